@@ -1,0 +1,87 @@
+package pooltags
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// field binds a key to its place in Settings, for parsing and printing alike.
+type field struct {
+	key     Key
+	wants   string // what a valid value is
+	example string
+	set     func(text string) bool
+	get     func() string // canonical, or "" when unset
+	clear   func()
+}
+
+func (s *Settings) fields() []field {
+	return []field{
+		boolean(Enabled, &s.Enabled),
+		number(Min, &s.Min, MaxNodes, "1"),
+		number(Max, &s.Max, MaxNodes, "10"),
+		boolean(ScaleToZero, &s.ScaleToZero),
+		number(Priority, &s.Priority, math.MaxInt32, "10"),
+		duration(ProvisionTimeout, &s.ProvisionTimeout, time.Second),
+		duration(ScaleDownUnneededTime, &s.ScaleDownUnneededTime, 0),
+		duration(ScaleDownUnreadyTime, &s.ScaleDownUnreadyTime, 0),
+		number(ScaleDownUtilization, &s.ScaleDownUtilization, 100, "50"),
+		number(ScaleDownGPUUtilization, &s.ScaleDownGPUUtilization, 100, "50"),
+	}
+}
+
+func bind[T any](f field, place **T, parse func(string) (T, bool), format func(T) string) field {
+	f.set = func(text string) bool {
+		value, ok := parse(text)
+		if ok {
+			*place = &value
+		}
+		return ok
+	}
+	f.get = func() string {
+		if *place == nil {
+			return ""
+		}
+		return format(**place)
+	}
+	f.clear = func() { *place = nil }
+	return f
+}
+
+func boolean(key Key, place **bool) field {
+	parse := func(text string) (bool, bool) { return text == "true", text == "true" || text == "false" }
+	return bind(field{key: key, wants: "true or false", example: "true"}, place, parse, strconv.FormatBool)
+}
+
+func number(key Key, place **int, most uint64, example string) field {
+	parse := func(text string) (int, bool) {
+		n, err := strconv.ParseUint(text, 10, 31)
+		return int(n), err == nil && n <= most
+	}
+	wants := fmt.Sprintf("a whole number from 0 to %d", most)
+	return bind(field{key: key, wants: wants, example: example}, place, parse, strconv.Itoa)
+}
+
+func duration(key Key, place **time.Duration, least time.Duration) field {
+	parse := func(text string) (time.Duration, bool) {
+		d, err := time.ParseDuration(text)
+		return d, err == nil && d >= least && d%time.Second == 0
+	}
+	wants := fmt.Sprintf("a duration with its unit, in whole seconds and at least %s", least)
+	return bind(field{key: key, wants: wants, example: "10m"}, place, parse, formatDuration)
+}
+
+// formatDuration prints 10m0s as 10m, and 1h0m0s as 1h.
+func formatDuration(d time.Duration) string {
+	text := d.String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}

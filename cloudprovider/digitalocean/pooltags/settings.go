@@ -1,0 +1,92 @@
+// Package pooltags turns a node pool's tags into validated settings, and back. It does no I/O.
+package pooltags
+
+import (
+	"strings"
+	"time"
+)
+
+// The two prefixes mean the same. The alias exists because DigitalOcean documents
+// tags that begin with "k8s" as reserved, and may drop them.
+const (
+	Prefix      = "k8s-cluster-autoscaler-"
+	AliasPrefix = "cluster-autoscaler-"
+)
+
+const (
+	defaultMin = 1
+	defaultMax = 200
+	// MaxNodes is the largest limit that a pool can have: no DOKS cluster holds more nodes.
+	MaxNodes = 1000
+)
+
+// Key is the part of a tag between the prefix and the colon.
+type Key string
+
+// The keys.
+const (
+	Enabled                 Key = "enabled"
+	Min                     Key = "min"
+	Max                     Key = "max"
+	ScaleToZero             Key = "scale-to-zero"
+	Priority                Key = "priority"
+	ProvisionTimeout        Key = "provision-timeout"
+	ScaleDownUnneededTime   Key = "scale-down-unneeded-time"
+	ScaleDownUnreadyTime    Key = "scale-down-unready-time"
+	ScaleDownUtilization    Key = "scale-down-utilization"
+	ScaleDownGPUUtilization Key = "scale-down-gpu-utilization"
+)
+
+// Settings is what a pool's tags say. A nil field means that there is no such tag.
+type Settings struct {
+	Enabled     *bool
+	Min, Max    *int
+	ScaleToZero *bool
+	Priority    *int
+
+	ProvisionTimeout      *time.Duration
+	ScaleDownUnneededTime *time.Duration
+	ScaleDownUnreadyTime  *time.Duration
+	// In percent, because a tag cannot hold a dot.
+	ScaleDownUtilization, ScaleDownGPUUtilization *int
+}
+
+// Limits returns min and max, with the defaults 1 and 200 for missing tags.
+func (s Settings) Limits() (minSize, maxSize int) {
+	minSize, maxSize = defaultMin, defaultMax
+	if s.Min != nil {
+		minSize = *s.Min
+	}
+	if s.Max != nil {
+		maxSize = *s.Max
+	}
+	return minSize, maxSize
+}
+
+// Tags returns the settings as tags under prefix, in a fixed order.
+func (s Settings) Tags(prefix string) []string {
+	var tags []string
+	for _, f := range s.fields() {
+		if value := f.get(); value != "" {
+			tags = append(tags, prefix+string(f.key)+":"+value)
+		}
+	}
+	return tags
+}
+
+// Ours reports whether a tag is under either prefix, valid or not.
+func Ours(tag string) bool {
+	prefix, _ := cutPrefix(tag)
+	return prefix != ""
+}
+
+// cutPrefix splits a tag, in lower case, after our prefix. Other tags have no prefix.
+func cutPrefix(tag string) (prefix, rest string) {
+	tag = strings.ToLower(tag)
+	for _, p := range [...]string{Prefix, AliasPrefix} {
+		if rest, ok := strings.CutPrefix(tag, p); ok {
+			return p, rest
+		}
+	}
+	return "", tag
+}
