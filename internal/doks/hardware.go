@@ -1,0 +1,70 @@
+package doks
+
+import (
+	"context"
+	"net/http"
+	"strings"
+
+	"github.com/digitalocean/godo"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+type sizePage struct {
+	paging
+	Sizes []godo.Size `json:"sizes"`
+}
+
+func (p sizePage) items() []godo.Size { return p.Sizes }
+
+// Sizes lists every Droplet size, with its price.
+func (c *Client) Sizes(ctx context.Context) ([]Size, error) {
+	r := route{method: http.MethodGet, pattern: "/v2/sizes", scope: "sizes:read"}
+	wire, err := listAll[sizePage](ctx, c, r, func(s godo.Size) string { return s.Slug })
+	if err != nil {
+		return nil, err
+	}
+	sizes := make([]Size, len(wire))
+	for i, w := range wire {
+		sizes[i] = Size{Slug: w.Slug, VCPUs: w.Vcpus, MemoryMiB: w.Memory, DiskGB: w.Disk, PriceHourly: max(w.PriceHourly, 0)}
+		if w.GPUInfo != nil {
+			vendor, model, _ := strings.Cut(strings.ToLower(w.GPUInfo.Model), "_")
+			sizes[i].GPU = GPU{Vendor: vendor, Model: model, Count: w.GPUInfo.Count}
+		}
+	}
+	return sizes, nil
+}
+
+// Template asks what a pool's next node will be like. The route takes the pool's name.
+func (c *Client) Template(ctx context.Context, cluster, poolName string) (Template, error) {
+	var reply godo.KubernetesNodePoolTemplate
+	r := route{method: http.MethodGet, pattern: clustersPath + "/{}/node_pools_template/{}", scope: readScope, ids: []string{cluster, poolName}}
+	if err := c.call(ctx, r, nil, &reply); err != nil {
+		return Template{}, err
+	}
+	w := reply.Template
+	if w == nil {
+		return Template{}, errorf(Malformed, "the reply to %s holds no template", r)
+	}
+	t := Template{Size: w.Slug, Labels: w.Labels, Capacity: toResources(w.Capacity), Allocatable: toResources(w.Allocatable)}
+	if w.Gpu != nil {
+		t.GPU = GPU{Vendor: strings.ToLower(w.Gpu.Vendor), Model: w.Gpu.Model, Count: int(w.Gpu.Count)}
+	}
+	for _, text := range w.Taints {
+		pair, effect, _ := strings.Cut(text, ":")
+		key, value, _ := strings.Cut(pair, "=")
+		t.Taints = append(t.Taints, Taint{Key: key, Value: value, Effect: effect})
+	}
+	return t, nil
+}
+
+// toResources leaves the deprecated "cpu" field alone, as its unit has varied.
+func toResources(w *godo.KubernetesNodePoolResources) Resources {
+	if w == nil {
+		return Resources{}
+	}
+	r := Resources{MilliCPU: max(w.CpuMilliCores, 0), Pods: max(w.Pods, 0)}
+	if memory, err := resource.ParseQuantity(w.Memory); err == nil {
+		r.MemoryBytes = max(memory.Value(), 0)
+	}
+	return r
+}

@@ -1,0 +1,155 @@
+package doks
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/digitalocean/godo"
+)
+
+const (
+	clustersPath = "/v2/kubernetes/clusters"
+	poolsPath    = clustersPath + "/{}/node_pools"
+	readScope    = "kubernetes:read"
+	updateScope  = "kubernetes:update"
+	// Far above any real pool. Every unit of a count gets a placeholder, so it needs a bound.
+	maxCount = 50_000
+)
+
+// wirePool differs from godo's pool in telling a missing count from zero.
+type wirePool struct {
+	ID        string            `json:"id"`
+	Name      string            `json:"name"`
+	Size      string            `json:"size"`
+	Count     *int              `json:"count"`
+	Tags      []string          `json:"tags"`
+	Labels    map[string]string `json:"labels"`
+	Taints    []Taint           `json:"taints"`
+	AutoScale bool              `json:"auto_scale"`
+	MinNodes  int               `json:"min_nodes"`
+	MaxNodes  int               `json:"max_nodes"`
+	Nodes     []wireNode        `json:"nodes"`
+}
+
+type wireNode struct {
+	ID     string `json:"id"`
+	Name   string `json:"name"`
+	Status struct {
+		State NodeState `json:"state"`
+	} `json:"status"`
+	DropletID string    `json:"droplet_id"`
+	CreatedAt time.Time `json:"created_at"`
+}
+
+func (w wirePool) pool() (Pool, error) {
+	p := Pool{
+		ID: w.ID, Name: w.Name, Size: w.Size, Tags: w.Tags, Labels: w.Labels, Taints: w.Taints,
+		AutoScale: w.AutoScale, MinNodes: w.MinNodes, MaxNodes: w.MaxNodes, Nodes: make([]Node, len(w.Nodes)),
+	}
+	if w.Count != nil {
+		p.Count = *w.Count
+	}
+	for i, n := range w.Nodes {
+		droplet := strings.TrimSpace(n.DropletID)
+		if droplet == "0" {
+			droplet = ""
+		}
+		p.Nodes[i] = Node{ID: n.ID, Name: n.Name, State: n.Status.State, DropletID: droplet, CreatedAt: n.CreatedAt}
+	}
+	switch {
+	case p.ID == "" || slices.ContainsFunc(p.Nodes, func(n Node) bool { return n.ID == "" }):
+		return Pool{}, errorf(Malformed, "the API listed a pool or a node without an id")
+	case p.Count < 0 || p.Count > maxCount:
+		return Pool{}, errorf(Malformed, "the API listed pool %q with the impossible count %d", p.Name, p.Count)
+	case w.Count == nil && slices.ContainsFunc(p.Nodes, func(n Node) bool { return !n.State.Leaving() }):
+		// Taken for zero, the next increase would write a count below the running nodes.
+		return Pool{}, errorf(Malformed, "the API listed pool %q with nodes but no count", p.Name)
+	}
+	return p, nil
+}
+
+func toPools(wire []wirePool) ([]Pool, error) {
+	pools := make([]Pool, len(wire))
+	for i, w := range wire {
+		var err error
+		if pools[i], err = w.pool(); err != nil {
+			return nil, err
+		}
+	}
+	return pools, nil
+}
+
+type poolPage struct {
+	paging
+	Pools []wirePool `json:"node_pools"`
+}
+
+func (p poolPage) items() []wirePool { return p.Pools }
+
+type poolReply struct {
+	Pool wirePool `json:"node_pool"`
+}
+
+// Pools lists all of a cluster's pools.
+func (c *Client) Pools(ctx context.Context, cluster string) ([]Pool, error) {
+	r := route{method: http.MethodGet, pattern: poolsPath, scope: readScope, ids: []string{cluster}}
+	wire, err := listAll[poolPage](ctx, c, r, func(p wirePool) string { return p.ID })
+	if err != nil {
+		return nil, err
+	}
+	return toPools(wire)
+}
+
+// Pool reads one pool.
+func (c *Client) Pool(ctx context.Context, cluster, pool string) (Pool, error) {
+	r := route{method: http.MethodGet, pattern: poolsPath + "/{}", scope: readScope, ids: []string{cluster, pool}}
+	var reply poolReply
+	if err := c.call(ctx, r, nil, &reply); err != nil {
+		return Pool{}, err
+	}
+	if reply.Pool.ID != pool {
+		return Pool{}, errorf(Malformed, "the reply to %s does not hold that pool", r)
+	}
+	return reply.Pool.pool()
+}
+
+// SetCount sends the count alone, so that tags, labels and taints stay.
+func (c *Client) SetCount(ctx context.Context, cluster, pool string, count int) error {
+	reply, err := c.put(ctx, cluster, pool, godo.KubernetesNodePoolUpdateRequest{Count: &count})
+	if err != nil {
+		return err
+	}
+	if reply.ID != pool || reply.Count == nil && count != 0 || reply.Count != nil && *reply.Count != count {
+		return errorf(Malformed, "the API's reply does not confirm the count of %d", count)
+	}
+	return nil
+}
+
+// UpdatePool changes a pool's tags or managed autoscaling. Tags replace the whole list.
+func (c *Client) UpdatePool(ctx context.Context, cluster, pool string, u PoolUpdate) error {
+	_, err := c.put(ctx, cluster, pool, godo.KubernetesNodePoolUpdateRequest{
+		Tags: u.Tags, AutoScale: u.AutoScale, MinNodes: u.MinNodes, MaxNodes: u.MaxNodes,
+	})
+	return err
+}
+
+func (c *Client) put(ctx context.Context, cluster, pool string, body godo.KubernetesNodePoolUpdateRequest) (wirePool, error) {
+	var reply poolReply
+	r := route{method: http.MethodPut, pattern: poolsPath + "/{}", scope: updateScope, ids: []string{cluster, pool}}
+	err := c.call(ctx, r, body, &reply)
+	return reply.Pool, err
+}
+
+// DeleteNode removes one node by its UUID, after DOKS has drained it. With replace, the
+// pool keeps its size.
+func (c *Client) DeleteNode(ctx context.Context, cluster, pool, node string, replace bool) error {
+	r := route{method: http.MethodDelete, pattern: poolsPath + "/{}/nodes/{}", scope: updateScope, ids: []string{cluster, pool, node}}
+	if replace {
+		r.query = url.Values{"replace": {"1"}}
+	}
+	return c.call(ctx, r, nil, nil)
+}

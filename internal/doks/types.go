@@ -1,0 +1,100 @@
+package doks
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+// Cluster is a DOKS cluster.
+type Cluster struct {
+	ID, Name, Region, Version, State string
+	Tags                             []string
+	Pools                            []Pool
+}
+
+// Pool is a node pool as the API lists it.
+type Pool struct {
+	ID, Name, Size     string
+	Count              int
+	Tags               []string
+	Labels             map[string]string
+	Taints             []Taint
+	AutoScale          bool
+	MinNodes, MaxNodes int
+	Nodes              []Node
+}
+
+// Taint is a taint that a pool puts on its nodes.
+type Taint struct{ Key, Value, Effect string }
+
+// NodeState is a node's place in its life cycle. There is no failed state.
+type NodeState string
+
+// The documented states.
+const (
+	Provisioning NodeState = "provisioning"
+	Running      NodeState = "running"
+	Draining     NodeState = "draining"
+	Deleting     NodeState = "deleting"
+)
+
+// Leaving reports whether the node is being removed.
+func (s NodeState) Leaving() bool { return s == Draining || s == Deleting }
+
+// Node is one node of a pool.
+type Node struct {
+	ID, Name string
+	State    NodeState
+	// DropletID is empty until the node has a Droplet.
+	DropletID string
+	CreatedAt time.Time
+}
+
+// PoolUpdate changes who owns a pool. It cannot hold a count; nil fields are not sent.
+type PoolUpdate struct {
+	Tags               []string
+	AutoScale          *bool
+	MinNodes, MaxNodes *int
+}
+
+// Size is a Droplet size.
+type Size struct {
+	Slug                     string
+	VCPUs, MemoryMiB, DiskGB int
+	// PriceHourly is in USD, and 0 when the API gives none.
+	PriceHourly float64
+	GPU         GPU
+}
+
+// GPU describes the GPUs of one node. Count is 0 where there are none.
+type GPU struct {
+	Vendor, Model string
+	Count         int
+}
+
+// Template is the API's forecast of a pool's next node. Figures that it lacks are zero.
+type Template struct {
+	Size                  string
+	Labels                map[string]string
+	Taints                []Taint
+	Capacity, Allocatable Resources
+	GPU                   GPU
+}
+
+// Resources is a node's capacity, or the part of it that pods can use.
+type Resources struct{ MilliCPU, MemoryBytes, Pods int64 }
+
+// Account is the team that the token belongs to.
+type Account struct {
+	DropletLimit int
+	Status       string
+}
+
+// TagsHidden reports whether the token cannot read tags: DOKS tags every pool "k8s" itself.
+func TagsHidden(pools []Pool) bool {
+	return len(pools) > 0 && !slices.ContainsFunc(pools, func(p Pool) bool { return len(p.Tags) > 0 })
+}
+
+// IsGPUSize reports whether a size slug names a GPU Droplet.
+func IsGPUSize(slug string) bool { return strings.HasPrefix(slug, "gpu-") }
