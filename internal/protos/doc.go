@@ -1,0 +1,2 @@
+// Package protos is the code generated from cloudprovider/externalgrpc/externalgrpc.proto by `make generate`.
+package protos
