@@ -1,0 +1,162 @@
+// Package deployments finds the Deployments that run a Cluster Autoscaler, and tells ours from the others.
+package deployments
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
+)
+
+// CloudConfigEnv names the cloud config inside our pod. It also marks our image under any other name.
+const CloudConfigEnv = "DOKS_AUTOSCALER_CLOUD_CONFIG"
+
+const (
+	ourName      = "doks-autoscaler"
+	nameLabel    = "app.kubernetes.io/name"
+	versionLabel = "app.kubernetes.io/version"
+)
+
+var (
+	// A prefix is a Helm release or a cloud. Any other suffix, such as -overprovisioning, is another program.
+	stockName = regexp.MustCompile(`(^|-)cluster-autoscaler(-amd64|-arm64|-s390x)?$`)
+	// Two digits of minor version tell an autoscaler release from one of ours.
+	release = regexp.MustCompile(`(?:^|[^0-9.])(1\.[0-9]{2}(?:\.[0-9]+)?)`)
+)
+
+// Autoscaler is a Deployment that runs a Cluster Autoscaler.
+type Autoscaler struct {
+	Deployment *appsv1.Deployment
+	// Container is the one that runs the autoscaler.
+	Container corev1.Container
+	// Ours is set when the pod holds this provider, built in or as a sidecar.
+	Ours bool
+}
+
+// Find lists the autoscalers of all namespaces, in order of namespace and name.
+func Find(ctx context.Context, client kubernetes.Interface) ([]Autoscaler, error) {
+	var found []Autoscaler
+	err := kube.Each(ctx, client.AppsV1().Deployments(metav1.NamespaceAll).List, metav1.ListOptions{}, func(d *appsv1.Deployment) {
+		if autoscaler, ok := recognise(d); ok {
+			found = append(found, autoscaler)
+		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list Deployments: %w", err)
+	}
+	slices.SortFunc(found, func(a, b Autoscaler) int { return cmp.Compare(a.String(), b.String()) })
+	return found, nil
+}
+
+func recognise(d *appsv1.Deployment) (Autoscaler, bool) {
+	containers := d.Spec.Template.Spec.Containers
+	ours := d.Labels[nameLabel] == ourName || slices.ContainsFunc(allContainers(d), isOurs)
+
+	candidates := slices.DeleteFunc(slices.Clone(containers), servesOnly)
+	if len(candidates) == 0 {
+		return Autoscaler{}, false
+	}
+	byImage := slices.IndexFunc(candidates, func(c corev1.Container) bool {
+		name, _ := splitImage(c.Image)
+		return stockName.MatchString(name) || isOurs(c)
+	})
+	if byImage >= 0 {
+		return Autoscaler{Deployment: d, Container: candidates[byImage], Ours: ours}, true
+	}
+	names := []string{d.Name, d.Labels[nameLabel], d.Labels["k8s-app"], d.Spec.Template.Labels[nameLabel], d.Spec.Template.Labels["k8s-app"]}
+	byName := max(0, slices.IndexFunc(candidates, func(c corev1.Container) bool { return stockName.MatchString(c.Name) }))
+	return Autoscaler{Deployment: d, Container: candidates[byName], Ours: ours}, ours || slices.ContainsFunc(names, stockName.MatchString)
+}
+
+// allContainers includes init containers, where a native sidecar lives.
+func allContainers(d *appsv1.Deployment) []corev1.Container {
+	return slices.Concat(d.Spec.Template.Spec.Containers, d.Spec.Template.Spec.InitContainers)
+}
+
+func isOurs(c corev1.Container) bool {
+	name, _ := splitImage(c.Image)
+	return name == ourName || slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == CloudConfigEnv })
+}
+
+// servesOnly tells a container of ours that runs no autoscaler.
+func servesOnly(c corev1.Container) bool {
+	words := slices.Concat(c.Command, c.Args)
+	return isOurs(c) && (slices.Contains(words, "serve") || slices.Contains(words, "simulator"))
+}
+
+// splitImage returns the last part of an image's repository, and its tag.
+func splitImage(image string) (name, tag string) {
+	image, _, _ = strings.Cut(image, "@")
+	name, tag, _ = strings.Cut(image[strings.LastIndex(image, "/")+1:], ":")
+	return name, tag
+}
+
+func (a Autoscaler) String() string { return a.Deployment.Namespace + "/" + a.Deployment.Name }
+
+// Replicas is the number of pods asked for.
+func (a Autoscaler) Replicas() int {
+	if a.Deployment.Spec.Replicas == nil {
+		return 1
+	}
+	return int(*a.Deployment.Spec.Replicas)
+}
+
+// Running reports whether the Deployment asks for any pod.
+func (a Autoscaler) Running() bool { return a.Replicas() > 0 }
+
+// Version is the image tag, else the version label.
+func (a Autoscaler) Version() string {
+	_, tag := splitImage(a.Container.Image)
+	return cmp.Or(tag, a.Deployment.Labels[versionLabel], a.Deployment.Spec.Template.Labels[versionLabel])
+}
+
+// Release is the Cluster Autoscaler's own version, such as 1.36.1 or 1.36, or "" when nothing tells it.
+func (a Autoscaler) Release() string {
+	for _, text := range []string{a.Version(), a.Deployment.Labels[versionLabel]} {
+		if match := release.FindStringSubmatch(text); match != nil {
+			return match[1]
+		}
+	}
+	return ""
+}
+
+// Flag returns every value that the pod's containers give to a long flag.
+func (a Autoscaler) Flag(name string) []string {
+	var values []string
+	for _, c := range allContainers(a.Deployment) {
+		words := slices.Concat(c.Command, c.Args)
+		for i, word := range words {
+			key, value, joined := strings.Cut(word, "=")
+			switch {
+			case strings.ReplaceAll(key, "_", "-") != "--"+name:
+			case joined:
+				values = append(values, value)
+			case i+1 < len(words):
+				values = append(values, words[i+1])
+			}
+		}
+	}
+	return values
+}
+
+// HelmRelease is the name of the release that installed the Deployment, or "".
+func (a Autoscaler) HelmRelease() string { return a.Deployment.Annotations["meta.helm.sh/release-name"] }
+
+// Own returns our first running Deployment.
+func Own(all []Autoscaler) (Autoscaler, bool) {
+	for _, a := range all {
+		if a.Ours && a.Running() {
+			return a, true
+		}
+	}
+	return Autoscaler{}, false
+}
