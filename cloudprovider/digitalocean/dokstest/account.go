@@ -1,0 +1,79 @@
+package dokstest
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+)
+
+// Scope is a permission of an API token.
+type Scope string
+
+// The scopes that the simulator checks.
+const (
+	ScopeKubernetesRead   Scope = "kubernetes:read"
+	ScopeKubernetesUpdate Scope = "kubernetes:update"
+	ScopeSizesRead        Scope = "sizes:read"
+	ScopeAccountRead      Scope = "account:read"
+	ScopeDropletRead      Scope = "droplet:read"
+	ScopeTagRead          Scope = "tag:read"
+)
+
+// SetToken rotates the token: any other gets 401 from now on.
+func (s *Simulator) SetToken(token string) {
+	defer s.lock()()
+	s.token = token
+}
+
+// DenyScopes leaves the token with every scope but these.
+func (s *Simulator) DenyScopes(scopes ...Scope) {
+	defer s.lock()()
+	s.deniedScopes = slices.Clone(scopes)
+}
+
+// SetDropletLimit sets the account's limit, and how many Droplets outside the pools count against it.
+// Nodes count from their order until they are gone.
+func (s *Simulator) SetDropletLimit(limit, otherDroplets int) {
+	defer s.lock()()
+	s.dropletLimit, s.otherDroplets = limit, otherDroplets
+}
+
+// SetSoldOut makes the API refuse, or accept again, new pools and nodes of a size.
+func (s *Simulator) SetSoldOut(slug string, soldOut bool) {
+	defer s.lock()()
+	s.soldOut[slug] = soldOut
+}
+
+func (s *Simulator) allows(scope Scope) bool { return !slices.Contains(s.deniedScopes, scope) }
+
+// checkOrder refuses n more nodes of a size if the region or the account has no room for them.
+func (s *Simulator) checkOrder(slug string, n int) *reply {
+	if s.soldOut[slug] {
+		return refuse("region has insufficient capacity for requested worker pool for slug: " + slug)
+	}
+	room := s.dropletLimit - s.otherDroplets
+	for _, p := range s.pools {
+		room -= len(p.nodes)
+	}
+	if n > 0 && n > room {
+		return refuse(fmt.Sprintf("validation error: %d additional nodes but not enough available droplet limit", n))
+	}
+	return nil
+}
+
+func (s *Simulator) getAccount(*call) *reply {
+	account := wireAccount{UUID: "acc00000-0000-4000-8000-000000000001", Email: "owner@example.com", EmailVerified: true, Status: "active"}
+	if s.allows(ScopeDropletRead) {
+		account.DropletLimit = new(s.dropletLimit)
+	}
+	return respond(http.StatusOK, document{Account: &account})
+}
+
+// listDroplets reports the total alone.
+func (s *Simulator) listDroplets(*call) *reply {
+	total := s.otherDroplets
+	for _, p := range s.pools {
+		total += count(p.nodes, func(n *node) bool { return n.dropletID != 0 })
+	}
+	return respond(http.StatusOK, document{Droplets: []struct{}{}, Links: &wireLinks{}, Meta: &wireMeta{Total: total}})
+}
