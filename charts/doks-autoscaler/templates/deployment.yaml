@@ -1,0 +1,75 @@
+apiVersion: apps/v1
+kind: Deployment
+{{ include "doks-autoscaler.metadata" (dict "root" .) }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "doks-autoscaler.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "doks-autoscaler.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      annotations:
+        {{- $checksum := print (include "doks-autoscaler.cloudConfig" .) .Values.token.value | sha256sum }}
+        {{- merge (dict "checksum/config" $checksum) .Values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "doks-autoscaler.fullname" . }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ . | quote }}
+      {{- end }}
+      # Long enough for a write to DigitalOcean to finish after the autoscaler has exited.
+      terminationGracePeriodSeconds: 60
+      affinity:
+        {{- with .Values.affinity }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "doks-autoscaler.selector" . | nindent 20 }}
+        {{- end }}
+      {{- include "doks-autoscaler.pod" . | nindent 6 }}
+      containers:
+        - name: autoscaler
+          command: [/cluster-autoscaler]
+          args:
+            - --cloud-config=/etc/doks-autoscaler/config/cloud-config.yaml
+            - --namespace={{ .Release.Namespace }}
+            - --expander={{ .Values.autoscaler.expander }}
+            - --address=:8085
+            - --metrics-address=:8086
+            {{- if .Values.rollout.enabled }}
+            - --rollout-deployment={{ include "doks-autoscaler.fullname" . }}
+            {{- end }}
+            {{- with include "doks-autoscaler.flags" .Values.autoscaler.extraArgs | trim }}
+            {{- . | nindent 12 }}
+            {{- end }}
+          ports:
+            - name: autoscaler
+              containerPort: 8085
+            - name: provider
+              containerPort: 8086
+          # The autoscaler starts once the pools are loaded. A restart would not end an API outage, so wait a day.
+          startupProbe:
+            httpGet:
+              path: /health-check
+              port: autoscaler
+            periodSeconds: 5
+            failureThreshold: 17280
+          # This fails when the loop is stuck, whichever half is the cause.
+          livenessProbe:
+            httpGet:
+              path: /health-check
+              port: autoscaler
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: provider
+            timeoutSeconds: 5
+          {{- include "doks-autoscaler.container" . | nindent 10 }}

@@ -1,0 +1,81 @@
+{{ include "doks-autoscaler.account" (dict "root" . "suffix" "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "doks-autoscaler.metadata" (dict "root" . "clusterWide" true) }}
+rules:
+  # What the scheduling simulation reads.
+  - apiGroups: [""]
+    resources: [namespaces, persistentvolumeclaims, persistentvolumes, replicationcontrollers, services]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets, replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaims, resourceslices]
+    verbs: [list, watch]
+  # Tainting and draining a node, and saying why.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  # For `doctor` and `inventory`, which look for other autoscalers.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "doks-autoscaler.metadata" (dict "root" .) }}
+rules:
+  # RBAC cannot limit create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [cluster-autoscaler]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get, update, delete]
+  {{- if has "priority" (splitList "," .Values.autoscaler.expander) }}
+  # The priority expander watches all ConfigMaps of its namespace.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-priority-expander]
+    verbs: [get, update]
+  {{- end }}
+  {{- if .Values.rollout.enabled }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [{{ include "doks-autoscaler.fullname" . }}]
+    verbs: [get, patch]
+  {{- end }}

@@ -1,0 +1,21 @@
+{{- /* Mistakes that deserve a better message than the schema can give. This file renders nothing. */ -}}
+{{- if eq .Release.Namespace "kube-system" }}
+{{- fail "DOKS's managed autoscaler holds the lease in kube-system: install with --namespace doks-autoscaler --create-namespace" }}
+{{- end }}
+{{- $_ := required "image.repository is required: run `make push IMAGE=REGISTRY/doks-autoscaler`, then pass --set image.repository=REGISTRY/doks-autoscaler" .Values.image.repository }}
+{{- if eq (empty (trim .Values.token.value)) (empty .Values.token.existingSecret) }}
+{{- fail "set exactly one of token.value (--set-file token.value=FILE) and token.existingSecret" }}
+{{- end }}
+{{- range $key, $value := .Values.cloudConfig }}
+{{- if and $.Values.existingConfigMap.name (toString $value) }}
+{{- fail (printf "cloudConfig.%s would be ignored: put it in the ConfigMap %s, or unset existingConfigMap.name" $key $.Values.existingConfigMap.name) }}
+{{- end }}
+{{- end }}
+{{- $taken := list "namespace" "cloud-provider" "cloud-config" "address" "metrics-address" "rollout-deployment" "leader-elect-resource-name" "status-config-map-name" }}
+{{- range $flag, $_ := .Values.autoscaler.extraArgs }}
+{{- if eq $flag "expander" }}
+{{- fail "set autoscaler.expander in place of autoscaler.extraArgs.expander" }}
+{{- else if has (replace "_" "-" $flag) $taken }}
+{{- fail (printf "remove autoscaler.extraArgs.%s: the chart's probes, mounts and RBAC depend on its own value" $flag) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,87 @@
+image:
+  # Required: the IMAGE that you gave to `make push`.
+  repository: ""
+  # Default: v<autoscaler.version>-doks.<appVersion>, which is what `make push` tags.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+# The DigitalOcean API token. Set one of value and existingSecret.
+token:
+  value: ""
+  existingSecret: ""
+  existingSecretKey: token
+
+# The provider's settings. Empty ones keep their defaults.
+cloudConfig:
+  # Default: the cluster that has the pool of the pod's own node.
+  cluster_id: ""
+  url: ""
+  refresh_interval: ""
+  # In USD, over all tagged pools.
+  max_hourly_cost: ""
+
+# A cloud config that you keep yourself, in place of cloudConfig.
+existingConfigMap:
+  name: ""
+  key: cloud-config.yaml
+
+autoscaler:
+  # The Cluster Autoscaler in the image. Its minor version should be the cluster's.
+  version: 1.36.1
+  expander: priority,price
+  # Flags without their dashes. A list repeats the flag.
+  extraArgs: {}
+  #   scale-down-unneeded-time: 5m
+  #   nodes: ["1:5:workers"]
+
+# A second replica is a standby.
+replicas: 1
+
+rollout:
+  # Restart the pods when a ConfigMap that they use is edited outside Helm.
+  enabled: false
+
+inventory:
+  # At install, record what manages each node in the ConfigMap doks-autoscaler-inventory.
+  enabled: false
+
+metrics:
+  # Adds a Service, and a ConfigMap with a scrape config and rules for plain Prometheus.
+  enabled: false
+  serviceMonitor:
+    # A ServiceMonitor and a PrometheusRule for the Prometheus Operator, in place of that ConfigMap.
+    enabled: false
+  # Added to the objects above, for the selectors of your Prometheus.
+  labels: {}
+  interval: 30s
+  alerts:
+    enabled: true
+    # Keep this well above cloudConfig.refresh_interval.
+    staleAfterSeconds: 300
+
+podDisruptionBudget:
+  enabled: true
+
+priorityClassName: system-cluster-critical
+
+# The autoscaler's memory grows with the cluster's pods, so there is no limit by default.
+resources:
+  requests:
+    cpu: 100m
+    memory: 300Mi
+
+podAnnotations:
+  # An autoscaler that evicts itself leaves the drain half done.
+  cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+# Default: replicas prefer different nodes.
+affinity: {}
+
+extraEnv: []
+extraEnvFrom: []
+extraVolumes: []
+extraVolumeMounts: []

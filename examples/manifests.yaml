@@ -1,0 +1,302 @@
+# Generated from the chart and examples/values.yaml by `make examples`.
+# Set the image, apply this file, and add the token:
+#   kubectl -n doks-autoscaler create secret generic digitalocean --from-file=token=TOKEN-FILE
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: doks-autoscaler
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: doks-autoscaler
+  namespace: "doks-autoscaler"
+  labels:
+    app.kubernetes.io/instance: doks-autoscaler
+    app.kubernetes.io/name: doks-autoscaler
+    app.kubernetes.io/version: v1.36.1
+spec:
+  # Neither a lone replica nor a broken one may hold up a drain or a cluster upgrade.
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: doks-autoscaler
+      app.kubernetes.io/instance: "doks-autoscaler"
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: doks-autoscaler
+  namespace: "doks-autoscaler"
+  labels:
+    app.kubernetes.io/instance: doks-autoscaler
+    app.kubernetes.io/name: doks-autoscaler
+    app.kubernetes.io/version: v1.36.1
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: doks-autoscaler
+  namespace: "doks-autoscaler"
+  labels:
+    app.kubernetes.io/instance: doks-autoscaler
+    app.kubernetes.io/name: doks-autoscaler
+    app.kubernetes.io/version: v1.36.1
+  annotations:
+    # Tells the pods a change by Helm, which rolls them itself, from an edit by hand.
+    checksum/config: "b97abac50dac0f3d7d9a6e192186b325c2f3f17c576e398c850901beba6814b1"
+data:
+  cloud-config.yaml: |
+    token_file: /etc/doks-autoscaler/token/token
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: doks-autoscaler:doks-autoscaler
+  labels:
+    app.kubernetes.io/instance: doks-autoscaler
+    app.kubernetes.io/name: doks-autoscaler
+    app.kubernetes.io/version: v1.36.1
+rules:
+  # What the scheduling simulation reads.
+  - apiGroups: [""]
+    resources: [namespaces, persistentvolumeclaims, persistentvolumes, replicationcontrollers, services]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets, replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaims, resourceslices]
+    verbs: [list, watch]
+  # Tainting and draining a node, and saying why.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  # For `doctor` and `inventory`, which look for other autoscalers.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: doks-autoscaler:doks-autoscaler
+  labels:
+    app.kubernetes.io/instance: doks-autoscaler
+    app.kubernetes.io/name: doks-autoscaler
+    app.kubernetes.io/version: v1.36.1
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: doks-autoscaler:doks-autoscaler
+subjects:
+  - kind: ServiceAccount
+    name: doks-autoscaler
+    namespace: "doks-autoscaler"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: doks-autoscaler
+  namespace: "doks-autoscaler"
+  labels:
+    app.kubernetes.io/instance: doks-autoscaler
+    app.kubernetes.io/name: doks-autoscaler
+    app.kubernetes.io/version: v1.36.1
+rules:
+  # RBAC cannot limit create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [cluster-autoscaler]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get, update, delete]
+  # The priority expander watches all ConfigMaps of its namespace.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-priority-expander]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: doks-autoscaler
+  namespace: "doks-autoscaler"
+  labels:
+    app.kubernetes.io/instance: doks-autoscaler
+    app.kubernetes.io/name: doks-autoscaler
+    app.kubernetes.io/version: v1.36.1
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: doks-autoscaler
+subjects:
+  - kind: ServiceAccount
+    name: doks-autoscaler
+    namespace: "doks-autoscaler"
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: doks-autoscaler
+  namespace: "doks-autoscaler"
+  labels:
+    app.kubernetes.io/instance: doks-autoscaler
+    app.kubernetes.io/name: doks-autoscaler
+    app.kubernetes.io/version: v1.36.1
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: doks-autoscaler
+      app.kubernetes.io/instance: "doks-autoscaler"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: doks-autoscaler
+        app.kubernetes.io/name: doks-autoscaler
+        app.kubernetes.io/version: v1.36.1
+      annotations:
+        checksum/config: b97abac50dac0f3d7d9a6e192186b325c2f3f17c576e398c850901beba6814b1
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+    spec:
+      serviceAccountName: doks-autoscaler
+      priorityClassName: "system-cluster-critical"
+      # Long enough for a write to DigitalOcean to finish after the autoscaler has exited.
+      terminationGracePeriodSeconds: 60
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: doks-autoscaler
+                    app.kubernetes.io/instance: "doks-autoscaler"
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      volumes:
+        - name: config
+          configMap:
+            name: "doks-autoscaler"
+            items:
+              - key: "cloud-config.yaml"
+                path: cloud-config.yaml
+        - name: token
+          secret:
+            secretName: "digitalocean"
+            defaultMode: 288 # 0440
+            items:
+              - key: "token"
+                path: token
+        - name: tmp
+          emptyDir:
+            medium: Memory
+            sizeLimit: 16Mi
+      containers:
+        - name: autoscaler
+          command: [/cluster-autoscaler]
+          args:
+            - --cloud-config=/etc/doks-autoscaler/config/cloud-config.yaml
+            - --namespace=doks-autoscaler
+            - --expander=priority,price
+            - --address=:8085
+            - --metrics-address=:8086
+          ports:
+            - name: autoscaler
+              containerPort: 8085
+            - name: provider
+              containerPort: 8086
+          # The autoscaler starts once the pools are loaded. A restart would not end an API outage, so wait a day.
+          startupProbe:
+            httpGet:
+              path: /health-check
+              port: autoscaler
+            periodSeconds: 5
+            failureThreshold: 17280
+          # This fails when the loop is stuck, whichever half is the cause.
+          livenessProbe:
+            httpGet:
+              path: /health-check
+              port: autoscaler
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: provider
+            timeoutSeconds: 5
+          image: "registry.digitalocean.com/example/doks-autoscaler:v1.36.1-doks.0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          resources:
+            requests:
+              cpu: 100m
+              memory: 300Mi
+          env:
+            - name: DOKS_AUTOSCALER_CLOUD_CONFIG
+              value: /etc/doks-autoscaler/config/cloud-config.yaml
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+          volumeMounts:
+            - name: config
+              mountPath: /etc/doks-autoscaler/config
+              readOnly: true
+            - name: token
+              mountPath: /etc/doks-autoscaler/token
+              readOnly: true
+            - name: tmp
+              mountPath: /tmp
