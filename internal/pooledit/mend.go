@@ -1,0 +1,74 @@
+package pooledit
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+)
+
+// Mend proposes a request that makes a pool's tags valid. It keeps every value that can be read,
+// and puts the pool's size where a limit cannot, since the default would let the pool move far.
+func Mend(pool doks.Pool) Request {
+	if pool.AutoScale {
+		return Request{Release: true} // the tags have no effect there
+	}
+	tags := stateOf(pool).Tags
+	_, err := pooltags.Parse(tags)
+	problems, _ := errors.AsType[pooltags.Problems](err)
+
+	r := Request{Set: map[pooltags.Key]string{}}
+	for _, problem := range problems {
+		key, value := Split(problem.Tag)
+		if key != problem.Key {
+			r.RemoveTags = append(r.RemoveTags, problem.Tag)
+			if readable(problem.Key, value) && !hasKey(tags, problem.Key) {
+				r.Set[problem.Key] = value
+			}
+			continue
+		}
+		if value, ok := standIn(pool, key, tags); ok {
+			r.Set[key] = value
+		} else if !slices.Contains(r.Unset, key) {
+			r.Unset = append(r.Unset, key)
+		}
+	}
+	r.mendLimits(tags)
+	return r
+}
+
+func readable(key pooltags.Key, value string) bool {
+	settings, _ := pooltags.Parse([]string{newTag(pooltags.Prefix, key, value)})
+	return settings != pooltags.Settings{}
+}
+
+// standIn chooses one value for a key whose tags are unreadable or at odds.
+func standIn(pool doks.Pool, key pooltags.Key, tags []string) (string, bool) {
+	yes := false
+	for _, tag := range slices.Sorted(slices.Values(tags)) {
+		if k, value := Split(tag); k == key {
+			if readable(key, value) {
+				return value, true
+			}
+			yes = yes || slices.Contains([]string{"", "1", "on", "yes"}, value)
+		}
+	}
+	if key == pooltags.Enabled {
+		return strconv.FormatBool(yes), true
+	}
+	return strconv.Itoa(min(max(pool.Count, 1), pooltags.MaxNodes)), key == pooltags.Min || key == pooltags.Max
+}
+
+func (r *Request) mendLimits(tags []string) {
+	settings, _ := pooltags.Parse(r.edit(tags))
+	switch least, most := settings.Limits(); {
+	case least == 0 && (settings.ScaleToZero == nil || !*settings.ScaleToZero):
+		r.Set[pooltags.ScaleToZero] = "true"
+		r.Unset = slices.DeleteFunc(r.Unset, func(key pooltags.Key) bool { return key == pooltags.ScaleToZero })
+	case least > most:
+		limit := strconv.Itoa(max(most, 1))
+		r.Set[pooltags.Min], r.Set[pooltags.Max] = limit, limit
+	}
+}

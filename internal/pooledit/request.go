@@ -1,0 +1,110 @@
+// Package pooledit changes a pool's autoscaler tags and its owner. It never sends a count.
+package pooledit
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+)
+
+// Request is what the user asks of one pool.
+type Request struct {
+	// Set replaces every tag of a key with one that holds the value.
+	Set map[pooltags.Key]string
+	// Unset removes every tag of a key.
+	Unset []pooltags.Key
+	// RemoveTags names whole tags, which is the only way to name one whose key is unknown.
+	RemoveTags []string
+	// Adopt takes the pool from the managed autoscaler, and Release hands it back.
+	Adopt, Release bool
+}
+
+// Flags spells the request as flags of `pools set`.
+func (r Request) Flags() []string {
+	var flags []string
+	if r.Adopt {
+		flags = append(flags, "--adopt")
+	}
+	if r.Release {
+		flags = append(flags, "--release")
+	}
+	for _, key := range r.keys() {
+		flags = append(flags, "--"+string(key)+"="+r.Set[key])
+	}
+	for _, key := range r.Unset {
+		flags = append(flags, "--unset="+string(key))
+	}
+	for _, tag := range r.RemoveTags {
+		flags = append(flags, "--remove-tag="+tag)
+	}
+	return flags
+}
+
+func (r Request) keys() []pooltags.Key { return slices.Sorted(maps.Keys(r.Set)) }
+
+// edit applies the request to our tags. A tag that already says what is asked stays as it is spelled.
+func (r Request) edit(tags []string) []string {
+	prefix := prefixOf(tags)
+	tags = slices.DeleteFunc(slices.Clone(tags), func(tag string) bool {
+		key, _ := Split(tag)
+		value, set := r.Set[key]
+		return containsFold(r.RemoveTags, tag) || slices.Contains(r.Unset, key) ||
+			set && respell(tag, prefix) != newTag(prefix, key, value)
+	})
+	for _, key := range r.keys() {
+		if !hasKey(tags, key) {
+			tags = append(tags, newTag(prefix, key, r.Set[key]))
+		}
+	}
+	return tags
+}
+
+// Split returns the key and the value of one of our tags, in lower case.
+func Split(tag string) (pooltags.Key, string) {
+	rest, found := strings.CutPrefix(strings.ToLower(tag), pooltags.Prefix)
+	if !found {
+		rest = strings.TrimPrefix(rest, pooltags.AliasPrefix)
+	}
+	key, value, _ := strings.Cut(rest, ":")
+	return pooltags.Key(key), value
+}
+
+// newTag is canonical if the value is readable, since a tag cannot hold the dot of 1.5h.
+func newTag(prefix string, key pooltags.Key, value string) string {
+	tag := prefix + string(key) + ":" + value
+	if settings, _ := pooltags.Parse([]string{tag}); len(settings.Tags(prefix)) == 1 {
+		return settings.Tags(prefix)[0]
+	}
+	return tag
+}
+
+func respell(tag, prefix string) string {
+	key, value := Split(tag)
+	return newTag(prefix, key, value)
+}
+
+// prefixOf prefers the alias wherever it is in use: it was probably chosen because the other was dropped.
+func prefixOf(tags []string) string {
+	if slices.ContainsFunc(tags, func(tag string) bool { return hasPrefix(tag, pooltags.AliasPrefix) }) {
+		return pooltags.AliasPrefix
+	}
+	return pooltags.Prefix
+}
+
+func hasPrefix(tag, prefix string) bool { return strings.HasPrefix(strings.ToLower(tag), prefix) }
+
+func hasKey(tags []string, key pooltags.Key) bool {
+	return slices.ContainsFunc(tags, func(tag string) bool { k, _ := Split(tag); return k == key })
+}
+
+// DigitalOcean compares tags without case, and answers with the first spelling that it saw.
+func containsFold(tags []string, tag string) bool {
+	return slices.ContainsFunc(tags, func(t string) bool { return strings.EqualFold(t, tag) })
+}
+
+// Missing returns the tags of want that have lacks.
+func Missing(want, have []string) []string {
+	return slices.DeleteFunc(append([]string{}, want...), func(tag string) bool { return containsFold(have, tag) })
+}
