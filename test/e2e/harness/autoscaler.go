@@ -1,0 +1,138 @@
+package harness
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"testing"
+)
+
+// CloudProvider is a value of the autoscaler's --cloud-provider.
+type CloudProvider string
+
+// The ways in which an autoscaler can reach the cloud.
+const (
+	ExternalGRPC CloudProvider = "externalgrpc" // through `serve`
+	CompiledIn   CloudProvider = "doks"         // through cloudprovider/builtin
+	Upstream     CloudProvider = "digitalocean" // the autoscaler's own provider
+)
+
+// ChosenProvider returns the provider that CLUSTER_AUTOSCALER_PROVIDER names.
+func ChosenProvider() CloudProvider {
+	return cmp.Or(CloudProvider(os.Getenv("CLUSTER_AUTOSCALER_PROVIDER")), ExternalGRPC)
+}
+
+// AutoscalerBinary returns CLUSTER_AUTOSCALER_BIN, or skips the test.
+func AutoscalerBinary(t testing.TB) string {
+	t.Helper()
+	path := os.Getenv("CLUSTER_AUTOSCALER_BIN")
+	if path == "" {
+		t.Skip("needs an autoscaler: set CLUSTER_AUTOSCALER_BIN to a copy of /cluster-autoscaler from the official image")
+	}
+	return path
+}
+
+// FastFlags make an autoscaler loop every second and remove a node within seconds.
+func FastFlags() []string {
+	return []string{
+		"--scan-interval=1s", "--scale-down-unneeded-time=4s", "--unremovable-node-recheck-timeout=1s",
+		"--scale-down-delay-after-add=0s", "--scale-down-delay-after-delete=0s", "--scale-down-delay-after-failure=1s",
+		"--node-delete-delay-after-taint=0s", "--kube-client-qps=100", "--kube-client-burst=200",
+	}
+}
+
+// AutoscalerOptions shapes an autoscaler and its provider.
+type AutoscalerOptions struct {
+	Provider CloudProvider // default ChosenProvider
+	Config   []string      // further lines of the cloud config
+	Flags    []string      // the autoscaler's; they override FastFlags
+}
+
+// Autoscaler is a running cluster-autoscaler.
+type Autoscaler struct {
+	*Process
+	Provider       *Provider // nil unless it goes through `serve`
+	MetricsAddress string
+
+	cluster *Cluster
+	cloud   *Cloud
+	options AutoscalerOptions
+}
+
+// StartAutoscaler starts the autoscaler, and `serve` if it needs it, and waits for its first loop.
+func (c *Cluster) StartAutoscaler(cloud *Cloud, options AutoscalerOptions) *Autoscaler {
+	c.t.Helper()
+	options.Provider = cmp.Or(options.Provider, ChosenProvider())
+	a := &Autoscaler{cluster: c, cloud: cloud, options: options}
+	a.start()
+	return a
+}
+
+// Restart kills the autoscaler and starts another. `serve`, if there is one, keeps running.
+func (a *Autoscaler) Restart() {
+	a.t.Helper()
+	a.Kill()
+	a.start()
+}
+
+// RestartWithProvider kills the autoscaler and `serve`, and starts both anew.
+func (a *Autoscaler) RestartWithProvider() {
+	a.t.Helper()
+	a.Shutdown()
+	a.Provider = nil
+	a.start()
+}
+
+// Shutdown kills the autoscaler and `serve`.
+func (a *Autoscaler) Shutdown() {
+	a.Kill()
+	if a.Provider != nil {
+		a.Provider.Kill()
+	}
+}
+
+func (a *Autoscaler) start() {
+	t := a.cluster.t
+	t.Helper()
+	binary := AutoscalerBinary(t)
+	config := a.cloudConfig()
+	a.MetricsAddress = FreeAddress(t)
+	a.Process = StartProcess(t, "autoscaler", exec.Command(binary, slices.Concat([]string{
+		"--cloud-provider=" + string(a.options.Provider), "--cloud-config=" + config,
+		"--kubeconfig=" + a.cluster.Kubeconfig, "--address=" + a.MetricsAddress, "--leader-elect=false",
+		"--startup-taint=" + StartupTaint, "--expander=least-waste", "-v=2",
+	}, FastFlags(), a.options.Flags)...))
+	a.WaitFor("the autoscaler's first loop", func() bool { return a.Loops() > 0 })
+}
+
+// cloudConfig returns the file for the autoscaler's --cloud-config, after starting `serve` if need be.
+func (a *Autoscaler) cloudConfig() string {
+	t := a.cluster.t
+	t.Helper()
+	if a.options.Provider == Upstream { // reads JSON only
+		return a.cloud.writeUpstreamConfig()
+	}
+	config := a.cloud.WriteConfig(a.options.Config...)
+	if a.options.Provider != ExternalGRPC {
+		return config
+	}
+	if a.Provider == nil {
+		a.Provider = StartProvider(t, config)
+		a.Provider.WaitUntilReady()
+	}
+	return WriteFile(t, "grpc.yaml", fmt.Sprintf("address: %s\ngrpc_timeout: 35s\n", a.Provider.Address))
+}
+
+// Loops returns how many loops the autoscaler has finished.
+func (a *Autoscaler) Loops() int {
+	return int(Metric(a.MetricsAddress, `cluster_autoscaler_function_duration_seconds_count{function="main"}`))
+}
+
+// WaitLoops waits for n more loops. It is how a test gives the autoscaler the chance to do something wrong.
+func (a *Autoscaler) WaitLoops(n int) {
+	a.t.Helper()
+	until := a.Loops() + n
+	a.WaitFor(fmt.Sprintf("%d loops", n), func() bool { return a.Loops() >= until })
+}

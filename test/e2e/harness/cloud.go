@@ -1,0 +1,68 @@
+package harness
+
+import (
+	"fmt"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+)
+
+// Cloud is the simulator behind a loopback socket.
+type Cloud struct {
+	*dokstest.Simulator
+	URL string
+
+	t testing.TB
+}
+
+// StartCloud serves a simulator whose nodes come and go in seconds. Its rate limits are off, as tests loop
+// ten times as fast as a real autoscaler.
+func StartCloud(t testing.TB) *Cloud {
+	t.Helper()
+	sim := dokstest.New()
+	sim.SetTimings(dokstest.Timings{Droplet: time.Second, Running: 3 * time.Second, Gone: 2 * time.Second})
+	sim.SetRateLimit(0, 0)
+	server := httptest.NewServer(sim)
+	t.Cleanup(func() {
+		sim.ClearFaults()
+		server.Close()
+		if t.Failed() {
+			for _, w := range sim.Writes() {
+				t.Logf("%s %s %s %s: %d", w.Time.Format("15:04:05.000"), w.Method, describe(w), strings.TrimSpace(w.Body), w.Status)
+			}
+		}
+	})
+	return &Cloud{Simulator: sim, URL: server.URL, t: t}
+}
+
+func describe(w dokstest.Request) string {
+	if w.Before == nil {
+		return w.Path
+	}
+	return fmt.Sprintf("%s (count %d) %s %s", w.Before.Name, w.Before.Count, w.NodeID, w.Query.Encode())
+}
+
+// WriteConfig writes a cloud config for this cloud, with further lines of YAML, and returns its path.
+func (c *Cloud) WriteConfig(lines ...string) string {
+	c.t.Helper()
+	return WriteFile(c.t, "cloud-config.yaml", fmt.Sprintf("cluster_id: %s\ntoken: %s\nurl: %s\n%s\n",
+		dokstest.ClusterID, dokstest.Token, c.URL, strings.Join(lines, "\n")))
+}
+
+// Tags puts the provider's prefix before settings such as "max:5".
+func Tags(settings ...string) []string {
+	tags := make([]string, len(settings))
+	for i, setting := range settings {
+		tags[i] = pooltags.Prefix + setting
+	}
+	return tags
+}
+
+func (c *Cloud) writeUpstreamConfig() string {
+	c.t.Helper()
+	return WriteFile(c.t, "cloud-config.json", fmt.Sprintf(`{"cluster_id": %q, "token": %q, "url": %q}`, dokstest.ClusterID, dokstest.Token, c.URL))
+}

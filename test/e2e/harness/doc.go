@@ -1,0 +1,26 @@
+// Package harness runs real Kubernetes components against the simulated API, all on loopback.
+//
+//	harness.AutoscalerBinary(t) // skips early if there is none
+//	cluster := harness.StartCluster(t, harness.ClusterOptions{Scheduler: true})
+//	cloud := harness.StartCloud(t)
+//	pool := cloud.AddPool(dokstest.PoolSpec{Name: "web", Count: 1, Tags: harness.Tags("enabled:true", "max:5")})
+//	cluster.JoinNodes(cloud, harness.NodeOptions{})
+//	cluster.StartAutoscaler(cloud, harness.AutoscalerOptions{})
+//
+//	cluster.CreatePods(harness.Pods{Name: "app", Count: 3, CPU: "1"})
+//	cluster.WaitForPods("app", 3)
+//	require.Equal(t, 3, pool.State().Target)
+//
+// Everything stops when the test ends, and a failed test shows the end of each process's log.
+//
+// The environment says what to run:
+//
+//	KUBEBUILDER_ASSETS           a directory with etcd, kube-apiserver and kube-scheduler
+//	CLUSTER_AUTOSCALER_BIN       a cluster-autoscaler binary
+//	CLUSTER_AUTOSCALER_PROVIDER  "doks" if that binary has this provider compiled in; default externalgrpc
+//	DOKS_AUTOSCALER_BIN          a doks-autoscaler binary; by default one is built into bin/e2e
+//	E2E_LOG_DIR                  where to keep the whole logs; by default they go with the test
+//
+// There is no controller manager: Deployments get no pods, evicted pods are not replaced, and nothing is
+// garbage-collected.
+package harness

@@ -1,0 +1,43 @@
+package harness
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Provider is a running `doks-autoscaler serve`.
+type Provider struct {
+	*Process
+	Address        string // for gRPC: a unix socket
+	MetricsAddress string
+}
+
+// StartProvider starts `serve` with a cloud config and further flags. It does not wait for it.
+func StartProvider(t testing.TB, cloudConfig string, flags ...string) *Provider {
+	t.Helper()
+	// A path under t.TempDir can be too long for a socket.
+	dir, err := os.MkdirTemp("", "doks")
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, os.RemoveAll(dir)) })
+
+	p := &Provider{Address: "unix://" + filepath.Join(dir, "provider.sock"), MetricsAddress: FreeAddress(t)}
+	args := append([]string{"serve", "--cloud-config=" + cloudConfig, "--listen=" + p.Address, "--metrics-address=" + p.MetricsAddress}, flags...)
+	p.Process = StartProcess(t, "provider", exec.Command(Binary(t), args...))
+	return p
+}
+
+// Ready reports whether the provider has loaded its state.
+func (p *Provider) Ready() bool {
+	_, ok := Get(p.MetricsAddress, "/readyz")
+	return ok
+}
+
+// WaitUntilReady waits until the provider has loaded its state.
+func (p *Provider) WaitUntilReady() {
+	p.t.Helper()
+	p.WaitFor("the provider to be ready", p.Ready)
+}
