@@ -1,0 +1,52 @@
+package launcher
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/nodetemplate"
+)
+
+// ChildArgs returns the autoscaler's command line: what DOKS needs, then what the user wrote.
+// Every flag supplied here exists in all supported autoscalers; an unknown one would be fatal.
+func (a Args) ChildArgs(clientConfig string) []string {
+	argv := []string{"--cloud-provider=externalgrpc", "--cloud-config=" + clientConfig}
+	supply := func(name, value string) {
+		if !a.given[name] {
+			argv = append(argv, "--"+name+"="+value)
+		}
+	}
+	supply("expander", a.Expander())
+	supply("enforce-node-group-min-size", "true")
+	// The default, ten years, hides every edit to a pool that has been emptied.
+	supply("node-info-cache-expire-time", "1m")
+
+	// These two accumulate: a user's own taint or label adds to those of DOKS.
+	for _, key := range nodetemplate.StartupTaints() {
+		argv = append(argv, "--startup-taint="+key)
+	}
+	// --balancing-label replaces the comparison that these adjust.
+	if !a.given["balancing-label"] {
+		for _, key := range []string{"node-id", "node-pool", "node-pool-id", "version"} {
+			argv = append(argv, "--balancing-ignore-label=doks.digitalocean.com/"+key)
+		}
+	}
+	return append(argv, a.passed...)
+}
+
+// Expander returns the child's chain of expanders.
+func (a Args) Expander() string {
+	switch {
+	case a.given["expander"]:
+		return a.expander
+	case a.Namespace == SystemNamespace:
+		// The priorities there are those of DOKS, and would rule out the pools they do not name.
+		return "least-waste"
+	}
+	return "priority,least-waste"
+}
+
+// ReadsPriorities reports whether the child will read the priority expander's ConfigMap.
+func (a Args) ReadsPriorities() bool {
+	return slices.Contains(strings.Split(a.Expander(), ","), "priority")
+}
