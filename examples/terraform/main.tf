@@ -33,6 +33,7 @@ resource "digitalocean_kubernetes_node_pool" "workers" {
 
   lifecycle {
     # Without this, every apply resets the count, and DOKS picks the nodes to remove.
+    # An update of the pool still sends the count that the plan saw, so do not apply an old plan.
     ignore_changes = [node_count]
   }
 }
