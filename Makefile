@@ -47,7 +47,7 @@ test: ## Run the tests with the race detector
 
 e2e: control-plane ## Test on a real control plane; set CLUSTER_AUTOSCALER_BIN to include the autoscaler
 	hack/tools.sh helm promtool
-	go test -tags e2e -p 1 -count 1 -timeout 1h $(TEST_FLAGS) ./test/e2e/...
+	go test -tags e2e -p 1 -parallel 4 -count 1 -timeout 1h $(TEST_FLAGS) ./test/e2e/...
 
 control-plane:
 	$(if $(filter $(TOOLS),$(KUBEBUILDER_ASSETS)),hack/tools.sh control-plane)
