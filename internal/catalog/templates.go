@@ -1,0 +1,96 @@
+package catalog
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/nodetemplate"
+)
+
+// Pool is a pool that needs a template.
+type Pool struct {
+	doks.Pool
+	// Ambiguous is set if another pool has the same name. The endpoint goes by name, and
+	// could then describe the other one.
+	Ambiguous bool
+}
+
+type entry struct {
+	pool Pool
+	told doks.Template
+	plan schedule
+	// answered and refused say how the last fetch for the pool, as it is now, ended.
+	answered, refused bool
+	built, complete   bool
+	warned            bool
+}
+
+// due is false once nothing is to be gained, so that an idle cluster costs no call per pool.
+func (e *entry) due(now time.Time) bool {
+	settled := e.complete && (e.answered || e.refused)
+	return !settled && e.plan.due(now)
+}
+
+func (c *Catalog) track(pools []Pool) {
+	wanted := make(map[string]bool, len(pools))
+	for _, pool := range pools {
+		wanted[pool.ID] = true
+		pool.Nodes = nil
+		e := c.entries[pool.ID]
+		switch {
+		case e == nil || e.pool.Size != pool.Size:
+			c.entries[pool.ID] = &entry{pool: pool}
+		case !maps.Equal(e.pool.Labels, pool.Labels) || !slices.Equal(e.pool.Taints, pool.Taints):
+			// The old figures serve until there is a new answer; its labels and taints would mislead.
+			c.entries[pool.ID] = &entry{pool: pool, told: figures(e.told)}
+		case e.pool.Name != pool.Name:
+			e.pool, e.built = pool, false
+		}
+	}
+	for id := range c.entries {
+		if !wanted[id] {
+			delete(c.entries, id)
+			c.templates.Delete(id)
+		}
+	}
+}
+
+func figures(t doks.Template) doks.Template {
+	t.Labels, t.Taints = nil, nil
+	return t
+}
+
+func (c *Catalog) fetchTemplate(ctx context.Context, e *entry) {
+	told, err := c.api.Template(ctx, c.cluster, e.pool.Name)
+	e.plan.done(err, lifetime)
+	e.answered, e.refused = err == nil, refused(err)
+	switch {
+	case err != nil:
+		if e.plan.failures == 1 {
+			c.log.Info("The template endpoint failed; deriving the template from the size list", "pool", e.pool.Name, "err", err)
+		}
+	case e.pool.Ambiguous && told.Size != e.pool.Size:
+	case e.pool.Ambiguous:
+		e.told, e.built = figures(told), false
+	default:
+		e.told, e.built = told, false
+	}
+}
+
+func (c *Catalog) build(e *entry) {
+	if e.built {
+		return
+	}
+	node, complete := nodetemplate.Build(nodetemplate.Sources{
+		Pool: e.pool.Pool, Template: e.told, Size: c.sizes[e.pool.Size], Region: c.region, Version: c.version,
+	})
+	if !complete && !e.warned {
+		c.log.Info("Warning: neither the template endpoint nor the size list describes the pool's nodes, so it cannot grow from zero; "+
+			"check that the token has the scope sizes:read", "pool", e.pool.Name, "size", e.pool.Size)
+	}
+	e.built, e.complete, e.warned = true, complete, !complete
+	c.templates.Store(e.pool.ID, node)
+}

@@ -1,0 +1,47 @@
+package nodetemplate
+
+import (
+	"cmp"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+)
+
+// The GPU vendors, as the label LabelGPUBrand spells them.
+const (
+	NVIDIA = "nvidia"
+	AMD    = "amd"
+)
+
+// GPUResource returns the name that a vendor's GPUs have as a resource, a label and a taint.
+func GPUResource(vendor string) string { return vendor + ".com/gpu" }
+
+var gpuSlug = regexp.MustCompile(`^gpu-([a-z0-9]+)x(\d+)(-|$)`)
+
+// GPUOfSlug reads the GPUs from a slug such as gpu-mi300x8-1536gb.
+func GPUOfSlug(slug string) doks.GPU {
+	if !doks.IsGPUSize(slug) {
+		return doks.GPU{}
+	}
+	gpu := doks.GPU{Vendor: NVIDIA, Count: 1}
+	if m := gpuSlug.FindStringSubmatch(slug); m != nil {
+		gpu.Model = m[1]
+		gpu.Count, _ = strconv.Atoi(m[2]) // the pattern admits only digits
+	}
+	// AMD's Instinct models end in an x, which the slug shares with the count.
+	if strings.HasPrefix(gpu.Model, "mi") {
+		gpu.Vendor, gpu.Model = AMD, gpu.Model+"x"
+	}
+	return gpu
+}
+
+func (s Sources) gpu() doks.GPU {
+	told, listed, read := s.Template.GPU, s.Size.GPU, GPUOfSlug(s.Pool.Size)
+	return doks.GPU{
+		Vendor: cmp.Or(told.Vendor, listed.Vendor, read.Vendor, NVIDIA),
+		Model:  cmp.Or(told.Model, listed.Model, read.Model),
+		Count:  cmp.Or(told.Count, listed.Count, read.Count),
+	}
+}

@@ -1,0 +1,66 @@
+// Package nodetemplate predicts the Node that a pool's next Droplet will become. It does no I/O.
+package nodetemplate
+
+import (
+	"cmp"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+)
+
+// Sources is what is known about a pool. All but Pool may be zero.
+type Sources struct {
+	Pool doks.Pool
+	// Template comes first; Size fills its gaps.
+	Template        doks.Template
+	Size            doks.Size
+	Region, Version string
+}
+
+// Build returns the Node, and whether its CPU and memory are known. If they are not, the
+// Node is nil, unless it has GPUs: the autoscaler stops all scaling when it cannot count those.
+func Build(s Sources) (node *corev1.Node, complete bool) {
+	told, toldFree := s.Template.Capacity, s.Template.Allocatable
+	capacity := doks.Resources{
+		MilliCPU:    cmp.Or(told.MilliCPU, int64(s.Size.VCPUs)*1000, toldFree.MilliCPU),
+		MemoryBytes: cmp.Or(told.MemoryBytes, int64(s.Size.MemoryMiB)*mib, toldFree.MemoryBytes),
+		Pods:        cmp.Or(told.Pods, toldFree.Pods, podsPerNode),
+	}
+	allocatable := doks.Resources{
+		MilliCPU:    cmp.Or(toldFree.MilliCPU, allocatableCPU(capacity.MilliCPU)),
+		MemoryBytes: cmp.Or(toldFree.MemoryBytes, allocatableMemory(capacity.MemoryBytes)),
+		Pods:        cmp.Or(toldFree.Pods, capacity.Pods),
+	}
+	gpu := s.gpu()
+	complete = capacity.MilliCPU > 0 && capacity.MemoryBytes > 0
+	if !complete && gpu.Count == 0 {
+		return nil, false
+	}
+	disk, freeDisk := ephemeralStorage(s.Size.DiskGB)
+	name := "template-" + s.Pool.ID
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: s.labels(name, gpu)},
+		Spec:       corev1.NodeSpec{Taints: s.taints(gpu)},
+		Status: corev1.NodeStatus{
+			Capacity:    resourceList(capacity, disk, gpu),
+			Allocatable: resourceList(allocatable, freeDisk, gpu),
+			Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		},
+	}, complete
+}
+
+func resourceList(r doks.Resources, disk int64, gpu doks.GPU) corev1.ResourceList {
+	list := corev1.ResourceList{
+		corev1.ResourceCPU:              *resource.NewMilliQuantity(r.MilliCPU, resource.DecimalSI),
+		corev1.ResourceMemory:           *resource.NewQuantity(r.MemoryBytes, resource.BinarySI),
+		corev1.ResourcePods:             *resource.NewQuantity(r.Pods, resource.DecimalSI),
+		corev1.ResourceEphemeralStorage: *resource.NewQuantity(disk, resource.DecimalSI),
+	}
+	if gpu.Count > 0 {
+		list[corev1.ResourceName(GPUResource(gpu.Vendor))] = *resource.NewQuantity(int64(gpu.Count), resource.DecimalSI)
+	}
+	return list
+}
