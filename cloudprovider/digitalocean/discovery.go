@@ -1,0 +1,70 @@
+package digitalocean
+
+import (
+	"slices"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+)
+
+// frozenFor is how long a group that is no longer ours stays listed. Dropped at once, its
+// open orders would be forgotten, and the autoscaler would buy the same nodes elsewhere.
+const frozenFor = 15 * time.Minute
+
+// takeIn applies a listing to every pool that no write has touched since the listing began.
+func (p *Provider) takeIn(listed []doks.Pool, sequence uint64, now time.Time) {
+	current := func(pl *pool) bool { return !pl.busy && pl.seen < sequence }
+	unlisted := make(map[string]*pool, len(p.pools))
+	for _, pl := range p.pools {
+		unlisted[pl.id] = pl
+	}
+	pools := make([]*pool, 0, len(listed))
+	for _, read := range listed {
+		pl := unlisted[read.ID]
+		delete(unlisted, read.ID)
+		if pl == nil {
+			pl = p.newPool(read.ID)
+		}
+		if current(pl) {
+			p.observe(pl, read, now)
+		}
+		pools = append(pools, pl)
+	}
+	for _, pl := range p.pools {
+		if unlisted[pl.id] != nil {
+			pl.missing = pl.missing || current(pl)
+			pools = append(pools, pl)
+		}
+	}
+	p.pools = pools
+}
+
+// chooseGroups decides which pools the autoscaler should see.
+func (p *Provider) chooseGroups(now time.Time) {
+	for _, pl := range p.pools {
+		// The time runs from the Refresh that finds the group no longer ours.
+		if pl.ours() || pl.wasOurs {
+			pl.oursAt = now
+		}
+		pl.wasOurs = pl.ours()
+		if now.Sub(pl.oursAt) >= frozenFor {
+			pl.oursAt = time.Time{}
+		}
+		pl.wanted = !pl.oursAt.IsZero() || p.wouldBlockScaling(pl)
+	}
+}
+
+// showGroups carries that choice out. Only Refresh calls it, as the autoscaler crashes on a
+// group that goes in the middle of a loop.
+func (p *Provider) showGroups() {
+	p.pools = slices.DeleteFunc(p.pools, func(pl *pool) bool {
+		if pl.listed && !pl.wanted {
+			p.log.Info("The pool is no longer a node group", "pool", pl.api.Name, "poolID", pl.id)
+		}
+		pl.listed = pl.wanted
+		if pl.forgotten = pl.missing && !pl.listed && !pl.busy; pl.forgotten {
+			p.metrics.forget(pl.id)
+		}
+		return pl.forgotten
+	})
+}

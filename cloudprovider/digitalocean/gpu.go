@@ -1,0 +1,52 @@
+package digitalocean
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/nodetemplate"
+)
+
+// GPULabel returns the label by which the autoscaler knows a GPU node before its driver is up.
+//
+// Releases before 1.34.3 cannot count AMD GPUs, take a labelled AMD node for unready, and
+// may remove it. They get nvidia.com/gpu, which only NVIDIA nodes carry; later ones get
+// doks.digitalocean.com/gpu-brand. See [WithAutoscalerVersion].
+func (p *Provider) GPULabel() string { return p.gpuLabel }
+
+// GetAvailableGPUTypes returns the values that GPULabel has on the groups' nodes.
+func (p *Provider) GetAvailableGPUTypes() map[string]struct{} {
+	types := map[string]struct{}{}
+	if p.gpuLabel == nodetemplate.LabelGPUBrand {
+		// The autoscaler asks once, so these must cover the pools that are tagged later.
+		types[nodetemplate.NVIDIA], types[nodetemplate.AMD] = struct{}{}, struct{}{}
+	}
+	for _, g := range p.NodeGroups() {
+		if node, err := g.TemplateNodeInfo(); err == nil && node.Labels[p.gpuLabel] != "" {
+			types[node.Labels[p.gpuLabel]] = struct{}{}
+		}
+	}
+	return types
+}
+
+func gpuLabelFor(autoscaler string) (string, error) {
+	if autoscaler != "" {
+		v, err := version.ParseGeneric(autoscaler)
+		if err != nil {
+			return "", fmt.Errorf("%q is not a version of the autoscaler; write it like 1.36.1", autoscaler)
+		}
+		if v.AtLeast(version.MajorMinor(1, 34).WithPatch(3)) {
+			return nodetemplate.LabelGPUBrand, nil
+		}
+	}
+	return nodetemplate.GPUResource(nodetemplate.NVIDIA), nil
+}
+
+// wouldBlockScaling reports whether a pool must be a group, if only a frozen one. From 1.35,
+// a node with the GPU label, no GPU yet and no group stops every scale-up in the cluster.
+func (p *Provider) wouldBlockScaling(pl *pool) bool {
+	gpu := nodetemplate.GPUOfSlug(pl.api.Size)
+	labelled := gpu.Count > 0 && (p.gpuLabel == nodetemplate.LabelGPUBrand || gpu.Vendor == nodetemplate.NVIDIA)
+	return labelled && !pl.missing && len(pl.ledger.Units()) > 0
+}

@@ -1,0 +1,102 @@
+package digitalocean
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/limits"
+)
+
+// IncreaseSize orders delta more nodes, which TargetSize and Nodes show by the time it returns.
+// Nodes that were on order when the autoscaler started count towards delta, once.
+//
+// At the account's Droplet limit it orders as many as there is room for, and returns an
+// error that names both figures.
+func (g *NodeGroup) IncreaseSize(ctx context.Context, delta int) error {
+	if delta <= 0 || delta > math.MaxInt32 {
+		return g.errorf("cannot grow by %d; the increase must be above zero", delta)
+	}
+	return g.write(ctx, 0, func(w *writer) error {
+		if w.p.config.MaxHourlyCost != nil {
+			// The budget depends on the other pools too. If this fails, their last sizes must do.
+			_ = w.p.list(w.ctx)
+		}
+		inherited, err := w.order(delta, true, "the autoscaler asked for more nodes")
+		if doks.KindOf(err) == doks.DropletLimit {
+			return w.orderWhatFits(delta, inherited, err)
+		}
+		return err
+	})
+}
+
+// order grows the pool by n, less the inherited nodes that it may use, and returns how many those were.
+func (w *writer) order(n int, useInherited bool, why string) (inherited int, err error) {
+	p, pl := w.p, w.pl
+	var notOverdue time.Time
+	_, err = w.apply(opIncrease, func(now time.Time) (*step, error) {
+		if useInherited && pl.ours() {
+			notOverdue = now.Add(-p.patience(pl))
+			inherited = min(pl.ledger.Inherited(notOverdue), n)
+		}
+		buy := n - inherited
+		if buy == 0 {
+			return nil, nil
+		}
+		if err := p.limitsOf(pl, p.spending(), now).MayGrowTo(pl.ledger.Target() + buy); err != nil {
+			return nil, fmt.Errorf("cannot grow by %d: %w", buy, err)
+		}
+		return &step{
+			op: opIncrease, why: why, count: pl.ledger.Count() + buy, change: buy,
+			record: func(now time.Time) { pl.ledger.Ordered(buy, now) },
+			done:   w.afterOrder,
+		}, nil
+	})
+	if err == nil && inherited > 0 {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		pl.ledger.Claim(inherited, notOverdue)
+		p.log.Info("Nodes that were already on order count towards the increase", "pool", w.name(), "poolID", pl.id, "asked", n, "onOrder", inherited)
+	}
+	return inherited, err
+}
+
+func (w *writer) afterOrder(err error, now time.Time) error {
+	switch kind := doks.KindOf(err); kind {
+	case doks.SoldOut:
+		// For every pool of the size, so that the autoscaler does not try them in turn.
+		cause := fmt.Sprintf("size %s is sold out in the cluster's region", w.pl.api.Size)
+		w.p.soldOut[w.pl.api.Size] = limits.Pause{Until: now.Add(coolOff), Cause: cause}
+		return fmt.Errorf("%s; a tagged pool of another size can stand in: %w", cause, err)
+	case doks.DropletLimit:
+		w.p.dropletLimit = limits.Pause{Until: now.Add(coolOff), Cause: "the account is at its Droplet limit, which DigitalOcean raises on request"}
+	default:
+		if err == nil {
+			w.p.dropletLimit = limits.Pause{}
+		}
+	}
+	return err
+}
+
+// orderWhatFits finds the room that the account has left by halving, which takes at most
+// ten orders for the largest pool. The account's usage cannot be read with the usual scopes.
+func (w *writer) orderWhatFits(asked, inherited int, refusal error) error {
+	got, tooMany := inherited, asked
+	for tooMany-got > 1 {
+		n := (tooMany - got) / 2
+		_, err := w.order(n, false, "a smaller order, at the Droplet limit")
+		if doks.KindOf(err) == doks.DropletLimit {
+			tooMany = got + n
+			continue
+		}
+		if err != nil {
+			break
+		}
+		got += n
+	}
+	w.p.update(func(now time.Time) { _ = w.afterOrder(refusal, now) })
+	return fmt.Errorf("the account is at its Droplet limit: %d nodes were needed and %d were ordered; "+
+		"ask DigitalOcean to raise the limit, or remove other Droplets: %w", asked, got, refusal)
+}

@@ -1,0 +1,74 @@
+package digitalocean
+
+import (
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// NodeGroup is one node pool. It always answers with the provider's latest knowledge.
+type NodeGroup struct {
+	provider *Provider
+	pool     *pool
+	view     atomic.Pointer[view]
+}
+
+// Node is what the autoscaler tells of a node. Only ProviderID is needed.
+type Node struct {
+	ProviderID          string
+	Labels, Annotations map[string]string
+}
+
+// Instance is a node of a group, or a placeholder for one that is on order.
+type Instance struct {
+	// ID is digitalocean://<droplet id> once there is a Droplet. Until then it is a
+	// placeholder, which stays the same across refreshes and is never reused.
+	ID    string
+	State InstanceState
+	// Error is set on a placeholder that was not delivered in time.
+	Error *InstanceError
+}
+
+// InstanceState is where an instance is in its life.
+type InstanceState int
+
+// The states have the autoscaler's numbers.
+const (
+	InstanceRunning InstanceState = iota + 1
+	InstanceCreating
+	InstanceDeleting
+)
+
+// InstanceError tells the autoscaler that an instance will not come. It is of the class "out of resources".
+type InstanceError struct{ Code, Message string }
+
+// ErrNoTemplate means that neither the template endpoint nor the size list describes a pool's nodes.
+var ErrNoTemplate = errors.New("no template is known for the pool")
+
+// ID returns the pool's UUID.
+func (g *NodeGroup) ID() string { return g.pool.id }
+
+// Debug describes the group, with the reasons for any narrowed limit.
+func (g *NodeGroup) Debug() string { return g.view.Load().debug }
+
+// MinSize is the user's min, or more while nodes must not be removed.
+func (g *NodeGroup) MinSize() int { return g.view.Load().status.Min }
+
+// MaxSize is the user's max, or less while nodes must not be bought.
+func (g *NodeGroup) MaxSize() int { return g.view.Load().status.Max }
+
+// TargetSize counts the nodes that the pool has or awaits, without those being deleted.
+func (g *NodeGroup) TargetSize() int { return g.view.Load().status.Target }
+
+// Nodes returns an instance for every unit of the target size, and for every other listed node.
+func (g *NodeGroup) Nodes() []Instance { return slices.Clone(g.view.Load().instances) }
+
+// TemplateNodeInfo returns the Node that the pool's next Droplet will become, or [ErrNoTemplate].
+func (g *NodeGroup) TemplateNodeInfo() (*corev1.Node, error) {
+	if node := g.provider.catalog.Template(g.pool.id); node != nil {
+		return node, nil
+	}
+	return nil, ErrNoTemplate
+}

@@ -1,0 +1,40 @@
+package digitalocean
+
+import (
+	"net/http"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// Option adjusts a Provider that [New] builds.
+type Option func(*options)
+
+type options struct {
+	log               logr.Logger
+	transport         http.RoundTripper
+	nodeSpecs         []string
+	autoscalerVersion string
+	registerer        prometheus.Registerer
+}
+
+// WithLogger replaces klog as the logger.
+func WithLogger(log logr.Logger) Option { return func(o *options) { o.log = log } }
+
+// WithTransport sends the API's requests through a transport, which must not repeat writes.
+func WithTransport(t http.RoundTripper) Option { return func(o *options) { o.transport = t } }
+
+// WithNodeSpecs opts pools in without tags. Each spec is a value of the autoscaler's
+// --nodes flag, MIN:MAX:NAME-OR-ID, and overrides the pool's min and max tags.
+func WithNodeSpecs(specs ...string) Option {
+	return func(o *options) { o.nodeSpecs = append(o.nodeSpecs, specs...) }
+}
+
+// WithAutoscalerVersion names the autoscaler's release, such as "1.36.1", which decides
+// [Provider.GPULabel]. Without it, the oldest supported release is assumed.
+func WithAutoscalerVersion(version string) Option {
+	return func(o *options) { o.autoscalerVersion = version }
+}
+
+// WithMetrics registers the provider's metrics.
+func WithMetrics(r prometheus.Registerer) Option { return func(o *options) { o.registerer = r } }

@@ -1,0 +1,87 @@
+package digitalocean
+
+import (
+	"errors"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/limits"
+)
+
+// coolOff is how long a refusal is remembered. It equals the autoscaler's first back-off.
+const coolOff = 5 * time.Minute
+
+type outcome string
+
+const (
+	outcomeApplied      outcome = "applied"
+	outcomeRefused      outcome = "refused" // by us, without a write
+	outcomeFailed       outcome = "failed"
+	outcomeUnknown      outcome = "unknown"
+	outcomeSoldOut      outcome = "sold_out"
+	outcomeDropletLimit outcome = "droplet_limit"
+)
+
+func outcomeOf(err error) outcome {
+	switch kind := doks.KindOf(err); {
+	case err == nil:
+		return outcomeApplied
+	case errors.Is(err, errUnknownOutcome):
+		return outcomeUnknown
+	case kind == doks.SoldOut:
+		return outcomeSoldOut
+	case kind == doks.DropletLimit:
+		return outcomeDropletLimit
+	default:
+		return outcomeFailed
+	}
+}
+
+// conclude draws the consequences of a step's last attempt, under the provider's lock.
+func (w *writer) conclude(s *step, err error, now time.Time) error {
+	if !errors.Is(err, errUnknownOutcome) {
+		w.pl.reserved = 0
+	}
+	switch kind := doks.KindOf(err); {
+	case err == nil:
+		w.p.writesDenied = limits.Pause{}
+	case kind == doks.Unauthorized || kind == doks.Forbidden:
+		// All writes need the same scope, so no pool's deletes can work.
+		w.p.writesDenied = limits.Pause{Until: now.Add(coolOff), Cause: err.Error()}
+	}
+	if s.done != nil {
+		err = s.done(err, now)
+	}
+	w.report(s, err)
+	return err
+}
+
+// report logs the one line that each write gets.
+func (w *writer) report(s *step, err error) {
+	name, result := w.name(), outcomeOf(err)
+	w.p.metrics.changes.WithLabelValues(name, w.pl.id, string(s.op), string(result)).Inc()
+	log := w.p.log.WithValues("pool", name, "poolID", w.pl.id, "operation", s.op, "outcome", result)
+	if s.node != "" {
+		log = log.WithValues("nodeID", s.node)
+	}
+	if err == nil {
+		log.Info("Changed the pool", "before", s.before, "after", s.before+s.change, "why", s.why)
+	} else {
+		log.Info("Warning: a write failed", "before", s.before, "wanted", s.before+s.change, "why", s.why, "err", err)
+	}
+}
+
+// reportRefusal logs a call that led to no write. The autoscaler repeats some on every loop.
+func (w *writer) reportRefusal(op operation, err error) {
+	result := outcomeRefused
+	if doks.KindOf(err) != 0 {
+		result = outcomeFailed
+	}
+	w.p.metrics.changes.WithLabelValues(w.name(), w.pl.id, string(op), string(result)).Inc()
+	if w.pl.lastRefusal != err.Error() {
+		w.pl.lastRefusal = err.Error()
+		w.p.log.Info("Warning: a change was not made", "pool", w.name(), "poolID", w.pl.id, "operation", op, "why", err)
+	}
+}
+
+func (w *writer) name() string { return w.pl.group.view.Load().status.Name }

@@ -1,0 +1,125 @@
+package digitalocean
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/catalog"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/limits"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/ownership"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/providerid"
+)
+
+// Provider is one cluster's node pools, as the autoscaler sees them.
+type Provider struct {
+	config   Config
+	specs    []ownership.Spec
+	gpuLabel string
+	api      *doks.Client
+	catalog  *catalog.Catalog
+	log      logr.Logger
+	metrics  *metrics
+
+	// Readers use these two alone, and take no lock.
+	snapshot atomic.Pointer[snapshot]
+	peer     atomic.Pointer[peer]
+
+	refreshing turn
+	// sequence orders reads against writes; the clock may not move between them.
+	sequence atomic.Uint64
+
+	// mu covers the fields below and every pool's state. It is never held during I/O.
+	mu      sync.Mutex
+	pools   []*pool // in the API's order
+	loaded  bool
+	listing listing
+	loops   loopTimer
+	// Refusals that hold for more than the pool that met them.
+	soldOut                    map[string]limits.Pause // by size
+	dropletLimit, writesDenied limits.Pause
+	warned                     []Note
+}
+
+// New returns a provider that knows no pool until [Provider.Refresh] has succeeded.
+// It does not use the network.
+func New(config Config, opts ...Option) (*Provider, error) {
+	o := options{log: klog.Background()}
+	for _, opt := range opts {
+		opt(&o)
+	}
+	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	p := &Provider{config: config, log: o.log, metrics: newMetrics(), refreshing: newTurn(), soldOut: map[string]limits.Pause{}}
+	var clusterErr, specErr, versionErr, apiErr error
+	if config.ClusterID == "" {
+		clusterErr = errors.New("cluster_id is not set; put the cluster's UUID in the cloud config (doctl kubernetes cluster list shows it)")
+	}
+	p.specs, specErr = ownership.ParseSpecs(o.nodeSpecs)
+	p.gpuLabel, versionErr = gpuLabelFor(o.autoscalerVersion)
+	p.api, apiErr = doks.New(doks.Options{
+		URL: config.URL, Token: string(config.Token), TokenFile: config.TokenFile,
+		Transport: o.transport, Observe: p.metrics.observeRequest,
+	})
+	if err := errors.Join(clusterErr, specErr, versionErr, apiErr); err != nil {
+		return nil, err
+	}
+	p.catalog = catalog.New(p.api, config.ClusterID, p.log)
+	p.snapshot.Store(&snapshot{})
+	p.peer.Store(&peer{provisionTimeout: assumedProvisionTimeout})
+	if o.registerer != nil {
+		if err := o.registerer.Register(collector{p}); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+// Loaded reports whether a Refresh has succeeded. Before that, "no groups" means nothing.
+func (p *Provider) Loaded() bool { return p.snapshot.Load().groupByID != nil }
+
+// NodeGroups returns the pools that are opted in, and those that are listed frozen.
+func (p *Provider) NodeGroups() []*NodeGroup { return slices.Clone(p.snapshot.Load().groups) }
+
+// NodeGroup returns the group of the pool with a UUID, or nil.
+func (p *Provider) NodeGroup(id string) *NodeGroup { return p.snapshot.Load().groupByID[id] }
+
+// NodeGroupForNode returns the group of a node or a placeholder, or nil if it is in none.
+func (p *Provider) NodeGroupForNode(providerID string) *NodeGroup {
+	s := p.snapshot.Load()
+	if poolID, ok := providerid.PlaceholderPool(providerID); ok {
+		return s.groupByID[poolID]
+	}
+	if at := s.nodes[providerID]; at.listed {
+		return at.group
+	}
+	return nil
+}
+
+// HasInstance reports whether a node exists and is not being deleted. For a node that no
+// pool lists, known is false: it may be gone, or not a pool's node at all.
+func (p *Provider) HasInstance(providerID string) (exists, known bool) {
+	at, known := p.snapshot.Load().nodes[providerID]
+	return known && !at.deleting, known
+}
+
+// Cleanup releases idle connections. The provider stays usable.
+func (p *Provider) Cleanup() { p.api.CloseIdleConnections() }
+
+// update changes the state under the lock, and shows readers the result.
+func (p *Provider) update(change func(now time.Time)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	change(now)
+	if p.loaded {
+		p.publish(now)
+	}
+}

@@ -1,0 +1,147 @@
+package digitalocean
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/catalog"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+)
+
+const (
+	refreshTimeout = 20 * time.Second
+	// While the request budget is low, the list is read just often enough not to go stale.
+	thriftyInterval = 2 * time.Minute
+	// A lease takes longer than this to change hands, so a younger list has seen the last leader's orders.
+	resumeAge = 10 * time.Second
+)
+
+// listing is how reading the pool list has gone.
+type listing struct {
+	// at and sequence are those of the start of the last good listing.
+	at       time.Time
+	sequence uint64
+	triedAt  time.Time
+	err      error
+}
+
+// Refresh is called before each of the autoscaler's loops. It lists the pools at most once,
+// and not at all while the list is younger than the refresh interval and nothing is changing.
+//
+// It fails only while the pools have never been loaded. After that it keeps the last list,
+// because an error would stop the autoscaler; [Provider.Status] has the cause.
+func (p *Provider) Refresh(ctx context.Context) error {
+	return p.refresh(ctx, func(now time.Time) bool {
+		p.loops.tick(now)
+		return p.listingDue(now)
+	})
+}
+
+// Resume tells the provider that the autoscaler has just started, or taken over from another.
+// It reloads the pools, and counts the nodes on order, once, towards the next increases: the
+// autoscaler has forgotten them and will ask again. The first Refresh does the same.
+func (p *Provider) Resume(ctx context.Context) error {
+	err := p.refresh(ctx, func(now time.Time) bool { return now.Sub(p.listing.at) >= resumeAge })
+	p.update(func(time.Time) {
+		p.loops = loopTimer{}
+		p.inheritOrders()
+	})
+	return err
+}
+
+func (p *Provider) refresh(ctx context.Context, due func(now time.Time) bool) error {
+	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
+	defer cancel()
+	if err := p.refreshing.take(ctx); err != nil {
+		if p.Loaded() {
+			return nil
+		}
+		return err
+	}
+	defer p.refreshing.release()
+
+	p.mu.Lock()
+	list := !p.loaded || due(time.Now())
+	p.mu.Unlock()
+	if list {
+		if err := p.list(ctx); err != nil && !p.Loaded() {
+			return err
+		}
+	}
+
+	p.mu.Lock()
+	p.chooseGroups(time.Now())
+	templated := p.poolsForCatalog()
+	fetch := !p.loaded || p.listing.err == nil && !p.api.Budget().Low()
+	p.mu.Unlock()
+	p.catalog.Update(ctx, templated, fetch)
+
+	p.update(func(now time.Time) {
+		p.showGroups()
+		p.decideWithholding(now)
+		if !p.loaded {
+			p.loaded = true
+			p.inheritOrders()
+		}
+	})
+	return nil
+}
+
+func (p *Provider) listingDue(now time.Time) bool {
+	budget := p.api.Budget()
+	if now.Before(budget.BlockedUntil) || budget.Low() && now.Sub(p.listing.triedAt) < thriftyInterval {
+		return false
+	}
+	return p.listing.err != nil || now.Sub(p.listing.at) >= p.config.refreshInterval() || slices.ContainsFunc(p.pools, (*pool).changing)
+}
+
+// list reads all pools. Its caller publishes the result.
+func (p *Provider) list(ctx context.Context) error {
+	start, sequence := time.Now(), p.sequence.Add(1)
+	pools, err := p.api.Pools(ctx, p.config.ClusterID)
+	if doks.KindOf(err) == doks.NotFound {
+		err = fmt.Errorf("the cluster was not found; check cluster_id, and that the token belongs to the cluster's team: %w", err)
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if sequence < p.listing.sequence {
+		return nil
+	}
+	if err == nil && len(pools) == 0 && len(p.pools) > 0 {
+		err = errors.New("the API listed no pools, though a cluster always has one")
+	}
+	p.reportListing(err)
+	p.listing.triedAt, p.listing.err = start, err
+	if err != nil {
+		return fmt.Errorf("cannot list the node pools: %w", err)
+	}
+	p.listing.at, p.listing.sequence = start, sequence
+	p.takeIn(pools, sequence, time.Now())
+	return nil
+}
+
+func (p *Provider) inheritOrders() {
+	for _, pl := range p.pools {
+		if n := pl.ledger.Inherit(); n > 0 && pl.ours() {
+			p.log.Info("Found nodes on order; they count towards the next increases", "pool", pl.api.Name, "poolID", pl.id, "nodes", n)
+		}
+	}
+}
+
+func (p *Provider) poolsForCatalog() []catalog.Pool {
+	names := make(map[string]int, len(p.pools))
+	for _, pl := range p.pools {
+		names[pl.api.Name]++
+	}
+	var pools []catalog.Pool
+	for _, pl := range p.pools {
+		if pl.listed || pl.wanted {
+			pools = append(pools, catalog.Pool{Pool: pl.api, Ambiguous: names[pl.api.Name] > 1})
+		}
+	}
+	return pools
+}

@@ -1,0 +1,107 @@
+package digitalocean
+
+import (
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/ledger"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/limits"
+)
+
+// ScaleDownOptions is the part of the autoscaler's per-group options that tags can override.
+type ScaleDownOptions struct {
+	// Thresholds are fractions, from 0 to 1.
+	UtilizationThreshold, GPUUtilizationThreshold float64
+	UnneededTime, UnreadyTime                     time.Duration
+}
+
+// Defaults is what the autoscaler's flags say.
+type Defaults struct {
+	ScaleDown            ScaleDownOptions
+	MaxNodeProvisionTime time.Duration
+	// OptionsZeroStartupTime is set if the autoscaler loses a group's node start-up time
+	// when it is sent options, as 1.35 and later do over gRPC.
+	OptionsZeroStartupTime bool
+}
+
+// peer is what GetOptions has shown of the autoscaler.
+type peer struct {
+	defaults         Defaults
+	provisionTimeout time.Duration
+	told             bool
+}
+
+// GetOptions returns the defaults with the pool's overrides applied, or false if the
+// autoscaler is to use its flags. It also teaches the provider the provision timeout.
+//
+// Where options would zero the start-up time, a booting node would count as broken and be
+// bought again. They are then withheld while the pool has young nodes, and if the flags would
+// remove a node earlier than the overrides, MinSize is the target meanwhile.
+func (g *NodeGroup) GetOptions(defaults Defaults) (ScaleDownOptions, bool) {
+	p := g.provider
+	if known := p.peer.Load(); !known.told || known.defaults != defaults {
+		p.update(func(now time.Time) {
+			next := peer{defaults: defaults, provisionTimeout: p.peer.Load().provisionTimeout, told: true}
+			if defaults.MaxNodeProvisionTime > 0 {
+				next.provisionTimeout = defaults.MaxNodeProvisionTime
+			}
+			p.peer.Store(&next)
+			p.decideWithholding(now)
+		})
+	}
+	v := g.view.Load()
+	if !v.sendsOptions {
+		return defaults.ScaleDown, false
+	}
+	return override(defaults.ScaleDown, v.status.Settings), true
+}
+
+func hasOverrides(s pooltags.Settings) bool {
+	return s.ScaleDownUtilization != nil || s.ScaleDownGPUUtilization != nil || s.ScaleDownUnneededTime != nil || s.ScaleDownUnreadyTime != nil
+}
+
+func override(o ScaleDownOptions, s pooltags.Settings) ScaleDownOptions {
+	if s.ScaleDownUtilization != nil {
+		o.UtilizationThreshold = float64(*s.ScaleDownUtilization) / 100
+	}
+	if s.ScaleDownGPUUtilization != nil {
+		o.GPUUtilizationThreshold = float64(*s.ScaleDownGPUUtilization) / 100
+	}
+	if s.ScaleDownUnneededTime != nil {
+		o.UnneededTime = *s.ScaleDownUnneededTime
+	}
+	if s.ScaleDownUnreadyTime != nil {
+		o.UnreadyTime = *s.ScaleDownUnreadyTime
+	}
+	return o
+}
+
+// removesEarlierThan reports whether the flags could remove a node that the overrides would keep.
+func (a *peer) removesEarlierThan(s pooltags.Settings) bool {
+	flags := a.defaults.ScaleDown
+	own := override(flags, s)
+	return flags.UnneededTime < own.UnneededTime || flags.UnreadyTime < own.UnreadyTime ||
+		flags.UtilizationThreshold > own.UtilizationThreshold || flags.GPUUtilizationThreshold > own.GPUUtilizationThreshold
+}
+
+// decideWithholding does not run after a write: the autoscaler reads MinSize once a loop, so
+// options withheld in mid-loop would meet a min that does not protect the nodes yet.
+func (p *Provider) decideWithholding(now time.Time) {
+	autoscaler := p.peer.Load()
+	for _, pl := range p.pools {
+		pl.withheld = limits.Pause{}
+		if !autoscaler.defaults.OptionsZeroStartupTime || !hasOverrides(pl.claim.Settings) {
+			continue
+		}
+		// Past the provision timeout, the autoscaler no longer waits for a node in any case.
+		var until time.Time
+		for _, u := range pl.ledger.Units() {
+			if end := u.OrderedAt.Add(autoscaler.provisionTimeout); u.State != ledger.Deleting && end.After(until) {
+				until = end
+			}
+		}
+		if until.After(now) {
+			pl.withheld = limits.Pause{Until: until, Cause: "the pool has young nodes, so its scale-down tags cannot be sent to this autoscaler"}
+		}
+	}
+}

@@ -1,0 +1,189 @@
+package digitalocean
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/ledger"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/providerid"
+)
+
+// The autoscaler deletes each node from a goroutine of its own. A short wait lets them share a read.
+const gatherDeletes = 50 * time.Millisecond
+
+// The autoscaler marks the nodes that it makes up for instances without a Node object.
+const (
+	fakeNodeReason   = "k8s.io/cluster-autoscaler/fake-node-reason"
+	fakeUnregistered = "unregistered"
+)
+
+// DeleteNodes removes these nodes of the group, each by its own UUID, and cancels these
+// placeholders. TargetSize excludes them by the time it returns.
+//
+// It removes nothing if one of them is another pool's, or if the healthy ones would take the
+// pool below its min. At min, a node that never came up is replaced instead. A node that is
+// already gone, and a placeholder that has since got its Droplet, are left alone without an error.
+func (g *NodeGroup) DeleteNodes(ctx context.Context, nodes []Node) error {
+	return g.deleteNodes(ctx, nodes, false)
+}
+
+// ForceDeleteNodes is DeleteNodes, except that nodes which never came up are removed even below min.
+func (g *NodeGroup) ForceDeleteNodes(ctx context.Context, nodes []Node) error {
+	return g.deleteNodes(ctx, nodes, true)
+}
+
+func (g *NodeGroup) deleteNodes(ctx context.Context, nodes []Node, force bool) error {
+	for _, n := range nodes {
+		poolID, placeholder := providerid.PlaceholderPool(n.ProviderID)
+		if at, known := g.provider.snapshot.Load().nodes[n.ProviderID]; known && at.group != g || placeholder && poolID != g.ID() {
+			return g.errorf("nothing was deleted, as node %q belongs to another pool", n.ProviderID)
+		}
+	}
+	if len(nodes) == 0 {
+		return nil
+	}
+	return g.write(ctx, gatherDeletes, func(w *writer) error {
+		for {
+			wrote, err := w.apply(opDelete, func(now time.Time) (*step, error) {
+				r, err := resolve(w.pl.ledger, nodes)
+				if err != nil {
+					return nil, err
+				}
+				r.force = force
+				return w.planDeletion(r, now)
+			})
+			if !wrote {
+				return err
+			}
+		}
+	})
+}
+
+// removal is the units that a call still has to remove.
+type removal struct {
+	// unfinished holds listed nodes that never came up, and slots the orders with no listed node.
+	healthy, unfinished, slots []ledger.Unit
+	force                      bool
+}
+
+func resolve(l *ledger.Ledger, nodes []Node) (removal, error) {
+	var r removal
+	seen := make(map[string]bool, len(nodes))
+	for _, n := range nodes {
+		u, found := l.Find(n.ProviderID)
+		_, placeholder := providerid.PlaceholderPool(n.ProviderID)
+		switch {
+		case !found && !placeholder && !l.Had(n.ProviderID):
+			return removal{}, fmt.Errorf("nothing more was deleted, as the pool has no node %q", n.ProviderID)
+		case !found, seen[u.ID], u.State == ledger.Deleting, placeholder && !u.Undelivered():
+		case !u.Listed():
+			r.slots = append(r.slots, u)
+		case u.State == ledger.Pending, n.Annotations[fakeNodeReason] == fakeUnregistered:
+			r.unfinished = append(r.unfinished, u)
+		default:
+			r.healthy = append(r.healthy, u)
+		}
+		seen[u.ID] = true
+	}
+	return r, nil
+}
+
+// planDeletion returns the next write. Slots come first, as the count cannot be lowered once a node is deleting.
+func (w *writer) planDeletion(r removal, now time.Time) (*step, error) {
+	pl := w.pl
+	if len(r.healthy)+len(r.unfinished)+len(r.slots) == 0 {
+		return nil, nil
+	}
+	l, target := w.p.limitsOf(pl, w.p.spending(), now), pl.ledger.Target()
+	err := l.MayRemove()
+	if err == nil && len(r.healthy) > 0 {
+		err = l.MayShrinkTo(target - len(r.healthy))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot remove nodes: %w", err)
+	}
+	spare := max(target-len(r.healthy)-l.Floor(), 0)
+	if r.force {
+		spare = target
+	}
+
+	blocked := pl.mayLowerCount(now)
+	switch cancel := min(len(r.slots), spare); {
+	case cancel > 0 && blocked == nil:
+		return w.cancelStep(r.slots[:cancel], "the autoscaler gave up on nodes that were not delivered"), nil
+	case len(r.healthy) > 0:
+		return w.deleteStep(r.healthy[0], opDelete, "the autoscaler no longer needs the node", now)
+	case len(r.unfinished) > 0 && spare > 0:
+		return w.failedNodeStep(r.unfinished[0], opDelete, "the node never came up", now)
+	case len(r.unfinished) > 0:
+		return w.failedNodeStep(r.unfinished[0], opReplace, "the node never came up, and the pool is at its min", now)
+	case cancel > 0:
+		return nil, blocked
+	}
+	// There is no node to replace, and min forbids cancelling: the orders stand, under new ids.
+	pl.ledger.Renew(r.slots, now)
+	w.p.log.Info("Warning: undelivered nodes stay on order, as the pool is at its min", "pool", w.name(), "poolID", pl.id, "nodes", len(r.slots))
+	return nil, nil
+}
+
+// DecreaseTargetSize cancels up to -delta orders that have no Droplet, without going below min.
+// It never removes a node that has one, whatever delta is, and fails if there is nothing to cancel.
+func (g *NodeGroup) DecreaseTargetSize(ctx context.Context, delta int) error {
+	if delta >= 0 {
+		return g.errorf("cannot decrease the target by %d; the change must be below zero", delta)
+	}
+	return g.write(ctx, 0, func(w *writer) error {
+		for left := delta; left < 0; {
+			var s *step
+			wrote, err := w.apply(opCancel, func(now time.Time) (_ *step, err error) {
+				s, err = w.planCancellation(left, now)
+				if left != delta && errors.Is(err, errNothingToCancel) {
+					return nil, nil
+				}
+				return s, err
+			})
+			if !wrote {
+				return err
+			}
+			left -= s.change
+		}
+		return nil
+	})
+}
+
+var errNothingToCancel = errors.New("no order can be cancelled")
+
+func (w *writer) planCancellation(delta int, now time.Time) (*step, error) {
+	const why = "the autoscaler withdrew an order"
+	pl := w.pl
+	l, target := w.p.limitsOf(pl, w.p.spending(), now), pl.ledger.Target()
+	if err := l.MayRemove(); err != nil {
+		return nil, fmt.Errorf("cannot cancel orders: %w", err)
+	}
+	var slots, listed []ledger.Unit
+	for _, u := range slices.Backward(pl.ledger.Units()) {
+		if !u.Listed() {
+			slots = append(slots, u)
+		} else if u.Undelivered() {
+			listed = append(listed, u)
+		}
+	}
+	if len(slots)+len(listed) == 0 {
+		return nil, fmt.Errorf("%w, as every node has its Droplet; such a node is removed only by name", errNothingToCancel)
+	}
+	if err := l.MayShrinkTo(target - 1); err != nil {
+		return nil, fmt.Errorf("%w: %w", errNothingToCancel, err)
+	}
+	blocked := pl.mayLowerCount(now)
+	switch {
+	case len(slots) > 0 && blocked == nil:
+		return w.cancelStep(slots[:-max(delta, -len(slots), l.Floor()-target)], why), nil
+	case len(listed) > 0:
+		return w.deleteStep(listed[0], opDelete, why, now)
+	default:
+		return nil, blocked
+	}
+}

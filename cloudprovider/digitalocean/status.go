@@ -1,0 +1,101 @@
+package digitalocean
+
+import (
+	"slices"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/limits"
+)
+
+// Status is what the provider knows, and why it acts as it does.
+type Status struct {
+	// Pools holds every pool of the cluster, ours or not.
+	Pools []PoolStatus
+	// ListedAt is the time of the last good listing, and ListError why the latest one failed, if it did.
+	ListedAt  time.Time
+	ListError error
+	// Warnings are about the cluster or the flags, not about one pool.
+	Warnings []Note
+}
+
+// PoolStatus is one pool's part of a Status.
+type PoolStatus struct {
+	ID, Name, Size string
+	Owner          Owner
+	// OptedIn says whether a tag or a flag enables the pool, and Listed whether the autoscaler sees it.
+	OptedIn, Listed bool
+	// FromFlag says whether a --nodes flag names the pool, and so overrides its min and max tags.
+	FromFlag bool
+	Settings pooltags.Settings
+	// ConfiguredMin and ConfiguredMax are the owner's limits, and the target for a fixed pool.
+	ConfiguredMin, ConfiguredMax int
+	// Min and Max are the limits that hold for this autoscaler now.
+	Min, Max, Target int
+	// Failed nodes are overdue, and not counted as pending.
+	Running, Pending, Failed, Deleting int
+	// HourlyPrice is that of one node in USD, and 0 if it is unknown.
+	HourlyPrice float64
+	// Notes says why the pool is not scaled, or not over its whole range.
+	Notes []Note
+}
+
+// Owner is who scales a pool.
+type Owner string
+
+// The owners.
+const (
+	OwnerThis    Owner = "doks-autoscaler"
+	OwnerManaged Owner = "managed"
+	OwnerNone    Owner = "none"
+)
+
+// Note is a reason, with its cause and fix for people.
+type Note struct {
+	Reason  Reason
+	Message string
+}
+
+// Reason is the stable name of a note.
+type Reason string
+
+// Why a pool is not ours.
+const (
+	ReasonNotEnabled    = Reason(limits.NotEnabled)    // no tag or flag opts it in
+	ReasonDisabled      = Reason(limits.Disabled)      // tagged enabled:false
+	ReasonInvalidTags   = Reason(limits.InvalidTags)   // its tags, or its --nodes flags, are wrong
+	ReasonConflict      = Reason(limits.Conflict)      // opted in, with auto_scale on
+	ReasonManagedByDOKS = Reason(limits.ManagedByDOKS) // auto_scale on
+	ReasonPoolGone      = Reason(limits.PoolGone)      // the API no longer lists it
+)
+
+// Why a pool's limits are narrowed.
+const (
+	ReasonUpgrade       = Reason(limits.Upgrade)       // more live nodes than the count
+	ReasonDeleting      = Reason(limits.Deleting)      // deleting nodes still take up room below max
+	ReasonStaleList     = Reason(limits.StaleList)     // the API cannot be read
+	ReasonRateLimited   = Reason(limits.RateLimited)   // the API asked for a pause
+	ReasonDeleteRefused = Reason(limits.DeleteRefused) // a delete failed just now
+	ReasonLastFixedPool = Reason(limits.LastFixedPool) // DOKS refused to empty it
+	ReasonSoldOut       = Reason(limits.SoldOut)       // its size is sold out
+	ReasonDropletLimit  = Reason(limits.DropletLimit)  // the account is full
+	ReasonNeverJoined   = Reason(limits.NeverJoined)   // its nodes keep failing to join
+	ReasonBudget        = Reason(limits.Budget)        // max_hourly_cost
+	ReasonPriceUnknown  = Reason(limits.PriceUnknown)  // a budget, and no price to check it by
+	ReasonYoungNodes    = Reason(limits.YoungNodes)    // see NodeGroup.GetOptions
+)
+
+// The reasons in Status.Warnings.
+const (
+	ReasonNoPools          Reason = "no_pools"          // no pool is ours
+	ReasonTagsHidden       Reason = "tags_hidden"       // the token lacks tag:read
+	ReasonUnmatchedSpec    Reason = "unmatched_nodes"   // a --nodes flag names no pool
+	ReasonProvisionTimeout Reason = "provision_timeout" // a provision-timeout tag is longer than the flag
+)
+
+// Status returns the state that the last Refresh or change left. Treat what it points to as read-only.
+func (p *Provider) Status() Status {
+	s := p.snapshot.Load().status
+	s.Pools, s.Warnings = slices.Clone(s.Pools), slices.Clone(s.Warnings)
+	return s
+}

@@ -1,0 +1,115 @@
+package digitalocean
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+)
+
+const (
+	// A write that timed out is watched for this long, as it may still be on its way.
+	lateArrival = 15 * time.Second
+	latePoll    = 3 * time.Second
+)
+
+type operation string
+
+const (
+	opIncrease operation = "increase"
+	opCancel   operation = "cancel"
+	opDelete   operation = "delete"
+	opReplace  operation = "replace"
+)
+
+// step is one write: a DELETE of node if that is set, else a PUT of count.
+type step struct {
+	op    operation
+	why   string
+	node  string
+	count int
+	// change is what the write does to the target, which was before.
+	change, before int
+	// record puts the write in the ledger, for when the API has confirmed it.
+	record func(now time.Time)
+	// done, if set, runs when the write has ended either way, and may reword its error.
+	done func(err error, now time.Time) error
+	// once forbids a second attempt.
+	once bool
+}
+
+var errUnknownOutcome = errors.New("it is not known whether the change was applied, and the next listing will show")
+
+// send makes one attempt. If it fails, again says whether it surely had no effect and another might work.
+func (w *writer) send(s *step) (again bool, err error) {
+	p, pl := w.p, w.pl
+	if s.node != "" {
+		err = p.api.DeleteNode(w.settling, p.config.ClusterID, pl.id, s.node, s.op == opReplace)
+	} else {
+		err = p.api.SetCount(w.settling, p.config.ClusterID, pl.id, s.count)
+	}
+	if err == nil {
+		pl.lastRead.written = true
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		s.record(time.Now())
+		pl.reserved = 0
+		return false, nil
+	}
+	pl.lastRead = read{}
+	kind := doks.KindOf(err)
+	// A 404 or a 422 is also what the API may say of a node that is already on its way out.
+	if kind.Unknown() || s.node != "" && (kind == doks.NotFound || kind == doks.Refused) {
+		return w.readBack(s, err)
+	}
+	return kind == doks.RateLimited, err
+}
+
+// readBack finds out what became of a write that failed with cause.
+func (w *writer) readBack(s *step, cause error) (again bool, err error) {
+	p, pl := w.p, w.pl
+	kind := doks.KindOf(cause)
+	pause, quietUntil := retryPause, time.Now()
+	if kind == doks.Timeout {
+		quietUntil = quietUntil.Add(lateArrival)
+	}
+	p.mu.Lock()
+	pl.quietUntil = quietUntil
+	p.mu.Unlock()
+
+	for ; doks.Sleep(w.settling, pause) == nil && w.read(w.settling) == nil; pause = latePoll {
+		p.mu.Lock()
+		applied, untouched := s.compare(pl)
+		if applied && s.op == opReplace {
+			// A read cannot tell a replacement from a removal until the new node is listed.
+			s.record(time.Now())
+		}
+		settled := applied || !time.Now().Before(quietUntil)
+		if settled {
+			pl.quietUntil, pl.reserved = time.Time{}, 0
+		}
+		target := pl.ledger.Target()
+		p.mu.Unlock()
+		switch {
+		case applied:
+			return false, nil
+		case settled && !untouched:
+			return false, fmt.Errorf("someone else resized the pool to %d meanwhile, so the write is not repeated: %w", target, cause)
+		case settled:
+			return kind.Unknown() && !s.once, fmt.Errorf("the pool is still at %d: %w", target, cause)
+		}
+	}
+	pl.lastRead = read{}
+	return false, fmt.Errorf("%w: %w", errUnknownOutcome, cause)
+}
+
+// compare holds a step against the pool as it has been read since.
+func (s *step) compare(pl *pool) (applied, untouched bool) {
+	if s.node != "" {
+		return pl.ledger.Left(s.node), true
+	}
+	moved := pl.ledger.Target() - s.before
+	applied = pl.ledger.Count() == s.count || s.change > 0 && moved >= s.change || s.change < 0 && moved <= s.change
+	return applied, moved == 0
+}
