@@ -1,0 +1,123 @@
+// Package externalgrpc serves a provider to a stock Cluster Autoscaler, 1.30 to 1.36, that
+// runs with --cloud-provider=externalgrpc. It only translates.
+//
+// Whoever can call the service can delete nodes: keep its listener private, or use mutual TLS.
+package externalgrpc
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
+)
+
+// startWithin bounds a call together with the activation that it may have to wait for. A
+// write that begins at its last moment still ends within 30 seconds.
+const startWithin = 20 * time.Second
+
+// Server is the protocol's service for one provider.
+type Server struct{ service *service }
+
+// Register adds the service to a gRPC server. Calls fail as Unavailable until the
+// provider's first Refresh has succeeded, which is for the caller to bring about.
+func Register(registrar grpc.ServiceRegistrar, provider *digitalocean.Provider) *Server {
+	s := &service{provider: provider}
+	protos.RegisterCloudProviderServer(registrar, s)
+	return &Server{service: s}
+}
+
+// Active reports whether an autoscaler has called. One that is a standby never does.
+func (s *Server) Active() bool { return s.service.active.Load() }
+
+type service struct {
+	protos.UnimplementedCloudProviderServer
+	provider *digitalocean.Provider
+
+	activation sync.Once
+	active     atomic.Bool
+	// buyer is the connection that placed the last order.
+	buyer atomic.Pointer[peer.Peer]
+}
+
+// ready lets a call through. The first one may come hours after the state was loaded, from
+// a standby that has become the leader and asks for groups before it asks for a Refresh.
+func (s *service) ready(ctx context.Context) error {
+	if s.active.Load() {
+		return nil
+	}
+	if !s.provider.Loaded() {
+		return status.Error(codes.Unavailable, "the node pools have not been loaded yet; the provider's log says why")
+	}
+	s.activation.Do(func() {
+		s.resume(ctx)
+		s.active.Store(true)
+	})
+	return nil
+}
+
+func (s *service) resume(ctx context.Context) {
+	// Resume fails only before the first load, and should finish even if this caller gives up.
+	_ = s.provider.Resume(context.WithoutCancel(ctx))
+}
+
+func (s *service) Refresh(ctx context.Context, _ *protos.RefreshRequest) (*protos.RefreshResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, startWithin)
+	defer cancel()
+	if err := s.ready(ctx); err != nil {
+		return nil, err
+	}
+	return &protos.RefreshResponse{}, s.provider.Refresh(ctx)
+}
+
+func (s *service) Cleanup(context.Context, *protos.CleanupRequest) (*protos.CleanupResponse, error) {
+	s.provider.Cleanup()
+	return &protos.CleanupResponse{}, nil
+}
+
+func (s *service) NodeGroups(ctx context.Context, _ *protos.NodeGroupsRequest) (*protos.NodeGroupsResponse, error) {
+	if err := s.ready(ctx); err != nil {
+		return nil, err
+	}
+	reply := &protos.NodeGroupsResponse{}
+	for _, g := range s.provider.NodeGroups() {
+		reply.NodeGroups = append(reply.NodeGroups, toGroup(g))
+	}
+	return reply, nil
+}
+
+func (s *service) NodeGroupForNode(ctx context.Context, req *protos.NodeGroupForNodeRequest) (*protos.NodeGroupForNodeResponse, error) {
+	if err := s.ready(ctx); err != nil {
+		return nil, err
+	}
+	return &protos.NodeGroupForNodeResponse{NodeGroup: toGroup(s.provider.NodeGroupForNode(req.GetNode().GetProviderID()))}, nil
+}
+
+// GPULabel also tells when an autoscaler has restarted beside a provider that has not: each
+// process asks once, before its first loop, whereas one that only reconnects does not.
+func (s *service) GPULabel(ctx context.Context, _ *protos.GPULabelRequest) (*protos.GPULabelResponse, error) {
+	caller, _ := peer.FromContext(ctx)
+	if buyer := s.buyer.Load(); buyer != nil && buyer != caller && s.buyer.CompareAndSwap(buyer, nil) {
+		s.resume(ctx)
+	}
+	return &protos.GPULabelResponse{Label: s.provider.GPULabel()}, nil
+}
+
+func (s *service) GetAvailableGPUTypes(ctx context.Context, _ *protos.GetAvailableGPUTypesRequest) (*protos.GetAvailableGPUTypesResponse, error) {
+	if err := s.ready(ctx); err != nil {
+		return nil, err
+	}
+	reply := &protos.GetAvailableGPUTypesResponse{GpuTypes: map[string]*anypb.Any{}}
+	for name := range s.provider.GetAvailableGPUTypes() {
+		reply.GpuTypes[name] = &anypb.Any{}
+	}
+	return reply, nil
+}

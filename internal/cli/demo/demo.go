@@ -1,0 +1,70 @@
+// Package demo is the command that shows the provider at work, without an account.
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http/httptest"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/service"
+)
+
+// Command returns the demo command.
+func Command() *cobra.Command {
+	return &cobra.Command{
+		Use:   "demo",
+		Short: "Scale a simulated cluster up and down, with no account",
+		Long: `Start the simulator and the provider on loopback, and call the provider over gRPC as the
+Cluster Autoscaler does. Nothing leaves this machine.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), cmd.OutOrStdout()) },
+	}
+}
+
+func run(ctx context.Context, out io.Writer) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+
+	sim := dokstest.New()
+	sim.SetTimings(dokstest.Timings{Listed: 500 * time.Millisecond, Droplet: 1200 * time.Millisecond, Running: 2 * time.Second, Gone: time.Second})
+	tags := func(least, most string) []string {
+		return []string{pooltags.Prefix + "enabled:true", pooltags.Prefix + "min:" + least, pooltags.Prefix + "max:" + most}
+	}
+	web := sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 2, Tags: tags("2", "5")})
+	sim.AddPool(dokstest.PoolSpec{Name: "batch", Count: 1, Tags: tags("5", "2")})
+	sim.AddPool(dokstest.PoolSpec{Name: "system", Count: 1})
+	api := httptest.NewServer(sim)
+	defer api.Close()
+
+	svc, err := service.Start(service.Options{
+		Config: digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: api.URL},
+		Listen: "127.0.0.1:0", Log: logr.Discard(),
+	})
+	if err != nil {
+		return err
+	}
+	defer svc.Stop()
+	select {
+	case <-svc.Ready():
+	case <-ctx.Done():
+		return fmt.Errorf("the provider did not load the simulated pools: %w", ctx.Err())
+	}
+	conn, err := grpc.NewClient(svc.Address().String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+
+	return story{out: out, client: protos.NewCloudProviderClient(conn), status: svc.Provider().Status, sim: sim, pool: web}.tell(ctx)
+}
