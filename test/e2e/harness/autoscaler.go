@@ -7,6 +7,10 @@ import (
 	"os/exec"
 	"slices"
 	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/launcher"
 )
 
 // CloudProvider is a value of the autoscaler's --cloud-provider.
@@ -96,10 +100,11 @@ func (a *Autoscaler) Shutdown() {
 func (a *Autoscaler) start() {
 	t := a.cluster.t
 	t.Helper()
-	binary := AutoscalerBinary(t)
-	config := a.cloudConfig()
+	binary, err := launcher.FindBinary(AutoscalerBinary(t))
+	require.NoError(t, err)
+	config := a.cloudConfig(binary)
 	a.MetricsAddress = FreeAddress(t)
-	a.Process = StartProcess(t, "autoscaler", exec.Command(binary, slices.Concat([]string{
+	a.Process = StartProcess(t, "autoscaler", exec.Command(binary.Path, slices.Concat([]string{
 		"--cloud-provider=" + string(a.options.Provider), "--cloud-config=" + config,
 		"--kubeconfig=" + a.cluster.Kubeconfig, "--address=" + a.MetricsAddress, "--leader-elect=false",
 		"--startup-taint=" + StartupTaint, "--expander=least-waste", "-v=2",
@@ -108,7 +113,7 @@ func (a *Autoscaler) start() {
 }
 
 // cloudConfig returns the file for the autoscaler's --cloud-config, after starting `serve` if need be.
-func (a *Autoscaler) cloudConfig() string {
+func (a *Autoscaler) cloudConfig(binary launcher.Binary) string {
 	t := a.cluster.t
 	t.Helper()
 	if a.options.Provider == Upstream { // reads JSON only
@@ -119,7 +124,7 @@ func (a *Autoscaler) cloudConfig() string {
 		return config
 	}
 	if a.Provider == nil {
-		a.Provider = StartProvider(t, config)
+		a.Provider = StartProvider(t, config, "--autoscaler-version="+binary.Version)
 		a.Provider.WaitUntilReady()
 	}
 	return WriteFile(t, "grpc.yaml", fmt.Sprintf("address: %s\ngrpc_timeout: 35s\n", a.Provider.Address))

@@ -7,6 +7,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 )
 
 // Provider is a running `doks-autoscaler serve`.
@@ -40,4 +44,13 @@ func (p *Provider) Ready() bool {
 func (p *Provider) WaitUntilReady() {
 	p.t.Helper()
 	p.WaitFor("the provider to be ready", p.Ready)
+}
+
+// Dial returns a client such as the autoscaler has.
+func (p *Provider) Dial() protos.CloudProviderClient {
+	p.t.Helper()
+	conn, err := grpc.NewClient(p.Address, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	require.NoError(p.t, err)
+	p.t.Cleanup(func() { require.NoError(p.t, conn.Close()) })
+	return protos.NewCloudProviderClient(conn)
 }
