@@ -27,8 +27,8 @@ func (a Args) ChildArgs(clientConfig string) []string {
 	}
 	// --balancing-label replaces the comparison that these adjust.
 	if !a.given["balancing-label"] {
-		for _, key := range []string{"node-id", "node-pool", "node-pool-id", "version"} {
-			argv = append(argv, "--balancing-ignore-label=doks.digitalocean.com/"+key)
+		for _, key := range []string{nodetemplate.LabelNodeID, nodetemplate.LabelPool, nodetemplate.LabelPoolID, nodetemplate.LabelVersion} {
+			argv = append(argv, "--balancing-ignore-label="+key)
 		}
 	}
 	return append(argv, a.passed...)

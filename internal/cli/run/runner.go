@@ -142,11 +142,7 @@ func (r runner) loadConfig() (digitalocean.Config, error) {
 	if r.args.CloudConfig == "" {
 		return digitalocean.Config{}, nil
 	}
-	cfg, warnings, err := digitalocean.LoadConfig(r.args.CloudConfig)
-	for _, warning := range warnings {
-		r.log.Info("Warning: check the cloud config", "problem", warning)
-	}
-	return cfg, err
+	return service.LoadConfig(r.args.CloudConfig, r.log)
 }
 
 // connect reaches the child's cluster. Unlike kubectl, the child never reads ~/.kube/config.
