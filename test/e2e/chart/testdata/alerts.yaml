@@ -1,0 +1,90 @@
+rule_files: [rules.yaml]
+tests:
+  - name: a healthy leader beside a standby whose view is old
+    interval: 1m
+    input_series:
+      - series: 'doks_autoscaler_active{namespace="doks-autoscaler", instance="leader"}'
+        values: 1x60
+      - series: 'doks_autoscaler_listing_age_seconds{namespace="doks-autoscaler", instance="leader"}'
+        values: 20x60
+      - series: 'doks_autoscaler_pool_restricted{namespace="doks-autoscaler", instance="leader", pool="fixed", reason="not_enabled"}'
+        values: 1x60
+      - series: 'doks_autoscaler_pool_target_nodes{namespace="doks-autoscaler", instance="leader", pool="fixed"}'
+        values: 2x60
+      - series: 'doks_autoscaler_pool_min_nodes{namespace="doks-autoscaler", instance="leader", pool="fixed"}'
+        values: 2x60
+      - series: 'doks_autoscaler_pool_max_nodes{namespace="doks-autoscaler", instance="leader", pool="fixed"}'
+        values: 2x60
+      - series: 'doks_autoscaler_changes_total{namespace="doks-autoscaler", instance="leader", pool="web", outcome="applied"}'
+        values: 0+1x60
+      - series: 'doks_autoscaler_active{namespace="doks-autoscaler", instance="standby"}'
+        values: 0x60
+      - series: 'doks_autoscaler_listing_age_seconds{namespace="doks-autoscaler", instance="standby"}'
+        values: 0+60x60
+      - series: 'doks_autoscaler_pool_restricted{namespace="doks-autoscaler", instance="standby", pool="typo", reason="invalid_tags"}'
+        values: 1x60
+      - series: 'doks_autoscaler_pool_restricted{namespace="doks-autoscaler", instance="standby", pool="gpu", reason="sold_out"}'
+        values: 1x60
+      - series: 'doks_autoscaler_pool_target_nodes{namespace="doks-autoscaler", instance="standby", pool="full"}'
+        values: 5x60
+      - series: 'doks_autoscaler_pool_max_nodes{namespace="doks-autoscaler", instance="standby", pool="full"}'
+        values: 5x60
+      - series: 'doks_autoscaler_pool_min_nodes{namespace="doks-autoscaler", instance="standby", pool="full"}'
+        values: 1x60
+      - series: 'doks_autoscaler_api_rate_limit_remaining{namespace="doks-autoscaler", instance="standby"}'
+        values: 10x60
+    promql_expr_test:
+      - expr: count by (alertname, pool) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples: []
+  - name: the same trouble on the leader
+    interval: 1m
+    input_series:
+      - series: 'doks_autoscaler_active{namespace="doks-autoscaler", instance="leader"}'
+        values: 1x60
+      - series: 'doks_autoscaler_listing_age_seconds{namespace="doks-autoscaler", instance="leader"}'
+        values: 0+60x60
+      - series: 'doks_autoscaler_pool_restricted{namespace="doks-autoscaler", instance="leader", pool="typo", reason="invalid_tags"}'
+        values: 1x60
+      - series: 'doks_autoscaler_pool_restricted{namespace="doks-autoscaler", instance="leader", pool="gpu", reason="sold_out"}'
+        values: 1x60
+      - series: 'doks_autoscaler_pool_target_nodes{namespace="doks-autoscaler", instance="leader", pool="full"}'
+        values: 5x60
+      - series: 'doks_autoscaler_pool_max_nodes{namespace="doks-autoscaler", instance="leader", pool="full"}'
+        values: 5x60
+      - series: 'doks_autoscaler_pool_min_nodes{namespace="doks-autoscaler", instance="leader", pool="full"}'
+        values: 1x60
+      - series: 'doks_autoscaler_api_rate_limit_remaining{namespace="doks-autoscaler", instance="leader"}'
+        values: 10x60
+      - series: 'doks_autoscaler_changes_total{namespace="doks-autoscaler", instance="leader", pool="web", outcome="unknown"}'
+        values: 0+1x60
+    promql_expr_test:
+      - expr: count by (alertname, pool) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="DOKSAutoscalerListingStale"}', value: 1}
+          - {labels: '{alertname="DOKSAutoscalerPoolMisconfigured", pool="typo"}', value: 1}
+          - {labels: '{alertname="DOKSAutoscalerPoolBlocked", pool="gpu"}', value: 1}
+          - {labels: '{alertname="DOKSAutoscalerPoolAtMax", pool="full"}', value: 1}
+          - {labels: '{alertname="DOKSAutoscalerChangesFailing", pool="web"}', value: 1}
+          - {labels: '{alertname="DOKSAutoscalerRequestBudgetLow"}', value: 1}
+  - name: a standby that never wins the lease
+    interval: 1m
+    input_series:
+      - series: 'doks_autoscaler_active{namespace="doks-autoscaler", instance="standby"}'
+        values: 0x60
+    promql_expr_test:
+      - expr: count by (alertname, pool) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="DOKSAutoscalerDown"}', value: 1}
+  - name: the only replica is gone
+    interval: 1m
+    input_series:
+      - series: 'doks_autoscaler_active{namespace="doks-autoscaler", instance="leader"}'
+        values: 1x10
+    promql_expr_test:
+      - expr: count by (alertname, pool) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="DOKSAutoscalerDown"}', value: 1}
