@@ -149,13 +149,41 @@ func (a Autoscaler) Flag(name string) []string {
 }
 
 // HelmRelease is the name of the release that installed the Deployment, or "".
-func (a Autoscaler) HelmRelease() string { return a.Deployment.Annotations["meta.helm.sh/release-name"] }
+func (a Autoscaler) HelmRelease() string {
+	return a.Deployment.Annotations["meta.helm.sh/release-name"]
+}
 
-// Own returns our first running Deployment.
-func Own(all []Autoscaler) (Autoscaler, bool) {
-	for _, a := range all {
-		if a.Ours && a.Running() {
-			return a, true
+// OurChart reports whether our Helm chart installed the Deployment.
+func (a Autoscaler) OurChart() bool {
+	return a.HelmRelease() != "" && a.Deployment.Labels[nameLabel] == ourName
+}
+
+// Secret is the name of the first Secret that the pod mounts or reads a variable from, or "".
+func (a Autoscaler) Secret() string {
+	for _, volume := range a.Deployment.Spec.Template.Spec.Volumes {
+		if volume.Secret != nil {
+			return volume.Secret.SecretName
+		}
+	}
+	for _, c := range allContainers(a.Deployment) {
+		for _, v := range c.Env {
+			if v.ValueFrom != nil && v.ValueFrom.SecretKeyRef != nil {
+				return v.ValueFrom.SecretKeyRef.Name
+			}
+		}
+	}
+	return ""
+}
+
+// Own returns our Deployment. Of several, it prefers a running one, then one in the namespace.
+func Own(all []Autoscaler, namespace string) (Autoscaler, bool) {
+	for _, fits := range []func(Autoscaler) bool{
+		func(a Autoscaler) bool { return a.Running() && a.Deployment.Namespace == namespace },
+		Autoscaler.Running,
+		func(Autoscaler) bool { return true },
+	} {
+		if i := slices.IndexFunc(all, func(a Autoscaler) bool { return a.Ours && fits(a) }); i >= 0 {
+			return all[i], true
 		}
 	}
 	return Autoscaler{}, false

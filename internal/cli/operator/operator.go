@@ -1,0 +1,128 @@
+// Package operator holds the commands that explain and edit a cluster: pools, doctor and inventory.
+package operator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/deployments"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/exit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/output"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/survey"
+)
+
+const apiURLEnv = "DIGITALOCEAN_API_URL"
+
+// Commands returns pools, doctor and inventory.
+func Commands() []*cobra.Command { return commands(survey.Options{Connect: kube.Connect}) }
+
+// commands takes options that hold only the ways to the two APIs.
+func commands(base survey.Options) []*cobra.Command {
+	pools := poolsCommand(newTarget(base))
+	pools.AddCommand(setCommand(newTarget(base)))
+	return []*cobra.Command{pools, doctorCommand(newTarget(base)), inventoryCommand(newTarget(base))}
+}
+
+// target holds the flags that all the commands share.
+type target struct {
+	options             survey.Options
+	cloudConfig, apiURL string
+	format              output.Format
+	timeout             time.Duration
+	// connection is the flags that choose the cluster.
+	connection *pflag.FlagSet
+}
+
+func newTarget(base survey.Options) *target {
+	return &target{options: base, format: output.Table}
+}
+
+// bind gives cmd the shared flags, and makes it call run.
+func (t *target) bind(cmd *cobra.Command, run func(cmd *cobra.Command, args []string) error) {
+	t.connection = pflag.NewFlagSet("", pflag.ContinueOnError)
+	t.connection.StringVar(&t.options.Cluster, "cluster", "", "name or id of the DOKS cluster (default: the cloud config's, else the kubeconfig's)")
+	t.connection.StringVar(&t.cloudConfig, "cloud-config", "", "the provider's cloud config (default $"+deployments.CloudConfigEnv+")")
+	t.connection.StringVar(&t.apiURL, "api-url", "", "address of DigitalOcean's API (default: the cloud config's, else $"+apiURLEnv+")")
+	t.connection.StringArrayVar(&t.options.NodeSpecs, "nodes", nil, "the autoscaler's --nodes=MIN:MAX:NAME-OR-ID; may be repeated (default: those of our Deployment)")
+	t.options.Kube.AddFlags(t.connection)
+
+	cmd.Flags().AddFlagSet(t.connection)
+	cmd.Flags().VarP(&t.format, "output", "o", "table, json or yaml")
+	cmd.Flags().DurationVar(&t.timeout, "timeout", 2*time.Minute, "time limit for the command; 0 for none")
+	formats := []string{string(output.Table), string(output.JSON), string(output.YAML)}
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)) // fails only without the flag
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return printable(run(cmd, args)) }
+}
+
+// printable makes an error fit for a terminal, as it may quote the API or a token typed in the wrong place.
+func printable(err error) error {
+	if _, silent := errors.AsType[exit.Status](err); err == nil || silent {
+		return err
+	}
+	return errors.New(output.SafeLines(doks.Redact(err.Error())))
+}
+
+func warn(cmd *cobra.Command, message string) {
+	_, _ = fmt.Fprintln(cmd.ErrOrStderr(), "Warning:", output.Safe(doks.Redact(message))) // nowhere else to say it
+}
+
+func (t *target) configPath() string {
+	return cmp.Or(t.cloudConfig, os.Getenv(deployments.CloudConfigEnv))
+}
+
+// within calls run with a session that is not open yet, and a context that ends at --timeout.
+func (t *target) within(cmd *cobra.Command, run func(context.Context, *survey.Session) error) error {
+	options := t.options
+	if path := t.configPath(); path != "" {
+		config, warnings, err := digitalocean.LoadConfig(path)
+		if err != nil {
+			return err
+		}
+		for _, message := range warnings {
+			warn(cmd, message)
+		}
+		options.Config = config
+	}
+	options.Config.URL = cmp.Or(t.apiURL, options.Config.URL, os.Getenv(apiURLEnv))
+	session, err := survey.New(options)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+
+	ctx := cmd.Context()
+	if t.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, t.timeout)
+		defer cancel()
+	}
+	return run(ctx, session)
+}
+
+// givenFlags returns the connection flags that the user typed.
+func (t *target) givenFlags() []string {
+	var given []string
+	t.connection.VisitAll(func(flag *pflag.Flag) {
+		if !flag.Changed {
+			return
+		}
+		values := []string{flag.Value.String()}
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			given = append(given, "--"+flag.Name+"="+doks.Redact(value))
+		}
+	})
+	return given
+}

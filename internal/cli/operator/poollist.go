@@ -1,0 +1,145 @@
+package operator
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/output"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/survey"
+)
+
+// poolList is the output of `pools`. Scripts rely on its JSON names.
+type poolList struct {
+	Cluster   string    `json:"cluster"`
+	ClusterID string    `json:"clusterID"`
+	Pools     []poolRow `json:"pools"`
+}
+
+type poolRow struct {
+	Name   string             `json:"name"`
+	ID     string             `json:"id"`
+	Size   string             `json:"size"`
+	Owner  digitalocean.Owner `json:"owner"`
+	Min    int                `json:"min"`
+	Target int                `json:"target"`
+	Max    int                `json:"max"`
+	// EffectiveMin and EffectiveMax are the range in which this autoscaler may move the pool now.
+	EffectiveMin int `json:"effectiveMin"`
+	EffectiveMax int `json:"effectiveMax"`
+	Ready        int `json:"ready"`
+	Pending      int `json:"pending"`
+	// Overdue counts those of the pending nodes that the provider reports as failed.
+	Overdue  int `json:"overdue"`
+	Deleting int `json:"deleting"`
+	// The costs are in USD, and null for a size without a price.
+	HourlyCost      *float64 `json:"hourlyCost"`
+	HourlyCostAtMax *float64 `json:"hourlyCostAtMax"`
+	Reasons         []reason `json:"reasons"`
+}
+
+type reason struct {
+	Reason  digitalocean.Reason `json:"reason"`
+	Message string              `json:"message"`
+}
+
+func newPoolList(cluster doks.Cluster, pools survey.Pools) poolList {
+	list := poolList{Cluster: cluster.Name, ClusterID: cluster.ID, Pools: []poolRow{}}
+	for _, pool := range pools.All {
+		list.Pools = append(list.Pools, newPoolRow(pool))
+	}
+	slices.SortFunc(list.Pools, func(a, b poolRow) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	return list
+}
+
+func newPoolRow(p survey.Pool) poolRow {
+	row := poolRow{
+		Name: p.Name, ID: p.ID, Size: p.Size, Owner: p.Owner,
+		Min: p.ConfiguredMin, Target: p.Target, Max: p.ConfiguredMax, EffectiveMin: p.Min, EffectiveMax: p.Max,
+		Ready: p.Running, Pending: p.Pending + p.Failed, Overdue: p.Failed, Deleting: p.Deleting, Reasons: []reason{},
+	}
+	if p.HourlyPrice > 0 {
+		// DigitalOcean's prices have five decimals.
+		cost := func(nodes int) *float64 { return new(math.Round(float64(nodes)*p.HourlyPrice*1e5) / 1e5) }
+		row.HourlyCost, row.HourlyCostAtMax = cost(p.Target), cost(p.Largest())
+	}
+	for _, note := range p.Notes {
+		row.Reasons = append(row.Reasons, reason(note))
+	}
+	return row
+}
+
+// needsWords is false for the reasons that a pool has by its owner's choice.
+func (r reason) needsWords() bool {
+	return !slices.Contains([]digitalocean.Reason{digitalocean.ReasonNotEnabled, digitalocean.ReasonDisabled, digitalocean.ReasonManagedByDOKS}, r.Reason)
+}
+
+func drawPools(page *output.Page, list poolList) {
+	now, atMax := new(0.0), new(0.0)
+	rows := make([]output.Row, len(list.Pools))
+	for i, p := range list.Pools {
+		reasons := make([]string, len(p.Reasons))
+		for j, r := range p.Reasons {
+			reasons[j] = string(r.Reason)
+		}
+		rows[i] = output.Row{Style: p.style(), Cells: []string{
+			p.Name, p.Size, string(p.Owner), strconv.Itoa(p.Min), strconv.Itoa(p.Target), strconv.Itoa(p.Max),
+			strconv.Itoa(p.Ready), strconv.Itoa(p.Pending), dollars(p.HourlyCost), dollars(p.HourlyCostAtMax), strings.Join(reasons, ","),
+		}}
+		now, atMax = add(now, p.HourlyCost), add(atMax, p.HourlyCostAtMax)
+	}
+	page.Table([]string{"NAME", "SIZE", "OWNER", "MIN", "TARGET", "MAX", "READY", "PENDING", "COST/H", "AT-MAX", "REASON"}, rows)
+	page.Blank()
+	if now == nil {
+		page.Linef(output.Plain, "No total: a size has no known price.")
+	} else {
+		page.Linef(output.Plain, "Total: %s an hour now, %s at max.", dollars(now), dollars(atMax))
+	}
+	for _, p := range list.Pools {
+		p.explain(page)
+	}
+}
+
+func (p poolRow) style() output.Style {
+	switch {
+	case p.Overdue > 0 || slices.ContainsFunc(p.Reasons, reason.needsWords):
+		return output.Warning
+	case p.Owner != digitalocean.OwnerThis:
+		return output.Faint
+	default:
+		return output.Plain
+	}
+}
+
+func (p poolRow) explain(page *output.Page) {
+	for _, r := range p.Reasons {
+		if r.needsWords() {
+			page.Linef(output.Warning, "%s: %s", p.Name, r.Message)
+		}
+	}
+	if p.Overdue > 0 {
+		page.Linef(output.Warning, "%s: DigitalOcean has not delivered %s in time", p.Name, output.Count(p.Overdue, "node"))
+	}
+	if p.Owner == digitalocean.OwnerThis && p.Target >= p.Max {
+		page.Linef(output.Plain, "%s: the pool has reached its max, so it cannot grow", p.Name)
+	}
+}
+
+// add is nil if either amount is unknown.
+func add(a, b *float64) *float64 {
+	if a == nil || b == nil {
+		return nil
+	}
+	return new(*a + *b)
+}
+
+func dollars(amount *float64) string {
+	if amount == nil {
+		return ""
+	}
+	return "$" + strconv.FormatFloat(*amount, 'f', 2, 64)
+}

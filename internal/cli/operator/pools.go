@@ -1,0 +1,117 @@
+package operator
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"reflect"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/output"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/survey"
+)
+
+// The token's 5,000 requests an hour are shared with the autoscaler. A watch takes 360, and 720 at most.
+const (
+	defaultInterval  = 10 * time.Second
+	shortestInterval = 5 * time.Second
+)
+
+type poolsOptions struct {
+	*target
+	watch    bool
+	interval time.Duration
+}
+
+func poolsCommand(t *target) *cobra.Command {
+	o := poolsOptions{target: t}
+	cmd := &cobra.Command{
+		Use:   "pools",
+		Short: "Show every node pool, who scales it, and why not",
+		Long: `Show every node pool with its owner, limits, nodes and cost, and the reason where it is not scaled.
+
+The token comes from the cloud config or from DIGITALOCEAN_ACCESS_TOKEN.`,
+		Example: `  doks-autoscaler pools --cluster prod
+
+  # Follow a scale-up
+  doks-autoscaler pools --cluster prod --watch
+
+  # The pools that we scale, for a script
+  doks-autoscaler pools --cluster prod -o json | jq -r '.pools[] | select(.owner == "doks-autoscaler") | .name'`,
+		Args: cobra.NoArgs,
+	}
+	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "print the pools again whenever they change")
+	cmd.Flags().DurationVar(&o.interval, "interval", defaultInterval, "time between two listings of --watch")
+	t.bind(cmd, func(cmd *cobra.Command, _ []string) error { return o.run(cmd) })
+	return cmd
+}
+
+func (o poolsOptions) run(cmd *cobra.Command) error {
+	if o.interval < shortestInterval {
+		return fmt.Errorf("--interval must be at least %s, as the autoscaler shares the token's rate limit", shortestInterval)
+	}
+	return o.within(cmd, func(ctx context.Context, session *survey.Session) error {
+		if err := session.Open(ctx); err != nil {
+			return err
+		}
+		pools, err := session.Pools(ctx)
+		if err != nil {
+			return err
+		}
+		for _, note := range pools.Warnings {
+			warn(cmd, note.Message)
+		}
+		if !o.watch {
+			return output.Write(cmd.OutOrStdout(), o.format, newPoolList(session.DOKS, pools), drawPools)
+		}
+		if !cmd.Flags().Changed("timeout") {
+			ctx = cmd.Context()
+		}
+		return o.follow(ctx, cmd, session, pools)
+	})
+}
+
+// follow prints each new state until ctx ends. The provider slows down by itself when requests run short.
+func (o poolsOptions) follow(ctx context.Context, cmd *cobra.Command, session *survey.Session, pools survey.Pools) error {
+	var shown poolList
+	for {
+		if list := newPoolList(session.DOKS, pools); !reflect.DeepEqual(list, shown) {
+			if err := o.printChange(cmd.OutOrStdout(), list, shown.ClusterID == ""); err != nil {
+				return err
+			}
+			shown = list
+		}
+		_ = doks.Sleep(ctx, o.interval) // its error is the context's
+		next, err := session.Pools(ctx)
+		select {
+		case <-ctx.Done():
+			return nil
+		default:
+		}
+		if err != nil {
+			return err
+		}
+		if next.ListError != nil && pools.ListError == nil {
+			warn(cmd, "the pools cannot be listed, so the last state may be old; still trying: "+next.ListError.Error())
+		}
+		pools = next
+	}
+}
+
+func (o poolsOptions) printChange(w io.Writer, list poolList, first bool) error {
+	if o.format == output.YAML && !first {
+		if _, err := io.WriteString(w, "---\n"); err != nil {
+			return err
+		}
+	}
+	return output.Write(w, o.format, list, func(page *output.Page, list poolList) {
+		if !first {
+			page.Blank()
+		}
+		page.Linef(output.Faint, "%s", time.Now().UTC().Format(time.RFC3339))
+		drawPools(page, list)
+	})
+}

@@ -1,0 +1,226 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/output"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/pooledit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/suggest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/survey"
+)
+
+type setOptions struct {
+	*target
+	// tags has one flag for each key.
+	tags    *pflag.FlagSet
+	request pooledit.Request
+	unset   []string
+	dryRun  bool
+}
+
+func setCommand(t *target) *cobra.Command {
+	o := &setOptions{target: t, tags: tagFlags()}
+	cmd := &cobra.Command{
+		Use:   "set POOL",
+		Short: "Change a pool's autoscaler tags, or its owner",
+		Long: `Change the autoscaler tags of a pool, named by its name or id. All other tags stay, and so do its nodes.
+
+The result is checked first, written only if it differs, and read back. A running autoscaler sees it without a restart.`,
+		Example: `  # Opt a pool in
+  doks-autoscaler pools set web --cluster prod --enabled --min 2 --max 10
+
+  # Let it empty, after a look at what would change
+  doks-autoscaler pools set web --cluster prod --min 0 --scale-to-zero --dry-run
+
+  # Take a pool from DOKS's managed autoscaler, and hand it back
+  doks-autoscaler pools set web --cluster prod --adopt
+  doks-autoscaler pools set web --cluster prod --release`,
+		Args: onePool,
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.AddFlagSet(o.tags)
+	flags.StringSliceVar(&o.unset, "unset", nil, "remove the tags of a `KEY`, such as priority; may be repeated")
+	flags.StringArrayVar(&o.request.RemoveTags, "remove-tag", nil, "remove a misspelt `TAG` of ours; may be repeated")
+	flags.BoolVar(&o.request.Adopt, "adopt", false, "take the pool over from DOKS's managed autoscaler, with its limits")
+	flags.BoolVar(&o.request.Release, "release", false, "hand the pool to DOKS's managed autoscaler, with its limits, and remove our tags")
+	flags.BoolVar(&o.dryRun, "dry-run", false, "show the change without making it")
+	t.bind(cmd, func(cmd *cobra.Command, args []string) error { return o.run(cmd, args[0]) })
+	return cmd
+}
+
+func onePool(_ *cobra.Command, args []string) error {
+	switch {
+	case len(args) == 1:
+		return nil
+	case slices.Contains(args, "true") || slices.Contains(args, "false"):
+		return errors.New("a switch takes its value after an equals sign, as in --enabled=false")
+	default:
+		return errors.New("name one pool, as in: pools set web --max 10")
+	}
+}
+
+// tagFlags takes values as text, so that the provider's own parser judges them.
+func tagFlags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.SortFlags = false
+	flags.Bool(string(pooltags.Enabled), false, "let doks-autoscaler scale the pool; --enabled=false stops it")
+	flags.String(string(pooltags.Min), "", "keep at least `N` nodes")
+	flags.String(string(pooltags.Max), "", "buy at most `N` nodes")
+	flags.Bool(string(pooltags.ScaleToZero), false, "allow --min 0")
+	flags.String(string(pooltags.Priority), "", "pools with a higher `N` are tried first")
+	flags.String(string(pooltags.ProvisionTimeout), "", "give up on an undelivered node after this `DURATION`")
+	flags.String(string(pooltags.ScaleDownUnneededTime), "", "remove a node that has been unneeded for this `DURATION`")
+	flags.String(string(pooltags.ScaleDownUnreadyTime), "", "remove an unneeded node that has been unready for this `DURATION`")
+	flags.String(string(pooltags.ScaleDownUtilization), "", "a node used below this `PERCENT` may be removed")
+	flags.String(string(pooltags.ScaleDownGPUUtilization), "", "a GPU node used below this `PERCENT` may be removed")
+	return flags
+}
+
+func (o *setOptions) buildRequest() (pooledit.Request, error) {
+	r := o.request
+	r.Set = map[pooltags.Key]string{}
+	var keys []pooltags.Key
+	o.tags.VisitAll(func(flag *pflag.Flag) {
+		keys = append(keys, pooltags.Key(flag.Name))
+		if flag.Changed {
+			r.Set[pooltags.Key(flag.Name)] = flag.Value.String()
+		}
+	})
+	for _, name := range o.unset {
+		key := pooltags.Key(strings.ToLower(name))
+		if !slices.Contains(keys, key) {
+			return r, fmt.Errorf("--unset: %q is not a key; did you mean %s? --remove-tag removes a misspelt tag", name, suggest.Nearest(key, keys))
+		}
+		r.Unset = append(r.Unset, key)
+	}
+	if len(r.Flags()) == 0 {
+		return r, errors.New("nothing to set; pass a flag such as --enabled, --max or --adopt")
+	}
+	return r, nil
+}
+
+func (o *setOptions) run(cmd *cobra.Command, ref string) error {
+	request, err := o.buildRequest()
+	if err != nil {
+		return err
+	}
+	return o.within(cmd, func(ctx context.Context, session *survey.Session) error {
+		if err := session.Open(ctx); err != nil {
+			return err
+		}
+		pool, err := session.FindPool(ctx, ref)
+		if err != nil {
+			return err
+		}
+		plan, err := pooledit.NewPlan(pool, request)
+		if err != nil {
+			return err
+		}
+		if o.dryRun {
+			return output.Write(cmd.OutOrStdout(), o.format, newEdit(plan, true), drawEdit)
+		}
+		outcome, err := pooledit.Apply(ctx, session.API, session.DOKS.ID, plan)
+		if err != nil {
+			return err
+		}
+		for _, message := range outcome.Warnings {
+			warn(cmd, message)
+		}
+		plan.After = outcome.State
+		result := newEdit(plan, false)
+		result.Now = judge(ctx, cmd, session, pool.ID)
+		return output.Write(cmd.OutOrStdout(), o.format, result, drawEdit)
+	})
+}
+
+// judge asks the provider what it makes of the pool. The change stands even if it cannot say.
+func judge(ctx context.Context, cmd *cobra.Command, session *survey.Session, id string) *poolRow {
+	pools, err := session.Pools(ctx)
+	if err != nil {
+		warn(cmd, "the pool's new state cannot be shown: "+err.Error())
+	}
+	for _, pool := range pools.All {
+		if pool.ID != id {
+			continue
+		}
+		if pool.FromFlag {
+			warn(cmd, "the autoscaler's --nodes flag names this pool, which opts it in and overrides its min and max tags")
+		}
+		return new(newPoolRow(pool))
+	}
+	return nil
+}
+
+// edit is the output of `pools set`. Scripts rely on its JSON names.
+type edit struct {
+	Pool        string    `json:"pool"`
+	PoolID      string    `json:"poolID"`
+	Changed     bool      `json:"changed"`
+	DryRun      bool      `json:"dryRun"`
+	AddedTags   []string  `json:"addedTags"`
+	RemovedTags []string  `json:"removedTags"`
+	AutoScale   *managing `json:"autoScale,omitempty"`
+	Now         *poolRow  `json:"now,omitempty"`
+}
+
+// managing is the new setting of DOKS's managed autoscaler.
+type managing struct {
+	On  bool `json:"enabled"`
+	Min int  `json:"min"`
+	Max int  `json:"max"`
+}
+
+func newEdit(plan pooledit.Plan, dryRun bool) edit {
+	e := edit{
+		Pool: plan.Pool.Name, PoolID: plan.Pool.ID, Changed: plan.Changes(), DryRun: dryRun,
+		AddedTags: pooledit.Missing(plan.After.Tags, plan.Before.Tags), RemovedTags: pooledit.Missing(plan.Before.Tags, plan.After.Tags),
+	}
+	if plan.After.Managed != plan.Before.Managed {
+		e.AutoScale = new(managing(plan.After.Managed))
+	}
+	return e
+}
+
+func drawEdit(page *output.Page, e edit) {
+	switch {
+	case !e.Changed:
+		page.Linef(output.Plain, "Pool %q is already set that way.", e.Pool)
+	case e.DryRun:
+		page.Linef(output.Plain, "Pool %q would change (dry run):", e.Pool)
+	default:
+		page.Linef(output.Plain, "Pool %q changed:", e.Pool)
+	}
+	for _, tag := range e.RemovedTags {
+		page.Linef(output.Bad, "  - %s", tag)
+	}
+	for _, tag := range e.AddedTags {
+		page.Linef(output.Good, "  + %s", tag)
+	}
+	if m := e.AutoScale; m != nil && m.On {
+		page.Linef(output.Plain, "  auto_scale on, from %d to %d", m.Min, m.Max)
+	} else if m != nil {
+		page.Linef(output.Plain, "  auto_scale off")
+	}
+	if e.Now == nil {
+		return
+	}
+	switch p := e.Now; p.Owner {
+	case digitalocean.OwnerThis:
+		page.Linef(output.Plain, "It has %s, and doks-autoscaler may scale it from %d to %d.", output.Count(p.Target, "node"), p.Min, p.Max)
+	case digitalocean.OwnerManaged:
+		page.Linef(output.Plain, "It has %s, and DOKS's managed autoscaler may scale it from %d to %d.", output.Count(p.Target, "node"), p.Min, p.Max)
+	case digitalocean.OwnerNone:
+		page.Linef(output.Plain, "It has %s, and no autoscaler scales it; --enabled opts it in.", output.Count(p.Target, "node"))
+	}
+	e.Now.explain(page)
+}

@@ -1,0 +1,221 @@
+// Package doctor looks for the reasons why a cluster does not scale as its owner expects,
+// and gives a command for each. It only reads.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/survey"
+)
+
+// Report is the result of every check, in a fixed order.
+type Report struct {
+	Cluster   string  `json:"cluster,omitempty"`
+	ClusterID string  `json:"clusterID,omitempty"`
+	Checks    []Check `json:"checks"`
+}
+
+// Check is the result of one check.
+type Check struct {
+	Name   string `json:"name"`
+	Status Status `json:"status"`
+	// Message says what was seen, or why the check was skipped.
+	Message  string    `json:"message,omitempty"`
+	Findings []Finding `json:"findings,omitempty"`
+}
+
+// Status is how a check ended.
+type Status string
+
+// The statuses.
+const (
+	Passed  Status = "passed"
+	Failed  Status = "failed"
+	Skipped Status = "skipped"
+)
+
+// Finding is one thing that is wrong.
+type Finding struct {
+	Pool    string `json:"pool,omitempty"`
+	Message string `json:"message"`
+	// Fix holds shell commands, to be run in order.
+	Fix []string `json:"fix"`
+}
+
+// Findings counts the findings of all checks.
+func (r Report) Findings() int {
+	n := 0
+	for _, check := range r.Checks {
+		n += len(check.Findings)
+	}
+	return n
+}
+
+// Invocation is how the doctor was called, which its fixes repeat so that they reach the same cluster.
+type Invocation struct {
+	// Flags are the connection flags that were given.
+	Flags []string
+	// CloudConfig is the path of the cloud config, if there is one.
+	CloudConfig string
+	// Pod, Namespace and Node are set when the doctor runs in our pod.
+	Pod, Namespace, Node string
+}
+
+type examination struct {
+	*survey.Session
+	Invocation
+	// reachErr is why the pools could not be read.
+	reachErr error
+	pools    survey.Pools
+	kube     *survey.Kubernetes
+	account  account
+}
+
+// Run examines a cluster. What it cannot reach is a finding; an error means that it could not begin or finish.
+func Run(ctx context.Context, session *survey.Session, invocation Invocation) (Report, error) {
+	e := &examination{Session: session, Invocation: invocation}
+	e.reachErr = session.Open(ctx)
+	if errors.Is(e.reachErr, survey.ErrNoCluster) {
+		return Report{}, e.reachErr
+	}
+	e.kube = session.Kubernetes(ctx)
+	if e.reachErr == nil {
+		e.pools, e.reachErr = session.Pools(ctx)
+	}
+	if e.reachErr == nil {
+		e.account = readAccount(ctx, session.API)
+	}
+
+	report := Report{Cluster: session.DOKS.Name, ClusterID: session.DOKS.ID}
+	for _, c := range e.checks(ctx) {
+		result := c.runIfAble()
+		result.Name = c.name
+		report.Checks = append(report.Checks, result)
+	}
+	if err := ctx.Err(); err != nil {
+		return Report{}, fmt.Errorf("the checks did not finish: %w", err)
+	}
+	return report, nil
+}
+
+// A need returns why a check cannot run, or "".
+type need func() string
+
+type check struct {
+	name  string
+	needs []need
+	run   func() Check
+}
+
+func (e *examination) checks(ctx context.Context) []check {
+	cloud := []need{e.needCloud}
+	tags := []need{e.needCloud, e.needTags}
+	own := []need{e.needCloud, e.needDeployments, e.needOwn}
+	return []check{
+		{"token", nil, e.checkToken},
+		{"cluster", nil, e.checkCluster},
+		{"scopes", cloud, e.checkScopes},
+		{"request-budget", nil, e.checkRequestBudget},
+		{"pools", tags, e.checkPools},
+		{"tags", tags, e.checkTags},
+		{"misplaced-tags", tags, e.checkMisplacedTags},
+		{"two-owners", tags, e.checkTwoOwners},
+		{"overlap", tags, e.checkOverlap},
+		{"default-max", tags, e.checkDefaultMax},
+		{"droplet-limit", tags, e.checkDropletLimit},
+		{"cost-budget", tags, e.checkCostBudget},
+		{"stuck-nodes", cloud, e.checkStuckNodes},
+		{"kubeconfig", cloud, e.checkKubeconfig},
+		{"unjoined-nodes", []need{e.needCloud, e.needNodes}, e.checkUnjoinedNodes},
+		{"autoscalers", []need{e.needCloud, e.needDeployments}, e.checkAutoscalers},
+		{"version", own, e.checkVersion},
+		{"own-pod", []need{e.needCloud, e.needTags, e.needNodes}, func() Check { return e.checkOwnPod(ctx) }},
+	}
+}
+
+func (c check) runIfAble() Check {
+	for _, need := range c.needs {
+		if why := need(); why != "" {
+			return skip(why)
+		}
+	}
+	return c.run()
+}
+
+func (e *examination) needCloud() string {
+	if e.reachErr != nil {
+		return "needs DigitalOcean's API"
+	}
+	return ""
+}
+
+func (e *examination) needTags() string {
+	if e.pools.TagsHidden() {
+		return "needs the scope tag:read"
+	}
+	return ""
+}
+
+func (e *examination) needNodes() string {
+	if e.kube.Err != nil {
+		return "needs Kubernetes"
+	}
+	return ""
+}
+
+func (e *examination) needDeployments() string {
+	if e.kube.Err == nil && e.kube.AutoscalersErr != nil {
+		return e.kube.AutoscalersErr.Error()
+	}
+	return e.needNodes()
+}
+
+func (e *examination) needOwn() string {
+	if _, ok := e.kube.Own(); !ok {
+		return "no Deployment runs doks-autoscaler"
+	}
+	return ""
+}
+
+// warnings returns the messages of the provider's warnings with a reason.
+func (e *examination) warnings(reason digitalocean.Reason) []string {
+	var messages []string
+	for _, note := range e.pools.Warnings {
+		if note.Reason == reason {
+			messages = append(messages, note.Message)
+		}
+	}
+	return messages
+}
+
+// owned returns the pools of an owner.
+func (e *examination) owned(owner digitalocean.Owner) []survey.Pool {
+	var pools []survey.Pool
+	for _, pool := range e.pools.All {
+		if pool.Owner == owner {
+			pools = append(pools, pool)
+		}
+	}
+	return pools
+}
+
+func skip(why string) Check { return Check{Status: Skipped, Message: why} }
+
+// verdict passes a check with the message, unless there are findings.
+func verdict(message string, findings ...Finding) Check {
+	if len(findings) > 0 {
+		return Check{Status: Failed, Findings: findings}
+	}
+	return Check{Status: Passed, Message: message}
+}
+
+func fail(message string, fix ...string) Check {
+	return verdict("", Finding{Message: message, Fix: fix})
+}
+
+func about(pool survey.Pool, message string, fix ...string) Finding {
+	return Finding{Pool: pool.Name, Message: fmt.Sprintf("pool %q: %s", pool.Name, message), Fix: fix}
+}

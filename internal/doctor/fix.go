@@ -1,0 +1,111 @@
+package doctor
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/deployments"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/output"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/pooledit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/survey"
+)
+
+// Every word that came from an API or from the user reaches a fix through output.Command.
+
+var plainName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+
+// self is one of our commands, as typed where the doctor's was.
+func (e *examination) self(args ...string) string {
+	var exec []string
+	if e.Pod != "" {
+		exec = []string{"kubectl", "exec", "--namespace=" + e.Namespace, e.Pod, "--"}
+	}
+	return output.Command(slices.Concat(exec, []string{"doks-autoscaler"}, args, e.Flags)...)
+}
+
+func (e *examination) set(pool survey.Pool, r pooledit.Request) string {
+	ref := pool.Name
+	namesake := func(other survey.Pool) bool { return other.ID != pool.ID && (other.Name == ref || other.ID == ref) }
+	if !plainName.MatchString(ref) || slices.ContainsFunc(e.pools.All, namesake) {
+		ref = pool.ID
+	}
+	return e.self(append([]string{"pools", "set", ref}, r.Flags()...)...)
+}
+
+func (e *examination) setLimit(pool survey.Pool, key pooltags.Key, n int) string {
+	return e.set(pool, pooledit.Request{Set: map[pooltags.Key]string{key: strconv.Itoa(n)}})
+}
+
+func doctl(args ...string) string {
+	return output.Command(append([]string{"doctl", "kubernetes", "cluster"}, args...)...)
+}
+
+func makePush(repository, release string) string {
+	return output.Command("make", "push", "IMAGE="+repository, "AUTOSCALER_VERSION="+release)
+}
+
+// inCluster aims kubectl or helm, which name the context flag differently, at a Deployment's namespace.
+func (e *examination) inCluster(a deployments.Autoscaler, contextFlag string, words []string) string {
+	words = append(words, "--namespace="+a.Deployment.Namespace)
+	if e.Kube.Kubeconfig != "" {
+		words = append(words, "--kubeconfig="+e.Kube.Kubeconfig)
+	}
+	if e.Kube.Context != "" {
+		words = append(words, contextFlag+"="+e.Kube.Context)
+	}
+	return output.Command(words...)
+}
+
+func (e *examination) kubectl(a deployments.Autoscaler, args ...string) string {
+	return e.inCluster(a, "--context", append([]string{"kubectl"}, args...))
+}
+
+func (e *examination) helmSet(a deployments.Autoscaler, values ...string) string {
+	return e.inCluster(a, "--kube-context", append([]string{"helm", "upgrade", a.HelmRelease(), "./charts/doks-autoscaler", "--reuse-values"}, values...))
+}
+
+func (e *examination) scale(a deployments.Autoscaler, replicas int) string {
+	return e.kubectl(a, "scale", "deployment/"+a.Deployment.Name, "--replicas="+strconv.Itoa(replicas))
+}
+
+// editFlags leads to the --nodes flags.
+func (e *examination) editFlags() string {
+	if own, ok := e.kube.Own(); ok && len(own.Flag("nodes")) > 0 {
+		return e.kubectl(own, "edit", "deployment/"+own.Deployment.Name)
+	}
+	return e.self("pools")
+}
+
+func (e *examination) editConfig() string {
+	return "${EDITOR:-vi} " + output.Command("--", e.CloudConfig)
+}
+
+func (e *examination) setBudget(dollars string) string {
+	if own, ok := e.kube.Own(); ok && own.OurChart() {
+		return e.helmSet(own, "--set-json=cloudConfig.max_hourly_cost="+dollars)
+	}
+	return e.editConfig()
+}
+
+// replaceToken puts a new token where this one came from. It is typed, and so stays out of history and argument lists.
+func (e *examination) replaceToken() string {
+	const ask = `read -rs token && printf %s "$token" `
+	if own, ok := e.kube.Own(); ok && e.Pod != "" && own.Secret() != "" {
+		if own.OurChart() && own.Secret() == own.Deployment.Name {
+			return ask + "| " + e.helmSet(own, "--set-file=token.value=/dev/stdin")
+		}
+		return e.kubectl(own, "edit", "secret/"+own.Secret())
+	}
+	switch {
+	case e.Config.TokenFile != "":
+		return ask + "> " + output.Command(e.Config.TokenFile)
+	case e.Config.Token != "":
+		return e.editConfig()
+	default:
+		name := doks.TokenVariables()[0]
+		return "read -rs " + name + " && export " + name
+	}
+}

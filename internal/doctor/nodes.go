@@ -1,0 +1,57 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/nodetemplate"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/providerid"
+)
+
+// usualProvisionTime is the default of the autoscaler's --max-node-provision-time.
+const usualProvisionTime = 15 * time.Minute
+
+func (e *examination) checkStuckNodes() Check {
+	stuck := func(node doks.Node) bool { return node.State == doks.Provisioning }
+	return verdict("no node is stuck provisioning", e.overdue(stuck, "is still provisioning")...)
+}
+
+func (e *examination) checkUnjoinedNodes() Check {
+	joined := map[string]bool{}
+	for _, node := range e.kube.Nodes {
+		joined[node.ProviderID], joined[node.Labels[nodetemplate.LabelNodeID]] = true, true
+	}
+	unjoined := func(node doks.Node) bool {
+		return node.State == doks.Running && !joined[providerid.Droplet(node.DropletID)] && !joined[node.ID]
+	}
+	return verdict("every running node has joined", e.overdue(unjoined, "runs, but has not joined Kubernetes")...)
+}
+
+// overdue reports the nodes that are still late once their time to start is over.
+func (e *examination) overdue(late func(doks.Node) bool, state string) []Finding {
+	var findings []Finding
+	limit := e.provisionTime()
+	for _, pool := range e.pools.All {
+		for _, node := range pool.API.Nodes {
+			if age := time.Since(node.CreatedAt); late(node) && !node.CreatedAt.IsZero() && age > limit {
+				message := fmt.Sprintf("node %q %s, %d minutes after it was ordered", cmp.Or(node.Name, node.ID), state, int(age.Minutes()))
+				findings = append(findings, about(pool, message, doctl("node-pool", "replace-node", e.DOKS.ID, pool.ID, node.ID)))
+			}
+		}
+	}
+	return findings
+}
+
+func (e *examination) provisionTime() time.Duration {
+	limit := usualProvisionTime
+	if own, ok := e.kube.Own(); ok {
+		for _, value := range own.Flag("max-node-provision-time") {
+			if d, err := time.ParseDuration(value); err == nil {
+				limit = d
+			}
+		}
+	}
+	return limit
+}

@@ -1,0 +1,191 @@
+package doctor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/nodetemplate"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/output"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/pooledit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/survey"
+)
+
+func (e *examination) checkPools() Check {
+	var findings []Finding
+	for _, message := range e.warnings(digitalocean.ReasonUnmatchedSpec) {
+		findings = append(findings, Finding{Message: message, Fix: []string{e.editFlags()}})
+	}
+	ours := e.owned(digitalocean.OwnerThis)
+	if len(ours) == 0 {
+		findings = append(findings, e.noPools())
+	}
+	return verdict(fmt.Sprintf("doks-autoscaler scales %d of %s", len(ours), output.Count(len(e.pools.All), "pool")), findings...)
+}
+
+func (e *examination) noPools() Finding {
+	finding := Finding{Message: "no pool is scaled by doks-autoscaler; if you tagged one at its creation, DigitalOcean may have dropped the tags"}
+	if len(e.pools.All) == 0 {
+		finding.Fix = []string{doctl("node-pool", "list", e.DOKS.ID)}
+		return finding
+	}
+	// The likeliest candidate: one that the user has begun on, else one that DOKS scales, else the largest.
+	rank := func(p survey.Pool) int {
+		switch {
+		case slices.ContainsFunc(p.API.Tags, pooltags.Ours):
+			return 2 * pooltags.MaxNodes
+		case p.Owner == digitalocean.OwnerManaged:
+			return pooltags.MaxNodes
+		default:
+			return p.Target
+		}
+	}
+	pool := slices.MaxFunc(e.pools.All, func(a, b survey.Pool) int { return rank(a) - rank(b) })
+	finding.Message += fmt.Sprintf(". To start with pool %q:", pool.Name)
+	finding.Fix = []string{e.set(pool, optIn(pool))}
+	return finding
+}
+
+// optIn makes a pool ours, with the limits that it has or else ones near its size.
+func optIn(pool survey.Pool) pooledit.Request {
+	if pool.Owner == digitalocean.OwnerManaged {
+		fixed := pool.API
+		fixed.AutoScale = false
+		r := pooledit.Mend(fixed)
+		r.Adopt = true
+		delete(r.Set, pooltags.Enabled)
+		return r
+	}
+	r := pooledit.Mend(pool.API)
+	r.Set[pooltags.Enabled] = "true"
+	if len(r.Set) == 1 && pool.Settings.Max == nil {
+		if pool.Settings.Min == nil {
+			r.Set[pooltags.Min] = strconv.Itoa(max(pool.Target, 1))
+		}
+		r.Set[pooltags.Max] = strconv.Itoa(modestMax(pool))
+	}
+	return r
+}
+
+func modestMax(pool survey.Pool) int {
+	least, _ := pool.Settings.Limits()
+	return min(2*max(pool.Target, least, 1), pooltags.MaxNodes)
+}
+
+func (e *examination) checkTags() Check {
+	var findings []Finding
+	for _, pool := range e.pools.All {
+		message, invalid := pool.Note(digitalocean.ReasonInvalidTags)
+		if !invalid {
+			continue
+		}
+		fix := e.editFlags() // two --nodes flags are at odds
+		if _, err := pooltags.Parse(pool.API.Tags); err != nil {
+			fix = e.set(pool, pooledit.Mend(pool.API))
+		}
+		findings = append(findings, about(pool, message, fix))
+	}
+	return verdict("all are valid", findings...)
+}
+
+func (e *examination) checkMisplacedTags() Check {
+	var findings []Finding
+	others := slices.DeleteFunc(slices.Clone(e.DOKS.Tags), pooltags.Ours)
+	if misplaced := pooledit.Missing(e.DOKS.Tags, others); len(misplaced) > 0 {
+		findings = append(findings, Finding{
+			Message: fmt.Sprintf("the cluster has the tags %q, which count only on a pool; remove them, and use pools set", misplaced),
+			Fix:     []string{doctl("update", e.DOKS.ID, "--tag="+strings.Join(others, ","))},
+		})
+	}
+	for _, pool := range e.pools.All {
+		if finding, ok := e.labelsMeantAsTags(pool); ok {
+			findings = append(findings, finding)
+		}
+	}
+	return verdict("none is on the cluster, or written as a label", findings...)
+}
+
+// labelsMeantAsTags passes over a label whose key the pool has as a tag too: it does no harm.
+func (e *examination) labelsMeantAsTags(pool survey.Pool) (Finding, bool) {
+	tagged := map[pooltags.Key]bool{}
+	for _, tag := range pool.API.Tags {
+		if key, _ := pooledit.Split(tag); pooltags.Ours(tag) {
+			tagged[key] = true
+		}
+	}
+	r := pooledit.Request{Set: map[pooltags.Key]string{}}
+	var misplaced, keep []string
+	for _, name := range slices.Sorted(maps.Keys(pool.API.Labels)) {
+		key, value := pooledit.Split(name + ":" + pool.API.Labels[name])
+		if pooltags.Ours(name) && !tagged[key] {
+			misplaced, r.Set[key] = append(misplaced, name), value
+		} else {
+			keep = append(keep, "--label="+name+"="+pool.API.Labels[name])
+		}
+	}
+	fix := e.set(pool, r)
+	if _, err := pooledit.NewPlan(pool.API, r); err != nil {
+		// They would not work as tags either. doctl removes the labels that it is not given.
+		if len(keep) == 0 {
+			keep = []string{"--label="}
+		}
+		fix = doctl(append([]string{"node-pool", "update", e.DOKS.ID, pool.ID}, keep...)...)
+	}
+	return about(pool, fmt.Sprintf("%q are Kubernetes labels, but only DigitalOcean tags count", misplaced), fix), len(misplaced) > 0
+}
+
+func (e *examination) checkTwoOwners() Check {
+	var findings []Finding
+	for _, pool := range e.pools.All {
+		if _, conflict := pool.Note(digitalocean.ReasonConflict); !conflict {
+			continue
+		}
+		r := optIn(pool)
+		if _, err := pooltags.Parse(pool.API.Tags); err == nil && pool.Settings.Max != nil {
+			// The tags say what the user wants from now on.
+			least, most := pool.Settings.Limits()
+			r.Set[pooltags.Min], r.Set[pooltags.Max] = strconv.Itoa(least), strconv.Itoa(most)
+		}
+		findings = append(findings, about(pool,
+			"both autoscalers claim it, so only DOKS's scales it; take it over, or hand it back with --release", e.set(pool, r)))
+	}
+	return verdict("no pool is claimed by both autoscalers", findings...)
+}
+
+func (e *examination) checkOverlap() Check {
+	var findings []Finding
+	for _, managed := range e.owned(digitalocean.OwnerManaged) {
+		var rivals []string
+		for _, ours := range e.owned(digitalocean.OwnerThis) {
+			if mayGrow(managed) && mayGrow(ours) && slices.Equal(barriers(managed), barriers(ours)) {
+				rivals = append(rivals, ours.Name)
+			}
+		}
+		if len(rivals) > 0 {
+			findings = append(findings, about(managed, fmt.Sprintf("DOKS's autoscaler scales it and it has the same taints as our %q, "+
+				"so one pending pod can make both autoscalers buy a node; take it over, or taint it", rivals), e.set(managed, optIn(managed))))
+		}
+	}
+	return verdict("no managed pool takes the same pods as one of ours", findings...)
+}
+
+func mayGrow(pool survey.Pool) bool { return pool.ConfiguredMax > min(pool.ConfiguredMin, pool.Target) }
+
+// barriers lists what a pod must tolerate to run on the pool.
+func barriers(pool survey.Pool) []string {
+	var all []string
+	if gpu := nodetemplate.GPUOfSlug(pool.Size); gpu.Count > 0 {
+		all = append(all, nodetemplate.GPUResource(gpu.Vendor)+"=") // DOKS adds this taint itself
+	}
+	for _, taint := range pool.API.Taints {
+		if taint.Effect != "PreferNoSchedule" {
+			all = append(all, taint.Key+"="+taint.Value)
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}

@@ -1,0 +1,119 @@
+package survey
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/deployments"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
+)
+
+const (
+	endpointSuffix = ".k8s.ondigitalocean.com"
+	// glance bounds a look at Kubernetes by a command that can do without.
+	glance = 5 * time.Second
+)
+
+// ErrOtherCluster means that Kubernetes answers, but not for the DOKS cluster that was named.
+var ErrOtherCluster = errors.New("the kubeconfig points at another cluster")
+
+// Kubernetes is what the cluster's own API says.
+type Kubernetes struct {
+	*kube.Connection
+	Nodes       []kube.Node
+	Autoscalers []deployments.Autoscaler
+	// Err is why Nodes is missing. AutoscalersErr is set too in that case.
+	Err, AutoscalersErr error
+}
+
+// Own returns our Deployment.
+func (k *Kubernetes) Own() (deployments.Autoscaler, bool) {
+	if k.AutoscalersErr != nil {
+		return deployments.Autoscaler{}, false
+	}
+	return deployments.Own(k.Autoscalers, k.Namespace)
+}
+
+// Kubernetes reads the Nodes and the autoscalers, once. After Open, it checks that they are this cluster's.
+func (s *Session) Kubernetes(ctx context.Context) *Kubernetes {
+	if s.kubernetes != nil {
+		return s.kubernetes
+	}
+	k := &Kubernetes{Connection: s.conn}
+	if k.Nodes, k.Err = s.readNodes(ctx); k.Err != nil {
+		k.AutoscalersErr = k.Err
+	} else {
+		k.Autoscalers, k.AutoscalersErr = deployments.Find(ctx, s.conn.Client)
+	}
+	s.kubernetes = k
+	return k
+}
+
+func (s *Session) readNodes(ctx context.Context) ([]kube.Node, error) {
+	if s.connErr != nil {
+		return nil, s.connErr
+	}
+	known, named := s.DOKS.ID != "", s.endpointCluster()
+	if known && named != "" && named != s.DOKS.ID {
+		return nil, fmt.Errorf("%w than %q: its server is that of cluster %s", ErrOtherCluster, s.DOKS.Name, named)
+	}
+	nodes, err := kube.Nodes(ctx, s.conn.Client)
+	if err != nil || !known || named != "" || len(nodes) == 0 {
+		return nodes, err
+	}
+	index := NewIndex(s.DOKS.Pools)
+	if !slices.ContainsFunc(nodes, func(node kube.Node) bool { _, ok := index.PoolID(node); return ok }) {
+		return nil, fmt.Errorf("%w than %q: none of its Nodes is in one of that cluster's pools", ErrOtherCluster, s.DOKS.Name)
+	}
+	return nodes, nil
+}
+
+// endpointCluster returns the id in a DOKS server address, or "" for any other.
+func (s *Session) endpointCluster() string {
+	if s.conn == nil {
+		return ""
+	}
+	server, err := url.Parse(s.conn.Config.Host)
+	if err != nil {
+		return ""
+	}
+	if id, ok := strings.CutSuffix(server.Hostname(), endpointSuffix); ok {
+		return id
+	}
+	return ""
+}
+
+func (s *Session) kubeFlagGiven() bool {
+	return s.Kube.Kubeconfig != "" || s.Kube.Context != "" || s.Kube.Server != "" || s.Kube.User != ""
+}
+
+// kubeIsMeant is false for a context that merely happens to be current. Asking it could
+// start a login to an unrelated cluster.
+func (s *Session) kubeIsMeant() bool {
+	return s.conn != nil && (s.kubeFlagGiven() || inPod() || s.DOKS.ID != "" && s.endpointCluster() == s.DOKS.ID)
+}
+
+// deployedNodeSpecs returns the --nodes flags of our Deployment, if it can be seen.
+func (s *Session) deployedNodeSpecs(ctx context.Context) []string {
+	if s.kubernetes == nil {
+		if !s.kubeIsMeant() {
+			return nil
+		}
+		// Most Deployments have no such flag, and then the Nodes need not be read.
+		brief, cancel := context.WithTimeout(ctx, glance)
+		defer cancel()
+		all, _ := deployments.Find(brief, s.conn.Client)
+		if own, ok := deployments.Own(all, s.conn.Namespace); !ok || len(own.Flag("nodes")) == 0 {
+			return nil
+		}
+	}
+	if own, ok := s.Kubernetes(ctx).Own(); ok {
+		return own.Flag("nodes")
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+package survey
+
+import (
+	"slices"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/nodetemplate"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/providerid"
+)
+
+// Pools is the provider's view of a cluster.
+type Pools struct {
+	All      []Pool
+	Warnings []digitalocean.Note
+	// ListError is why the view could not be brought up to date, if it could not.
+	ListError error
+}
+
+// Pool is the provider's judgement of a pool, beside what the API said when the session opened.
+type Pool struct {
+	digitalocean.PoolStatus
+	API doks.Pool
+}
+
+func join(status digitalocean.Status, listed []doks.Pool) Pools {
+	pools := Pools{Warnings: status.Warnings, ListError: status.ListError}
+	for _, s := range status.Pools {
+		pool := Pool{PoolStatus: s}
+		if i := slices.IndexFunc(listed, func(p doks.Pool) bool { return p.ID == s.ID }); i >= 0 {
+			pool.API = listed[i]
+		}
+		pools.All = append(pools.All, pool)
+	}
+	return pools
+}
+
+// TagsHidden reports whether the token cannot read tags, so that our pools pass for fixed ones.
+func (p Pools) TagsHidden() bool {
+	return slices.ContainsFunc(p.Warnings, func(n digitalocean.Note) bool { return n.Reason == digitalocean.ReasonTagsHidden })
+}
+
+// Note returns the message of the pool's note with a reason.
+func (p Pool) Note(reason digitalocean.Reason) (string, bool) {
+	for _, note := range p.Notes {
+		if note.Reason == reason {
+			return note.Message, true
+		}
+	}
+	return "", false
+}
+
+// Largest is the most nodes that the pool can have. No autoscaler shrinks it just for being above its max.
+func (p Pool) Largest() int { return max(p.ConfiguredMax, p.Target) }
+
+// Index finds the pool of a Node.
+type Index struct{ byID, byProviderID map[string]string }
+
+// NewIndex indexes pools by their own ids and by those of their Droplets.
+func NewIndex(pools []doks.Pool) Index {
+	index := Index{byID: map[string]string{}, byProviderID: map[string]string{}}
+	for _, pool := range pools {
+		index.byID[pool.ID] = pool.ID
+		for _, node := range pool.Nodes {
+			if node.DropletID != "" {
+				index.byProviderID[providerid.Droplet(node.DropletID)] = pool.ID
+			}
+		}
+	}
+	return index
+}
+
+// PoolID goes by provider ID, as the autoscaler does, and by label for a node that the API does not list.
+func (x Index) PoolID(node kube.Node) (string, bool) {
+	if id, ok := x.byProviderID[node.ProviderID]; ok {
+		return id, true
+	}
+	id, ok := x.byID[node.Labels[nodetemplate.LabelPoolID]]
+	return id, ok
+}

@@ -1,0 +1,211 @@
+// Package survey reads one cluster for the operator's commands: its pools as the provider
+// judges them, and its Nodes and autoscalers where Kubernetes can be reached.
+package survey
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/google/uuid"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/clusterid"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/ownership"
+)
+
+// The errors of Open that are the user's to mend, and not the API's.
+var (
+	ErrNoToken       = errors.New("no usable API token")
+	ErrNoCluster     = errors.New("pass --cluster NAME-OR-ID")
+	ErrNoSuchCluster = errors.New("the token's team has no cluster")
+)
+
+// Options says which cluster to read.
+type Options struct {
+	Config digitalocean.Config
+	// Cluster is a name or an id, and overrides the one in Config.
+	Cluster string
+	// NodeSpecs are the autoscaler's --nodes flags. Without any, those of our Deployment apply.
+	NodeSpecs []string
+	Kube      kube.Options
+	// Connect reaches Kubernetes, and Transport, if set, DigitalOcean's API.
+	Connect   func(kube.Options) (*kube.Connection, error)
+	Transport http.RoundTripper
+}
+
+// Session is a command's access to a cluster. It is not safe for concurrent use.
+type Session struct {
+	Options
+	// API and DOKS are set by Open. DOKS is the cluster as it was then.
+	API  *doks.Client
+	DOKS doks.Cluster
+
+	conn       *kube.Connection
+	connErr    error
+	kubernetes *Kubernetes
+	provider   *digitalocean.Provider
+}
+
+// New checks the options, without using the network.
+func New(o Options) (*Session, error) {
+	_, urlErr := doks.ParseURL(o.Config.URL)
+	_, specErr := ownership.ParseSpecs(o.NodeSpecs)
+	if err := errors.Join(urlErr, specErr); err != nil {
+		return nil, err
+	}
+	s := &Session{Options: o}
+	s.conn, s.connErr = o.Connect(o.Kube)
+	if s.connErr != nil && s.kubeFlagGiven() {
+		return nil, s.connErr
+	}
+	return s, nil
+}
+
+// Close releases the session's connections.
+func (s *Session) Close() {
+	if s.API != nil {
+		s.API.CloseIdleConnections()
+	}
+	if s.provider != nil {
+		s.provider.Cleanup()
+	}
+}
+
+// Open finds the cluster in DigitalOcean's API.
+func (s *Session) Open(ctx context.Context) error {
+	api, err := doks.New(doks.Options{URL: s.Config.URL, Token: string(s.Config.Token), TokenFile: s.Config.TokenFile, Transport: s.Transport})
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrNoToken, err)
+	}
+	s.API = api
+	ref, err := s.clusterRef(ctx)
+	if err != nil {
+		return err
+	}
+	s.DOKS, err = s.findCluster(ctx, ref)
+	return err
+}
+
+// clusterRef returns "" if nothing names a cluster.
+func (s *Session) clusterRef(ctx context.Context) (string, error) {
+	switch {
+	case s.Cluster != "":
+		return s.Cluster, nil
+	case s.Config.ClusterID != "":
+		return s.Config.ClusterID, nil
+	case s.endpointCluster() != "":
+		return s.endpointCluster(), nil
+	case !s.kubeIsMeant():
+		return "", nil
+	}
+	id, err := clusterid.Find(ctx, s.conn.Client, s.API)
+	if err != nil && doks.KindOf(err) == 0 {
+		return "", fmt.Errorf("%w, as the cluster cannot be told from its Nodes: %w", ErrNoCluster, err)
+	}
+	return id, err
+}
+
+func (s *Session) findCluster(ctx context.Context, ref string) (doks.Cluster, error) {
+	if uuid.Validate(ref) == nil {
+		cluster, err := s.API.Cluster(ctx, strings.ToLower(ref))
+		if doks.KindOf(err) != doks.NotFound {
+			return cluster, err
+		}
+	}
+	all, err := s.API.Clusters(ctx)
+	if err != nil {
+		return doks.Cluster{}, err
+	}
+	identify := func(c doks.Cluster) (string, string) { return c.Name, c.ID }
+	switch found := matching(all, ref, identify); {
+	case ref == "":
+		return doks.Cluster{}, fmt.Errorf("%w; the token's team has %s", ErrNoCluster, choices(all, identify))
+	case len(found) == 0:
+		return doks.Cluster{}, fmt.Errorf("%w %q; it has %s", ErrNoSuchCluster, doks.Redact(ref), choices(all, identify))
+	case len(found) > 1:
+		return doks.Cluster{}, fmt.Errorf("%w with an id, as several clusters have that name: %s", ErrNoCluster, choices(found, identify))
+	default:
+		return found[0], nil
+	}
+}
+
+// FindPool reads the pool with a name or an id afresh.
+func (s *Session) FindPool(ctx context.Context, ref string) (doks.Pool, error) {
+	all, err := s.API.Pools(ctx, s.DOKS.ID)
+	if err != nil {
+		return doks.Pool{}, err
+	}
+	identify := func(p doks.Pool) (string, string) { return p.Name, p.ID }
+	switch found := matching(all, ref, identify); {
+	case len(found) == 0:
+		return doks.Pool{}, fmt.Errorf("cluster %q has no pool %q; it has %s", s.DOKS.Name, ref, choices(all, identify))
+	case len(found) > 1:
+		return doks.Pool{}, fmt.Errorf("several pools have that name; use an id: %s", choices(found, identify))
+	case doks.TagsHidden(all):
+		return doks.Pool{}, errors.New("the API token cannot read tags, so a write would erase them; create one with the scope tag:read")
+	default:
+		return found[0], nil
+	}
+}
+
+// matching lets an id beat a name, so that every item can be named.
+func matching[T any](all []T, ref string, identify func(T) (name, id string)) []T {
+	var found []T
+	for _, item := range all {
+		switch name, id := identify(item); {
+		case strings.EqualFold(id, ref):
+			return []T{item}
+		case name == ref:
+			found = append(found, item)
+		}
+	}
+	return found
+}
+
+func choices[T any](all []T, identify func(T) (name, id string)) string {
+	if len(all) == 0 {
+		return "none"
+	}
+	names := make([]string, len(all))
+	for i, item := range all {
+		name, id := identify(item)
+		names[i] = fmt.Sprintf("%q (%s)", name, id)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Pools asks a provider of our own, which only ever reads. Each call costs at most one listing.
+func (s *Session) Pools(ctx context.Context) (Pools, error) {
+	if s.provider == nil {
+		if err := s.startProvider(ctx); err != nil {
+			return Pools{}, err
+		}
+	}
+	if err := s.provider.Refresh(ctx); err != nil {
+		return Pools{}, err
+	}
+	return join(s.provider.Status(), s.DOKS.Pools), nil
+}
+
+func (s *Session) startProvider(ctx context.Context) error {
+	specs := s.NodeSpecs
+	if len(specs) == 0 {
+		specs = s.deployedNodeSpecs(ctx)
+	}
+	config := s.Config
+	config.ClusterID, config.RefreshInterval = s.DOKS.ID, new(time.Duration(0)) // the caller sets the pace
+	provider, err := digitalocean.New(config,
+		digitalocean.WithLogger(logr.Discard()), digitalocean.WithTransport(s.Transport), digitalocean.WithNodeSpecs(specs...))
+	s.provider = provider
+	return err
+}
+
+func inPod() bool { return os.Getenv("KUBERNETES_SERVICE_HOST") != "" }
