@@ -21,7 +21,9 @@ image_ref       = $(IMAGE)$(if $(image_tag),,:$(autoscaler_tag)-doks.$(VERSION))
 podman          = $(findstring podman,$(DOCKER))
 multi_platform  = $(findstring $(comma),$(PLATFORMS))
 manifest        = $(and $(podman),$(multi_platform))
-build_image     = $(DOCKER) build $(DOCKER_FLAGS) --platform $(PLATFORMS) --build-arg VERSION=$(VERSION) \
+# Podman 4.3 leaves BUILDPLATFORM empty, and would compile under emulation.
+build_platform  = $(if $(podman),--build-arg BUILDPLATFORM=linux/$(shell go env GOHOSTARCH))
+build_image     = $(DOCKER) build $(DOCKER_FLAGS) --platform $(PLATFORMS) $(build_platform) --build-arg VERSION=$(VERSION) \
 	--build-arg AUTOSCALER_IMAGE=$(AUTOSCALER_IMAGE) --build-arg GO_IMAGE=$(GO_IMAGE)
 
 # Go would prefer vendor/, which goes stale. Only the container builds use it, and they refresh it first.
