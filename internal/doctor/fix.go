@@ -64,7 +64,7 @@ func (e *examination) kubectl(a deployments.Autoscaler, args ...string) string {
 }
 
 func (e *examination) helmSet(a deployments.Autoscaler, values ...string) string {
-	return e.inCluster(a, "--kube-context", append([]string{"helm", "upgrade", a.HelmRelease(), "./charts/doks-autoscaler", "--reuse-values"}, values...))
+	return e.inCluster(a, "--kube-context", append([]string{"helm", "upgrade", a.HelmRelease(), "./charts/doks-autoscaler", "--reset-then-reuse-values"}, values...))
 }
 
 func (e *examination) scale(a deployments.Autoscaler, replicas int) string {

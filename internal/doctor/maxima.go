@@ -45,7 +45,7 @@ func (e *examination) checkDropletLimit() Check {
 		}
 	}
 	elsewhere := max(a.droplets-here, 0)
-	sum := fmt.Sprintf("the pools can reach %s; the team has %d more, and a limit of %d", output.Count(largest, "Droplet"), elsewhere, a.dropletLimit)
+	sum := fmt.Sprintf("the pools can reach %s; the team has %d elsewhere, and a limit of %d", output.Count(largest, "Droplet"), elsewhere, a.dropletLimit)
 	if a.dropletsErr != nil {
 		sum = fmt.Sprintf("the pools can reach %s; the team's limit is %d", output.Count(largest, "Droplet"), a.dropletLimit)
 	}

@@ -57,7 +57,9 @@ func optIn(pool survey.Pool) pooledit.Request {
 		fixed.AutoScale = false
 		r := pooledit.Mend(fixed)
 		r.Adopt = true
-		delete(r.Set, pooltags.Enabled)
+		for _, adopted := range []pooltags.Key{pooltags.Enabled, pooltags.Min, pooltags.Max} {
+			delete(r.Set, adopted)
+		}
 		return r
 	}
 	r := pooledit.Mend(pool.API)
@@ -97,8 +99,9 @@ func (e *examination) checkMisplacedTags() Check {
 	others := slices.DeleteFunc(slices.Clone(e.DOKS.Tags), pooltags.Ours)
 	if misplaced := pooledit.Missing(e.DOKS.Tags, others); len(misplaced) > 0 {
 		findings = append(findings, Finding{
-			Message: fmt.Sprintf("the cluster has the tags %q, which count only on a pool; remove them, and use pools set", misplaced),
-			Fix:     []string{doctl("update", e.DOKS.ID, "--tag="+strings.Join(others, ","))},
+			Message: fmt.Sprintf("the cluster has the tags %q, which count only on a pool; use pools set, and remove them "+
+				"(doctl also resets the maintenance window, unless you add --maintenance-window)", misplaced),
+			Fix: []string{doctl("update", e.DOKS.ID, "--tag="+strings.Join(others, ","))},
 		})
 	}
 	for _, pool := range e.pools.All {
@@ -109,33 +112,21 @@ func (e *examination) checkMisplacedTags() Check {
 	return verdict("none is on the cluster, or written as a label", findings...)
 }
 
-// labelsMeantAsTags passes over a label whose key the pool has as a tag too: it does no harm.
+// labelsMeantAsTags passes over a label that a tag has since replaced: it does no harm.
 func (e *examination) labelsMeantAsTags(pool survey.Pool) (Finding, bool) {
-	tagged := map[pooltags.Key]bool{}
-	for _, tag := range pool.API.Tags {
-		if key, _ := pooledit.Split(tag); pooltags.Ours(tag) {
-			tagged[key] = true
-		}
+	labels := slices.DeleteFunc(slices.Sorted(maps.Keys(pool.API.Labels)), func(name string) bool { return !pooltags.Ours(name) })
+	meant := make([]string, len(labels))
+	for i, name := range labels {
+		meant[i] = name + ":" + pool.API.Labels[name]
 	}
-	r := pooledit.Request{Set: map[pooltags.Key]string{}}
-	var misplaced, keep []string
-	for _, name := range slices.Sorted(maps.Keys(pool.API.Labels)) {
-		key, value := pooledit.Split(name + ":" + pool.API.Labels[name])
-		if pooltags.Ours(name) && !tagged[key] {
-			misplaced, r.Set[key] = append(misplaced, name), value
-		} else {
-			keep = append(keep, "--label="+name+"="+pool.API.Labels[name])
+	r, missing := pooledit.Merge(pool.API, meant)
+	if !missing {
+		if len(labels) == 0 || slices.ContainsFunc(pool.API.Tags, pooltags.Ours) {
+			return Finding{}, false
 		}
+		r = optIn(pool)
 	}
-	fix := e.set(pool, r)
-	if _, err := pooledit.NewPlan(pool.API, r); err != nil {
-		// They would not work as tags either. doctl removes the labels that it is not given.
-		if len(keep) == 0 {
-			keep = []string{"--label="}
-		}
-		fix = doctl(append([]string{"node-pool", "update", e.DOKS.ID, pool.ID}, keep...)...)
-	}
-	return about(pool, fmt.Sprintf("%q are Kubernetes labels, but only DigitalOcean tags count", misplaced), fix), len(misplaced) > 0
+	return about(pool, fmt.Sprintf("%q are Kubernetes labels, but only DigitalOcean tags count", labels), e.set(pool, r)), true
 }
 
 func (e *examination) checkTwoOwners() Check {

@@ -1,6 +1,7 @@
 package pooledit
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
@@ -37,6 +38,23 @@ func Mend(pool doks.Pool) Request {
 	}
 	r.mendLimits(tags)
 	return r
+}
+
+// Merge proposes a request that gives a pool the readable ones of some tags, for the keys that it lacks.
+// It reports whether there are any.
+func Merge(pool doks.Pool, tags []string) (Request, bool) {
+	merged, added := stateOf(pool).Tags, map[pooltags.Key]string{}
+	for _, tag := range tags {
+		if key, value := Split(tag); readable(key, value) && !hasKey(merged, key) {
+			merged, added[key] = append(merged, tag), value
+		}
+	}
+	r := Mend(doks.Pool{Count: pool.Count, Tags: merged})
+	for key, value := range added {
+		r.Set[key] = cmp.Or(r.Set[key], value)
+	}
+	r.Adopt = pool.AutoScale && r.Set[pooltags.Enabled] == "true"
+	return r, len(added) > 0
 }
 
 func readable(key pooltags.Key, value string) bool {

@@ -2,6 +2,7 @@
 package pooledit
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -42,7 +43,13 @@ func (r Request) Flags() []string {
 	return flags
 }
 
-func (r Request) keys() []pooltags.Key { return slices.Sorted(maps.Keys(r.Set)) }
+// keys puts the three usual ones first, in the order in which people write them.
+func (r Request) keys() []pooltags.Key {
+	usual := []pooltags.Key{pooltags.Max, pooltags.Min, pooltags.Enabled}
+	return slices.SortedFunc(maps.Keys(r.Set), func(a, b pooltags.Key) int {
+		return cmp.Or(slices.Index(usual, b)-slices.Index(usual, a), cmp.Compare(a, b))
+	})
+}
 
 // edit applies the request to our tags. A tag that already says what is asked stays as it is spelled.
 func (r Request) edit(tags []string) []string {

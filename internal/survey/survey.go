@@ -23,7 +23,7 @@ import (
 
 // The errors of Open that are the user's to mend, and not the API's.
 var (
-	ErrNoToken       = errors.New("no usable API token")
+	ErrNoToken       = errors.New("cannot sign in to DigitalOcean")
 	ErrNoCluster     = errors.New("pass --cluster NAME-OR-ID")
 	ErrNoSuchCluster = errors.New("the token's team has no cluster")
 )
