@@ -7,6 +7,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/nodetemplate"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/output"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/providerid"
 )
 
@@ -15,7 +16,15 @@ const usualProvisionTime = 15 * time.Minute
 
 func (e *examination) checkStuckNodes() Check {
 	stuck := func(node doks.Node) bool { return node.State == doks.Provisioning }
-	return verdict("no node is stuck provisioning", e.overdue(stuck, "is still provisioning")...)
+	message := "no node is stuck provisioning"
+	unlisted := 0
+	for _, pool := range e.pools.All {
+		unlisted += max(pool.API.Count-len(pool.API.Nodes), 0)
+	}
+	if unlisted > 0 {
+		message += fmt.Sprintf("; the API tells no age for %s on order that it does not list yet", output.Count(unlisted, "node"))
+	}
+	return verdict(message, e.overdue(stuck, "is still provisioning")...)
 }
 
 func (e *examination) checkUnjoinedNodes() Check {
@@ -32,9 +41,13 @@ func (e *examination) checkUnjoinedNodes() Check {
 // overdue reports the nodes that are still late once their time to start is over.
 func (e *examination) overdue(late func(doks.Node) bool, state string) []Finding {
 	var findings []Finding
-	limit := e.provisionTime()
+	usual := e.provisionTime()
 	for _, pool := range e.pools.All {
 		for _, node := range pool.API.Nodes {
+			limit := usual
+			if own := pool.Settings.ProvisionTimeout; own != nil && node.DropletID == "" {
+				limit = min(usual, *own)
+			}
 			if age := time.Since(node.CreatedAt); late(node) && !node.CreatedAt.IsZero() && age > limit {
 				message := fmt.Sprintf("node %q %s, %d minutes after it was ordered", cmp.Or(node.Name, node.ID), state, int(age.Minutes()))
 				findings = append(findings, about(pool, message, doctl("node-pool", "replace-node", e.DOKS.ID, pool.ID, node.ID)))

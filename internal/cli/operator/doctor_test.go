@@ -208,6 +208,21 @@ func TestDoctorSaysWhatItSkips(t *testing.T) {
 	})
 }
 
+func TestDoctorAndPoolsAgreeOnWhatIsLate(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.web.Stall(1, dokstest.NeverListed)
+		w.web.Resize(4)
+		assert.Contains(t, w.check("stuck-nodes").Message, "no age for 1 node")
+
+		w.succeed("pools set web --provision-timeout 2m")
+		w.web.Stall(1, dokstest.StuckProvisioning)
+		w.web.Resize(5)
+		time.Sleep(3 * time.Minute)
+		assert.Equal(t, 1, w.row("pools", "web").Overdue)
+		assert.Len(t, w.check("stuck-nodes").Findings, 1)
+	})
+}
+
 func TestPoolsThatKeepPodsApartDoNotOverlap(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.AddPool(dokstest.PoolSpec{Name: "gpu", Size: "gpu-h100x1-80gb", AutoScale: true, MaxNodes: 2})
