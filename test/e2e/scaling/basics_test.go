@@ -3,12 +3,13 @@
 package scaling
 
 import (
+	"net/http"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
-	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
 )
 
 func TestPodsGetExactlyTheNodesTheyNeed(t *testing.T) {
@@ -53,32 +54,22 @@ func TestTagRemovedDuringAScaleUp(t *testing.T) {
 	})
 }
 
-func TestRestartWithNodesOnOrder(t *testing.T) {
-	t.Parallel()
-	for name, restart := range map[string]func(*harness.Autoscaler){
-		"both halves":          (*harness.Autoscaler).RestartWithProvider,
-		"the autoscaler alone": (*harness.Autoscaler).Restart,
-	} {
-		playAs(t, name, func(t *testing.T, s *scene) {
-			pool := s.pool("web", small, 1)
-			pool.Stall(dokstest.All, dokstest.StuckProvisioning)
-			s.join()
-			s.demand("app", 4)
-			s.start()
-			s.waitForTarget(pool, 4)
-			s.WaitLoops(2)
+func TestLostAnswersChangeNothingTwice(t *testing.T) {
+	play(t, func(s *scene) {
+		s.cloud.SetBehavior(dokstest.Behavior{RepeatDelete: dokstest.RepeatDecrements})
+		s.cloud.SetTimings(dokstest.Timings{Droplet: time.Second, Running: 3 * time.Second, Gone: 15 * time.Second})
+		s.cloud.Inject(dokstest.Fault{Method: http.MethodPut, Effect: dokstest.ConnectionReset, Applied: true})
+		s.cloud.Inject(dokstest.Fault{Method: http.MethodDelete, Status: http.StatusBadGateway, Applied: true})
+		pool, other := s.pool("web", small, 1), s.pool("other", "s-8vcpu-16gb", 0)
+		s.join()
+		s.demand("app", 3)
+		s.start()
 
-			restart(s.Autoscaler)
-			s.WaitLoops(settle)
-			assert.Equal(t, 3, ordered(pool), "while the order is open")
-			pool.Unstall()
-			s.WaitForPods("app", 4)
-
-			// The open order was counted once, and does not swallow the next.
-			s.demand("more", 2)
-			s.WaitForPods("more", 2)
-			s.WaitLoops(settle)
-			assert.Equal(t, 5, ordered(pool))
-		})
-	}
+		s.WaitForPods("app", 3)
+		s.DeletePods("app")
+		s.waitForSize(pool, 1)
+		assert.Equal(t, 2, ordered(pool))
+		assert.Zero(t, ordered(other))
+		assert.Len(t, s.cloud.Writes(), 3)
+	})
 }

@@ -29,6 +29,7 @@ func TestFromZeroAndBack(t *testing.T) {
 			"kubernetes.io/arch": "amd64", "node.kubernetes.io/instance-type": small, "topology.kubernetes.io/region": dokstest.Region,
 		}}},
 		"NVIDIA with slow drivers": {nvidia, harness.Pods{GPU: "nvidia.com/gpu"}, harness.NodeOptions{NoGPUsFor: 15 * time.Second}},
+		"AMD with slow drivers":    {amd, harness.Pods{GPU: "amd.com/gpu"}, harness.NodeOptions{NoGPUsFor: 15 * time.Second}},
 		"AMD":                      {size: amd, pod: harness.Pods{GPU: "amd.com/gpu", Selector: map[string]string{"doks.digitalocean.com/gpu-model": "mi300x"}}},
 	} {
 		playAs(t, name, func(t *testing.T, s *scene) {

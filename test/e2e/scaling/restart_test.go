@@ -1,0 +1,79 @@
+//go:build e2e
+
+package scaling
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
+)
+
+// From 1.36, a restarted autoscaler expects no node that it has not asked for itself.
+
+func TestRestartWithNodesOnOrder(t *testing.T) {
+	t.Parallel()
+	for name, restart := range map[string]func(*harness.Autoscaler){
+		"both halves":          (*harness.Autoscaler).RestartWithProvider,
+		"the autoscaler alone": (*harness.Autoscaler).Restart,
+	} {
+		playAs(t, name, func(t *testing.T, s *scene) {
+			pool := s.pool("web", small, 1)
+			pool.Stall(dokstest.All, dokstest.StuckProvisioning)
+			s.join()
+			s.demand("app", 4)
+			s.start()
+			s.waitForTarget(pool, 4)
+			s.WaitLoops(2)
+
+			restart(s.Autoscaler)
+			s.WaitLoops(settle)
+			assert.Equal(t, 3, ordered(pool), "while the order is open")
+			pool.Unstall()
+			s.WaitForPods("app", 4)
+
+			// The open order was counted once, and does not swallow the next.
+			s.demand("more", 2)
+			s.WaitForPods("more", 2)
+			s.WaitLoops(settle)
+			assert.Equal(t, 5, ordered(pool))
+		})
+	}
+}
+
+// The API calls a node running before Kubernetes can use it.
+func TestRestartWhileNodesBoot(t *testing.T) {
+	play(t, func(s *scene) {
+		pool := s.pool("web", small, 1)
+		s.JoinNodes(s.cloud, harness.NodeOptions{StartupTaintFor: 30 * time.Second})
+		s.demand("app", 4)
+		s.start()
+		s.waitForSize(pool, 4)
+		s.WaitLoops(2)
+
+		s.RestartWithProvider()
+		s.WaitForPods("app", 4)
+		assert.Equal(t, 3, ordered(pool))
+	})
+}
+
+// An autoscaler does not ask a pool that is at its max, so it would take the same pods to another.
+func TestRestartWithAnOrderThatFillsThePool(t *testing.T) {
+	play(t, func(s *scene) {
+		full, other := s.pool("full", small, 1), s.pool("other", "s-8vcpu-16gb", 0)
+		full.SetTags(harness.Tags("enabled:true", "max:4")...)
+		full.Stall(dokstest.All, dokstest.StuckProvisioning)
+		s.join()
+		s.demand("app", 4)
+		s.start()
+		s.waitForTarget(full, 4)
+
+		s.RestartWithProvider()
+		s.WaitLoops(settle)
+		assert.Equal(t, 3, ordered(full))
+		assert.Zero(t, ordered(other))
+	})
+}
