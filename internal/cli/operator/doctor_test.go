@@ -217,8 +217,7 @@ func TestDoctorAndPoolsAgreeOnWhatIsLate(t *testing.T) {
 		w.succeed("pools set web --provision-timeout 2m")
 		w.web.Stall(1, dokstest.StuckProvisioning)
 		w.web.Resize(5)
-		time.Sleep(3 * time.Minute)
-		assert.Equal(t, 1, w.row("pools", "web").Overdue)
+		assert.Contains(t, w.watch(3*time.Minute).stdout, "has not delivered 2 nodes in time")
 		assert.Len(t, w.check("stuck-nodes").Findings, 1)
 	})
 }
