@@ -48,7 +48,7 @@ test: ## Run the tests with the race detector
 	go test -race ./...
 
 e2e: control-plane ## Test on a real control plane; set CLUSTER_AUTOSCALER_BIN to include the autoscaler
-	hack/tools.sh helm promtool
+	hack/tools.sh helm kubectl promtool
 	go test -tags e2e -p 1 -parallel 4 -count 1 -timeout 1h $(TEST_FLAGS) ./test/e2e/...
 
 control-plane:

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Usage: tools.sh control-plane|golangci-lint|helm|promtool...
-# Puts the named tools in .tools/bin. A helm or promtool that is already in PATH will do.
+# Usage: tools.sh control-plane|golangci-lint|helm|kubectl|promtool...
+# Puts the named tools in .tools/bin. A helm, kubectl or promtool that is already in PATH will do.
 set -euo pipefail
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
@@ -52,6 +52,7 @@ for tool in "$@"; do
 		;;
 	golangci-lint) from_conda golangci-lint=2.12.2 golangci-lint ;;
 	helm) command -v helm >/dev/null || from_conda kubernetes-helm=4.2.0 helm ;;
+	kubectl) command -v kubectl >/dev/null || from_conda kubernetes-client=1.34.3 kubectl ;;
 	promtool) command -v promtool >/dev/null || promtool_from_apt ;;
 	*) fail "unknown tool: $tool" ;;
 	esac
