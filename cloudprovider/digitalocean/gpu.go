@@ -2,11 +2,17 @@ package digitalocean
 
 import (
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/ledger"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/limits"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/nodetemplate"
 )
+
+// driverTime is how long a running AMD node is given to offer its GPUs.
+const driverTime = 5 * time.Minute
 
 // GPULabel returns the label by which the autoscaler knows a GPU node before its driver is up.
 //
@@ -49,4 +55,30 @@ func (p *Provider) wouldBlockScaling(pl *pool) bool {
 	gpu := nodetemplate.GPUOfSlug(pl.api.Size)
 	labelled := gpu.Count > 0 && (p.gpuLabel == nodetemplate.LabelGPUBrand || gpu.Vendor == nodetemplate.NVIDIA)
 	return labelled && !pl.missing && len(pl.ledger.Units()) > 0
+}
+
+// amdStarting stands in for the GPU label on AMD nodes, where they cannot be given one. Such a
+// node looks ready before it offers a GPU, and the pod that it was bought for would buy another.
+func (p *Provider) amdStarting(pl *pool) limits.Pause {
+	isAMD := func(pl *pool) bool { return nodetemplate.GPUOfSlug(pl.api.Size).Vendor == nodetemplate.AMD }
+	if p.gpuLabel == nodetemplate.LabelGPUBrand || !isAMD(pl) {
+		return limits.Pause{}
+	}
+	pause := limits.Pause{Cause: "an AMD node is starting, and an autoscaler that is not known to be 1.34.3 or later does not wait for its GPUs"}
+	for _, other := range p.pools {
+		if !other.ours() || !isAMD(other) {
+			continue
+		}
+		for _, u := range other.ledger.Units() {
+			end := u.RunningAt.Add(driverTime)
+			if u.State == ledger.Pending {
+				// Its Node can register before the API calls it running.
+				end = u.OrderedAt.Add(p.peer.Load().provisionTimeout)
+			}
+			if u.HasDroplet && u.State != ledger.Deleting && end.After(pause.Until) {
+				pause.Until = end
+			}
+		}
+	}
+	return pause
 }

@@ -56,8 +56,9 @@ func (g *NodeGroup) Debug() string { return g.view.Load().debug }
 // MinSize is the user's min, or more while nodes must not be removed.
 func (g *NodeGroup) MinSize() int { return g.view.Load().status.Min }
 
-// MaxSize is the user's max, or less while nodes must not be bought.
-func (g *NodeGroup) MaxSize() int { return g.view.Load().status.Max }
+// MaxSize is the user's max, or less while nodes must not be bought. Just after a start it
+// also leaves room to ask again for the nodes on order, which buys nothing; see [Provider.Resume].
+func (g *NodeGroup) MaxSize() int { return g.view.Load().offeredMax }
 
 // TargetSize counts the nodes that the pool has or awaits, without those being deleted.
 func (g *NodeGroup) TargetSize() int { return g.view.Load().status.Target }

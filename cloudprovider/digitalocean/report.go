@@ -69,7 +69,7 @@ func (n Note) logLine() (level int, message string) {
 		return 0, "Warning: the pool is not scaled"
 	case ReasonDeleting:
 		return 2, "The pool's limits are narrowed"
-	case ReasonUpgrade, ReasonYoungNodes, ReasonBudget:
+	case ReasonUpgrade, ReasonYoungNodes, ReasonGPUStarting, ReasonBudget:
 		return 0, "The pool's limits are narrowed"
 	default:
 		return 0, "Warning: the pool's limits are narrowed"

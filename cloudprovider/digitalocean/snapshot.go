@@ -25,6 +25,7 @@ type place struct {
 // view is what readers see of one pool.
 type view struct {
 	status       PoolStatus
+	offeredMax   int
 	instances    []Instance
 	debug        string
 	sendsOptions bool
@@ -81,7 +82,7 @@ func (p *Provider) viewOf(pl *pool, l limits.Limits, now time.Time) *view {
 	}
 	instances := p.instancesOf(pl, &s, now)
 	sendsOptions := pl.ours() && hasOverrides(s.Settings) && pl.withheld.Cause == ""
-	return &view{status: s, instances: instances, debug: debug, sendsOptions: sendsOptions}
+	return &view{status: s, offeredMax: l.Offered, instances: instances, debug: debug, sendsOptions: sendsOptions}
 }
 
 // instancesOf also counts the instances into s.

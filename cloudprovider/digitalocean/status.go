@@ -83,6 +83,7 @@ const (
 	ReasonBudget        = Reason(limits.Budget)        // max_hourly_cost
 	ReasonPriceUnknown  = Reason(limits.PriceUnknown)  // a budget, and no price to check it by
 	ReasonYoungNodes    = Reason(limits.YoungNodes)    // see NodeGroup.GetOptions
+	ReasonGPUStarting   = Reason(limits.GPUStarting)   // an AMD node may still be loading its driver
 )
 
 // The reasons in Status.Warnings.

@@ -3,6 +3,7 @@ package digitalocean
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
@@ -31,6 +32,8 @@ type step struct {
 	count int
 	// change is what the write does to the target, which was before.
 	change, before int
+	// live is the nodes that the pool had then.
+	live []string
 	// record puts the write in the ledger, for when the API has confirmed it.
 	record func(now time.Time)
 	// done, if set, runs when the write has ended either way, and may reword its error.
@@ -95,7 +98,7 @@ func (w *writer) readBack(s *step, cause error) (again bool, err error) {
 		case applied:
 			return false, nil
 		case settled && !untouched:
-			return false, fmt.Errorf("someone else resized the pool to %d meanwhile, so the write is not repeated: %w", target, cause)
+			return false, fmt.Errorf("someone else changed the pool meanwhile, and it is at %d, so the write is not repeated: %w", target, cause)
 		case settled:
 			return kind.Unknown() && !s.once, fmt.Errorf("the pool is still at %d: %w", target, cause)
 		}
@@ -111,5 +114,6 @@ func (s *step) compare(pl *pool) (applied, untouched bool) {
 	}
 	moved := pl.ledger.Target() - s.before
 	applied = pl.ledger.Count() == s.count || s.change > 0 && moved >= s.change || s.change < 0 && moved <= s.change
-	return applied, moved == 0
+	// Someone else's removal can hide our increase: the count is the same, but a node has left.
+	return applied, moved == 0 && !slices.ContainsFunc(s.live, pl.ledger.Left)
 }

@@ -110,7 +110,7 @@ func (w *writer) prepare(plan func(now time.Time) (*step, error)) (s *step, err 
 		// Whatever an earlier write bought, this read has shown it.
 		pl.reserved, pl.quietUntil = 0, time.Time{}
 		if s, err = plan(time.Now()); s != nil {
-			s.before = pl.ledger.Target()
+			s.before, s.live = pl.ledger.Target(), pl.ledger.LiveNodes()
 			// In the same critical section as the check, so that no other pool can spend the same money.
 			pl.reserved = max(s.change, 0)
 		}

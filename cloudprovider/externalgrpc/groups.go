@@ -24,8 +24,10 @@ func (s *service) group(ctx context.Context, id string) (*digitalocean.NodeGroup
 }
 
 func (s *service) change(ctx context.Context, id string, write func(context.Context, *digitalocean.NodeGroup) error) error {
-	ctx, cancel := context.WithTimeout(ctx, startWithin)
-	defer cancel()
+	if s.provider.Loaded() {
+		// A write reads its pool afresh, and has no time to spare for a reload.
+		s.activation.Do(func() { s.active.Store(true) })
+	}
 	g, err := s.group(ctx, id)
 	if err != nil {
 		return err

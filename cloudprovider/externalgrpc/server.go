@@ -20,9 +20,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 )
 
-// startWithin bounds a call together with the activation that it may have to wait for. A
-// write that begins at its last moment still ends within 30 seconds.
-const startWithin = 20 * time.Second
+// refreshWithin bounds a Refresh together with the activation that it may have to wait for.
+const refreshWithin = 20 * time.Second
 
 // Server is the protocol's service for one provider.
 type Server struct{ service *service }
@@ -70,7 +69,7 @@ func (s *service) resume(ctx context.Context) {
 }
 
 func (s *service) Refresh(ctx context.Context, _ *protos.RefreshRequest) (*protos.RefreshResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, startWithin)
+	ctx, cancel := context.WithTimeout(ctx, refreshWithin)
 	defer cancel()
 	if err := s.ready(ctx); err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/cli/demo"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/cli/operator"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/cli/run"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/cli/serve"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/cli/simulator"
@@ -38,6 +39,7 @@ func Main(ctx context.Context, argv []string, stdout, stderr io.Writer) int {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(runCmd, serve.Command(), demo.Command(), simulator.Command(), versionCommand())
+	root.AddCommand(operator.Commands()...)
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

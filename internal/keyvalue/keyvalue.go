@@ -26,8 +26,9 @@ type Entry struct {
 }
 
 var (
-	errNotFlat = errors.New("is not a set of keys and values; write one \"key: value\" a line, or a JSON object")
-	lineNumber = regexp.MustCompile(`line \d+`)
+	errNotFlat      = errors.New("is not a set of keys and values; write one \"key: value\" a line, or a JSON object")
+	stringOrComment = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|(?://|#).*|(?s:/\*.*?\*/)`)
+	lineNumber      = regexp.MustCompile(`line \d+`)
 )
 
 // Parse returns a document's entries. Its errors read on from the document's name.
@@ -37,10 +38,20 @@ func Parse(data []byte) ([]Entry, error) {
 		return nil, errors.New("is not text; save it as UTF-8")
 	}
 	// YAML is not quite a superset: it refuses JSON's leading tabs and some of its escapes.
-	if json.Valid(text) {
-		return parseJSON(text)
+	if plain := withoutComments(text); json.Valid(plain) {
+		return parseJSON(plain)
 	}
 	return parseYAML(text)
+}
+
+// withoutComments blanks the comments that editors allow in JSON, and keeps the line numbers.
+func withoutComments(text []byte) []byte {
+	return stringOrComment.ReplaceAllFunc(text, func(match []byte) []byte {
+		if match[0] == '"' {
+			return match
+		}
+		return append([]byte(" "), bytes.Repeat([]byte("\n"), bytes.Count(match, []byte("\n")))...)
+	})
 }
 
 func parseJSON(text []byte) ([]Entry, error) {

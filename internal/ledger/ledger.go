@@ -31,6 +31,8 @@ type Unit struct {
 	HasDroplet bool
 	State      State
 	OrderedAt  time.Time
+	// RunningAt is when it was first seen running, or, if it already was, when it was ordered.
+	RunningAt time.Time
 
 	// inherited marks an order that the autoscaler has forgotten and may repeat.
 	inherited bool
@@ -42,6 +44,8 @@ type Unit struct {
 
 // Listed reports whether the API lists a node for this unit.
 func (u Unit) Listed() bool { return u.NodeID != "" }
+
+func (u Unit) live() bool { return u.Listed() && u.State != Deleting }
 
 // Undelivered reports whether this is an order without a Droplet, which is safe to cancel.
 func (u Unit) Undelivered() bool { return u.State == Pending && !u.HasDroplet }
@@ -72,9 +76,7 @@ func (l *Ledger) Occupied() int {
 }
 
 // Live is the number of listed nodes that are not deleting. An upgrade can take it above the target.
-func (l *Ledger) Live() int {
-	return l.tally(func(u *Unit) bool { return u.Listed() && u.State != Deleting })
-}
+func (l *Ledger) Live() int { return l.tally((*Unit).live) }
 
 // In is the number of units in a state.
 func (l *Ledger) In(state State) int { return l.tally(func(u *Unit) bool { return u.State == state }) }
@@ -94,6 +96,17 @@ func (l *Ledger) Find(id string) (Unit, bool) {
 func (l *Ledger) Left(nodeID string) bool {
 	u := l.node(nodeID)
 	return u == nil || u.State == Deleting
+}
+
+// LiveNodes returns the UUIDs of the listed nodes that are not deleting.
+func (l *Ledger) LiveNodes() []string {
+	var ids []string
+	for _, u := range l.units {
+		if u.live() {
+			ids = append(ids, u.NodeID)
+		}
+	}
+	return ids
 }
 
 // Had reports whether an id was this pool's and has gone recently.

@@ -10,7 +10,7 @@ import (
 
 const (
 	// A node that we deleted is taken for deleting this long, whatever state it is listed in.
-	trustDeletion = 10 * time.Minute
+	trustDeletion = 2 * time.Minute
 	rememberGone  = time.Hour
 )
 
@@ -74,7 +74,7 @@ func (l *Ledger) discover(node doks.Node, now time.Time) Unit {
 	u := Unit{OrderedAt: now}
 	// An awaited node gets the full time from now, as it does with the autoscaler.
 	if node.State == doks.Running && node.CreatedAt.Before(now) {
-		u.OrderedAt = node.CreatedAt
+		u.State, u.OrderedAt, u.RunningAt = Running, node.CreatedAt, node.CreatedAt
 	}
 	if node.DropletID == "" {
 		u.ID = providerid.Placeholder(l.poolID, node.ID)
@@ -95,6 +95,9 @@ func (u *Unit) update(node doks.Node, now time.Time) {
 		return
 	case node.State == doks.Running, node.State != doks.Provisioning && u.HasDroplet:
 		// A state that we do not know gets the protection of a running node.
+		if u.State == Pending {
+			u.RunningAt = now
+		}
 		u.State = Running
 	default:
 		u.State = Pending

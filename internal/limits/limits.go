@@ -13,6 +13,9 @@ import (
 type Limits struct {
 	Min, Max   int
 	Narrowings []Narrowing
+	// Offered is the max to show the autoscaler. It is above Max only while a full pool has orders
+	// that the autoscaler has forgotten: it must be able to ask for them here, or it buys elsewhere.
+	Offered int
 
 	ownMin, ownMax int
 }
@@ -34,7 +37,7 @@ const unbounded = math.MaxInt
 func Of(s State) Limits {
 	if s.NotOurs.Reason != "" {
 		frozen := Narrowing{Note: s.NotOurs, floor: s.Target, ceiling: s.Target, noRemoval: true}
-		return Limits{Min: s.Target, Max: s.Target, ownMax: unbounded, Narrowings: []Narrowing{frozen}}
+		return Limits{Min: s.Target, Max: s.Target, Offered: s.Target, ownMax: unbounded, Narrowings: []Narrowing{frozen}}
 	}
 	l := Limits{Min: s.Min, Max: s.Max, ownMin: s.Min, ownMax: s.Max, Narrowings: s.narrowings()}
 	for _, n := range l.Narrowings {
@@ -44,6 +47,10 @@ func Of(s State) Limits {
 		// The pool is outside its own range and may not move towards it.
 		l.Min = min(l.Min, max(l.Max, s.Target))
 		l.Max = l.Min
+	}
+	l.Offered = l.Max
+	if s.Inherited > 0 {
+		l.Offered = max(l.Max, s.Target+s.Inherited)
 	}
 	return l
 }

@@ -25,6 +25,7 @@ const (
 	Budget        Reason = "budget"
 	PriceUnknown  Reason = "price_unknown"
 	YoungNodes    Reason = "young_nodes"
+	GPUStarting   Reason = "gpu_starting"
 )
 
 // Note is a reason with its explanation for people.

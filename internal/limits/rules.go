@@ -17,13 +17,15 @@ type State struct {
 	// Live counts the listed nodes that are not deleting, and Occupied the deleting
 	// ones that the API's count still includes.
 	Live, Occupied int
+	// Inherited counts the nodes on order that the next increases get without buying.
+	Inherited int
 
 	// Stale says why our picture of the pool is old, if it is.
 	Stale string
 
 	RateLimited, DeleteRefused, LastFixedPool Pause
 	SoldOut, DropletLimit, NeverJoined        Pause
-	YoungNodes                                Pause
+	YoungNodes, GPUStarting                   Pause
 
 	// Spending is nil without a budget.
 	Spending *Spending
@@ -83,6 +85,7 @@ func (s State) narrowings() []Narrowing {
 	pause(s.SoldOut, noGrowth, SoldOut, "no scale-up")
 	pause(s.DropletLimit, planNoGrowth, DropletLimit, "no scale-up")
 	pause(s.NeverJoined, planNoGrowth, NeverJoined, "no scale-up")
+	pause(s.GPUStarting, planNoGrowth, GPUStarting, "no scale-up")
 
 	if b := s.Spending; b != nil {
 		// A budget never removes a node or undercuts a min.

@@ -1,0 +1,142 @@
+package digitalocean_test
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	do "github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+)
+
+const (
+	nvidiaSize = "gpu-h100x1-80gb"
+	amdSize    = "gpu-mi300x8-1536gb"
+)
+
+func (f *fixture) template(p *dokstest.Pool) *corev1.Node {
+	f.Helper()
+	node, err := f.NodeGroup(p.ID()).TemplateNodeInfo()
+	require.NoError(f, err)
+	return node
+}
+
+func TestTemplatesOfEmptyPools(t *testing.T) {
+	for _, status := range []int{0, http.StatusForbidden, http.StatusNotFound, http.StatusInternalServerError} {
+		simulate(t, func(f *fixture) {
+			f.sim.SetBehavior(dokstest.Behavior{FixedTemplateStatus: status})
+			cpu := f.add("cpu", small, 0, "min:0", "scale-to-zero:true")
+			cpu.SetLabels(map[string]string{"team": "a"})
+			cpu.SetTaints(dokstest.Taint{Key: "only", Value: "a", Effect: "NoSchedule"})
+			amd := f.add("amd", amdSize, 0, "min:0", "scale-to-zero:true")
+			f.start()
+
+			node := f.template(cpu)
+			assert.GreaterOrEqual(f, node.Status.Allocatable.Memory().Value(), int64(2560<<20))
+			assert.Less(f, node.Status.Allocatable.Memory().Value(), int64(3<<30), "a pod of 3 GiB must not fit")
+			assert.Greater(f, node.Status.Allocatable.StorageEphemeral().Value(), int64(1<<30))
+			assert.EqualValues(f, 110, node.Status.Allocatable.Pods().Value())
+			assert.EqualValues(f, 2000, node.Status.Capacity.Cpu().MilliValue())
+			assert.Equal(f, []corev1.Taint{{Key: "only", Value: "a", Effect: "NoSchedule"}}, node.Spec.Taints)
+			assert.Subset(f, node.Labels, map[string]string{
+				"team": "a", "region": dokstest.Region, "doks.digitalocean.com/version": dokstest.Version, "doks.digitalocean.com/node-pool-id": cpu.ID(),
+			})
+
+			node = f.template(amd)
+			assert.EqualValues(f, 8, node.Status.Allocatable.Name("amd.com/gpu", "").Value())
+			assert.Subset(f, node.Labels, map[string]string{"doks.digitalocean.com/gpu-brand": "amd", "doks.digitalocean.com/gpu-model": "mi300x"})
+			assert.Equal(f, []corev1.Taint{{Key: "amd.com/gpu", Effect: "NoSchedule"}}, node.Spec.Taints)
+		})
+	}
+}
+
+func TestTemplateIsCachedUntilThePoolChanges(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		f.p.SetLabels(map[string]string{"old": "1"})
+		f.grow(f.start(), 1)
+		f.template(f.p).Labels["scribbled"] = "1"
+		f.run(10 * time.Minute)
+		assert.Zero(f, f.requests(http.MethodGet, dokstest.RouteTemplate))
+
+		f.p.SetLabels(map[string]string{"new": "1"})
+		f.sim.Inject(dokstest.Fault{Route: dokstest.RouteTemplate, Times: 1})
+		f.run(30 * time.Second)
+		labels := f.template(f.p).Labels
+		assert.Equal(f, [3]string{"", "", "1"}, [3]string{labels["scribbled"], labels["old"], labels["new"]})
+		f.run(10 * time.Minute)
+		assert.Equal(f, 2, f.requests(http.MethodGet, dokstest.RouteTemplate))
+	})
+}
+
+func TestPoolsOfOneNameGetTheirOwnTemplates(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		f.p.SetLabels(map[string]string{"first": "1"})
+		twin := f.add("P", large, 1)
+		f.start()
+		assert.EqualValues(f, 8, f.template(twin).Status.Capacity.Cpu().Value())
+		assert.NotContains(f, f.template(twin).Labels, "first")
+	})
+}
+
+func TestMissingTemplateAffectsOnePool(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		z := f.add("Z", large, 0, "min:0", "scale-to-zero:true")
+		f.sim.HideSizes(large)
+		mend := f.sim.Inject(dokstest.Fault{Route: dokstest.RouteTemplate})
+		f.grow(f.start(), 1)
+		assert.NotNil(f, f.template(f.p))
+		_, err := f.NodeGroup(z.ID()).TemplateNodeInfo()
+		require.ErrorIs(f, err, do.ErrNoTemplate)
+		assert.Len(f, f.log.Lines("Warning", `"Z"`, "cannot grow from zero"), 1)
+
+		mend()
+		f.run(loop)
+		assert.NotNil(f, f.template(z))
+	})
+}
+
+func TestGPULabelAndForeignGPUPools(t *testing.T) {
+	for version, label := range map[string]string{
+		"": "nvidia.com/gpu", "1.33.6": "nvidia.com/gpu", "1.34": "nvidia.com/gpu", "1.34.2": "nvidia.com/gpu",
+		"1.34.3": "doks.digitalocean.com/gpu-brand", "v1.36.1": "doks.digitalocean.com/gpu-brand",
+	} {
+		simulate(t, func(f *fixture) {
+			nvidia := f.sim.AddPool(dokstest.PoolSpec{Name: "nvidia", Size: nvidiaSize, Count: 1, AutoScale: true, MaxNodes: 4})
+			amd := f.sim.AddPool(dokstest.PoolSpec{Name: "amd", Size: amdSize, Count: 1})
+			f.sim.Inject(dokstest.Fault{Route: dokstest.RouteTemplate})
+			f.sim.Inject(dokstest.Fault{Route: dokstest.RouteSizes})
+			f.start(do.WithAutoscalerVersion(version))
+			assert.Equal(f, label, f.GPULabel())
+			assert.Equal(f, label != "nvidia.com/gpu", f.NodeGroup(amd.ID()) != nil)
+
+			g := f.NodeGroupForNode(nvidia.State().Nodes[0].ProviderID())
+			require.NotNil(f, g)
+			assert.Equal(f, [3]int{1, 1, 1}, sizes(g))
+			assert.Contains(f, f.GetAvailableGPUTypes(), f.template(nvidia).Labels[label])
+			assert.EqualValues(f, 1, f.template(nvidia).Status.Capacity.Name("nvidia.com/gpu", "").Value())
+			require.Error(f, f.remove(g, ids(g)...))
+			assert.Empty(f, f.sim.Writes())
+		})
+	}
+}
+
+func TestAMDPoolsWaitForADriverWhereTheAutoscalerCannot(t *testing.T) {
+	for version, waits := range map[string]bool{"1.33.6": true, "1.36.1": false} {
+		simulate(t, func(f *fixture) {
+			first, second := f.add("first", amdSize, 1), f.add("second", amdSize, 1)
+			g := f.start(do.WithAutoscalerVersion(version))
+			f.grow(f.NodeGroup(first.ID()), 1)
+			for _, d := range []time.Duration{30 * time.Second, 5 * time.Minute} {
+				f.run(d)
+				assert.Equal(f, waits, f.NodeGroup(second.ID()).MaxSize() == 1)
+				assert.Equal(f, 10, g.MaxSize())
+			}
+			f.run(time.Minute)
+			assert.Equal(f, 200, f.NodeGroup(second.ID()).MaxSize())
+		})
+	}
+}

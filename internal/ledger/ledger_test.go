@@ -1,0 +1,71 @@
+package ledger_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/ledger"
+)
+
+// pool lists a running node for each lower-case word, and a deleting one for each upper-case word.
+func pool(count int, nodes string) doks.Pool {
+	p := doks.Pool{Count: count}
+	for _, word := range strings.Fields(nodes) {
+		n := doks.Node{ID: strings.ToLower(word), DropletID: strings.ToLower(word), State: doks.Running}
+		if n.ID != word {
+			n.State = doks.Deleting
+		}
+		p.Nodes = append(p.Nodes, n)
+	}
+	return p
+}
+
+func TestTargetAtFirstSight(t *testing.T) {
+	for _, c := range []struct {
+		pool          doks.Pool
+		target, units int
+	}{
+		{pool(2, "a b C"), 2, 3},
+		{pool(3, "a b C"), 2, 3},
+		{pool(3, "a b d C"), 3, 4},
+		{pool(2, "a b c"), 2, 3},
+		{pool(4, "a a b"), 4, 4},
+	} {
+		l := ledger.New("p")
+		l.Observe(c.pool, time.Now())
+		assert.Equal(t, [2]int{c.target, c.units}, [2]int{l.Target(), len(l.Units())}, c.pool)
+	}
+}
+
+func TestOurDeleteOutlastsAListThatLags(t *testing.T) {
+	l, now := ledger.New("p"), time.Now()
+	l.Observe(pool(3, "a b c"), now)
+	l.Deleted("c", now)
+	for _, read := range []doks.Pool{pool(3, "a b c"), pool(2, "a b c"), pool(2, "a b C")} {
+		l.Observe(read, now.Add(time.Minute))
+		assert.Equal(t, 2, l.Target())
+		assert.True(t, l.Left("c"))
+	}
+	l.Observe(pool(3, "a b c"), now.Add(5*time.Minute))
+	assert.Equal(t, 3, l.Target(), "the delete never happened")
+}
+
+func TestNodesThatVanishAndLeaveSlotsAreChurn(t *testing.T) {
+	l, now := ledger.New("p"), time.Now()
+	l.Observe(pool(5, "a b c"), now)
+	l.Observe(pool(4, "a b"), now)
+	assert.Zero(t, l.ChurnAt(), "the count fell with the node")
+	assert.True(t, l.Had("digitalocean://c"))
+	l.Observe(pool(4, ""), now)
+	assert.Equal(t, now, l.ChurnAt())
+}
+
+func TestUnknownStateIsProtectedOnceThereIsADroplet(t *testing.T) {
+	l := ledger.New("p")
+	l.Observe(doks.Pool{Count: 2, Nodes: []doks.Node{{ID: "a", DropletID: "1", State: "resting"}, {ID: "b", State: "resting"}}}, time.Now())
+	assert.Equal(t, [2]int{1, 1}, [2]int{l.In(ledger.Running), l.In(ledger.Pending)})
+}
