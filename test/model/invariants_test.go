@@ -1,0 +1,113 @@
+package model
+
+import (
+	"slices"
+	"strings"
+	"testing/synctest"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/providerid"
+)
+
+// check runs after every action.
+func (w *world) check() {
+	synctest.Wait()
+	w.locked(func() {
+		w.checkWrites()
+		for _, p := range w.pools {
+			if g := w.provider.NodeGroup(p.id); g != nil {
+				w.checkGroup(p, g)
+			} else if w.alone {
+				w.violate("a group vanished")
+			}
+		}
+		if len(w.violations) > 0 {
+			w.t.Fatal(strings.Join(w.violations, "\n"))
+		}
+	})
+}
+
+func (w *world) checkGroup(p *pool, g *digitalocean.NodeGroup) {
+	backing, shown := 0, map[string]bool{}
+	for _, in := range g.Nodes() {
+		if in.State != digitalocean.InstanceDeleting {
+			backing++
+		}
+		if shown[in.ID] || w.provider.NodeGroupForNode(in.ID) != g {
+			w.violate("instance %s is listed twice, or does not lead back to its group", in.ID)
+		}
+		shown[in.ID] = true
+		if !slices.Contains(p.stale, in.ID) {
+			p.stale = append(p.stale[max(len(p.stale)-20, 0):], in.ID)
+		}
+		if _, ok := providerid.PlaceholderPool(in.ID); !ok {
+			if in.Error != nil {
+				w.violate("node %s has a Droplet and a create error", in.ID)
+			}
+		} else if still, ever := p.placeholders[in.ID]; ever && !still {
+			w.violate("placeholder %s was reused", in.ID)
+		} else {
+			p.placeholders[in.ID] = true
+		}
+	}
+	for id := range p.placeholders {
+		p.placeholders[id] = shown[id]
+	}
+	if backing < g.TargetSize() {
+		w.violate("the target is %d, but only %d instances back it", g.TargetSize(), backing)
+	}
+	if truth := p.State().Target; !p.unsure && p.writing == 0 && g.TargetSize() != truth {
+		w.violate("the target is %d, and the cloud's is %d", g.TargetSize(), truth)
+	}
+	if g.MinSize() > g.MaxSize() {
+		w.violate("min %d is above max %d", g.MinSize(), g.MaxSize())
+	}
+}
+
+// checkCall runs as a call returns.
+func (w *world) checkCall(c *call, err error) {
+	w.checkWrites()
+	w.t.Logf("  %s call (delta %d, nodes %d) returned %v", time.Now().Format(clock), c.delta, len(c.named), err)
+	if took := time.Since(c.started); took > 30*time.Second {
+		w.violate("a call took %s", took)
+	}
+	if c.delta <= 0 || c.pool.unsure {
+		return
+	}
+	switch {
+	case err == nil && c.bought != c.delta && !w.restarted:
+		w.violate("an increase of %d succeeded with %d ordered", c.delta, c.bought)
+	case err != nil && c.bought == c.delta:
+		w.violate("an increase was applied, and reported as failed: %v", err)
+	}
+}
+
+// checkSettled demands that the cache equals the cloud.
+func (w *world) checkSettled() {
+	for _, p := range w.pools {
+		g := w.provider.NodeGroup(p.id)
+		if g == nil {
+			if p.ours() {
+				w.violate("a pool that is ours is no group")
+			}
+			continue
+		}
+		var want, got []string
+		for _, n := range p.State().In(dokstest.Running) {
+			want = append(want, n.ProviderID())
+		}
+		for _, in := range g.Nodes() {
+			got = append(got, in.ID)
+		}
+		slices.Sort(want)
+		slices.Sort(got)
+		if !slices.Equal(want, got) || g.TargetSize() != len(want) {
+			w.violate("settled, the cloud has %v; the cache has %v and the target %d", want, got, g.TargetSize())
+		}
+		if !p.ours() && (g.MinSize() != len(want) || g.MaxSize() != len(want)) {
+			w.violate("a pool that is not ours has the limits %d to %d", g.MinSize(), g.MaxSize())
+		}
+	}
+}

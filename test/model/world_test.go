@@ -1,0 +1,151 @@
+package model
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+)
+
+// world is one history's cloud, provider and memory of what happened.
+type world struct {
+	t        *rapid.T
+	sum      *totals
+	sim      *dokstest.Simulator
+	behavior dokstest.Behavior
+	config   digitalocean.Config
+	provider *digitalocean.Provider
+	calls    sync.WaitGroup
+	// alone is set for histories in which nobody else touches the pools, where more can be promised.
+	alone bool
+
+	mu         sync.Mutex
+	pools      []*pool
+	running    int // calls under way
+	faulty     bool
+	upgrading  bool
+	restarted  bool
+	violations []string
+}
+
+// pool is what the model knows of a pool, apart from the provider.
+type pool struct {
+	*dokstest.Pool
+	id string
+	intent
+	edits     []time.Time // when someone else changed it
+	resizedAt time.Time
+	// unsure is set once the provider cannot know the target without a listing.
+	unsure  bool
+	writing int
+
+	lastRead  *read
+	lastWrite *write
+	// placeholders maps every id ever shown to whether it is still shown.
+	placeholders map[string]bool
+	// stale holds ids that the autoscaler could still have in its cache.
+	stale []string
+}
+
+// intent is what a pool's tags and auto_scale switch mean.
+type intent struct {
+	min, max         int
+	enabled, invalid bool
+	autoScale        bool
+}
+
+func (i intent) ours() bool { return i.enabled && !i.invalid && !i.autoScale }
+
+func (i intent) tags() []string {
+	// The alias survives every treatment of reserved tags.
+	const p = pooltags.AliasPrefix
+	tags := []string{fmt.Sprint(p, "enabled:", i.enabled), fmt.Sprint(p, "min:", i.min), fmt.Sprint(p, "max:", i.max), p + "scale-to-zero:true"}
+	if i.invalid {
+		tags = append(tags, p+"mxa:3")
+	}
+	return tags
+}
+
+func newWorld(t *rapid.T, sum *totals) *world {
+	w := &world{t: t, sum: sum, sim: dokstest.New(), behavior: drawBehavior(t), alone: pick(t, "alone", false, false, true)}
+	t.Logf("%+v", w.behavior)
+	w.sim.SetBehavior(w.behavior)
+	w.sim.SetTimings(dokstest.Timings{
+		Listed:  pick(t, "listed", 0, 3*time.Second, 40*time.Second),
+		Droplet: pick(t, "droplet", 0, 5*time.Second, 50*time.Second),
+		Running: pick(t, "running", 0, 10*time.Second, 90*time.Second),
+		Gone:    pick(t, "gone", 0, 4*time.Second, 60*time.Second),
+	})
+	for i, size := range []string{"s-2vcpu-4gb", "s-8vcpu-16gb"} {
+		p := &pool{intent: intent{enabled: true, min: pick(t, "min", 0, 1, 2, 3), max: pick(t, "max", 5, 9, 14)}, placeholders: map[string]bool{}}
+		p.Pool = w.sim.AddPool(dokstest.PoolSpec{Name: fmt.Sprint("pool-", i), Size: size, Count: pick(t, "count", 0, 2, 3, 5), Tags: p.tags()})
+		p.id = p.ID()
+		w.pools = append(w.pools, p)
+	}
+	w.config = digitalocean.Config{
+		ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL,
+		RefreshInterval: pick(t, "refresh", nil, new(time.Duration(0))),
+		MaxHourlyCost:   pick(t, "budget", nil, nil, new(0.7), new(1.2)),
+	}
+	w.start()
+	return w
+}
+
+func drawBehavior(t *rapid.T) dokstest.Behavior {
+	either := func(label string) bool { return pick(t, label, false, true) }
+	return dokstest.Behavior{
+		PagedPools:               either("paged"),
+		PendingDropletID:         pick(t, "dropletID", dokstest.DropletIDEmpty, dokstest.DropletIDAbsent, dokstest.DropletIDSpace, dokstest.DropletIDZero),
+		Victim:                   pick(t, "victim", dokstest.VictimRunning, dokstest.VictimUnfinished, dokstest.VictimNewest),
+		CountDropsOnRemoval:      either("countDropsOnRemoval"),
+		RepeatDelete:             pick(t, "repeat", dokstest.RepeatAccepted, dokstest.RepeatNotFound, dokstest.RepeatRefused, dokstest.RepeatDecrements),
+		ProvisioningDeleteStatus: pick(t, "provisioningDelete", 0, 0, http.StatusNotFound, http.StatusUnprocessableEntity),
+		LastPoolStatus:           pick(t, "lastPool", 0, http.StatusAccepted, http.StatusInternalServerError),
+		LastPoolGuardsDelete:     either("lastPoolGuardsDelete"),
+		SurgeUnlisted:            either("surgeUnlisted"),
+		UpgradeRefusesWrites:     either("upgradeRefusesWrites"),
+		ReservedTags:             pick(t, "reserved", dokstest.TagsKept, dokstest.TagsDropped, dokstest.TagsRefused, dokstest.TagsDroppedOnCreate),
+		EmptyTagsIgnored:         either("emptyTagsIgnored"),
+		TagScopeRequired:         either("tagScopeRequired"),
+		UniquePoolNames:          either("uniqueNames"),
+		FixedTemplateStatus:      pick(t, "template", 0, http.StatusForbidden, http.StatusNotFound),
+		TemplateIsGross:          either("gross"),
+	}
+}
+
+// start makes a new provider, which like the binary keeps trying until it has loaded.
+func (w *world) start() {
+	var err error
+	w.provider, err = digitalocean.New(w.config, digitalocean.WithLogger(logr.Discard()), digitalocean.WithTransport(w))
+	require.NoError(w.t, err)
+	// An empty first list cannot be told from the truth, so the next Refresh is part of starting.
+	for tries := 0; w.provider.Refresh(context.Background()) != nil || len(w.provider.Status().Pools) == 0; tries++ {
+		if tries >= 2 {
+			w.clearFaults()
+		}
+		time.Sleep(30 * time.Second)
+	}
+	for _, p := range w.pools {
+		// A listed node's placeholder comes from its UUID, so it may rightly return after a restart.
+		clear(p.placeholders)
+	}
+}
+
+func (w *world) violate(format string, args ...any) {
+	w.violations = append(w.violations, fmt.Sprintf(format, args...))
+}
+
+func (w *world) locked(f func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	f()
+}

@@ -1,0 +1,200 @@
+package model
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+)
+
+// read is the truth at the moment when the provider read a pool.
+type read struct {
+	sent, at time.Time
+	state    dokstest.PoolState
+	intent   intent
+}
+
+// write is a request to change a pool, with the call and the read that it came from.
+type write struct {
+	call *call
+	read *read
+}
+
+// RoundTrip adds the call's latency, and notes which read each write rests on.
+func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
+	c, ok := r.Context().Value(callKey{}).(*call)
+	if !ok {
+		c = &call{}
+	}
+	sent, p := time.Now(), c.pool
+	if err := doks.Sleep(r.Context(), c.latency/2); err != nil {
+		return nil, err
+	}
+	if p != nil && strings.Contains(r.URL.Path, p.id) {
+		w.locked(func() {
+			w.checkWrites()
+			if r.Method == http.MethodGet {
+				p.lastRead = &read{sent: sent, at: time.Now(), state: p.State(), intent: p.intent}
+				return
+			}
+			if p.lastRead == nil || p.lastRead.sent.Before(c.started) || time.Since(p.lastRead.at) > doks.RequestTimeout {
+				w.violate("%s %s does not follow a fresh read", r.Method, r.URL.Path)
+			}
+			p.lastWrite = &write{call: c, read: p.lastRead}
+		})
+	}
+	response, err := w.sim.Transport().RoundTrip(r)
+	if err != nil {
+		return nil, err
+	}
+	if err := doks.Sleep(r.Context(), c.latency/2); err != nil {
+		return nil, fmt.Errorf("%w: %w", context.DeadlineExceeded, err)
+	}
+	return response, nil
+}
+
+// checkWrites judges every write that has taken effect since it last ran.
+func (w *world) checkWrites() {
+	for _, r := range w.sim.TakeRequests() {
+		if !r.IsWrite() {
+			continue
+		}
+		w.sum.writes++
+		if r.Faulted {
+			w.sum.faultedWrites++
+		}
+		if r.Before == nil {
+			continue
+		}
+		p := w.pools[slices.IndexFunc(w.pools, func(p *pool) bool { return p.id == r.PoolID })]
+		w.t.Logf("  %s %s %s %s%s: status %d, applied %t, late %t; before it count %d, target %d, live %d", r.Time.Format(clock), r.Before.Name,
+			r.Method, strings.TrimSpace(r.Body), r.NodeID, r.Status, r.Applied, r.Late, r.Before.Count, r.Before.Target, len(live(*r.Before)))
+		switch {
+		case !r.Applied && r.Status == http.StatusAccepted:
+			// The API confirmed a write and did not apply it, which only a later listing can show.
+			p.edits, p.unsure = append(p.edits, r.Time), true
+		case !r.Applied || p.lastWrite == nil || p.lastWrite.read == nil:
+		case p.inWindow(r):
+			w.sum.lostInWindow += r.Lost
+			if r.Count != nil {
+				w.sum.extraBought += max(*r.Count-r.Before.Count-max(*r.Count-p.lastWrite.read.state.Count, 0), 0)
+			}
+			p.edits, p.unsure = append(p.edits, r.Time), true
+		case r.Lost > 0:
+			w.violate("%s %s lost %d running nodes", r.Method, r.Body, r.Lost)
+		case !p.lastWrite.read.intent.ours():
+			w.violate("%s changed a pool that is not ours", r.Method)
+		case r.Method == http.MethodPut:
+			w.checkPut(p, r)
+		default:
+			w.checkDelete(p, r)
+		}
+	}
+}
+
+// inWindow reports whether the pool changed, and not by our doing, between the read and the
+// write. That is the one gap that an API without conditional writes leaves.
+func (p *pool) inWindow(r dokstest.Request) bool {
+	read := p.lastWrite.read
+	if slices.ContainsFunc(p.edits, func(at time.Time) bool { return !at.Before(read.at) && !at.After(r.Time) }) {
+		return true
+	}
+	countDropped := r.Before.Count < read.state.Count && r.Before.Count-r.Before.Target < read.state.Count-read.state.Target
+	appeared := slices.ContainsFunc(live(*r.Before), func(n dokstest.Node) bool {
+		return !slices.ContainsFunc(live(read.state), func(seen dokstest.Node) bool { return seen.ID == n.ID })
+	})
+	removes := r.Method == http.MethodDelete || *r.Count < read.state.Count
+	return countDropped || removes && appeared
+}
+
+func live(s dokstest.PoolState) []dokstest.Node {
+	return slices.DeleteFunc(s.In(dokstest.Provisioning, dokstest.Running), func(n dokstest.Node) bool { return !n.Listed })
+}
+
+func (w *world) checkPut(p *pool, r dokstest.Request) {
+	c, limits, before := p.lastWrite.call, p.lastWrite.read.intent, *r.Before
+	count := *r.Count
+	if strings.TrimSpace(r.Body) != fmt.Sprintf(`{"count":%d}`, count) {
+		w.violate("a write sent more than the count: %s", r.Body)
+	}
+	if count < before.Count {
+		switch {
+		case c.delta > 0:
+			w.violate("an increase lowered the count from %d to %d", before.Count, count)
+		case count < limits.min || count < len(live(before)):
+			w.violate("the count was lowered to %d, with min %d and %d listed nodes", count, limits.min, len(live(before)))
+		case len(before.In(dokstest.Draining, dokstest.Deleting)) > 0:
+			w.violate("the count was lowered while a node was deleting")
+		}
+		return
+	}
+	if c.bought += count - before.Count; c.bought > max(c.delta, 0) {
+		// A resize that cancels our order before it is read back leaves no trace of it.
+		if p.resizedAt.Before(c.started) {
+			w.violate("a call that asked for %d nodes ordered %d", c.delta, c.bought)
+		}
+		w.sum.extraBought += count - before.Count
+	}
+	if count > before.Count && count > limits.max {
+		w.violate("the count was raised to %d, above max %d", count, limits.max)
+	}
+	if target := before.Target + count - before.Count; count > before.Count && target > limits.min {
+		w.checkBudget(p, c, target)
+	}
+}
+
+func (w *world) checkBudget(p *pool, c *call, target int) {
+	if w.config.MaxHourlyCost == nil {
+		return
+	}
+	var cost float64
+	for _, other := range w.pools {
+		// A change by someone else can be missed only if the API could not be asked since.
+		if n := len(other.edits); n > 0 && (!c.undisturbed || w.faulty || w.running > 1 || !other.edits[n-1].Before(c.started)) {
+			return
+		}
+		state := other.State()
+		if other == p {
+			state.Target = target
+		}
+		if other.enabled {
+			cost += float64(state.Target) * state.Size.HourlyPrice
+		}
+	}
+	if cost > *w.config.MaxHourlyCost+1e-9 {
+		w.violate("an order took the cost to %.3f, above the budget of %.2f", cost, *w.config.MaxHourlyCost)
+	}
+}
+
+func (w *world) checkDelete(p *pool, r dokstest.Request) {
+	c, read, before := p.lastWrite.call, p.lastWrite.read, *r.Before
+	find := func(s dokstest.PoolState) dokstest.Node {
+		return s.Nodes[slices.IndexFunc(s.Nodes, func(n dokstest.Node) bool { return n.ID == r.NodeID })]
+	}
+	seen, node := find(read.state), find(before)
+	switch {
+	case seen.DropletID != 0 && !slices.Contains(c.named, seen.ProviderID()):
+		w.violate("node %s was deleted without being named", seen.ProviderID())
+	case node.State == dokstest.Draining || node.State == dokstest.Deleting:
+		w.violate("node %s was deleted twice", node.ProviderID())
+	case len(live(before)) > before.Count:
+		w.violate("a node was deleted while %d were live and the count was %d", len(live(before)), before.Count)
+	case r.Query.Get("replace") == "1":
+		if seen.State == dokstest.Running {
+			w.violate("a healthy node was replaced")
+		}
+	case before.Target <= read.intent.min && !p.ambiguous(before):
+		w.violate("a delete took the target from %d to below min %d", before.Target, read.intent.min)
+	}
+}
+
+// ambiguous reports whether a read shows too little to tell the target: the count includes
+// deleting nodes, and someone else has changed the pool too.
+func (p *pool) ambiguous(s dokstest.PoolState) bool {
+	return s.Count > s.Target && len(p.edits) > 0
+}
