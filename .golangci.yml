@@ -1,0 +1,69 @@
+version: "2"
+
+run:
+  build-tags: [e2e, bench]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - containedctx
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - forbidigo
+    - gochecknoinits
+    - gocritic
+    - gocyclo
+    - intrange
+    - misspell
+    - modernize
+    - nolintlint
+    - revive
+    - testifylint
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+    - wastedassign
+  settings:
+    depguard:
+      rules:
+        library:
+          files: ["**/cloudprovider/**"]
+          deny:
+            - pkg: k8s.io/client-go
+              desc: the library does not talk to Kubernetes
+            - pkg: github.com/doks-autoscaler/doks-autoscaler/internal/cli
+              desc: imports run downwards only
+            - pkg: github.com/doks-autoscaler/doks-autoscaler/internal/service
+              desc: imports run downwards only
+        everything:
+          deny:
+            - pkg: k8s.io/autoscaler
+              desc: only the module cloudprovider/builtin may depend on the autoscaler
+    forbidigo:
+      forbid:
+        - pattern: ^(os\.Exit|k?log\.(Fatal|Exit).*)$
+          msg: return an error; only main exits
+    gocyclo:
+      min-complexity: 20
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - path: (^cmd/|_test\.go$)
+        linters: [forbidigo]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/doks-autoscaler/doks-autoscaler]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
