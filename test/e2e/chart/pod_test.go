@@ -31,7 +31,7 @@ type pod struct {
 func (c cluster) newPod(spec corev1.PodSpec) pod {
 	c.t.Helper()
 	// A test's own directory is too deep for a socket.
-	root, err := os.MkdirTemp("", "pod") //nolint:usetesting // See above.
+	root, err := os.MkdirTemp("", "pod")
 	require.NoError(c.t, err)
 	c.t.Cleanup(func() { require.NoError(c.t, os.RemoveAll(root)) })
 	return pod{
@@ -90,7 +90,7 @@ func (p pod) startContainer(image string, extraArgs ...string) *harness.Process 
 		}
 	}
 	// Killing the engine's client leaves the container running. After a clean exit there is nothing to remove.
-	p.t.Cleanup(func() { _ = exec.Command(engine, "rm", "--force", instance).Run() }) //nolint:noctx // The test's context has ended by now.
+	p.t.Cleanup(func() { _ = exec.Command(engine, "rm", "--force", instance).Run() })
 	args = slices.Concat(args, []string{image}, container.Command, container.Args, extraArgs)
 	return harness.StartProcess(p.t, "container", exec.CommandContext(p.t.Context(), engine, args...))
 }
