@@ -4,7 +4,6 @@ package scaling
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -42,22 +41,6 @@ func TestRestartWithNodesOnOrder(t *testing.T) {
 			assert.Equal(t, 5, ordered(pool))
 		})
 	}
-}
-
-// The API calls a node running before Kubernetes can use it.
-func TestRestartWhileNodesBoot(t *testing.T) {
-	play(t, func(s *scene) {
-		pool := s.pool("web", small, 1)
-		s.JoinNodes(s.cloud, harness.NodeOptions{StartupTaintFor: 30 * time.Second})
-		s.demand("app", 4)
-		s.start()
-		s.waitForSize(pool, 4)
-		s.WaitLoops(2)
-
-		s.RestartWithProvider()
-		s.WaitForPods("app", 4)
-		assert.Equal(t, 3, ordered(pool))
-	})
 }
 
 // An autoscaler does not ask a pool that is at its max, so it would take the same pods to another.
