@@ -93,9 +93,9 @@ func (f *fixture) read() *godo.KubernetesNodePool {
 // shown is the pool as the API shows it: the count, then the state of each node.
 func (f *fixture) shown() string {
 	pool := f.read()
-	text := fmt.Sprint(pool.Count, ":")
+	words := []string{fmt.Sprint(pool.Count, ":")}
 	for _, node := range pool.Nodes {
-		text += " " + node.Status.State
+		words = append(words, node.Status.State)
 	}
-	return text
+	return strings.Join(words, " ")
 }

@@ -23,8 +23,7 @@ type Provider struct {
 // StartProvider starts `serve` with a cloud config and further flags. It does not wait for it.
 func StartProvider(t testing.TB, cloudConfig string, flags ...string) *Provider {
 	t.Helper()
-	// A path under t.TempDir can be too long for a socket.
-	dir, err := os.MkdirTemp("", "doks")
+	dir, err := os.MkdirTemp("", "doks") //nolint:usetesting // a path under t.TempDir can be too long for a socket
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, os.RemoveAll(dir)) })
 
