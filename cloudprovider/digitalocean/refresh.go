@@ -13,6 +13,9 @@ import (
 
 const (
 	refreshTimeout = 20 * time.Second
+
+	firstLoadPause, longestLoadPause = 500 * time.Millisecond, 15 * time.Second
+
 	// While the request budget is low, the list is read just often enough not to go stale.
 	thriftyInterval = 2 * time.Minute
 	// A lease takes longer than this to change hands, so a younger list has seen the last leader's orders.
@@ -38,6 +41,23 @@ func (p *Provider) Refresh(ctx context.Context) error {
 		p.loops.tick(now)
 		return p.listingDue(now)
 	})
+}
+
+// Load repeats the first Refresh until it succeeds or ctx ends, logging each failure. Call it
+// before the autoscaler starts, which asks for groups before it asks for a Refresh.
+func (p *Provider) Load(ctx context.Context) error {
+	for pause := firstLoadPause; ; pause = min(2*pause, longestLoadPause) {
+		err := p.Refresh(ctx)
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() == nil {
+			p.log.Info("Warning: not ready; trying again", "in", pause, "err", err)
+		}
+		if doks.Sleep(ctx, pause) != nil {
+			return errors.Join(ctx.Err(), err)
+		}
+	}
 }
 
 // Resume tells the provider that the autoscaler has just started, or taken over from another.

@@ -27,7 +27,7 @@ const refreshWithin = 20 * time.Second
 type Server struct{ service *service }
 
 // Register adds the service to a gRPC server. Calls fail as Unavailable until the
-// provider's first Refresh has succeeded, which is for the caller to bring about.
+// caller has loaded the provider; see [digitalocean.Provider.Load].
 func Register(registrar grpc.ServiceRegistrar, provider *digitalocean.Provider) *Server {
 	s := &service{provider: provider}
 	protos.RegisterCloudProviderServer(registrar, s)

@@ -21,13 +21,11 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/externalgrpc"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 )
 
 const (
-	firstRetry, longestRetry = 500 * time.Millisecond, 15 * time.Second
-	drainPoll                = 20 * time.Millisecond
+	drainPoll = 20 * time.Millisecond
 	// A fixed window turns off gRPC's bandwidth probes, which add a ping to most calls.
 	window = 1 << 20
 	// Standing workers keep their grown stacks; a goroutine per call grows a new one each time.
@@ -133,21 +131,12 @@ func (s *Service) serve(serve func() error) {
 }
 
 func (s *Service) load(ctx context.Context) {
-	for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
-		err := s.provider.Refresh(ctx)
-		if err == nil {
-			s.setHealth(healthpb.HealthCheckResponse_SERVING)
-			s.log.Info("Ready", "nodeGroups", len(s.provider.NodeGroups()))
-			close(s.ready)
-			return
-		}
-		if ctx.Err() == nil {
-			s.log.Info("Warning: not ready; trying again", "in", pause, "err", err)
-		}
-		if doks.Sleep(ctx, pause) != nil {
-			return
-		}
+	if s.provider.Load(ctx) != nil {
+		return // stopped
 	}
+	s.setHealth(healthpb.HealthCheckResponse_SERVING)
+	s.log.Info("Ready", "nodeGroups", len(s.provider.NodeGroups()))
+	close(s.ready)
 }
 
 func (s *Service) setHealth(status healthpb.HealthCheckResponse_ServingStatus) {
