@@ -83,12 +83,13 @@ func (w *writer) readBack(s *step, cause error) (again bool, err error) {
 
 	for ; doks.Sleep(w.settling, pause) == nil && w.read(w.settling) == nil; pause = latePoll {
 		p.mu.Lock()
-		applied, untouched := s.compare(pl)
+		waited := !time.Now().Before(quietUntil)
+		applied, untouched := s.compare(pl, waited)
 		if applied && s.op == opReplace {
 			// A read cannot tell a replacement from a removal until the new node is listed.
 			s.record(time.Now())
 		}
-		settled := applied || !time.Now().Before(quietUntil)
+		settled := applied || waited
 		if settled {
 			pl.quietUntil, pl.reserved = time.Time{}, 0
 		}
@@ -107,13 +108,14 @@ func (w *writer) readBack(s *step, cause error) (again bool, err error) {
 	return false, fmt.Errorf("%w: %w", errUnknownOutcome, cause)
 }
 
-// compare holds a step against the pool as it has been read since.
-func (s *step) compare(pl *pool) (applied, untouched bool) {
+// compare holds a step against the pool as it has been read since. While the write may still
+// arrive, only its very count shows that it has: any other move could be someone else's.
+func (s *step) compare(pl *pool, waited bool) (applied, untouched bool) {
 	if s.node != "" {
 		return pl.ledger.Left(s.node), true
 	}
 	moved := pl.ledger.Target() - s.before
-	applied = pl.ledger.Count() == s.count || s.change > 0 && moved >= s.change || s.change < 0 && moved <= s.change
+	applied = pl.ledger.Count() == s.count || waited && (s.change > 0 && moved >= s.change || s.change < 0 && moved <= s.change)
 	// Someone else's removal can hide our increase: the count is the same, but a node has left.
 	return applied, moved == 0 && !slices.ContainsFunc(s.live, pl.ledger.Left)
 }
