@@ -70,7 +70,7 @@ fuzz: ## Run each fuzz target for FUZZTIME
 	hack/fuzz.sh $(FUZZTIME)
 
 bench: control-plane ## Run the benchmarks; set CLUSTER_AUTOSCALER_BIN to compare with upstream's provider
-	go test -run '^$$' -bench . -benchmem ./cloudprovider/...
+	go test -run '^$$' -bench . -benchmem ./cloudprovider/... ./internal/service
 	go test -tags e2e -count 1 -timeout 2h -v $(TEST_FLAGS) ./test/bench
 
 generate: ## Regenerate the gRPC code; needs protoc
