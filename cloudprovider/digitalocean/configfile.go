@@ -75,11 +75,14 @@ func ParseConfig(data []byte) (cfg Config, warnings []string, err error) {
 
 // setters never quote a value in an error: it could be a token on the wrong line.
 func (c *Config) setters() map[string]func(string) error {
+	text := func(place *string) func(string) error {
+		return func(v string) error { *place = v; return nil }
+	}
 	return map[string]func(string) error{
-		"cluster_id": func(v string) error { c.ClusterID = v; return nil },
-		"token":      func(v string) error { c.Token = Token(v); return nil },
-		"token_file": func(v string) error { c.TokenFile = v; return nil },
-		"url":        func(v string) error { c.URL = v; return nil },
+		"cluster_id": text(&c.ClusterID),
+		"token":      text((*string)(&c.Token)),
+		"token_file": text(&c.TokenFile),
+		"url":        text(&c.URL),
 		"refresh_interval": func(v string) error {
 			d, err := time.ParseDuration(v)
 			if err != nil {

@@ -2,6 +2,7 @@ package digitalocean
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/ledger"
@@ -75,14 +76,14 @@ func (p *Provider) viewOf(pl *pool, l limits.Limits, now time.Time) *view {
 	default:
 		s.Owner, s.ConfiguredMin, s.ConfiguredMax = OwnerNone, s.Target, s.Target
 	}
-	debug := fmt.Sprintf("%s (%s, %s): min %d, target %d, max %d", s.Name, s.ID, s.Size, s.Min, s.Target, s.Max)
+	debug := []string{fmt.Sprintf("%s: min %d, target %d, max %d", s.Name, s.Min, s.Target, s.Max)}
 	for _, n := range notes {
 		s.Notes = append(s.Notes, Note{Reason: Reason(n.Reason), Message: n.Message})
-		debug += ", " + string(n.Reason)
+		debug = append(debug, string(n.Reason))
 	}
 	instances := p.instancesOf(pl, &s, now)
 	sendsOptions := pl.ours() && hasOverrides(s.Settings) && pl.withheld.Cause == ""
-	return &view{status: s, offeredMax: l.Offered, instances: instances, debug: debug, sendsOptions: sendsOptions}
+	return &view{status: s, offeredMax: l.Offered, instances: instances, debug: strings.Join(debug, ", "), sendsOptions: sendsOptions}
 }
 
 // instancesOf also counts the instances into s.

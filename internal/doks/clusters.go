@@ -31,7 +31,7 @@ type clusterPage struct {
 	Clusters []wireCluster `json:"kubernetes_clusters"`
 }
 
-func (p clusterPage) items() []wireCluster { return p.Clusters }
+func (p clusterPage) Items() []wireCluster { return p.Clusters }
 
 // Clusters lists the team's clusters.
 func (c *Client) Clusters(ctx context.Context) ([]Cluster, error) {

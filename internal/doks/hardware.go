@@ -14,7 +14,7 @@ type sizePage struct {
 	Sizes []godo.Size `json:"sizes"`
 }
 
-func (p sizePage) items() []godo.Size { return p.Sizes }
+func (p sizePage) Items() []godo.Size { return p.Sizes }
 
 // Sizes lists every Droplet size, with its price.
 func (c *Client) Sizes(ctx context.Context) ([]Size, error) {

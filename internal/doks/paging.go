@@ -20,16 +20,16 @@ type paging struct {
 	Meta  *godo.Meta  `json:"meta"`
 }
 
-// more also covers routes that page without saying so: a full page may not be the last.
-func (p paging) more(onPage, soFar int) (announced, possible bool) {
+// More also covers routes that page without saying so: a full page may not be the last.
+func (p paging) More(onPage, soFar int) (announced, possible bool) {
 	announced = p.Links != nil && p.Links.Pages != nil && p.Links.Pages.Next != "" || p.Meta != nil && soFar < p.Meta.Total
 	return announced, announced || p.Meta == nil && onPage == perPage
 }
 
 // page is a reply that holds items, or nil where it lacks its list.
 type page[T any] interface {
-	items() []T
-	more(onPage, soFar int) (announced, possible bool)
+	Items() []T
+	More(onPage, soFar int) (announced, possible bool)
 }
 
 // listAll reads every page. It counts pages itself and never follows a link, which
@@ -43,17 +43,17 @@ func listAll[P page[T], T any](ctx context.Context, c *Client, r route, key func
 		if err := c.call(ctx, r, nil, &reply); err != nil {
 			return nil, err
 		}
-		if reply.items() == nil {
+		if reply.Items() == nil {
 			return nil, errorf(Malformed, "the reply to %s holds no list", r)
 		}
 		before := len(all)
-		for _, item := range reply.items() {
+		for _, item := range reply.Items() {
 			if !seen[key(item)] {
 				seen[key(item)] = true
 				all = append(all, item)
 			}
 		}
-		announced, possible := reply.more(len(reply.items()), len(all))
+		announced, possible := reply.More(len(reply.Items()), len(all))
 		if announced && len(all) == before {
 			return nil, errorf(Malformed, "%s announces more, but page %d holds nothing new", r, n)
 		}

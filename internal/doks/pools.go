@@ -88,7 +88,7 @@ type poolPage struct {
 	Pools []wirePool `json:"node_pools"`
 }
 
-func (p poolPage) items() []wirePool { return p.Pools }
+func (p poolPage) Items() []wirePool { return p.Pools }
 
 type poolReply struct {
 	Pool wirePool `json:"node_pool"`

@@ -14,7 +14,7 @@ import (
 // pool lists a running node for each lower-case word, and a deleting one for each upper-case word.
 func pool(count int, nodes string) doks.Pool {
 	p := doks.Pool{Count: count}
-	for _, word := range strings.Fields(nodes) {
+	for word := range strings.FieldsSeq(nodes) {
 		n := doks.Node{ID: strings.ToLower(word), DropletID: strings.ToLower(word), State: doks.Running}
 		if n.ID != word {
 			n.State = doks.Deleting

@@ -61,10 +61,11 @@ func (l *Ledger) Observe(pool doks.Pool, now time.Time) {
 		expected = pool.Count
 	}
 
-	l.count, l.units, l.observed = pool.Count, append(units, slots...), true
+	units = append(units, slots...)
+	l.count, l.units, l.observed = pool.Count, units, true
 	l.settle(expected - pool.Count)
 	l.balance(now)
-	if lost && len(l.units)-len(units) > len(slots) {
+	if lost && len(l.units) > len(units) {
 		l.churnAt = now
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/limits"
@@ -30,11 +31,11 @@ func TestPlansAndWritesAgree(t *testing.T) {
 		assert.LessOrEqual(t, l.Min, l.Max)
 		assert.LessOrEqual(t, l.Max, max(s.Max, s.Target))
 		for size := s.Target + 1; size <= l.Max; size++ {
-			assert.NoError(t, l.MayGrowTo(size))
+			require.NoError(t, l.MayGrowTo(size))
 		}
 		for size := l.Min; size < s.Target; size++ {
-			assert.NoError(t, l.MayShrinkTo(size))
-			assert.NoError(t, l.MayRemove())
+			require.NoError(t, l.MayShrinkTo(size))
+			require.NoError(t, l.MayRemove())
 		}
 		if l.Min != s.Min || l.Max != s.Max {
 			assert.NotEmpty(t, l.Narrowings, "every narrowing has its reason")

@@ -15,7 +15,7 @@ import (
 
 func tags(settings string) []string {
 	all := []string{"k8s", "k8s:worker", "min:7"}
-	for _, s := range strings.Fields(settings) {
+	for s := range strings.FieldsSeq(settings) {
 		all = append(all, pooltags.Prefix+s)
 	}
 	return all
