@@ -205,3 +205,15 @@ func TestTokenProblemsEachHaveTheirFix(t *testing.T) {
 		assert.Empty(f, append(f.log.Lines(dokstest.Token), f.log.Lines("the-second-token")...))
 	})
 }
+
+func TestEmptyFirstListIsBelievedOnlyIfItRepeats(t *testing.T) {
+	for times, groups := range map[int]int{2: 1, 0: 0} {
+		simulate(t, func(f *fixture) {
+			f.sim.Inject(dokstest.Fault{Route: dokstest.RoutePools, Effect: dokstest.EmptyList, Times: times})
+			f.build()
+			require.NoError(f, f.Load(f.Context()))
+			assert.Len(f, f.NodeGroups(), groups)
+			assert.Len(f, f.log.Lines("Warning", "no node pool is scaled"), 1-groups)
+		})
+	}
+}

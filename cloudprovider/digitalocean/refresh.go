@@ -29,6 +29,7 @@ type listing struct {
 	sequence uint64
 	triedAt  time.Time
 	err      error
+	empty    int // how many listings have been empty
 }
 
 // Refresh is called before each of the autoscaler's loops. It lists the pools at most once,
@@ -131,8 +132,11 @@ func (p *Provider) list(ctx context.Context) error {
 	if sequence < p.listing.sequence {
 		return nil
 	}
-	if err == nil && len(pools) == 0 && len(p.pools) > 0 {
-		err = errors.New("the API listed no pools, though a cluster always has one")
+	if err == nil && len(pools) == 0 {
+		// With no pool to lose, an answer that keeps coming is believed, so that start-up can end.
+		if p.listing.empty++; len(p.pools) > 0 || p.listing.empty < attempts {
+			err = errors.New("the API listed no pools, though a cluster always has one")
+		}
 	}
 	p.reportListing(err)
 	p.listing.triedAt, p.listing.err = start, err

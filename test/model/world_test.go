@@ -127,7 +127,7 @@ func (w *world) start() {
 	var err error
 	w.provider, err = digitalocean.New(w.config, digitalocean.WithLogger(logr.Discard()), digitalocean.WithTransport(w))
 	require.NoError(w.t, err)
-	// An empty first list cannot be told from the truth, so the next Refresh is part of starting.
+	// A list that is empty again and again is believed, so starting includes getting past that.
 	for tries := 0; w.provider.Refresh(context.Background()) != nil || len(w.provider.Status().Pools) == 0; tries++ {
 		if tries >= 2 {
 			w.clearFaults()
