@@ -121,10 +121,13 @@ func (a Autoscaler) Version() string {
 
 // Release is the Cluster Autoscaler's own version, such as 1.36.1 or 1.36, or "" when nothing tells it.
 func (a Autoscaler) Release() string {
-	for _, text := range []string{a.Version(), a.Deployment.Labels[versionLabel]} {
-		if match := release.FindStringSubmatch(text); match != nil {
-			return match[1]
-		}
+	return cmp.Or(ReleaseIn(a.Version()), ReleaseIn(a.Deployment.Labels[versionLabel]))
+}
+
+// ReleaseIn returns the Kubernetes-style version in a tag or a cluster's version, or "".
+func ReleaseIn(text string) string {
+	if match := release.FindStringSubmatch(text); match != nil {
+		return match[1]
 	}
 	return ""
 }

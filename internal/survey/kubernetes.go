@@ -98,22 +98,19 @@ func (s *Session) kubeIsMeant() bool {
 	return s.conn != nil && (s.kubeFlagGiven() || inPod() || s.DOKS.ID != "" && s.endpointCluster() == s.DOKS.ID)
 }
 
-// deployedNodeSpecs returns the --nodes flags of our Deployment, if it can be seen.
-func (s *Session) deployedNodeSpecs(ctx context.Context) []string {
+// deployed returns our Deployment, if it can be seen.
+func (s *Session) deployed(ctx context.Context) (deployments.Autoscaler, bool) {
 	if s.kubernetes == nil {
 		if !s.kubeIsMeant() {
-			return nil
+			return deployments.Autoscaler{}, false
 		}
-		// Most Deployments have no such flag, and then the Nodes need not be read.
 		brief, cancel := context.WithTimeout(ctx, glance)
 		defer cancel()
 		all, _ := deployments.Find(brief, s.conn.Client)
+		// Only --nodes flags are worth reading every Node for, to be sure of the cluster.
 		if own, ok := deployments.Own(all, s.conn.Namespace); !ok || len(own.Flag("nodes")) == 0 {
-			return nil
+			return own, ok
 		}
 	}
-	if own, ok := s.Kubernetes(ctx).Own(); ok {
-		return own.Flag("nodes")
-	}
-	return nil
+	return s.Kubernetes(ctx).Own()
 }

@@ -3,6 +3,7 @@
 package survey
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/clusterid"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/deployments"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/ownership"
@@ -196,14 +198,19 @@ func (s *Session) Pools(ctx context.Context) (Pools, error) {
 }
 
 func (s *Session) startProvider(ctx context.Context) error {
-	specs := s.NodeSpecs
-	if len(specs) == 0 {
-		specs = s.deployedNodeSpecs(ctx)
+	// An autoscaler that cannot be seen is taken to match its cluster.
+	specs, release := s.NodeSpecs, deployments.ReleaseIn(s.DOKS.Version)
+	if own, ok := s.deployed(ctx); ok {
+		release = cmp.Or(own.Release(), release)
+		if len(specs) == 0 {
+			specs = own.Flag("nodes")
+		}
 	}
 	config := s.Config
 	config.ClusterID, config.RefreshInterval = s.DOKS.ID, new(time.Duration(0)) // the caller sets the pace
 	provider, err := digitalocean.New(config,
-		digitalocean.WithLogger(logr.Discard()), digitalocean.WithTransport(s.Transport), digitalocean.WithNodeSpecs(specs...))
+		digitalocean.WithLogger(logr.Discard()), digitalocean.WithTransport(s.Transport),
+		digitalocean.WithNodeSpecs(specs...), digitalocean.WithAutoscalerVersion(release))
 	s.provider = provider
 	return err
 }
