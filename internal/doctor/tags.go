@@ -27,12 +27,8 @@ func (e *examination) checkPools() Check {
 	return verdict(fmt.Sprintf("doks-autoscaler scales %d of %s", len(ours), output.Count(len(e.pools.All), "pool")), findings...)
 }
 
+// noPools has a pool to propose, as the provider takes an empty list for a fault.
 func (e *examination) noPools() Finding {
-	finding := Finding{Message: "no pool is scaled by doks-autoscaler; if you tagged one at its creation, DigitalOcean may have dropped the tags"}
-	if len(e.pools.All) == 0 {
-		finding.Fix = []string{doctl("node-pool", "list", e.DOKS.ID)}
-		return finding
-	}
 	// The likeliest candidate: one that the user has begun on, else one that DOKS scales, else the largest.
 	rank := func(p survey.Pool) int {
 		switch {
@@ -45,9 +41,11 @@ func (e *examination) noPools() Finding {
 		}
 	}
 	pool := slices.MaxFunc(e.pools.All, func(a, b survey.Pool) int { return rank(a) - rank(b) })
-	finding.Message += fmt.Sprintf(". To start with pool %q:", pool.Name)
-	finding.Fix = []string{e.set(pool, optIn(pool))}
-	return finding
+	return Finding{
+		Message: "no pool is scaled by doks-autoscaler; if you tagged one at its creation, DigitalOcean may have dropped the tags. " +
+			fmt.Sprintf("To start with pool %q:", pool.Name),
+		Fix: []string{e.set(pool, optIn(pool))},
+	}
 }
 
 // optIn makes a pool ours, with the limits that it has or else ones near its size.

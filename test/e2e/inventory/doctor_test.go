@@ -15,7 +15,7 @@ import (
 )
 
 func TestDoctorsFixesWorkAsPrinted(t *testing.T) {
-	l := newLaptop(t)
+	l := newLaptop(t, harness.ClusterOptions{})
 	l.need("kubectl")
 	web := l.addPool(dokstest.PoolSpec{Name: "web", Count: 2, Tags: harness.Tags("enabled:true", "min:0", "max:5", "scale-to-zero:true")})
 	l.addPool(dokstest.PoolSpec{Name: "typo", Count: 1, Tags: harness.Tags("enabled:true", "maxx:3")})
@@ -32,14 +32,14 @@ func TestDoctorsFixesWorkAsPrinted(t *testing.T) {
 	assert.Contains(t, l.succeed(doctor), "0 findings, 2 checks skipped.", "the two budgets are not set")
 	assert.Contains(t, l.asReader().succeed(doctor), "skip  own-pod: list Pods")
 
-	l.cloud.AddCluster("staging")
+	l.cloud.AddPool(dokstest.PoolSpec{ClusterID: l.cloud.AddCluster("staging"), Name: "web", Count: 1})
 	out, status := l.shell("doks-autoscaler doctor --cluster staging")
 	assert.Equal(t, 1, status)
 	assert.Contains(t, out, "FAIL  kubeconfig:")
 }
 
 func TestDoctorsHelmFixesWorkAsPrinted(t *testing.T) {
-	l := newLaptop(t)
+	l := newLaptop(t, harness.ClusterOptions{})
 	l.need("helm")
 	l.addPool(dokstest.PoolSpec{Name: "web", Count: 2, Tags: harness.Tags("enabled:true", "max:5")})
 	l.succeed("helm install doks-autoscaler ./charts/doks-autoscaler -n " + namespace +
