@@ -134,7 +134,8 @@ func (l *Ledger) Cancelled(slots []Unit, now time.Time) {
 // Renew drops slots without changing the count, so that new ones with new ids take their place.
 func (l *Ledger) Renew(slots []Unit, now time.Time) {
 	l.units = slices.DeleteFunc(l.units, func(u Unit) bool {
-		return slices.ContainsFunc(slots, func(s Unit) bool { return s.ID == u.ID })
+		// A node may have been listed since, and taken over a slot's id.
+		return !u.Listed() && slices.ContainsFunc(slots, func(s Unit) bool { return s.ID == u.ID })
 	})
 	l.balance(now)
 }

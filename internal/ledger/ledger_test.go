@@ -69,3 +69,12 @@ func TestUnknownStateIsProtectedOnceThereIsADroplet(t *testing.T) {
 	l.Observe(doks.Pool{Count: 2, Nodes: []doks.Node{{ID: "a", DropletID: "1", State: "resting"}, {ID: "b", State: "resting"}}}, time.Now())
 	assert.Equal(t, [2]int{1, 1}, [2]int{l.In(ledger.Running), l.In(ledger.Pending)})
 }
+
+func TestSlotThatANodeHasFilledIsNotRenewed(t *testing.T) {
+	l, now := ledger.New("p"), time.Now()
+	l.Observe(pool(1, ""), now)
+	slot := l.Units()[0]
+	l.Observe(doks.Pool{Count: 1, Nodes: []doks.Node{{ID: "a", State: doks.Provisioning}}}, now)
+	l.Renew([]ledger.Unit{slot}, now)
+	assert.Equal(t, []string{"a"}, l.LiveNodes())
+}
