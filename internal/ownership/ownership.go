@@ -78,7 +78,6 @@ func Of(pool doks.Pool, specs []Spec) Claim {
 }
 
 func isLimitTag(tag string) bool {
-	key, _, _ := strings.Cut(strings.ToLower(tag), ":")
-	key = strings.TrimPrefix(strings.TrimPrefix(key, pooltags.Prefix), pooltags.AliasPrefix)
-	return pooltags.Ours(tag) && (pooltags.Key(key) == pooltags.Min || pooltags.Key(key) == pooltags.Max)
+	_, key, _ := pooltags.Split(tag)
+	return key == pooltags.Min || key == pooltags.Max
 }

@@ -22,7 +22,7 @@ func Mend(pool doks.Pool) Request {
 
 	r := Request{Set: map[pooltags.Key]string{}}
 	for _, problem := range problems {
-		key, value := Split(problem.Tag)
+		_, key, value := pooltags.Split(problem.Tag)
 		if key != problem.Key {
 			r.RemoveTags = append(r.RemoveTags, problem.Tag)
 			if readable(problem.Key, value) && !hasKey(tags, problem.Key) {
@@ -45,7 +45,7 @@ func Mend(pool doks.Pool) Request {
 func Merge(pool doks.Pool, tags []string) (Request, bool) {
 	merged, added := stateOf(pool).Tags, map[pooltags.Key]string{}
 	for _, tag := range tags {
-		if key, value := Split(tag); readable(key, value) && !hasKey(merged, key) {
+		if _, key, value := pooltags.Split(tag); readable(key, value) && !hasKey(merged, key) {
 			merged, added[key] = append(merged, tag), value
 		}
 	}
@@ -66,7 +66,7 @@ func readable(key pooltags.Key, value string) bool {
 func standIn(pool doks.Pool, key pooltags.Key, tags []string) (string, bool) {
 	yes := false
 	for _, tag := range slices.Sorted(slices.Values(tags)) {
-		if k, value := Split(tag); k == key {
+		if _, k, value := pooltags.Split(tag); k == key {
 			if readable(key, value) {
 				return value, true
 			}

@@ -149,7 +149,7 @@ func limitsToRelease(pool doks.Pool, r Request) (Managed, error) {
 			return Managed{}, fmt.Errorf("--release removes our tags, so --%s would have no effect; leave it out", key)
 		}
 	}
-	tags := slices.DeleteFunc(stateOf(pool).Tags, func(tag string) bool { key, _ := Split(tag); return !isLimit(key) })
+	tags := slices.DeleteFunc(stateOf(pool).Tags, func(tag string) bool { _, key, _ := pooltags.Split(tag); return !isLimit(key) })
 	if pool.AutoScale {
 		tags = pooltags.Settings{Min: &pool.MinNodes, Max: &pool.MaxNodes}.Tags(pooltags.Prefix)
 	}

@@ -55,7 +55,7 @@ func (r Request) keys() []pooltags.Key {
 func (r Request) edit(tags []string) []string {
 	prefix := prefixOf(tags)
 	tags = slices.DeleteFunc(slices.Clone(tags), func(tag string) bool {
-		key, _ := Split(tag)
+		_, key, _ := pooltags.Split(tag)
 		value, set := r.Set[key]
 		return containsFold(r.RemoveTags, tag) || slices.Contains(r.Unset, key) ||
 			set && respell(tag, prefix) != newTag(prefix, key, value)
@@ -68,16 +68,6 @@ func (r Request) edit(tags []string) []string {
 	return tags
 }
 
-// Split returns the key and the value of one of our tags, in lower case.
-func Split(tag string) (pooltags.Key, string) {
-	rest, found := strings.CutPrefix(strings.ToLower(tag), pooltags.Prefix)
-	if !found {
-		rest = strings.TrimPrefix(rest, pooltags.AliasPrefix)
-	}
-	key, value, _ := strings.Cut(rest, ":")
-	return pooltags.Key(key), value
-}
-
 // newTag is canonical if the value is readable, since a tag cannot hold the dot of 1.5h.
 func newTag(prefix string, key pooltags.Key, value string) string {
 	tag := prefix + string(key) + ":" + value
@@ -88,7 +78,7 @@ func newTag(prefix string, key pooltags.Key, value string) string {
 }
 
 func respell(tag, prefix string) string {
-	key, value := Split(tag)
+	_, key, value := pooltags.Split(tag)
 	return newTag(prefix, key, value)
 }
 
@@ -103,7 +93,7 @@ func prefixOf(tags []string) string {
 func hasPrefix(tag, prefix string) bool { return strings.HasPrefix(strings.ToLower(tag), prefix) }
 
 func hasKey(tags []string, key pooltags.Key) bool {
-	return slices.ContainsFunc(tags, func(tag string) bool { k, _ := Split(tag); return k == key })
+	return slices.ContainsFunc(tags, func(tag string) bool { _, k, _ := pooltags.Split(tag); return k == key })
 }
 
 // DigitalOcean compares tags without case, and answers with the first spelling that it saw.

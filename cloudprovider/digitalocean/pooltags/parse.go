@@ -64,14 +64,13 @@ func (p *parser) report(tag string, key Key, cause, fix string) {
 }
 
 func (p *parser) read(tag string) {
-	prefix, rest := cutPrefix(tag)
+	prefix, name, value := Split(tag)
 	if prefix == "" {
 		return
 	}
-	name, value, _ := strings.Cut(rest, ":")
-	i := slices.IndexFunc(p.fields, func(f field) bool { return f.key == Key(name) })
+	i := slices.IndexFunc(p.fields, func(f field) bool { return f.key == name })
 	if i < 0 {
-		nearest := p.nearest(Key(name))
+		nearest := p.nearest(name)
 		p.report(tag, nearest, fmt.Sprintf("%q is an unknown key", name),
 			fmt.Sprintf("did you mean %s%s? Correct or remove the tag", prefix, nearest))
 		return
@@ -104,7 +103,7 @@ func (p *parser) checkLimits() {
 	s := p.settings
 	least, most := s.Limits()
 	if least == 0 && !p.broken[ScaleToZero] && (s.ScaleToZero == nil || !*s.ScaleToZero) {
-		prefix, _ := cutPrefix(p.source[Min])
+		prefix, _, _ := Split(p.source[Min])
 		p.report(p.source[Min], Min, "min 0 lets the pool lose every node",
 			fmt.Sprintf("confirm it with the tag %s%s:true, or raise min to 1", prefix, ScaleToZero))
 	}

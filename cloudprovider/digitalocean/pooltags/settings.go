@@ -76,17 +76,17 @@ func (s Settings) Tags(prefix string) []string {
 
 // Ours reports whether a tag is under either prefix, valid or not.
 func Ours(tag string) bool {
-	prefix, _ := cutPrefix(tag)
+	prefix, _, _ := Split(tag)
 	return prefix != ""
 }
 
-// cutPrefix splits a tag, in lower case, after our prefix. Other tags have no prefix.
-func cutPrefix(tag string) (prefix, rest string) {
-	tag = strings.ToLower(tag)
+// Split returns a tag's parts in lower case, valid or not. All are empty for a tag that is not ours.
+func Split(tag string) (prefix string, key Key, value string) {
 	for _, p := range [...]string{Prefix, AliasPrefix} {
-		if rest, ok := strings.CutPrefix(tag, p); ok {
-			return p, rest
+		if rest, ok := strings.CutPrefix(strings.ToLower(tag), p); ok {
+			name, value, _ := strings.Cut(rest, ":")
+			return p, Key(name), value
 		}
 	}
-	return "", tag
+	return "", "", ""
 }
