@@ -1,7 +1,9 @@
 package digitalocean_test
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -216,4 +218,32 @@ func TestEmptyFirstListIsBelievedOnlyIfItRepeats(t *testing.T) {
 			assert.Len(f, f.log.Lines("Warning", "no node pool is scaled"), 1-groups)
 		})
 	}
+}
+
+// withoutNodes spoils replies, while it is on, so that pools seem to have a count and no nodes.
+type withoutNodes struct {
+	next http.RoundTripper
+	on   bool
+}
+
+func (w *withoutNodes) RoundTrip(r *http.Request) (*http.Response, error) {
+	response, err := w.next.RoundTrip(r)
+	if err != nil || !w.on {
+		return response, err
+	}
+	body, err := io.ReadAll(response.Body)
+	response.Body = io.NopCloser(bytes.NewReader(bytes.ReplaceAll(body, []byte(`"nodes"`), []byte(`"other"`))))
+	return response, err
+}
+
+func TestCountIsNotLoweredOnAListThatHasLostItsNodes(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		spoilt := &withoutNodes{next: f.sim.Transport()}
+		g := f.start(do.WithTransport(spoilt))
+		spoilt.on = true
+		f.run(time.Minute)
+		require.ErrorContains(f, g.DecreaseTargetSize(f.Context(), -2), "may still be running")
+		require.ErrorContains(f, f.remove(g, ids(g)[0]), "may still be running")
+		assert.Empty(f, f.sim.Writes())
+	})
 }

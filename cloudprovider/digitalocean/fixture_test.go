@@ -61,7 +61,7 @@ func (f *fixture) build(opts ...do.Option) {
 	f.Helper()
 	f.registry = prometheus.NewPedanticRegistry()
 	var err error
-	f.Provider, err = do.New(f.config, append(opts, do.WithTransport(f.sim.Transport()), do.WithLogger(f.log.Logger(0)), do.WithMetrics(f.registry))...)
+	f.Provider, err = do.New(f.config, append([]do.Option{do.WithTransport(f.sim.Transport()), do.WithLogger(f.log.Logger(0)), do.WithMetrics(f.registry)}, opts...)...)
 	require.NoError(f, err)
 }
 
