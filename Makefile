@@ -18,13 +18,9 @@ comma          := ,
 autoscaler_tag  = v$(AUTOSCALER_VERSION:v%=%)
 image_tag       = $(word 2,$(subst :, ,$(notdir $(IMAGE))))
 image_ref       = $(IMAGE)$(if $(image_tag),,:$(autoscaler_tag)-doks.$(VERSION))
-podman          = $(findstring podman,$(DOCKER))
-multi_platform  = $(findstring $(comma),$(PLATFORMS))
-manifest        = $(and $(podman),$(multi_platform))
-# Podman 4.3 leaves BUILDPLATFORM empty, and would compile under emulation.
-build_platform  = $(if $(podman),--build-arg BUILDPLATFORM=linux/$(shell go env GOHOSTARCH))
-build_image     = $(DOCKER) build $(DOCKER_FLAGS) --platform $(PLATFORMS) $(build_platform) --build-arg VERSION=$(VERSION) \
-	--build-arg AUTOSCALER_IMAGE=$(AUTOSCALER_IMAGE) --build-arg GO_IMAGE=$(GO_IMAGE)
+image_script    = DOCKER='$(DOCKER)' PLATFORMS=$(PLATFORMS) hack/image.sh
+# Files that the container writes should belong to the user. Rootless Podman sees to that itself.
+as_user         = $(if $(findstring podman,$(DOCKER)),--security-opt label=disable,--user "$$(id -u):$$(id -g)")
 
 # Go would prefer vendor/, which goes stale. Only the container builds use it, and they refresh it first.
 export GOFLAGS := $(GOFLAGS) -mod=readonly
@@ -87,18 +83,18 @@ vendor: ## Copy the dependencies to vendor/
 	go mod vendor
 
 build-in-docker: vendor ## Build bin/doks-autoscaler for Linux in a Go container, offline
-	$(DOCKER) run --rm $(DOCKER_FLAGS) $(if $(podman),--security-opt label=disable,--user "$$(id -u):$$(id -g)") \
+	$(DOCKER) run --rm $(DOCKER_FLAGS) $(as_user) \
 		-v "$(CURDIR):/src" -w /src -e GOPROXY=off -e GOFLAGS=-mod=vendor -e GOCACHE=/tmp/go-build \
 		$(GO_IMAGE) hack/build.sh $(VERSION) bin/doks-autoscaler
 
 image: vendor ## Build the image IMAGE for PLATFORMS, on the official image of AUTOSCALER_VERSION
-	$(if $(manifest),$(DOCKER) manifest rm $(image_ref) >/dev/null 2>&1 || true)
-	$(build_image) $(if $(manifest),--manifest,--tag) $(image_ref) .
+	$(image_script) build $(image_ref) $(DOCKER_FLAGS) --build-arg VERSION=$(VERSION) \
+		--build-arg AUTOSCALER_IMAGE=$(AUTOSCALER_IMAGE) --build-arg GO_IMAGE=$(GO_IMAGE)
 
 push: ## Build the image and push it, as in: make push IMAGE=registry.digitalocean.com/NAME/doks-autoscaler
 	$(if $(findstring /,$(IMAGE)),,$(error IMAGE must name a registry, as in: make push IMAGE=registry.digitalocean.com/NAME/doks-autoscaler))
 	$(MAKE) image
-	$(DOCKER) $(if $(manifest),manifest push --all $(image_ref) docker://$(image_ref),push $(image_ref))
+	$(image_script) push $(image_ref)
 	@echo "Install with: helm upgrade --install doks-autoscaler ./$(CHART) -n doks-autoscaler --create-namespace" \
 		"--set image.repository=$(IMAGE:%:$(image_tag)=%)$(if $(image_tag),$(comma)image.tag=$(image_tag))" \
 		"--set autoscaler.version=$(AUTOSCALER_VERSION) --set-file token.value=TOKEN-FILE"
