@@ -3,6 +3,7 @@
 package scaling
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -37,7 +38,8 @@ func TestFromZeroAndBack(t *testing.T) {
 			s.JoinNodes(s.cloud, c.nodes)
 			c.pod.Name, c.pod.Count = "job", 1
 			s.CreatePods(c.pod)
-			s.start()
+			// As with the default, the drivers come first: before 1.34.3 an AMD node without them looks idle.
+			s.start(fmt.Sprint("--scale-down-unneeded-time=", 4*time.Second+3*c.nodes.NoGPUsFor))
 
 			s.WaitForPods("job", 1)
 			s.WaitLoops(settle)
