@@ -39,7 +39,7 @@ func Of(s State) Limits {
 		frozen := Narrowing{Note: s.NotOurs, floor: s.Target, ceiling: s.Target, noRemoval: true}
 		return Limits{Min: s.Target, Max: s.Target, Offered: s.Target, ownMax: unbounded, Narrowings: []Narrowing{frozen}}
 	}
-	l := Limits{Min: s.Min, Max: s.Max, ownMin: s.Min, ownMax: s.Max, Narrowings: s.narrowings()}
+	l := Limits{Min: s.owedMin(), Max: s.Max, ownMin: s.Min, ownMax: s.Max, Narrowings: s.narrowings()}
 	for _, n := range l.Narrowings {
 		l.Min, l.Max = max(l.Min, n.floor), min(l.Max, n.ceiling)
 	}

@@ -42,3 +42,9 @@ func TestPlansAndWritesAgree(t *testing.T) {
 		}
 	})
 }
+
+func TestNodeThatMayBeBeingReplacedIsNotBoughtAgainForMin(t *testing.T) {
+	l := limits.Of(limits.State{Min: 3, Max: 5, Target: 2, Live: 2, Occupied: 1})
+	assert.Equal(t, [2]int{2, 4}, [2]int{l.Min, l.Max})
+	assert.Error(t, l.MayShrinkTo(1))
+}

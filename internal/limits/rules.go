@@ -51,6 +51,10 @@ type Spending struct {
 	Unpriced string
 }
 
+// owedMin is the min that the pool should grow to. A deleting node in the count may have a
+// replacement on its way, as in an upgrade, so nothing is bought to make up for it yet.
+func (s State) owedMin() int { return min(s.Min, max(s.Target, s.Min-s.Occupied)) }
+
 func (s State) narrowings() []Narrowing {
 	var all []Narrowing
 	keepSize := Narrowing{floor: s.Target, ceiling: unbounded, advisory: true}
@@ -73,7 +77,7 @@ func (s State) narrowings() []Narrowing {
 	}
 	if s.Occupied > 0 {
 		add(Narrowing{ceiling: max(s.Max-s.Occupied, s.Target)}, Deleting,
-			"the pool's count still includes nodes that are being deleted; they take up room below max until they are gone")
+			"the pool's count still includes nodes that are being deleted; they count towards its min and max until they are gone")
 	}
 	if s.Stale != "" {
 		add(keepSize, StaleList, s.Stale+"; no scale-down until the API answers")
@@ -89,7 +93,7 @@ func (s State) narrowings() []Narrowing {
 
 	if b := s.Spending; b != nil {
 		// A budget never removes a node or undercuts a min.
-		kept := max(s.Target, s.Min)
+		kept := max(s.Target, s.owedMin())
 		if b.Unpriced != "" {
 			add(Narrowing{ceiling: kept}, PriceUnknown, fmt.Sprintf("max_hourly_cost is set and size %q has no known price, "+
 				"so nothing above min is bought; check that the token has the scope sizes:read", b.Unpriced))
