@@ -65,9 +65,9 @@ soak: ## Run the model-based test for a million operations
 fuzz: ## Run each fuzz target for FUZZTIME
 	hack/fuzz.sh $(FUZZTIME)
 
-bench: control-plane ## Run the benchmarks; set CLUSTER_AUTOSCALER_BIN to compare with upstream's provider
+bench: control-plane ## Run the benchmarks; set CLUSTER_AUTOSCALER_BIN to compare providers and expanders
 	go test -run '^$$' -bench . -benchmem ./cloudprovider/... ./internal/service
-	go test -tags e2e -count 1 -timeout 2h -v $(TEST_FLAGS) ./test/bench
+	go test -tags e2e -parallel 6 -count 1 -timeout 2h -v $(TEST_FLAGS) ./test/bench
 
 generate: ## Regenerate the gRPC code; needs protoc
 	GOBIN=$(TOOLS) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.11

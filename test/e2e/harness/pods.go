@@ -56,6 +56,25 @@ func (c *Cluster) CreatePods(set Pods) {
 	}
 }
 
+// KeepPods creates the pods that the sets lack, as their ReplicaSets would, and reports whether all of them run.
+func (c *Cluster) KeepPods(sets []Pods) bool {
+	c.t.Helper()
+	list, err := c.Client.CoreV1().Pods(metav1.NamespaceDefault).List(c.t.Context(), metav1.ListOptions{})
+	require.NoError(c.t, err)
+	allRun, existing := true, map[string]int{}
+	for _, pod := range list.Items {
+		existing[pod.Labels[setLabel]]++
+		allRun = allRun && pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil
+	}
+	for _, set := range sets {
+		if set.Count -= existing[set.Name]; set.Count > 0 {
+			c.CreatePods(set)
+			allRun = false
+		}
+	}
+	return allRun
+}
+
 // RunningPods returns the pods of a set that run on a node.
 func (c *Cluster) RunningPods(name string) []corev1.Pod {
 	c.t.Helper()
