@@ -42,6 +42,7 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 		"key case":          strings.NewReplacer("cluster_id", "Cluster_ID", "token", "TOKEN").Replace(cleanJSON),
 		"token and newline": strings.Replace(cleanJSON, secret, secret+`\n`, 1),
 		"empty keys":        strings.Replace(cleanJSON, "{", `{"token_file":"","url":null,`, 1),
+		"no-break spaces":   strings.ReplaceAll(cleanYAML, " ", "\u00a0"),
 		"two documents":     strings.Replace(cleanYAML, "max_", "---\nmax_", 1) + "---\n",
 	} {
 		got, warnings, err := do.ParseConfig([]byte(text))
@@ -55,6 +56,7 @@ func TestConfigErrorsNameTheCauseAndNeverTheToken(t *testing.T) {
 	for text, want := range map[string]string{
 		secret:                                   "not a set of keys and values",
 		`{"token": "` + secret:                   "neither JSON nor YAML",
+		"```yaml\ntoken: " + secret + "\n```":    "Markdown code fence",
 		"token: *" + secret:                      "neither JSON nor YAML",
 		"token: [" + secret + "]":                "token on line 1 must be a single value",
 		"token: a\ntoken_file: b":                "keep one",

@@ -37,6 +37,11 @@ func Parse(data []byte) ([]Entry, error) {
 	if err != nil {
 		return nil, errors.New("is not text; save it as UTF-8")
 	}
+	// Text copied from a web page or a README brings these along.
+	text = bytes.ReplaceAll(text, []byte("\u00a0"), []byte(" "))
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")) {
+		return nil, errors.New("starts with a Markdown code fence; remove the lines of backticks")
+	}
 	// YAML is not quite a superset: it refuses JSON's leading tabs and some of its escapes.
 	if plain := withoutComments(text); json.Valid(plain) {
 		return parseJSON(plain)
