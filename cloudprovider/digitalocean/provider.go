@@ -44,7 +44,6 @@ type Provider struct {
 	// Refusals that hold for more than the pool that met them.
 	soldOut                    map[string]limits.Pause // by size
 	dropletLimit, writesDenied limits.Pause
-	warned                     []Note
 }
 
 // New returns a provider that knows no pool until [Provider.Refresh] has succeeded.

@@ -107,13 +107,12 @@ func (p *Provider) warnings() []Note {
 	return notes
 }
 
-func (p *Provider) reportWarnings(notes []Note) {
+func (p *Provider) reportWarnings(last, notes []Note) {
 	for _, n := range notes {
-		if !slices.Contains(p.warned, n) {
+		if !slices.Contains(last, n) {
 			p.log.Info("Warning: check the set-up", "reason", n.Reason, "why", n.Message)
 		}
 	}
-	p.warned = notes
 }
 
 // reportListing leaves a failure before the first load to the caller, who gets the error.

@@ -33,10 +33,10 @@ type view struct {
 }
 
 func (p *Provider) publish(now time.Time) {
-	spent := p.spending()
+	last, spent := p.snapshot.Load(), p.spending()
 	s := &snapshot{
 		groupByID: make(map[string]*NodeGroup, len(p.pools)),
-		nodes:     make(map[string]place, len(p.snapshot.Load().nodes)),
+		nodes:     make(map[string]place, len(last.nodes)),
 		status:    Status{ListedAt: p.listing.at, ListError: p.listing.err, Warnings: p.warnings()},
 		spent:     spent.total,
 	}
@@ -54,7 +54,7 @@ func (p *Provider) publish(now time.Time) {
 		}
 		p.reportPool(pl, v.status)
 	}
-	p.reportWarnings(s.status.Warnings)
+	p.reportWarnings(last.status.Warnings, s.status.Warnings)
 	p.snapshot.Store(s)
 }
 
