@@ -42,10 +42,10 @@ func (w *writer) conclude(s *step, err error, now time.Time) error {
 	if !errors.Is(err, errUnknownOutcome) {
 		w.pl.reserved = 0
 	}
-	switch kind := doks.KindOf(err); {
+	switch {
 	case err == nil:
 		w.p.writesDenied = limits.Pause{}
-	case kind == doks.Unauthorized || kind == doks.Forbidden:
+	case doks.KindOf(err).Denied():
 		// All writes need the same scope, so no pool's deletes can work.
 		w.p.writesDenied = limits.Pause{Until: now.Add(coolOff), Cause: err.Error()}
 	}

@@ -66,7 +66,7 @@ func (w *writer) deleteStep(u ledger.Unit, op operation, why string, now time.Ti
 		switch kind := doks.KindOf(err); {
 		case err == nil:
 			pl.deleteRefused = limits.Pause{}
-		case kind == doks.RateLimited, kind == doks.Unauthorized, kind == doks.Forbidden: // these have rules of their own
+		case kind == doks.RateLimited, kind.Denied(): // these have rules of their own
 		case u.Undelivered() && !kind.Unknown():
 			// It says nothing about deleting running nodes, so scale-down goes on.
 			pl.stuck = limits.Pause{Until: now.Add(stuckWait), Cause: "DOKS refuses to delete a node that is still provisioning: " + err.Error()}

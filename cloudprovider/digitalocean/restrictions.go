@@ -44,11 +44,10 @@ func (p *Provider) limitsOf(pl *pool, spent spending, now time.Time) limits.Limi
 // staleness says why a delete would probably fail for want of an API, if it would.
 func (p *Provider) staleness(pl *pool, now time.Time) string {
 	err := p.listing.err
-	kind := doks.KindOf(err)
 	switch {
 	case pl.readErr != nil:
 		return fmt.Sprintf("the pool cannot be read: %v", pl.readErr)
-	case kind == doks.Unauthorized || kind == doks.Forbidden, err != nil && now.Sub(p.listing.at) >= staleAfter:
+	case doks.KindOf(err).Denied(), err != nil && now.Sub(p.listing.at) >= staleAfter:
 		return fmt.Sprintf("the pool list is from %s: %v", p.listing.at.UTC().Format(time.RFC3339), err)
 	default:
 		return ""

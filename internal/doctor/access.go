@@ -29,8 +29,7 @@ func readAccount(ctx context.Context, api *doks.Client) account {
 }
 
 func (e *examination) tokenFailed() bool {
-	kind := doks.KindOf(e.reachErr)
-	return errors.Is(e.reachErr, survey.ErrNoToken) || kind == doks.Unauthorized || kind == doks.Forbidden
+	return errors.Is(e.reachErr, survey.ErrNoToken) || doks.KindOf(e.reachErr).Denied()
 }
 
 func (e *examination) checkToken() Check {

@@ -8,12 +8,10 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/limits"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/output"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/survey"
 )
-
-// rounding keeps a sum of decimal prices from passing a budget that it equals.
-const rounding = 1e-9
 
 func (e *examination) checkDefaultMax() Check {
 	var findings []Finding
@@ -75,7 +73,7 @@ func (e *examination) checkCostBudget() Check {
 		cost += float64(pool.Largest()) * pool.HourlyPrice
 	}
 	sum := fmt.Sprintf("our pools cost $%.2f an hour at their maxima, and max_hourly_cost is $%g", cost, *budget)
-	if cost <= *budget+rounding {
+	if cost <= *budget+limits.Rounding {
 		return verdict(sum)
 	}
 	if fix, ok := e.lowerMaxima(cost-*budget, func(pool survey.Pool) float64 { return pool.HourlyPrice }); ok {
@@ -93,7 +91,7 @@ func (e *examination) lowerMaxima(excess float64, weight func(survey.Pool) float
 	room := func(pool survey.Pool) float64 {
 		return float64(pool.ConfiguredMax-max(pool.ConfiguredMin, pool.Target, 1)) * weight(pool)
 	}
-	for excess > rounding {
+	for excess > limits.Rounding {
 		roomiest := -1
 		for i, pool := range after {
 			if room(pool) > 0 && (roomiest < 0 || room(pool) > room(after[roomiest])) {

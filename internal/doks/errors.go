@@ -35,6 +35,9 @@ const (
 // Unknown reports whether a write that failed this way may have been applied all the same.
 func (k Kind) Unknown() bool { return k >= Unavailable }
 
+// Denied reports whether the token is at fault: it is not valid, or lacks a scope.
+func (k Kind) Denied() bool { return k == Unauthorized || k == Forbidden }
+
 // Error is a failed API call. Its text never holds the token.
 type Error struct {
 	Kind Kind

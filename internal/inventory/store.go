@@ -9,9 +9,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/yaml"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/output"
 )
 
@@ -64,8 +64,7 @@ func Save(ctx context.Context, configMaps corev1client.ConfigMapInterface, name 
 	if len(data) > corev1.MaxSecretSize {
 		return fmt.Errorf("the snapshot takes %d KiB, more than a ConfigMap holds; keep the output of -o yaml in a file instead", len(data)>>10)
 	}
-	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-	return retry.OnError(retry.DefaultRetry, raced, func() error {
+	return kube.RetryOnRace(func() error {
 		stored, err := configMaps.Get(ctx, name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			_, err = configMaps.Create(ctx, &corev1.ConfigMap{

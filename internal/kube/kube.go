@@ -4,6 +4,7 @@ package kube
 import (
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -44,6 +45,9 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&o.AsGroups, "as-group", nil, "Kubernetes group to impersonate; may be repeated")
 	flags.DurationVar(&o.Timeout, "request-timeout", DefaultTimeout, "time limit for one Kubernetes request")
 }
+
+// InPod reports whether the process runs in a pod.
+func InPod() bool { return os.Getenv("KUBERNETES_SERVICE_HOST") != "" }
 
 // Connection is a client with the settings that it was built from.
 type Connection struct {

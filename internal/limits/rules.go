@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// Rounding is the tolerance of a budget. Prices are decimal, so one of exactly three nodes can divide to 2.999….
+const Rounding = 1e-9
+
 // State is all that a pool's limits depend on.
 type State struct {
 	Now time.Time
@@ -106,7 +109,5 @@ func (s State) narrowings() []Narrowing {
 }
 
 func (b Spending) affordable() int {
-	// Prices are decimal, so a budget of exactly three nodes can divide to 2.999….
-	const rounding = 1e-9
-	return int(min(math.Floor((b.Ceiling-b.Others)/b.Price+rounding), math.MaxInt32))
+	return int(min(math.Floor((b.Ceiling-b.Others)/b.Price+Rounding), math.MaxInt32))
 }

@@ -79,7 +79,7 @@ func (w *writer) writeEitherPrefix(ctx context.Context, want State) error {
 		return err
 	}
 	from, to := pooltags.AliasPrefix, pooltags.Prefix
-	if slices.ContainsFunc(want.Tags, func(tag string) bool { return hasPrefix(tag, pooltags.Prefix) }) {
+	if hasPrefix(want.Tags, pooltags.Prefix) {
 		from, to = to, from
 	}
 	other := State{Managed: want.Managed}

@@ -84,13 +84,15 @@ func respell(tag, prefix string) string {
 
 // prefixOf prefers the alias wherever it is in use: it was probably chosen because the other was dropped.
 func prefixOf(tags []string) string {
-	if slices.ContainsFunc(tags, func(tag string) bool { return hasPrefix(tag, pooltags.AliasPrefix) }) {
+	if hasPrefix(tags, pooltags.AliasPrefix) {
 		return pooltags.AliasPrefix
 	}
 	return pooltags.Prefix
 }
 
-func hasPrefix(tag, prefix string) bool { return strings.HasPrefix(strings.ToLower(tag), prefix) }
+func hasPrefix(tags []string, prefix string) bool {
+	return slices.ContainsFunc(tags, func(tag string) bool { p, _, _ := pooltags.Split(tag); return p == prefix })
+}
 
 func hasKey(tags []string, key pooltags.Key) bool {
 	return slices.ContainsFunc(tags, func(tag string) bool { _, k, _ := pooltags.Split(tag); return k == key })

@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 )
 
 const (
@@ -66,8 +66,7 @@ func (k *Keeper) Sync(ctx context.Context) {
 	if status.ListedAt.Equal(k.applied) || time.Now().Before(k.retryAt) {
 		return
 	}
-	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-	err := retry.OnError(retry.DefaultRetry, raced, func() error { return k.write(ctx, rulesFor(status.Pools)) })
+	err := kube.RetryOnRace(func() error { return k.write(ctx, rulesFor(status.Pools)) })
 	if err == nil {
 		k.applied, k.warned = status.ListedAt, ""
 		return

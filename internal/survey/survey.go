@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
@@ -214,5 +213,3 @@ func (s *Session) startProvider(ctx context.Context) error {
 	s.provider = provider
 	return err
 }
-
-func inPod() bool { return os.Getenv("KUBERNETES_SERVICE_HOST") != "" }

@@ -147,7 +147,7 @@ func (r runner) loadConfig() (digitalocean.Config, error) {
 
 // connect reaches the child's cluster. Unlike kubectl, the child never reads ~/.kube/config.
 func (r runner) connect() (kubernetes.Interface, error) {
-	if r.args.Kubeconfig == "" && os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
+	if r.args.Kubeconfig == "" && !kube.InPod() {
 		return nil, errors.New("this is not a pod, so pass --kubeconfig")
 	}
 	conn, err := kube.Connect(kube.Options{Kubeconfig: r.args.Kubeconfig})
