@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"github.com/go-logr/logr/funcr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -22,26 +21,22 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/logtest"
 )
 
 type replica struct {
 	*Keeper
-	t        *testing.T
-	client   *fake.Clientset
-	seen     digitalocean.Status
-	warnings []string
+	t      *testing.T
+	client *fake.Clientset
+	seen   digitalocean.Status
+	log    logtest.Log
 }
 
 func newReplica(t *testing.T, client *fake.Clientset) *replica {
 	t.Helper()
 	r := &replica{t: t, client: client}
-	log := funcr.New(func(_, line string) {
-		if strings.Contains(line, "Warning") {
-			r.warnings = append(r.warnings, line)
-		}
-	}, funcr.Options{})
 	var err error
-	r.Keeper, err = New(client, "ns", func() digitalocean.Status { return r.seen }, log)
+	r.Keeper, err = New(client, "ns", func() digitalocean.Status { return r.seen }, r.log.Logger(0))
 	require.NoError(t, err)
 	return r
 }
@@ -59,6 +54,8 @@ func (r *replica) list(pools ...digitalocean.PoolStatus) int {
 	}
 	return writes
 }
+
+func (r *replica) warnings() []string { return r.log.Lines("Warning") }
 
 func (r *replica) stored() string {
 	configMap, err := r.client.CoreV1().ConfigMaps("ns").Get(r.t.Context(), configMapName, metav1.GetOptions{})
@@ -97,7 +94,7 @@ func TestTheConfigMapFollowsTheTags(t *testing.T) {
 
 	assert.Equal(t, 1, r.list(untagged))
 	assert.Equal(t, -1, r.priorityOf("a"))
-	assert.Empty(t, r.warnings)
+	assert.Empty(t, r.warnings())
 }
 
 func TestAForeignConfigMapIsLeftAlone(t *testing.T) {
@@ -106,15 +103,15 @@ func TestAForeignConfigMapIsLeftAlone(t *testing.T) {
 			ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: configMapName}, Data: map[string]string{dataKey: "by hand"},
 		}))
 		assert.Zero(t, r.list())
-		assert.Empty(t, r.warnings, "without tags there is no conflict")
+		assert.Empty(t, r.warnings(), "without tags there is no conflict")
 
 		for range 3 {
 			assert.Zero(t, r.list(tagged("a", 1)))
 			time.Sleep(retryInterval)
 		}
 		assert.Equal(t, "by hand", r.stored())
-		require.Len(t, r.warnings, 1)
-		assert.Contains(t, r.warnings[0], "delete it")
+		require.Len(t, r.warnings(), 1)
+		assert.Contains(t, r.warnings()[0], "delete it")
 
 		require.NoError(t, r.client.CoreV1().ConfigMaps("ns").Delete(t.Context(), configMapName, metav1.DeleteOptions{}))
 		r.Sync(t.Context())
@@ -138,11 +135,11 @@ func TestMissingRightsMatterOnlyWithTags(t *testing.T) {
 		return true, nil, apierrors.NewForbidden(corev1.Resource("configmaps"), configMapName, errors.New("no rule"))
 	})
 	r.list()
-	assert.Empty(t, r.warnings)
+	assert.Empty(t, r.warnings())
 
 	r.list(tagged("a", 1))
-	require.Len(t, r.warnings, 1)
-	assert.Contains(t, r.warnings[0], "allow the ServiceAccount")
+	require.Len(t, r.warnings(), 1)
+	assert.Contains(t, r.warnings()[0], "allow the ServiceAccount")
 }
 
 func TestKubeSystemIsRefused(t *testing.T) {

@@ -58,8 +58,7 @@ func TestBill(t *testing.T) {
 // billAfter runs a workload on empty pools, and returns what they cost an hour once they have settled.
 func billAfter(t *testing.T, w workload, expander string, sizes []dokstest.Size) float64 {
 	cluster, cloud := harness.StartCluster(t, harness.ClusterOptions{Scheduler: true}), harness.StartCloud(t)
-	// The autoscaler idles in a cluster without nodes.
-	cloud.AddPool(dokstest.PoolSpec{Name: "system", Count: 1, Taints: []dokstest.Taint{{Key: "CriticalAddonsOnly", Effect: "NoSchedule"}}})
+	cloud.AddSystemPool()
 	var pools []*dokstest.Pool
 	for _, size := range sizes {
 		pools = append(pools, cloud.AddPool(dokstest.PoolSpec{

@@ -46,6 +46,12 @@ func describe(w dokstest.Request) string {
 	return fmt.Sprintf("%s (count %d) %s %s", w.Before.Name, w.Before.Count, w.NodeID, w.Query.Encode())
 }
 
+// AddSystemPool adds a fixed pool that takes none of the test's pods. The autoscaler idles in a cluster
+// without nodes, and DOKS keeps one fixed pool from going to zero.
+func (c *Cloud) AddSystemPool() {
+	c.AddPool(dokstest.PoolSpec{Name: "system", Count: 1, Taints: []dokstest.Taint{{Key: "CriticalAddonsOnly", Effect: "NoSchedule"}}})
+}
+
 // WriteConfig writes a cloud config for this cloud, with further lines of YAML, and returns its path.
 func (c *Cloud) WriteConfig(lines ...string) string {
 	c.t.Helper()

@@ -38,8 +38,7 @@ func play(t *testing.T, test func(*scene)) {
 	t.Parallel()
 	harness.AutoscalerBinary(t)
 	s := &scene{t: t, Cluster: harness.StartCluster(t, harness.ClusterOptions{Scheduler: true}), cloud: harness.StartCloud(t)}
-	// The autoscaler idles in a cluster without nodes, and DOKS keeps one fixed pool from going to zero.
-	s.cloud.AddPool(dokstest.PoolSpec{Name: "system", Count: 1, Taints: []dokstest.Taint{{Key: "CriticalAddonsOnly", Effect: "NoSchedule"}}})
+	s.cloud.AddSystemPool()
 	test(s)
 	assert.Zero(t, s.cloud.Outcomes().Lost.API, "running nodes lost")
 }
