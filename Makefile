@@ -26,6 +26,8 @@ as_user         = $(if $(findstring podman,$(DOCKER)),--security-opt label=disab
 export GOFLAGS := $(GOFLAGS) -mod=readonly
 export PATH := $(TOOLS):$(PATH)
 export KUBEBUILDER_ASSETS ?= $(TOOLS)
+# A shared cache replays findings under another checkout's paths, which our exclusions do not match.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
 .DEFAULT_GOAL := help
 .PHONY: help build demo test e2e control-plane test-release lint soak fuzz bench generate examples \
