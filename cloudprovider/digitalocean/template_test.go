@@ -82,6 +82,19 @@ func TestPoolsOfOneNameGetTheirOwnTemplates(t *testing.T) {
 	})
 }
 
+func TestAPoolThatGainsANamesakeKeepsItsOwnTemplate(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		later := f.add("Q", large, 1)
+		mend := f.sim.Inject(dokstest.Fault{Route: dokstest.RouteTemplate})
+		f.start()
+		f.p.Rename("Q")
+		f.run(time.Minute)
+		mend()
+		f.run(10 * time.Minute)
+		assert.EqualValues(f, 8, f.template(later).Status.Capacity.Cpu().Value())
+	})
+}
+
 func TestMissingTemplateAffectsOnePool(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		z := f.add("Z", large, 0, "min:0", "scale-to-zero:true")
