@@ -85,11 +85,12 @@ func (t *target) within(cmd *cobra.Command, run func(context.Context, *survey.Se
 	options := t.options
 	if path := t.configPath(); path != "" {
 		config, warnings, err := digitalocean.LoadConfig(path)
-		if err != nil {
-			return err
-		}
+		// These come first, as a misspelt key is often the cause of the error.
 		for _, message := range warnings {
 			warn(cmd, message)
+		}
+		if err != nil {
+			return err
 		}
 		options.Config = config
 	}

@@ -119,6 +119,15 @@ func TestFindsTheCluster(t *testing.T) {
 	})
 }
 
+func TestAConfigsWarningsComeWithItsError(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.cloudConfig("tokn_file: /token\nrefresh_interval: often\n")
+		r := w.exec(w.t.Context(), "pools")
+		assert.Equal(t, exit.Failure, r.status)
+		assert.Regexp(t, `(?s)token_file.*refresh_interval`, r.stderr)
+	})
+}
+
 func (w *world) watch(d time.Duration, args ...string) result {
 	ctx, cancel := context.WithTimeout(w.t.Context(), d)
 	defer cancel()
