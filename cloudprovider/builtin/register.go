@@ -34,7 +34,10 @@ func init() { builder.RegisterCloudProvider(name, build) }
 func build(opts *coreoptions.AutoscalerOptions, discovery cloudprovider.NodeGroupDiscoveryOptions,
 	limiter *cloudprovider.ResourceLimiter, _ informers.SharedInformerFactory,
 ) cloudprovider.CloudProvider {
-	core, err := load(opts.CloudConfig, discovery.NodeGroupSpecs)
+	core, err := load(opts.CloudConfig, digitalocean.WithAutoscalerVersion(autoscalerVersion),
+		digitalocean.WithNodeSpecs(discovery.NodeGroupSpecs...),
+		// Not an informer: those start after the provider is built.
+		digitalocean.WithNodeLister(opts.KubeClient.CoreV1().Nodes().List))
 	if err != nil {
 		// A builder cannot return an error, and on nil the autoscaler panics without the cause.
 		panic(fmt.Errorf("cloud provider %s: %w", name, err))
@@ -42,7 +45,7 @@ func build(opts *coreoptions.AutoscalerOptions, discovery cloudprovider.NodeGrou
 	return &provider{core: core, limiter: limiter}
 }
 
-func load(path string, nodeSpecs []string) (*digitalocean.Provider, error) {
+func load(path string, options ...digitalocean.Option) (*digitalocean.Provider, error) {
 	config, warnings, err := digitalocean.LoadConfig(path)
 	for _, warning := range warnings {
 		klog.InfoS("Warning: check the cloud config", "why", warning)
@@ -50,7 +53,7 @@ func load(path string, nodeSpecs []string) (*digitalocean.Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	core, err := digitalocean.New(config, digitalocean.WithNodeSpecs(nodeSpecs...), digitalocean.WithAutoscalerVersion(autoscalerVersion))
+	core, err := digitalocean.New(config, options...)
 	if err != nil {
 		return nil, err
 	}

@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/ledger"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/limits"
 )
 
 // IncreaseSize orders delta more nodes, which TargetSize and Nodes show by the time it returns.
-// Nodes that were on order when the autoscaler started count towards delta, once.
+// Nodes that were on order when the autoscaler started count towards delta, once; see [Provider.Resume].
 //
 // At the account's Droplet limit it orders as many as there is room for, and returns an
 // error that names both figures.
@@ -35,11 +36,11 @@ func (g *NodeGroup) IncreaseSize(ctx context.Context, delta int) error {
 // order grows the pool by n, less the inherited nodes that it may use, and returns how many those were.
 func (w *writer) order(n int, useInherited bool, why string) (inherited int, err error) {
 	p, pl := w.p, w.pl
-	var notOverdue time.Time
+	var awaited ledger.Cutoffs
 	_, err = w.apply(opIncrease, func(now time.Time) (*step, error) {
 		if useInherited && pl.ours() {
-			notOverdue = now.Add(-p.patience(pl))
-			inherited = min(pl.ledger.Inherited(notOverdue), n)
+			awaited = p.cutoffs(pl, now)
+			inherited = min(pl.ledger.Inherited(awaited), n)
 		}
 		buy := n - inherited
 		if buy == 0 {
@@ -57,7 +58,7 @@ func (w *writer) order(n int, useInherited bool, why string) (inherited int, err
 	if err == nil && inherited > 0 {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		pl.ledger.Claim(inherited, notOverdue)
+		pl.ledger.Claim(inherited, awaited)
 		p.log.Info("Nodes that were already on order count towards the increase", "pool", w.name(), "poolID", pl.id, "asked", n, "onOrder", inherited)
 	}
 	return inherited, err

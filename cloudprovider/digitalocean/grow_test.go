@@ -77,39 +77,6 @@ func TestOutsideResizeIsAdopted(t *testing.T) {
 	})
 }
 
-func TestOrdersFoundAtStartCountOnce(t *testing.T) {
-	for name, restart := range map[string]func(*fixture) *do.NodeGroup{
-		"provider": func(f *fixture) *do.NodeGroup { return f.start() },
-		"autoscaler": func(f *fixture) *do.NodeGroup {
-			require.NoError(f, f.Resume(f.Context()))
-			return f.NodeGroup(f.p.ID())
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			simulate(t, func(f *fixture) {
-				f.lateListing()
-				f.grow(f.start(), 3)
-				g := restart(f)
-				for _, step := range []struct{ delta, want int }{{2, 6}, {2, 7}, {1, 8}} {
-					f.grow(g, step.delta)
-					assert.Equal(f, step.want, f.p.State().Count)
-					f.run(40 * time.Second)
-				}
-			})
-		})
-	}
-}
-
-func TestOrdersThatHaveArrivedNoLongerCount(t *testing.T) {
-	simulate(t, func(f *fixture) {
-		f.grow(f.start(), 2)
-		g := f.start()
-		time.Sleep(5 * time.Minute)
-		f.grow(g, 1)
-		assert.Equal(f, 6, f.p.State().Count)
-	})
-}
-
 func TestSoldOut(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		twin, fallback := f.add("twin", small, 1), f.add("F", large, 0, "min:0", "scale-to-zero:true")
@@ -153,15 +120,4 @@ func TestDropletLimitGetsWhatFits(t *testing.T) {
 			assert.Equal(f, []do.Reason{do.ReasonDropletLimit}, reasons(f.status(f.p).Notes))
 		})
 	}
-}
-
-func TestFullPoolCanBeAskedAgainForItsOrders(t *testing.T) {
-	simulate(t, func(f *fixture) {
-		f.grow(f.start(), 7)
-		g := f.start()
-		assert.Equal(f, [3]int{1, 10, 17}, sizes(g))
-		f.grow(g, 7)
-		assert.Equal(f, [3]int{1, 10, 10}, sizes(g))
-		assert.Empty(f, f.sim.Writes())
-	})
 }

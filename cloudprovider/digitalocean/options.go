@@ -1,10 +1,15 @@
 package digitalocean
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/readiness"
 )
 
 // Option adjusts a Provider that [New] builds.
@@ -16,6 +21,7 @@ type options struct {
 	nodeSpecs         []string
 	autoscalerVersion string
 	registerer        prometheus.Registerer
+	listNodes         readiness.Lister
 }
 
 // WithLogger replaces klog as the logger.
@@ -34,6 +40,12 @@ func WithNodeSpecs(specs ...string) Option {
 // [Provider.GPULabel]. Without it, the oldest supported release is assumed.
 func WithAutoscalerVersion(version string) Option {
 	return func(o *options) { o.autoscalerVersion = version }
+}
+
+// WithNodeLister takes client.CoreV1().Nodes().List. The provider calls it only after a restart,
+// to find the young nodes that cannot take pods yet, which the autoscaler would buy again.
+func WithNodeLister(list func(context.Context, metav1.ListOptions) (*corev1.NodeList, error)) Option {
+	return func(o *options) { o.listNodes = list }
 }
 
 // WithMetrics registers the provider's metrics.

@@ -15,6 +15,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/limits"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/ownership"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/providerid"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/readiness"
 )
 
 // Provider is one cluster's node pools, as the autoscaler sees them.
@@ -26,6 +27,8 @@ type Provider struct {
 	catalog  *catalog.Catalog
 	log      logr.Logger
 	metrics  *metrics
+	// listNodes is nil without access to Kubernetes.
+	listNodes readiness.Lister
 
 	// Readers use these two alone, and take no lock.
 	snapshot atomic.Pointer[snapshot]
@@ -41,6 +44,8 @@ type Provider struct {
 	loaded  bool
 	listing listing
 	loops   loopTimer
+	// nodeListFailed keeps its warning to one for each outage.
+	nodeListFailed bool
 	// Refusals that hold for more than the pool that met them.
 	soldOut                    map[string]limits.Pause // by size
 	dropletLimit, writesDenied limits.Pause
@@ -56,7 +61,10 @@ func New(config Config, opts ...Option) (*Provider, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	p := &Provider{config: config, log: o.log, metrics: newMetrics(), refreshing: newTurn(), soldOut: map[string]limits.Pause{}}
+	p := &Provider{
+		config: config, log: o.log, listNodes: o.listNodes,
+		metrics: newMetrics(), refreshing: newTurn(), soldOut: map[string]limits.Pause{},
+	}
 	var clusterErr, specErr, versionErr, apiErr error
 	if config.ClusterID == "" {
 		clusterErr = errors.New("cluster_id is not set; put the cluster's UUID in the cloud config (doctl kubernetes cluster list shows it)")

@@ -18,8 +18,6 @@ const (
 
 	// While the request budget is low, the list is read just often enough not to go stale.
 	thriftyInterval = 2 * time.Minute
-	// A lease takes longer than this to change hands, so a younger list has seen the last leader's orders.
-	resumeAge = 10 * time.Second
 )
 
 // listing is how reading the pool list has gone.
@@ -61,18 +59,6 @@ func (p *Provider) Load(ctx context.Context) error {
 	}
 }
 
-// Resume tells the provider that the autoscaler has just started, or taken over from another.
-// It reloads the pools, and counts the nodes on order, once, towards the next increases: the
-// autoscaler has forgotten them and will ask again. The first Refresh does the same.
-func (p *Provider) Resume(ctx context.Context) error {
-	err := p.refresh(ctx, func(now time.Time) bool { return now.Sub(p.listing.at) >= resumeAge })
-	p.update(func(time.Time) {
-		p.loops = loopTimer{}
-		p.inheritOrders()
-	})
-	return err
-}
-
 func (p *Provider) refresh(ctx context.Context, due func(now time.Time) bool) error {
 	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
 	defer cancel()
@@ -108,6 +94,7 @@ func (p *Provider) refresh(ctx context.Context, due func(now time.Time) bool) er
 			p.inheritOrders()
 		}
 	})
+	p.findStartingNodes(ctx)
 	return nil
 }
 
@@ -146,14 +133,6 @@ func (p *Provider) list(ctx context.Context) error {
 	p.listing.at, p.listing.sequence = start, sequence
 	p.takeIn(pools, sequence, time.Now())
 	return nil
-}
-
-func (p *Provider) inheritOrders() {
-	for _, pl := range p.pools {
-		if n := pl.ledger.Inherit(); n > 0 && pl.ours() {
-			p.log.Info("Found nodes on order; they count towards the next increases", "pool", pl.api.Name, "poolID", pl.id, "nodes", n)
-		}
-	}
 }
 
 func (p *Provider) poolsForCatalog() []catalog.Pool {

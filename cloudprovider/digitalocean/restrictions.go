@@ -16,7 +16,7 @@ func (p *Provider) limitsOf(pl *pool, spent spending, now time.Time) limits.Limi
 	s := limits.State{
 		Now: now, Min: pl.claim.Min, Max: pl.claim.Max,
 		Target: pl.ledger.Target(), Live: pl.ledger.Live(), Occupied: pl.ledger.Occupied(),
-		Inherited:     pl.ledger.Inherited(now.Add(-p.patience(pl))),
+		Inherited:     pl.ledger.Inherited(p.cutoffs(pl, now)),
 		GPUStarting:   p.amdStarting(pl),
 		Stale:         p.staleness(pl, now),
 		RateLimited:   limits.Pause{Until: p.api.Budget().BlockedUntil, Cause: "the API asked us to wait (rate limit)"},

@@ -34,8 +34,9 @@ type Unit struct {
 	// RunningAt is when it was first seen running, or, if it already was, when it was ordered.
 	RunningAt time.Time
 
-	// inherited marks an order that the autoscaler has forgotten and may repeat.
-	inherited bool
+	// inherited marks an order that the autoscaler has forgotten and may repeat, and starting
+	// one of those that Kubernetes has shown not to take pods yet.
+	inherited, starting bool
 	// counted marks a deleting node that the API's count still includes. Whether it does is
 	// not documented, so this is assumed, and unsettled until a read has shown the count.
 	counted, unsettled bool
@@ -154,38 +155,6 @@ func (l *Ledger) Replaced(nodeID string, now time.Time) {
 		u.State, u.deletedAt, u.counted, u.unsettled = Deleting, now, false, false
 	}
 	l.balance(now)
-}
-
-// Inherit marks all that is on order as unknown to the autoscaler, and returns how many units that is.
-func (l *Ledger) Inherit() int {
-	// Surge nodes are pending too, but add nothing to the pool.
-	room, marked := l.Target()-l.In(Running), 0
-	for i := range l.units {
-		u := &l.units[i]
-		if u.inherited = u.State == Pending && marked < room; u.inherited {
-			marked++
-		}
-	}
-	return marked
-}
-
-// Inherited is the number of inherited units, ordered after a time, that are still awaited.
-func (l *Ledger) Inherited(after time.Time) int {
-	return l.tally(func(u *Unit) bool { return u.claimable(after) })
-}
-
-// Claim uses up n of those units, so that each counts towards one increase only.
-func (l *Ledger) Claim(n int, after time.Time) {
-	for i := range l.units {
-		if u := &l.units[i]; n > 0 && u.claimable(after) {
-			u.inherited = false
-			n--
-		}
-	}
-}
-
-func (u Unit) claimable(after time.Time) bool {
-	return u.inherited && u.State == Pending && u.OrderedAt.After(after)
 }
 
 // balance adds or drops the newest slots until every unit of the target is backed.

@@ -22,6 +22,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/externalgrpc"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/readiness"
 )
 
 const (
@@ -37,6 +38,8 @@ type Options struct {
 	Config            digitalocean.Config
 	NodeSpecs         []string
 	AutoscalerVersion string
+	// ListNodes may be nil.
+	ListNodes readiness.Lister
 	// Listen is host:port or unix:///path. An empty MetricsAddress serves no HTTP.
 	Listen, MetricsAddress string
 	Security               Security
@@ -64,7 +67,8 @@ type Service struct {
 func Start(o Options) (*Service, error) {
 	registry := prometheus.NewRegistry()
 	provider, err := digitalocean.New(o.Config, digitalocean.WithLogger(o.Log), digitalocean.WithMetrics(registry),
-		digitalocean.WithNodeSpecs(o.NodeSpecs...), digitalocean.WithAutoscalerVersion(o.AutoscalerVersion))
+		digitalocean.WithNodeSpecs(o.NodeSpecs...), digitalocean.WithAutoscalerVersion(o.AutoscalerVersion),
+		digitalocean.WithNodeLister(o.ListNodes))
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
@@ -125,7 +127,8 @@ func drawBehavior(t *rapid.T) dokstest.Behavior {
 // start makes a new provider, which like the binary keeps trying until it has loaded.
 func (w *world) start() {
 	var err error
-	w.provider, err = digitalocean.New(w.config, digitalocean.WithLogger(logr.Discard()), digitalocean.WithTransport(w))
+	w.provider, err = digitalocean.New(w.config, digitalocean.WithLogger(logr.Discard()), digitalocean.WithTransport(w),
+		digitalocean.WithNodeLister(w.readyNodes))
 	require.NoError(w.t, err)
 	// A list that is empty again and again is believed, so starting includes getting past that.
 	for tries := 0; w.provider.Refresh(context.Background()) != nil || len(w.provider.Status().Pools) == 0; tries++ {
@@ -138,6 +141,20 @@ func (w *world) start() {
 		// A listed node's placeholder comes from its UUID, so it may rightly return after a restart.
 		clear(p.placeholders)
 	}
+}
+
+// readyNodes stands in for Kubernetes, where a node starts later than the slowest timing lets it run.
+func (w *world) readyNodes(context.Context, metav1.ListOptions) (*corev1.NodeList, error) {
+	var list corev1.NodeList
+	ready := corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}
+	for _, p := range w.pools {
+		for _, n := range p.State().In(dokstest.Running) {
+			if time.Since(n.OrderedAt) > 100*time.Second {
+				list.Items = append(list.Items, corev1.Node{Spec: corev1.NodeSpec{ProviderID: n.ProviderID()}, Status: ready})
+			}
+		}
+	}
+	return &list, nil
 }
 
 func (w *world) violate(format string, args ...any) {

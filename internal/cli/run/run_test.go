@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
@@ -142,6 +143,26 @@ func TestWarnings(t *testing.T) {
 	for _, warning := range []string{"holds the lease", "priority tags are not applied", "ignores what follows"} {
 		assert.Contains(t, p.log(), warning)
 	}
+}
+
+func TestStartingNodesAreLookedUpInTheChildsCluster(t *testing.T) {
+	sim := newCloud(pooltags.Prefix + "enabled:true")
+	sim.SetTimings(dokstest.Timings{})
+	sim.Pools()[0].Resize(3)
+	noNodes := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, `{"apiVersion": "v1", "kind": "NodeList"}`)
+	}))
+	defer noNodes.Close()
+	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
+	require.NoError(t, os.WriteFile(kubeconfig, fmt.Appendf(nil,
+		"{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", noNodes.URL), 0o600))
+
+	with, without := start(t, sim, "--kubeconfig", kubeconfig), start(t, sim)
+	with.finish()
+	assert.Regexp(t, `Found nodes that are still starting.* nodes=2`, with.log())
+	without.finish()
+	assert.Regexp(t, `may buy them again.*pass --kubeconfig`, without.log())
 }
 
 func TestTheChildWaitsForThePools(t *testing.T) {

@@ -3,7 +3,6 @@ package run
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/clusterid"
@@ -105,7 +103,7 @@ func (r runner) startProvider(ctx context.Context, jobs *sync.WaitGroup, binary 
 		return nil, fmt.Errorf("--rollout-deployment: %w", err)
 	}
 	if cfg.ClusterID == "" {
-		client, err := r.connect()
+		client, err := kube.AutoscalersClient(r.args.Kubeconfig)
 		if err != nil {
 			return nil, fmt.Errorf("the cloud config has no cluster_id, and finding it needs Kubernetes: %w", err)
 		}
@@ -117,6 +115,7 @@ func (r runner) startProvider(ctx context.Context, jobs *sync.WaitGroup, binary 
 		Config:            cfg,
 		NodeSpecs:         r.args.NodeSpecs,
 		AutoscalerVersion: cmp.Or(r.args.AutoscalerVersion, binary.Version),
+		ListNodes:         kube.NodeLister(r.args.Kubeconfig),
 		Listen:            socket.Address(),
 		MetricsAddress:    r.args.MetricsAddress,
 		Log:               r.log,
@@ -145,23 +144,11 @@ func (r runner) loadConfig() (digitalocean.Config, error) {
 	return service.LoadConfig(r.args.CloudConfig, r.log)
 }
 
-// connect reaches the child's cluster. Unlike kubectl, the child never reads ~/.kube/config.
-func (r runner) connect() (kubernetes.Interface, error) {
-	if r.args.Kubeconfig == "" && !kube.InPod() {
-		return nil, errors.New("this is not a pod, so pass --kubeconfig")
-	}
-	conn, err := kube.Connect(kube.Options{Kubeconfig: r.args.Kubeconfig})
-	if err != nil {
-		return nil, err
-	}
-	return conn.Client, nil
-}
-
 func (r runner) watchConfigMaps(ctx context.Context, jobs *sync.WaitGroup) error {
 	if r.args.RolloutDeployment == "" {
 		return nil
 	}
-	client, err := r.connect()
+	client, err := kube.AutoscalersClient(r.args.Kubeconfig)
 	if err != nil {
 		return err
 	}
@@ -182,7 +169,7 @@ func (r runner) keepPriorities(ctx context.Context, jobs *sync.WaitGroup, status
 	if !r.args.ReadsPriorities() {
 		return fmt.Errorf(`the expander is %q; put "priority," before it, outside kube-system`, r.args.Expander())
 	}
-	client, err := r.connect()
+	client, err := kube.AutoscalersClient(r.args.Kubeconfig)
 	if err != nil {
 		return err
 	}

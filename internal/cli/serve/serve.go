@@ -56,7 +56,7 @@ that is not loopback needs mutual TLS, or --insecure.`,
 	flags.StringVar(&o.service.Security.ClientCAFile, "tls-client-ca", "", "the CA that signs the autoscaler's certificate")
 	flags.BoolVar(&o.service.Security.Insecure, "insecure", false, "allow plain text on an address that is not loopback")
 	flags.StringVar(&o.prioritiesNamespace, "priorities-namespace", "", "keep the priority expander's ConfigMap in this namespace in step with the tags")
-	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "for --priorities-namespace, and for finding the cluster without cluster_id")
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "the autoscaler's cluster, where this is not a pod in it")
 	flags.IntVarP(&o.verbosity, "v", "v", 0, "log level; 6 and above logs single nodes")
 	return cmd
 }
@@ -66,6 +66,7 @@ func (o options) run(ctx context.Context, log logr.Logger) error {
 	if o.service.Config, err = o.loadConfig(ctx, log); err != nil {
 		return ignoreStop(ctx, err)
 	}
+	o.service.ListNodes = kube.NodeLister(o.kubeconfig)
 	svc, err := service.Start(o.service)
 	if err != nil {
 		return err

@@ -124,7 +124,7 @@ func (a *Autoscaler) cloudConfig(binary launcher.Binary) string {
 		return config
 	}
 	if a.Provider == nil {
-		a.Provider = StartProvider(t, config, "--autoscaler-version="+binary.Version)
+		a.Provider = StartProvider(t, config, "--autoscaler-version="+binary.Version, "--kubeconfig="+a.cluster.Kubeconfig)
 		a.Provider.WaitUntilReady()
 	}
 	return WriteFile(t, "grpc.yaml", fmt.Sprintf("address: %s\ngrpc_timeout: 35s\n", a.Provider.Address))

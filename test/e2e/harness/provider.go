@@ -29,7 +29,10 @@ func StartProvider(t testing.TB, cloudConfig string, flags ...string) *Provider 
 
 	p := &Provider{Address: "unix://" + filepath.Join(dir, "provider.sock"), MetricsAddress: FreeAddress(t)}
 	args := append([]string{"serve", "--cloud-config=" + cloudConfig, "--listen=" + p.Address, "--metrics-address=" + p.MetricsAddress}, flags...)
-	p.Process = StartProcess(t, "provider", exec.Command(Binary(t), args...))
+	cmd := exec.Command(Binary(t), args...)
+	// Tests may themselves run in a pod, whose cluster is none of theirs.
+	cmd.Env = append(os.Environ(), "KUBERNETES_SERVICE_HOST=")
+	p.Process = StartProcess(t, "provider", cmd)
 	return p
 }
 

@@ -4,8 +4,10 @@ package scaling
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
@@ -37,6 +39,44 @@ func TestRestartWithNodesOnOrder(t *testing.T) {
 			// The open order was counted once, and does not swallow the next.
 			s.demand("more", 2)
 			s.WaitForPods("more", 2)
+			s.WaitLoops(settle)
+			assert.Equal(t, 5, ordered(pool))
+		})
+	}
+}
+
+// The API calls a node running well before pods can run on it.
+func TestRestartWithNodesStillStarting(t *testing.T) {
+	t.Parallel()
+	cpu, unregistered := harness.Pods{CPU: "1"}, func(pool dokstest.PoolState, _ dokstest.Node) bool { return pool.Name == "work" }
+	both, alone := (*harness.Autoscaler).RestartWithProvider, (*harness.Autoscaler).Restart
+	for name, c := range map[string]struct {
+		size    string
+		pod     harness.Pods
+		nodes   harness.NodeOptions
+		restart func(*harness.Autoscaler)
+	}{
+		"not registered": {small, cpu, harness.NodeOptions{NeverJoins: unregistered}, both},
+		"not ready":      {small, cpu, harness.NodeOptions{NotReadyFor: time.Hour}, both},
+		"start-up taint": {small, cpu, harness.NodeOptions{StartupTaintFor: time.Hour}, alone},
+		"no GPUs yet":    {nvidia, harness.Pods{GPU: "nvidia.com/gpu"}, harness.NodeOptions{NoGPUsFor: time.Hour}, both},
+	} {
+		playAs(t, name, func(t *testing.T, s *scene) {
+			pool := s.pool("work", c.size, 0)
+			s.JoinNodes(s.cloud, c.nodes)
+			c.pod.Name, c.pod.Count = "app", 3
+			s.CreatePods(c.pod)
+			s.start()
+			s.waitForSize(pool, 3)
+			s.WaitLoops(2)
+
+			c.restart(s.Autoscaler)
+			s.WaitLoops(settle)
+			require.Equal(t, 3, ordered(pool), "while the nodes start")
+
+			c.pod.Name, c.pod.Count = "more", 2
+			s.CreatePods(c.pod)
+			s.waitForTarget(pool, 5)
 			s.WaitLoops(settle)
 			assert.Equal(t, 5, ordered(pool))
 		})

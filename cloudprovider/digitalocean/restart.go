@@ -1,0 +1,85 @@
+package digitalocean
+
+import (
+	"context"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/ledger"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/readiness"
+)
+
+const (
+	// A lease takes longer than this to change hands, so a younger list has seen the last leader's orders.
+	resumeAge = 10 * time.Second
+	// With refreshTimeout, this keeps a Resume under 30 s.
+	nodeListTimeout = 5 * time.Second
+)
+
+// Resume tells the provider that the autoscaler has just started, or taken over from another.
+// It reloads the pools, and counts the nodes on order, once, towards the next increases: the
+// autoscaler has forgotten them and will ask again. With [WithNodeLister], so do the nodes that
+// run but cannot take pods yet. The first Refresh does the same.
+func (p *Provider) Resume(ctx context.Context) error {
+	err := p.refresh(ctx, func(now time.Time) bool { return now.Sub(p.listing.at) >= resumeAge })
+	p.update(func(time.Time) {
+		p.loops = loopTimer{}
+		p.inheritOrders()
+	})
+	p.findStartingNodes(ctx)
+	return err
+}
+
+func (p *Provider) inheritOrders() {
+	for _, pl := range p.pools {
+		if n := pl.ledger.Inherit(); n > 0 && pl.ours() {
+			p.log.Info("Found nodes on order; they count towards the next increases", "pool", pl.api.Name, "poolID", pl.id, "nodes", n)
+		}
+	}
+}
+
+// cutoffs follows whoever gives up on a unit: we report a missing Droplet, and the autoscaler a missing Node.
+func (p *Provider) cutoffs(pl *pool, now time.Time) ledger.Cutoffs {
+	return ledger.Cutoffs{Undelivered: now.Add(-p.patience(pl)), Delivered: now.Add(-p.peer.Load().provisionTimeout)}
+}
+
+// findStartingNodes asks Kubernetes about the young nodes that were inherited, if there are any.
+// DigitalOcean calls a node running before pods can run on it.
+func (p *Provider) findStartingNodes(ctx context.Context) {
+	if p.listNodes == nil {
+		return
+	}
+	pools, ids := p.poolsThatMayBeStarting()
+	if len(pools) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, nodeListTimeout)
+	defer cancel()
+	started, err := readiness.Started(ctx, p.listNodes, ids, p.gpuLabel)
+
+	p.update(func(now time.Time) {
+		if err != nil && !p.nodeListFailed {
+			p.log.Info("Warning: cannot tell which young nodes are still starting, so the autoscaler may buy them again",
+				"fix", "let the provider list Kubernetes Nodes", "err", err)
+		}
+		if p.nodeListFailed = err != nil; p.nodeListFailed {
+			return
+		}
+		for _, pl := range pools {
+			if n := pl.ledger.NoteStarted(started, p.cutoffs(pl, now)); n > 0 {
+				p.log.Info("Found nodes that are still starting; they count towards the next increases", "pool", pl.api.Name, "poolID", pl.id, "nodes", n)
+			}
+		}
+	})
+}
+
+func (p *Provider) poolsThatMayBeStarting() (pools []*pool, ids []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	for _, pl := range p.pools {
+		if !pl.oursAt.IsZero() && pl.ledger.MayBeStarting(p.cutoffs(pl, now)) {
+			pools, ids = append(pools, pl), append(ids, pl.id)
+		}
+	}
+	return pools, ids
+}

@@ -1,0 +1,68 @@
+// Package readiness tells which Kubernetes Nodes the autoscaler counts on to take pods.
+package readiness
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/nodetemplate"
+)
+
+// pageSize is small because a Node lists all its images, and the provider has little memory.
+const pageSize = 100
+
+// Lister is the List method of a client for Nodes.
+type Lister = func(context.Context, metav1.ListOptions) (*corev1.NodeList, error)
+
+// Started returns the provider IDs of the Nodes in some pools that have finished starting.
+func Started(ctx context.Context, list Lister, poolIDs []string, gpuLabel string) (map[string]bool, error) {
+	started := map[string]bool{}
+	options := metav1.ListOptions{LabelSelector: nodetemplate.LabelPoolID + " in (" + strings.Join(poolIDs, ",") + ")", Limit: pageSize}
+	for {
+		page, err := list(ctx, options)
+		if err != nil {
+			return nil, err
+		}
+		for i := range page.Items {
+			node := &page.Items[i]
+			if ready(node) && !slices.ContainsFunc(node.Spec.Taints, holdsBack) && !awaitsGPUs(node, gpuLabel) {
+				started[node.Spec.ProviderID] = true
+			}
+		}
+		if options.Continue = page.Continue; options.Continue == "" {
+			return started, nil
+		}
+	}
+}
+
+func ready(node *corev1.Node) bool {
+	holds := func(condition corev1.NodeConditionType) bool {
+		return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == condition && c.Status == corev1.ConditionTrue
+		})
+	}
+	return holds(corev1.NodeReady) && !holds(corev1.NodeNetworkUnavailable) && !holds(corev1.NodeDiskPressure)
+}
+
+func holdsBack(taint corev1.Taint) bool {
+	switch taint.Key {
+	case corev1.TaintNodeNotReady, corev1.TaintNodeNetworkUnavailable, corev1.TaintNodeDiskPressure:
+		return true
+	}
+	// The autoscaler knows these two domains without a flag.
+	domain, _, _ := strings.Cut(taint.Key, "/")
+	return domain == "startup-taint.cluster-autoscaler.kubernetes.io" || domain == "ignore-taint.cluster-autoscaler.kubernetes.io" ||
+		slices.Contains(nodetemplate.StartupTaints(), taint.Key)
+}
+
+func awaitsGPUs(node *corev1.Node, gpuLabel string) bool {
+	_, labelled := node.Labels[gpuLabel]
+	return labelled && !slices.ContainsFunc([]string{nodetemplate.NVIDIA, nodetemplate.AMD}, func(vendor string) bool {
+		offered := node.Status.Allocatable[corev1.ResourceName(nodetemplate.GPUResource(vendor))]
+		return !offered.IsZero()
+	})
+}
