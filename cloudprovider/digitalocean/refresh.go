@@ -36,10 +36,15 @@ type listing struct {
 // It fails only while the pools have never been loaded. After that it keeps the last list,
 // because an error would stop the autoscaler; [Provider.Status] has the cause.
 func (p *Provider) Refresh(ctx context.Context) error {
-	return p.refresh(ctx, func(now time.Time) bool {
+	// Both steps share one deadline.
+	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
+	defer cancel()
+	err := p.refresh(ctx, func(now time.Time) bool {
 		p.loops.tick(now)
 		return p.listingDue(now)
 	})
+	p.findStartingNodes(ctx)
+	return err
 }
 
 // Load repeats the first Refresh until it succeeds or ctx ends, logging each failure. Call it
@@ -94,7 +99,6 @@ func (p *Provider) refresh(ctx context.Context, due func(now time.Time) bool) er
 			p.inheritOrders()
 		}
 	})
-	p.findStartingNodes(ctx)
 	return nil
 }
 

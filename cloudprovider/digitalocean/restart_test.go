@@ -122,6 +122,16 @@ func TestStartingNodesCountOnce(t *testing.T) {
 	}
 }
 
+func TestResumeListsTheNodesOnce(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		k, lister := f.startingNodes()
+		f.start(lister)
+		k.calls = 0
+		require.NoError(f, f.Resume(f.Context()))
+		assert.Equal(f, 1, k.calls)
+	})
+}
+
 func TestAnOrderThatBeginsToRunStillCounts(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		lister := do.WithNodeLister((&kubelets{pool: f.p, readyAge: 10 * time.Minute}).list)
