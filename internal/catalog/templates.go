@@ -46,8 +46,9 @@ func (c *Catalog) track(pools []Pool) {
 		case !maps.Equal(e.pool.Labels, pool.Labels) || !slices.Equal(e.pool.Taints, pool.Taints):
 			// The old figures serve until there is a new answer; its labels and taints would mislead.
 			c.entries[pool.ID] = &entry{pool: pool, told: figures(e.told)}
-		case e.pool.Name != pool.Name || e.pool.Ambiguous != pool.Ambiguous:
-			e.pool, e.built = pool, false
+		default:
+			e.built = e.built && e.pool.Name == pool.Name
+			e.pool = pool
 		}
 	}
 	for id := range c.entries {
