@@ -71,36 +71,42 @@ func TestCommandsAndFlags(t *testing.T) {
 }
 
 func TestJSONKeys(t *testing.T) {
-	w := newWorld(t)
+	node := newWorld(t).web.State().Nodes[0].Name
 	var names []string
 	for command, args := range map[string][]string{
 		"pools":     {"pools"},
 		"pools set": {"pools", "set", "managed", "--adopt"},
 		"doctor":    {"doctor"},
 		"inventory": {"inventory", "--saved"},
+		"why pod":   {"why", "pod", "waiting"},
+		"why node":  {"why", "node", node},
+		"savings":   {"savings"},
 	} {
 		var document any
-		require.NoError(t, json.Unmarshal([]byte(output(t, append(args, w.flags("-o", "json")...)...)), &document))
+		require.NoError(t, json.Unmarshal([]byte(output(t, append(args, newWorld(t).flags("-o", "json")...)...)), &document))
 		names = append(names, paths(command+" ", document)...)
 	}
 	keeps(t, "json", names)
 }
 
 // paths lists the leaves of a decoded document, each with its type.
-func paths(prefix string, value any) []string {
+func paths(prefix string, value any) []string { return leaves(prefix, value, "%s %T") }
+
+// leaves formats the path and the value of each leaf.
+func leaves(prefix string, value any, format string) []string {
 	var all []string
 	switch value := value.(type) {
 	case map[string]any:
 		for key, member := range value {
-			all = append(all, paths(prefix+"."+key, member)...)
+			all = append(all, leaves(prefix+"."+key, member, format)...)
 		}
 	case []any:
 		for _, item := range value {
-			all = append(all, paths(prefix+"[]", item)...)
+			all = append(all, leaves(prefix+"[]", item, format)...)
 		}
 	case nil:
 	default:
-		all = append(all, fmt.Sprintf("%s %T", prefix, value))
+		all = append(all, fmt.Sprintf(format, prefix, value))
 	}
 	return all
 }

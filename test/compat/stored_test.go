@@ -37,6 +37,17 @@ func TestTagsVersion1(t *testing.T) {
 	assert.Equal(t, [2]int{1, 200}, [2]int{least, most})
 }
 
+func TestSizeAndConsolidationTagsVersion1(t *testing.T) {
+	const parent = "6f1b0c52-3d0e-5a57-9c1e-7a4f0d9b2e11"
+	for _, prefix := range []string{"k8s-cluster-autoscaler-", "cluster-autoscaler-"} {
+		got, err := pooltags.Parse([]string{
+			prefix + "size:m-2vcpu-16gb", prefix + "size:C-4", prefix + "size-family:s", prefix + "size-family:g", prefix + "consolidate-after:30m", prefix + "sibling-of:" + parent,
+		})
+		require.NoError(t, err)
+		assert.Equal(t, pooltags.Settings{Sizes: "c-4,m-2vcpu-16gb", SizeFamilies: "g,s", ConsolidateAfter: new(30 * time.Minute), SiblingOf: new(parent)}, got)
+	}
+}
+
 func TestCloudConfigVersion1(t *testing.T) {
 	const (
 		block = "cluster_id: 0123\ntoken_file: /run/a b/token\nurl: https://api.example.com/\nrefresh_interval: 1m\nmax_hourly_cost: 2.50\n"

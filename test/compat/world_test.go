@@ -17,8 +17,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/cli"
@@ -36,7 +40,8 @@ func newWorld(t *testing.T) *world {
 	const tag = "k8s-cluster-autoscaler-"
 	sim := dokstest.New()
 	w := &world{t: t, config: filepath.Join(t.TempDir(), "config"), kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
-	w.web = sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 3, Tags: []string{tag + "enabled:true"}})
+	w.web = sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 3, Tags: []string{tag + "enabled:true", tag + "size:c-4"}})
+	sim.AddPool(dokstest.PoolSpec{Name: siblingName("web", w.web.ID(), "c-4"), Size: "c-4", Tags: []string{"cluster-autoscaler-sibling-of:" + w.web.ID()}})
 	sim.AddPool(dokstest.PoolSpec{Name: "wrong", Count: 1, Tags: []string{tag + "enabled:true", tag + "mxa:3"}})
 	sim.AddPool(dokstest.PoolSpec{Name: "managed", Count: 1, AutoScale: true, MinNodes: 1, MaxNodes: 90, Tags: []string{tag + "max:2"}})
 	cloud := httptest.NewServer(sim)
@@ -47,10 +52,19 @@ func newWorld(t *testing.T) *world {
 		Data:     map[string]string{"inventory.yaml": read(t, "testdata/inventory-v1.yaml")},
 	}
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /api/v1/namespaces/default/configmaps/doks-autoscaler-inventory", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(stored)
-	})
+	nodes, pods := w.workload()
+	for path, object := range map[string]runtime.Object{
+		"/api/v1/namespaces/default/configmaps/doks-autoscaler-inventory": &stored,
+		"/api/v1/nodes":                        nodes,
+		"/api/v1/pods":                         pods,
+		"/apis/apps/v1/daemonsets":             &appsv1.DaemonSetList{},
+		"/apis/policy/v1/poddisruptionbudgets": &policyv1.PodDisruptionBudgetList{},
+	} {
+		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			_ = json.NewEncoder(w).Encode(object)
+		})
+	}
 	kubernetes := httptest.NewServer(mux)
 	t.Cleanup(kubernetes.Close)
 
@@ -59,6 +73,27 @@ func newWorld(t *testing.T) *world {
 	require.NoError(t, os.WriteFile(w.kubeconfig, fmt.Appendf(nil,
 		"{current-context: c, contexts: [{name: c, context: {cluster: c, namespace: default}}], clusters: [{name: c, cluster: {server: %q}}]}", kubernetes.URL), 0o600))
 	return w
+}
+
+// workload has a pod that waits, and one that keeps the last node of the pool web.
+func (w *world) workload() (*corev1.NodeList, *corev1.PodList) {
+	nodes := &corev1.NodeList{}
+	for _, n := range w.web.State().Nodes {
+		nodes.Items = append(nodes.Items, corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: n.Name}, Spec: corev1.NodeSpec{ProviderID: n.ProviderID()},
+			Status: corev1.NodeStatus{
+				Allocatable: corev1.ResourceList{"cpu": resource.MustParse("2"), "memory": resource.MustParse("3Gi"), "pods": resource.MustParse("110")},
+				Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			},
+		})
+	}
+	return nodes, &corev1.PodList{Items: []corev1.Pod{
+		{ObjectMeta: metav1.ObjectMeta{Name: "bare", Namespace: "default"}, Spec: corev1.PodSpec{NodeName: nodes.Items[2].Name}},
+		{
+			ObjectMeta: metav1.ObjectMeta{Name: "waiting", Namespace: "default"},
+			Status:     corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}}},
+		},
+	}}
 }
 
 func (w *world) flags(more ...string) []string {
@@ -70,9 +105,11 @@ func (w *world) serve() (client protos.CloudProviderClient, scrape func() string
 	t := w.t
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	require.NoError(t, err)
+	cert := filepath.Join(t.TempDir(), "expander.crt")
 	var running sync.WaitGroup
 	running.Go(func() {
-		cli.Main(t.Context(), w.flags("doks-autoscaler", "serve", "--listen=127.0.0.1:0", "--metrics-address=127.0.0.1:0"), log, log)
+		cli.Main(t.Context(), w.flags("doks-autoscaler", "serve", "--listen=127.0.0.1:0", "--metrics-address=127.0.0.1:0",
+			"--expander-listen=127.0.0.1:0", "--expander-cert="+cert), log, log)
 	})
 	t.Cleanup(func() { running.Wait(); _ = log.Close() })
 
