@@ -20,7 +20,7 @@ jobs:
     strategy:
       matrix:
         # The newest patch of each supported minor.
-        autoscaler: [1.30.7, 1.31.5, 1.32.7, 1.33.6, 1.34.5, 1.35.2, 1.36.1, 1.37.0]
+        autoscaler: [1.35.2, 1.36.1, 1.37.0]
     env:
       AUTOSCALER_VERSION: ${{ matrix.autoscaler }}
     steps:

@@ -24,19 +24,15 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 )
 
-const (
-	// Upstream's provider has the name "digitalocean".
-	name = "doks"
-	// The interfaces implemented here are this release's.
-	autoscalerVersion = "1.36"
-)
+// Upstream's provider has the name "digitalocean".
+const name = "doks"
 
 func init() { builder.RegisterCloudProvider(name, build) }
 
 func build(opts *coreoptions.AutoscalerOptions, discovery cloudprovider.NodeGroupDiscoveryOptions,
 	limiter *cloudprovider.ResourceLimiter, _ informers.SharedInformerFactory,
 ) cloudprovider.CloudProvider {
-	core, err := load(opts.CloudConfig, digitalocean.WithAutoscalerVersion(autoscalerVersion),
+	core, err := load(opts.CloudConfig,
 		digitalocean.WithNodeSpecs(discovery.NodeGroupSpecs...),
 		// Not the autoscaler's informers: those start after the provider is built, and never say that they are stale.
 		digitalocean.WithClusterView(view.New(opts.KubeClient, klog.Background())),

@@ -27,11 +27,18 @@ type queuedDelete struct {
 
 // inQueue runs a call's own write, and meanwhile lets the holder of the write lock send its deletes.
 func (g *NodeGroup) inQueue(ctx context.Context, nodes []Node, write func() error) error {
-	p, pl := g.provider, g.pool
+	p := g.provider
 	call := &queuedDelete{ctx: ctx, nodes: nodes, queued: p.sequence.Add(1)}
 	p.mu.Lock()
-	pl.deletes = append(pl.deletes, call)
+	pl := g.member.pool
+	if pl != nil {
+		pl.deletes = append(pl.deletes, call)
+	}
 	p.mu.Unlock()
+	if pl == nil {
+		// The nodes have gone with their pool.
+		return nil
+	}
 
 	err := write()
 	p.mu.Lock()
@@ -48,7 +55,7 @@ func (g *NodeGroup) inQueue(ctx context.Context, nodes []Node, write func() erro
 
 // batchWith returns more deletes of healthy nodes to send beside one of own, from the calls that
 // the same read serves and that min lets through whole.
-func (w *writer) batchWith(own []ledger.Instance, l limits.Limits, now time.Time) []*step {
+func (w *writer) batchWith(own []ledger.Instance, l limits.Limits, now time.Time) []*nodeDeletion {
 	pl := w.pl
 	// The first write after a read goes alone, to show that the API takes them.
 	if !pl.lastRead.written {
@@ -71,37 +78,39 @@ func (w *writer) batchWith(own []ledger.Instance, l limits.Limits, now time.Time
 			granted, call.batched = append(granted, more...), true
 		}
 	}
-	var steps []*step
+	var steps []*nodeDeletion
 	// A pool's last node may be refused, which has a rule of its own.
 	for _, in := range granted[1:max(min(len(granted), batchSize, least-1), 1)] {
-		if s, err := w.deleteStep(in, opDelete, whyUnneeded, l); err == nil && !in.InDoubt(now) {
-			steps = append(steps, s)
+		if !in.InDoubt(now) {
+			steps = append(steps, w.deletionOf(in, opDelete, whyUnneeded, now))
 		}
 	}
 	return steps
 }
 
-// sendBatch sends the deletes that go beside a step. A failure is left to the call that named the node.
-func (w *writer) sendBatch(steps []*step) (wait func()) {
-	p, pl := w.p, w.pl
+// sendBatch sends the deletes that go beside this one. A failure is left to the call that named the node.
+func (s *nodeDeletion) sendBatch() (wait func()) {
+	p, pl := s.w.p, s.w.pl
 	var sending sync.WaitGroup
-	errs := make([]error, len(steps))
-	for i, s := range steps {
-		sending.Go(func() { errs[i] = p.api.DeleteNode(w.finishing, p.config.ClusterID, w.uuid, s.node, false) })
+	errs := make([]error, len(s.batch))
+	for i, other := range s.batch {
+		sending.Go(func() { errs[i] = other.request() })
 	}
 	return func() {
 		sending.Wait()
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		now := time.Now()
-		for i, s := range steps {
-			if s.before = pl.ledger.Target(); errs[i] == nil {
-				s.record(now)
-				_ = w.conclude(s, nil, now)
+		for i, other := range s.batch {
+			if other.before = pl.ledger.Target(); errs[i] == nil {
+				other.record(now)
+				_ = s.w.conclude(other, nil, now)
 			} else {
-				pl.ledger.DoubtDelete(s.node, now)
-				pl.unanswered[s.node] = errs[i]
+				pl.ledger.DoubtDelete(other.node, now)
+				pl.unanswered[other.node] = errs[i]
 			}
 		}
+		// The ledger has the others now, and this one is still under way.
+		pl.reserved = s.delta
 	}
 }

@@ -23,11 +23,11 @@ import (
 type kubernetes struct {
 	sim *dokstest.Simulator
 	// edit may change a Node, and drops it by returning false.
-	edit          func(*corev1.Node) bool
-	pods          []*corev1.Pod
-	err, storeErr error
-	stored        []byte
-	podReads      int
+	edit                   func(*corev1.Node) bool
+	pods                   []*corev1.Pod
+	err, storeErr, saveErr error
+	stored                 []byte
+	podReads               int
 }
 
 func (f *fixture) kubernetes() (*kubernetes, []do.Option) {
@@ -64,8 +64,10 @@ func (k *kubernetes) Pods(context.Context) ([]*corev1.Pod, error) {
 func (k *kubernetes) Load(context.Context) ([]byte, error) { return k.stored, k.storeErr }
 
 func (k *kubernetes) Save(_ context.Context, data []byte) error {
-	k.stored = data
-	return nil
+	if k.saveErr == nil {
+		k.stored = data
+	}
+	return k.saveErr
 }
 
 // wait adds a pod that the scheduler has found no node for.
@@ -287,11 +289,12 @@ func TestTemplatesEqualTheNodesThatArrive(t *testing.T) {
 			for _, pool := range f.sim.Pools() {
 				size, got := pool.State().Size, f.template(pool).Status.Allocatable
 				assert.InDelta(f, size.AllocatableMilliCPU, got.Cpu().MilliValue(), 1, size.Slug)
-				// Above 16 GiB the simulator's own figures are estimates, which real nodes fall short of.
-				if memory := int(got.Memory().Value() >> 20); behavior.FixedTemplateStatus == 0 || size.MemoryMiB <= 16<<10 {
+				// What is derived errs low, as real nodes of one size differ.
+				if memory := int(got.Memory().Value() >> 20); behavior.FixedTemplateStatus == 0 {
 					assert.Equal(f, size.AllocatableMiB, memory, size.Slug)
 				} else {
-					assert.InEpsilon(f, size.AllocatableMiB*985/1000, memory, 0.015, size.Slug)
+					assert.Less(f, memory, size.AllocatableMiB, size.Slug)
+					assert.Greater(f, memory, size.AllocatableMiB*97/100-150, size.Slug)
 				}
 			}
 		})

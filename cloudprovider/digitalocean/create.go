@@ -2,62 +2,168 @@ package digitalocean
 
 import (
 	"context"
-	"slices"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/limits"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/memstore"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 )
 
-const (
-	// creationDoubt is how long a pool that may have been created can stay out of the list.
-	creationDoubt = lateArrival + doks.MaxLag
-	// Without a store, a new process waits this long for the list to show what the last one has created.
-	creationWait = 25 * time.Second
-)
+// creationDoubt is how long a pool that may have been created can stay out of the list.
+const creationDoubt = lateArrival + doks.MaxLag
 
-// createStep orders a size's first nodes by creating its pool. Creation is not idempotent, so one whose
-// outcome is unknown is never repeated while the pool could still show up.
-func (w *writer) createStep(buy int, why string) (*step, error) {
-	p, pl := w.p, w.pl
-	if slices.ContainsFunc(p.pools, func(other *pool) bool { return other.exists() && !other.missing() && other.api.Name == pl.api.Name }) {
-		return nil, limits.Refuse(limits.Reason(ReasonCreating), "a pool of that name exists, without the tag sibling-of; rename or delete it")
+// errPoolExists means that an offering's pool has been listed, so that the order is an ordinary one.
+var errPoolExists = errors.New("the pool exists")
+
+// creation orders a size's first nodes by creating its pool. That is not idempotent, so one
+// whose outcome is unknown is never repeated while the pool could still show up.
+type creation struct {
+	change
+	c        *call
+	offering *offering
+	wanted   doks.Pool
+}
+
+// create creates the pool of the call's group with n nodes, or returns errPoolExists.
+func (c *call) create(n int, why string) error {
+	s, err := c.prepareCreation(n, why)
+	if s == nil {
+		if err != nil && !errors.Is(err, errPoolExists) {
+			c.member.group.reportRefusal(opIncrease, err)
+		}
+		return err
 	}
-	wanted := pl.api
-	wanted.Count = buy
-	var created doks.Pool
-	return &step{
-		op: opIncrease, why: why + ", which creates the pool", count: buy, change: buy, once: true, creates: true,
-		send: func() (err error) {
-			return withOrWithoutReservedTags(wanted, func(pool doks.Pool) error {
-				created, err = p.api.CreatePool(w.finishing, p.config.ClusterID, pool)
-				return err
-			})
-		},
-		record: func(now time.Time) {
-			// A listing may have shown it already.
-			if !pl.exists() {
-				p.noteCreated(pl, created.ID, now)
-			}
-			pl.ledger.Ordered(buy, now)
-			p.observe(pl, created, now)
-		},
-		done: func(err error, now time.Time) error {
-			switch kind := doks.KindOf(err); {
-			case kind.Unknown() && !pl.exists():
-				p.stored.creating[pl.id] = now.Unix()
-				p.holdIfCreating(pl, now)
-			case kind == doks.Refused || kind.Denied():
-				p.restrict(pl.scope(), ReasonCreating, limits.RefuseScaleUp, now.Add(backoff), "DOKS refused to create the pool: "+err.Error())
-				fallthrough
-			case err != nil && !kind.Unknown():
-				delete(p.stored.creating, pl.id)
-				p.stored.changed = true
-			}
-			return w.afterOrder(err, now)
-		},
-	}, nil
+	c.p.memory.announce(c.ctx, c.member.id)
+	for attempt := 1; attempt <= attempts; attempt++ {
+		if err = c.ended(); err == nil {
+			err = s.send()
+		}
+		if doks.KindOf(err) != doks.RateLimited {
+			break
+		}
+	}
+	if doks.KindOf(err).Unknown() {
+		err = s.watch(err)
+	}
+	c.p.update(func(now time.Time) { err = c.conclude(s, err, now) })
+	return err
+}
+
+// prepareCreation returns nil and no error if nothing is to be bought now.
+func (c *call) prepareCreation(n int, why string) (*creation, error) {
+	if over, err := c.waitAfterStart(); !over {
+		return nil, err
+	}
+	if err := c.listForCreation(c.ctx); err != nil {
+		return nil, limits.Pause.Refuse(limits.StaleList, "no pool was created, as the pools cannot be read: %w", err)
+	}
+	c.p.mu.Lock()
+	defer c.p.mu.Unlock()
+	m := c.member
+	if m.offering == nil {
+		return nil, errPoolExists
+	}
+	buy, err := c.grant(c.p.limiter.of(m, time.Now()), n)
+	if err != nil {
+		return nil, fmt.Errorf("cannot grow by %d: %w", n, err)
+	}
+	if buy == 0 {
+		return nil, nil
+	}
+	s := &creation{change: change{op: opIncrease, why: why + ", which creates the pool", delta: buy}, c: c, offering: m.offering, wanted: m.api}
+	s.wanted.Count, m.reserved, m.offering.attempted = buy, buy, true
+	return s, nil
+}
+
+// creationWaitWith returns how long a new process gives the list to show a pool of the last one. A store cannot
+// vouch for there being none, as that process may have failed to write it, unless it is one that cannot fail.
+func creationWaitWith(store Store) time.Duration {
+	if _, infallible := store.(*memstore.Store); infallible {
+		return 0
+	}
+	return 25 * time.Second
+}
+
+// waitAfterStart sits that time out. An autoscaler is kept waiting only for a part of its deadline, and asks again.
+func (c *call) waitAfterStart() (over bool, err error) {
+	c.p.mu.Lock()
+	wait := c.p.roster.creationWait - time.Since(c.p.roster.startedAt)
+	c.p.mu.Unlock()
+	if wait <= 0 {
+		return true, nil
+	}
+	pause := wait
+	if deadline, _ := c.ctx.Deadline(); c.p.autoscaler.asksAgain() {
+		pause = min(wait, time.Until(deadline)/2)
+	}
+	if err := doks.Sleep(c.ctx, pause); err != nil {
+		return false, limits.Refuse(limits.CallEnded, "no pool is created so soon after a start, as the last process may have done so: %w", err)
+	}
+	if c.waited = true; pause < wait {
+		c.p.log.Info("No pool is created so soon after a start, as the last process may have done so", "pool", c.name(), "wait", (wait - pause).Round(time.Second))
+	}
+	return pause == wait, nil
+}
+
+// listForCreation lists the pools, trying again after a passing fault.
+func (c *call) listForCreation(ctx context.Context) error {
+	for attempt := 1; ; attempt++ {
+		err := c.p.lister.list(ctx)
+		if !doks.KindOf(err).Unknown() || attempt == attempts || doks.Sleep(ctx, retryPause) != nil {
+			return err
+		}
+	}
+}
+
+func (s *creation) send() error {
+	p := s.c.p
+	return withOrWithoutReservedTags(s.wanted, func(pool doks.Pool) error {
+		created, err := p.api.CreatePool(s.c.finishing, p.config.ClusterID, pool)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		// A listing may have shown it already.
+		if err == nil && s.c.member.pool == nil {
+			p.roster.fill(s.offering, created, time.Now())
+			p.roster.link(time.Now())
+		}
+		return err
+	})
+}
+
+// watch looks for the pool of a creation that failed with cause, for as long as the call may take.
+func (s *creation) watch(cause error) error {
+	c, until := s.c, time.Now().Add(creationDoubt)
+	for pause := retryPause; doks.Sleep(c.finishing, pause) == nil && c.listForCreation(c.finishing) == nil; pause = latePoll {
+		if c.writer() != nil {
+			return nil
+		}
+	}
+	c.p.mu.Lock()
+	defer c.p.mu.Unlock()
+	s.offering.doubted, s.offering.doubtedUntil = s.delta, until
+	return fmt.Errorf("%w: %w", errUnknownOutcome, cause)
+}
+
+// conclude keeps the autoscaler from trying each size in turn after a failure that is not about the size.
+func (s *creation) conclude(err error, now time.Time) error {
+	p, kind := s.c.p, doks.KindOf(err)
+	s.c.member.reserved = 0
+	if err != nil && !kind.Unknown() {
+		s.offering.attempted = false
+		p.memory.retract(s.c.member.id)
+	}
+	switch kind {
+	case 0, doks.SoldOut, doks.SizeRefused, doks.DropletLimit:
+	case doks.RateLimited:
+		p.limiter.restrict(limits.Scope{Creation: true}, ReasonCreating, limits.Pause, limits.RefuseScaleUp, p.api.RateLimit().BlockedUntil, "no pool can be created: "+err.Error())
+	default:
+		p.limiter.restrict(limits.Scope{Creation: true}, ReasonCreating, limits.Pause, limits.RefuseScaleUp, now.Add(backoff),
+			fmt.Sprintf("creating pool %q failed, so only the pools that exist can grow: %v", s.wanted.Name, err))
+	}
+	return s.c.afterOrder(s.delta, err, now)
 }
 
 // withOrWithoutReservedTags tries a write again without the user's k8s tags, which DigitalOcean may refuse.
@@ -67,55 +173,4 @@ func withOrWithoutReservedTags(pool doks.Pool, write func(doks.Pool) error) erro
 		return write(plain)
 	}
 	return err
-}
-
-// holdIfCreating stops a second creation while the first may only be hidden by a lagging list.
-func (p *Provider) holdIfCreating(pl *pool, now time.Time) {
-	if until := time.Unix(p.stored.creating[pl.id], 0).Add(creationDoubt); !pl.exists() && now.Before(until) {
-		p.restrict(pl.scope(), ReasonCreating, limits.RefuseScaleUp, until, "the pool may have been created, and is not listed yet")
-	}
-}
-
-// announceCreation tells the next process, through the store, that a pool may exist which the list does not
-// show yet. If the store could not tell this process the same, it gives the list time to catch up instead.
-func (w *writer) announceCreation() error {
-	p := w.p
-	p.mu.Lock()
-	informed, wait := p.stored.loaded, creationWait-time.Since(p.startedAt)
-	p.mu.Unlock()
-	if !informed && wait > 0 {
-		if err := doks.Sleep(w.ctx, wait); err != nil {
-			return limits.Refuse(limits.CallEnded, "no pool is created so soon after a start, as the last process may have done so: %w", err)
-		}
-		w.waited = true
-	}
-	if informed {
-		p.mu.Lock()
-		p.stored.creating[w.pl.id] = time.Now().Unix()
-		p.mu.Unlock()
-		ctx, cancel := context.WithTimeout(w.ctx, nodeListTimeout)
-		defer cancel()
-		p.noteStoreResult(p.save(ctx))
-	}
-	return nil
-}
-
-// readUncreated looks for a size's pool in the list, and reports whether it is there.
-func (w *writer) readUncreated(ctx context.Context) (found bool, err error) {
-	p := w.p
-	sequence := p.sequence.Add(1)
-	for attempt := 1; ; attempt++ {
-		if err = p.list(ctx); err == nil {
-			break
-		}
-		if !doks.KindOf(err).Unknown() || attempt == attempts || doks.Sleep(ctx, retryPause) != nil {
-			return false, err
-		}
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !w.pl.exists() {
-		w.pl.lastRead = read{sequence: sequence, at: time.Now()}
-	}
-	return w.pl.exists(), nil
 }

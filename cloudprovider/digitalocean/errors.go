@@ -2,7 +2,6 @@ package digitalocean
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/limits"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
@@ -12,10 +11,12 @@ import (
 var (
 	// ErrAtLimit means that min, max, the budget or the account's Droplet limit forbids the size. Ask for less.
 	ErrAtLimit = errors.New("the pool is at a limit")
-	// ErrSoldOut means that the size is sold out, or was within the last minutes. Try another size.
+	// ErrSoldOut means that the size is sold out or is not for this account, or was a short while ago. Try another size.
 	ErrSoldOut = errors.New("the size is sold out")
 	// ErrPaused means that the pool is held back for another reason, which [Provider.Status] has. Try again later.
 	ErrPaused = errors.New("the pool is paused")
+	// ErrDenied means that the token is wrong or revoked, or lacks a scope. Waiting does not help.
+	ErrDenied = errors.New("the token was refused")
 )
 
 // PartialOrderError means that an increase got only some of its nodes. Those are on order, and TargetSize counts them.
@@ -37,18 +38,18 @@ type classified struct {
 func (c classified) Unwrap() []error { return []error{c.error, c.class} }
 
 func classify(err error) error {
-	var reason limits.Reason
-	if refusal, ok := errors.AsType[*limits.Refusal](err); ok {
-		reason = refusal.Reason
+	var refusal limits.Refusal
+	if r, ok := errors.AsType[*limits.Refusal](err); ok {
+		refusal = *r
 	}
-	switch kind := doks.KindOf(err); {
-	case kind == doks.SoldOut, Reason(reason) == ReasonSoldOut:
+	switch kind, reason := doks.KindOf(err), Reason(refusal.Reason); {
+	case kind.Denied():
+		return classified{err, ErrDenied}
+	case kind == doks.SoldOut, kind == doks.SizeRefused, reason == ReasonSoldOut, reason == ReasonSizeRefused:
 		return classified{err, ErrSoldOut}
-	case kind == doks.DropletLimit, slices.Contains([]limits.Reason{
-		limits.AtMin, limits.AtMax, limits.Budget, limits.FamilyMax, limits.Deleting, limits.Reason(ReasonLastFixedPool), limits.Reason(ReasonSpot), limits.Reason(ReasonRetired),
-	}, reason):
+	case kind == doks.DropletLimit, refusal.Kind == limits.Limit, refusal.Kind == limits.Routine:
 		return classified{err, ErrAtLimit}
-	case kind == doks.RateLimited, !slices.Contains([]limits.Reason{"", limits.InvalidCall, limits.NothingToCancel, limits.CallEnded}, reason):
+	case kind == doks.RateLimited, refusal.Kind != "":
 		return classified{err, ErrPaused}
 	}
 	return err

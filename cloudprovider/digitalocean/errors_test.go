@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	do "github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 )
 
 func TestErrorsTellWhatToDo(t *testing.T) {
@@ -19,13 +20,14 @@ func TestErrorsTellWhatToDo(t *testing.T) {
 		call    func(*fixture, *do.NodeGroup) error
 		want    error
 	}{
-		"max":            {func(*fixture) {}, grow(8), do.ErrAtLimit},
-		"the budget":     {func(f *fixture) { f.config.MaxHourlyCost = new(0.11) }, grow(1), do.ErrAtLimit},
-		"a full account": {func(f *fixture) { f.sim.SetDropletLimit(3, 0) }, grow(1), do.ErrAtLimit},
-		"min":            {func(f *fixture) { f.p.SetTags(enabled("min:3")...) }, func(f *fixture, g *do.NodeGroup) error { return f.remove(g, "digitalocean://101") }, do.ErrAtLimit},
-		"sold out":       {func(f *fixture) { f.sim.SetSoldOut(small, true) }, grow(1), do.ErrSoldOut},
-		"an upgrade":     {func(f *fixture) { f.sim.StartUpgrade(1) }, func(f *fixture, g *do.NodeGroup) error { return f.remove(g, "digitalocean://101") }, do.ErrPaused},
-		"a wrong call":   {func(*fixture) {}, grow(0), nil},
+		"max":               {func(*fixture) {}, grow(8), do.ErrAtLimit},
+		"the budget":        {func(f *fixture) { f.config.MaxHourlyCost = new(0.11) }, grow(1), do.ErrAtLimit},
+		"a full account":    {func(f *fixture) { f.sim.SetDropletLimit(3, 0) }, grow(1), do.ErrAtLimit},
+		"min":               {func(f *fixture) { f.p.SetTags(enabled("min:3")...) }, func(f *fixture, g *do.NodeGroup) error { return f.remove(g, "digitalocean://101") }, do.ErrAtLimit},
+		"sold out":          {func(f *fixture) { f.sim.SetSoldOut(small, true) }, grow(1), do.ErrSoldOut},
+		"an upgrade":        {func(f *fixture) { f.sim.StartUpgrade(1) }, func(f *fixture, g *do.NodeGroup) error { return f.remove(g, "digitalocean://101") }, do.ErrPaused},
+		"a read-only token": {func(f *fixture) { f.sim.DenyScopes(dokstest.ScopeKubernetesUpdate) }, grow(1), do.ErrDenied},
+		"a wrong call":      {func(*fixture) {}, grow(0), nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(f *fixture) {
@@ -35,7 +37,7 @@ func TestErrorsTellWhatToDo(t *testing.T) {
 				for range 2 {
 					err := c.call(f, g)
 					require.Error(f, err)
-					for _, class := range []error{do.ErrAtLimit, do.ErrSoldOut, do.ErrPaused} {
+					for _, class := range []error{do.ErrAtLimit, do.ErrSoldOut, do.ErrPaused, do.ErrDenied} {
 						assert.Equal(f, errors.Is(class, c.want), errors.Is(err, class), "%v is %v", err, class)
 					}
 					assert.NotErrorAs(f, err, new(*do.PartialOrderError))

@@ -4,191 +4,203 @@ import (
 	"slices"
 	"time"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/core/ledger"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/core/limits"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/ownership"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 )
 
-// siblingState is what a pool has if it is another size of a parent, or is yet to be created as one.
-type siblingState struct {
-	// parentID is empty for a user's own pool, and parent is nil unless that one is ours.
-	parentID string
-	parent   *pool
-	// retired says why the sibling may no longer grow, if it may not.
+// poolFamily is a parent with its siblings and offerings. Retired siblings belong to it until they are gone.
+type poolFamily struct {
+	parent *pool
+	// members begins with the parent.
+	members []*member
+}
+
+// kinship is a member's place in a family.
+type kinship struct {
+	// siblingOf is the UUID in the tag of a pool that we made or would make, and empty for a user's own pool.
+	siblingOf string
+	// family is nil for a pool that stands alone, and for a sibling whose parent is gone.
+	family *poolFamily
+	// retired says why a sibling may no longer grow, if it may not.
 	retired string
-
-	// createdAt is when we learned of its creation. Reads may lack it for a while after.
-	createdAt, emptySince time.Time
-	// deleted is set once we have deleted it.
-	deleted bool
-	// edited is the last difference from its parent that we have tried to mend, and maintainAfter paces failures.
-	edited        string
-	maintainAfter time.Time
+	// inherited is what the parent last asked for, at inheritedAt. That pool had this UUID and this name.
+	inherited              ownership.OptIn
+	parentUUID, parentName string
+	inheritedAt            time.Time
 }
 
-// exists is false for a size whose pool has not been created.
-func (pl *pool) exists() bool { return pl.api.ID != "" }
-
-func (pl *pool) justCreated(now time.Time) bool { return now.Sub(pl.createdAt) < doks.MaxLag }
-
-func (pl *pool) namesSizes() bool { return pl.parentID == "" && family.IsParent(pl.optIn.Settings) }
-
-// head is the parent whose max caps a pool, or nil. Retired siblings count towards it until they are gone.
-func (p *Provider) head(pl *pool) *pool {
-	if pl.namesSizes() || slices.ContainsFunc(p.pools, func(other *pool) bool { return other.parentID == pl.id }) {
-		return pl
+// head is the pool whose tags count for this one.
+func (pl *pool) head() *pool {
+	if pl.family != nil {
+		return pl.family.parent
 	}
-	return pl.parent
-}
-
-// poolFor returns the pool that a listed one belongs to, for a UUID that is new to us.
-func (p *Provider) poolFor(read doks.Pool, byID map[string]*pool, now time.Time) *pool {
-	id := read.ID
-	if parentID := family.ParentOf(read); parentID != "" {
-		id = family.GroupID(parentID, read.Size)
-	}
-	pl := byID[id]
-	switch {
-	case pl == nil:
-		pl = p.newPool(id)
-	case pl.exists():
-		// A second pool of one size keeps its UUID, and is retired.
-		pl = p.newPool(read.ID)
-	default:
-		p.noteCreated(pl, read.ID, now)
-	}
-	byID[pl.id] = pl
 	return pl
 }
 
-func (p *Provider) noteCreated(pl *pool, uuid string, now time.Time) {
-	pl.api.ID, pl.createdAt = uuid, now
-	p.lift(pl.scope(), ReasonCreating)
+// parentID is the UUID of a sibling's parent, or of the one that it last had.
+func (m *member) parentID() string {
+	if m.siblingOf != "" && m.family != nil {
+		return m.family.parent.api.ID
+	}
+	return m.siblingOf
 }
 
-// arrangeFamilies gives every size that a parent names a group, and drops those that no longer have a use.
-func (p *Provider) arrangeFamilies(now time.Time) {
-	offers, byID := p.catalog.Offers(), make(map[string]*pool, len(p.pools))
-	for _, pl := range p.pools {
-		byID[pl.id] = pl
-		if pl.exists() && pl.parentID != "" && pl.missing() && !pl.busy && (pl.deleted || now.Sub(pl.missingSince) >= doks.MaxLag) {
-			// A list from before may still show it.
-			p.deletedPools[pl.api.ID] = now
-			pl.api.ID, pl.siblingState, pl.lastCount, pl.readErr = "", siblingState{parentID: pl.parentID}, 0, nil
-			pl.ledger = ledger.Empty(pl.id)
-			p.lift(pl.scope(), ReasonRetired)
-		}
+func (pl *pool) namesSizes() bool { return pl.siblingOf == "" && family.IsParent(pl.optIn.Settings) }
+
+// identify decides whether a pool is a sibling. Its tag alone proves nothing, as tags get copied.
+func (r *roster) identify(pl *pool) {
+	parentID := family.ParentOf(pl.api)
+	if parentID != "" && (r.made[pl.api.ID] == parentID || family.NamedByUs(pl.api)) {
+		r.made[pl.api.ID], pl.siblingOf = parentID, parentID
+		pl.optIn = ownership.OfSibling(pl.api, pl.parentName, pl.inherited)
+		return
 	}
-	p.linkFamilies()
-	wanted := map[*pool]bool{}
-	for _, parent := range p.pools {
-		if !parent.namesSizes() || !parent.ours() {
+	pl.kinship, pl.optIn = kinship{}, ownership.Of(pl.api, r.specs)
+}
+
+// link puts the families together, and hands the parents' settings down. It follows every read.
+func (r *roster) link(now time.Time) {
+	var parents []*pool
+	r.families = nil
+	for _, pl := range r.pools {
+		if pl.family = nil; pl.siblingOf != "" || pl.missing() {
 			continue
 		}
-		for _, slug := range offers.Sizes(parent.optIn.Settings) {
-			id := family.GroupID(parent.id, slug)
-			if slug == parent.api.Size {
-				continue
-			}
-			if byID[id] == nil {
-				byID[id] = p.newSibling(id, parent, slug, now)
-			}
-			wanted[byID[id]] = true
+		if parents = append(parents, pl); pl.namesSizes() || pl.optIn.Settings.FamilyMin != nil {
+			r.familyOf(pl)
 		}
 	}
-	for _, pl := range p.pools {
-		// One whose creation is in doubt stays, with its share of the budget.
-		if _, most := pl.ledger.Bounds(now); !pl.exists() && (wanted[pl] || pl.busy || most > 0) {
-			pl.missingSince = time.Time{}
-		} else if !pl.exists() {
-			pl.noteMissing(now)
-			pl.oursAt, pl.wasOurs = time.Time{}, false // it has no order to remember
-		}
-	}
-	p.linkFamilies()
-}
-
-func (p *Provider) newSibling(id string, parent *pool, slug string, now time.Time) *pool {
-	pl := p.newPool(id)
-	pl.parentID, pl.api.Size, pl.ledger = parent.id, slug, ledger.Empty(id)
-	if !p.takeover {
-		pl.ledger.MarkInFlight(p.startedAt)
-	}
-	p.pools = append(p.pools, pl)
-	p.holdIfCreating(pl, now)
-	return pl
-}
-
-// linkFamilies checks the parents' sizes, and hands their settings down. It follows every read.
-func (p *Provider) linkFamilies() {
-	parents := map[string]*pool{}
-	for _, pl := range p.pools {
-		if !pl.namesSizes() {
+	for m := range r.members() {
+		if m.siblingOf == "" {
 			continue
 		}
-		if pl.optIn = ownership.Of(pl.api, p.specs).With(p.catalog.Offers().Check(pl.api.Tags)); pl.ours() {
-			parents[pl.id] = pl
+		if parent := m.findParent(parents, now); parent != nil {
+			m.family = r.familyOf(parent)
+			m.family.members = append(m.family.members, m)
+		} else {
+			m.family = nil
 		}
 	}
-	for _, pl := range p.pools {
-		if pl.parent, pl.retired = parents[pl.parentID], ""; pl.parentID == "" {
-			continue
+	for m := range r.members() {
+		if m.siblingOf != "" {
+			r.inherit(m, now)
 		}
-		switch {
-		case pl.parent == nil:
-			pl.retired = "its parent is gone, is not scaled, or names no sizes"
-		case !family.Covers(pl.parent.optIn.Settings, pl.api.Size):
-			pl.retired = "its parent's tags no longer name its size"
-		case pl.id != family.GroupID(pl.parentID, pl.api.Size):
-			pl.retired = "another pool already stands for its size"
-		}
-		if pl.parent != nil && !pl.exists() {
-			pl.api = family.Sibling(pl.parent.api, pl.api.Size)
-		}
-		pl.optIn = ownership.OfSibling(pl.api, p.handedDown(pl))
 	}
 }
 
-// handedDown returns the settings of a sibling's parent, even of one that has no siblings any more.
-func (p *Provider) handedDown(pl *pool) ownership.OptIn {
-	from := ownership.OptIn{Max: pl.ledger.Target()}
-	if i := slices.IndexFunc(p.pools, func(other *pool) bool { return other.id == pl.parentID }); i >= 0 {
-		from = p.pools[i].optIn
+func (r *roster) familyOf(parent *pool) *poolFamily {
+	if parent.family == nil {
+		parent.family = &poolFamily{parent: parent, members: []*member{parent.member}}
+		r.families = append(r.families, parent.family)
 	}
-	s := from.Settings
-	from.Settings = pooltags.Settings{
-		Priority: s.Priority, ProvisionTimeout: s.ProvisionTimeout, ConsolidateAfter: s.ConsolidateAfter,
-		ScaleDownUnneededTime: s.ScaleDownUnneededTime, ScaleDownUnreadyTime: s.ScaleDownUnreadyTime,
-		ScaleDownUtilization: s.ScaleDownUtilization, ScaleDownGPUUtilization: s.ScaleDownGPUUtilization,
-	}
-	if s.ScaleDownUtilization == nil {
-		from.Settings.ScaleDownUtilization = family.Utilization(p.flags.Load().defaults.ScaleDown.UtilizationThreshold, p.catalog.Allocatable(pl.id))
-	}
-	return from
+	return parent.family
 }
 
-// familyShare is what the other members leave a pool of its parent's max, or nil if it is in no family.
-func (p *Provider) familyShare(pl *pool, now time.Time) *limits.Family {
-	head := p.head(pl)
-	if head == nil {
+// findParent returns the pool in a sibling's tag or, if that was deleted, the one that was created in its place.
+func (m *member) findParent(parents []*pool, now time.Time) *pool {
+	for _, uuid := range [...]string{m.siblingOf, m.parentUUID} {
+		if at := slices.IndexFunc(parents, func(pl *pool) bool { return pl.api.ID == uuid }); at >= 0 {
+			return parents[at]
+		}
+	}
+	if m.pool == nil || m.staysFrozen(now) {
 		return nil
 	}
-	prices := p.catalog.Prices()
-	share := &limits.Family{
-		Parent: head.api.Name, Max: head.optIn.Max, ParentPrice: prices.Known(head.api.Size), Price: prices.Known(pl.api.Size),
-		Stale: p.listing.err != nil,
+	specs := make([]doks.Pool, len(parents))
+	for i, pl := range parents {
+		specs[i] = pl.api
 	}
-	for _, other := range p.pools {
-		if other == pl || other != head && other.parentID != head.id {
+	if at := family.Successor(m.api, specs); at >= 0 {
+		return parents[at]
+	}
+	return nil
+}
+
+// staysFrozen reports whether the parent had stopped the family a moment ago. One list that lacks it may be an old one.
+func (m *member) staysFrozen(now time.Time) bool {
+	return !m.inherited.Ours() && now.Sub(m.inheritedAt) < doks.MaxLag
+}
+
+func (r *roster) inherit(m *member, now time.Time) {
+	if m.retired = m.whyRetired(); m.family != nil {
+		parent := m.family.parent
+		m.inherited, m.parentUUID, m.parentName, m.inheritedAt = parent.optIn, parent.api.ID, parent.api.Name, now
+		if m.inherited.Restrictions = parent.whyNotOurs(); m.offering != nil {
+			m.api = family.Sibling(parent.api, m.api.Size)
+		}
+	} else if !m.staysFrozen(now) {
+		// An orphan keeps the scale-down tags that it last had.
+		m.inherited.Max, m.inherited.Restrictions, m.inherited.Settings.FamilyMin = m.target(), nil, nil
+	}
+	m.optIn = ownership.OfSibling(m.api, m.parentName, m.inherited)
+	if s := &m.optIn.Settings; s.ScaleDownUtilization == nil {
+		s.ScaleDownUtilization = family.Utilization(r.autoscaler.flags.Load().defaults.ScaleDown.UtilizationThreshold, r.catalog.Allocatable(m.id))
+	}
+}
+
+func (m *member) whyRetired() string {
+	switch {
+	case m.family == nil:
+		return "its parent is gone"
+	case !family.Covers(m.family.parent.optIn.Settings, m.api.Size):
+		return "its parent's tags no longer name its size"
+	case m.family.standingFor(m.api.Size) != m:
+		return "another pool already stands for its size"
+	}
+	return ""
+}
+
+// standingFor returns the one member that grows in a size, or nil. A pool comes before an offering, and
+// of two pools the one whose group id is the size's.
+func (f *poolFamily) standingFor(slug string) (first *member) {
+	for _, m := range f.members {
+		switch {
+		case m.api.Size != slug:
+		case m.siblingOf == "", m.pool != nil && m.id == family.GroupID(m.siblingOf, slug):
+			return m
+		case first == nil:
+			first = m
+		}
+	}
+	return first
+}
+
+// arrangeOfferings gives every size that a parent names a group, and drops those that no longer have a use.
+func (r *roster) arrangeOfferings(now time.Time) {
+	r.pools = slices.DeleteFunc(r.pools, func(pl *pool) bool {
+		gone := pl.siblingOf != "" && pl.missing() && !pl.busy && (pl.deleted || now.Sub(pl.missingSince) >= doks.MaxLag)
+		if gone {
+			// A list from before may still show it.
+			r.deleted[pl.api.ID] = now
+			delete(r.made, pl.api.ID)
+			r.offer(pl.member)
+		}
+		return gone
+	})
+	r.link(now)
+	wanted := map[string]bool{}
+	for _, f := range r.families {
+		if !f.parent.ours() {
 			continue
 		}
-		if nodes := p.committed(other, now); nodes > 0 {
-			share.OtherNodes += nodes
-			share.OtherCost += float64(nodes) * prices.Node(other.api.Size)
+		for _, slug := range r.catalog.Offers().Sizes(f.parent.optIn.Settings) {
+			id, standing := family.GroupID(f.parent.api.ID, slug), f.standingFor(slug)
+			if wanted[id] = standing == nil || standing.offering != nil; wanted[id] && r.member(id) == nil {
+				m := r.newMember(id)
+				m.siblingOf, m.api.Size = f.parent.api.ID, slug
+				r.offer(m)
+			}
 		}
 	}
-	return share
+	for _, o := range r.offerings {
+		// One whose creation is in doubt stays, with its share of the budget.
+		o.wanted = wanted[o.id] || o.busy || o.inDoubt(now)
+	}
+	r.link(now)
+}
+
+func (r *roster) offer(m *member) {
+	m.pool, m.offering, m.api.ID, m.api.Err, m.parentUUID, m.reserved = nil, &offering{member: m}, "", nil, "", 0
+	r.offerings = append(r.offerings, m.offering)
 }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	tiny   = "s-1vcpu-2gb"  // three quarters of P's price
+	tiny   = "s-1vcpu-2gb"  // half of P's price
 	medium = "s-4vcpu-8gb"  // twice P's price
 	memory = "m-2vcpu-16gb" // three and a half times
 )
@@ -53,19 +53,6 @@ func TestEachOfferedSizeIsAGroupWithoutAPool(t *testing.T) {
 		f.run(2 * time.Hour)
 		assert.Len(f, f.sim.Pools(), 1)
 	})
-}
-
-func TestASizeThatDoesNotExistIsATagError(t *testing.T) {
-	for tag, want := range map[string]string{
-		"size:s-4vcpu-8g": "did you mean s-4vcpu-8gb?", "size-family:mm": "did you mean m?", "size-family:gpu": "never brings in GPUs",
-	} {
-		simulate(t, func(f *fixture) {
-			f.withSizes(tag)
-			notes := f.status(f.p).Notes
-			require.Equal(f, []do.Reason{do.ReasonInvalidTags}, reasons(notes))
-			assert.Contains(f, notes[0].Message, want)
-		})
-	}
 }
 
 func TestASiblingKeepsItsIDAndFollowsItsParent(t *testing.T) {
@@ -107,14 +94,14 @@ func TestASiblingKeepsItsIDAndFollowsItsParent(t *testing.T) {
 	})
 }
 
-func TestTheParentsMaxCapsTheFamilysNodesAndCost(t *testing.T) {
+func TestTheParentsMaxCapsTheFamilysCost(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		f.withSizes("size:"+tiny, "size:"+memory)
-		require.ErrorContains(f, f.sibling(tiny).IncreaseSize(f.Context(), 8), string(do.ReasonFamilyMax))
+		require.ErrorContains(f, f.sibling(tiny).IncreaseSize(f.Context(), 15), string(do.ReasonFamilyMax))
 		require.ErrorContains(f, f.sibling(memory).IncreaseSize(f.Context(), 3), string(do.ReasonFamilyMax))
 		f.grow(f.sibling(memory), 1)
 		assert.Equal(f, [3]int{1, 3, 6}, sizes(f.NodeGroup(f.p.ID())))
-		f.grow(f.sibling(tiny), 6)
+		f.grow(f.sibling(tiny), 7)
 		assert.Equal(f, [3]int{1, 3, 3}, sizes(f.NodeGroup(f.p.ID())))
 	})
 }

@@ -235,15 +235,3 @@ func (w *withoutNodes) RoundTrip(r *http.Request) (*http.Response, error) {
 	response.Body = io.NopCloser(bytes.NewReader(bytes.ReplaceAll(body, []byte(`"nodes"`), []byte(`"other"`))))
 	return response, err
 }
-
-func TestCountIsNotLoweredOnAListThatHasLostItsNodes(t *testing.T) {
-	simulate(t, func(f *fixture) {
-		spoilt := &withoutNodes{next: f.sim.Transport()}
-		g := f.start(do.WithTransport(spoilt))
-		spoilt.on = true
-		f.run(time.Minute)
-		require.ErrorContains(f, g.DecreaseTargetSize(f.Context(), -2), "may still be running")
-		require.ErrorContains(f, f.remove(g, ids(g)[0]), "may still be running")
-		assert.Empty(f, f.sim.Writes())
-	})
-}

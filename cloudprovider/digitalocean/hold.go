@@ -2,6 +2,7 @@ package digitalocean
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/limits"
@@ -16,26 +17,67 @@ type Hold struct {
 	// Threshold, if above zero, replaces both utilization thresholds, and UnneededTime then caps that time.
 	Threshold    float64
 	UnneededTime time.Duration
-	// Why is shown with [ReasonMoving].
+	// Why is the message of the group's note.
 	Why string
 }
 
-// SetHolds replaces all holds, by group id. They take effect at the next Refresh, as the
-// autoscaler reads a min once a loop, and must not meet a threshold without it.
-func (p *Provider) SetHolds(holds map[string]Hold) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.holds = maps.Clone(holds)
+type ownedHold struct {
+	Hold
+	owner Reason
 }
 
-func (p *Provider) applyHolds() {
-	for _, pl := range p.pools {
-		pl.hold = p.holds[pl.id]
+// SetHolds replaces one owner's holds, by group id, and leaves those of other owners. The owner is the reason that the
+// groups show, such as [ReasonMoving]. Where several hold one group, the highest size and threshold count.
+//
+// Holds take effect at the next Refresh, as the autoscaler reads a min once a loop, and must not meet a threshold without it.
+func (p *Provider) SetHolds(owner Reason, holds map[string]Hold) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.holds[owner] = maps.Clone(holds)
+}
+
+// holdBook is what the next Refresh applies: the holds of each owner, by group id.
+type holdBook map[Reason]map[string]Hold
+
+func (b holdBook) apply(r *roster) {
+	owners := slices.Sorted(maps.Keys(b))
+	for m := range r.members() {
+		m.holds = nil
+		for _, owner := range owners {
+			if hold, held := b[owner][m.id]; held {
+				m.holds = append(m.holds, ownedHold{hold, owner})
+			}
+		}
 	}
 }
 
-func (h Hold) limit() limits.Hold {
-	return limits.Hold{Note: limits.Note{Reason: limits.Reason(ReasonMoving), Message: h.Why}, Keep: h.Keep, Raise: h.Raise}
+func (m *member) heldLimits() (all []limits.Hold) {
+	for _, h := range m.holds {
+		note := limits.Note{Reason: limits.Reason(h.owner), Kind: limits.Routine, Message: h.Why, Remembered: true}
+		all = append(all, limits.Hold{Note: note, Keep: h.Keep, Raise: h.Raise})
+	}
+	return all
+}
+
+// raisedTo is the size for which holds reserve money.
+func (m *member) raisedTo() (size int) {
+	for _, h := range m.holds {
+		size = max(size, h.Raise)
+	}
+	if m.siblingOf == "" {
+		size = min(size, m.optIn.Max)
+	}
+	return size
+}
+
+// exposure returns the hold with the highest threshold, or the zero value.
+func (m *member) exposure() (highest Hold) {
+	for _, h := range m.holds {
+		if h.Threshold > highest.Threshold {
+			highest = h.Hold
+		}
+	}
+	return highest
 }
 
 func (h Hold) override(o ScaleDownOptions) ScaleDownOptions {

@@ -74,7 +74,7 @@ func TestAnIncreaseAfterDeletesWhileReadsLag(t *testing.T) {
 	})
 }
 
-func TestACancelledOrderStaysCancelledWhileReadsLag(t *testing.T) {
+func TestAnOrderStaysGivenUpWhileReadsLag(t *testing.T) {
 	eachLag(t, 15*time.Second, func(f *fixture) {
 		f.p.Stall(2, dokstest.NeverListed)
 		g := f.start()
@@ -82,7 +82,8 @@ func TestACancelledOrderStaysCancelledWhileReadsLag(t *testing.T) {
 		f.run(5 * time.Minute)
 		require.NoError(f, g.DecreaseTargetSize(f.Context(), -2))
 		f.grow(g, 1)
-		assert.Equal(f, 4, f.p.State().Count)
+		f.run(time.Minute)
+		assert.Equal(f, [2]int{4, 5}, [2]int{g.TargetSize(), f.p.State().Count})
 	})
 }
 

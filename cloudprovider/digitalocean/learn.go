@@ -6,21 +6,58 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/doks-autoscaler/doks-autoscaler/internal/core/ledger"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/core/readiness"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/catalog"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodetemplate"
 )
 
-// learn notes what a pool's Nodes have, if they or the pool's labels have changed.
-func (p *Provider) learn(pl *pool, now time.Time) {
-	var nodes []*corev1.Node
-	for _, in := range pl.ledger.Instances() {
-		if node := p.nodes.now[in.ID]; node != nil && in.State != ledger.Deleting && readiness.HasStarted(node, p.gpuLabel) {
-			nodes = append(nodes, node)
+// lessons is what real Nodes have shown, for templates. Provider.mu covers it, and its values are never changed in place.
+type lessons struct {
+	byGroup map[string]nodetemplate.Learned
+	bySize  map[string]corev1.ResourceList
+	// changed is set until the store has been told.
+	changed bool
+}
+
+// learn notes what the Nodes have, where they or their pool's labels have changed. A size keeps its figures when its last Node goes.
+func (l *lessons) learn(pools []*pool, kube *kubeView, now time.Time) {
+	sizes := map[string]corev1.ResourceList{}
+	for _, pl := range pools {
+		nodes, learned := kube.startedIn(pl), l.byGroup[pl.id]
+		differs := !slices.Equal(nodes, pl.started)
+		if differs {
+			pl.started, pl.least = nodes, nil
+			for _, node := range nodes {
+				pl.least = nodetemplate.OfSize(pl.least, node.Status.Allocatable)
+			}
+		}
+		if len(pl.least) > 0 {
+			sizes[pl.api.Size] = nodetemplate.OfSize(sizes[pl.api.Size], pl.least)
+		}
+		if _, known := l.byGroup[pl.id]; !pl.ours() {
+			pl.started = nil // so that it is learned once the pool is ours
+		} else if differs || !known || !slices.Equal(slices.Sorted(maps.Keys(pl.api.Labels)), learned.PoolLabels) {
+			l.byGroup[pl.id], l.changed = learned.With(pl.api.Labels, nodes, now), true
 		}
 	}
-	if slices.Equal(nodes, pl.learnedFrom) && slices.Equal(slices.Sorted(maps.Keys(pl.api.Labels)), pl.learned.PoolLabels) {
-		return
+	for slug, least := range sizes {
+		if !maps.EqualFunc(least, l.bySize[slug], resource.Quantity.Equal) {
+			l.bySize[slug], l.changed = least, true
+		}
 	}
-	pl.learned, pl.learnedFrom, p.stored.changed = pl.learned.With(pl.api.Labels, nodes, now), nodes, true
+}
+
+// forCatalog returns the groups that need a template.
+func (l *lessons) forCatalog(r *roster) (pools []catalog.Pool) {
+	names := make(map[string]int, len(r.pools))
+	for m := range r.members() {
+		names[m.api.Name]++
+	}
+	for m := range r.members() {
+		if m.listed || m.wanted {
+			pools = append(pools, catalog.Pool{GroupID: m.id, Pool: m.api, Ambiguous: names[m.api.Name] > 1, Learned: l.byGroup[m.id], OfSize: l.bySize[m.api.Size]})
+		}
+	}
+	return pools
 }

@@ -75,7 +75,7 @@ func (c collector) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	m, s := c.p.metrics, c.p.snapshot.Load()
+	m, s := c.p.metrics, c.p.publisher.latest.Load()
 	for _, counter := range m.counters() {
 		counter.Collect(out)
 	}
@@ -100,7 +100,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		if pl.HourlyPrice > 0 {
 			gauge(m.poolCost, float64(pl.Target)*pl.HourlyPrice, pl.Name, pl.GroupID)
 		}
-		for state, n := range map[string]int{"running": pl.Running, "pending": pl.Pending, "failed": pl.Failed, "deleting": pl.Deleting} {
+		for state, n := range map[string]int{"running": pl.Running, "pending": pl.Pending, "failed": pl.Failed, "deleting": pl.Deleting, "open": pl.Open} {
 			gauge(m.instances, float64(n), pl.Name, pl.GroupID, state)
 		}
 		for _, n := range pl.Notes {

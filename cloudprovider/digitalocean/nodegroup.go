@@ -13,7 +13,7 @@ import (
 // NodeGroup is one node pool, or a size whose pool its first order creates. It always answers with the provider's latest knowledge.
 type NodeGroup struct {
 	provider    *Provider
-	pool        *pool
+	member      *member
 	state       atomic.Pointer[groupState]
 	lastRefusal atomic.Pointer[limits.Refusal]
 }
@@ -52,7 +52,7 @@ var ErrNoTemplate = errors.New("no template is known for the pool")
 
 // ID returns the pool's UUID. For a sibling, before and after its pool is created, it returns the
 // parent's UUID, a dash and the size's slug.
-func (g *NodeGroup) ID() string { return g.pool.id }
+func (g *NodeGroup) ID() string { return g.member.id }
 
 // Debug describes the group, with the reasons for any restriction.
 func (g *NodeGroup) Debug() string { return g.state.Load().debug }
@@ -64,16 +64,16 @@ func (g *NodeGroup) MinSize() int { return g.state.Load().min }
 // also leaves room to ask again for the nodes on order, which buys nothing; see [Provider.Resume].
 func (g *NodeGroup) MaxSize() int { return g.state.Load().max }
 
-// TargetSize counts the nodes that the pool has or awaits, without those being deleted. With
-// [WithClusterView], it and both limits also count the Nodes that would hide an order from the autoscaler.
+// TargetSize counts the nodes that the pool has or awaits, without those being deleted and the orders that were given up.
+// With [WithClusterView], it and both limits also count the Nodes that would hide an order from the autoscaler.
 func (g *NodeGroup) TargetSize() int { return g.state.Load().target }
 
-// Nodes returns an instance for every node of the target size, and for every other listed node.
+// Nodes returns an instance for every node of the target size, and for every other Droplet of the pool.
 func (g *NodeGroup) Nodes() []Instance { return slices.Clone(g.state.Load().instances) }
 
 // TemplateNodeInfo returns the Node that the pool's next Droplet will become, or [ErrNoTemplate].
 func (g *NodeGroup) TemplateNodeInfo() (*corev1.Node, error) {
-	if node := g.provider.catalog.Template(g.pool.id); node != nil {
+	if node := g.provider.catalog.Template(g.member.id); node != nil {
 		return node, nil
 	}
 	return nil, ErrNoTemplate

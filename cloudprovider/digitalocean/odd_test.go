@@ -112,7 +112,7 @@ func TestAStuckDeletingNodeIsReportedAndBlocksNothing(t *testing.T) {
 		f.p.Stall(1, dokstest.NeverListed)
 		f.grow(g, 1)
 		require.NoError(f, g.DecreaseTargetSize(f.Context(), -1))
-		assert.Equal(f, 2, f.p.State().Target)
+		assert.Equal(f, 2, g.TargetSize())
 	})
 }
 

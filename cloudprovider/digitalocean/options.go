@@ -39,8 +39,7 @@ func WithNodeSpecs(specs ...string) Option {
 	return func(o *options) { o.nodeSpecs = append(o.nodeSpecs, specs...) }
 }
 
-// WithAutoscalerVersion names the autoscaler's release, such as "1.36.1", which decides
-// [Provider.GPULabel]. Without it, the oldest supported release is assumed.
+// WithAutoscalerVersion names the autoscaler's release, such as "1.36.1". [New] refuses one before 1.35.
 func WithAutoscalerVersion(version string) Option {
 	return func(o *options) { o.autoscalerVersion = version }
 }
@@ -70,16 +69,16 @@ type Store interface {
 	Save(context.Context, []byte) error
 }
 
-// WithStore keeps what [WithClusterView] has shown of each pool's nodes, and which sibling pools are being
-// created. Without it, a first order for a new size waits until 25 seconds after a start.
+// WithStore keeps what the API cannot tell the next process: what [WithClusterView] has shown of the nodes, which
+// orders were given up, and which sibling pools are ours or are being created.
 func WithStore(store Store) Option { return func(o *options) { o.store = store } }
 
-// AsObserver is for a provider that only reports. Its Refresh then never writes, as it otherwise does to
-// look after sibling pools, and derives all templates, which saves a request for each pool.
+// AsObserver is for a provider that only reports. Its Refresh then never writes, as it otherwise does to the store
+// and to look after pools, and derives all templates, which saves a request for each pool.
 func AsObserver() Option { return func(o *options) { o.observer = true } }
 
-// WithExactOrders makes every [NodeGroup.IncreaseSize] buy all of its nodes. It is for a caller that, unlike
-// the autoscaler, does not ask again after a restart for the nodes that are on order.
+// WithExactOrders makes every [NodeGroup.IncreaseSize] raise the target by all of its nodes, or fail. It is for a
+// caller that, unlike the autoscaler, does not ask again for what it did not get.
 func WithExactOrders() Option { return func(o *options) { o.exactOrders = true } }
 
 // WithMetrics registers the provider's metrics.

@@ -34,37 +34,41 @@ func outcomeOf(err error) outcome {
 	}
 }
 
-// conclude draws the consequences of a step's last attempt, under the provider's lock.
-func (w *writer) conclude(s *step, err error, now time.Time) error {
-	if !errors.Is(err, errUnknownOutcome) {
-		w.pl.reserved = 0
+// concluder is a step or a creation.
+type concluder interface {
+	planned() change
+	conclude(err error, now time.Time) error
+}
+
+// conclude draws the consequences of a write's last attempt, under the provider's lock.
+func (c *call) conclude(s concluder, err error, now time.Time) error {
+	if !errors.Is(err, errUnknownOutcome) || c.member.reserved < 0 {
+		c.member.reserved = 0
 	}
-	switch {
+	switch _, creating := s.(*creation); {
 	case err == nil:
-		w.p.lift(limits.Scope{}, ReasonDeleteRefused)
-	case doks.KindOf(err).Denied():
-		// All writes need the same scope, so no pool's deletes can work.
-		w.p.restrict(limits.Scope{}, ReasonDeleteRefused, limits.HoldScaleDown, now.Add(backoff), err.Error())
+		c.p.limiter.lift(limits.Scope{}, ReasonDeleteRefused)
+	// The other writes need no more than a delete does, whereas a creation may also need the right to make a tag.
+	case doks.KindOf(err).Denied() && !creating:
+		c.p.limiter.restrict(limits.Scope{}, ReasonDeleteRefused, limits.Pause, limits.HoldScaleDown, now.Add(backoff), err.Error())
 	}
-	if s.done != nil {
-		err = s.done(err, now)
-	}
-	w.report(s, err)
+	err = s.conclude(err, now)
+	c.report(s.planned(), err)
 	return err
 }
 
-// report logs the one line that each write gets.
-func (w *writer) report(s *step, err error) {
-	name, result := w.name(), outcomeOf(err)
-	w.p.metrics.changes.WithLabelValues(name, w.pl.id, string(s.op), string(result)).Inc()
-	log := w.p.log.WithValues("pool", name, "poolID", w.pl.id, "operation", s.op, "outcome", result)
+// report logs the one line that each change gets.
+func (c *call) report(s change, err error) {
+	name, result := c.name(), outcomeOf(err)
+	c.p.metrics.changes.WithLabelValues(name, c.member.id, string(s.op), string(result)).Inc()
+	log := c.p.log.WithValues("pool", name, "poolID", c.member.id, "operation", s.op, "outcome", result)
 	if s.node != "" {
 		log = log.WithValues("nodeID", s.node)
 	}
 	if err == nil {
-		log.Info("Changed the pool", "before", s.before, "after", s.before+s.change, "why", s.why)
+		log.Info("Changed the pool", "before", s.before, "after", s.before+s.delta, "why", s.why)
 	} else {
-		log.Info("Warning: a write failed", "before", s.before, "wanted", s.before+s.change, "why", s.why, "err", err)
+		log.Info("Warning: a write failed", "before", s.before, "wanted", s.before+s.delta, "why", s.why, "err", err)
 	}
 }
 
@@ -74,11 +78,9 @@ func (g *NodeGroup) reportRefusal(op operation, err error) {
 	if doks.KindOf(err) != 0 {
 		result = outcomeFailed
 	}
-	p.metrics.changes.WithLabelValues(name, g.pool.id, string(op), string(result)).Inc()
+	p.metrics.changes.WithLabelValues(name, g.member.id, string(op), string(result)).Inc()
 	refusal, ok := errors.AsType[*limits.Refusal](err)
 	if last := g.lastRefusal.Swap(refusal); ok && (last == nil || last.Error() != refusal.Error()) {
-		p.log.Info("Warning: a change was not made", "pool", name, "poolID", g.pool.id, "operation", op, "reason", refusal.Reason, "why", err)
+		p.log.Info("Warning: a change was not made", "pool", name, "poolID", g.member.id, "operation", op, "reason", refusal.Reason, "why", err)
 	}
 }
-
-func (w *writer) name() string { return w.pl.group.state.Load().status.Name }

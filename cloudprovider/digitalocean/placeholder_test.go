@@ -71,7 +71,8 @@ func TestUndeliveredOrderFailsTwoLoopsBeforeTheTimeout(t *testing.T) {
 				require.Len(f, gone, 1)
 
 				require.NoError(f, f.remove(g, gone...))
-				assert.Equal(f, 5, f.p.State().Target)
+				assert.Equal(f, 5, g.TargetSize())
+				assert.Equal(f, 5+f.status(f.p).Open, f.p.State().Target)
 				assert.Len(f, f.p.State().In(dokstest.Running), 5)
 				f.grow(g, 1)
 				assert.NotContains(f, ids(g), gone[0])

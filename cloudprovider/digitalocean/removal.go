@@ -18,66 +18,126 @@ const (
 	stuckProvisioningWait                = time.Minute
 )
 
-// mayLowerCount returns why a lower count could cost a running node, or nil. The API does
-// not say which node it removes, so the count is lowered only when it surely removes none.
-func (pl *pool) mayLowerCount(l limits.Limits) error {
-	if stuck, _ := pl.ledger.Stuck(time.Now()); pl.ledger.In(ledger.Deleting) > len(stuck) {
-		return limits.Refuse(limits.Deleting, "orders cannot be cancelled while a node is deleting, as a lower count could then remove a running node; try again later")
-	}
-	return l.Refusal(limits.RefuseLowerCount)
+// errLeftOpen means that DOKS would not delete a node without a Droplet, whose order was given up instead.
+var errLeftOpen = errors.New("the order is given up, and stays open")
+
+// nodeDeletion removes or replaces one listed node, by its UUID.
+type nodeDeletion struct {
+	change
+	w  *writer
+	in ledger.Instance
+	// inDoubt is set if an earlier delete of the node may have been applied.
+	inDoubt bool
+	// last is set for the last node of the last fixed pool, which DOKS may refuse.
+	last bool
+	// neverJoined is set for a Droplet that did not become a Node.
+	neverJoined bool
+	// batch is more deletes to send at the same time.
+	batch []*nodeDeletion
 }
 
-// cancelStep lowers the count by slots that have no listed node.
-func (w *writer) cancelStep(slots []ledger.Instance, why string) *step {
-	pl := w.pl
-	s := &step{
-		op: opCancel, why: why, count: pl.ledger.Count() - len(slots), change: -len(slots),
-		record: func(now time.Time) { pl.ledger.Cancelled(slots, now) },
-	}
-	s.once = s.count == 0 && w.p.isLastFixed(pl)
-	s.done = func(err error, now time.Time) error {
-		if err == nil {
-			// After a read-back, the ledger has dropped its newest slots and not these.
-			pl.ledger.Renew(slots, now)
-		}
-		return w.explainLastFixed(s, err, now)
+func (w *writer) deletionOf(in ledger.Instance, op operation, why string, now time.Time) *nodeDeletion {
+	s := &nodeDeletion{change: change{op: op, why: why, node: in.NodeID, before: w.pl.ledger.Target()}, w: w, in: in, inDoubt: in.InDoubt(now)}
+	if op == opDelete && !in.Open() {
+		s.delta, s.last = -1, s.before == 1 && w.p.roster.isLastFixed(w.pl)
 	}
 	return s
 }
 
-// deleteStep removes or replaces one listed node.
-func (w *writer) deleteStep(in ledger.Instance, op operation, why string, l limits.Limits) (*step, error) {
-	pl := w.pl
-	if err := l.Refusal(limits.RefuseProvisioningDelete); err != nil && in.Undelivered() {
-		return nil, err
+// mayDelete returns why DOKS would refuse to delete a node, or nil.
+func mayDelete(in ledger.Instance, l limits.Limits) error {
+	if in.State != ledger.Pending {
+		return nil
 	}
-	s := &step{op: op, why: why, node: in.NodeID, inDoubt: in.InDoubt(time.Now()), record: func(now time.Time) { pl.ledger.Replaced(in.NodeID, now) }}
-	if op == opDelete {
-		s.change, s.record = -1, func(now time.Time) { pl.ledger.Deleted(in.NodeID, now) }
-		s.once = pl.ledger.Target() == 1 && w.p.isLastFixed(pl)
+	return l.Refusal(limits.RefuseProvisioningDelete)
+}
+
+func (s *nodeDeletion) reserves() int { return s.delta - len(s.batch) }
+
+func (s *nodeDeletion) safe(time.Time) bool { return !s.inDoubt || s.w.pl.unanswered[s.node] != nil }
+
+// send does not repeat the request of a batch that has failed.
+func (s *nodeDeletion) send() error {
+	p, pl := s.w.p, s.w.pl
+	p.mu.Lock()
+	err := pl.unanswered[s.node]
+	delete(pl.unanswered, s.node)
+	pl.ledger.DoubtDelete(s.node, time.Time{})
+	p.mu.Unlock()
+	if err != nil && s.inDoubt {
+		return err
 	}
-	s.done = func(err error, now time.Time) error {
-		switch kind := doks.KindOf(err); {
-		case err == nil:
-			w.p.lift(pl.scope(), ReasonDeleteRefused)
-		case kind == doks.RateLimited, kind.Denied(): // these have rules of their own
-		case in.Undelivered() && !kind.Unknown():
-			// It says nothing about deleting running nodes, so scale-down goes on.
-			w.p.restrict(pl.scope(), ReasonStuckProvisioning, limits.RefuseProvisioningDelete, now.Add(stuckProvisioningWait),
-				"DOKS refuses to delete a node that is still provisioning: "+err.Error())
-		default:
-			w.p.restrict(pl.scope(), ReasonDeleteRefused, limits.HoldScaleDown, now.Add(backoff), "a delete failed: "+err.Error())
+	defer s.sendBatch()()
+	return s.request()
+}
+
+func (s *nodeDeletion) request() error {
+	return s.w.p.api.DeleteNode(s.w.finishing, s.w.p.config.ClusterID, s.w.uuid, s.node, s.op == opReplace)
+}
+
+func (s *nodeDeletion) record(now time.Time) {
+	if s.op == opReplace {
+		s.w.pl.ledger.Replaced(s.in, now)
+	} else {
+		s.w.pl.ledger.Deleted(s.node, now)
+	}
+}
+
+// mayBeApplied includes a 404 and a 422, which the API may say of a node that is already on its way out.
+func (s *nodeDeletion) mayBeApplied(kind doks.Kind) bool {
+	return kind.Unknown() || kind == doks.NotFound || kind == doks.Refused
+}
+
+// doubt knows that a second delete could cost another node.
+func (s *nodeDeletion) doubt(kind doks.Kind, now time.Time) (harmful bool) {
+	if kind.Unknown() {
+		s.w.pl.ledger.DoubtDelete(s.node, now)
+	}
+	return true
+}
+
+func (s *nodeDeletion) compare(bool) (applied, untouched bool) {
+	return s.w.pl.ledger.Left(s.node), true
+}
+
+func (s *nodeDeletion) settle(applied bool, now time.Time) {
+	if applied && s.op == opReplace {
+		// A read cannot tell a replacement from a removal until the new node is listed.
+		s.record(now)
+	}
+	s.w.pl.ledger.DoubtDelete(s.node, time.Time{})
+}
+
+func (s *nodeDeletion) repeatable() bool { return !s.last }
+
+func (s *nodeDeletion) conclude(err error, now time.Time) error {
+	pl, l := s.w.pl, s.w.p.limiter
+	switch kind := doks.KindOf(err); {
+	case err == nil:
+		l.lift(pl.scope(), ReasonDeleteRefused)
+		if s.neverJoined {
+			s.w.noteJoinFailure(now)
 		}
-		return w.explainLastFixed(s, err, now)
+	case kind == doks.RateLimited, kind.Denied(): // these have rules of their own
+	case s.in.State == ledger.Pending && !kind.Unknown():
+		// It says nothing about deleting running nodes, so scale-down goes on.
+		l.restrict(pl.scope(), ReasonStuckProvisioning, limits.Problem, limits.RefuseProvisioningDelete, now.Add(stuckProvisioningWait),
+			"DOKS refuses to delete a node that is still provisioning: "+err.Error())
+		if in, _ := pl.ledger.Find(s.in.ID); in.ID != "" && in.Undelivered() && !in.Open() {
+			pl.ledger.GiveUp(in.ID)
+			return fmt.Errorf("%w: %w", errLeftOpen, err)
+		}
+	default:
+		l.restrict(pl.scope(), ReasonDeleteRefused, limits.Pause, limits.HoldScaleDown, now.Add(backoff), "a delete failed: "+err.Error())
 	}
-	return s, nil
+	return s.explainLastFixed(err, now)
 }
 
 // explainLastFixed recognises DOKS's refusal to empty the last fixed pool by the
 // circumstances, as its status and wording are not documented: it has been a 500.
-func (w *writer) explainLastFixed(s *step, err error, now time.Time) error {
+func (s *nodeDeletion) explainLastFixed(err error, now time.Time) error {
 	refusal, ok := errors.AsType[*doks.Error](err)
-	if !s.once || !ok || errors.Is(err, errUnknownOutcome) || refusal.Kind != doks.Refused && refusal.Status != http.StatusInternalServerError {
+	if !s.last || !ok || errors.Is(err, errUnknownOutcome) || refusal.Kind != doks.Refused && refusal.Status != http.StatusInternalServerError {
 		return err
 	}
 	const cause = "DOKS refuses to empty the last fixed pool that has a node; keep a node in another pool with auto_scale off, or set min to 1"
@@ -85,34 +145,19 @@ func (w *writer) explainLastFixed(s *step, err error, now time.Time) error {
 	if refusal.Kind != doks.Refused {
 		wait = lastFixedWaitAfter500
 	}
-	w.p.restrict(w.pl.scope(), ReasonLastFixedPool, limits.KeepLastNode, now.Add(wait), cause)
-	w.p.lift(w.pl.scope(), ReasonDeleteRefused)
+	s.w.p.limiter.restrict(s.w.pl.scope(), ReasonLastFixedPool, limits.Limit, limits.KeepLastNode, now.Add(wait), cause)
+	s.w.p.limiter.lift(s.w.pl.scope(), ReasonDeleteRefused)
 	return fmt.Errorf("%s: %w", cause, err)
-}
-
-// failedNodeStep is deleteStep for a node that never came up.
-func (w *writer) failedNodeStep(in ledger.Instance, op operation, why string, l limits.Limits) (*step, error) {
-	s, err := w.deleteStep(in, op, why, l)
-	if err != nil || !in.HasDroplet {
-		return s, err
-	}
-	done := s.done
-	s.done = func(err error, now time.Time) error {
-		if err == nil {
-			w.p.metrics.neverJoined.WithLabelValues(w.name(), w.pl.id).Inc()
-			w.p.noteJoinFailure(w.pl, now)
-		}
-		return done(err, now)
-	}
-	return s, nil
 }
 
 // noteJoinFailure pauses a pool whose Droplets come and never join. They get no create
 // errors, so the autoscaler may replace them for ever without backing off.
-func (p *Provider) noteJoinFailure(pl *pool, now time.Time) {
+func (w *writer) noteJoinFailure(now time.Time) {
+	pl := w.pl
+	w.p.metrics.neverJoined.WithLabelValues(w.name(), pl.id).Inc()
 	// Nodes that go within moments of each other are one failed order.
 	if gap := now.Sub(pl.joinFailedAt); gap > 10*time.Second && gap < time.Hour {
-		p.restrict(pl.scope(), ReasonNeverJoined, limits.HoldScaleUp, now.Add(backoff),
+		w.p.limiter.restrict(pl.scope(), ReasonNeverJoined, limits.Pause, limits.HoldScaleUp, now.Add(backoff),
 			"the pool's nodes have failed to join the cluster more than once in an hour; check the cluster's status messages and its firewalls")
 	}
 	pl.joinFailedAt = now

@@ -1,18 +1,19 @@
 package digitalocean
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/ledger"
 )
 
 // noteMissingNodes times the Droplets that have no Node. A gap in the view starts their time anew.
-func (p *Provider) noteMissingNodes(pl *pool, now time.Time) {
+func (k *kubeView) noteMissingNodes(pl *pool, now time.Time) {
 	last := pl.nodeMissingSince
 	pl.nodeMissingSince = nil
 	for _, in := range pl.ledger.Instances() {
 		// A view without any Node is no evidence: this process itself usually runs on one.
-		if len(p.nodes.now) == 0 || !in.HasDroplet || in.State == ledger.Deleting || p.nodes.now[in.ID] != nil {
+		if len(k.nodes.now) == 0 || !in.HasDroplet || in.State == ledger.Deleting || k.nodes.now[in.ID] != nil {
 			continue
 		}
 		if pl.nodeMissingSince == nil {
@@ -24,33 +25,47 @@ func (p *Provider) noteMissingNodes(pl *pool, now time.Time) {
 	}
 }
 
-// lostAtMin returns a Droplet that has been without a Node for the provision timeout, in a pool at its
+// lostNodes is the job of replacing a Droplet that has been without a Node for the provision timeout, in a pool at its
 // min. Above min the autoscaler asks us to delete such a node, and at min it never does.
-func (p *Provider) lostAtMin(pl *pool, now time.Time) (ledger.Instance, bool) {
-	if len(pl.nodeMissingSince) == 0 || !pl.ours() || pl.ledger.Target() > pl.optIn.Min {
+type lostNodes struct{ p *Provider }
+
+func (lostNodes) operation() operation { return opReplace }
+
+// pause also follows a success, in case the view of Kubernetes misleads.
+func (lostNodes) pause(error) time.Duration { return backoff }
+
+func (j lostNodes) due(pl *pool, now time.Time) bool {
+	_, found := j.find(pl, now)
+	return found
+}
+
+func (j lostNodes) find(pl *pool, now time.Time) (ledger.Instance, bool) {
+	if len(pl.nodeMissingSince) == 0 || !pl.ours() {
 		return ledger.Instance{}, false
 	}
 	for _, in := range pl.ledger.Instances() {
 		since, missing := pl.nodeMissingSince[in.ID]
-		if missing && in.State != ledger.Deleting && now.Sub(since) >= p.flags.Load().provisionTimeout {
-			return in, true
+		if missing && in.State != ledger.Deleting && now.Sub(since) >= j.p.autoscaler.provisionTimeout() {
+			return in, pl.ledger.Target() <= j.p.limiter.of(pl.member, now).Floor()
 		}
 	}
 	return ledger.Instance{}, false
 }
 
-// replaceLostNode replaces one such Droplet. It has no pods to drain, as Kubernetes does not know it.
-func (w *writer) replaceLostNode() error {
-	_, err := w.apply(opReplace, func(now time.Time) (*step, error) {
-		in, lost := w.p.lostAtMin(w.pl, now)
+// do replaces one such Droplet. It has no pods to drain, as Kubernetes does not know it.
+func (j lostNodes) do(w *writer) error {
+	_, err := w.apply(opReplace, func(now time.Time) (step, error) {
+		in, lost := j.find(w.pl, now)
 		if !lost {
 			return nil, nil
 		}
-		l := w.p.limitsOf(w.pl, w.p.spending(now), now)
-		if err := l.MayRemove(); err != nil {
+		l := j.p.limiter.of(w.pl.member, now)
+		if err := cmp.Or(l.MayRemove(), mayDelete(in, l)); err != nil {
 			return nil, err
 		}
-		return w.failedNodeStep(in, opReplace, "the Droplet has no Node, and the pool is at its min", l)
+		s := w.deletionOf(in, opReplace, "the Droplet has no Node, and the pool is at its min", now)
+		s.neverJoined = true
+		return s, nil
 	})
 	return err
 }

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"time"
 
-	"github.com/doks-autoscaler/doks-autoscaler/internal/core/ledger"
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/readiness"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
 const (
@@ -25,91 +27,74 @@ const (
 func (p *Provider) Resume(ctx context.Context) error {
 	p.mu.Lock()
 	now := time.Now()
-	p.loops, p.startedAt, p.takeover = loopTimer{}, now, now.Sub(p.listing.at) >= resumeAge
-	p.stored = storeState{creating: p.stored.creating}
-	for _, pl := range p.pools {
+	r := p.roster
+	p.autoscaler.loops, r.startedAt, r.takeover = loopTimer{}, now, now.Sub(r.listing.at) >= resumeAge
+	p.memory.forget()
+	for _, pl := range r.pools {
 		// The other replica may have used it.
 		pl.emptySince = time.Time{}
-		if pl.takeover = true; !p.takeover {
-			p.markInFlight(pl, now)
+		if pl.takeover = true; !r.takeover {
+			r.markInFlight(pl, now)
 		}
 	}
+	for _, o := range r.offerings {
+		o.attempted = o.attempted && o.inDoubt(now)
+	}
 	p.mu.Unlock()
-	return p.refresh(ctx, doks.RequestTimeout, func(time.Time) bool { return p.takeover })
-}
-
-func (p *Provider) markInFlight(pl *pool, now time.Time) {
-	pl.takeover = false
-	if n := pl.ledger.MarkInFlight(now); n > 0 && pl.ours() {
-		p.log.Info("Found nodes on order; they count towards the next increases", "pool", pl.api.Name, "poolID", pl.id, "nodes", n)
-	}
-}
-
-// cutoffs applies our delivery timeout to orders without a Droplet, and the autoscaler's provision timeout to the others.
-func (p *Provider) cutoffs(pl *pool, now time.Time) ledger.Cutoffs {
-	if p.exactOrders {
-		never := now.Add(24 * time.Hour)
-		return ledger.Cutoffs{Undelivered: never, Delivered: never}
-	}
-	return ledger.Cutoffs{Undelivered: now.Add(-p.deliveryTimeout(pl)), Delivered: now.Add(-p.flags.Load().provisionTimeout)}
+	return p.refresh(ctx, doks.RequestTimeout, func(time.Time) bool { return r.takeover })
 }
 
 // findStartingNodes asks Kubernetes about the young nodes that were in flight at a restart, if there are any.
 // DigitalOcean calls a node running before pods can run on it.
 func (p *Provider) findStartingNodes(ctx context.Context) {
-	if p.view == nil && p.listNodes == nil {
+	k := p.kube
+	if k.view == nil && k.listNodes == nil || p.autoscaler.exactOrders {
 		return
 	}
-	pools, ids := p.poolsThatMayBeStarting()
+	var pools []*pool
+	var ids []string
+	p.mu.Lock()
+	for _, pl := range p.roster.pools {
+		if !pl.oursAt.IsZero() && pl.ledger.MayBeStarting(p.autoscaler.cutoffs(pl, time.Now())) {
+			pools, ids = append(pools, pl), append(ids, pl.api.ID)
+		}
+	}
+	nodes := k.nodes.now
+	p.mu.Unlock()
 	if len(pools) == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, nodeListTimeout)
-	defer cancel()
-	started, err := p.startedNodes(ctx, ids)
+	started, err := k.startedNodes(ctx, nodes, ids)
 
 	p.update(func(now time.Time) {
-		if err != nil && !p.nodeListFailed {
+		if err != nil && !k.listFailed {
 			p.log.Info("Warning: cannot tell which young nodes are still starting, so the autoscaler may buy them again",
 				"fix", "let the provider list Kubernetes Nodes", "err", err)
 		}
-		if p.nodeListFailed = err != nil; p.nodeListFailed {
+		if k.listFailed = err != nil; k.listFailed {
 			return
 		}
 		for _, pl := range pools {
-			if n := pl.ledger.NoteStarted(started, p.cutoffs(pl, now)); n > 0 {
+			if n := pl.ledger.NoteStarted(started, p.autoscaler.cutoffs(pl, now)); n > 0 {
 				p.log.Info("Found nodes that are still starting; they count towards the next increases", "pool", pl.api.Name, "poolID", pl.id, "nodes", n)
 			}
 		}
 	})
 }
 
-// startedNodes returns the provider IDs of the Nodes that have started, in at least those pools.
-func (p *Provider) startedNodes(ctx context.Context, poolIDs []string) (map[string]bool, error) {
-	p.mu.Lock()
-	nodes := p.nodes.now
-	p.mu.Unlock()
-	if nodes == nil && p.listNodes != nil {
-		return readiness.Started(ctx, p.listNodes, poolIDs, p.gpuLabel)
+// startedNodes returns the provider IDs of the Nodes that have started, in at least those pools. It lists them if nodes is nil.
+func (k *kubeView) startedNodes(ctx context.Context, nodes map[string]*corev1.Node, poolIDs []string) (map[string]bool, error) {
+	if nodes == nil && k.listNodes != nil {
+		ctx, cancel := context.WithTimeout(ctx, nodeListTimeout)
+		defer cancel()
+		return readiness.Started(ctx, k.listNodes, poolIDs, doksnode.LabelGPUBrand)
 	}
 	if nodes == nil {
 		return nil, errors.New("there is no fresh view of them")
 	}
 	started := make(map[string]bool, len(nodes))
 	for id, node := range nodes {
-		started[id] = readiness.HasStarted(node, p.gpuLabel)
+		started[id] = hasStarted(node)
 	}
 	return started, nil
-}
-
-func (p *Provider) poolsThatMayBeStarting() (pools []*pool, ids []string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	now := time.Now()
-	for _, pl := range p.pools {
-		if !pl.oursAt.IsZero() && pl.ledger.MayBeStarting(p.cutoffs(pl, now)) {
-			pools, ids = append(pools, pl), append(ids, pl.api.ID)
-		}
-	}
-	return pools, ids
 }

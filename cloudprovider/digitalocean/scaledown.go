@@ -19,15 +19,8 @@ type Defaults struct {
 	ScaleDown            ScaleDownOptions
 	MaxNodeProvisionTime time.Duration
 	// OptionsZeroStartupTime is set if the autoscaler loses a group's node start-up time
-	// when it is sent options, as 1.35 and later do over gRPC.
+	// when it is sent options, as it does over gRPC.
 	OptionsZeroStartupTime bool
-}
-
-// autoscalerFlags is what GetOptions has shown of the autoscaler.
-type autoscalerFlags struct {
-	defaults         Defaults
-	provisionTimeout time.Duration
-	known            bool
 }
 
 // GetOptions returns the defaults with the pool's overrides applied, or false if the
@@ -38,26 +31,26 @@ type autoscalerFlags struct {
 // young. If the flags would remove a node earlier than the overrides, MinSize is the target meanwhile.
 func (g *NodeGroup) GetOptions(defaults Defaults) (ScaleDownOptions, bool) {
 	p := g.provider
-	if flags := p.flags.Load(); !flags.known || flags.defaults != defaults {
+	if flags := p.autoscaler.flags.Load(); !flags.known || flags.defaults != defaults {
 		p.update(func(now time.Time) {
-			next := autoscalerFlags{defaults: defaults, provisionTimeout: p.flags.Load().provisionTimeout, known: true}
+			next := autoscalerFlags{defaults: defaults, provisionTimeout: p.autoscaler.flags.Load().provisionTimeout, known: true}
 			if defaults.MaxNodeProvisionTime > 0 {
 				next.provisionTimeout = defaults.MaxNodeProvisionTime
 			}
-			p.flags.Store(&next)
-			p.decideWithholding(now)
+			p.autoscaler.flags.Store(&next)
+			p.limiter.decideWithholding(now)
 		})
 	}
 	v := g.state.Load()
 	if !v.sendsOptions {
 		return defaults.ScaleDown, false
 	}
-	return v.hold.override(override(defaults.ScaleDown, v.status.Settings)), true
+	return v.exposure.override(override(defaults.ScaleDown, v.status.Settings)), true
 }
 
-func (pl *pool) hasOverrides() bool {
-	s := pl.optIn.Settings
-	return pl.hold.Threshold > 0 || s.ScaleDownUtilization != nil || s.ScaleDownGPUUtilization != nil || s.ScaleDownUnneededTime != nil || s.ScaleDownUnreadyTime != nil
+func (m *member) hasOverrides() bool {
+	s := m.optIn.Settings
+	return m.exposure().Threshold > 0 || s.ScaleDownUtilization != nil || s.ScaleDownGPUUtilization != nil || s.ScaleDownUnneededTime != nil || s.ScaleDownUnreadyTime != nil
 }
 
 func override(o ScaleDownOptions, s pooltags.Settings) ScaleDownOptions {
@@ -86,22 +79,22 @@ func (a *autoscalerFlags) removesEarlierThan(s pooltags.Settings) bool {
 
 // decideWithholding does not run after a write: the autoscaler reads MinSize once a loop, so
 // options withheld in mid-loop would meet a min that does not protect the nodes yet.
-func (p *Provider) decideWithholding(now time.Time) {
-	autoscaler := p.flags.Load()
-	for _, pl := range p.pools {
-		pl.optionsWithheld = false
-		p.lift(pl.scope(), ReasonYoungNodes)
-		if !autoscaler.defaults.OptionsZeroStartupTime || !pl.hasOverrides() {
+func (l *limiter) decideWithholding(now time.Time) {
+	flags := l.autoscaler.flags.Load()
+	for m := range l.roster.members() {
+		m.optionsWithheld = false
+		l.lift(m.scope(), ReasonYoungNodes)
+		if !flags.defaults.OptionsZeroStartupTime || !m.hasOverrides() || m.pool == nil {
 			continue
 		}
 		var until time.Time
-		for _, in := range pl.ledger.Instances() {
-			if end := in.OrderedAt.Add(autoscaler.provisionTimeout); p.starting(in, now) && end.After(until) {
+		for _, in := range m.pool.ledger.Instances() {
+			if end := in.OrderedAt.Add(flags.provisionTimeout); l.kube.starting(in, now) && end.After(until) {
 				until = end
 			}
 		}
-		if pl.optionsWithheld = until.After(now); pl.optionsWithheld && autoscaler.removesEarlierThan(pl.optIn.Settings) {
-			p.restrict(pl.scope(), ReasonYoungNodes, limits.HoldScaleDown, until, "the pool has young nodes, so its scale-down tags cannot be sent to this autoscaler")
+		if m.optionsWithheld = until.After(now); m.optionsWithheld && flags.removesEarlierThan(m.optIn.Settings) {
+			l.restrict(m.scope(), ReasonYoungNodes, limits.Wait, limits.HoldScaleDown, until, "the pool has young nodes, so its scale-down tags cannot be sent to this autoscaler")
 		}
 	}
 }

@@ -124,24 +124,6 @@ func TestNodeThatNeverCameUpAtMin(t *testing.T) {
 	}
 }
 
-func TestUnlistedOrderAtMinStandsUnderANewID(t *testing.T) {
-	simulate(t, func(f *fixture) {
-		f.p.SetTags(enabled("min:4")...)
-		f.p.Stall(1, dokstest.NeverListed)
-		g := f.start()
-		f.grow(g, 1)
-		f.run(15 * time.Minute)
-		old := failed(g)
-		require.NoError(f, f.remove(g, old...))
-		assert.Equal(f, 4, g.TargetSize())
-		assert.NotContains(f, ids(g), old[0])
-		assert.Empty(f, failed(g))
-
-		require.NoError(f, g.ForceDeleteNodes(f.Context(), []do.Node{{ProviderID: ids(g)[3]}}))
-		assert.Equal(f, 3, f.p.State().Count)
-	})
-}
-
 func TestNodesThatNeverJoinAreRemovedAndThenPauseThePool(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		g := f.start()
@@ -170,8 +152,8 @@ func TestDecreaseCancelsOnlyWhatHasNoDroplet(t *testing.T) {
 			require.ErrorContains(f, g.DecreaseTargetSize(f.Context(), 1), "below zero")
 			require.NoError(f, g.DecreaseTargetSize(f.Context(), delta))
 			assert.Equal(f, 5, g.TargetSize())
-			assert.Equal(f, 5, f.p.State().Target)
-			assert.Equal(f, 3+1, f.puts(), "both slots go in one write")
+			assert.Equal(f, 7, f.p.State().Target)
+			assert.Equal(f, 3, f.puts(), "the two without a node stay open")
 			assert.Equal(f, 2, f.deletes())
 		})
 	}
@@ -187,22 +169,25 @@ func TestDecreaseStopsAtDeltaAndAtMin(t *testing.T) {
 		assert.Equal(f, 7, g.TargetSize())
 		require.NoError(f, g.DecreaseTargetSize(f.Context(), -9))
 		require.ErrorContains(f, g.DecreaseTargetSize(f.Context(), -1), "below its min of 5")
+		assert.Equal(f, [2]int{5, 8}, [2]int{g.TargetSize(), f.p.State().Count})
+		f.run(5 * time.Minute)
 		assert.Equal(f, 5, f.p.State().Count)
 	})
 }
 
-func TestCountIsNotLoweredWhileANodeIsDeleting(t *testing.T) {
+func TestAnOrderIsGivenUpWhileANodeIsDeleting(t *testing.T) {
 	eachCountReading(t, func(f *fixture) {
 		f.p.Stall(1, dokstest.NeverListed)
 		g := f.start()
 		f.grow(g, 1)
 		slot := ids(g)[3]
 		require.NoError(f, f.remove(g, "digitalocean://101"))
-		require.ErrorContains(f, f.remove(g, slot), "while a node is deleting")
-		require.ErrorContains(f, g.DecreaseTargetSize(f.Context(), -1), "while a node is deleting")
-		f.run(time.Minute)
-		require.NoError(f, f.remove(g, slot))
-		assert.Equal(f, 2, f.p.State().Count)
+		for range 6 {
+			require.NoError(f, f.remove(g, slot))
+			f.run(loop)
+			assert.Equal(f, 2, g.TargetSize())
+		}
+		assert.Equal(f, [2]int{3, 1}, [2]int{f.p.State().Count, f.puts()})
 	})
 }
 
@@ -228,8 +213,10 @@ func TestZeroIsAValue(t *testing.T) {
 		f.start()
 		g := f.NodeGroup(z.ID())
 		assert.Equal(f, [3]int{0, 0, 200}, sizes(g))
+		z.Stall(1, dokstest.NeverListed)
 		f.grow(g, 1)
 		require.NoError(f, g.DecreaseTargetSize(f.Context(), -1))
+		f.run(2 * time.Minute)
 		assert.JSONEq(f, `{"count":0}`, f.sim.Writes()[1].Body)
 		f.grow(g, 1)
 		f.run(5 * time.Minute)
@@ -268,19 +255,20 @@ func TestUndeletableProvisioningNodeDoesNotStopScaleDown(t *testing.T) {
 		f.p.Stall(1, dokstest.StuckProvisioning)
 		g := f.start()
 		f.grow(g, 1)
+		stuck := ids(g)[3]
 		for range 3 {
-			require.Error(f, f.remove(g, ids(g)[3]))
+			require.NoError(f, f.remove(g, stuck))
 		}
 		assert.Equal(f, 1, f.deletes())
-		assert.Equal(f, [3]int{1, 4, 10}, sizes(g))
+		assert.Equal(f, [3]int{1, 3, 10}, sizes(g), "its order is given up instead")
+		require.NoError(f, f.remove(g, "digitalocean://101"))
 	})
 }
 
 func TestEveryRefusalNamesItsReason(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		f.sim.SetBehavior(dokstest.Behavior{ProvisioningDeleteStatus: http.StatusNotFound})
-		spoilt := &withoutNodes{next: f.sim.Transport()}
-		g := f.start(do.WithTransport(spoilt))
+		g := f.start()
 		refused := func(err error, reason string) {
 			require.Error(f, err)
 			assert.Len(f, f.log.Lines("a change was not made", `"reason"="`+reason+`"`), 1, reason)
@@ -290,14 +278,10 @@ func TestEveryRefusalNamesItsReason(t *testing.T) {
 		refused(f.remove(g, ids(g)...), "at_min")
 		refused(g.DecreaseTargetSize(f.Context(), -1), "nothing_to_cancel")
 
-		f.p.Stall(1, dokstest.StuckProvisioning)
+		f.p.Stall(1, dokstest.StuckWithDroplet)
 		f.grow(g, 1)
+		f.run(time.Minute)
 		require.Error(f, f.remove(g, ids(g)[3]))
 		refused(f.remove(g, ids(g)[3]), "stuck_provisioning")
-
-		f.run(5 * time.Minute)
-		spoilt.on = true
-		refused(g.DecreaseTargetSize(f.Context(), -1), "nodes_vanished")
-		assert.Equal(f, []do.Reason{do.ReasonNodesVanished}, reasons(f.status(f.p).Notes))
 	})
 }

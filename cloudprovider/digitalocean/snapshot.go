@@ -2,11 +2,14 @@ package digitalocean
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/ledger"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/limits"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
 // snapshot is what readers see of the cluster. It is never changed once published.
@@ -23,7 +26,7 @@ type nodeRef struct {
 	listed, deleting bool
 }
 
-// groupState is what readers see of one pool.
+// groupState is what readers see of one group.
 type groupState struct {
 	status PoolStatus
 	// These three are what the autoscaler sees.
@@ -31,95 +34,112 @@ type groupState struct {
 	instances        []Instance
 	debug            string
 	sendsOptions     bool
-	hold             Hold
+	exposure         Hold
 }
 
-func (p *Provider) publish(now time.Time) {
-	last, spent := p.snapshot.Load(), p.spending(now)
+// publisher turns the state into snapshots, under Provider.mu. Readers take the latest without a lock.
+type publisher struct {
+	roster     *roster
+	limiter    *limiter
+	autoscaler *autoscaler
+	kube       *kubeView
+	reporter   *reporter
+	latest     atomic.Pointer[snapshot]
+}
+
+func (p *publisher) publish(now time.Time) {
+	last, totals, listing := p.latest.Load(), p.limiter.totals(now), p.roster.listing
 	s := &snapshot{
-		groupByID: make(map[string]*NodeGroup, len(p.pools)),
+		groupByID: make(map[string]*NodeGroup, len(last.groupByID)),
 		nodes:     make(map[string]nodeRef, len(last.nodes)),
-		status:    Status{ListedAt: p.listing.at, ListError: p.listing.err, Warnings: p.warnings()},
-		spent:     spent.total,
+		status:    Status{ListedAt: listing.at, ListError: listing.err, Warnings: p.reporter.warnings(), Allowances: p.limiter.allowances(totals, now)},
+		spent:     totals.cost,
 	}
-	if flags := p.flags.Load(); flags.known {
+	if flags := p.autoscaler.flags.Load(); flags.known {
 		s.status.Autoscaler = &flags.defaults
 	}
-	for _, pl := range p.pools {
-		v := p.stateOf(pl, p.limitsOf(pl, spent, now), now)
-		pl.group.state.Store(v)
-		if pl.exists() {
-			s.status.Pools = append(s.status.Pools, v.status)
-			p.reportPool(pl, v.status)
-		} else if pl.listed {
-			s.status.Uncreated = append(s.status.Uncreated, v.status)
+	for m := range p.roster.members() {
+		l := p.limiter.within(totals, m, now)
+		m.invitation.widen(l, m.target())
+		v := p.stateOf(m, l, now)
+		m.group.state.Store(v)
+		if m.listed {
+			s.groups, s.groupByID[m.id] = append(s.groups, m.group), m.group
 		}
-		if pl.listed {
-			s.groups, s.groupByID[pl.id] = append(s.groups, pl.group), pl.group
+		if m.pool == nil {
+			if m.listed {
+				s.status.Uncreated = append(s.status.Uncreated, v.status)
+			}
+			continue
 		}
-		for _, in := range pl.ledger.Instances() {
+		s.status.Pools = append(s.status.Pools, v.status)
+		p.reporter.reportPool(m.pool, v.status)
+		for _, in := range m.pool.ledger.Instances() {
 			if in.HasDroplet {
-				s.nodes[in.ID] = nodeRef{group: pl.group, listed: pl.listed, deleting: in.State == ledger.Deleting}
+				s.nodes[in.ID] = nodeRef{group: m.group, listed: m.listed, deleting: in.State == ledger.Deleting}
 			}
 		}
 	}
-	p.reportWarnings(last.status.Warnings, s.status.Warnings)
-	p.snapshot.Store(s)
+	p.reporter.reportWarnings(last.status.Warnings, s.status.Warnings)
+	p.latest.Store(s)
 }
 
-func (p *Provider) stateOf(pl *pool, l limits.Limits, now time.Time) *groupState {
+func (p *publisher) stateOf(m *member, l limits.Limits, now time.Time) *groupState {
 	s := PoolStatus{
-		ID: pl.api.ID, GroupID: pl.id, Parent: pl.parentID, InFlight: pl.ledger.InFlight(p.cutoffs(pl, now)),
-		Name: pl.api.Name, Size: pl.api.Size,
-		OptedIn: pl.optIn.OptedIn, Listed: pl.listed, FromFlag: pl.optIn.FromFlag, Settings: pl.optIn.Settings,
-		Min: l.Min, Max: l.Max, Target: pl.ledger.Target(), HourlyPrice: p.catalog.Prices().Known(pl.api.Size),
+		ID: m.api.ID, GroupID: m.id, Parent: m.parentID(), Name: m.api.Name, Size: m.api.Size,
+		OptedIn: m.optIn.OptedIn, Listed: m.listed, FromFlag: m.optIn.FromFlag, Settings: m.optIn.Settings,
+		Min: l.Min, Max: l.Max, Target: m.target(), HourlyPrice: p.limiter.catalog.Prices().Known(m.api.Size),
 	}
-	notes := pl.whyNotOurs()
+	notes := m.whyNotOurs()
 	switch {
-	case pl.ours():
-		s.Owner, s.ConfiguredMin, s.ConfiguredMax = OwnerThis, pl.optIn.Min, pl.optIn.Max
+	case m.ours():
+		s.Owner, s.ConfiguredMin, s.ConfiguredMax = OwnerThis, m.optIn.Min, m.optIn.Max
 		notes = l.Notes()
-	case pl.api.AutoScale:
-		s.Owner, s.ConfiguredMin, s.ConfiguredMax = OwnerManaged, pl.api.MinNodes, pl.api.MaxNodes
+	case m.api.AutoScale:
+		s.Owner, s.ConfiguredMin, s.ConfiguredMax = OwnerManaged, m.api.MinNodes, m.api.MaxNodes
 	default:
 		s.Owner, s.ConfiguredMin, s.ConfiguredMax = OwnerNone, s.Target, s.Target
 	}
-	debug := []string{fmt.Sprintf("%s: min %d, target %d, max %d", s.Name, s.Min, s.Target, s.Max)}
+	debug := []string{fmt.Sprintf("%s: min %d, target %d, max %d", output.Safe(s.Name), s.Min, s.Target, s.Max)}
 	for _, n := range notes {
-		s.Notes = append(s.Notes, Note{Reason: Reason(n.Reason), Message: n.Message})
+		s.Notes = append(s.Notes, Note{
+			Reason: Reason(n.Reason), Message: n.Message, Kind: NoteKind(n.Kind), Until: n.Until, Remembered: n.Remembered,
+			StopsGrowth: n.StopsGrowth, StopsShrinking: n.StopsShrinking,
+		})
 		debug = append(debug, string(n.Reason))
 	}
-	for reason, until := range l.Ends() {
-		if s.Ends == nil {
-			s.Ends = map[Reason]time.Time{}
-		}
-		s.Ends[Reason(reason)] = until
+	v := &groupState{debug: strings.Join(debug, ", "), sendsOptions: m.ours() && m.hasOverrides() && !m.optionsWithheld, exposure: m.exposure()}
+	hidden := 0
+	if pl := m.pool; pl != nil {
+		s.InFlight, v.instances = p.autoscaler.inFlight(pl, now), p.instancesOf(pl, &s, now)
+		hidden = p.kube.hiddenOrders(pl, s.Failed, now)
 	}
-	instances := p.instancesOf(pl, &s, now)
-	sendsOptions := pl.ours() && pl.hasOverrides() && !pl.optionsWithheld
-	hidden := p.hiddenOrders(pl, s.Failed, now)
-	return &groupState{
-		status: s, min: l.Min + hidden, target: s.Target + hidden, max: l.Offered + hidden,
-		instances: instances, debug: strings.Join(debug, ", "), sendsOptions: sendsOptions, hold: pl.hold,
-	}
+	v.status, v.min, v.target, v.max = s, l.Min+hidden, s.Target+hidden, l.Offered+hidden
+	return v
 }
 
-// instancesOf also counts the instances into s.
-func (p *Provider) instancesOf(pl *pool, s *PoolStatus, now time.Time) []Instance {
-	deliveryTimeout := p.deliveryTimeout(pl)
+// instancesOf leaves the orders out that were given up, and counts the instances into s.
+func (p *publisher) instancesOf(pl *pool, s *PoolStatus, now time.Time) []Instance {
+	deliveryTimeout := p.autoscaler.deliveryTimeout(pl)
 	var overdue *InstanceError
-	instances := make([]Instance, len(pl.ledger.Instances()))
-	for i, in := range pl.ledger.Instances() {
-		instances[i] = Instance{ID: in.ID, State: InstanceCreating}
+	instances := make([]Instance, 0, len(pl.ledger.Instances()))
+	for _, in := range pl.ledger.Instances() {
+		if in.Open() {
+			s.Open++
+		}
+		if in.Withdrawn() {
+			continue
+		}
+		shown := Instance{ID: in.ID, State: InstanceCreating}
 		if in.OrderedAt.After(s.OrderedAt) {
 			s.OrderedAt = in.OrderedAt
 		}
 		switch {
 		case in.State == ledger.Running:
-			instances[i].State = InstanceRunning
+			shown.State = InstanceRunning
 			s.Running++
 		case in.State == ledger.Deleting:
-			instances[i].State = InstanceDeleting
+			shown.State = InstanceDeleting
 			s.Deleting++
 		// A node with a Droplet never gets an error: the autoscaler would delete it undrained,
 		// without checking whether it has joined. Nor do the orders of pools that never were ours.
@@ -129,14 +149,16 @@ func (p *Provider) instancesOf(pl *pool, s *PoolStatus, now time.Time) []Instanc
 					"DigitalOcean accepted an order for pool %q and delivered no %s Droplet within %s",
 					pl.api.Name, pl.api.Size, deliveryTimeout.Round(time.Second))}
 			}
-			instances[i].Error = overdue
+			shown.Error = overdue
 			s.Failed++
 		default:
 			s.Pending++
 		}
-		if instances[i].Error == nil && p.young(in, now) {
+		// No pod should wait for the replacement of a node that never came up.
+		if shown.Error == nil && !in.Retried && p.autoscaler.young(in, now) {
 			s.Young++
 		}
+		instances = append(instances, shown)
 	}
-	return instances
+	return slices.Clip(instances)
 }

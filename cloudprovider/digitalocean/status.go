@@ -18,7 +18,8 @@ type Status struct {
 	ListedAt  time.Time
 	ListError error
 	// Warnings are about the cluster or the flags, not about one pool.
-	Warnings []Note
+	Warnings   []Note
+	Allowances []Allowance
 	// Autoscaler is nil until GetOptions has shown its flags.
 	Autoscaler *Defaults
 }
@@ -34,13 +35,15 @@ type PoolStatus struct {
 	// FromFlag says whether a --nodes flag names the pool, and so overrides its min and max tags.
 	FromFlag bool
 	Settings pooltags.Settings
-	// ConfiguredMin and ConfiguredMax are the owner's limits, and the target for a fixed pool.
+	// ConfiguredMin and ConfiguredMax are the owner's limits, and the target for a fixed pool. A sibling has its parent's max.
 	ConfiguredMin, ConfiguredMax int
 	// Min and Max are the limits that hold for this autoscaler now.
 	Min, Max, Target int
 	// Failed nodes are overdue, and not counted as pending.
 	Running, Pending, Failed, Deleting int
-	// Young counts the running and pending nodes that were ordered within the provision timeout.
+	// Open counts the orders that were given up. They are outside the target, and DigitalOcean may still deliver them.
+	Open int
+	// Young counts the running and pending nodes that were ordered within the provision timeout, and are no second attempt.
 	Young int
 	// InFlight counts the nodes from before a restart that the next increases get without buying.
 	InFlight int
@@ -48,8 +51,6 @@ type PoolStatus struct {
 	HourlyPrice float64
 	// Notes says why the pool is not scaled, or not over its whole range.
 	Notes []Note
-	// Ends holds the end of each of those reasons that ends by itself.
-	Ends map[Reason]time.Time
 	// OrderedAt is when the newest node was ordered, and zero if that is not known.
 	OrderedAt time.Time
 }
@@ -64,11 +65,31 @@ const (
 	OwnerNone    Owner = "none"
 )
 
-// Note is a reason, with its cause and fix for people.
+// Note is a reason, with its cause and fix for people, and its effect for programs.
 type Note struct {
 	Reason  Reason
 	Message string
+	Kind    NoteKind
+	// These say whether this is what keeps the pool from growing, or from shrinking, at its present size.
+	StopsGrowth, StopsShrinking bool
+	// Until is when it ends by itself, or zero.
+	Until time.Time
+	// Remembered is set if only this process knows the cause, which a fresh listing of the pools would not show.
+	Remembered bool
 }
+
+// NoteKind says what a note asks of its reader.
+type NoteKind string
+
+// The kinds.
+const (
+	NoteChoice  = NoteKind(limits.Choice)  // the pool's owner wants it so
+	NoteRoutine = NoteKind(limits.Routine) // part of a change that is under way
+	NoteLimit   = NoteKind(limits.Limit)   // a limit is reached
+	NoteWait    = NoteKind(limits.Wait)    // the pool waits for something that takes a while
+	NotePause   = NoteKind(limits.Pause)   // a failure holds the pool back
+	NoteProblem = NoteKind(limits.Problem) // someone should look at it
+)
 
 // Reason is the stable name of a note.
 type Reason string
@@ -82,6 +103,7 @@ const (
 	ReasonManagedByDOKS = Reason(limits.ManagedByDOKS) // auto_scale on
 	ReasonPoolGone      = Reason(limits.PoolGone)      // the API no longer lists it
 	ReasonMalformedPool = Reason(limits.MalformedPool) // the API lists it with impossible values
+	ReasonParentStopped = Reason(limits.ParentStopped) // a sibling whose parent is not ours
 )
 
 // Why a pool is restricted.
@@ -93,17 +115,18 @@ const (
 	ReasonDeleteRefused     Reason = "delete_refused"            // a delete failed just now
 	ReasonLastFixedPool     Reason = "last_fixed_pool"           // DOKS refused to empty it
 	ReasonSoldOut           Reason = "sold_out"                  // its size is sold out
+	ReasonSizeRefused       Reason = "size_refused"              // the account may not buy its size
+	ReasonOpenOrders        Reason = "open_orders"               // see PoolStatus.Open
 	ReasonDropletLimit      Reason = "droplet_limit"             // the account is full
 	ReasonNeverJoined       Reason = "never_joined"              // its nodes keep failing to join
 	ReasonBudget                   = Reason(limits.Budget)       // max_hourly_cost
 	ReasonPriceUnknown             = Reason(limits.PriceUnknown) // a budget, and no price to check it by
 	ReasonYoungNodes        Reason = "young_nodes"               // see NodeGroup.GetOptions
-	ReasonGPUStarting       Reason = "gpu_starting"              // an AMD node may still be loading its driver
-	ReasonNodesVanished     Reason = "nodes_vanished"            // the list has lost nodes that may still run
 	ReasonStuckProvisioning Reason = "stuck_provisioning"        // DOKS refused to delete a provisioning node
 	ReasonStuckDeleting     Reason = "stuck_deleting"            // a node has been deleting for ten minutes
 	ReasonUnusedNodes       Reason = "unused_nodes"              // its new nodes do not take the pods that they were bought for
-	ReasonFamilyMax                = Reason(limits.FamilyMax)    // a parent and its siblings are at the parent's max
+	ReasonFamilyMax                = Reason(limits.FamilyMax)    // a parent and its siblings cost what the parent's max allows
+	ReasonFamilyMin                = Reason(limits.FamilyMin)    // they have no node to spare
 	ReasonRetired           Reason = "retired"                   // a sibling that its parent no longer asks for
 	ReasonCreating          Reason = "creating"                  // a sibling's creation is in doubt, or was refused
 	ReasonMoving            Reason = "moving"                    // see Provider.SetHolds
@@ -116,13 +139,14 @@ const (
 	ReasonNoPools          Reason = "no_pools"          // no pool is ours
 	ReasonTagsHidden       Reason = "tags_hidden"       // the token lacks tag:read
 	ReasonUnmatchedSpec    Reason = "unmatched_nodes"   // a --nodes flag names no pool
-	ReasonSizeNotOffered   Reason = "size_not_offered"  // a size tag brings in nothing in this region
+	ReasonSizeNotOffered   Reason = "size_not_offered"  // a size tag brings in nothing for this account, or in this region
 	ReasonProvisionTimeout Reason = "provision_timeout" // a provision-timeout tag is longer than the flag
+	ReasonStateNotStored   Reason = "state_not_stored"  // the Store cannot be read or written
 )
 
 // Status returns the state that the last Refresh or change left. Treat what it points to as read-only.
 func (p *Provider) Status() Status {
-	s := p.snapshot.Load().status
+	s := p.publisher.latest.Load().status
 	s.Pools, s.Uncreated, s.Warnings = slices.Clone(s.Pools), slices.Clone(s.Uncreated), slices.Clone(s.Warnings)
 	return s
 }

@@ -3,7 +3,6 @@ package digitalocean
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
@@ -30,37 +29,55 @@ const (
 	opDeletePool operation = "delete_pool"
 )
 
-// step is one write: that of send if that is set, else a DELETE of node if that is set, else a PUT of count.
-type step struct {
-	op    operation
-	why   string
-	node  string
-	count int
-	// change is how far the write moves the target, and before the target when it was planned.
-	change, before int
-	// live is the nodes that the pool had then.
-	live []string
-	// record puts the write in the ledger, for when the API has confirmed it.
-	record func(now time.Time)
-	// done, if set, runs when the write has ended either way, and may reword its error.
-	done func(err error, now time.Time) error
-	// once forbids a second attempt.
-	once bool
-	// inDoubt is set if an earlier delete of the node may have been applied.
-	inDoubt bool
-	send    func() error
-	// creates is set if send creates the pool with count, and noReadBack if it changes no count.
-	creates, noReadBack bool
-	// batch is more deletes to send at the same time.
-	batch []*step
+// change is what a write is meant to do, as the log tells it.
+type change struct {
+	op  operation
+	why string
+	// node is the UUID of the node that it names, if any.
+	node string
+	// before is the target when it was planned, and delta how far it moves that.
+	before, delta int
+}
+
+func (c change) planned() change { return c }
+
+func (c change) reserves() int { return c.delta }
+
+// step is one write to a pool. All its methods but send run under the provider's lock.
+type step interface {
+	planned() change
+	// reserves is how far the target may move while the write is under way.
+	reserves() int
+	// safe reports whether the last read is good enough to send it on.
+	safe(now time.Time) bool
+	send() error
+	// record takes in that the API has confirmed it.
+	record(now time.Time)
+	// conclude draws the consequences of its last attempt, and may reword the error.
+	conclude(err error, now time.Time) error
+}
+
+// verifiable is a step that moves the target. If it fails, reads tell whether it was applied all the same.
+type verifiable interface {
+	step
+	// mayBeApplied reports whether an error leaves that open.
+	mayBeApplied(doks.Kind) bool
+	// doubt tells the ledger so, and reports whether repeating an applied write could do harm.
+	doubt(kind doks.Kind, now time.Time) (harmful bool)
+	// compare holds it against the pool as it has been read since. waited is set once it can no longer arrive.
+	compare(waited bool) (applied, untouched bool)
+	// settle ends the doubt.
+	settle(applied bool, now time.Time)
+	// repeatable is false if one attempt is all that it gets.
+	repeatable() bool
 }
 
 var errUnknownOutcome = errors.New("it is not known whether the change was applied, and the next listing will show")
 
 // send makes one attempt. If it fails, again says whether it surely had no effect and another might work.
-func (w *writer) send(s *step) (again bool, err error) {
+func (w *writer) send(s step) (again bool, err error) {
 	p, pl := w.p, w.pl
-	if err = w.request(s); err == nil {
+	if err = s.send(); err == nil {
 		pl.lastRead.written = true
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -70,77 +87,41 @@ func (w *writer) send(s *step) (again bool, err error) {
 	}
 	pl.lastRead = read{}
 	kind := doks.KindOf(err)
-	// A 404 or a 422 is also what the API may say of a node that is already on its way out.
-	if s.noReadBack {
-		return false, err
-	}
-	if kind.Unknown() || s.node != "" && (kind == doks.NotFound || kind == doks.Refused) {
-		return w.readBack(s, err)
+	if v, ok := s.(verifiable); ok && v.mayBeApplied(kind) {
+		return w.readBack(v, err)
 	}
 	return kind == doks.RateLimited, err
 }
 
-// request sends a step, unless a batch has done so already and failed.
-func (w *writer) request(s *step) error {
-	p, pl := w.p, w.pl
-	if s.send != nil {
-		return s.send()
-	}
-	if s.node == "" {
-		return p.api.SetCount(w.finishing, p.config.ClusterID, w.uuid, s.count)
-	}
-	p.mu.Lock()
-	err := pl.unanswered[s.node]
-	delete(pl.unanswered, s.node)
-	pl.ledger.DoubtDelete(s.node, time.Time{})
-	p.mu.Unlock()
-	if err != nil && s.inDoubt {
-		return err
-	}
-	defer w.sendBatch(s.batch)()
-	return p.api.DeleteNode(w.finishing, p.config.ClusterID, w.uuid, s.node, s.op == opReplace)
-}
-
-// doubt notes a write that failed, and returns until when it is watched. A second delete could cost another
-// node, and a second count could buy one in place of a deleting node that has left the count meanwhile. So unless
-// reads are known to be prompt, such a write stays in doubt if it does not show: lasting is set.
-func (w *writer) doubt(s *step, kind doks.Kind) (until time.Time, lasting bool) {
-	p, pl := w.p, w.pl
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	now := time.Now()
-	lags := now.Sub(p.laggedAt) < lagMemory
+// doubt notes a write that failed, and returns until when it is watched. Unless reads are known to be
+// prompt, one that must not be applied twice stays in doubt if it does not show: lasting is set.
+func (w *writer) doubt(s verifiable, kind doks.Kind) (until time.Time, lasting bool) {
+	w.p.mu.Lock()
+	defer w.p.mu.Unlock()
+	now, r := time.Now(), w.p.roster
+	lags, harmful := now.Sub(r.laggedAt) < lagMemory, s.doubt(kind, now)
 	switch until = now; {
 	case kind == doks.Timeout:
 		until = now.Add(lateArrival)
-	case kind.Unknown() && (s.node != "" || lags):
+	case kind.Unknown() && (harmful || lags):
 		until = now.Add(lagWatch)
 	}
-	pl.lateWriteUntil = until
-	if s.node == "" {
-		pl.ledger.DoubtCount(s.count, now)
-	} else if kind.Unknown() {
-		pl.ledger.DoubtDelete(s.node, now)
-	}
-	return until, s.creates || (s.node != "" || pl.ledger.Occupied() > 0) && kind.Unknown() && (lags || !p.prompt)
+	w.pl.lateWriteUntil = until
+	return until, harmful && kind.Unknown() && (lags || !r.prompt)
 }
 
 // readBack finds out what became of a write that failed with cause.
-func (w *writer) readBack(s *step, cause error) (again bool, err error) {
+func (w *writer) readBack(s verifiable, cause error) (again bool, err error) {
 	p, pl := w.p, w.pl
 	kind := doks.KindOf(cause)
 	lateWriteUntil, lasting := w.doubt(s, kind)
 	for pause := retryPause; doks.Sleep(w.finishing, pause) == nil && w.read(w.finishing) == nil; pause = nextPoll(lateWriteUntil) {
 		p.mu.Lock()
 		waited := !time.Now().Before(lateWriteUntil)
-		applied, untouched := s.compare(pl, waited)
-		if applied && s.op == opReplace {
-			// A read cannot tell a replacement from a removal until the new node is listed.
-			s.record(time.Now())
-		}
+		applied, untouched := s.compare(waited)
 		settled := applied || waited && !lasting && !pl.ledger.Behind()
 		if settled {
-			pl.ledger.DoubtDelete(s.node, time.Time{})
+			s.settle(applied, time.Now())
 			pl.reserved = 0
 		}
 		// What shows may be the work of an earlier attempt, with this one still on its way.
@@ -155,7 +136,7 @@ func (w *writer) readBack(s *step, cause error) (again bool, err error) {
 		case settled && !untouched:
 			return false, fmt.Errorf("someone else changed the pool meanwhile, and it is at %d, so the write is not repeated: %w", target, cause)
 		case settled:
-			return kind.Unknown() && !s.once, fmt.Errorf("the pool is still at %d: %w", target, cause)
+			return kind.Unknown() && s.repeatable(), fmt.Errorf("the pool is still at %d: %w", target, cause)
 		}
 	}
 	pl.lastRead = read{}
@@ -168,16 +149,4 @@ func nextPoll(until time.Time) time.Duration {
 		return min(latePoll, left)
 	}
 	return latePoll
-}
-
-// compare holds a step against the pool as it has been read since. While the write may still
-// arrive, only its very count shows that it has: any other move could be someone else's.
-func (s *step) compare(pl *pool, waited bool) (applied, untouched bool) {
-	if s.node != "" {
-		return pl.ledger.Left(s.node), true
-	}
-	moved := pl.ledger.Target() - s.before
-	applied = pl.ledger.Count() == s.count || waited && (s.change > 0 && moved >= s.change || s.change < 0 && moved <= s.change)
-	// Someone else's removal can hide our increase: the count is the same, but a node has left.
-	return applied, moved == 0 && !slices.ContainsFunc(s.live, pl.ledger.Left)
 }

@@ -5,111 +5,197 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
+
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodetemplate"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/stored"
 )
 
-const storeRetry = 30 * time.Second
+// storeCheck is how often the store is compared with what we saved, and tried again after a failure.
+const storeCheck = 30 * time.Second
 
-// storedState is the document in a [Store]. Add fields to it, and change none.
-type storedState struct {
-	Pools map[string]nodetemplate.Learned `json:"pools"`
-	// Creating holds the groups whose pool may just have been created, each with a Unix time.
-	Creating map[string]int64 `json:"creating,omitempty"`
-}
+// memory keeps the [Store] in step with what the next process should know.
+type memory struct {
+	// store is nil if there is none. An observer only reads it.
+	store    Store
+	observer bool
+	roster   *roster
+	lessons  *lessons
+	kube     *kubeView
+	log      logr.Logger
 
-// storeState is how far the store is in step with what has been learned.
-type storeState struct {
+	syncing task
+	// saving keeps the saves in order.
+	saving sync.Mutex
+
+	// mu is the provider's, and covers the fields below.
+	mu *sync.Mutex
 	// Nothing is saved before a load, or it would replace what an earlier process has learned.
-	loaded, changed, failed bool
-	saved                   []byte
-	creating                map[string]int64
-	retryAt                 time.Time
+	loaded, changed bool
+	// held is what the store was last seen to hold, and saved the document that was last written.
+	held  []byte
+	saved stored.Document
+	// attempts holds when the pool of each group may have been created, as a Unix time. inherited holds the last process's.
+	attempts, inherited map[string]int64
+	checkAt             time.Time
+	// failure is the first of those in a row.
+	failure error
 }
 
-// syncStore loads the store, or saves to it if there is news.
-func (p *Provider) syncStore(ctx context.Context, wait time.Duration) {
-	p.mu.Lock()
-	state := p.stored
-	p.mu.Unlock()
-	if p.store == nil || time.Now().Before(state.retryAt) || state.loaded && !state.changed {
+// sync loads the store, or saves to it if there is news or someone has tampered with it.
+func (m *memory) sync(ctx context.Context, wait time.Duration) {
+	m.mu.Lock()
+	load, check := !m.loaded || m.observer, !time.Now().Before(m.checkAt)
+	news := m.failure == nil && (load || m.changed || m.lessons.changed || !maps.Equal(m.saved.Siblings, m.roster.made) || !maps.Equal(m.saved.Open, m.openOrders()))
+	// What is loaded applies to the pools as they are now.
+	idle := m.store == nil || m.roster.takeover || !check && !news
+	m.mu.Unlock()
+	if idle {
 		return
 	}
-	p.storing.do(ctx, wait, func(ctx context.Context) {
-		sync := p.load
-		if state.loaded {
-			sync = p.save
+	m.syncing.do(ctx, wait, func(ctx context.Context) {
+		if load {
+			m.noteResult(m.load(ctx), true)
+		} else {
+			m.noteResult(m.save(ctx, check), check)
 		}
-		p.noteStoreResult(sync(ctx))
 	})
 }
 
-func (p *Provider) noteStoreResult(err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if err != nil && !p.stored.failed {
-		p.log.Info("Warning: what is learned of the pools will not outlast a restart", "err", err)
+func (m *memory) noteResult(err error, checked bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err == nil || m.failure == nil {
+		m.failure = err
 	}
-	if p.stored.failed = err != nil; err != nil {
-		p.stored.changed, p.stored.retryAt = true, time.Now().Add(storeRetry)
+	if err != nil || checked {
+		m.checkAt = time.Now().Add(storeCheck)
 	}
 }
 
-func (p *Provider) load(ctx context.Context) error {
-	data, err := p.store.Load(ctx)
-	var document storedState
-	if err == nil && len(data) > 0 {
-		err = json.Unmarshal(data, &document)
-	}
+// forget makes the next sync load the store again, as another process may have led meanwhile.
+func (m *memory) forget() { m.loaded, m.checkAt = false, time.Time{} }
+
+func (m *memory) load(ctx context.Context) error {
+	data, err := m.store.Load(ctx)
 	if err != nil {
 		return err
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for id, at := range document.Creating {
-		p.stored.creating[id] = max(p.stored.creating[id], at)
+	now := time.Now()
+	document, damage := stored.Parse(data, now)
+	if damage != nil {
+		m.log.Info("Warning: the stored state is damaged; the rest of it is used, and it is written again", "err", damage)
 	}
-	for _, pl := range p.pools {
-		p.holdIfCreating(pl, time.Now())
-		if learned, ok := document.Pools[pl.id]; ok {
-			pl.learned, pl.learnedFrom = learned, nil
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.loaded, m.changed, m.held, m.inherited = true, damage != nil, data, document.Creating
+	maps.Copy(m.attempts, document.Creating)
+	maps.Copy(m.lessons.byGroup, document.Pools)
+	maps.Copy(m.lessons.bySize, document.Sizes)
+	for _, pl := range m.roster.pools {
+		if learned := document.Pools[pl.id].Allocatable; len(learned) > 0 && len(m.lessons.bySize[pl.api.Size]) == 0 {
+			m.lessons.bySize[pl.api.Size] = nodetemplate.OfSize(nil, learned)
 		}
+		if open, ok := document.Open[pl.id]; ok && open.Count == pl.ledger.Count() && !pl.busy {
+			pl.ledger.SetOpen(open.Orders)
+		} else if m.observer {
+			pl.ledger.SetOpen(0)
+		}
+		if parentID, ok := document.Siblings[pl.api.ID]; ok && pl.siblingOf == "" {
+			m.roster.made[pl.api.ID] = parentID
+			m.roster.identify(pl)
+		}
+		pl.started = nil // so that its Nodes are learned again
 	}
-	p.stored.loaded, p.stored.saved = true, data
+	m.roster.link(now)
 	return nil
 }
 
-func (p *Provider) save(ctx context.Context) error {
-	document := storedState{Pools: map[string]nodetemplate.Learned{}}
-	p.saving.Lock()
-	defer p.saving.Unlock()
-	p.mu.Lock()
-	// The store is reached like the view, so it is not ours to write if that shows another cluster.
-	if p.otherCluster {
-		p.mu.Unlock()
-		return nil
-	}
-	maps.DeleteFunc(p.stored.creating, func(_ string, at int64) bool { return time.Since(time.Unix(at, 0)) >= creationDoubt })
-	document.Creating = maps.Clone(p.stored.creating)
-	for _, pl := range p.pools {
-		if len(pl.learned.Allocatable) > 0 {
-			document.Pools[pl.id] = pl.learned
+// doubtOfferings stops a second creation while the last process's may only be hidden by a lagging list.
+func (m *memory) doubtOfferings() {
+	for _, o := range m.roster.offerings {
+		if at, ok := m.inherited[o.id]; ok && !o.attempted {
+			o.doubtedUntil = time.Unix(at, 0).Add(creationDoubt)
 		}
 	}
-	saved := p.stored.saved
-	p.stored.changed = false
-	p.mu.Unlock()
+}
 
+// announce tells the next process that a pool may exist which the list does not show yet, if the store allows.
+func (m *memory) announce(ctx context.Context, groupID string) {
+	m.mu.Lock()
+	m.attempts[groupID] = time.Now().Unix()
+	loaded := m.loaded
+	m.mu.Unlock()
+	if loaded {
+		ctx, cancel := context.WithTimeout(ctx, 2*loopWait)
+		defer cancel()
+		m.noteResult(m.save(ctx, false), false)
+	}
+}
+
+// retract takes an announcement back, as the pool was surely not created.
+func (m *memory) retract(groupID string) {
+	delete(m.attempts, groupID)
+	m.changed = true
+}
+
+// save writes the document unless the store holds it already. With check, it first looks at what the store holds.
+func (m *memory) save(ctx context.Context, check bool) error {
+	m.saving.Lock()
+	defer m.saving.Unlock()
+	m.mu.Lock()
+	// The store is reached like the view, so it is not ours to write if that shows another cluster.
+	document, held, foreign := m.document(), m.held, m.kube.otherCluster
+	m.saved, m.changed, m.lessons.changed = document, false, false
+	m.mu.Unlock()
+	if foreign {
+		return nil
+	}
+	if check {
+		found, err := m.store.Load(ctx)
+		if err != nil {
+			return err
+		}
+		if !bytes.Equal(found, held) {
+			m.log.Info("Warning: someone else has changed or deleted the stored state, so it is written again")
+		}
+		held = found
+	}
 	data, err := json.Marshal(document)
-	if err != nil || bytes.Equal(data, saved) || len(saved)+len(document.Pools)+len(document.Creating) == 0 {
-		return err
+	if err == nil && !bytes.Equal(data, held) && (len(held) > 0 || !document.Empty()) {
+		if err = m.store.Save(ctx, data); err == nil {
+			held = data
+		}
 	}
-	if err := p.store.Save(ctx, data); err != nil {
-		return err
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.held = held
+	return err
+}
+
+func (m *memory) document() stored.Document {
+	maps.DeleteFunc(m.attempts, func(_ string, at int64) bool { return time.Since(time.Unix(at, 0)) >= creationDoubt })
+	d := stored.Document{
+		Pools: map[string]nodetemplate.Learned{}, Sizes: maps.Clone(m.lessons.bySize),
+		Creating: maps.Clone(m.attempts), Open: m.openOrders(), Siblings: maps.Clone(m.roster.made),
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.stored.saved = data
-	return nil
+	for group := range m.roster.members() {
+		if learned := m.lessons.byGroup[group.id]; len(learned.Allocatable) > 0 {
+			d.Pools[group.id] = learned
+		}
+	}
+	return d
+}
+
+func (m *memory) openOrders() map[string]stored.Open {
+	all := map[string]stored.Open{}
+	for _, pl := range m.roster.pools {
+		if orders := min(pl.ledger.Open(), pl.ledger.Count()); orders > 0 {
+			all[pl.id] = stored.Open{Count: pl.ledger.Count(), Orders: orders}
+		}
+	}
+	return all
 }

@@ -37,7 +37,11 @@ func TestTemplatesOfEmptyPools(t *testing.T) {
 			f.start()
 
 			node := f.template(cpu)
-			assert.Equal(f, "1895m 3110Mi", fmt.Sprint(node.Status.Allocatable.Cpu(), node.Status.Allocatable.Memory()), "as a registered Node has")
+			want := "1895m 3110Mi" // as a registered Node has
+			if status != 0 {
+				want = "1895m 3000Mi" // no more than the least that a Node has been seen to have
+			}
+			assert.Equal(f, want, fmt.Sprint(node.Status.Allocatable.Cpu(), node.Status.Allocatable.Memory()))
 			assert.Greater(f, node.Status.Allocatable.StorageEphemeral().Value(), int64(1<<30))
 			assert.EqualValues(f, 110, node.Status.Allocatable.Pods().Value())
 			assert.EqualValues(f, 2000, node.Status.Capacity.Cpu().MilliValue())
@@ -112,44 +116,33 @@ func TestMissingTemplateAffectsOnePool(t *testing.T) {
 	})
 }
 
-func TestGPULabelAndForeignGPUPools(t *testing.T) {
-	for version, label := range map[string]string{
-		"": "nvidia.com/gpu", "1.33.6": "nvidia.com/gpu", "1.34": "nvidia.com/gpu", "1.34.2": "nvidia.com/gpu",
-		"1.34.3": "doks.digitalocean.com/gpu-brand", "v1.36.1": "doks.digitalocean.com/gpu-brand",
-	} {
-		simulate(t, func(f *fixture) {
-			nvidia := f.sim.AddPool(dokstest.PoolSpec{Name: "nvidia", Size: nvidiaSize, Count: 1, AutoScale: true, MaxNodes: 4})
-			amd := f.sim.AddPool(dokstest.PoolSpec{Name: "amd", Size: amdSize, Count: 1})
-			f.sim.Inject(dokstest.Fault{Route: dokstest.RouteTemplate})
-			f.sim.Inject(dokstest.Fault{Route: dokstest.RouteSizes})
-			f.start(do.WithAutoscalerVersion(version))
-			assert.Equal(f, label, f.GPULabel())
-			assert.Equal(f, label != "nvidia.com/gpu", f.NodeGroup(amd.ID()) != nil)
+func TestForeignGPUPoolsAreFrozenGroups(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		nvidia := f.sim.AddPool(dokstest.PoolSpec{Name: "nvidia", Size: nvidiaSize, Count: 1, AutoScale: true, MaxNodes: 4})
+		amd := f.sim.AddPool(dokstest.PoolSpec{Name: "amd", Size: amdSize, Count: 1})
+		f.sim.Inject(dokstest.Fault{Route: dokstest.RouteTemplate})
+		f.sim.Inject(dokstest.Fault{Route: dokstest.RouteSizes})
+		f.start()
+		assert.Equal(f, "doks.digitalocean.com/gpu-brand", f.GPULabel())
+		assert.NotNil(f, f.NodeGroup(amd.ID()))
 
-			g := f.NodeGroupForNode(nvidia.State().Nodes[0].ProviderID())
-			require.NotNil(f, g)
-			assert.Equal(f, [3]int{1, 1, 1}, sizes(g))
-			assert.Contains(f, f.GetAvailableGPUTypes(), f.template(nvidia).Labels[label])
-			assert.EqualValues(f, 1, f.template(nvidia).Status.Capacity.Name("nvidia.com/gpu", "").Value())
-			require.Error(f, f.remove(g, ids(g)...))
-			assert.Empty(f, f.sim.Writes())
-		})
-	}
+		g := f.NodeGroupForNode(nvidia.State().Nodes[0].ProviderID())
+		require.NotNil(f, g)
+		assert.Equal(f, [3]int{1, 1, 1}, sizes(g))
+		assert.Contains(f, f.GetAvailableGPUTypes(), f.template(nvidia).Labels[f.GPULabel()])
+		assert.EqualValues(f, 1, f.template(nvidia).Status.Capacity.Name("nvidia.com/gpu", "").Value())
+		require.Error(f, f.remove(g, ids(g)...))
+		assert.Empty(f, f.sim.Writes())
+	})
 }
 
-func TestAMDPoolsWaitForADriverWhereTheAutoscalerCannot(t *testing.T) {
-	for version, waits := range map[string]bool{"1.33.6": true, "1.36.1": false} {
-		simulate(t, func(f *fixture) {
-			first, second := f.add("first", amdSize, 1), f.add("second", amdSize, 1)
-			g := f.start(do.WithAutoscalerVersion(version))
-			f.grow(f.NodeGroup(first.ID()), 1)
-			for _, d := range []time.Duration{30 * time.Second, 5 * time.Minute} {
-				f.run(d)
-				assert.Equal(f, waits, f.NodeGroup(second.ID()).MaxSize() == 1)
-				assert.Equal(f, 10, g.MaxSize())
-			}
-			f.run(time.Minute)
-			assert.Equal(f, 200, f.NodeGroup(second.ID()).MaxSize())
-		})
+func TestAnAutoscalerBefore135IsRefused(t *testing.T) {
+	for version, refused := range map[string]bool{"": false, "1.30.7": true, "1.34.5": true, "1.35": false, "v1.36.1": false} {
+		_, err := do.New(do.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, do.WithAutoscalerVersion(version))
+		if refused {
+			require.ErrorContains(t, err, "AUTOSCALER_VERSION")
+		} else {
+			require.NoError(t, err)
+		}
 	}
 }

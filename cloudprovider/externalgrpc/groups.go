@@ -102,10 +102,10 @@ func (s *service) NodeGroupTemplateNodeInfo(ctx context.Context, req *protos.Nod
 		encoded, err = node.Marshal()
 	}
 	if err != nil {
-		// Up to 1.33.0, any other code stops the loop for all groups.
+		// The library has logged why. Any other code would be logged again on every loop.
 		return nil, status.Error(codes.Unimplemented, err.Error())
 	}
-	return &protos.NodeGroupTemplateNodeInfoResponse{NodeInfo: encoded, NodeBytes: encoded}, nil
+	return &protos.NodeGroupTemplateNodeInfoResponse{NodeBytes: encoded}, nil
 }
 
 func toGroup(g *digitalocean.NodeGroup) *protos.NodeGroup {

@@ -2,18 +2,23 @@ package externalgrpc
 
 import (
 	"context"
-	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/version"
 )
 
 // errUseFlags is built once, as this is the reply to four calls in five.
 var errUseFlags = status.Error(codes.Unimplemented, "")
+
+// errOutdated answers all further calls of such an autoscaler, which then logs it and does nothing in every loop.
+var errOutdated = status.Error(codes.FailedPrecondition, version.ErrOldAutoscaler.Error())
 
 func (s *service) NodeGroupGetOptions(ctx context.Context, req *protos.NodeGroupAutoscalingOptionsRequest) (*protos.NodeGroupAutoscalingOptionsResponse, error) {
 	g, err := s.group(ctx, req.GetId())
@@ -25,41 +30,39 @@ func (s *service) NodeGroupGetOptions(ctx context.Context, req *protos.NodeGroup
 		// A reply replaces every flag, so none can be given without them.
 		return nil, errUseFlags
 	}
-	provisionTime := duration(d.GetMaxNodeProvisionDuration(), d.GetMaxNodeProvisionTime())
+	if isOutdated(d) {
+		caller, _ := peer.FromContext(ctx)
+		s.outdated.Store(caller)
+		return nil, errOutdated
+	}
 	o, overridden := g.GetOptions(digitalocean.Defaults{
 		ScaleDown: digitalocean.ScaleDownOptions{
 			UtilizationThreshold:    d.GetScaleDownUtilizationThreshold(),
 			GPUUtilizationThreshold: d.GetScaleDownGpuUtilizationThreshold(),
-			UnneededTime:            duration(d.GetScaleDownUnneededDuration(), d.GetScaleDownUnneededTime()),
-			UnreadyTime:             duration(d.GetScaleDownUnreadyDuration(), d.GetScaleDownUnreadyTime()),
+			UnneededTime:            d.GetScaleDownUnneededDuration().AsDuration(),
+			UnreadyTime:             d.GetScaleDownUnreadyDuration().AsDuration(),
 		},
-		MaxNodeProvisionTime: provisionTime,
-		// The release that dropped the old fields, 1.35, also brought the start-up time, without a field for it.
-		OptionsZeroStartupTime: d.GetMaxNodeProvisionTime() == nil,
+		MaxNodeProvisionTime: d.GetMaxNodeProvisionDuration().AsDuration(),
+		// The protocol has no field for the start-up time.
+		OptionsZeroStartupTime: true,
 	})
 	if !overridden {
 		return nil, errUseFlags
 	}
-	// Both generations are filled: a missing duration is zero to new clients, and crashes old ones.
 	return &protos.NodeGroupAutoscalingOptionsResponse{NodeGroupAutoscalingOptions: &protos.NodeGroupAutoscalingOptions{
 		ScaleDownUtilizationThreshold:    o.UtilizationThreshold,
 		ScaleDownGpuUtilizationThreshold: o.GPUUtilizationThreshold,
 		ZeroOrMaxNodeScaling:             d.GetZeroOrMaxNodeScaling(),
 		IgnoreDaemonSetsUtilization:      d.GetIgnoreDaemonSetsUtilization(),
-
-		ScaleDownUnneededTime: &protos.KubernetesDuration{Duration: int64(o.UnneededTime)},
-		ScaleDownUnreadyTime:  &protos.KubernetesDuration{Duration: int64(o.UnreadyTime)},
-		MaxNodeProvisionTime:  &protos.KubernetesDuration{Duration: int64(provisionTime)},
-
-		ScaleDownUnneededDuration: durationpb.New(o.UnneededTime),
-		ScaleDownUnreadyDuration:  durationpb.New(o.UnreadyTime),
-		MaxNodeProvisionDuration:  durationpb.New(provisionTime),
+		ScaleDownUnneededDuration:        durationpb.New(o.UnneededTime),
+		ScaleDownUnreadyDuration:         durationpb.New(o.UnreadyTime),
+		MaxNodeProvisionDuration:         d.GetMaxNodeProvisionDuration(),
 	}}, nil
 }
 
-func duration(current *durationpb.Duration, old *protos.KubernetesDuration) time.Duration {
-	if current != nil {
-		return current.AsDuration()
-	}
-	return time.Duration(old.GetDuration())
+// isOutdated recognises an autoscaler from before 1.35 by a field that only those send. It is the first that we do not know.
+func isOutdated(defaults *protos.NodeGroupAutoscalingOptions) bool {
+	const oldUnneededTime = 3
+	number, _, _ := protowire.ConsumeTag(defaults.ProtoReflect().GetUnknown())
+	return number == oldUnneededTime
 }

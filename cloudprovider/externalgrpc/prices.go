@@ -1,7 +1,6 @@
 package externalgrpc
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -26,27 +25,21 @@ func (s *service) PricingPodPrice(ctx context.Context, req *protos.PricingPodPri
 	if err != nil {
 		return nil, err
 	}
-	encoded := req.GetPodBytes()
-	if len(encoded) == 0 {
-		encoded = req.GetPod()
-	}
 	var pod corev1.Pod
-	if pod.Unmarshal(encoded) != nil {
+	if pod.Unmarshal(req.GetPodBytes()) != nil {
 		return nil, status.Error(codes.InvalidArgument, "the pod is not a core/v1 Pod in protobuf")
 	}
 	return &protos.PricingPodPriceResponse{Price: s.provider.PodPrice(&pod, start, end)}, nil
 }
 
-// priceRequest has a period, in the fields of either generation.
+// priceRequest has a period.
 type priceRequest interface {
-	GetStartTime() *timestamppb.Timestamp
-	GetEndTime() *timestamppb.Timestamp
 	GetStartTimestamp() *timestamppb.Timestamp
 	GetEndTimestamp() *timestamppb.Timestamp
 }
 
 func (s *service) period(ctx context.Context, req priceRequest) (start, end time.Time, err error) {
-	from, to := cmp.Or(req.GetStartTimestamp(), req.GetStartTime()), cmp.Or(req.GetEndTimestamp(), req.GetEndTime())
+	from, to := req.GetStartTimestamp(), req.GetEndTimestamp()
 	if from == nil || to == nil {
 		return start, end, status.Error(codes.InvalidArgument, "a price needs a start time and an end time")
 	}

@@ -1,4 +1,4 @@
-// Package externalgrpc serves a provider to a stock Cluster Autoscaler, 1.30 to 1.37, that
+// Package externalgrpc serves a provider to a stock Cluster Autoscaler, from 1.35 on, that
 // runs with --cloud-provider=externalgrpc. It only translates.
 //
 // Whoever can call the service can delete nodes: keep its listener private, or use mutual TLS.
@@ -43,6 +43,8 @@ type service struct {
 	leader   leader
 	// buyer is the connection that placed the last order.
 	buyer atomic.Pointer[peer.Peer]
+	// outdated is the connection of an autoscaler that has shown itself to be older than 1.35.
+	outdated atomic.Pointer[peer.Peer]
 }
 
 // ready lets a call through. The first one may come hours after the state was loaded, from
@@ -55,6 +57,9 @@ func (s *service) ready(ctx context.Context) error {
 func (s *service) admit(ctx context.Context, takeOver func()) error {
 	if !s.provider.Loaded() {
 		return status.Error(codes.Unavailable, "the node pools have not been loaded yet; the provider's log says why")
+	}
+	if caller, ok := peer.FromContext(ctx); ok && caller == s.outdated.Load() {
+		return errOutdated
 	}
 	s.leader.called(ctx, takeOver)
 	return nil

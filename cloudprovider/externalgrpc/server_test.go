@@ -95,7 +95,7 @@ func TestCallsFailUntilLoaded(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		_, err := f.NodeGroups(f.Context(), &protos.NodeGroupsRequest{})
 		assert.Equal(f, codes.Unavailable, status.Code(err))
-		assert.Equal(f, "nvidia.com/gpu", must(f.GPULabel(f.Context(), &protos.GPULabelRequest{})).GetLabel())
+		assert.Equal(f, "doks.digitalocean.com/gpu-brand", must(f.GPULabel(f.Context(), &protos.GPULabelRequest{})).GetLabel())
 		assert.False(f, f.server.Active())
 	})
 }
@@ -109,7 +109,7 @@ func TestScaling(t *testing.T) {
 		assert.Equal(f, [2]int32{2, 9}, [2]int32{group.GetMinSize(), group.GetMaxSize()})
 		assert.Contains(f, group.GetDebug(), "web")
 		assert.Nil(f, must(f.NodeGroupForNode(ctx, &protos.NodeGroupForNodeRequest{})).GetNodeGroup())
-		assert.Empty(f, must(f.GetAvailableGPUTypes(ctx, &protos.GetAvailableGPUTypesRequest{})).GetGpuTypes())
+		assert.Len(f, must(f.GetAvailableGPUTypes(ctx, &protos.GetAvailableGPUTypesRequest{})).GetGpuTypes(), 2)
 
 		f.pool.Stall(dokstest.All, dokstest.NeverListed)
 		require.NoError(f, f.increase(2))

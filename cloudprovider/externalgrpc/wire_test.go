@@ -47,47 +47,60 @@ func newDurations(unneeded time.Duration) []byte {
 	return slices.Concat(field(8, varint(1, int64(unneeded.Seconds()))), field(9, varint(1, 1200)), field(10, varint(1, 900)))
 }
 
-func TestOptionsInEveryGeneration(t *testing.T) {
+func (f *fixture) options(durations []byte) ([]byte, error) {
+	return f.raw("NodeGroupGetOptions", field(1, []byte(f.id)), field(2, double(1, 0.5), double(2, 0.6), varint(7, 1), durations))
+}
+
+func TestOptions(t *testing.T) {
 	const flag, tag = 10 * time.Minute, 2 * time.Minute
-	for name, c := range map[string]struct {
-		durations []byte
-		withholds bool
-	}{
-		"1.33":   {oldDurations(flag), false},
-		"1.34.2": {slices.Concat(oldDurations(flag), newDurations(flag)), false},
-		"1.35":   {newDurations(flag), true},
+	for name, durations := range map[string][]byte{
+		"1.35": newDurations(flag),
 		// 1.37 has fields that we do not know.
-		"1.37": {slices.Concat(newDurations(flag), field(11, varint(1, 900)), varint(12, 1)), true},
+		"1.37": slices.Concat(newDurations(flag), field(11, varint(1, 900)), varint(12, 1)),
 	} {
-		ask := func(f *fixture) ([]byte, error) {
-			return f.raw("NodeGroupGetOptions", field(1, []byte(f.id)), field(2, double(1, 0.5), double(2, 0.6), varint(7, 1), c.durations))
-		}
 		simulate(t, func(f *fixture) {
 			f.load()
-			_, err := ask(f)
+			_, err := f.options(durations)
 			assert.Equal(f, codes.Unimplemented, status.Code(err), name)
 		})
 		simulate(t, func(f *fixture) {
 			f.load()
-			assert.Equal(f, field(1, double(1, 0.3), double(2, 0.6), oldDurations(tag), varint(7, 1), newDurations(tag)), must(ask(f)), name)
+			assert.Equal(f, field(1, double(1, 0.3), double(2, 0.6), varint(7, 1), newDurations(tag)), must(f.options(durations)), name)
 
 			require.NoError(f, f.increase(1))
 			must(f.raw("Refresh"))
-			_, err := ask(f)
-			assert.Equal(f, c.withholds, status.Code(err) == codes.Unimplemented, name)
+			_, err := f.options(durations)
+			assert.Equal(f, codes.Unimplemented, status.Code(err), "%s: they are withheld while a node starts", name)
 		}, "scale-down-unneeded-time:2m", "scale-down-utilization:30")
 	}
 }
 
-func TestTemplateIsInBothFields(t *testing.T) {
+func TestAnOldAutoscalerGetsTheUpgradeStepAndChangesNothing(t *testing.T) {
+	for name, durations := range map[string][]byte{"1.33": oldDurations(time.Minute), "1.34.2": slices.Concat(oldDurations(time.Minute), newDurations(time.Minute))} {
+		simulate(t, func(f *fixture) {
+			f.load()
+			_, err := f.options(durations)
+			require.ErrorContains(f, err, "1.35 and later", name)
+			_, err = f.raw("Refresh")
+			require.ErrorContains(f, err, "AUTOSCALER_VERSION", name)
+			require.Error(f, f.increase(1))
+			assert.Empty(f, f.sim.Writes())
+
+			f.connect()
+			require.NoError(f, f.increase(1), "its successor is served")
+		})
+	}
+}
+
+func TestTemplate(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		f.load()
 		node := must(must(f.provider.NodeGroup(f.id).TemplateNodeInfo()).Marshal())
-		assert.Equal(f, slices.Concat(field(1, node), field(2, node)), must(f.raw("NodeGroupTemplateNodeInfo", field(1, []byte(f.id)))))
+		assert.Equal(f, field(2, node), must(f.raw("NodeGroupTemplateNodeInfo", field(1, []byte(f.id)))))
 	})
 }
 
-func TestPricesInBothGenerations(t *testing.T) {
+func TestPrices(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		f.sim.SetPrice("s-2vcpu-4gb", 0.25)
 		f.load()
@@ -95,12 +108,10 @@ func TestPricesInBothGenerations(t *testing.T) {
 		from, to := must(new(metav1.NewTime(start)).Marshal()), must(new(metav1.NewTime(start.Add(2*time.Hour))).Marshal())
 
 		node := field(1, field(3, field(1, []byte(corev1.LabelInstanceTypeStable)), field(2, []byte("s-2vcpu-4gb"))))
-		assert.Equal(f, double(1, 0.5), must(f.raw("PricingNodePrice", node, field(2, from), field(3, to))))
 		assert.Equal(f, double(1, 0.5), must(f.raw("PricingNodePrice", node, field(4, from), field(5, to))))
 
 		pod := &corev1.Pod{Spec: corev1.PodSpec{Overhead: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("3")}}}
 		want, encoded := double(1, f.provider.PodPrice(pod, start, start.Add(2*time.Hour))), must(pod.Marshal())
-		assert.Equal(f, want, must(f.raw("PricingPodPrice", field(1, encoded), field(2, from), field(3, to))))
 		assert.Equal(f, want, must(f.raw("PricingPodPrice", field(4, encoded), field(5, from), field(6, to))))
 
 		_, err := f.raw("PricingPodPrice", field(4, []byte("\xff")), field(5, from), field(6, to))

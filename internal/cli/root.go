@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/signal"
 	"path/filepath"
 	"runtime"
@@ -50,8 +51,14 @@ func Main(ctx context.Context, argv []string, stdout, stderr io.Writer) int {
 	// run passes signals on to its child, and must outlive it.
 	if cmd, _, err := root.Find(args); err != nil || cmd != runCmd {
 		var stop context.CancelFunc
-		ctx, stop = signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+		ctx, stop = signal.NotifyContext(ctx, endingSignals()...)
 		defer stop()
+		if err == nil && cmd.Name() == "probe" {
+			// A closed pipe then fails a write, and does not end the process with the scratch pool still billed.
+			closed := make(chan os.Signal, 1)
+			signal.Notify(closed, syscall.SIGPIPE)
+			defer signal.Stop(closed)
+		}
 	}
 	err := root.ExecuteContext(ctx)
 	if status, ok := errors.AsType[exit.Status](err); ok {
@@ -62,6 +69,14 @@ func Main(ctx context.Context, argv []string, stdout, stderr io.Writer) int {
 		return int(exit.Failure)
 	}
 	return 0
+}
+
+// endingSignals are those that let a command finish or undo its writes. Under nohup, a hang-up stays ignored.
+func endingSignals() []os.Signal {
+	if signal.Ignored(syscall.SIGHUP) {
+		return []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	}
+	return []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP}
 }
 
 func versionCommand() *cobra.Command {

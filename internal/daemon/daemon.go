@@ -22,6 +22,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/listeners"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/priorities"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/text/safelog"
 )
 
 // Options says what to serve, and where.
@@ -81,6 +82,7 @@ type Daemon struct {
 // Start binds the addresses, then loads the pools in the background until that works. The end
 // of ctx ends the start and the jobs, and the listeners serve until [Daemon.Stop].
 func Start(ctx context.Context, o Options) (*Daemon, error) {
+	o.Log = safelog.Wrap(o.Log)
 	d := &Daemon{
 		options: o, log: o.Log, registry: prometheus.NewRegistry(), health: health.NewServer(),
 		listeners: listeners.NewGroup(o.Log), ready: make(chan struct{}),

@@ -7,7 +7,6 @@ import (
 	"net"
 
 	"google.golang.org/grpc"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/expander"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/listeners"
@@ -37,8 +36,6 @@ func (d *Daemon) serveExpander(context.Context) error {
 		return fmt.Errorf("cannot use --expander-cert: %w", err)
 	}
 	o := expander.Options{Market: d.market(), Registerer: d.registry, Log: d.log}
-	release, err := version.ParseGeneric(d.options.AutoscalerVersion)
-	o.MayDecline = err == nil && release.AtLeast(version.MajorMinor(1, 32))
 	if d.cluster.view != nil {
 		o.View = d.cluster.view
 	}

@@ -100,28 +100,12 @@ func (m *market) nextLoop() {
 	require.NoError(m.t, err)
 }
 
-func TestTheExpanderBeginsAMixInEveryWireFormat(t *testing.T) {
-	for name, formats := range map[string]struct{ old, current bool }{"1.30": {true, false}, "1.34.2": {true, true}, "1.35": {false, true}} {
-		t.Run(name, func(t *testing.T) {
-			m := newMarket(t)
-			request := m.request(plain)
-			for _, option := range request.GetOptions() {
-				if formats.old {
-					request.NodeMap, option.Pod = request.GetNodeBytesMap(), option.GetPodBytes()
-				}
-				if !formats.current {
-					option.PodBytes = nil
-				}
-			}
-			if !formats.current {
-				request.NodeBytesMap = nil
-			}
-			assert.Equal(t, m.small.ID(), m.choose(request))
-			assert.Equal(t, 1, m.order(m.small, 8))
-			assert.Len(t, m.log.Lines("Chose nodes", "1 x s-8vcpu-16gb", `"planPrice"="0.1786"`, `"runnerUpPrice"="0.2857"`), 1)
-			assert.Contains(t, get(t, m.Daemon, "/metrics"), "doks_autoscaler_expander_trimmed_nodes_total 7")
-		})
-	}
+func TestTheExpanderBeginsAMix(t *testing.T) {
+	m := newMarket(t)
+	assert.Equal(t, m.small.ID(), m.choose(m.request(plain)))
+	assert.Equal(t, 1, m.order(m.small, 8))
+	assert.Len(t, m.log.Lines("Chose nodes", "1 x s-8vcpu-16gb", `"planPrice"="0.1786"`, `"runnerUpPrice"="0.2857"`), 1)
+	assert.Contains(t, get(t, m.Daemon, "/metrics"), "doks_autoscaler_expander_trimmed_nodes_total 7")
 }
 
 func TestOnlyTheOrderThatFollowsAChoiceIsTrimmed(t *testing.T) {

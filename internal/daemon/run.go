@@ -15,6 +15,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/launcher"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/priorities"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/version"
 )
 
 // childGrace is how long the autoscaler may take to exit once its provider has failed.
@@ -36,7 +37,11 @@ func Run(ctx context.Context, args launcher.Args, log logr.Logger, stdout, stder
 	if err != nil {
 		return 0, err
 	}
+	// What the binary was built from counts, whatever the flag says.
 	args.BinaryVersion = cmp.Or(binary.Version, args.AutoscalerVersion)
+	if err := version.CheckAutoscaler(args.BinaryVersion); err != nil {
+		return 0, err
+	}
 	var cheapest *Expander
 	if args.UsesCheapest() {
 		cheapest = &Expander{}

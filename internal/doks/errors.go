@@ -24,6 +24,8 @@ const (
 	RateLimited
 	SoldOut
 	DropletLimit
+	// SizeRefused means that the account may not have the size, or that DOKS does not take it.
+	SizeRefused
 	// Refused is any other request that was turned down, or never sent.
 	Refused
 	// Unavailable is a 5xx or a broken connection.
@@ -106,11 +108,15 @@ func (c *Client) classifyResponse(r route, response *godo.ErrorResponse) *Error 
 // namedScope finds the scope that a refusal names, which need not be the route's own.
 var namedScope = regexp.MustCompile(`\b[a-z_]+:(read|create|update|delete)\b`)
 
+var aboutSize = regexp.MustCompile(`invalid (droplet )?size|size is (currently )?(restricted|not available|unavailable)`)
+
 // explain goes by status and wording, as the ids in 422 bodies are not documented.
 func explain(status int, message string, r route) (Kind, string) {
 	switch {
 	case status == http.StatusUnauthorized:
 		return Unauthorized, "the API token is wrong, expired or revoked; create a new one and put it in "
+	case (status == http.StatusForbidden || status == http.StatusUnprocessableEntity) && aboutSize.MatchString(message):
+		return SizeRefused, ""
 	case status == http.StatusForbidden:
 		return Forbidden, "the API token lacks a permission; create one with the scope " + cmp.Or(namedScope.FindString(message), r.scope)
 	case status == http.StatusNotFound:

@@ -26,7 +26,7 @@ func (c *Client) Sizes(ctx context.Context) ([]Size, error) {
 	}
 	sizes := make([]Size, len(wire))
 	for i, w := range wire {
-		sizes[i] = Size{Slug: w.Slug, VCPUs: w.Vcpus, MemoryMiB: w.Memory, DiskGB: w.Disk, PriceHourly: max(w.PriceHourly, 0), Available: w.Available, Regions: w.Regions}
+		sizes[i] = Size{Slug: w.Slug, VCPUs: w.Vcpus, MemoryMiB: w.Memory, DiskGB: w.Disk, PriceHourly: max(w.PriceHourly, 0), PriceMonthly: w.PriceMonthly, Available: w.Available, Regions: w.Regions}
 		if w.GPUInfo != nil {
 			vendor, model, _ := strings.Cut(strings.ToLower(w.GPUInfo.Model), "_")
 			sizes[i].GPU = GPU{Vendor: vendor, Model: model, Count: w.GPUInfo.Count}
@@ -80,19 +80,21 @@ func (c *Client) Template(ctx context.Context, cluster, poolName string) (Templa
 }
 
 // plainQuantity has no exponent, with which parsing can take for ever.
-var plainQuantity = regexp.MustCompile(`^\d{1,18}(\.\d{1,9})?([kKMGT]i?)?$`)
+var plainQuantity = regexp.MustCompile(`^\d{1,18}(\.\d{1,9})?(m|[kKMGT]i?)?$`)
+
+// ParseQuantity reads an amount of a resource from text that cannot be trusted. It is zero if the text is no plain amount.
+func ParseQuantity(text string) (amount resource.Quantity) {
+	if plainQuantity.MatchString(text) {
+		amount, _ = resource.ParseQuantity(text) // zero stands for the error
+	}
+	return amount
+}
 
 // toResources leaves the deprecated "cpu" field alone, as its unit has varied.
 func toResources(w *godo.KubernetesNodePoolResources) Resources {
 	if w == nil {
 		return Resources{}
 	}
-	r := Resources{MilliCPU: max(w.CpuMilliCores, 0), Pods: max(w.Pods, 0)}
-	if !plainQuantity.MatchString(w.Memory) {
-		return r
-	}
-	if memory, err := resource.ParseQuantity(w.Memory); err == nil {
-		r.MemoryBytes = max(memory.Value(), 0)
-	}
-	return r
+	memory := ParseQuantity(w.Memory)
+	return Resources{MilliCPU: max(w.CpuMilliCores, 0), MemoryBytes: max(memory.Value(), 0), Pods: max(w.Pods, 0)}
 }

@@ -1,6 +1,7 @@
 package doks
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -73,12 +74,22 @@ type PoolUpdate struct {
 type Size struct {
 	Slug                     string
 	VCPUs, MemoryMiB, DiskGB int
-	// PriceHourly is in USD, and 0 when the API gives none.
-	PriceHourly float64
-	GPU         GPU
+	// The prices are in USD, and 0 when the API gives none.
+	PriceHourly, PriceMonthly float64
+	GPU                       GPU
 	// Available sizes can be ordered in their Regions, unless they are sold out.
 	Available bool
 	Regions   []string
+}
+
+// ExactHourly returns the hourly price before the API rounded it to five decimals, after which two nodes
+// of $24 a month seem to cost less than one of $48. Most sizes have a monthly price, spread over 672 hours.
+func (s Size) ExactHourly() float64 {
+	const hours, rounding = 672, 0.0000051
+	if exact := s.PriceMonthly / hours; math.Abs(exact-s.PriceHourly) < rounding {
+		return exact
+	}
+	return s.PriceHourly
 }
 
 // GPU describes the GPUs of one node. Count is 0 where there are none.

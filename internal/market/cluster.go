@@ -58,11 +58,11 @@ func Flags(flags drain.Flags, status digitalocean.Status) drain.Flags {
 	return flags
 }
 
-// Cluster joins the groups that we scale, out of all, with the objects.
-func (m Market) Cluster(all []digitalocean.PoolStatus, o Objects, flags drain.Flags) Cluster {
+// Cluster joins the groups that we scale with the objects.
+func (m Market) Cluster(status digitalocean.Status, o Objects, flags drain.Flags) Cluster {
 	c := Cluster{Cluster: moves.Cluster{Rules: drain.Rules{Flags: flags, Budgets: o.Budgets}}}
 	index, deleting := map[string]int{}, map[string]bool{}
-	for _, s := range all {
+	for _, s := range Groups(status) {
 		if s.Owner != digitalocean.OwnerThis {
 			continue
 		}
@@ -78,7 +78,7 @@ func (m Market) Cluster(all []digitalocean.PoolStatus, o Objects, flags drain.Fl
 		}
 		index[s.GroupID], c.Groups, c.Status = len(c.Groups), append(c.Groups, g), append(c.Status, s)
 	}
-	c.Limits = m.Limits(all, c.Status)
+	c.Limits, c.Floors = Limits(status.Allowances, c.Status), Floors(c.Status)
 	c.Nodes, c.Waiting = o.Place(func(node *corev1.Node) int {
 		if group := m.Provider.NodeGroupForNode(node.Spec.ProviderID); group != nil {
 			if i, ours := index[group.ID()]; ours {
@@ -98,6 +98,10 @@ func NewGroup(s digitalocean.PoolStatus, flags drain.Flags) moves.Group {
 	g := moves.Group{
 		ID: s.GroupID, Name: s.Name, Size: s.Size, Price: s.HourlyPrice, Priority: -1, Threshold: flags.Threshold,
 		Count: s.Target, Gain: max(s.Max-s.Target, 0), Lose: max(s.Target-s.Min, 0), Consolidates: s.Settings.ConsolidateAfter != nil,
+	}
+	// A move may take a node that family-min keeps, if it buys another. The cluster's floors see to that.
+	if s.Settings.FamilyMin != nil && len(Notes(s, func(n digitalocean.Note) bool { return n.StopsShrinking && n.Reason != digitalocean.ReasonFamilyMin })) == 0 {
+		g.Lose = max(s.Target-s.ConfiguredMin, 0)
 	}
 	if s.Settings.Priority != nil {
 		g.Priority = *s.Settings.Priority

@@ -4,13 +4,13 @@ package market
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
 )
 
@@ -26,9 +26,9 @@ func Groups(status digitalocean.Status) []digitalocean.PoolStatus {
 	return slices.Concat(status.Pools, status.Uncreated)
 }
 
-// Has reports whether a group has a note with one of the reasons.
-func Has(g digitalocean.PoolStatus, reasons ...digitalocean.Reason) bool {
-	return slices.ContainsFunc(g.Notes, func(n digitalocean.Note) bool { return slices.Contains(reasons, n.Reason) })
+// Has reports whether a group has a note with a reason.
+func Has(g digitalocean.PoolStatus, reason digitalocean.Reason) bool {
+	return slices.ContainsFunc(g.Notes, func(n digitalocean.Note) bool { return n.Reason == reason })
 }
 
 // Price is a high estimate for a size that has none.
@@ -37,41 +37,55 @@ func (m Market) Price(group digitalocean.PoolStatus) float64 {
 	return m.Provider.NodePrice(node, time.Time{}, time.Time{}.Add(time.Hour))
 }
 
-// Limits returns what the budget and each family's max leave for the offered groups together. The provider enforces both anyway.
-func (m Market) Limits(all, offered []digitalocean.PoolStatus) []pack.Limit {
-	share := func(nodes int, dollars float64, member func(digitalocean.PoolStatus) bool) pack.Limit {
-		limit := pack.Limit{Nodes: nodes, Dollars: dollars}
-		for _, g := range all {
-			if member(g) {
-				limit.Nodes -= g.Target
-				limit.Dollars -= float64(g.Target) * m.Price(g)
-			}
-		}
-		for i, g := range offered {
-			if member(g) {
-				limit.Sizes = append(limit.Sizes, i)
-			}
-		}
-		return limit
+// Limit returns what an allowance leaves for the offered groups together. The provider enforces it anyway.
+func Limit(a digitalocean.Allowance, offered []digitalocean.PoolStatus) pack.Limit {
+	limit := pack.Limit{Left: a.Left, Takes: make([]float64, len(offered))}
+	for i, g := range offered {
+		limit.Takes[i] = a.Takes[g.GroupID]
 	}
-	var limits []pack.Limit
-	if m.Budget != nil {
-		limits = append(limits, share(math.MaxInt32, *m.Budget, func(g digitalocean.PoolStatus) bool { return g.OptedIn || g.Listed }))
-	}
-	for _, parent := range all {
-		if parent.ID != "" && slices.ContainsFunc(all, func(g digitalocean.PoolStatus) bool { return g.Parent == parent.ID }) {
-			limits = append(limits, share(parent.ConfiguredMax, float64(parent.ConfiguredMax)*m.Price(parent), func(g digitalocean.PoolStatus) bool {
-				return cmp.Or(g.Parent, g.ID) == parent.ID
-			}))
-		}
+	return limit
+}
+
+// Limits returns that of each allowance.
+func Limits(all []digitalocean.Allowance, offered []digitalocean.PoolStatus) (limits []pack.Limit) {
+	for _, a := range all {
+		limits = append(limits, Limit(a, offered))
 	}
 	return limits
 }
 
-// IsPause reports whether a reason is a failure that holds a pool back, and that only the daemon knows of.
-func IsPause(reason digitalocean.Reason) bool {
-	return slices.Contains([]digitalocean.Reason{
-		digitalocean.ReasonSoldOut, digitalocean.ReasonDropletLimit, digitalocean.ReasonNeverJoined, digitalocean.ReasonUnusedNodes, digitalocean.ReasonDeleteRefused,
-		digitalocean.ReasonStaleList, digitalocean.ReasonRateLimited, digitalocean.ReasonCreating,
-	}, reason)
+// Floors returns the family-min of each family among some groups.
+func Floors(groups []digitalocean.PoolStatus) (floors []moves.Floor) {
+	for _, parent := range groups {
+		if parent.Parent != "" || parent.Settings.FamilyMin == nil {
+			continue
+		}
+		floor := moves.Floor{Nodes: *parent.Settings.FamilyMin}
+		for i, g := range groups {
+			if cmp.Or(g.Parent, g.ID) == parent.ID {
+				floor.Groups = append(floor.Groups, i)
+			}
+		}
+		floors = append(floors, floor)
+	}
+	return floors
+}
+
+// Notes returns those of a group that meet a condition.
+func Notes(g digitalocean.PoolStatus, meets func(digitalocean.Note) bool) []digitalocean.Note {
+	return slices.DeleteFunc(slices.Clone(g.Notes), func(n digitalocean.Note) bool { return !meets(n) })
+}
+
+// Pauses returns the failures that hold a group back.
+func Pauses(g digitalocean.PoolStatus) []digitalocean.Note {
+	return Notes(g, func(n digitalocean.Note) bool { return n.Kind == digitalocean.NotePause })
+}
+
+// StopsGrowth returns what keeps a group from growing. A limit comes after all else, as raising it would not be enough.
+func StopsGrowth(g digitalocean.PoolStatus) (digitalocean.Note, bool) {
+	notes := Notes(g, func(n digitalocean.Note) bool { return n.StopsGrowth })
+	if len(notes) == 0 {
+		return digitalocean.Note{}, false
+	}
+	return notes[max(slices.IndexFunc(notes, func(n digitalocean.Note) bool { return n.Kind != digitalocean.NoteLimit }), 0)], true
 }

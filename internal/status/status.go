@@ -4,9 +4,14 @@ package status
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -33,16 +38,20 @@ type Document struct {
 	Flags         []string         `json:"flags,omitempty"`
 	Consolidation string           `json:"consolidation,omitempty"`
 	Groups        map[string]Group `json:"groups"`
-	// Namespace is where it was found.
-	Namespace string `json:"-"`
+	// Siblings holds the UUID in the tag sibling-of by that of each pool that the daemon made.
+	Siblings map[string]string `json:"siblings,omitempty"`
+	// Warnings are about the daemon, and not about one group.
+	Warnings []Reason `json:"warnings,omitempty"`
 }
 
 // Group is one node group's part, under its id.
 type Group struct {
-	Min       int       `json:"min"`
-	Target    int       `json:"target"`
-	Max       int       `json:"max"`
-	Overdue   int       `json:"overdue,omitempty"`
+	Min     int `json:"min"`
+	Target  int `json:"target"`
+	Max     int `json:"max"`
+	Overdue int `json:"overdue,omitempty"`
+	// Open counts the orders that were given up, which are in the pool's count and not in Target.
+	Open      int       `json:"open,omitempty"`
 	OrderedAt time.Time `json:"orderedAt,omitzero"`
 	Reasons   []Reason  `json:"reasons,omitempty"`
 }
@@ -52,6 +61,29 @@ type Reason struct {
 	Reason  digitalocean.Reason `json:"reason"`
 	Message string              `json:"message"`
 	Until   time.Time           `json:"until,omitzero"`
+	// Kind and the rest are those of [digitalocean.Note].
+	Kind           digitalocean.NoteKind `json:"kind,omitempty"`
+	StopsGrowth    bool                  `json:"stopsGrowth,omitempty"`
+	StopsShrinking bool                  `json:"stopsShrinking,omitempty"`
+	Remembered     bool                  `json:"remembered,omitempty"`
+}
+
+// Note returns the reason as the provider had it.
+func (r Reason) Note() digitalocean.Note {
+	return digitalocean.Note{
+		Reason: r.Reason, Message: r.Message, Kind: r.Kind, Until: r.Until, StopsGrowth: r.StopsGrowth, StopsShrinking: r.StopsShrinking, Remembered: r.Remembered,
+	}
+}
+
+// Reasons returns notes as they are published.
+func Reasons(notes []digitalocean.Note) (all []Reason) {
+	for _, n := range notes {
+		all = append(all, Reason{
+			Reason: n.Reason, Message: doks.Redact(n.Message), Until: n.Until.UTC().Truncate(time.Second),
+			Kind: n.Kind, StopsGrowth: n.StopsGrowth, StopsShrinking: n.StopsShrinking, Remembered: n.Remembered,
+		})
+	}
+	return all
 }
 
 // Groups returns the parts of the groups that we scale.
@@ -61,13 +93,22 @@ func Groups(all []digitalocean.PoolStatus) map[string]Group {
 		if s.Owner != digitalocean.OwnerThis {
 			continue
 		}
-		g := Group{Min: s.Min, Target: s.Target, Max: s.Max, Overdue: s.Failed, OrderedAt: s.OrderedAt.UTC().Truncate(time.Second)}
-		for _, n := range s.Notes {
-			g.Reasons = append(g.Reasons, Reason{Reason: n.Reason, Message: doks.Redact(n.Message), Until: s.Ends[n.Reason].UTC().Truncate(time.Second)})
+		groups[s.GroupID] = Group{
+			Min: s.Min, Target: s.Target, Max: s.Max, Overdue: s.Failed, Open: s.Open, OrderedAt: s.OrderedAt.UTC().Truncate(time.Second), Reasons: Reasons(s.Notes),
 		}
-		groups[s.GroupID] = g
 	}
 	return groups
+}
+
+// Siblings returns the pools that we made.
+func Siblings(pools []digitalocean.PoolStatus) map[string]string {
+	made := map[string]string{}
+	for _, s := range pools {
+		if s.Parent != "" && s.Settings.SiblingOf != nil {
+			made[s.ID] = *s.Settings.SiblingOf
+		}
+	}
+	return made
 }
 
 // Publish writes the document, and returns the ConfigMap, to which Events can refer.
@@ -84,16 +125,64 @@ func Publish(ctx context.Context, configMaps typedv1.ConfigMapInterface, d Docum
 	return stored, err
 }
 
+// Holds reports whether a ConfigMap still holds what [Publish] wrote to it.
+func Holds(ctx context.Context, configMaps typedv1.ConfigMapInterface, published *corev1.ConfigMap) (bool, error) {
+	found, err := configMaps.Get(ctx, Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil && found.Data[key] == published.Data[key], err
+}
+
+// ErrDamaged means that a status was found, and cannot be used.
+var ErrDamaged = errors.New("ConfigMap " + Name + " is damaged")
+
 // Find returns a cluster's newest document, or nil. It looks in namespace if it may not look everywhere.
 func Find(ctx context.Context, client kubernetes.Interface, namespace, clusterID string) (newest *Document, err error) {
 	all, err := named(ctx, client, namespace, Name)
 	for _, m := range all {
-		d := Document{Namespace: m.Namespace}
-		if json.Unmarshal([]byte(m.Data[key]), &d) == nil && d.ClusterID == clusterID && (newest == nil || d.ChangedAt.After(newest.ChangedAt)) {
-			newest = &d
+		switch d, damage := parse(m.Data[key]); {
+		case damage != nil:
+			err = fmt.Errorf("%w in namespace %s: %w", ErrDamaged, m.Namespace, damage)
+		case d.ClusterID == clusterID && (newest == nil || d.ChangedAt.After(newest.ChangedAt)):
+			newest = d
 		}
 	}
-	return newest, err
+	if newest != nil {
+		return newest, nil
+	}
+	return nil, err
+}
+
+// parse checks a document like any input, as people can edit it.
+func parse(text string) (*Document, error) {
+	var d Document
+	if err := json.Unmarshal([]byte(text), &d); err != nil {
+		return nil, err
+	}
+	if d.ClusterID == "" || d.MaxHourlyCost != nil && *d.MaxHourlyCost < 0 {
+		return nil, errors.New("its cluster or its budget cannot be right")
+	}
+	for id, g := range d.Groups {
+		if counts := []int{g.Min, g.Target, g.Max, g.Overdue, g.Open}; slices.Min(counts) < 0 || slices.Max(counts) > math.MaxInt32 {
+			return nil, fmt.Errorf("the counts of %.80q cannot be right", id)
+		}
+		for i, r := range g.Reasons {
+			if r.Kind == "" {
+				g.Reasons[i] = g.withEffect(r)
+			}
+		}
+	}
+	return &d, nil
+}
+
+// withEffect migrates a reason that was stored without its effect, from what the group's limits show. Pauses had an end.
+func (g Group) withEffect(r Reason) Reason {
+	r.Kind, r.Remembered, r.StopsGrowth, r.StopsShrinking = digitalocean.NoteWait, true, g.Max <= g.Target, g.Min >= g.Target
+	if !r.Until.IsZero() {
+		r.Kind = digitalocean.NotePause
+	}
+	return r
 }
 
 func named(ctx context.Context, client kubernetes.Interface, namespace, name string) ([]corev1.ConfigMap, error) {

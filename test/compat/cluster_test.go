@@ -85,7 +85,7 @@ func TestStateConfigMapVersion1(t *testing.T) {
 		assert.Equal(t, "fast", node.Labels["disk"])
 		free := node.Status.Allocatable
 		assert.Equal(t, [3]int64{1890, 3074892 << 10, 2}, [3]int64{free.Cpu().MilliValue(), free.Memory().Value(), free.Name("example.com/fuse", "").Value()})
-		assert.Zero(t, provider.NodeGroup(firstPool+"-c-4").MaxSize(), "its pool may just have been created")
+		require.ErrorContains(t, provider.NodeGroup(firstPool+"-c-4").IncreaseSize(t.Context(), 1), "may have been created")
 
 		saved, err := store.Load(t.Context())
 		require.NoError(t, err)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
 type action struct {
@@ -34,7 +35,8 @@ func (w *world) actions() []action {
 	add(4, "decrease", w.decrease)
 	add(4, "fault", w.fault)
 	add(2, "clear faults", w.clearFaults)
-	add(1, "shortage", w.shortage)
+	add(2, "shortage", w.shortage)
+	add(1, "late delivery", w.deliverLate)
 	add(1, "restart", w.restart)
 	add(1, "takeover", w.takeOver)
 	add(1, "settle", w.settle)
@@ -117,6 +119,7 @@ func (w *world) increase() {
 func (w *world) decrease() {
 	p, delta := w.pool(), pick(w.t, "delta", -1, -2, -100)
 	if g := w.provider.NodeGroup(p.id); g != nil {
+		w.locked(func() { p.withdrawn += min(-delta, 14) })
 		w.launch(&call{pool: p, delta: delta}, func(ctx context.Context) error { return g.DecreaseTargetSize(ctx, delta) })
 	}
 }
@@ -145,6 +148,11 @@ func (w *world) deleteNodes() {
 		if n := uniform(w.t, "node", 1000); len(ids) > 0 {
 			c.named = append(c.named, ids[n%len(ids)])
 			nodes = append(nodes, digitalocean.Node{ProviderID: ids[n%len(ids)]})
+		}
+	}
+	for _, id := range c.named {
+		if _, placeholder := doksnode.PlaceholderPool(id); placeholder {
+			w.locked(func() { p.withdrawn++ })
 		}
 	}
 	w.launch(c, func(ctx context.Context) error { return g.DeleteNodes(ctx, nodes) })
@@ -189,6 +197,9 @@ func (w *world) fault() {
 // would be a write that arrives after its own failure was reported: no client can rule that out.
 func (w *world) clearFaults() {
 	w.calls.Wait()
+	if w.provider != nil {
+		w.provider.Cleanup() // what a Refresh has begun may hang too
+	}
 	w.sim.ClearFaults()
 	w.locked(func() { w.faulty = false })
 }
@@ -204,6 +215,23 @@ func (w *world) shortage() {
 	}
 }
 
+// deliverLate lets the stalled orders of a pool go on.
+func (w *world) deliverLate() {
+	p := w.pool()
+	w.locked(func() {
+		w.noteIdleNodes(p)
+		p.Unstall()
+	})
+}
+
+// rewrite is someone else's change to a pool's count or nodes.
+func (w *world) rewrite(p *pool, change func()) {
+	w.edit(p, func() {
+		p.rewrites = append(p.rewrites, time.Now())
+		change()
+	})
+}
+
 // edit is a change by someone else.
 func (w *world) edit(p *pool, change func()) {
 	w.locked(func() {
@@ -214,7 +242,7 @@ func (w *world) edit(p *pool, change func()) {
 
 func (w *world) resize() {
 	p, count := w.pool(), uniform(w.t, "count", 12)
-	w.edit(p, func() {
+	w.rewrite(p, func() {
 		p.Resize(count)
 		p.resizedAt = time.Now()
 	})
@@ -223,7 +251,7 @@ func (w *world) resize() {
 func (w *world) outsideDelete() {
 	p, n := w.pool(), uniform(w.t, "node", 100)
 	if nodes := p.State().In(dokstest.Running); len(nodes) > 0 {
-		w.edit(p, func() { p.DeleteNode(nodes[n%len(nodes)].ID) })
+		w.rewrite(p, func() { p.DeleteNode(nodes[n%len(nodes)].ID) })
 	}
 }
 
@@ -242,7 +270,11 @@ func (w *world) editTags() {
 
 func (w *world) upgrade() {
 	for _, p := range w.pools {
-		w.edit(p, func() {})
+		if w.upgrading {
+			w.rewrite(p, func() {}) // its end deletes nodes
+		} else {
+			w.edit(p, func() {})
+		}
 	}
 	if w.upgrading = !w.upgrading; w.upgrading {
 		w.sim.StartUpgrade(pick(w.t, "surge", 1, 3))
@@ -263,7 +295,7 @@ func (w *world) handOver() {
 		p.unsure = p.unsure || len(p.State().In(dokstest.Draining, dokstest.Deleting)) > 0 || w.trail() > 0
 		// To the next process, a write that reads still hide is someone else's.
 		if time.Since(p.writtenAt) <= w.trail() {
-			p.edits = append(p.edits, p.writtenAt)
+			p.edits, p.rewrites = append(p.edits, p.writtenAt), append(p.rewrites, p.writtenAt)
 		}
 		// A listed node's placeholder comes from its UUID, so it may rightly return after a restart.
 		clear(p.placeholders)
@@ -306,15 +338,23 @@ func (w *world) settle() {
 		w.upgrade()
 	}
 	for _, p := range w.pools {
+		w.locked(func() { w.noteIdleNodes(p) })
 		p.Unstall()
 	}
-	time.Sleep(3*time.Minute + w.trail())
-	if err := w.provider.Refresh(context.Background()); err != nil {
-		w.violate("Refresh failed with no fault in force: %v", err)
+	// A Refresh may delete unwanted nodes, which then take their time to go.
+	for round, busy := 0, true; busy && round < 5; round++ {
+		time.Sleep(3*time.Minute + w.trail())
+		began := time.Now()
+		if err := w.provider.Refresh(context.Background()); err != nil {
+			w.violate("Refresh failed with no fault in force: %v", err)
+		}
+		w.locked(func() {
+			busy = slices.ContainsFunc(w.pools, func(p *pool) bool { return !p.maintainedAt.Before(began) })
+		})
 	}
 	w.checkSettled()
 	w.restarted = false
 	for _, p := range w.pools {
-		p.unsure, p.edits = false, nil
+		p.unsure, p.edits, p.rewrites = false, nil, nil
 	}
 }

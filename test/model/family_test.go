@@ -2,11 +2,14 @@ package model
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,6 +22,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/memstore"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
 const (
@@ -39,9 +43,30 @@ type familyWorld struct {
 	// asked is the nodes that all increases together have asked for.
 	asked int
 	// inWindow is set once a new leader may have missed an order of the last, and so may pass the family's max.
-	inWindow  bool
+	inWindow bool
+	// gaveUp is set once an order may have been given up.
+	gaveUp bool
+	// nodes is what the family had at the last check.
+	nodes     int
 	lag       dokstest.Lag
 	lastWrite time.Time
+	store     *flakyStore
+	// familyMin is the parent's tag, and stranger a user's pool with a copy of a sibling's tags.
+	familyMin int
+	stranger  *dokstest.Pool
+}
+
+// flakyStore refuses to save while it is broken.
+type flakyStore struct {
+	memstore.Store
+	broken atomic.Bool
+}
+
+func (s *flakyStore) Save(ctx context.Context, data []byte) error {
+	if s.broken.Load() {
+		return errors.New("forbidden")
+	}
+	return s.Store.Save(ctx, data)
 }
 
 func TestModelOfFamilies(t *testing.T) {
@@ -52,17 +77,18 @@ func TestModelOfFamilies(t *testing.T) {
 }
 
 func runFamilyHistory(t *rapid.T, sum *totals) {
-	w := &familyWorld{t: t, sum: sum, sim: dokstest.New()}
+	w := &familyWorld{t: t, sum: sum, sim: dokstest.New(), familyMin: pick(t, "familyMin", 0, 3)}
 	behavior, lag, stores := drawBehavior(t), drawLag(t), pick(t, "store", true, false)
 	w.story = []string{fmt.Sprintf("%+v\n%+v, store %t", behavior, lag, stores)}
 	w.sim.SetBehavior(behavior)
 	w.sim.SetTimings(drawTimings(t))
-	w.parent = w.sim.AddPool(dokstest.PoolSpec{Name: "web", Size: parentSize, Count: 1, Tags: parentTags("s-2vcpu-4gb", "m-2vcpu-16gb")})
+	w.parent = w.sim.AddPool(dokstest.PoolSpec{Name: "web", Size: parentSize, Count: 1, Tags: w.parentTags("s-2vcpu-4gb", "m-2vcpu-16gb")})
+	w.stranger = w.sim.AddPool(dokstest.PoolSpec{Name: "db", Size: "c-4", Count: pick(t, "stranger", 0, 2), Tags: []string{pooltags.AliasPrefix + "sibling-of:" + w.parent.ID()}})
 	w.sim.SetLag(lag)
 	w.lag = lag
 	w.options = []digitalocean.Option{digitalocean.WithLogger(logr.Discard()), digitalocean.WithTransport(w.sim.Transport())}
-	if stores {
-		w.options = append(w.options, digitalocean.WithStore(&memstore.Store{}))
+	if w.store = (&flakyStore{}); stores {
+		w.options = append(w.options, digitalocean.WithStore(w.store))
 	}
 	w.standby, w.provider = w.load(), w.load()
 	defer func() {
@@ -74,6 +100,7 @@ func runFamilyHistory(t *rapid.T, sum *totals) {
 		{"increase", w.increase}, {"increase", w.increase}, {"increase", w.increase}, {"empty", w.empty}, {"empty", w.empty},
 		{"refresh", w.refresh}, {"refresh", w.refresh}, {"wait", w.wait}, {"wait", w.wait}, {"edit", w.edit},
 		{"fault", w.fault}, {"clear faults", w.clearFaults}, {"restart", w.restart}, {"takeover", w.takeOver},
+		{"break or mend the store", func() { w.store.broken.Store(!w.store.broken.Load()) }},
 	}
 	for range rapid.IntRange(20, 100).Draw(t, "length") {
 		action := actions[uniform(t, "action", len(actions))]
@@ -88,8 +115,9 @@ func runFamilyHistory(t *rapid.T, sum *totals) {
 	sum.deleted += w.sim.Outcomes().Deleted
 }
 
-func parentTags(sizes ...string) []string {
+func (w *familyWorld) parentTags(sizes ...string) []string {
 	tags := append(intent{enabled: true, min: 1, max: familyMax}.tags(), "firewall", "k8s-team", "terraform:default-node-pool")
+	tags = append(tags, fmt.Sprint(pooltags.AliasPrefix, "family-min:", w.familyMin))
 	for _, size := range sizes {
 		tags = append(tags, pooltags.AliasPrefix+"size:"+size)
 	}
@@ -125,14 +153,23 @@ func (w *familyWorld) increase() {
 
 func (w *familyWorld) empty() {
 	if n, groups := uniform(w.t, "group", 60), w.provider.NodeGroups(); len(groups) > 0 {
-		w.launch(func(ctx context.Context) error { return removeAll(ctx, groups[n%len(groups)]) })
+		g, ordersToo := groups[n%len(groups)], pick(w.t, "orders too", false, false, false, true)
+		w.gaveUp = w.gaveUp || ordersToo && slices.ContainsFunc(g.Nodes(), isPlaceholder)
+		w.launch(func(ctx context.Context) error { return removeAll(ctx, g, ordersToo) })
 	}
 }
 
-func removeAll(ctx context.Context, g *digitalocean.NodeGroup) error {
+func isPlaceholder(in digitalocean.Instance) bool {
+	_, is := doksnode.PlaceholderPool(in.ID)
+	return is
+}
+
+func removeAll(ctx context.Context, g *digitalocean.NodeGroup, ordersToo bool) error {
 	var nodes []digitalocean.Node
 	for _, in := range g.Nodes() {
-		nodes = append(nodes, digitalocean.Node{ProviderID: in.ID})
+		if ordersToo || !isPlaceholder(in) {
+			nodes = append(nodes, digitalocean.Node{ProviderID: in.ID})
+		}
 	}
 	return g.DeleteNodes(ctx, nodes)
 }
@@ -145,7 +182,7 @@ func (w *familyWorld) wait() {
 
 func (w *familyWorld) edit() {
 	w.parent.SetLabels(map[string]string{"team": pick(w.t, "team", "a", "b")})
-	w.parent.SetTags(parentTags(pick(w.t, "sizes", nil, []string{"s-2vcpu-4gb"}, []string{"s-2vcpu-4gb", "m-2vcpu-16gb"}, []string{"m-2vcpu-16gb", "c-8"})...)...)
+	w.parent.SetTags(w.parentTags(pick(w.t, "sizes", nil, []string{"s-2vcpu-4gb"}, []string{"s-2vcpu-4gb", "m-2vcpu-16gb"}, []string{"m-2vcpu-16gb", "c-8"})...)...)
 }
 
 func (w *familyWorld) fault() {
@@ -180,21 +217,23 @@ func (w *familyWorld) takeOver() {
 	_ = w.provider.Resume(context.Background())
 }
 
-// leave takes the sizes away and scales down as the autoscaler would, after which only the parent may be left.
+// leave takes the sizes away and scales down as the autoscaler would, after which no sibling may be left.
 func (w *familyWorld) leave() {
 	w.clearFaults()
-	w.parent.SetTags(parentTags()...)
+	w.check()
+	w.familyMin = 0
+	w.parent.SetTags(w.parentTags()...)
 	for range 20 {
 		time.Sleep(6 * time.Minute)
 		_ = w.provider.Refresh(context.Background())
 		for _, g := range w.provider.NodeGroups() {
 			if g.ID() != w.parent.ID() {
-				_ = removeAll(context.Background(), g)
+				_ = removeAll(context.Background(), g, true)
 			}
 		}
 		w.check()
 	}
-	w.demand(len(w.sim.Pools()) == 1 && len(w.provider.NodeGroups()) == 1, "%d pools and %d groups are left", len(w.sim.Pools()), len(w.provider.NodeGroups()))
+	w.demand(len(w.sim.Pools()) == 2 && len(w.provider.NodeGroups()) == 1, "%d pools and %d groups are left", len(w.sim.Pools()), len(w.provider.NodeGroups()))
 }
 
 func (w *familyWorld) demand(holds bool, format string, args ...any) {
@@ -211,19 +250,25 @@ func (w *familyWorld) check() {
 		}
 	}
 	var sizes []string
-	nodes, cost := 0, 0.0
+	nodes, dollars := 0, 0
 	for _, p := range w.sim.Pools() {
-		if state := p.State(); !state.Deleted {
+		if state := p.State(); !state.Deleted && p != w.stranger {
 			w.demand(!slices.Contains(sizes, state.Size.Slug), "there are two pools of size %s", state.Size.Slug)
 			w.demand(slices.Contains(state.Tags, "firewall"), "pool %s lacks its parent's tag", state.Name)
 			w.demand(state.ID == w.parent.ID() || !slices.Contains(state.Tags, "terraform:default-node-pool"), "a sibling has Terraform's tag")
-			sizes, nodes, cost = append(sizes, state.Size.Slug), nodes+state.Target, cost+float64(state.Target)*state.Size.HourlyPrice
+			sizes, nodes, dollars = append(sizes, state.Size.Slug), nodes+state.Target, dollars+state.Target*monthly(state.Size)
 		}
 	}
-	w.demand(w.inWindow || nodes <= familyMax && cost <= familyMax*w.parent.State().Size.HourlyPrice+1e-9, "the family has %d nodes for %.3f", nodes, cost)
+	// The nodes of an order that was given up may come all the same, until they are deleted.
+	w.demand(w.inWindow || w.gaveUp || dollars <= familyMax*monthly(w.parent.State().Size), "the family costs $%d a month", dollars)
+	w.demand(w.parent.State().Target <= familyMax, "the parent has passed its max")
 	outcomes := w.sim.Outcomes()
+	w.demand(w.inWindow || nodes >= min(w.familyMin, w.nodes) || w.gaveUp, "the family went from %d nodes to %d", w.nodes, nodes)
+	w.nodes = nodes
 	w.demand(outcomes.Lost.API == 0 && outcomes.Ordered.API <= w.asked, "%d nodes were asked for: %+v", w.asked, outcomes)
 }
+
+func monthly(size dokstest.Size) int { return int(math.Round(size.HourlyPrice * 672)) }
 
 func (w *familyWorld) checkWrite(r dokstest.Request) {
 	w.story = append(w.story, fmt.Sprintf("  %s %s %s %.90s%s: status %d, applied %t", r.Time.Format(clock), r.Method, r.PoolID, strings.TrimSpace(r.Body), r.NodeID, r.Status, r.Applied))
@@ -231,6 +276,7 @@ func (w *familyWorld) checkWrite(r dokstest.Request) {
 	if w.sum.writes++; r.Faulted {
 		w.sum.faultedWrites++
 	}
+	w.demand(r.PoolID != w.stranger.ID(), "a pool that we did not make was written to")
 	switch {
 	case !r.Applied:
 	case r.Method == http.MethodPost:

@@ -58,8 +58,8 @@ func (w *world) checkGroup(p *pool, g *digitalocean.NodeGroup) {
 	if backing < g.TargetSize() {
 		w.violate("the target is %d, but only %d instances back it", g.TargetSize(), backing)
 	}
-	if truth := p.State().Target; !p.unsure && p.writing == 0 && g.TargetSize() != truth {
-		w.violate("the target is %d, and the cloud's is %d", g.TargetSize(), truth)
+	if truth := p.State().Target; !p.unsure && p.writing == 0 && g.TargetSize()+w.open(p) != truth {
+		w.violate("the target is %d with %d orders open, and the cloud's is %d", g.TargetSize(), w.open(p), truth)
 	}
 	if g.MinSize() > g.MaxSize() {
 		w.violate("min %d is above max %d", g.MinSize(), g.MaxSize())
@@ -83,8 +83,13 @@ func (w *world) checkCall(c *call, err error) {
 	if c.delta <= 0 || c.pool.unsure {
 		return
 	}
+	g := w.provider.NodeGroup(c.pool.id)
+	// An order may use those that were given up, and is cut at a limit that has tightened.
+	excused := w.restarted || c.bought+c.pool.withdrawn >= c.delta || w.autoscaler || g == nil || g.TargetSize() >= g.MaxSize() || c.pool.writing > 0
 	switch {
-	case err == nil && c.bought != c.delta && !w.restarted:
+	case err == nil && c.bought > 0 && w.open(c.pool) > 0 && w.running == 0 && c.undisturbed:
+		w.violate("an increase bought %d nodes and left %d orders open", c.bought, w.open(c.pool))
+	case err == nil && c.bought != c.delta && !excused:
 		w.violate("an increase of %d succeeded with %d ordered", c.delta, c.bought)
 	case err != nil && c.bought == c.delta:
 		w.violate("an increase was applied, and reported as failed: %v", err)

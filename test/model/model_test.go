@@ -25,6 +25,7 @@ type totals struct {
 	operations, histories      int
 	writes, faultedWrites      int
 	repeatedOrders             int
+	cancelled, deletedUnwanted int
 	bought, deleted            int
 	lostInWindow, extraBought  int
 	poolsCreated, poolsDeleted int
@@ -36,6 +37,7 @@ func TestModel(t *testing.T) {
 	require.Positive(t, sum.repeatedOrders)
 	require.Positive(t, sum.bought)
 	require.Positive(t, sum.deleted)
+	require.Positive(t, sum.deletedUnwanted)
 }
 
 // explore runs histories until they have had enough operations.

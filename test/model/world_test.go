@@ -18,6 +18,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/memstore"
 )
 
 // world is one history's cloud, provider and memory of what happened.
@@ -36,6 +37,9 @@ type world struct {
 	log     *log.Logger
 	// alone is set for histories in which nobody else touches the pools, where more can be promised.
 	alone bool
+	// autoscaler is set if the caller shows itself to be one, whose orders may be cut. store is nil in some histories.
+	autoscaler bool
+	store      digitalocean.Store
 
 	mu         sync.Mutex
 	pools      []*pool
@@ -53,8 +57,14 @@ type pool struct {
 	*dokstest.Pool
 	id string
 	intent
-	edits                []time.Time // when someone else changed it
-	resizedAt, writtenAt time.Time
+	edits []time.Time // when someone else changed it
+	// rewrites holds those of the edits that changed its nodes or its count.
+	rewrites                           []time.Time
+	resizedAt, writtenAt, maintainedAt time.Time
+	// withdrawn is the most orders that can have been given up, and unnamed counts the Droplets that were deleted for that.
+	withdrawn, unnamed int
+	// idleAt holds when each node was last known not to run.
+	idleAt map[string]time.Time
 	// unsure is set once the provider cannot know the target without a listing.
 	unsure  bool
 	writing int
@@ -93,7 +103,7 @@ func newWorld(t *rapid.T, sum *totals) *world {
 	w.sim.SetBehavior(w.behavior)
 	w.sim.SetTimings(drawTimings(t))
 	for i, size := range []string{"s-2vcpu-4gb", "s-8vcpu-16gb"} {
-		p := &pool{intent: intent{enabled: true, min: pick(t, "min", 0, 1, 2, 3), max: pick(t, "max", 5, 9, 14)}, placeholders: map[string]bool{}}
+		p := &pool{intent: intent{enabled: true, min: pick(t, "min", 0, 1, 2, 3), max: pick(t, "max", 5, 9, 14)}, placeholders: map[string]bool{}, idleAt: map[string]time.Time{}}
 		p.Pool = w.sim.AddPool(dokstest.PoolSpec{Name: fmt.Sprint("pool-", i), Size: size, Count: pick(t, "count", 0, 2, 3, 5), Tags: p.tags()})
 		p.id = p.ID()
 		w.pools = append(w.pools, p)
@@ -103,9 +113,12 @@ func newWorld(t *rapid.T, sum *totals) *world {
 		RefreshInterval: pick(t, "refresh", nil, new(time.Duration(0))),
 		MaxHourlyCost:   pick(t, "budget", nil, nil, new(0.7), new(1.2)),
 	}
+	if w.autoscaler = pick(t, "autoscaler", false, true); pick(t, "store", false, true) {
+		w.store = &memstore.Store{}
+	}
 	w.lag = drawLag(t)
 	w.sim.SetLag(w.lag)
-	w.logf("%+v", w.lag)
+	w.logf("%+v, autoscaler %t, store %t", w.lag, w.autoscaler, w.store != nil)
 	w.standby, w.provider = w.load(), w.load()
 	return w
 }
@@ -133,6 +146,7 @@ func drawBehavior(t *rapid.T) dokstest.Behavior {
 		PagedPools:               either("paged"),
 		PendingDropletID:         pick(t, "dropletID", dokstest.DropletIDEmpty, dokstest.DropletIDAbsent, dokstest.DropletIDSpace, dokstest.DropletIDZero),
 		Victim:                   pick(t, "victim", dokstest.VictimRunning, dokstest.VictimUnfinished, dokstest.VictimNewest),
+		OrdersOutliveNodes:       either("ordersOutliveNodes"),
 		CountDropsOnRemoval:      either("countDropsOnRemoval"),
 		RepeatDelete:             pick(t, "repeat", dokstest.RepeatAccepted, dokstest.RepeatNotFound, dokstest.RepeatRefused, dokstest.RepeatDecrements),
 		ProvisioningDeleteStatus: pick(t, "provisioningDelete", 0, 0, http.StatusNotFound, http.StatusUnprocessableEntity),
@@ -155,7 +169,7 @@ func (w *world) trail() time.Duration { return max(w.lag.List, w.lag.Pool) }
 // load makes a new provider, which like the binary keeps trying until it has loaded.
 func (w *world) load() *digitalocean.Provider {
 	provider, err := digitalocean.New(w.config, digitalocean.WithLogger(logr.Discard()), digitalocean.WithTransport(w),
-		digitalocean.WithNodeLister(w.readyNodes))
+		digitalocean.WithNodeLister(w.readyNodes), digitalocean.WithStore(w.store))
 	require.NoError(w.t, err)
 	// A list that is empty again and again is believed, so starting includes getting past that.
 	for tries := 0; provider.Refresh(context.Background()) != nil || len(provider.Status().Pools) == 0; tries++ {
@@ -164,7 +178,20 @@ func (w *world) load() *digitalocean.Provider {
 		}
 		time.Sleep(30 * time.Second)
 	}
+	if groups := provider.NodeGroups(); w.autoscaler && len(groups) > 0 {
+		groups[0].GetOptions(digitalocean.Defaults{})
+	}
 	return provider
+}
+
+// open returns how many of a pool's orders the provider says it has given up.
+func (w *world) open(p *pool) int {
+	for _, s := range w.provider.Status().Pools {
+		if s.ID == p.id {
+			return s.Open
+		}
+	}
+	return 0
 }
 
 // readyNodes stands in for Kubernetes, where a node starts later than the slowest timing lets it run.

@@ -58,16 +58,26 @@ func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 	if !ok {
 		c = &call{}
 	}
-	sent, p := time.Now(), c.pool
+	sent := time.Now()
+	var p *pool
+	if i := slices.IndexFunc(w.pools, func(p *pool) bool { return strings.Contains(r.URL.Path, p.id) }); i >= 0 {
+		p = w.pools[i]
+	}
 	if err := doks.Sleep(r.Context(), c.latency/2); err != nil {
 		return nil, err
 	}
-	if p != nil && strings.Contains(r.URL.Path, p.id) {
+	if p != nil {
 		w.locked(func() {
 			w.checkWrites()
+			w.noteIdleNodes(p)
+			if c.pool == nil {
+				p.maintainedAt = time.Now()
+			}
 			if r.Method == http.MethodGet {
 				return
 			}
+			// Nothing tells when a write that a Refresh has begun is over.
+			p.unsure = p.unsure || c.pool == nil && (w.faulty || c.latency > 0)
 			if p.lastRead == nil || p.lastRead.sent.Before(c.started) || time.Since(p.lastRead.at) > doks.RequestTimeout {
 				w.violate("%s %s does not follow a fresh read", r.Method, r.URL.Path)
 			}
@@ -90,6 +100,17 @@ func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, fmt.Errorf("%w: %w", context.DeadlineExceeded, err)
 	}
 	return response, nil
+}
+
+// noteIdleNodes keeps the last time at which each node did not run. None takes over 90 s once its order moves.
+func (w *world) noteIdleNodes(p *pool) {
+	for _, n := range p.State().Nodes {
+		if n.State == dokstest.Unlisted || n.State == dokstest.Provisioning {
+			p.idleAt[n.ID] = time.Now()
+		} else if p.idleAt[n.ID].IsZero() {
+			p.idleAt[n.ID] = n.OrderedAt
+		}
+	}
 }
 
 // checkWrites judges every write that has taken effect since it last ran.
@@ -118,14 +139,14 @@ func (w *world) checkWrites() {
 			// The API confirmed a write and did not apply it, which only a later listing can show.
 			p.edits, p.unsure = append(p.edits, r.Time), true
 		case !r.Applied || p.lastWrite == nil || p.lastWrite.read == nil:
+		case r.Lost > 0 && !happened(p.rewrites, p.lastWrite.read, r):
+			w.violate("%s %s lost %d running nodes", r.Method, r.Body, r.Lost)
 		case w.inWindow(p, r):
 			w.sum.lostInWindow += r.Lost
 			if r.Count != nil {
 				w.sum.extraBought += max(*r.Count-r.Before.Count-max(*r.Count-p.lastWrite.read.state.Count, 0), 0)
 			}
 			p.edits, p.unsure = append(p.edits, r.Time), true
-		case r.Lost > 0:
-			w.violate("%s %s lost %d running nodes", r.Method, r.Body, r.Lost)
 		case !p.lastWrite.read.intent.ours():
 			w.violate("%s changed a pool that is not ours", r.Method)
 		case r.Method == http.MethodPut:
@@ -140,7 +161,7 @@ func (w *world) checkWrites() {
 // write. That is the one gap that an API without conditional writes leaves.
 func (w *world) inWindow(p *pool, r dokstest.Request) bool {
 	read := p.lastWrite.read
-	if slices.ContainsFunc(p.edits, func(at time.Time) bool { return !at.Before(read.oldest) && !at.After(r.Time) }) {
+	if happened(p.edits, read, r) {
 		return true
 	}
 	countDropped := w.behavior.CountDropsOnRemoval && r.Before.Count < read.state.Count && read.leaving()
@@ -149,6 +170,11 @@ func (w *world) inWindow(p *pool, r dokstest.Request) bool {
 	})
 	removes := r.Method == http.MethodDelete || *r.Count < read.state.Count
 	return countDropped || removes && appeared
+}
+
+// happened reports whether one of some changes came between a read and a write.
+func happened(changes []time.Time, read *read, r dokstest.Request) bool {
+	return slices.ContainsFunc(changes, func(at time.Time) bool { return !at.Before(read.oldest) && !at.After(r.Time) })
 }
 
 func live(s dokstest.PoolState) []dokstest.Node {
@@ -162,13 +188,8 @@ func (w *world) checkPut(p *pool, r dokstest.Request) {
 		w.violate("a write sent more than the count: %s", r.Body)
 	}
 	if count < before.Count {
-		switch {
-		case c.delta > 0:
-			w.violate("an increase lowered the count from %d to %d", before.Count, count)
-		case count < limits.min || count < len(live(before)):
-			w.violate("the count was lowered to %d, with min %d and %d listed nodes", count, limits.min, len(live(before)))
-		case len(before.In(dokstest.Draining, dokstest.Deleting)) > 0:
-			w.violate("the count was lowered while a node was deleting")
+		if w.sum.cancelled++; c.pool != nil || count > 0 || limits.min > 0 || slices.ContainsFunc(before.Nodes, func(n dokstest.Node) bool { return n.Listed }) {
+			w.violate("the count was lowered from %d to %d, with min %d and %d live nodes", before.Count, count, limits.min, len(live(before)))
 		}
 		return
 	}
@@ -200,6 +221,8 @@ func (w *world) checkBudget(p *pool, c *call, target int) {
 		state := other.State()
 		if other == p {
 			state.Target = target
+		} else {
+			state.Target -= w.open(other)
 		}
 		if other.enabled {
 			cost += float64(state.Target) * state.Size.HourlyPrice
@@ -219,9 +242,13 @@ func (w *world) checkDelete(p *pool, r dokstest.Request) {
 		return dokstest.Node{}
 	}
 	seen, node := find(read.state), find(before)
+	unnamed := seen.DropletID != 0 && !slices.Contains(p.lastWrite.named, seen.ProviderID())
+	if unnamed {
+		p.unnamed, w.sum.deletedUnwanted = p.unnamed+1, w.sum.deletedUnwanted+1
+	}
 	switch {
-	case seen.DropletID != 0 && !slices.Contains(p.lastWrite.named, seen.ProviderID()):
-		w.violate("node %s was deleted without being named", seen.ProviderID())
+	case unnamed && (p.unnamed > p.withdrawn || node.Surge || r.Time.Sub(p.idleAt[node.ID]) > 4*time.Minute):
+		w.violate("node %s was deleted without being named, and is not a new one whose order was given up", seen.ProviderID())
 	case node.State == dokstest.Draining || node.State == dokstest.Deleting:
 		w.violate("node %s was deleted twice", node.ProviderID())
 	case len(live(before)) > before.Count:

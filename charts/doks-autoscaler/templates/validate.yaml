@@ -3,6 +3,9 @@
 {{- fail "DOKS's managed autoscaler holds the lease in kube-system: install with --namespace doks-autoscaler --create-namespace" }}
 {{- end }}
 {{- $_ := required "image.repository is required: run `make push IMAGE=REGISTRY/doks-autoscaler`, then pass --set image.repository=REGISTRY/doks-autoscaler" .Values.image.repository }}
+{{- if semverCompare "<1.35.0-0" .Values.autoscaler.version }}
+{{- fail "only Cluster Autoscaler 1.35 and later are supported: run `make push AUTOSCALER_VERSION=1.NN.P` with your cluster's minor version, and pass --set autoscaler.version=1.NN.P" }}
+{{- end }}
 {{- if eq (empty (trim .Values.token.value)) (empty .Values.token.existingSecret) }}
 {{- fail "set exactly one of token.value (--set-file token.value=FILE) and token.existingSecret" }}
 {{- end }}

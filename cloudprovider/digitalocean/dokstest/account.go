@@ -46,10 +46,19 @@ func (s *Simulator) SetSoldOut(slug string, soldOut bool) {
 	s.soldOut[slug] = soldOut
 }
 
+// RestrictSizes puts these sizes, and only these, above the account's tier: they are listed, and every order is refused.
+func (s *Simulator) RestrictSizes(slugs ...string) {
+	defer s.lock()()
+	s.restricted = slices.Clone(slugs)
+}
+
 func (s *Simulator) allows(scope Scope) bool { return !slices.Contains(s.deniedScopes, scope) }
 
 // checkOrder refuses n more nodes of a size if the region or the account has no room for them.
 func (s *Simulator) checkOrder(slug string, n int) *reply {
+	if slices.Contains(s.restricted, slug) {
+		return refuse("This size is currently restricted")
+	}
 	if s.soldOut[slug] {
 		return refuse("region has insufficient capacity for requested worker pool for slug: " + slug)
 	}

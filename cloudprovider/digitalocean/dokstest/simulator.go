@@ -56,6 +56,7 @@ type Simulator struct {
 	sizes         []Size
 	hiddenSizes   map[string]bool
 	elsewhere     []string
+	restricted    []string
 	soldOut       map[string]bool
 	tagSpellings  map[string]string
 

@@ -35,6 +35,7 @@ func (s *Settings) fields() []field {
 		duration(ConsolidateAfter, &s.ConsolidateAfter, 0),
 		list(Size, &s.Sizes, slugSyntax, "the slug of a size", "s-4vcpu-8gb"),
 		list(SizeFamily, &s.SizeFamilies, familySyntax, "the part of a slug before its first dash", "s"),
+		number(FamilyMin, &s.FamilyMin, MaxNodes, "3"),
 		bind(field{key: SiblingOf, wants: "a pool's UUID", example: "UUID"}, &s.SiblingOf,
 			func(text string) (string, bool) { return text, uuidSyntax.MatchString(text) }, func(id string) string { return id }),
 	}

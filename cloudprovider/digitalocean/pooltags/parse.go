@@ -107,6 +107,10 @@ func (p *parser) checkLimits() {
 		p.report(p.source[Min], Min, "min 0 lets the pool lose every node",
 			fmt.Sprintf("confirm it with the tag %s%s:true, or raise min to 1", prefix, ScaleToZero))
 	}
+	// With other sizes, max caps money and not nodes, so smaller ones may outnumber it.
+	if s.FamilyMin != nil && *s.FamilyMin > most && s.Sizes == "" && s.SizeFamilies == "" && !p.broken[Max] {
+		p.report(p.source[FamilyMin], FamilyMin, fmt.Sprintf("family-min %d is above max %d, and no tag names another size", *s.FamilyMin, most), "lower family-min or raise max")
+	}
 	if least <= most || p.broken[Min] || p.broken[Max] {
 		return
 	}

@@ -39,6 +39,7 @@ const (
 	// Size and SizeFamily may repeat.
 	Size       Key = "size"
 	SizeFamily Key = "size-family"
+	FamilyMin  Key = "family-min"
 	SiblingOf  Key = "sibling-of"
 )
 
@@ -70,6 +71,8 @@ type Settings struct {
 
 	// Sizes and SizeFamilies name the other sizes that the pool's pods may run on.
 	Sizes, SizeFamilies List
+	// FamilyMin is the nodes that the pool and its siblings keep together, of any size.
+	FamilyMin *int
 	// SiblingOf is the UUID of the parent, on a pool that the provider has created.
 	SiblingOf *string
 }

@@ -64,6 +64,10 @@ func (e *examination) checkScopes() Check {
 	if err := e.account.sizesErr; doks.KindOf(err) == doks.Forbidden {
 		messages = append(messages, fmt.Sprintf("prices are unknown, as %v", err))
 	}
+	hasSizes := slices.ContainsFunc(e.pools.All, func(p survey.Pool) bool { return len(p.OtherSizes) > 0 })
+	if a := e.account; hasSizes && (doks.KindOf(a.limitErr) == doks.Forbidden || doks.KindOf(a.dropletsErr) == doks.Forbidden) {
+		messages = append(messages, "the account's Droplet limit cannot be read, so size tags may use it up with small nodes; add the scopes account:read and droplet:read")
+	}
 	var findings []Finding
 	for _, message := range messages {
 		findings = append(findings, Finding{Message: message, Fix: []string{e.replaceToken()}})

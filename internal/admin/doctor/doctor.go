@@ -152,6 +152,7 @@ func (e *examination) checks(ctx context.Context) []check {
 		{"unjoined-nodes", []need{e.needCloud, e.needNodes}, e.checkUnjoinedNodes},
 		{"autoscalers", []need{e.needCloud, e.needDeployments}, e.checkAutoscalers},
 		{"version", own, e.checkVersion},
+		{"config-maps", own, e.checkConfigMaps},
 		{"consolidation", tags, func() Check { return e.checkConsolidation(ctx) }},
 		{"own-pod", []need{e.needCloud, e.needTags, e.needNodes}, func() Check { return e.checkOwnPod(ctx) }},
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/probe"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 )
 
 // checkOrphans finds the pools that we created for a parent that no longer wants them.
@@ -24,14 +25,18 @@ func (e *examination) checkOrphans() Check {
 				doctl("node-pool", "delete", e.DOKS.ID, pool.ID)))
 			continue
 		}
-		keep := pooledit.Request{Set: map[pooltags.Key]string{pooltags.Enabled: "true", pooltags.Max: strconv.Itoa(advice.ModestMax(pool))}}
-		keep.RemoveTags = slices.DeleteFunc(slices.Clone(pool.API.Tags), func(tag string) bool {
-			_, key, _ := pooltags.Split(tag)
-			return key != pooltags.SiblingOf
-		})
+		keep := withoutSiblingTag(pool)
+		keep.Set = map[pooltags.Key]string{pooltags.Enabled: "true", pooltags.Max: strconv.Itoa(advice.ModestMax(pool))}
 		findings = append(findings, about(pool, why+". It stays until its pods fit elsewhere. To keep it as a pool of your own:", e.set(pool, keep)))
 	}
 	return verdict("no sibling pool has outlived its use", findings...)
+}
+
+func withoutSiblingTag(pool survey.Pool) pooledit.Request {
+	return pooledit.Request{RemoveTags: slices.DeleteFunc(slices.Clone(pool.API.Tags), func(tag string) bool {
+		_, key, _ := pooltags.Split(tag)
+		return key != pooltags.SiblingOf
+	})}
 }
 
 func (e *examination) checkProbePools() Check {

@@ -13,11 +13,27 @@ func (e *examination) checkPauses() Check {
 	}
 	var findings []Finding
 	for _, pool := range slices.Concat(e.pools.All, e.pools.Uncreated) {
-		for _, note := range pool.Notes {
-			if market.IsPause(note.Reason) {
-				findings = append(findings, about(pool, note.Message+" ("+string(note.Reason)+")", e.Self("pools", "--watch")))
-			}
+		for _, note := range market.Pauses(pool.PoolStatus) {
+			findings = append(findings, about(pool, note.Message+" ("+string(note.Reason)+")", e.Self("pools", "--watch")))
 		}
 	}
 	return verdict("no pool is paused. "+daemon.Summary(), findings...)
+}
+
+// checkConfigMaps finds what a daemon cannot write again. One that can does so within seconds.
+func (e *examination) checkConfigMaps() Check {
+	daemon := e.pools.Daemon
+	own, _ := e.kube.Own()
+	logs := e.kubectl(own, "logs", "deployment/"+own.Deployment.Name)
+	switch {
+	case daemon.Damaged, daemon.Missing && daemon.Autoscaler != nil:
+		return fail("the daemon's status cannot be used: "+daemon.Unknown+". A running daemon writes it again within seconds, or logs why it cannot:", logs)
+	case daemon.Document == nil:
+		return skip("only the daemon knows: " + daemon.Unknown)
+	}
+	var findings []Finding
+	for _, warning := range daemon.Document.Warnings {
+		findings = append(findings, Finding{Message: warning.Message, Fix: []string{logs}})
+	}
+	return verdict("the daemon keeps its state and its status", findings...)
 }

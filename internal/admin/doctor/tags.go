@@ -55,20 +55,21 @@ func (e *examination) checkTags(ctx context.Context) Check {
 	var findings []Finding
 	for _, pool := range e.pools.All {
 		message, invalid := pool.Note(digitalocean.ReasonInvalidTags)
-		if !invalid {
-			continue
-		}
-		fix := e.editFlags() // two --nodes flags are at odds
-		if _, err := pooltags.Parse(pool.API.Tags); err != nil {
-			fix = e.set(pool, pooledit.Mend(pool.API))
-		} else if problems, _ := e.CheckSizes(ctx, pool.API.Tags); len(problems) > 0 {
-			var r pooledit.Request
+		_, tagErr := pooltags.Parse(pool.API.Tags)
+		switch {
+		case invalid && pool.Parent == "" && pool.Settings.SiblingOf != nil:
+			findings = append(findings, about(pool, message, e.set(pool, withoutSiblingTag(pool))))
+		case invalid && tagErr != nil:
+			findings = append(findings, about(pool, message, e.set(pool, pooledit.Mend(pool.API))))
+		case invalid: // two --nodes flags are at odds
+			findings = append(findings, about(pool, message, e.editFlags()))
+		case pool.Owner == digitalocean.OwnerThis && len(e.warnings(digitalocean.ReasonSizeNotOffered)) > 0:
+			problems, _ := e.CheckSizes(ctx, pool.API.Tags) // the check of the scopes reports a failure
 			for _, problem := range problems {
-				r.RemoveTags = append(r.RemoveTags, problem.Tag)
+				findings = append(findings, about(pool, problem.String()+". The pool scales without it. To remove it:",
+					e.set(pool, pooledit.Request{RemoveTags: []string{problem.Tag}})))
 			}
-			fix = e.set(pool, r)
 		}
-		findings = append(findings, about(pool, message, fix))
 	}
 	return verdict("all are valid", findings...)
 }

@@ -20,11 +20,11 @@ func (p *Probe) cancelOrders(ctx context.Context) error {
 	case err != nil:
 		return err
 	case wasListed:
-		p.cannotTell(CancelUnlisted, "the order was listed at once, and we lower a count only for one that is not")
+		p.cannotTell(CancelUnlisted, "the order was listed at once")
 	case survived:
-		p.saw(CancelUnlisted, Covered, "cancels_order", "a lower count cancelled the order, and the running node stayed")
+		p.saw(CancelUnlisted, Covered, "cancels_order", "a lower count cancelled the order, and the running node stayed; we do not rely on that")
 	default:
-		p.saw(CancelUnlisted, Uncovered, "removes_running_node", "a lower count removed the running node, so cancelling an undelivered order can cost you one; please report this")
+		p.saw(CancelUnlisted, Covered, "removes_running_node", "a lower count removed the running node, which is why we never lower that of a pool with a node")
 	}
 	if !wasListed {
 		if wasListed, survived, err = p.raiseAndLower(ctx, true); err != nil {

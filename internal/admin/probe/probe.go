@@ -66,7 +66,7 @@ const (
 	TemplateAgainst    Guess = "template_against_node"
 )
 
-// Guesses returns them in the order of the report, which begins with the one that our safety rests on.
+// Guesses returns them in the order of the report.
 func Guesses() []Guess {
 	return []Guess{
 		CancelUnlisted, CancelListed, ReadLag, CountWhileDeleting, RepeatedDelete, ProvisioningDelete,

@@ -1,6 +1,7 @@
 package savings
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -150,21 +151,26 @@ func (p *plan) addSizes() (commands []string) {
 	return commands
 }
 
-// applyLimits does what the provider would: a family shares its parent's max, in nodes and in their price.
+// applyLimits does what the provider would: a family shares what its parent's max pays for, and keeps its family-min.
 func (p *plan) applyLimits() {
-	p.cluster.Limits = nil
-	for head := range p.Pools.All {
+	p.cluster.Limits, p.cluster.Floors = nil, nil
+	for head, parent := range p.Pools.All {
 		l, ours := p.heads[head]
-		limit := pack.Limit{Nodes: l.max, Dollars: float64(l.max) * p.Groups[head].Price}
+		if !ours {
+			continue
+		}
+		limit := pack.Limit{Left: float64(l.max), Takes: make([]float64, len(p.cluster.Groups))}
+		floor := moves.Floor{Nodes: *cmp.Or(parent.Settings.FamilyMin, new(0))}
 		for i := range p.cluster.Groups {
-			if g := &p.cluster.Groups[i]; p.parents[i] == head && ours {
-				limit.Sizes, limit.Nodes, limit.Dollars = append(limit.Sizes, i), limit.Nodes-g.Count, limit.Dollars-float64(g.Count)*g.Price
+			if g := &p.cluster.Groups[i]; p.parents[i] == head {
+				limit.Takes[i] = cmp.Or(family.Weight(p.Sizes[g.Size], p.Sizes[parent.Size]), 1)
+				limit.Left, floor.Groups = limit.Left-float64(g.Count)*limit.Takes[i], append(floor.Groups, i)
 				if g.Gain, g.Lose = math.MaxInt32, g.Count; i == head {
 					g.Lose = max(g.Count-l.min, 0)
 				}
 			}
 		}
-		p.cluster.Limits = append(p.cluster.Limits, limit)
+		p.cluster.Limits, p.cluster.Floors = append(p.cluster.Limits, limit), append(p.cluster.Floors, floor)
 	}
 }
 

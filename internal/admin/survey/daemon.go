@@ -3,6 +3,8 @@ package survey
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -11,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/stored"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
@@ -25,6 +28,8 @@ type Daemon struct {
 	Stopped bool
 	// Unknown says why there is no Document.
 	Unknown string
+	// Damaged is set if that is because its ConfigMap cannot be used, and Missing if there is none.
+	Damaged, Missing bool
 }
 
 // Summary says where the pauses come from, or that they cannot be known.
@@ -50,10 +55,12 @@ func (s *Session) readDocument(ctx context.Context) Daemon {
 	defer cancel()
 	document, err := status.Find(ctx, s.conn.Client, s.homeNamespace(), s.DOKS.ID)
 	switch {
+	case errors.Is(err, status.ErrDamaged):
+		return Daemon{Unknown: err.Error(), Damaged: true}
 	case err != nil:
 		return Daemon{Unknown: "ConfigMap " + status.Name + " cannot be read"}
 	case document == nil:
-		return Daemon{Unknown: "none has published a status"}
+		return Daemon{Unknown: "none has published a status", Missing: true}
 	}
 	return Daemon{Document: document}
 }
@@ -104,10 +111,9 @@ func (d Daemon) merge(s digitalocean.PoolStatus) digitalocean.PoolStatus {
 		s.OrderedAt = cmp.Or(g.OrderedAt, s.OrderedAt)
 	}
 	for _, r := range g.Reasons {
-		// These follow from what has just been read.
-		derived := slices.Contains([]digitalocean.Reason{digitalocean.ReasonFamilyMax, digitalocean.ReasonUpgrade, digitalocean.ReasonDeleting, digitalocean.ReasonRetired}, r.Reason)
-		if over := !r.Until.IsZero() && time.Now().After(r.Until); !derived && !over && !market.Has(s, r.Reason) {
-			s.Notes = append(slices.Clip(s.Notes), digitalocean.Note{Reason: r.Reason, Message: r.Message})
+		// The others follow from what has just been read.
+		if over := !r.Until.IsZero() && time.Now().After(r.Until); r.Remembered && !over && !market.Has(s, r.Reason) {
+			s.Notes = append(slices.Clip(s.Notes), r.Note())
 		}
 	}
 	if len(s.Notes) > fresh {
@@ -116,3 +122,21 @@ func (d Daemon) merge(s digitalocean.PoolStatus) digitalocean.PoolStatus {
 	}
 	return s
 }
+
+// daemonState tells our own provider what a listing does not: which orders the daemon has given up, and which renamed siblings are ours.
+type daemonState struct{ session *Session }
+
+func (o daemonState) Load(context.Context) ([]byte, error) {
+	state := stored.Document{Open: map[string]stored.Open{}}
+	if d := o.session.daemon.Document; d != nil {
+		for id, g := range d.Groups {
+			if g.Open > 0 {
+				state.Open[id] = stored.Open{Count: g.Target + g.Open, Orders: g.Open}
+			}
+		}
+		state.Siblings = d.Siblings
+	}
+	return json.Marshal(state)
+}
+
+func (daemonState) Save(context.Context, []byte) error { return errors.ErrUnsupported }

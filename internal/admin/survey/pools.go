@@ -30,7 +30,9 @@ type Pool struct {
 	// OtherSizes are those of a parent's siblings, created or not, and SiblingNodes their targets' sum.
 	OtherSizes   []string
 	SiblingNodes int
-	// Capped is set on a sibling whose nodes count towards its parent's max.
+	// Used is what a parent's family takes of its max, in nodes of the parent's size.
+	Used float64
+	// Capped is set on a sibling whose cost counts towards its parent's max.
 	Capped bool
 }
 
@@ -46,6 +48,10 @@ func join(status digitalocean.Status, listed []doks.Pool, daemon Daemon) Pools {
 			if other.Parent == s.ID {
 				pool.OtherSizes, pool.SiblingNodes = append(pool.OtherSizes, other.Size), pool.SiblingNodes+other.Target
 			}
+		}
+		pool.Used = float64(pool.Target)
+		if i := slices.IndexFunc(status.Allowances, func(a digitalocean.Allowance) bool { return a.Parent == s.ID }); i >= 0 && s.Owner == digitalocean.OwnerThis {
+			pool.Used = float64(s.ConfiguredMax) - status.Allowances[i].Left
 		}
 		slices.Sort(pool.OtherSizes)
 		pools.All = append(pools.All, pool)
@@ -88,7 +94,7 @@ func (p Pool) Largest() int {
 // MaxInForce is the owner's max, or what the budget leaves of it.
 func (p Pool) MaxInForce() int {
 	if _, limited := p.Note(digitalocean.ReasonBudget); limited {
-		return min(p.ConfiguredMax, p.Max+p.SiblingNodes)
+		return min(p.ConfiguredMax, p.Max+max(int(p.Used)-p.Target, 0))
 	}
 	return p.ConfiguredMax
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodetemplate"
@@ -34,6 +33,9 @@ type Scene struct {
 	Offers family.Offers
 	// FlagsAssumed is set if neither a daemon nor a Deployment shows the autoscaler's flags.
 	FlagsAssumed bool
+
+	// ofSize holds what the Nodes of each size offer.
+	ofSize map[string]corev1.ResourceList
 }
 
 // Scene opens the session, and reads both APIs.
@@ -60,12 +62,12 @@ func (s *Session) Scene(ctx context.Context) (*Scene, error) {
 	if ofDOKS, err := s.API.KubernetesSizes(ctx); err == nil {
 		scene.Offers = family.NewOffers(sizes, ofDOKS, s.DOKS.Region)
 	}
-	scene.readRules(s.release)
+	scene.readRules()
 	scene.arrange()
 	return scene, nil
 }
 
-func (s *Scene) readRules(release string) {
+func (s *Scene) readRules() {
 	var argv []string
 	document := s.Pools.Daemon.Document
 	if document != nil {
@@ -74,9 +76,7 @@ func (s *Scene) readRules(release string) {
 	own, deployed := s.Kube.Own()
 	s.FlagsAssumed = document == nil && !deployed
 	s.Rules = drain.Rules{Flags: drain.ParseFlags(slices.Concat(argv, own.Container.Command, own.Container.Args)), Budgets: s.Objects.Budgets}
-	if v, err := version.ParseGeneric(release); err == nil && v.AtLeast(version.MajorMinor(1, 33)) {
-		s.OldSystemPods = time.Now().Add(-s.SystemPodTimeout)
-	}
+	s.OldSystemPods = time.Now().Add(-s.SystemPodTimeout)
 }
 
 func (s *Scene) arrange() {
@@ -86,7 +86,12 @@ func (s *Scene) arrange() {
 		id, found := index.PoolID(kube.Node{ProviderID: node.Spec.ProviderID, Labels: node.Labels})
 		return slices.IndexFunc(s.Pool, func(p Pool) bool { return found && p.ID == id })
 	})
+	s.ofSize = map[string]corev1.ResourceList{}
 	for i, n := range s.Nodes {
+		if n.Group != moves.NoGroup && n.Usable() {
+			size := s.Pool[n.Group].Size
+			s.ofSize[size] = nodetemplate.OfSize(s.ofSize[size], n.Status.Allocatable)
+		}
 		s.Nodes[i].Deleted = n.Group != moves.NoGroup && slices.ContainsFunc(s.Pool[n.Group].API.Nodes, func(listed doks.Node) bool {
 			return listed.State.Leaving() && doksnode.ProviderID(listed.DropletID) == n.Spec.ProviderID
 		})
@@ -102,7 +107,9 @@ func (s *Scene) arrange() {
 
 // NewGroup predicts a pool's next node as the autoscaler does: from a sample if there is one.
 func (s *Scene) NewGroup(pool Pool, sample *corev1.Node) moves.Group {
-	template, _ := nodetemplate.Build(nodetemplate.Sources{Pool: pool.API, Size: s.Sizes[pool.Size], Region: s.DOKS.Region, Version: s.DOKS.Version, PluginsOff: s.DOKS.PluginsOff})
+	template, _ := nodetemplate.Build(nodetemplate.Sources{
+		Pool: pool.API, Size: s.Sizes[pool.Size], Region: s.DOKS.Region, Version: s.DOKS.Version, PluginsOff: s.DOKS.PluginsOff, OfSize: s.ofSize[pool.Size],
+	})
 	if sample != nil {
 		template = sample.DeepCopy()
 		template.Name, template.Annotations = "template-"+pool.ID, nil

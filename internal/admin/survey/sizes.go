@@ -21,11 +21,11 @@ func (s *Session) Offers(ctx context.Context) (family.Offers, error) {
 	return family.NewOffers(sizes, ofDOKS, s.DOKS.Region), nil
 }
 
-// CheckSizes returns the tags that name a size or a family that does not exist.
+// CheckSizes returns the tags that name a size or a family that the account does not list.
 func (s *Session) CheckSizes(ctx context.Context, tags []string) (pooltags.Problems, error) {
 	if settings, _ := pooltags.Parse(tags); !family.IsParent(settings) {
 		return nil, nil
 	}
 	offers, err := s.Offers(ctx)
-	return offers.Check(tags), err
+	return offers.Unlisted(tags), err
 }

@@ -3,7 +3,6 @@
 package survey
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/ownership"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
@@ -58,8 +56,9 @@ type Session struct {
 	connErr    error
 	kubernetes *Kubernetes
 	provider   *digitalocean.Provider
-	// release is the autoscaler's version, as far as it can be told.
-	release, ownNamespace string
+	// daemon is what was last read of it.
+	daemon       Daemon
+	ownNamespace string
 }
 
 // New checks the options, without using the network.
@@ -194,45 +193,39 @@ func choices[T any](all []T, identify func(T) (name, id string)) string {
 
 // Pools asks a provider of our own, which only ever reads. Each call costs at most one listing.
 func (s *Session) Pools(ctx context.Context) (Pools, error) {
-	var daemon Daemon
 	if s.provider != nil {
-		daemon = s.readDocument(ctx)
-	} else {
-		var err error
-		if daemon, err = s.startProvider(ctx); err != nil {
-			return Pools{}, err
-		}
+		s.daemon = s.readDocument(ctx)
+	} else if err := s.startProvider(ctx); err != nil {
+		return Pools{}, err
 	}
 	if err := s.provider.Refresh(ctx); err != nil {
 		return Pools{}, err
 	}
-	status := s.provider.Status()
+	status, daemon := s.provider.Status(), s.daemon
 	s.checkAlive(ctx, &daemon, market.Groups(status))
 	pools := join(status, s.DOKS.Pools, daemon)
 	pools.Budget = s.Config.MaxHourlyCost
 	return pools, nil
 }
 
-func (s *Session) startProvider(ctx context.Context) (Daemon, error) {
-	// An autoscaler that cannot be seen is taken to match its cluster.
-	specs, release := s.NodeSpecs, deployments.ReleaseIn(s.DOKS.Version)
+func (s *Session) startProvider(ctx context.Context) (err error) {
+	specs := s.NodeSpecs
 	if own, ok := s.deployed(ctx); ok {
-		release, s.ownNamespace = cmp.Or(own.Release(), release), own.Deployment.Namespace
+		s.ownNamespace = own.Deployment.Namespace
 		if len(specs) == 0 {
 			specs = own.Flag("nodes")
 		}
 	}
-	daemon := s.readDocument(ctx)
-	if d := daemon.Document; d != nil && s.Config.MaxHourlyCost == nil {
+	s.daemon = s.readDocument(ctx)
+	if d := s.daemon.Document; d != nil && s.Config.MaxHourlyCost == nil {
 		s.Config.MaxHourlyCost = d.MaxHourlyCost
 	}
 	config := s.Config
 	config.ClusterID, config.RefreshInterval = s.DOKS.ID, new(time.Duration(0)) // the caller sets the pace
-	provider, err := digitalocean.New(config,
+	s.provider, err = digitalocean.New(config,
 		digitalocean.WithLogger(logr.Discard()), digitalocean.WithTransport(s.Transport),
-		digitalocean.AsObserver(), digitalocean.WithNodeSpecs(specs...), digitalocean.WithAutoscalerVersion(release))
-	s.provider, s.release = provider, release
-	return daemon, err
+		digitalocean.AsObserver(), digitalocean.WithNodeSpecs(specs...), digitalocean.WithStore(daemonState{s}))
+	return err
 }
 
 // NamesCluster reports whether a command that does not ask Kubernetes would find this cluster from the same options.

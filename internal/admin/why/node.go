@@ -13,6 +13,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/readiness"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/fit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
@@ -81,19 +82,26 @@ func (q Question) poolKeeps(n moves.Node) (lines []Line) {
 	}
 	switch {
 	case pool.Owner != digitalocean.OwnerThis:
-		add(NotOurs, fmt.Sprintf("we do not scale its pool %q: %s", pool.Name, pool.Notes[0].Message), q.takeOver(pool))
+		add(NotOurs, fmt.Sprintf("we do not scale its pool %q: %s", pool.Name, pool.Notes[0].Message), q.takeOver(n.Group))
 	case !q.ScaleDown:
 		add(ScaleDownOff, "the autoscaler has --scale-down-enabled=false", "")
 	case pool.Target <= pool.ConfiguredMin:
 		add(AtMin, fmt.Sprintf("its pool %q is at its min of %d", pool.Name, pool.ConfiguredMin), q.Set(q.Pools, pool, advice.Limit(pooltags.Min, max(pool.Target-1, 0))))
 	case pool.Target <= pool.Min:
-		for _, note := range pool.Notes {
-			if !slices.Contains([]digitalocean.Reason{digitalocean.ReasonBudget, digitalocean.ReasonFamilyMax, digitalocean.ReasonSoldOut, digitalocean.ReasonDeleting}, note.Reason) {
-				add(Verdict(note.Reason), note.Message, "")
-			}
+		for _, note := range market.Notes(pool.PoolStatus, func(n digitalocean.Note) bool { return n.StopsShrinking }) {
+			add(Verdict(note.Reason), note.Message, q.lowerFamilyMin(n.Group, note))
 		}
 	}
 	return lines
+}
+
+// lowerFamilyMin returns the command that lets a family lose a node, if that is what a note is about.
+func (q Question) lowerFamilyMin(group int, note digitalocean.Note) string {
+	head := q.Head(group)
+	if note.Reason != digitalocean.ReasonFamilyMin || head.Settings.FamilyMin == nil {
+		return ""
+	}
+	return q.Set(q.Pools, head, advice.Limit(pooltags.FamilyMin, max(min(*head.Settings.FamilyMin, head.Target+head.SiblingNodes)-1, 0)))
 }
 
 func (q Question) podsKeep(n moves.Node) (lines []Line) {

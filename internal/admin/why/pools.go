@@ -18,7 +18,9 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/limits"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/fit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
@@ -49,7 +51,7 @@ func (q Question) line(pod *corev1.Pod, volumes volumes, group int) Line {
 	case len(details) > 0:
 		return line(NoFit, "the pod "+strings.Join(details, "; it "), "")
 	case pool.Owner != digitalocean.OwnerThis:
-		return line(NotOurs, "the pod fits, but "+pool.Notes[0].Message, q.takeOver(pool))
+		return line(NotOurs, "the pod fits, but "+pool.Notes[0].Message, q.takeOver(group))
 	case q.takes(pod, group, coming):
 		message := output.Count(coming, "node") + " on order"
 		if !pool.OrderedAt.IsZero() {
@@ -65,7 +67,12 @@ func (q Question) line(pod *corev1.Pod, volumes volumes, group int) Line {
 	return line(CanGrow, fmt.Sprintf("the pod fits, and the pool can grow by %d", g.Gain), watch)
 }
 
-func (q Question) takeOver(pool survey.Pool) string {
+// takeOver returns the command that makes a group ours. That of a sibling is about its parent, if that is what stops it.
+func (q Question) takeOver(group int) string {
+	pool := q.Pool[group]
+	if market.Has(pool.PoolStatus, digitalocean.ReasonParentStopped) {
+		pool = q.Head(group)
+	}
 	if pool.OptedIn {
 		return q.Self("doctor")
 	}
@@ -91,24 +98,17 @@ func (q Question) takes(pod *corev1.Pod, group, nodes int) bool {
 // limit says why a group cannot grow.
 func (q Question) limit(group int) (reason Verdict, message, fix string) {
 	pool, head := q.Pool[group], q.Head(group)
-	raise := q.Set(q.Pools, head, advice.Limit(pooltags.Max, min(max(head.ConfiguredMax, head.Target)+nodesWorth(pool.HourlyPrice, head.HourlyPrice), pooltags.MaxNodes)))
+	raise := q.Set(q.Pools, head, advice.Limit(pooltags.Max, max(q.maxFor(head, pool.Size), min(head.ConfiguredMax+1, pooltags.MaxNodes))))
 	if head.FromFlag {
 		raise = q.Self("doctor")
 	}
-	if pool.Target >= pool.ConfiguredMax {
+	if pool.Parent == "" && pool.Target >= pool.ConfiguredMax {
 		return AtMax, fmt.Sprintf("it is at its max of %d", pool.ConfiguredMax), raise
 	}
-	// These hold only scale-down back.
-	notes := slices.DeleteFunc(slices.Clone(pool.Notes), func(n digitalocean.Note) bool {
-		return slices.Contains([]digitalocean.Reason{
-			digitalocean.ReasonMoving, digitalocean.ReasonYoungNodes, digitalocean.ReasonUpgrade, digitalocean.ReasonDeleteRefused, digitalocean.ReasonLastFixedPool,
-		}, n.Reason)
-	})
-	if len(notes) == 0 {
+	n, stopped := market.StopsGrowth(pool.PoolStatus)
+	if !stopped {
 		return AtMax, fmt.Sprintf("it may have %d nodes now", pool.Max), raise
 	}
-	// A budget is noted even where it leaves room.
-	n := notes[max(slices.IndexFunc(notes, func(n digitalocean.Note) bool { return n.Reason != digitalocean.ReasonBudget }), 0)]
 	switch n.Reason {
 	case digitalocean.ReasonFamilyMax:
 		fix = raise
@@ -118,12 +118,10 @@ func (q Question) limit(group int) (reason Verdict, message, fix string) {
 	return Verdict(n.Reason), n.Message, fix
 }
 
-// nodesWorth is how many nodes of a parent cost as much as one of another size.
-func nodesWorth(price, parentPrice float64) int {
-	if parentPrice == 0 {
-		return 1
-	}
-	return max(int(math.Ceil(price/parentPrice)), 1)
+// maxFor returns the max with which a parent's family can buy one more node of a size.
+func (q Question) maxFor(parent survey.Pool, slug string) int {
+	weight := cmp.Or(family.Weight(q.Sizes[slug], q.Sizes[parent.Size]), 1)
+	return min(int(math.Ceil(parent.Used+weight-limits.Rounding)), pooltags.MaxNodes)
 }
 
 // addSize returns the command that gives a pool of ours the cheapest size that takes the pod, if there is one.
@@ -141,7 +139,7 @@ func (q Question) addSize(pod *corev1.Pod) string {
 				continue
 			}
 			r := pooledit.Request{Set: map[pooltags.Key]string{pooltags.Size: strings.Join(append(pool.Settings.Sizes.Values(), slug), ",")}}
-			if needed := pool.Target + pool.SiblingNodes + nodesWorth(q.Sizes[slug].PriceHourly, pool.HourlyPrice); needed > pool.ConfiguredMax {
+			if needed := q.maxFor(pool, slug); needed > pool.ConfiguredMax {
 				r.Set[pooltags.Max] = strconv.Itoa(needed)
 			}
 			return q.Set(q.Pools, pool, r)

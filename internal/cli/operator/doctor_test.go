@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
@@ -20,6 +21,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/doctor"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/cli/exit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 )
 
 func (w *world) report() doctor.Report {
@@ -91,6 +93,8 @@ func cloudAilments() []ailment {
 		{"tags/min above max", retag("enabled:true min:8 max:4"), nil},
 		{"tags/unknown size", retag("enabled:true max:10 size:s-2vcpu-4g size:c-4"), nil},
 		{"tags/unreadable size", retag("enabled:true max:10 size: size:c-4"), nil},
+		{"tags/copied from a sibling", func(w *world) { w.system.SetTags(pooltags.AliasPrefix + "sibling-of:" + w.web.ID()) }, nil},
+		{"scopes/a family without the Droplet limit", func(w *world) { retag("enabled:true max:10 size:c-4")(w); w.DenyScopes(dokstest.ScopeAccountRead) }, deny()},
 		{"orphans/with nodes", func(w *world) { w.sibling("c-4", 2) }, nil},
 		{"orphans/empty", func(w *world) { w.sibling("c-4", 0) }, func(w *world) { w.Pools()[2].Delete(); time.Sleep(time.Hour) }},
 		{"tags/on a managed pool", func(w *world) { w.system.SetTags(tags("max:x")...); w.system.SetAutoScale(true, 1, 1) }, nil},
@@ -152,6 +156,9 @@ func kubernetesAilments() []ailment {
 			w.editOwn(func(d *appsv1.Deployment) { d.Annotations, d.Labels["app.kubernetes.io/managed-by"] = nil, "Helm" })
 		}), image(ourImage)},
 		{"pauses/sold out", installed(func(w *world) { w.publishSoldOut() }), func(*world) { time.Sleep(6 * time.Minute) }},
+		{"config-maps/a damaged status", installed(func(w *world) {
+			w.add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ours", Name: status.Name}, Data: map[string]string{"v1.json": "{"}})
+		}), func(w *world) { w.daemon() }},
 		{"consolidation/no right", installed(func(w *world) {
 			w.web.SetTags(tags("enabled:true max:10 consolidate-after:1h")...)
 			w.answerReviews(false)

@@ -44,6 +44,8 @@ type poolRow struct {
 	// Overdue counts those of the pending nodes that the provider reports as failed.
 	Overdue  int `json:"overdue"`
 	Deleting int `json:"deleting"`
+	// Open counts the orders that were given up, which are not in the target.
+	Open int `json:"open,omitempty"`
 	// The costs are in USD, and null for a size without a price.
 	HourlyCost      *float64 `json:"hourlyCost"`
 	HourlyCostAtMax *float64 `json:"hourlyCostAtMax"`
@@ -54,11 +56,14 @@ type poolRow struct {
 
 	capped                   bool
 	siblingNodes, maxInForce int
+	used                     float64
 }
 
 type reason struct {
 	Reason  digitalocean.Reason `json:"reason"`
 	Message string              `json:"message"`
+	// chosen is set for a reason that a pool has by its owner's choice.
+	chosen bool
 }
 
 func newPoolList(cluster doks.Cluster, pools survey.Pools) poolList {
@@ -73,7 +78,7 @@ func newPoolList(cluster doks.Cluster, pools survey.Pools) poolList {
 		list.daemon.Autoscaler = &status.Autoscaler{} // each of its loops would be a change to --watch
 	}
 	for _, pool := range pools.Uncreated {
-		if slices.ContainsFunc(pool.Notes, func(n digitalocean.Note) bool { return market.IsPause(n.Reason) }) {
+		if len(market.Pauses(pool.PoolStatus)) > 0 {
 			list.PausedSizes = append(list.PausedSizes, newPoolRow(pool))
 		}
 	}
@@ -92,20 +97,17 @@ func newPoolRow(p survey.Pool) poolRow {
 	row := poolRow{
 		Name: p.Name, ID: p.ID, Size: p.Size, Owner: p.Owner,
 		Min: p.ConfiguredMin, Target: p.Target, Max: p.ConfiguredMax, EffectiveMin: p.Min, EffectiveMax: p.Max,
-		Ready: p.Running, Pending: p.Pending + p.Failed, Overdue: p.Failed, Deleting: p.Deleting, Reasons: []reason{},
-		Parent: p.Parent, OtherSizes: p.OtherSizes, capped: p.Capped, siblingNodes: p.SiblingNodes, maxInForce: p.MaxInForce(),
+		Ready: p.Running, Pending: p.Pending + p.Failed, Overdue: p.Failed, Deleting: p.Deleting, Open: p.Open, Reasons: []reason{},
+		Parent: p.Parent, OtherSizes: p.OtherSizes, capped: p.Capped, siblingNodes: p.SiblingNodes, used: p.Used, maxInForce: p.MaxInForce(),
 	}
 	row.HourlyCost, row.HourlyCostAtMax = p.Cost().Now, p.Cost().AtMax
 	for _, note := range p.Notes {
-		row.Reasons = append(row.Reasons, reason(note))
+		row.Reasons = append(row.Reasons, reason{Reason: note.Reason, Message: note.Message, chosen: note.Kind == digitalocean.NoteChoice})
 	}
 	return row
 }
 
-// needsWords is false for the reasons that a pool has by its owner's choice.
-func (r reason) needsWords() bool {
-	return !slices.Contains([]digitalocean.Reason{digitalocean.ReasonNotEnabled, digitalocean.ReasonDisabled, digitalocean.ReasonManagedByDOKS}, r.Reason)
-}
+func (r reason) needsWords() bool { return !r.chosen }
 
 func drawPools(page *output.Page, list poolList) {
 	rows := make([]output.Row, len(list.Pools))
@@ -162,8 +164,8 @@ func (p poolRow) explain(page *output.Page) {
 		page.Linef(output.Warning, "%s: DigitalOcean has not delivered %s in time", p.Name, output.Count(p.Overdue, "node"))
 	}
 	if len(p.OtherSizes) > 0 {
-		page.Linef(output.Plain, "%s: with its siblings it has %d of %s; their sizes are %s",
-			p.Name, p.Target+p.siblingNodes, output.Count(p.Max, "node"), strings.Join(p.OtherSizes, ", "))
+		page.Linef(output.Plain, "%s: with its siblings it has %s, which take %.4g of its max of %d; their sizes are %s",
+			p.Name, output.Count(p.Target+p.siblingNodes, "node"), p.used, p.Max, strings.Join(p.OtherSizes, ", "))
 	}
 	if p.Owner == digitalocean.OwnerThis && p.Parent == "" && p.Target >= p.Max {
 		page.Linef(output.Plain, "%s: the pool has reached its max, so it cannot grow", p.Name)

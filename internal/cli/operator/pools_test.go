@@ -10,7 +10,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
@@ -70,18 +69,6 @@ func TestPoolsFollowsTheNodesFlag(t *testing.T) {
 
 		assert.Equal(t, 4, w.row("pools --context=prod", "system").Max)
 		assert.Contains(t, w.succeed("pools set system --max 9 --context=prod").stderr, "overrides its min and max tags")
-	})
-}
-
-func TestPoolsAllowsForTheAutoscalersVersion(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.AddPool(dokstest.PoolSpec{Name: "amd", Size: "gpu-mi300x1-192gb", Tags: tags("enabled:true max:3")}).Resize(1)
-		time.Sleep(time.Minute)
-		assert.Empty(t, w.row("pools", "amd").Reasons)
-
-		w.install(w.system)
-		w.editOwn(func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = stockImage })
-		assert.Contains(t, w.succeed("pools --context=prod").stdout, digitalocean.ReasonGPUStarting)
 	})
 }
 

@@ -50,11 +50,17 @@ func (o *probeOptions) run(ctx context.Context, cmd *cobra.Command, session *sur
 	if err := session.Open(ctx); err != nil {
 		return err
 	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	p, err := probe.New(ctx, session, o.size)
 	if err != nil {
 		return err
 	}
-	p.Progress = func(line string) { _, _ = fmt.Fprintln(cmd.ErrOrStderr(), output.Safe(line)) } // nowhere else to say it
+	p.Progress = func(line string) {
+		if _, err := fmt.Fprintln(cmd.ErrOrStderr(), output.Safe(line)); err != nil {
+			stop() // nobody is reading
+		}
+	}
 	answers := bufio.NewReader(cmd.InOrStdin())
 	agrees := func(question string) bool {
 		p.Progress(question)

@@ -71,7 +71,7 @@ func TestTheProbeTellsEachReadingFromTheOthers(t *testing.T) {
 					want[probe.ReadLag] = lagReading
 					got, r := w.probe()
 					assert.Equal(w.t, want, got)
-					assert.Equal(w.t, c.behavior.OrdersOutliveNodes, r.status == exit.Finding, r.stderr)
+					assert.Zero(w.t, r.status, "our rules cover every switch: %s", r.stderr)
 					assert.NotRegexp(w.t, `[0-9a-f]{8}-|sample|doks-autoscaler-probe|`+dokstest.Token, r.stdout)
 					assert.LessOrEqual(w.t, w.Outcomes().Ordered.API, 10, "as many as it quotes a price for")
 					w.requireUntouched()

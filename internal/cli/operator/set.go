@@ -79,7 +79,7 @@ func tagFlags() *pflag.FlagSet {
 	flags.SortFlags = false
 	flags.Bool(string(pooltags.Enabled), false, "let doks-autoscaler scale the pool; --enabled=false stops it")
 	flags.String(string(pooltags.Min), "", "keep at least `N` nodes")
-	flags.String(string(pooltags.Max), "", "buy at most `N` nodes")
+	flags.String(string(pooltags.Max), "", "buy at most `N` nodes, or other sizes for their price")
 	flags.Bool(string(pooltags.ScaleToZero), false, "allow --min 0")
 	flags.String(string(pooltags.Priority), "", "pools with a higher `N` are tried first")
 	flags.String(string(pooltags.ProvisionTimeout), "", "give up on an undelivered node after this `DURATION`")
@@ -90,6 +90,7 @@ func tagFlags() *pflag.FlagSet {
 	flags.String(string(pooltags.ConsolidateAfter), "", "replace nodes to save money, once their pods have been left alone for this `DURATION`")
 	flags.StringSlice(string(pooltags.Size), nil, "the pool's pods may also run on the size `SLUG`; may be repeated, and replaces the list")
 	flags.StringSlice(string(pooltags.SizeFamily), nil, "the same for every size of a `FAMILY`, such as s, g or m")
+	flags.String(string(pooltags.FamilyMin), "", "keep at least `N` nodes, of any of those sizes")
 	return flags
 }
 

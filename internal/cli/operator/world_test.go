@@ -31,6 +31,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/cli/exit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
@@ -215,8 +216,9 @@ func (w *world) withoutTempDir(text string) string {
 }
 
 // sibling adds a pool as the provider creates it for web.
-func (w *world) sibling(size string, count int) {
-	w.AddPool(dokstest.PoolSpec{Name: "web-" + size, Size: size, Count: count, Tags: []string{pooltags.AliasPrefix + "sibling-of:" + w.web.ID()}})
+func (w *world) sibling(size string, count int) *dokstest.Pool {
+	spec := family.Sibling(doks.Pool{ID: w.web.ID(), Name: "web"}, size)
+	return w.AddPool(dokstest.PoolSpec{Name: spec.Name, Size: size, Count: count, Tags: spec.Tags})
 }
 
 func (w *world) answerReviews(allowed bool) {

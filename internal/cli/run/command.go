@@ -42,7 +42,7 @@ cluster-autoscaler, this program is this command. It exits with the autoscaler's
 	// For the help text and completion; launcher.Parse reads them.
 	flags := cmd.Flags()
 	flags.String("autoscaler-binary", "", "the stock autoscaler (default "+launcher.StockPath+", then cluster-autoscaler in PATH)")
-	flags.String("autoscaler-version", "", "its version, such as 1.34.3 (default: the minor version that it was built for)")
+	flags.String("autoscaler-version", "", "its version, such as 1.36.1, where the binary does not tell")
 	flags.String("cloud-config", "", "the provider's config, JSON or YAML (default: none, with the token in the environment)")
 	flags.String("cloud-provider", "digitalocean", "accepted for compatibility")
 	flags.String("metrics-address", "", "serve the provider's /metrics, /healthz and /readyz on this host:port")

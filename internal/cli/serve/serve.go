@@ -53,7 +53,7 @@ that is not loopback needs mutual TLS, or --insecure.`,
 	flags.StringVar(&expander.Cert, "expander-cert", "", "its certificate, for --grpc-expander-cert; made if it is missing")
 	flags.StringVar(&o.MetricsAddress, "metrics-address", "", "serve /metrics, /healthz and /readyz on this host:port")
 	flags.StringArrayVar(&o.NodeSpecs, "nodes", nil, "MIN:MAX:POOL opts a pool in without tags; may be repeated")
-	flags.StringVar(&o.AutoscalerVersion, "autoscaler-version", "", "the autoscaler's version; from 1.34.3 it waits for AMD GPUs too")
+	flags.StringVar(&o.AutoscalerVersion, "autoscaler-version", "", "the autoscaler's version; one before 1.35 is refused at start, and not only once it calls")
 	flags.StringVar(&o.Security.CertFile, "tls-cert", "", "the server's certificate, for mutual TLS")
 	flags.StringVar(&o.Security.KeyFile, "tls-key", "", "its key")
 	flags.StringVar(&o.Security.ClientCAFile, "tls-client-ca", "", "the CA that signs the autoscaler's certificate")

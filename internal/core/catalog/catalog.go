@@ -1,5 +1,5 @@
 // Package catalog caches what rarely changes: sizes and prices, the cluster's region and
-// version, and each pool's node template. A failed fetch affects only what it was for.
+// version, the account's Droplet limit, and each pool's node template. A failed fetch affects only what it was for.
 package catalog
 
 import (
@@ -34,12 +34,13 @@ type Catalog struct {
 	pace *rate.Limiter
 
 	// mu covers the fields below, and is never held during I/O.
-	mu                                 sync.Mutex
-	sizes                              map[string]doks.Size
-	info                               doks.Cluster // without its pools
-	ofDOKS                             []string
-	offers                             family.Offers
-	sizesPlan, clusterPlan, offersPlan schedule
+	mu                                              sync.Mutex
+	sizes                                           map[string]doks.Size
+	info                                            doks.Cluster // without its pools
+	ofDOKS                                          []string
+	offers                                          family.Offers
+	dropletRoom                                     *int
+	sizesPlan, clusterPlan, offersPlan, accountPlan schedule
 	// templatesPlan backs off from the whole route while it hangs.
 	templatesPlan schedule
 	entries       map[string]*entry
@@ -91,6 +92,15 @@ func (c *Catalog) Offers() family.Offers {
 	return c.offers
 }
 
+// Size returns what the size list has last said of a size, or the zero value.
+func (c *Catalog) Size(slug string) doks.Size {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	size := c.sizes[slug]
+	size.PriceHourly = c.Prices().Known(slug)
+	return size
+}
+
 // Allocatable returns that of a group's template, which must not be changed, or nil.
 func (c *Catalog) Allocatable(groupID string) corev1.ResourceList {
 	stored, _ := c.templates.Load(groupID)
@@ -101,7 +111,12 @@ func (c *Catalog) Allocatable(groupID string) corev1.ResourceList {
 }
 
 // Extras is what a Fetch gets beside the sizes and the cluster.
-type Extras struct{ Templates, Offers bool }
+type Extras struct {
+	Templates bool
+	// Families asks for the sizes that DOKS offers and for the account's room, given the Droplets that the cluster's pools have.
+	Families bool
+	Droplets int
+}
 
 // Fetch gets what is due.
 func (c *Catalog) Fetch(ctx context.Context, extras Extras) {
@@ -114,7 +129,10 @@ func (c *Catalog) Fetch(ctx context.Context, extras Extras) {
 	if c.clusterPlan.due(now) {
 		jobs = append(jobs, func() { c.fetchCluster(ctx) })
 	}
-	if extras.Offers && c.offersPlan.due(now) {
+	if extras.Families && c.accountPlan.due(now) {
+		jobs = append(jobs, func() { c.fetchAccount(ctx, extras.Droplets) })
+	}
+	if extras.Families && c.offersPlan.due(now) {
 		jobs = append(jobs, func() { c.fetchOffers(ctx) })
 	}
 	for _, e := range c.entries {

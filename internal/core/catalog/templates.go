@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodetemplate"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 )
@@ -20,6 +23,8 @@ type Pool struct {
 	// could then describe the other one.
 	Ambiguous bool
 	Learned   nodetemplate.Learned
+	// OfSize is what the Nodes of its size have shown, in any pool.
+	OfSize corev1.ResourceList
 }
 
 type entry struct {
@@ -54,7 +59,8 @@ func (c *Catalog) Track(pools []Pool) {
 			// The old figures serve until there is a new answer; its labels and taints would mislead.
 			c.entries[pool.GroupID] = &entry{pool: pool, fromAPI: figures(e.fromAPI)}
 		default:
-			e.built = e.built && e.pool.ID == pool.ID && e.pool.Name == pool.Name && reflect.DeepEqual(e.pool.Learned, pool.Learned)
+			e.built = e.built && e.pool.ID == pool.ID && e.pool.Name == pool.Name && reflect.DeepEqual(e.pool.Learned, pool.Learned) &&
+				maps.EqualFunc(e.pool.OfSize, pool.OfSize, resource.Quantity.Equal)
 			e.pool = pool
 		}
 	}
@@ -107,7 +113,7 @@ func (c *Catalog) build(e *entry) {
 	}
 	node, complete := nodetemplate.Build(nodetemplate.Sources{
 		Pool: e.pool.Pool, Template: e.fromAPI, Size: c.sizes[e.pool.Size], Region: c.info.Region, Version: c.info.Version,
-		PluginsOff: c.info.PluginsOff, Learned: e.pool.Learned,
+		PluginsOff: c.info.PluginsOff, Learned: e.pool.Learned, OfSize: e.pool.OfSize,
 	})
 	if !complete && !e.warned {
 		c.log.Info("Warning: neither the template endpoint nor the size list describes the pool's nodes, so it cannot grow from zero; "+

@@ -98,7 +98,7 @@ func (l *Ledger) Bounds(now time.Time) (least, most int) {
 		least, most = least+min(l.doubtedCount-l.count, 0), most+max(l.doubtedCount-l.count, 0)
 	}
 	if l.behind {
-		least = min(least, l.shown())
+		least = min(least, l.tally(func(in *Instance) bool { return in.live() && !in.omitted && !in.Open() }))
 	}
 	return least - l.tally(func(in *Instance) bool { return in.InDoubt(now) }), most
 }

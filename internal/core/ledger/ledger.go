@@ -41,7 +41,13 @@ type Instance struct {
 	RunningAt time.Time
 	// DeletingAt is when it was deleted, or first seen deleting.
 	DeletingAt time.Time
+	// IdleAt is the last time at which it is known not to have run, and so to have had no pods.
+	IdleAt time.Time
+	// Retried is set on the replacement of a node that never came up.
+	Retried bool
 
+	// givenUp marks an order that nobody waits for any more, and placed a slot that this process has ordered.
+	givenUp, placed bool
 	// inFlight marks an order from before a restart, which the autoscaler may repeat, and starting
 	// one of those that Kubernetes has shown not to take pods yet.
 	inFlight, starting bool
@@ -75,7 +81,7 @@ func (in Instance) Stuck(now time.Time) bool {
 
 func (in Instance) live() bool { return in.Listed() && in.State != Deleting }
 
-// Undelivered reports whether this is an order without a Droplet, which is safe to cancel.
+// Undelivered reports whether this is an order without a Droplet.
 func (in Instance) Undelivered() bool { return in.State == Pending && !in.HasDroplet }
 
 // Ledger is one pool's account. There are never fewer live instances than the target.
@@ -85,8 +91,8 @@ type Ledger struct {
 	instances []Instance // listed nodes, then slots from oldest to newest
 	// gone lets a repeated delete succeed after the node has left the list.
 	gone        map[string]time.Time
-	vanishedAt  time.Time
 	observed    bool
+	observedAt  time.Time
 	restartedAt time.Time
 	recent
 }
@@ -106,10 +112,13 @@ func Empty(poolID string) *Ledger {
 // Count is the API's count. It exceeds the target while it includes deleting nodes.
 func (l *Ledger) Count() int { return l.count }
 
-// Target is the number of nodes that the pool will have once it has settled.
-func (l *Ledger) Target() int {
+// Size is the number of nodes that the pool will have once it has settled, if every order is delivered.
+func (l *Ledger) Size() int {
 	return l.count - l.tally(func(in *Instance) bool { return in.counted })
 }
+
+// Target is that without the open orders.
+func (l *Ledger) Target() int { return max(l.Size()-l.Open(), 0) }
 
 // Occupied is the number of deleting nodes that were seen to take up room in the count.
 func (l *Ledger) Occupied() int {
@@ -119,8 +128,8 @@ func (l *Ledger) Occupied() int {
 // Live is the number of listed nodes that are not deleting. An upgrade can take it above the target.
 func (l *Ledger) Live() int { return l.tally((*Instance).live) }
 
-// Surge is how many more instances the pool has or awaits than its target.
-func (l *Ledger) Surge() int { return max(len(l.instances)-l.In(Deleting)-l.Target(), 0) }
+// Surge is how many more instances the pool has or awaits than its size.
+func (l *Ledger) Surge() int { return max(len(l.instances)-l.In(Deleting)-l.Size(), 0) }
 
 // Stuck returns the ids of the instances that are stuck deleting, and how many of them are in [Ledger.Occupied].
 func (l *Ledger) Stuck(now time.Time) (ids []string, occupying int) {
@@ -173,33 +182,14 @@ func (l *Ledger) Had(id string) bool {
 	return ok
 }
 
-// VanishedAt is when nodes last vanished unasked and left slots behind. Such a slot may
-// stand for a running node that the list leaves out.
-func (l *Ledger) VanishedAt() time.Time { return l.vanishedAt }
-
 // Ordered records that the count was raised by n.
 func (l *Ledger) Ordered(n int, now time.Time) {
 	surge := l.Surge() > 0
 	l.count, l.raisedAt, l.doubtedAt = l.count+n, now, time.Time{}
 	for range n {
-		l.addSlot(now).besideSurge = surge
+		slot := l.addSlot(now)
+		slot.besideSurge, slot.placed = surge, true
 	}
-	l.balance(now)
-}
-
-// Cancelled records that the count was lowered by these slots.
-func (l *Ledger) Cancelled(slots []Instance, now time.Time) {
-	l.lowered(l.count, now)
-	l.count, l.doubtedAt = l.count-len(slots), time.Time{}
-	l.Renew(slots, now)
-}
-
-// Renew drops slots without changing the count, so that new ones with new ids take their place.
-func (l *Ledger) Renew(slots []Instance, now time.Time) {
-	l.instances = slices.DeleteFunc(l.instances, func(in Instance) bool {
-		// A node may have been listed since, and taken over a slot's id.
-		return !in.Listed() && slices.ContainsFunc(slots, func(s Instance) bool { return s.ID == in.ID })
-	})
 	l.balance(now)
 }
 
@@ -212,35 +202,51 @@ func (l *Ledger) Deleted(nodeID string, now time.Time) {
 	l.balance(now)
 }
 
-// Replaced records that a node is deleting and that a new one takes its place in the count.
-func (l *Ledger) Replaced(nodeID string, now time.Time) {
-	if in := l.node(nodeID); in != nil {
+// Replaced records that a node is deleting and that a new one takes its place in the count. If the
+// node was itself a replacement and got no Droplet either, nobody should wait for the next: it is given up at once.
+func (l *Ledger) Replaced(old Instance, now time.Time) {
+	if in := l.node(old.NodeID); in != nil {
 		// A read has shown the new node already, and gave it another deleting node's place.
 		if other := slices.IndexFunc(l.instances, func(in Instance) bool { return in.displaced }); other >= 0 && in.counted {
 			l.instances[other].counted, l.instances[other].displaced = true, false
 		}
 		in.State, in.DeletingAt, in.deletedAt, in.counted, in.unsettled = Deleting, now, now, false, false
 	}
+	before := len(l.instances)
 	l.balance(now)
-}
-
-// balance adds or drops the newest slots until every node of the target is backed.
-func (l *Ledger) balance(now time.Time) {
-	awaited := l.tally(func(in *Instance) bool {
-		return in.slot() && in.besideSurge && now.Sub(in.OrderedAt) < doks.MaxLag
-	})
-	want, have := max(l.Target()-l.Live(), awaited), l.tally((*Instance).slot)
-	l.instances = l.instances[:len(l.instances)-max(have-want, 0)]
-	for ; have < want; have++ {
-		l.addSlot(now)
+	for i := before; i < len(l.instances); i++ {
+		l.instances[i].Retried, l.instances[i].givenUp = true, !old.HasDroplet && (old.Retried || old.givenUp)
 	}
 }
 
+// balance adds or drops slots until every node of the size is backed, and returns those that it dropped.
+// The slots that were given up go first, and then the newest.
+func (l *Ledger) balance(now time.Time) (dropped []Instance) {
+	awaited := l.tally(func(in *Instance) bool {
+		return in.slot() && in.besideSurge && now.Sub(in.OrderedAt) < doks.MaxLag
+	})
+	want, have := max(l.Size()-l.Live(), awaited), l.tally((*Instance).slot)
+	for ; have > want; have-- {
+		at := slices.IndexFunc(l.instances, func(in Instance) bool { return in.slot() && in.givenUp })
+		if at < 0 {
+			at = len(l.instances) - 1
+		}
+		dropped = append(dropped, l.instances[at])
+		l.instances = slices.Delete(l.instances, at, at+1)
+	}
+	for ; have < want; have++ {
+		l.addSlot(now)
+	}
+	return dropped
+}
+
 func (l *Ledger) addSlot(now time.Time) *Instance {
-	// Random, because an id that is reused, even after a restart, takes over the autoscaler's timers.
-	l.instances = append(l.instances, Instance{ID: doksnode.Placeholder(l.poolID, rand.Text()), OrderedAt: now})
+	l.instances = append(l.instances, Instance{ID: l.newPlaceholder(), OrderedAt: now})
 	return &l.instances[len(l.instances)-1]
 }
+
+// newPlaceholder is random, because an id that is reused, even after a restart, takes over the autoscaler's timers.
+func (l *Ledger) newPlaceholder() string { return doksnode.Placeholder(l.poolID, rand.Text()) }
 
 func (l *Ledger) node(nodeID string) *Instance {
 	if i := slices.IndexFunc(l.instances, func(in Instance) bool { return in.NodeID == nodeID }); i >= 0 {

@@ -54,14 +54,17 @@ func TestOurDeleteOutlastsAListThatLags(t *testing.T) {
 	assert.Equal(t, 3, l.Target(), "the delete never happened")
 }
 
-func TestNodesThatVanishAndLeaveSlotsAreNoted(t *testing.T) {
-	l, now := ledger.New("p"), time.Now()
-	l.Observe(pool(5, "a b c"), now)
-	l.Observe(pool(4, "a b"), now)
-	assert.Zero(t, l.VanishedAt(), "the count fell with the node")
-	assert.True(t, l.Had("digitalocean://c"))
-	l.Observe(pool(4, ""), now)
-	assert.Equal(t, now, l.VanishedAt())
+func TestOnlyOrdersThatWePlacedAreKnownToHideNoNode(t *testing.T) {
+	for ordered, want := range map[int]bool{0: false, 2: true} {
+		l, now := ledger.New("p"), time.Now()
+		l.Observe(pool(2-ordered, ""), now)
+		l.Ordered(ordered, now)
+		l.SetOpen(2)
+		abandoned, _ := l.Abandoned(now)
+		assert.False(t, abandoned, "a read may not show its nodes yet")
+		abandoned, placed := l.Abandoned(now.Add(doks.MaxLag))
+		assert.Equal(t, [2]bool{true, want}, [2]bool{abandoned, placed})
+	}
 }
 
 func TestUnknownStateIsProtectedOnceThereIsADroplet(t *testing.T) {
@@ -70,19 +73,21 @@ func TestUnknownStateIsProtectedOnceThereIsADroplet(t *testing.T) {
 	assert.Equal(t, [2]int{1, 1}, [2]int{l.In(ledger.Running), l.In(ledger.Pending)})
 }
 
-func TestSlotThatANodeHasFilledIsNotRenewed(t *testing.T) {
+func TestANewNodeFillsAnAwaitedOrderBeforeAnOpenOne(t *testing.T) {
 	l, now := ledger.New("p"), time.Now()
-	l.Observe(pool(1, ""), now)
-	slot := l.Instances()[0]
-	l.Observe(doks.Pool{Count: 1, Nodes: []doks.Node{{ID: "a", State: doks.Provisioning}}}, now)
-	l.Renew([]ledger.Instance{slot}, now)
-	assert.Equal(t, []string{"a"}, l.LiveNodes())
+	l.Observe(pool(2, ""), now)
+	l.GiveUp(l.Instances()[0].ID)
+	a, b := doks.Node{ID: "a", State: doks.Provisioning}, doks.Node{ID: "b", State: doks.Provisioning}
+	l.Observe(doks.Pool{Count: 2, Nodes: []doks.Node{a}}, now)
+	l.Observe(doks.Pool{Count: 2, Nodes: []doks.Node{a, b}}, now)
+	assert.Equal(t, [2]bool{false, true}, [2]bool{l.Instances()[0].Unwanted(), l.Instances()[1].Unwanted()})
+	assert.Equal(t, 1, l.Target())
 }
 
 func TestAReplacementThatWasReadBackFreesOnePlace(t *testing.T) {
 	l, now := ledger.New("p"), time.Now()
 	l.Observe(pool(3, "a b C"), now)
 	l.Observe(pool(3, "A b C d"), now)
-	l.Replaced("a", now)
+	l.Replaced(l.Instances()[0], now)
 	assert.Equal(t, 2, l.Target())
 }

@@ -15,8 +15,8 @@ const rememberGone = time.Hour
 // the ledger knows, only the progress of its nodes is taken; see [Ledger.Behind].
 func (l *Ledger) Observe(pool doks.Pool, now time.Time) {
 	slotsBefore := l.tally((*Instance).slot)
-	gone, older := l.merge(pool.Nodes, now)
-	expected, lost := l.count, false
+	gone, fresh, older := l.merge(pool.Nodes, now)
+	expected := l.count
 	for _, in := range gone {
 		l.gone[in.ID] = now
 		// A node that only the list has lost may come back.
@@ -30,7 +30,6 @@ func (l *Ledger) Observe(pool doks.Pool, now time.Time) {
 			// A read from before it was listed lacks it too, and still counts it.
 			l.lowered(in.countBefore, now)
 		}
-		lost = lost || in.HasDroplet && in.deletedAt.IsZero()
 	}
 	maps.DeleteFunc(l.gone, func(_ string, at time.Time) bool { return now.Sub(at) > rememberGone })
 	maps.DeleteFunc(l.left, func(_ string, at time.Time) bool { return now.Sub(at) > doks.MaxLag })
@@ -48,25 +47,26 @@ func (l *Ledger) Observe(pool doks.Pool, now time.Time) {
 		l.settle(expected - pool.Count)
 	}
 	kept := len(l.instances)
-	l.balance(now)
-	if lost && len(l.instances) > kept {
-		l.vanishedAt = now
-	}
+	l.markUnwanted(l.balance(now), fresh)
+	l.observedAt = now
 	// These orders were placed before the restart, and a lagging read has hidden them so far.
 	for i := kept; i < len(l.instances) && slotsBefore == 0 && now.Sub(l.restartedAt) < doks.MaxLag; i++ {
 		l.instances[i].inFlight = true
 	}
 }
 
-// merge brings the instances in line with a read's nodes, and returns those that have gone. older is
-// set if the read undoes something recent: it shows a deleted node, or lacks a new one.
-func (l *Ledger) merge(nodes []doks.Node, now time.Time) (gone []Instance, older bool) {
+// merge brings the instances in line with a read's nodes, and returns those that have gone, and the new nodes
+// that no slot was waiting for. older is set if the read undoes something recent: it shows a deleted node, or lacks a new one.
+func (l *Ledger) merge(nodes []doks.Node, now time.Time) (gone []Instance, fresh []doks.Node, older bool) {
 	known := make(map[string]*Instance, len(l.instances))
-	var slots []Instance
+	var slots, givenUp []Instance
 	for i := range l.instances {
-		if in := &l.instances[i]; in.Listed() {
+		switch in := &l.instances[i]; {
+		case in.Listed():
 			known[in.NodeID] = in
-		} else {
+		case in.givenUp:
+			givenUp = append(givenUp, *in)
+		default:
 			slots = append(slots, *in)
 		}
 	}
@@ -86,7 +86,7 @@ func (l *Ledger) merge(nodes []doks.Node, now time.Time) (gone []Instance, older
 			in, slots = slots[0], slots[1:]
 			in.listedAt = now
 		default:
-			in = l.discover(node, now)
+			in, fresh = l.discover(node, now), append(fresh, node)
 		}
 		known[node.ID] = nil
 		older = !in.update(node, now) || older
@@ -102,13 +102,13 @@ func (l *Ledger) merge(nodes []doks.Node, now time.Time) (gone []Instance, older
 			gone = append(gone, in)
 		}
 	}
-	l.instances = slices.Concat(merged, slots)
-	return gone, older
+	l.instances = slices.Concat(merged, givenUp, slots)
+	return gone, fresh, older
 }
 
 // discover makes an instance for a node that fills no slot of ours.
 func (l *Ledger) discover(node doks.Node, now time.Time) Instance {
-	in := Instance{OrderedAt: now, listedAt: now}
+	in := Instance{OrderedAt: now, listedAt: now, IdleAt: l.observedAt}
 	// An awaited node gets the full time from now, as it does with the autoscaler.
 	if node.State == doks.Running && node.CreatedAt.Before(now) {
 		in.State, in.OrderedAt, in.RunningAt, in.listedAt = Running, node.CreatedAt, node.CreatedAt, node.CreatedAt
@@ -141,7 +141,7 @@ func (in *Instance) update(node doks.Node, now time.Time) (current bool) {
 		}
 		in.State = Running
 	case in.State != Running || now.Sub(in.RunningAt) >= doks.MaxLag:
-		in.State = Pending
+		in.State, in.IdleAt = Pending, now
 	}
 	in.counted, in.unsettled, in.deletedAt = false, false, time.Time{}
 	return true
@@ -160,7 +160,7 @@ func (l *Ledger) settle(dropped int) {
 		in.unsettled, in.displaced = false, false
 	}
 	// Live nodes come first in the count; deleting ones can only have what is left.
-	excess := l.Live() - l.Target()
+	excess := l.Live() - l.Size()
 	for i := len(l.instances) - 1; i >= 0 && excess > 0; i-- {
 		if in := &l.instances[i]; in.counted {
 			in.counted, in.displaced = false, true

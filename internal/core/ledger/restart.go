@@ -14,8 +14,8 @@ func (l *Ledger) MarkInFlight(now time.Time) (onOrder int) {
 	room := l.Target() - l.In(Running)
 	for i := range l.instances {
 		in := &l.instances[i]
-		in.inFlight, in.starting = in.State == Running, false
-		if in.State == Pending && onOrder < room {
+		in.inFlight, in.starting = in.State == Running && !in.givenUp, false
+		if in.State == Pending && !in.givenUp && onOrder < room {
 			in.inFlight = true
 			onOrder++
 		}
@@ -67,7 +67,7 @@ func (in *Instance) awaited(c Cutoffs) bool {
 	if in.HasDroplet {
 		cutoff = c.Delivered
 	}
-	return in.inFlight && in.State != Deleting && in.OrderedAt.After(cutoff)
+	return in.inFlight && !in.givenUp && in.State != Deleting && in.OrderedAt.After(cutoff)
 }
 
 func (in *Instance) consumable(c Cutoffs) bool {

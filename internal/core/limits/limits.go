@@ -6,7 +6,6 @@ package limits
 import (
 	"math"
 	"slices"
-	"time"
 )
 
 // Limits is the range in which the autoscaler may plan.
@@ -16,8 +15,8 @@ type Limits struct {
 	// that the autoscaler has forgotten: it must be able to ask for them here, or it buys elsewhere.
 	Offered int
 
-	ownMin, ownMax int
-	bounds         []bound
+	ownMin, ownMax, target int
+	bounds                 []bound
 }
 
 // bound is one restriction's effect on the range.
@@ -31,7 +30,6 @@ type bound struct {
 	noRemoval bool
 	// A quiet bound has no note.
 	quiet bool
-	until time.Time
 }
 
 const unbounded = math.MaxInt
@@ -40,9 +38,9 @@ const unbounded = math.MaxInt
 func Of(s State) Limits {
 	if s.NotOurs.Reason != "" {
 		frozen := bound{Note: s.NotOurs, floor: s.Target, ceiling: s.Target, noRemoval: true}
-		return Limits{Min: s.Target, Max: s.Target, Offered: s.Target, ownMax: unbounded, bounds: []bound{frozen}}
+		return Limits{Min: s.Target, Max: s.Target, Offered: s.Target, ownMax: unbounded, target: s.Target, bounds: []bound{frozen}}
 	}
-	l := Limits{Min: s.owedMin(), Max: s.Max, ownMin: s.Min, ownMax: s.Max, bounds: s.bounds()}
+	l := Limits{Min: s.owedMin(), Max: s.Max, ownMin: s.Min, ownMax: s.Max, target: s.Target, bounds: s.bounds()}
 	for _, b := range l.bounds {
 		l.Min, l.Max = max(l.Min, b.floor), min(l.Max, b.ceiling)
 	}
@@ -58,35 +56,28 @@ func Of(s State) Limits {
 	return l
 }
 
-// Notes explains each reason in force, once.
+// Notes explains each reason in force, once, with its effect at the pool's present size.
 func (l Limits) Notes() []Note {
 	var notes []Note
 	for _, b := range l.bounds {
-		if !b.quiet && !slices.ContainsFunc(notes, func(n Note) bool { return n.Reason == b.Reason }) {
-			notes = append(notes, b.Note)
-		}
-	}
-	return notes
-}
-
-// Ends returns when the reasons that end by themselves do.
-func (l Limits) Ends() (ends map[Reason]time.Time) {
-	for _, b := range l.bounds {
-		if b.until.IsZero() {
+		if b.quiet {
 			continue
 		}
-		if ends == nil {
-			ends = map[Reason]time.Time{}
+		at := slices.IndexFunc(notes, func(n Note) bool { return n.Reason == b.Reason })
+		if at < 0 {
+			at, notes = len(notes), append(notes, b.Note)
 		}
-		ends[b.Reason] = b.until
+		n := &notes[at]
+		n.StopsGrowth = n.StopsGrowth || b.ceiling <= l.target
+		n.StopsShrinking = n.StopsShrinking || b.floor >= max(l.target, 1)
 	}
-	return ends
+	return notes
 }
 
 // MayGrowTo returns why the pool may not grow to a size, or nil.
 func (l Limits) MayGrowTo(size int) error {
 	if size > l.ownMax {
-		return Refuse(AtMax, "%d nodes would be above its max of %d; raise max to allow more", size, l.ownMax)
+		return Limit.Refuse(AtMax, "%d nodes would be above its max of %d; raise max to allow more", size, l.ownMax)
 	}
 	return l.refusal(func(b bound) bool { return size > b.ceiling })
 }
@@ -97,7 +88,7 @@ func (l Limits) MayRemove() error { return l.refusal(func(b bound) bool { return
 // MayShrinkTo returns why the pool may not shrink to a size, or nil.
 func (l Limits) MayShrinkTo(size int) error {
 	if size < l.ownMin {
-		return Refuse(AtMin, "%d nodes would be below its min of %d; lower min to allow fewer", size, l.ownMin)
+		return Limit.Refuse(AtMin, "%d nodes would be below its min of %d; lower min to allow fewer", size, l.ownMin)
 	}
 	return l.refusal(func(b bound) bool { return size < b.floor })
 }
@@ -118,10 +109,21 @@ func (l Limits) Floor() int {
 	return floor
 }
 
+// Ceiling is the largest size that MayGrowTo allows.
+func (l Limits) Ceiling() int {
+	ceiling := l.ownMax
+	for _, b := range l.bounds {
+		if !b.advisory {
+			ceiling = min(ceiling, b.ceiling)
+		}
+	}
+	return ceiling
+}
+
 func (l Limits) refusal(applies func(bound) bool) error {
 	for _, b := range l.bounds {
 		if !b.advisory && applies(b) {
-			return Refuse(b.Reason, "%s (%s)", b.Message, b.Reason)
+			return b.Kind.Refuse(b.Reason, "%s (%s)", b.Message, b.Reason)
 		}
 	}
 	return nil

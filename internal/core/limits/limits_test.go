@@ -1,6 +1,7 @@
 package limits_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 func TestPlansAndWritesAgree(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		number := func(label string) int { return rapid.IntRange(0, 12).Draw(t, label) }
-		s := limits.State{Min: number("min"), Target: number("target"), Surge: rapid.Bool().Draw(t, "surge"), Occupied: number("occupied")}
+		s := limits.State{Min: number("min"), Target: number("target"), Surge: rapid.Bool().Draw(t, "surge"), Occupied: number("occupied"), Open: number("open")}
 		s.Max = s.Min + number("range")
 		for effect := range limits.RefuseProvisioningDelete + 1 {
 			if number("restricted") == 3 {
@@ -36,7 +37,11 @@ func TestPlansAndWritesAgree(t *testing.T) {
 			require.NoError(t, l.MayShrinkTo(size))
 			require.NoError(t, l.MayRemove())
 		}
-		if l.Min != s.Min || l.Max != s.Max {
+		stops := func(n limits.Note) bool { return n.StopsGrowth }
+		if s.Target < s.Max {
+			assert.Equal(t, l.Max <= s.Target, slices.ContainsFunc(l.Notes(), stops), "a note says that it stops growth just when it does")
+		}
+		if l.Min != s.Min && s.Open == 0 || l.Max != s.Max {
 			assert.NotEmpty(t, l.Notes(), "every restriction has its reason")
 		}
 	})
@@ -52,10 +57,10 @@ func TestRestrictionsHoldForTheirScopeUntilTheyExpire(t *testing.T) {
 	var store limits.Store
 	now := time.Now()
 	add := func(scope limits.Scope, reason limits.Reason, message string, lasts time.Duration) {
-		store.Add(scope, limits.Restriction{Note: limits.Note{Reason: reason, Message: message}, Until: now.Add(lasts)})
+		store.Add(scope, limits.Restriction{Note: limits.Note{Reason: reason, Message: message, Until: now.Add(lasts)}})
 	}
 	on := func(pool, size string, after time.Duration) (messages []string) {
-		for _, r := range store.For(pool, size, now.Add(after)) {
+		for _, r := range store.For(limits.Scope{Pool: pool, Size: size}, now.Add(after)) {
 			messages = append(messages, r.Message)
 		}
 		return messages

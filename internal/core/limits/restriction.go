@@ -10,8 +10,6 @@ import (
 type Restriction struct {
 	Note
 	Effect Effect
-	// Until is zero for a restriction that lasts as long as its cause.
-	Until time.Time
 }
 
 // Effect is what a restriction does. One that holds only steers the autoscaler's plans: pods are
@@ -25,7 +23,6 @@ const (
 	RefuseScaleUp
 	RefuseScaleUpAboveMin
 	KeepLastNode
-	RefuseLowerCount
 	RefuseProvisioningDelete
 	// OnlyReport holds nothing back.
 	OnlyReport
@@ -34,12 +31,16 @@ const (
 func (e Effect) String() string {
 	return [...]string{
 		HoldScaleDown: "no scale-down", HoldScaleUp: "no scale-up", RefuseScaleUp: "no scale-up", RefuseScaleUpAboveMin: "no scale-up above min", KeepLastNode: "the last node stays",
-		RefuseLowerCount: "unlisted orders cannot be cancelled", RefuseProvisioningDelete: "no such delete is tried", OnlyReport: "scaling goes on",
+		RefuseProvisioningDelete: "no such delete is tried", OnlyReport: "scaling goes on",
 	}[e]
 }
 
 // Scope is the pools that a restriction holds for. The zero value is the whole account.
-type Scope struct{ Pool, Size string }
+type Scope struct {
+	Pool, Size string
+	// Creation stands for all the sizes that have no pool yet.
+	Creation bool
+}
 
 // Store holds the restrictions that end by themselves, one for each scope and reason. The zero
 // value is empty. It does no locking.
@@ -64,10 +65,11 @@ func (s *Store) Lift(scope Scope, reason Reason) { delete(s.byScope[scope], reas
 // Forget drops all restrictions of a scope.
 func (s *Store) Forget(scope Scope) { delete(s.byScope, scope) }
 
-// For returns the restrictions on a pool, in order of reason. Of two with one reason, the wider scope's stands.
-func (s *Store) For(poolID, size string, now time.Time) []Restriction {
+// For returns the restrictions of a group's own scope, its size's and the account's, and those on creation if
+// the group has that set. They are in order of reason. Of two with one reason, the wider scope's stands.
+func (s *Store) For(group Scope, now time.Time) []Restriction {
 	inForce := map[Reason]Restriction{}
-	for _, scope := range [...]Scope{{Pool: poolID}, {Size: size}, {}} {
+	for _, scope := range [...]Scope{{Pool: group.Pool}, {Size: group.Size}, {Creation: group.Creation}, {}} {
 		for reason, r := range s.byScope[scope] {
 			if now.Before(r.Until) {
 				inForce[reason] = r

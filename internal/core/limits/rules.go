@@ -20,15 +20,18 @@ type State struct {
 	Surge bool
 	// Occupied counts the deleting nodes that the API's count still includes.
 	Occupied int
+	// Open counts the orders that were given up. They are outside the target, and still stand at DigitalOcean.
+	Open int
 	// InFlight counts the nodes that were on order at a restart, which the next increases get without buying.
 	InFlight int
 
 	Restrictions []Restriction
-	Hold         Hold
+	Holds        []Hold
 	// Spending is nil without a budget.
 	Spending *Spending
 	// Family is nil for a pool that has no other sizes.
 	Family *Family
+	Floor  Floor
 }
 
 // Hold keeps a pool from shrinking below one size, and raises it to another. It yields to every ceiling.
@@ -37,27 +40,31 @@ type Hold struct {
 	Keep, Raise int
 }
 
-// Family is the pool's place among a parent and its siblings, which share the parent's max, in nodes and in their price.
+// Family is the pool's share of what its parent's max pays for, counted in nodes of the parent's size.
 type Family struct {
 	Parent string
 	Max    int
-	// Price is that of one of this pool's nodes. A price is 0 if it is unknown.
-	Price, ParentPrice float64
-	OtherNodes         int
-	OtherCost          float64
+	// Weight is what one of this pool's nodes takes, or 0 if a price is unknown. Others is what the other members take.
+	Weight, Others float64
 	// Stale is set while the other pools cannot be listed.
 	Stale bool
 }
 
-func (f Family) ceiling() int {
-	switch {
-	case f.Price > 0 && f.ParentPrice > 0:
-		return min(f.Max-f.OtherNodes, Spending{Ceiling: float64(f.Max) * f.ParentPrice, Others: f.OtherCost, Price: f.Price}.affordable())
-	case f.Price == f.ParentPrice && f.OtherNodes == 0:
-		return f.Max // a parent alone needs no price
-	default:
+// paysFor returns how many of the pool's nodes fit beside what others take.
+func (f Family) paysFor(others float64) int {
+	if f.Weight == 0 {
 		return 0
 	}
+	return Spending{Ceiling: float64(f.Max), Others: others, Price: f.Weight}.affordable()
+}
+
+// Floor is the pool's share of its family's family-min. The zero value has no effect.
+type Floor struct {
+	Parent string
+	Min    int
+	// Least is the size below which the family would have too few nodes. Shown is the min for the autoscaler, which
+	// is higher while the spare nodes are another member's to lose, or while this member is to make up a shortfall.
+	Least, Shown int
 }
 
 // Spending is the pool's place in the budget, in USD an hour.
@@ -73,63 +80,101 @@ type Spending struct {
 	Stale bool
 }
 
-// owedMin is the min that the pool should grow to. A deleting node in the count may have a
-// replacement on its way, as in an upgrade, so nothing is bought to make up for it yet.
-func (s State) owedMin() int { return min(s.Min, max(s.Target, s.Min-s.Occupied)) }
+// owedMin is the min that the pool should grow to. Nothing is bought for an open order, which still stands,
+// nor yet for a deleting node in the count, which may have a replacement on its way, as in an upgrade.
+func (s State) owedMin() int { return min(s.Min, max(s.Target, s.Min-s.Occupied-s.Open)) }
+
+// kept is the least ceiling that a cap on money sets, as it never removes a node or undercuts a min.
+func (s State) kept() int { return max(s.Target, s.owedMin()) }
 
 func (s State) bounds() []bound {
 	var all []bound
-	add := func(b bound, reason Reason, message string) {
-		b.Note = Note{Reason: reason, Message: message}
-		all = append(all, b)
-	}
 	if s.Surge {
-		add(bound{floor: s.Target, ceiling: unbounded, noRemoval: true}, Upgrade,
-			"the pool lists more live nodes than its count, as it does in an upgrade; nothing is removed until they agree")
+		all = append(all, bound{floor: s.Target, ceiling: unbounded, noRemoval: true, Note: Note{Reason: Upgrade, Kind: Wait,
+			Message: "the pool lists more live nodes than its count, as it does in an upgrade; nothing is removed until they agree"}})
 	}
 	if s.Occupied > 0 {
-		add(bound{ceiling: max(s.Max-s.Occupied, s.Target)}, Deleting,
-			"the pool's count still includes nodes that are being deleted; they count towards its min and max until they are gone")
+		all = append(all, bound{ceiling: max(s.Max-s.Occupied, s.Target), Note: Note{Reason: Deleting, Kind: Routine,
+			Message: "the pool's count still includes nodes that are being deleted; they count towards its min and max until they are gone"}})
 	}
 	for _, r := range s.Restrictions {
-		message := r.Message + "; " + r.Effect.String()
-		if !r.Until.IsZero() {
-			message += " until " + r.Until.UTC().Format(time.RFC3339)
-		}
-		b := s.boundOf(r.Effect)
-		b.until = r.Until
-		add(b, r.Reason, message)
+		all = append(all, s.boundOf(r))
 	}
-	if h := s.Hold; h.Keep > 0 || h.Raise > 0 {
-		add(bound{floor: max(min(h.Keep, s.Target), h.Raise), ceiling: unbounded, advisory: true}, h.Reason, h.Message)
-	}
-	// A cap on money never removes a node or undercuts a min.
-	kept := max(s.Target, s.owedMin())
-	if f := s.Family; f != nil && f.Stale {
-		add(bound{ceiling: kept}, StaleList, "the pool's family cannot be listed, so nothing above min is bought")
-	} else if f != nil && f.ceiling()-s.Occupied < s.Max {
-		// Most members are below the parent's max all the time, which is news only once it stops them.
-		ceiling := max(f.ceiling()-s.Occupied, kept)
-		add(bound{ceiling: ceiling, quiet: ceiling > s.Target}, FamilyMax, fmt.Sprintf("pool %q and its siblings may have %d nodes together, and cost as much as "+
-			"that many of its own size, which leaves this pool %d; raise its max to allow more", f.Parent, f.Max, ceiling))
-	}
-	if b := s.Spending; b != nil {
-		if b.Stale {
-			add(bound{ceiling: kept}, StaleList, "max_hourly_cost is set and the pools cannot be listed, so nothing above min is bought")
-		} else if b.Unpriced != "" {
-			add(bound{ceiling: kept}, PriceUnknown, fmt.Sprintf("max_hourly_cost is set and size %q has no known price, "+
-				"so nothing above min is bought; check that the token has the scope sizes:read", b.Unpriced))
-		} else if ceiling := max(b.affordable()-s.Occupied, kept); ceiling < s.Max {
-			add(bound{ceiling: ceiling}, Budget, fmt.Sprintf("the budget (max_hourly_cost $%g) allows this pool %d nodes "+
-				"at $%g an hour, as other pools take $%.2f; raise max_hourly_cost to allow more", b.Ceiling, ceiling, b.Price, b.Others))
+	for _, h := range s.Holds {
+		if h.Keep > 0 || h.Raise > 0 {
+			all = append(all, bound{Note: h.Note, floor: max(min(h.Keep, s.Target), h.Raise), ceiling: unbounded, advisory: true})
 		}
 	}
-	return all
+	all = append(all, s.floorBounds()...)
+	all = append(all, s.familyBounds()...)
+	return append(all, s.budgetBounds()...)
 }
 
-func (s State) boundOf(effect Effect) bound {
-	b := bound{ceiling: unbounded, effect: effect}
-	switch effect {
+func (s State) floorBounds() []bound {
+	f := s.Floor
+	if f.Shown == 0 {
+		return nil
+	}
+	note := Note{Reason: FamilyMin, Kind: Limit, Message: fmt.Sprintf(
+		"pool %q and its siblings keep %d nodes together, %d of them here; lower its family-min to allow fewer", f.Parent, f.Min, f.Shown)}
+	quiet := f.Shown < s.Target || f.Shown <= s.owedMin()
+	return []bound{
+		{Note: note, floor: f.Least, ceiling: unbounded, quiet: true},
+		{Note: note, floor: f.Shown, ceiling: unbounded, quiet: quiet, advisory: true},
+	}
+}
+
+func (s State) familyBounds() []bound {
+	f := s.Family
+	switch {
+	case f == nil:
+		return nil
+	case f.Stale:
+		return []bound{s.staleBound("the pool's family cannot be listed, so nothing above min is bought")}
+	case f.Weight == 0:
+		return []bound{{ceiling: s.kept(), Note: Note{Reason: PriceUnknown, Kind: Problem, Message: fmt.Sprintf("the price of this size or "+
+			"of pool %q is not known, so it cannot be counted towards that pool's max; the parent still grows", f.Parent)}}}
+	}
+	ceiling := max(f.paysFor(f.Others)-s.Occupied, s.kept())
+	if ceiling >= s.Max {
+		return nil
+	}
+	// Most members are below the parent's max all the time, which is news only once it stops them.
+	return []bound{{ceiling: ceiling, quiet: ceiling > s.Target, Note: Note{Reason: FamilyMax, Kind: Limit, Message: fmt.Sprintf(
+		"pool %q and its siblings may cost as much as %d nodes of its own size, which leaves this pool %d; raise its max to allow more", f.Parent, f.Max, ceiling)}}}
+}
+
+func (s State) budgetBounds() []bound {
+	b, most := s.Spending, s.Max
+	switch {
+	case b == nil:
+		return nil
+	case b.Stale:
+		return []bound{s.staleBound("max_hourly_cost is set and the pools cannot be listed, so nothing above min is bought")}
+	case b.Unpriced != "":
+		return []bound{{ceiling: s.kept(), Note: Note{Reason: PriceUnknown, Kind: Problem, Message: fmt.Sprintf("max_hourly_cost is set and "+
+			"size %q has no known price, so nothing above min is bought; check that the token has the scope sizes:read", b.Unpriced)}}}
+	case s.Family != nil:
+		most = min(most, s.Family.paysFor(0))
+	}
+	ceiling := max(b.affordable()-s.Occupied, s.kept())
+	if ceiling >= most {
+		return nil
+	}
+	return []bound{{ceiling: ceiling, Note: Note{Reason: Budget, Kind: Limit, Message: fmt.Sprintf("the budget (max_hourly_cost $%g) allows this pool "+
+		"%d nodes at $%g an hour, as other pools take $%.2f; raise max_hourly_cost to allow more", b.Ceiling, ceiling, b.Price, b.Others)}}}
+}
+
+func (s State) staleBound(message string) bound {
+	return bound{ceiling: s.kept(), Note: Note{Reason: StaleList, Kind: Pause, Message: message, Remembered: true}}
+}
+
+func (s State) boundOf(r Restriction) bound {
+	b := bound{Note: r.Note, ceiling: unbounded, effect: r.Effect}
+	if b.Message += "; " + r.Effect.String(); !r.Until.IsZero() {
+		b.Message += " until " + r.Until.UTC().Format(time.RFC3339)
+	}
+	switch r.Effect {
 	case HoldScaleDown:
 		b.floor, b.advisory = s.Target, true
 	case HoldScaleUp:
@@ -137,10 +182,10 @@ func (s State) boundOf(effect Effect) bound {
 	case RefuseScaleUp:
 		b.ceiling = s.Target
 	case RefuseScaleUpAboveMin:
-		b.ceiling = max(s.Target, s.owedMin())
+		b.ceiling = s.kept()
 	case KeepLastNode:
 		b.floor = min(1, s.Target)
-	case RefuseLowerCount, RefuseProvisioningDelete, OnlyReport: // these leave the range as it is
+	case RefuseProvisioningDelete, OnlyReport: // these leave the range as it is
 	}
 	return b
 }

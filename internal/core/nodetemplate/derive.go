@@ -22,10 +22,11 @@ func allocatableCPU(milliCPU int64) int64 {
 	return max(milliCPU-100-(milliCPU+399)/400, 0)
 }
 
-// allocatableMemory interpolates the real nodes that are on record up to 16 GiB. Above that they fit
+// allocatableMemory interpolates the real nodes that are on record up to 16 GiB. Nodes of one size differ by about 110 MiB,
+// so it takes the least of several records, and that much less than a single one. Above 16 GiB they fit
 // 98% of the size, less a reserve of 6% up to 128 GiB and 2% of the rest.
 func allocatableMemory(bytes int64) int64 {
-	table := [...]struct{ node, left int64 }{{0, 0}, {2048, 1574}, {4096, 3110}, {8192, 6451}, {16384, 13639}}
+	table := [...]struct{ node, left int64 }{{0, 0}, {2048, 1400}, {4096, 3000}, {8192, 6340}, {16384, 13529}}
 	size := bytes / mib
 	for i, high := range table[1:] {
 		if low := table[i]; size <= high.node {

@@ -90,10 +90,33 @@ func (l Learned) addTo(node *corev1.Node) {
 			node.Labels[key] = value
 		}
 	}
-	for name, amount := range l.Allocatable {
-		node.Status.Allocatable[name] = amount
-		if amount.Cmp(node.Status.Capacity[name]) > 0 {
+	setAllocatable(node, l.Allocatable)
+}
+
+func setAllocatable(node *corev1.Node, seen corev1.ResourceList) {
+	for name, amount := range seen {
+		capacity := node.Status.Capacity[name]
+		// A size's CPU and memory are known, so a figure far from them was not seen on a Node but written by hand.
+		if share := amount.AsApproximateFloat64() / capacity.AsApproximateFloat64(); (name == corev1.ResourceCPU || name == corev1.ResourceMemory) && (share > 1 || share < 0.25) {
+			continue
+		}
+		if node.Status.Allocatable[name] = amount; amount.Cmp(capacity) > 0 {
 			node.Status.Capacity[name] = amount
 		}
 	}
+}
+
+// OfSize lowers what is known of a size to what one more of its Nodes offers. It takes only the
+// resources that come with the Droplet, as the others depend on the DaemonSets that a pool runs.
+func OfSize(known, allocatable corev1.ResourceList) corev1.ResourceList {
+	if known == nil {
+		known = corev1.ResourceList{}
+	}
+	for _, name := range [...]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage, corev1.ResourcePods} {
+		amount := allocatable[name]
+		if least, ok := known[name]; !amount.IsZero() && (!ok || amount.Cmp(least) < 0) {
+			known[name] = amount
+		}
+	}
+	return known
 }

@@ -24,6 +24,8 @@ type Sources struct {
 	// PluginsOff is that of [doks.Cluster].
 	PluginsOff []string
 	Learned    Learned
+	// OfSize is what [OfSize] has found for the pool's size. It comes before all the rest.
+	OfSize corev1.ResourceList
 }
 
 // Build returns the Node, and whether its CPU and memory are known. If they are not, the
@@ -56,6 +58,7 @@ func Build(s Sources) (node *corev1.Node, complete bool) {
 	}
 	s.addDevices(node, gpu)
 	s.Learned.addTo(node)
+	setAllocatable(node, s.OfSize)
 	return node, complete
 }
 

@@ -26,8 +26,26 @@ type OptIn struct {
 // Ours reports whether the pool may be scaled.
 func (o OptIn) Ours() bool { return len(o.Restrictions) == 0 }
 
-// Of reads what the user has asked of a pool.
+// Frozen returns the note of a pool that is not ours.
+func Frozen(reason limits.Reason, kind limits.Kind, message string) limits.Note {
+	return limits.Note{Reason: reason, Kind: kind, Message: message, StopsGrowth: true, StopsShrinking: true}
+}
+
+// Of reads what the user has asked of a pool that we did not make.
 func Of(pool doks.Pool, specs []Spec) OptIn {
+	o := read(pool, specs)
+	if o.Settings.SiblingOf != nil {
+		// Its other tags may be a copy too, so none of them is acted on.
+		o.Restrictions = slices.Insert(slices.DeleteFunc(o.Restrictions, notEnabled), 0, Frozen(limits.InvalidTags, limits.Problem,
+			"the pool has the tag sibling-of, but not a name that we give a sibling, so we did not create it and leave it alone; remove that tag"))
+		o.Restrictions = slices.CompactFunc(o.Restrictions, func(a, b limits.Note) bool { return a.Reason == b.Reason })
+	}
+	return o
+}
+
+func notEnabled(n limits.Note) bool { return n.Reason == limits.NotEnabled }
+
+func read(pool doks.Pool, specs []Spec) OptIn {
 	var flags []Spec
 	for _, s := range specs {
 		if s.Matches(pool) {
@@ -57,41 +75,43 @@ func Of(pool doks.Pool, specs []Spec) OptIn {
 		}
 	}
 
-	restrict := func(reason limits.Reason, message string) {
-		o.Restrictions = append(o.Restrictions, limits.Note{Reason: reason, Message: message})
+	restrict := func(reason limits.Reason, kind limits.Kind, message string) {
+		o.Restrictions = append(o.Restrictions, Frozen(reason, kind, message))
 	}
 	if len(invalid) > 0 && !disabled {
-		restrict(limits.InvalidTags, strings.Join(invalid, ". "))
+		restrict(limits.InvalidTags, limits.Problem, strings.Join(invalid, ". "))
 	}
 	switch {
 	case pool.AutoScale && o.OptedIn:
-		restrict(limits.Conflict, "the pool is opted in, but auto_scale is on, so DOKS's managed autoscaler owns it; "+
+		restrict(limits.Conflict, limits.Problem, "the pool is opted in, but auto_scale is on, so DOKS's managed autoscaler owns it; "+
 			"turn auto_scale off (doks-autoscaler pools set POOL --adopt), or opt the pool out")
 	case pool.AutoScale:
-		restrict(limits.ManagedByDOKS, "auto_scale is on, so DOKS's managed autoscaler owns the pool")
+		restrict(limits.ManagedByDOKS, limits.Choice, "auto_scale is on, so DOKS's managed autoscaler owns the pool")
 	case disabled:
-		restrict(limits.Disabled, "the pool is tagged enabled:false")
+		restrict(limits.Disabled, limits.Choice, "the pool is tagged enabled:false")
 	case !o.OptedIn && len(invalid) == 0:
-		restrict(limits.NotEnabled, "the pool has no tag "+pooltags.Prefix+"enabled:true")
+		restrict(limits.NotEnabled, limits.Choice, "the pool has no tag "+pooltags.Prefix+"enabled:true")
 	}
 	return o
 }
 
-// With adds what is wrong with the sizes that the tags name.
-func (o OptIn) With(problems pooltags.Problems) OptIn {
-	if len(problems) > 0 && o.Ours() {
-		o.Restrictions = []limits.Note{{Reason: limits.InvalidTags, Message: problems.Error()}}
+// OfSibling returns the opt-in of a pool that we have created, given its parent's. What stops the parent stops it
+// too. Of its own settings, only those that keep us away count: enabled:false, auto_scale, or a mistake.
+func OfSibling(pool doks.Pool, parentName string, parent OptIn) OptIn {
+	own, s := read(pool, nil), parent.Settings
+	o := OptIn{
+		OptedIn: own.Settings.Enabled == nil || own.OptedIn, Max: parent.Max, Restrictions: slices.DeleteFunc(own.Restrictions, notEnabled),
+		Settings: pooltags.Settings{
+			SiblingOf: own.Settings.SiblingOf, FamilyMin: s.FamilyMin, Priority: s.Priority, ProvisionTimeout: s.ProvisionTimeout,
+			ConsolidateAfter: s.ConsolidateAfter, ScaleDownUnneededTime: s.ScaleDownUnneededTime, ScaleDownUnreadyTime: s.ScaleDownUnreadyTime,
+			ScaleDownUtilization: s.ScaleDownUtilization, ScaleDownGPUUtilization: s.ScaleDownGPUUtilization,
+		},
 	}
-	return o
-}
-
-// OfSibling returns the opt-in of a pool that we have created, given what its parent hands down. Of
-// its own settings, only those that keep us away count: enabled:false, auto_scale, or a mistake.
-func OfSibling(pool doks.Pool, parent OptIn) OptIn {
-	own := Of(pool, nil)
-	o := OptIn{OptedIn: own.Settings.Enabled == nil || own.OptedIn, Settings: parent.Settings, Max: parent.Max}
-	o.Settings.SiblingOf = own.Settings.SiblingOf
-	o.Restrictions = slices.DeleteFunc(own.Restrictions, func(n limits.Note) bool { return n.Reason == limits.NotEnabled })
+	if o.Ours() && !parent.Ours() {
+		why := parent.Restrictions[0]
+		o.OptedIn = parent.OptedIn
+		o.Restrictions = []limits.Note{Frozen(limits.ParentStopped, why.Kind, fmt.Sprintf("its parent %q is not scaled (%s): %s", parentName, why.Reason, why.Message))}
+	}
 	return o
 }
 

@@ -67,6 +67,9 @@ func measure(c market.Cluster, r *moves.Record) progress {
 
 func (m *Mover) follow(ctx context.Context, c market.Cluster, status digitalocean.Status, now time.Time) {
 	p := measure(c, m.current)
+	if m.awaitOrder(p, status, now) {
+		return
+	}
 	r, waiting := p.Record, demand(c, p.Started, now)
 	// Pods that wait once one of the nodes has been drained show that the plan was wrong.
 	if drained := p.draining || p.left < len(r.Nodes); waiting != nil && drained {
@@ -106,7 +109,7 @@ func (m *Mover) follow(ctx context.Context, c market.Cluster, status digitalocea
 		return
 	}
 	m.say("%s", describe(r))
-	m.Provider.SetHolds(p.holds())
+	m.Provider.SetHolds(digitalocean.ReasonMoving, p.holds(m.adopted == nil))
 }
 
 // undelivered says why the new nodes will not come, if they will not.
@@ -121,8 +124,8 @@ func (p progress) undelivered(ordered map[string]bool) string {
 			return fmt.Sprintf("pool %q did not deliver its nodes", s.Name)
 		case s.Target < final && s.Max < final:
 			why := "it is at its max"
-			if i := slices.IndexFunc(s.Notes, func(n digitalocean.Note) bool { return n.Reason != digitalocean.ReasonMoving }); i >= 0 {
-				why = s.Notes[i].Message
+			if note, stopped := market.StopsGrowth(s); stopped {
+				why = note.Message
 			}
 			return fmt.Sprintf("pool %q cannot grow: %s", s.Name, why)
 		}
@@ -158,7 +161,7 @@ func (p progress) overtaken() string {
 }
 
 // holds keeps every group at its size, or other pods would take the room. Only empty nodes and the move's own may go.
-func (p progress) holds() map[string]digitalocean.Hold {
+func (p progress) holds(mayBuy bool) map[string]digitalocean.Hold {
 	empty := map[int]int{}
 	for _, n := range p.Cluster.Nodes {
 		if p.Empty(n) && n.Usable() {
@@ -170,7 +173,7 @@ func (p progress) holds() map[string]digitalocean.Hold {
 		hold, does := digitalocean.Hold{Keep: g.Count - empty[i]}, "only empty nodes are removed"
 		if final, gains := p.Gain[g.ID]; gains {
 			hold, does = digitalocean.Hold{Keep: max(g.Count, final)}, fmt.Sprintf("min is raised to %d", final)
-			if p.Left == 0 {
+			if p.Left == 0 && mayBuy {
 				hold.Raise = final
 			}
 		}
@@ -205,7 +208,7 @@ func (m *Mover) fail(ctx context.Context, p progress, groups map[string]int, why
 
 func (m *Mover) end(p progress, how result, why string) {
 	m.current, m.ended = nil, p.Started
-	m.Provider.SetHolds(nil)
+	m.Provider.SetHolds(digitalocean.ReasonMoving, nil)
 	clear(m.ordered)
 	switch how {
 	case finished:

@@ -120,7 +120,7 @@ func (m *Mover) look(ctx context.Context, c market.Cluster, status digitalocean.
 		m.say("it cannot write on Nodes; allow the ServiceAccount to patch them")
 		return
 	}
-	m.current = r
+	m.current, m.adopted = r, nil
 	m.reportStart(c, r)
 	m.follow(ctx, c, status, now)
 }
@@ -138,8 +138,11 @@ func (m *Mover) leaveOut(c market.Cluster, now time.Time) string {
 		if now.Before(f.Until) {
 			idle = fmt.Sprintf("pool %q rests until %s, as its last move did not finish: %s", s.Name, f.Until.UTC().Format(time.RFC3339), f.Why)
 		}
-		if now.Before(f.Until) || ready[i] != s.Target || s.Pending+s.Failed > 0 || market.Has(s, digitalocean.ReasonStaleList, digitalocean.ReasonRateLimited) {
+		if now.Before(f.Until) || ready[i] != s.Target || s.Pending+s.Failed > 0 || slices.ContainsFunc(market.Pauses(s), stopsShrinking) {
 			g.Gain, g.Lose = 0, 0
+		}
+		if s.Open > 0 {
+			g.Gain = 0 // its order would go to nodes that have failed to come
 		}
 		if !c.EnforceMin {
 			g.Gain, idle = 0, "it can only repack, as the autoscaler lacks --enforce-node-group-min-size"
@@ -147,6 +150,8 @@ func (m *Mover) leaveOut(c market.Cluster, now time.Time) string {
 	}
 	return idle
 }
+
+func stopsShrinking(n digitalocean.Note) bool { return n.StopsShrinking }
 
 func newRecord(c market.Cluster, found *moves.Move, now time.Time) *moves.Record {
 	r := &moves.Record{

@@ -43,6 +43,8 @@ type Mover struct {
 	// current is the move under way. The view may show it late, and may still show the one that ended last.
 	current *moves.Record
 	ended   time.Time
+	// adopted is nil if this process began the current move.
+	adopted *adoption
 	// ordered holds the groups that have reached the current move's count.
 	ordered map[string]bool
 	// failures counts those in a row, and resting holds the last one of each group.
@@ -90,7 +92,7 @@ func (m *Mover) Step(ctx context.Context, leading bool) {
 	status, now := m.Provider.Status(), time.Now()
 	nodes, err := m.View.Nodes(ctx)
 	if err == nil {
-		m.adopt(ctx, nodes, leading)
+		m.adopt(ctx, status, nodes, leading)
 	}
 	wait, wanted := shortestWait(status)
 	switch {
@@ -113,7 +115,7 @@ func (m *Mover) Step(ctx context.Context, leading bool) {
 		m.say("it holds still, as its view of Kubernetes or of the pools is stale")
 		return
 	}
-	c := m.Cluster(market.Groups(status), objects, flags)
+	c := m.Cluster(status, objects, flags)
 	m.noteChanges(c, now)
 	if m.current != nil {
 		m.follow(ctx, c, status, now)
@@ -142,7 +144,7 @@ func (m *Mover) freeze(status digitalocean.Status) {
 			holds[g.GroupID] = digitalocean.Hold{Keep: max(g.Target, r.Gain[g.GroupID]), Why: describe(r) + "; it is paused, and no node is removed"}
 		}
 	}
-	m.Provider.SetHolds(holds)
+	m.Provider.SetHolds(digitalocean.ReasonMoving, holds)
 }
 
 // upgrading returns why an upgrade must be feared, or nil. The API is asked once in six loops.

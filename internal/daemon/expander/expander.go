@@ -31,9 +31,7 @@ const (
 type Options struct {
 	market.Market
 	// View may be nil, and may fail. DOKS's own DaemonSets are then assumed, and no order is put off.
-	View market.View
-	// MayDecline is set if the autoscaler takes an empty reply for no order, as it does from 1.32.
-	MayDecline bool
+	View       market.View
 	Registerer prometheus.Registerer
 	Log        logr.Logger
 }

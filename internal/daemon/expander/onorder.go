@@ -20,7 +20,7 @@ const schedulerBackoff = 15 * time.Second
 func (e *Expander) alreadyOrdered(ctx context.Context, q question) bool {
 	now, status := time.Now(), e.Provider.Status()
 	groups, flags := market.Groups(status), market.Flags(drain.ParseFlags(nil), status)
-	if !e.MayDecline || e.View == nil || !slices.ContainsFunc(groups, func(g digitalocean.PoolStatus) bool { return g.Young > 0 }) {
+	if e.View == nil || !slices.ContainsFunc(groups, func(g digitalocean.PoolStatus) bool { return g.Young > 0 }) {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, viewWithin)
@@ -29,7 +29,7 @@ func (e *Expander) alreadyOrdered(ctx context.Context, q question) bool {
 	if err != nil {
 		return false
 	}
-	c := e.Cluster(groups, objects, flags)
+	c := e.Cluster(status, objects, flags)
 	coming, arriving := make([]int, len(c.Groups)), false
 	for i, s := range c.Status {
 		coming[i] = c.Coming(i, s.Young, now)

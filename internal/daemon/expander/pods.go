@@ -66,7 +66,7 @@ func (p *pendingPods) kindOf(pod *corev1.Pod) *kind {
 	if p.byKey[key] == nil {
 		p.byKey[key] = &kind{requests: requests, unmodelled: len(unmodelled) > 0, inOption: map[int]int{}}
 	}
-	// Old autoscalers do not encode a pod the same way each time.
+	// Protobuf does not promise to encode a pod the same way each time.
 	if name := identity(pod); !p.names[name] {
 		p.names[name] = true
 		p.byKey[key].count++

@@ -27,7 +27,8 @@ type question struct {
 }
 
 func (e *Expander) read(ctx context.Context, req *protos.BestOptionsRequest) (q question, err error) {
-	groups := market.Groups(e.Provider.Status())
+	status := e.Provider.Status()
+	groups := market.Groups(status)
 	roomOf, pending := e.roomFinder(ctx), newPendingPods()
 	// The autoscaler's order is not fixed, and ties must fall the same way each time.
 	for _, option := range slices.SortedFunc(slices.Values(req.GetOptions()), func(a, b *protos.Option) int {
@@ -38,18 +39,11 @@ func (e *Expander) read(ctx context.Context, req *protos.BestOptionsRequest) (q 
 		if i < 0 || nodes <= 0 {
 			continue
 		}
-		group, node, template := groups[i], &corev1.Node{}, req.GetNodeBytesMap()[id]
-		if len(template) == 0 {
-			template = req.GetNodeMap()[id]
-		}
-		if node.Unmarshal(template) != nil {
+		group, node := groups[i], &corev1.Node{}
+		if node.Unmarshal(req.GetNodeBytesMap()[id]) != nil {
 			return q, fmt.Errorf("the template of pool %q cannot be decoded", group.Name)
 		}
-		pods := option.GetPodBytes()
-		if len(pods) == 0 {
-			pods = option.GetPod()
-		}
-		if !pending.addOption(pods) {
+		if !pending.addOption(option.GetPodBytes()) {
 			return q, errors.New("a pod cannot be decoded")
 		}
 		q.groups = append(q.groups, group)
@@ -57,7 +51,8 @@ func (e *Expander) read(ctx context.Context, req *protos.BestOptionsRequest) (q 
 		q.problem.Sizes = append(q.problem.Sizes, pack.Size{Price: e.Price(group), Room: roomOf(node), Max: max(group.Max-group.Target, nodes)})
 	}
 	q.problem.Classes, q.pods = pending.classes(q.options)
-	q.problem.Limits = e.Limits(groups, q.groups)
+	q.problem.Limits = market.Limits(status.Allowances, q.groups)
+	q.markAvoided(status.Allowances)
 	return q, nil
 }
 

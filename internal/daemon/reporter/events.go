@@ -13,6 +13,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/fit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
 // mostPods bounds the Events of one change, as a burst may have thousands of pods.
@@ -35,9 +36,9 @@ func pauses(g digitalocean.PoolStatus) (all []news) {
 			continue
 		case n.Reason == digitalocean.ReasonSoldOut:
 			reason = "SizeSoldOut"
-		case n.Reason == digitalocean.ReasonBudget && g.Max <= g.Target:
+		case n.Reason == digitalocean.ReasonBudget && n.StopsGrowth:
 			reason = "BudgetReached"
-		case !market.IsPause(n.Reason):
+		case n.Kind != digitalocean.NotePause:
 			continue
 		}
 		all = append(all, news{g.GroupID, corev1.EventTypeWarning, reason, fmt.Sprintf("Pool %s (%s): %s", g.Name, n.Reason, n.Message)})
@@ -80,7 +81,7 @@ func (r *Reporter) announce(ctx context.Context, s digitalocean.Status, now time
 	}
 	r.last = groups
 	for _, n := range fresh {
-		r.Events.Event(r.subject, n.kind, n.reason, n.message)
+		r.Events.Event(r.subject, n.kind, n.reason, output.Safe(n.message))
 	}
 	if len(fresh) > 0 || len(standing) > 0 && now.Sub(r.lookedAt) >= retry {
 		r.lookedAt = now
@@ -111,7 +112,7 @@ func (r *Reporter) tellPods(ctx context.Context, all []news) {
 			if before[key] || r.told[key] {
 				r.told[key] = true
 			} else if sent < mostPods && err == nil && len(fit.Check(pod, template, nil)) == 0 {
-				r.Events.Event(pod, n.kind, n.reason, n.message)
+				r.Events.Event(pod, n.kind, n.reason, output.Safe(n.message))
 				r.told[key] = true
 				sent++
 			}

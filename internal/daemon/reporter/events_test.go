@@ -12,7 +12,11 @@ func TestOnlyAChangeIsNews(t *testing.T) {
 	pool := func(room int, reasons ...digitalocean.Reason) digitalocean.PoolStatus {
 		s := digitalocean.PoolStatus{ID: "a", GroupID: "a", Owner: digitalocean.OwnerThis, Max: room}
 		for _, reason := range reasons {
-			s.Notes = append(s.Notes, digitalocean.Note{Reason: reason})
+			note := digitalocean.Note{Reason: reason, Kind: digitalocean.NotePause, StopsGrowth: room == 0}
+			if reason == digitalocean.ReasonBudget {
+				note.Kind = digitalocean.NoteLimit
+			}
+			s.Notes = append(s.Notes, note)
 		}
 		return s
 	}

@@ -4,6 +4,7 @@ package reporter
 import (
 	"context"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -17,7 +18,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 )
 
-// retry paces the writes that fail, and the looks at the waiting pods.
+// retry paces the writes that fail, and the looks at the ConfigMap and at the waiting pods.
 const retry = 10 * time.Second
 
 // Reporter is for the leader. Only its metrics may be read beside Sync.
@@ -34,9 +35,11 @@ type Reporter struct {
 	Check func(context.Context) error
 	Log   logr.Logger
 
-	written         status.Document
-	synced, retryAt time.Time
-	warned          bool
+	written status.Document
+	// stored is the ConfigMap as it was written, which was last compared at checkedAt.
+	stored                     *corev1.ConfigMap
+	synced, retryAt, checkedAt time.Time
+	warned                     bool
 	// subject is what the pools' Events are about. It is nil until the cluster has been checked.
 	subject *corev1.ObjectReference
 	last    map[string]digitalocean.PoolStatus
@@ -50,14 +53,29 @@ func (r *Reporter) Sync(ctx context.Context) {
 	now, s := time.Now(), r.Provider.Status()
 	if now.Sub(r.synced) > time.Minute {
 		// Another replica may have led meanwhile.
-		r.written, r.last = status.Document{}, nil
+		r.written, r.stored, r.last = status.Document{}, nil, nil
 	}
 	r.synced = now
+	r.verify(ctx, now)
 	r.publish(ctx, status.Document{
 		ClusterID: r.ClusterID, MaxHourlyCost: r.Budget, Flags: market.Flags(r.Flags, s).Args(), Consolidation: r.Consolidation(), Groups: status.Groups(market.Groups(s)),
+		Siblings: status.Siblings(s.Pools), Warnings: status.Reasons(slices.DeleteFunc(s.Warnings, func(n digitalocean.Note) bool { return !n.Remembered })),
 	}, now)
 	if r.subject != nil {
 		r.announce(ctx, s, now)
+	}
+}
+
+// verify has the document written again if someone has edited or deleted it.
+func (r *Reporter) verify(ctx context.Context, now time.Time) {
+	if r.stored == nil || now.Sub(r.checkedAt) < retry {
+		return
+	}
+	r.checkedAt = now
+	// A failure to read it shows at the next write.
+	if intact, err := status.Holds(ctx, r.ConfigMaps, r.stored); err == nil && !intact {
+		r.Log.Info("Warning: someone else has changed or deleted the status, so it is written again", "configMap", status.Name)
+		r.written, r.stored = status.Document{}, nil
 	}
 }
 
@@ -76,7 +94,7 @@ func (r *Reporter) publish(ctx context.Context, d status.Document, now time.Time
 		dated.ChangedAt = now.UTC().Truncate(time.Second)
 		var stored *corev1.ConfigMap
 		if stored, err = status.Publish(ctx, r.ConfigMaps, dated); err == nil {
-			r.written, r.warned, r.subject.UID = d, false, stored.UID
+			r.written, r.stored, r.warned, r.subject.UID = d, stored, false, stored.UID
 			return
 		}
 	}

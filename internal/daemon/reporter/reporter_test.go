@@ -10,12 +10,15 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/tools/record"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/logtest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 )
@@ -27,7 +30,9 @@ func TestTheStatusIsWrittenOnlyOnChangeAndOnlyToItsCluster(t *testing.T) {
 		provider, err := digitalocean.New(digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
 			digitalocean.WithTransport(sim.Transport()), digitalocean.WithLogger(logr.Discard()))
 		require.NoError(t, err)
+		var log logtest.Log
 		r := &Reporter{
+			Log:    log.Logger(0),
 			Market: market.Market{Provider: provider}, ClusterID: dokstest.ClusterID, Consolidation: func() string { return "" }, View: view.Once{Client: kube},
 			ConfigMaps: kube.CoreV1().ConfigMaps("ours"), Events: &record.FakeRecorder{}, Check: func(context.Context) error { return wrongCluster },
 		}
@@ -49,6 +54,14 @@ func TestTheStatusIsWrittenOnlyOnChangeAndOnlyToItsCluster(t *testing.T) {
 		wrongCluster = nil
 		assert.Equal(t, 1, writes())
 		assert.Zero(t, writes())
+
+		configMaps := kube.CoreV1().ConfigMaps("ours")
+		require.NoError(t, configMaps.Delete(t.Context(), status.Name, metav1.DeleteOptions{}))
+		assert.Equal(t, 1, writes(), "it has been deleted")
+		_, err = configMaps.Patch(t.Context(), status.Name, types.MergePatchType, []byte(`{"data":{"v1.json":"{"}}`), metav1.PatchOptions{})
+		require.NoError(t, err)
+		assert.Equal(t, 1, writes(), "it has been damaged")
+		assert.Len(t, log.Lines("Warning", "written again"), 2)
 
 		sim.SetSoldOut(web.State().Size.Slug, true)
 		require.Error(t, provider.NodeGroup(web.ID()).IncreaseSize(t.Context(), 1))

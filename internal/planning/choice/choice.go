@@ -19,6 +19,8 @@ type Option struct {
 	Unmodelled bool
 	// InFlight counts the nodes from before a restart that an order gets without buying.
 	InFlight int
+	// Avoid is set for a size that is to be bought only for pods that no other takes.
+	Avoid bool
 }
 
 // Basis is what a choice rests on.
@@ -46,6 +48,7 @@ type Choice struct {
 // many sizes as there are orders left, since the autoscaler places one order in each loop.
 func Make(ctx context.Context, problem pack.Problem, options []Option, orders int) Choice {
 	worth := pack.Worth(problem)
+	problem, options = avoid(problem, options)
 	ranked := rank(problem, options, worth)
 	take := func(option, nodes int, basis Basis) Choice {
 		c := Choice{Option: option, Nodes: nodes, Basis: basis, Mix: make([]int, len(options)), RunnerUp: -1}
@@ -65,25 +68,74 @@ func Make(ctx context.Context, problem pack.Problem, options []Option, orders in
 		return whole
 	}
 	plan := withFewSizes(ctx, problem, orders)
-	left := leftOut(problem, options[whole.Option])
+	left := max(leftOut(problem, options[whole.Option]), stranded(problem, options, whole.Option))
 	if len(plan.Nodes) == 0 || left <= plan.Left && whole.Cost <= plan.Cost+1e-9 {
 		return whole
 	}
-	// Small nodes come first: the autoscaler fits pods on ordered nodes in any order, and these cannot take the large pods.
-	first := slices.MinFunc(plan.Nodes, func(a, b pack.Node) int {
-		return cmp.Or(cmp.Compare(problem.Sizes[a.Size].Price, problem.Sizes[b.Size].Price), a.Size-b.Size)
-	}).Size
+	first := firstOrder(problem, plan)
 	mix := plan.Counts(len(options))
 	c := take(first, min(mix[first], options[first].Nodes), Planned)
 	c.Mix, c.Cost = mix, plan.Cost
 	return c
 }
 
-// rank orders the options by what they would cost with the pods that they leave out, which will need nodes of their own.
+// firstOrder returns the size of a plan that is ordered first.
+func firstOrder(problem pack.Problem, plan pack.Plan) int {
+	byPrice := func(a, b pack.Node) int {
+		return cmp.Or(cmp.Compare(problem.Sizes[a.Size].Price, problem.Sizes[b.Size].Price), a.Size-b.Size)
+	}
+	// Pods that are alike fit in any order, and large nodes leave the fewest of them waiting if a later order is refused.
+	if len(problem.Classes) == 1 {
+		return slices.MaxFunc(plan.Nodes, byPrice).Size
+	}
+	// The autoscaler fits pods on ordered nodes in any order, and small nodes cannot take the room of the large pods.
+	return slices.MinFunc(plan.Nodes, byPrice).Size
+}
+
+// avoid takes the sizes out of the problem that are to be avoided and can be, and clears the mark of the others.
+func avoid(problem pack.Problem, options []Option) (pack.Problem, []Option) {
+	problem.Sizes = slices.Clone(problem.Sizes)
+	marked := slices.Clone(options)
+	for _, class := range problem.Classes {
+		if !slices.ContainsFunc(class.Sizes, func(size int) bool { return !options[size].Avoid }) {
+			for _, size := range class.Sizes {
+				marked[size].Avoid = false
+			}
+		}
+	}
+	for size, option := range marked {
+		if option.Avoid {
+			problem.Sizes[size].Max = 0
+		}
+	}
+	return problem, marked
+}
+
+// stranded counts the pods that an option leaves without a node for good, as it uses up a limit that other sizes share.
+func stranded(problem pack.Problem, options []Option, i int) (pods int) {
+	allowed := math.MaxInt
+	for _, limit := range problem.Limits {
+		allowed = min(allowed, limit.Allows(i))
+	}
+	if allowed > options[i].Nodes {
+		return 0
+	}
+	for c, class := range problem.Classes {
+		pods += class.Count - options[i].Pods[c]*allowed/options[i].Nodes
+	}
+	return pods
+}
+
+// rank orders the options by the pods that they strand, and then by what they would cost with the
+// pods that they leave out, which will need nodes of their own. Those to avoid come last.
 func rank(problem pack.Problem, options []Option, worth []float64) []int {
 	const waste = 2 // a pod that is bought for later seldom fills its node
 	costs, ranked := make([]float64, len(options)), make([]int, len(options))
+	harm := make([]int, len(options))
 	for i, option := range options {
+		if harm[i] = stranded(problem, options, i); option.Avoid {
+			harm[i] = math.MaxInt
+		}
 		ranked[i], costs[i] = i, float64(option.Nodes)*problem.Sizes[i].Price
 		for c, class := range problem.Classes {
 			if n := class.Count - option.Pods[c]; n > 0 {
@@ -92,7 +144,7 @@ func rank(problem pack.Problem, options []Option, worth []float64) []int {
 		}
 	}
 	slices.SortStableFunc(ranked, func(a, b int) int {
-		return cmp.Or(cmp.Compare(math.Round(costs[a]*1e4), math.Round(costs[b]*1e4)), options[a].Nodes-options[b].Nodes)
+		return cmp.Or(cmp.Compare(harm[a], harm[b]), cmp.Compare(math.Round(costs[a]*1e4), math.Round(costs[b]*1e4)), options[a].Nodes-options[b].Nodes)
 	})
 	return ranked
 }

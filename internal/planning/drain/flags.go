@@ -20,7 +20,7 @@ type Flags struct {
 
 	Scan, Provision, Unneeded, Unready, Recheck time.Duration
 	AfterAdd, AfterDelete, AfterTaint           time.Duration
-	// SystemPodTimeout is the age at which a system pod stops keeping its node, from 1.33.
+	// SystemPodTimeout is the age at which a system pod stops keeping its node.
 	SystemPodTimeout time.Duration
 	// LocalDelays is set if a scale-up delays the scale-down of its own group alone.
 	LocalDelays bool

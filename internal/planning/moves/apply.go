@@ -32,9 +32,7 @@ func (p *Planner) Apply(m *Move) {
 		g := &p.Groups[i]
 		g.Count, g.Gain, g.Lose = g.Count+change, g.Gain-change, g.Lose+change
 		for j := range p.Limits {
-			if limit := &p.Limits[j]; slices.Contains(limit.Sizes, i) {
-				limit.Nodes, limit.Dollars = limit.Nodes-change, limit.Dollars-float64(change)*g.Price
-			}
+			p.Limits[j].Left -= float64(change) * p.Limits[j].Takes[i]
 		}
 	}
 	p.Nodes = nil
@@ -52,7 +50,7 @@ func (p *Planner) ScaleDown(ctx context.Context) (pods int) {
 		}
 		if m := p.Removal(candidate.Name); m != nil {
 			h, g := m.outcome[0].host, p.Groups[candidate.Group]
-			if g.Lose > 0 && !h.blocked && !h.opaque && h.utilization < g.Threshold {
+			if g.Lose > 0 && p.keepsFloors(m.Change, nil) && !h.blocked && !h.opaque && h.utilization < g.Threshold {
 				p.Apply(m)
 				pods += m.Pods
 			}

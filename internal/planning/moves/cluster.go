@@ -44,10 +44,17 @@ type Node struct {
 	Deleted bool
 }
 
+// Floor is the nodes that some groups keep together.
+type Floor struct {
+	Groups []int
+	Nodes  int
+}
+
 // Cluster is what to plan for. Its limits are on purchases, by the indexes of the groups.
 type Cluster struct {
 	Groups  []Group
 	Limits  []pack.Limit
+	Floors  []Floor
 	Nodes   []Node
 	Waiting []*corev1.Pod
 	drain.Rules

@@ -75,7 +75,10 @@ func TestWhatStopsAMove(t *testing.T) {
 		"min":    func(c *Cluster, _ *corev1.Pod) { c.Groups[dear].Lose = 0 },
 		"max":    func(c *Cluster, _ *corev1.Pod) { c.Groups[cheap].Gain = 0 },
 		"the budget": func(c *Cluster, _ *corev1.Pod) {
-			c.Limits = []pack.Limit{{Sizes: []int{cheap, dear}, Nodes: 9, Dollars: 0.03}}
+			c.Limits = []pack.Limit{{Left: 0.03}}
+			for _, g := range c.Groups {
+				c.Limits[0].Takes = append(c.Limits[0].Takes, g.Price)
+			}
 		},
 		"a lower priority": func(c *Cluster, _ *corev1.Pod) {
 			c.Groups[dear].Priority = 1
@@ -197,4 +200,13 @@ func TestALostNodeIsNotComing(t *testing.T) {
 	assert.Equal(t, 1, c.Coming(dear, 1, time.Now()))
 	c.Nodes[0].CreationTimestamp = metav1.Now()
 	assert.Zero(t, c.Coming(dear, 1, time.Now()), "the young one has arrived")
+}
+
+func TestAFloorLetsANodeBeReplacedAndNotRemoved(t *testing.T) {
+	c, _ := wasteful()
+	c.add(cheap, app(100, 100))
+	c.Floors = []Floor{{Groups: []int{cheap, dear}, Nodes: 2}}
+	m := New(*c).Best()
+	require.NotNil(t, m)
+	assert.Equal(t, map[int]int{cheap: 1, dear: -1}, m.Change)
 }

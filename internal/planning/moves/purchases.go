@@ -51,11 +51,27 @@ func (p *Planner) affords(buy purchase) bool {
 		}
 	}
 	return !slices.ContainsFunc(p.Limits, func(limit pack.Limit) bool {
-		nodes, dollars := 0, 0.0
-		for _, group := range limit.Sizes {
-			nodes, dollars = nodes+counts[group], dollars+float64(counts[group])*p.Groups[group].Price
+		taken := 0.0
+		for _, h := range buy.nodes {
+			taken += limit.Takes[h.Group]
 		}
-		return nodes > 0 && (nodes > limit.Nodes || dollars > limit.Dollars+rounding)
+		return taken > 0 && taken > limit.Left+rounding
+	})
+}
+
+// keepsFloors reports whether no family falls below its floor, or further below it, by a change and some new nodes.
+func (p *Planner) keepsFloors(change map[int]int, bought []*host) bool {
+	return !slices.ContainsFunc(p.Floors, func(floor Floor) bool {
+		nodes, by := 0, 0
+		for _, group := range floor.Groups {
+			nodes, by = nodes+p.Groups[group].Count, by+change[group]
+		}
+		for _, h := range bought {
+			if slices.Contains(floor.Groups, h.Group) {
+				by++
+			}
+		}
+		return by < 0 && nodes+by < floor.Nodes
 	})
 }
 

@@ -2,6 +2,10 @@ package moves
 
 import (
 	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,11 +43,44 @@ type Failure struct {
 // RecordVersion is the format of a Record.
 const RecordVersion = 1
 
-// RecordOn returns the move that is written on a Node, or nil.
+// No cluster has more nodes or pods than these.
+const mostNodes, mostPods = 1000, 110_000
+
+// RecordOn returns the move that is written on a Node, or nil if there is none or it is not sound.
 func RecordOn(node *corev1.Node) *Record {
-	var r Record
-	if text := node.Annotations[doksnode.Move]; text == "" || json.Unmarshal([]byte(text), &r) != nil || r.Version != RecordVersion {
-		return nil
+	r, _ := ParseRecord(node) // the daemon reports and removes what is not sound
+	return r
+}
+
+// ParseRecord returns the move that is written on a Node, or nil. Anyone who may edit the Node can have written it.
+func ParseRecord(node *corev1.Node) (*Record, error) {
+	text, annotated := node.Annotations[doksnode.Move]
+	if !annotated {
+		return nil, nil
 	}
-	return &r
+	var r Record
+	if err := json.Unmarshal([]byte(text), &r); err != nil {
+		return nil, err
+	}
+	isCount := func(n int) bool { return n >= 0 && n <= mostNodes }
+	counts := slices.Concat(slices.Collect(maps.Values(r.Gain)), slices.Collect(maps.Values(r.Lose)))
+	for _, field := range []struct {
+		name  string
+		sound bool
+	}{
+		{"version", r.Version == RecordVersion},
+		{"kind", slices.Contains([]Kind{Repack, Replace, Return}, r.Kind)},
+		// A failure is written on another Node once the move's own are gone.
+		{"nodes", len(r.Nodes) > 0 && isCount(len(r.Nodes)) && (r.Failure != nil || slices.Contains(r.Nodes, node.Name))},
+		{"pods", r.Pods >= 0 && r.Pods <= mostPods},
+		{"hourlySaving", math.Abs(r.Saving) < 1e6},
+		{"gain or lose", len(r.Lose) > 0 && !slices.ContainsFunc(counts, func(n int) bool { return !isCount(n) })},
+		{"left", isCount(r.Left)},
+		{"failure", r.Failure == nil || r.Failure.InARow >= 0 && r.Failure.InARow < math.MaxInt32},
+	} {
+		if !field.sound {
+			return nil, fmt.Errorf("its %s cannot be right", field.name)
+		}
+	}
+	return &r, nil
 }

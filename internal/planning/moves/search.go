@@ -231,7 +231,8 @@ func (s *search) try(base Move, r rehearsal, allowed func(*host) bool, spend flo
 	}
 	short, tried := shortfall(pods, slices.Concat(r.rivals, r.others)), 0
 	attempt := func(buy purchase) bool {
-		if buy.price > spend+rounding || !buy.room.holds(&short) || slices.ContainsFunc(buy.nodes, func(h *host) bool { return !allowed(h) }) {
+		if buy.price > spend+rounding || !buy.room.holds(&short) || !s.keepsFloors(base.Change, buy.nodes) ||
+			slices.ContainsFunc(buy.nodes, func(h *host) bool { return !allowed(h) }) {
 			return false
 		}
 		m := base

@@ -103,9 +103,7 @@ func (m *model) allowance() allowance {
 func (a allowance) left(size int) int {
 	n := a.sizes[size].Max
 	for _, limit := range a.limits {
-		if slices.Contains(limit.Sizes, size) {
-			n = min(n, limit.Nodes, int(min(limit.Dollars/a.sizes[size].Price+rounding, math.MaxInt32)))
-		}
+		n = min(n, limit.Allows(size))
 	}
 	return max(n, 0)
 }
@@ -114,8 +112,6 @@ func (a allowance) left(size int) int {
 func (a allowance) buy(size, n int) {
 	a.sizes[size].Max -= n
 	for i := range a.limits {
-		if limit := &a.limits[i]; slices.Contains(limit.Sizes, size) {
-			limit.Nodes, limit.Dollars = limit.Nodes-n, limit.Dollars-float64(n)*a.sizes[size].Price
-		}
+		a.limits[i].Left -= float64(n) * a.limits[i].Takes[size]
 	}
 }

@@ -29,11 +29,19 @@ type Class struct {
 	Sizes []int
 }
 
-// Limit caps some sizes together, as a family's max or the budget does.
+// Limit caps some sizes together, as a family's max, the budget and the account's Droplet limit do.
 type Limit struct {
-	Sizes   []int
-	Nodes   int
-	Dollars float64
+	// Takes is how much of it a node of each size takes, by the size's index. It is zero for a size that is not capped.
+	Takes []float64
+	Left  float64
+}
+
+// Allows returns how many nodes of one size the limit leaves room for.
+func (l Limit) Allows(size int) int {
+	if l.Takes[size] == 0 {
+		return math.MaxInt32
+	}
+	return int(max(min(l.Left/l.Takes[size]+rounding, math.MaxInt32), 0))
 }
 
 // Problem is what to plan for.
@@ -113,6 +121,23 @@ func (p Plan) better(other Plan) bool {
 
 // Worth returns, for each class, the least that one pod's share of a node costs. It is zero if the pod fits no size.
 func Worth(problem Problem) []float64 { return newModel(problem).worth }
+
+// Wastes reports whether a size gets less out of a limit than another would, for each class of pods that it takes.
+func Wastes(problem Problem, limit Limit, size, other int) bool {
+	m, wastes := newModel(problem), false
+	perUnit := func(size, class int) float64 {
+		return float64(m.rooms[size].times(m.needs[class], math.MaxInt32)) / limit.Takes[size]
+	}
+	for c := range problem.Classes {
+		if m.share[size][c] == 0 {
+			continue
+		}
+		if wastes = m.share[other][c] > 0 && perUnit(size, c) < perUnit(other, c)-rounding; !wastes {
+			break
+		}
+	}
+	return wastes
+}
 
 // correct spreads each node's price over its pods, and moves their values towards that.
 func (m *model) correct(values []float64, plan Plan) {

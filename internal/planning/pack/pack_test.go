@@ -76,12 +76,11 @@ func check(t require.TestingT, p pack.Problem, plan pack.Plan) {
 	require.Equal(t, left, plan.Left)
 	require.InDelta(t, cost, plan.Cost, 1e-9)
 	for _, limit := range p.Limits {
-		nodes, dollars := 0, 0.0
-		for _, s := range limit.Sizes {
-			nodes, dollars = nodes+counts[s], dollars+float64(counts[s])*p.Sizes[s].Price
+		taken := 0.0
+		for _, node := range plan.Nodes {
+			taken += limit.Takes[node.Size]
 		}
-		require.LessOrEqual(t, nodes, limit.Nodes)
-		require.LessOrEqual(t, dollars, limit.Dollars+1e-6)
+		require.LessOrEqual(t, taken, limit.Left+1e-6)
 	}
 }
 
@@ -140,9 +139,14 @@ func TestLimitsHold(t *testing.T) {
 	for range 300 {
 		p := draw(random, 6, 6, 10)
 		p.Sizes[0].Max = random.IntN(3)
+		var prices []float64
+		for _, size := range p.Sizes {
+			prices = append(prices, size.Price)
+		}
 		p.Limits = []pack.Limit{
-			{Sizes: []int{0, 1, 2}, Nodes: random.IntN(8), Dollars: 2 * random.Float64()},
-			{Sizes: []int{0, 1, 2, 3, 4, 5}, Nodes: math.MaxInt, Dollars: 3*random.Float64() + 1e-3},
+			{Takes: []float64{1, 1, 1, 0, 0, 0}, Left: float64(random.IntN(8))},
+			{Takes: []float64{prices[0], prices[1], prices[2], 0, 0, 0}, Left: 2 * random.Float64()},
+			{Takes: prices, Left: 3*random.Float64() + 1e-3},
 		}
 		check(t, p, pack.Cheapest(p))
 	}
@@ -152,7 +156,7 @@ func TestALimitOnNodesLeadsToLargerOnes(t *testing.T) {
 	plan := pack.Cheapest(pack.Problem{
 		Sizes:   []pack.Size{{Price: 1, Room: list(1000, 1000, 100), Max: 99}, {Price: 6, Room: list(4000, 4000, 100), Max: 99}},
 		Classes: []pack.Class{{Count: 12, Requests: list(1000, 100, 1), Sizes: []int{0, 1}}},
-		Limits:  []pack.Limit{{Sizes: []int{0, 1}, Nodes: 3, Dollars: 100}},
+		Limits:  []pack.Limit{{Takes: []float64{1, 1}, Left: 3}},
 	})
 	assert.Equal(t, []int{0, 3}, plan.Counts(2))
 }

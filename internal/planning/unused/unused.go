@@ -1,4 +1,4 @@
-// Package unused finds a pool that buys in vain, whatever the cause: it was asked for more while a
+// Package unused finds a pool or a family that buys in vain, whatever the cause: it was asked for more while a
 // new node stood unused, that order's node stays unused too, and the pods are still waiting.
 package unused
 
@@ -47,11 +47,20 @@ func Summarize(pods []*corev1.Pod) Cluster {
 	return c
 }
 
-// Brake follows one pool's new nodes. The zero value has seen none.
+// Uses reports whether a Node has a pod that did not come with it.
+func (c Cluster) Uses(node *corev1.Node) bool { return c.used[node.Name] }
+
+// Awaits reports whether a waiting pod would fit a node like this one.
+func (c Cluster) Awaits(node *corev1.Node) bool {
+	return slices.ContainsFunc(c.waiting, func(pod *corev1.Pod) bool { return len(fit.Check(pod, node, nil)) == 0 })
+}
+
+// Brake follows the new nodes of one pool, or of a whole family, which would otherwise climb through its sizes. The zero value has seen none.
 type Brake struct{ nodes map[string]*newNode }
 
 type newNode struct {
 	*corev1.Node
+	size      string
 	perNode   []*corev1.Pod
 	orderedAt time.Time
 	// dismissed is set once it has had a pod, or no longer shows what the next node will be like.
@@ -59,12 +68,12 @@ type newNode struct {
 }
 
 // Arrived notes a new node that could take pods, as it is now.
-func (b *Brake) Arrived(node *corev1.Node, orderedAt time.Time) {
+func (b *Brake) Arrived(node *corev1.Node, size string, orderedAt time.Time) {
 	if b.nodes == nil {
 		b.nodes = map[string]*newNode{}
 	}
 	if b.nodes[node.Name] == nil {
-		b.nodes[node.Name] = &newNode{orderedAt: orderedAt}
+		b.nodes[node.Name] = &newNode{size: size, orderedAt: orderedAt}
 	}
 	// A node that is being removed gets taints that the next one will not have.
 	if n := b.nodes[node.Name]; n.Node == nil || !leaving(node) {
@@ -96,19 +105,23 @@ func (b *Brake) Watching(now time.Time) (watching bool) {
 }
 
 // Judge returns why the pool must not grow, and until when at most, or "". samples are the Nodes
-// that the autoscaler may take the pool's next one to be like.
-func (b *Brake) Judge(c Cluster, samples []*corev1.Node) (cause string, until time.Time) {
+// that the autoscaler may take the next one to be like, by size.
+func (b *Brake) Judge(c Cluster, samples map[string][]*corev1.Node) (cause string, until time.Time) {
 	first, repeat := b.repeatedOrder(c)
 	if first == nil {
 		return "", time.Time{}
 	}
 	var stuck, others []*corev1.Pod
 	owners := map[types.UID]bool{}
+	all, idle := slices.Concat(slices.Collect(maps.Values(samples))...), slices.Collect(maps.Values(b.nodes))
+	idle = slices.DeleteFunc(idle, func(n *newNode) bool { return n.dismissed })
 	for _, pod := range c.waiting {
-		wanted := slices.ContainsFunc(samples, func(node *corev1.Node) bool { return len(fit.Check(pod, node, nil)) == 0 })
-		switch {
-		case !wanted:
-		case pod.CreationTimestamp.After(first.orderedAt) && len(fit.Check(pod, repeat.Node, repeat.perNode)) == 0:
+		takes := func(node *corev1.Node) bool { return len(fit.Check(pod, node, nil)) == 0 }
+		fits := func(n *newNode) bool { return len(fit.Check(pod, n.Node, n.perNode)) == 0 }
+		// A pod that is meant for none of the sizes that were bought has not been tried.
+		switch tried := slices.ContainsFunc(idle, func(n *newNode) bool { return slices.ContainsFunc(samples[n.size], takes) }); {
+		case !tried && !slices.ContainsFunc(all, takes):
+		case !tried, pod.CreationTimestamp.After(first.orderedAt) && slices.ContainsFunc(idle, fits):
 			others = append(others, pod)
 		default:
 			stuck, owners[ownerOf(pod)] = append(stuck, pod), true

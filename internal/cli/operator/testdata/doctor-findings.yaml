@@ -69,6 +69,9 @@ checks:
 - message: autoscaler 1.36.1 suits Kubernetes 1.36.0
   name: version
   status: passed
+- message: 'only the daemon knows: none has published a status'
+  name: config-maps
+  status: skipped
 - message: no pool asks for it
   name: consolidation
   status: passed

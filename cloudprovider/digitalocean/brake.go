@@ -1,0 +1,80 @@
+package digitalocean
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/catalog"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/ledger"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/limits"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/unused"
+)
+
+// brakes pauses the pools and the families that buy in vain.
+type brakes struct {
+	mu      *sync.Mutex
+	roster  *roster
+	kube    *kubeView
+	limiter *limiter
+	catalog *catalog.Catalog
+}
+
+// noteNewNodes hands a pool's new Nodes to its brake, once they can take pods or are no longer waited for.
+func (b *brakes) noteNewNodes(pl *pool, now time.Time) {
+	for _, in := range pl.ledger.Instances() {
+		node := b.kube.nodes.now[in.ID]
+		if node != nil && now.Sub(in.OrderedAt) < unused.Memory && in.State != ledger.Deleting && (hasStarted(node) || !b.kube.autoscaler.young(in, now)) {
+			pl.head().brake.Arrived(node, pl.api.Size, in.OrderedAt)
+		}
+	}
+}
+
+// apply reads the pods only while a new node is not known to have been used.
+func (b *brakes) apply(ctx context.Context) {
+	b.mu.Lock()
+	needed := b.kube.nodes.now != nil && slices.ContainsFunc(b.roster.pools, func(pl *pool) bool { return pl.brake.Watching(time.Now()) })
+	b.mu.Unlock()
+	var pods *unused.Cluster
+	if needed {
+		pods = b.kube.readPods(ctx)
+	}
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for m := range b.roster.members() {
+		b.limiter.lift(m.scope(), ReasonUnusedNodes)
+	}
+	for _, pl := range b.roster.pools {
+		if pods == nil || !pl.ours() || !pl.brake.Watching(time.Now()) {
+			continue
+		}
+		members := []*member{pl.member}
+		if pl.family != nil {
+			members = pl.family.members
+		}
+		if cause, until := pl.brake.Judge(*pods, b.samples(members)); cause != "" {
+			for _, m := range members {
+				b.limiter.restrict(m.scope(), ReasonUnusedNodes, limits.Pause, limits.RefuseScaleUpAboveMin, until, cause)
+			}
+		}
+	}
+}
+
+// samples returns, by size, what the autoscaler plans with: a group's template, or any of its Nodes.
+func (b *brakes) samples(members []*member) map[string][]*corev1.Node {
+	samples := map[string][]*corev1.Node{}
+	for _, m := range members {
+		nodes := append(samples[m.api.Size], b.catalog.Template(m.id))
+		if m.pool != nil {
+			for _, in := range m.pool.ledger.Instances() {
+				nodes = append(nodes, b.kube.nodes.now[in.ID])
+			}
+		}
+		samples[m.api.Size] = slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return node == nil })
+	}
+	return samples
+}
