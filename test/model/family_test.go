@@ -44,6 +44,10 @@ type familyWorld struct {
 	asked int
 	// inWindow is set once a new leader may have missed an order of the last, and so may pass the family's max.
 	inWindow bool
+	// leaving holds when the nodes that we deleted leave their pool's count, if that is not at once.
+	leaving map[string][]time.Time
+	// countsFor is how long that takes.
+	countsFor time.Duration
 	// gaveUp is set once an order may have been given up.
 	gaveUp bool
 	// nodes is what the family had at the last check.
@@ -81,7 +85,11 @@ func runFamilyHistory(t *rapid.T, sum *totals) {
 	behavior, lag, stores := drawBehavior(t), drawLag(t), pick(t, "store", true, false)
 	w.story = []string{fmt.Sprintf("%+v\n%+v, store %t", behavior, lag, stores)}
 	w.sim.SetBehavior(behavior)
-	w.sim.SetTimings(drawTimings(t))
+	timings := drawTimings(t)
+	w.sim.SetTimings(timings)
+	if behavior.CountDropsOnRemoval {
+		w.leaving, w.countsFor = map[string][]time.Time{}, timings.Gone
+	}
 	w.parent = w.sim.AddPool(dokstest.PoolSpec{Name: "web", Size: parentSize, Count: 1, Tags: w.parentTags("s-2vcpu-4gb", "m-2vcpu-16gb")})
 	w.stranger = w.sim.AddPool(dokstest.PoolSpec{Name: "db", Size: "c-4", Count: pick(t, "stranger", 0, 2), Tags: []string{pooltags.AliasPrefix + "sibling-of:" + w.parent.ID()}})
 	w.sim.SetLag(lag)
@@ -281,8 +289,22 @@ func (w *familyWorld) checkWrite(r dokstest.Request) {
 	case !r.Applied:
 	case r.Method == http.MethodPost:
 		w.sum.poolsCreated++
+	case r.Method == http.MethodPut:
+		w.excuseWindow(r)
+	case r.NodeID != "" && w.leaving != nil:
+		w.leaving[r.PoolID] = append(w.leaving[r.PoolID], r.Time.Add(w.countsFor))
 	case r.Method == http.MethodDelete && r.Route == dokstest.RoutePool:
 		w.sum.poolsDeleted++
 		w.demand(r.PoolID != w.parent.ID() && len(r.Before.Nodes) == 0, "pool %s was deleted with %d nodes", r.Before.Name, len(r.Before.Nodes))
+	}
+}
+
+// excuseWindow allows one node more for each that DOKS took out of the count after the state that the order's read showed.
+func (w *familyWorld) excuseWindow(r dokstest.Request) {
+	for _, at := range w.leaving[r.PoolID] {
+		if age := r.Time.Sub(at); r.Count != nil && age >= 0 && age <= w.lag.Pool && w.lag.Pool > 0 {
+			w.asked, w.inWindow = w.asked+1, true
+			w.sum.extraBought++
+		}
 	}
 }

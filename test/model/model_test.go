@@ -27,8 +27,9 @@ type totals struct {
 	repeatedOrders             int
 	cancelled, deletedUnwanted int
 	bought, deleted            int
-	lostInWindow, extraBought  int
-	poolsCreated, poolsDeleted int
+	// These are in the window. lostToDelete needs an API that counts a second delete of one node.
+	lostToResize, lostToDelete, extraBought int
+	poolsCreated, poolsDeleted              int
 }
 
 func TestModel(t *testing.T) {

@@ -142,7 +142,15 @@ func (w *world) checkWrites() {
 		case r.Lost > 0 && !happened(p.rewrites, p.lastWrite.read, r):
 			w.violate("%s %s lost %d running nodes", r.Method, r.Body, r.Lost)
 		case w.inWindow(p, r):
-			w.sum.lostInWindow += r.Lost
+			if r.Method == http.MethodPut {
+				w.sum.lostToResize += r.Lost
+			} else {
+				w.sum.lostToDelete += r.Lost
+			}
+			if r.Lost > 0 {
+				// Reads hide this node's deletion, as they did the other writer's change that caused it.
+				p.rewrites = append(p.rewrites, r.Time)
+			}
 			if r.Count != nil {
 				w.sum.extraBought += max(*r.Count-r.Before.Count-max(*r.Count-p.lastWrite.read.state.Count, 0), 0)
 			}

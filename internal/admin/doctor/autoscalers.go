@@ -58,7 +58,7 @@ func (e *examination) checkVersion() Check {
 
 // newestPatch returns the newest autoscaler that we know of for a Kubernetes version.
 func newestPatch(of *version.Version) string {
-	patches := map[uint]int{30: 7, 31: 5, 32: 7, 33: 6, 34: 5, 35: 2, 36: 1}
+	patches := map[uint]int{35: 2, 36: 1}
 	return fmt.Sprintf("%d.%d.%d", of.Major(), of.Minor(), patches[of.Minor()])
 }
 

@@ -63,7 +63,7 @@ func TestInstallUpgradeToggleUninstall(t *testing.T) {
 		), c.existing(possible))
 	}
 
-	notes := c.deploy("autoscaler.version=1.30.0")
+	notes := c.deploy("autoscaler.version=1.35.0")
 	assert.Contains(t, notes, "Their minor versions should match")
 	c.deploy()
 	requireObjects()

@@ -41,6 +41,7 @@ func TestMistakesAreRefused(t *testing.T) {
 		"--set=cloudConfig.clusterID=x":             "clusterID",
 		"--set=cloudConfig.cluster_id=production":   "cluster_id",
 		"--set=cloudConfig.max_hourly_cost=$5":      "max_hourly_cost",
+		"--set=autoscaler.version=1.34.5":           "1.35",
 		"--set=autoscaler.expander=cheap":           "expander",
 		"--set=autoscaler.extraArgs.--v=2":          "--v",
 		"--set=autoscaler.extraArgs.cloud_config=x": "remove autoscaler.extraArgs.cloud_config",
@@ -60,7 +61,7 @@ func TestMistakesAreRefused(t *testing.T) {
 
 func TestValuesReachTheProgram(t *testing.T) {
 	objects := render(t, "cloudConfig.cluster_id="+dokstest.ClusterID, "cloudConfig.max_hourly_cost=2.5", "cloudConfig.refresh_interval=0s",
-		"autoscaler.version=1.33.6", "autoscaler.extraArgs.nodes={1:2:a,0:3:b}", "autoscaler.extraArgs.leader-elect=false")
+		"autoscaler.version=1.35.2", "autoscaler.extraArgs.nodes={1:2:a,0:3:b}", "autoscaler.extraArgs.leader-elect=false")
 
 	cfg, warnings, err := digitalocean.ParseConfig([]byte(find[corev1.ConfigMap](t, objects, "ConfigMap/"+name).Data["cloud-config.yaml"]))
 	require.NoError(t, err)
@@ -71,7 +72,7 @@ func TestValuesReachTheProgram(t *testing.T) {
 	assert.Zero(t, *cfg.RefreshInterval)
 
 	container := find[appsv1.Deployment](t, objects, "Deployment/"+name).Spec.Template.Spec.Containers[0]
-	assert.Contains(t, container.Image, ":v1.33.6-doks.")
+	assert.Contains(t, container.Image, ":v1.35.2-doks.")
 	assert.Contains(t, container.Args, "--leader-elect=false")
 	args, err := launcher.Parse(container.Args)
 	require.NoError(t, err)

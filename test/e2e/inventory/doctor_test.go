@@ -43,7 +43,7 @@ func TestDoctorsHelmFixesWorkAsPrinted(t *testing.T) {
 	l.need("helm")
 	l.addPool(dokstest.PoolSpec{Name: "web", Count: 2, Tags: harness.Tags("enabled:true", "max:5")})
 	l.succeed("helm install doks-autoscaler ./charts/doks-autoscaler -n " + namespace +
-		" --set image.repository=registry.example/x,autoscaler.version=1.34.1,token.value=old --set-json cloudConfig.max_hourly_cost=0.01")
+		" --set image.repository=registry.example/x,autoscaler.version=1.35.2,token.value=old --set-json cloudConfig.max_hourly_cost=0.01")
 
 	doctor := "doks-autoscaler doctor --cloud-config " + l.cloud.WriteConfig("max_hourly_cost: 0.01")
 	l.followAdvice(doctor, "", "cost-budget", "version")

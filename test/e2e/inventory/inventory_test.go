@@ -39,7 +39,7 @@ func TestInventoryOfAThousandNodes(t *testing.T) {
 	}, counts)
 	assert.Equal(t, []inventory.Autoscaler{
 		{Namespace: "kube-system", Name: "scaler", Version: "v1.33.6", Image: stockImage},
-		{Namespace: namespace, Name: "ours", Replicas: 1, Running: true, Version: "v1.34.1-doks.0.1.0", Image: ourImage, Ours: true},
+		{Namespace: namespace, Name: "ours", Replicas: 1, Running: true, Version: "v1.35.2-doks.0.1.0", Image: ourImage, Ours: true},
 	}, snapshot.Autoscalers)
 
 	l.succeed("doks-autoscaler pools set legacy --adopt --cluster sample")

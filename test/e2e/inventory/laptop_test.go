@@ -27,7 +27,7 @@ import (
 const (
 	namespace  = "ops"
 	stockImage = "registry.k8s.io/autoscaling/cluster-autoscaler:v1.33.6"
-	ourImage   = "registry.example/doks-autoscaler:v1.34.1-doks.0.1.0"
+	ourImage   = "registry.example/doks-autoscaler:v1.35.2-doks.0.1.0"
 )
 
 // laptop has a token and a kubeconfig in its environment, and nothing else.

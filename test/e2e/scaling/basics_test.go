@@ -56,7 +56,7 @@ func TestTagRemovedDuringAScaleUp(t *testing.T) {
 
 func TestLostAnswersChangeNothingTwice(t *testing.T) {
 	play(t, func(s *scene) {
-		s.cloud.SetBehavior(dokstest.Behavior{RepeatDelete: dokstest.RepeatDecrements})
+		s.cloud.SetBehavior(dokstest.Behavior{OrdersOutliveNodes: true, RepeatDelete: dokstest.RepeatDecrements})
 		s.cloud.SetTimings(dokstest.Timings{Droplet: time.Second, Running: 3 * time.Second, Gone: 15 * time.Second})
 		s.cloud.Inject(dokstest.Fault{Method: http.MethodPut, Effect: dokstest.ConnectionReset, Applied: true})
 		s.cloud.Inject(dokstest.Fault{Method: http.MethodDelete, Status: http.StatusBadGateway, Applied: true})

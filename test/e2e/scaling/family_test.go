@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/launcher"
 	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
 )
 
@@ -60,11 +59,6 @@ func TestOneTaggedPoolBuysAMixAndCleansUp(t *testing.T) {
 }
 
 func TestAMixIsNotOrderedAgainWhileItBoots(t *testing.T) {
-	binary, err := launcher.FindBinary(harness.AutoscalerBinary(t))
-	require.NoError(t, err)
-	if binary.Version < "1.32" {
-		t.Skip("before 1.32, an expander cannot put an order off")
-	}
 	play(t, func(s *scene) {
 		s.pool("web", large, 0, "size-family:s", "size:m-2vcpu-16gb")
 		s.join()
@@ -98,5 +92,47 @@ func TestAParentsPriorityCoversItsSiblings(t *testing.T) {
 		s.demand("app", 1)
 		s.WaitForPods("app", 1)
 		assert.Equal(t, "1 x c-4", s.cloud.Mix())
+	})
+}
+
+func TestAFamilyGrowsAndShrinks(t *testing.T) {
+	play(t, func(s *scene) {
+		s.pool("web", small, 0, "size:"+large)
+		s.join()
+		s.start()
+		s.CreatePods(harness.Pods{Name: "wide", Count: 2, CPU: "3"})
+		s.WaitForPods("wide", 2)
+		s.WaitLoops(settle)
+		require.Equal(t, "2 x "+large, s.cloud.Mix())
+
+		s.DeletePods("wide")
+		s.waitForMix("")
+		assert.Equal(t, 2, s.cloud.Outcomes().Ordered.API)
+	})
+}
+
+func TestPodsThatComeOneByOneAllRunWithASizeTag(t *testing.T) {
+	play(t, func(s *scene) {
+		web := s.pool("web", "s-8vcpu-16gb", 0)
+		web.SetTags(harness.Tags("enabled:true", "min:0", "scale-to-zero:true", "max:4", "size-family:s")...)
+		s.join()
+		s.launch()
+		for pods := 1; pods <= 12; pods++ {
+			s.demand("app", 1)
+			s.WaitForPods("app", pods)
+		}
+		assert.LessOrEqual(t, s.cloud.Bill(), 4*web.State().Size.HourlyPrice+0.0001)
+	})
+}
+
+func TestFamilyMinKeepsNodesOfAnySize(t *testing.T) {
+	play(t, func(s *scene) {
+		s.pool("web", "s-8vcpu-16gb", 0, "family-min:2", "size:"+small)
+		s.join()
+		s.start("--enforce-node-group-min-size")
+		s.waitForMix("2 x " + small)
+		s.WaitLoops(2 * settle)
+		assert.Equal(t, "2 x "+small, s.cloud.Mix())
+		assert.Equal(t, 2, s.cloud.Outcomes().Ordered.API)
 	})
 }

@@ -116,8 +116,7 @@ func TestALabelSetByHandBuysTwoNodesAtMost(t *testing.T) {
 			s.join()
 			s.occupy(pool, 1)
 			s.patchNode(pool.State().Nodes[0].Name, `{"metadata":{"labels":{"disk":"fast"}}}`)
-			// A node that goes in mid-loop leaves the autoscaler an old max, and the refusal that follows a back-off.
-			s.start("--scale-down-unneeded-time="+unneeded, "--initial-node-group-backoff-duration=5s")
+			s.start("--scale-down-unneeded-time=" + unneeded)
 
 			s.CreatePods(harness.Pods{Name: "picky", Count: 1, CPU: "1", Selector: map[string]string{"disk": "fast"}})
 			s.WaitFor("the pause", func() bool { return ordered(pool) > 2 || strings.Contains(s.providerLog(), "unused_nodes") })

@@ -5,6 +5,7 @@ package scaling
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -38,6 +39,7 @@ func newScene(t *testing.T) *scene {
 	harness.AutoscalerBinary(t)
 	s := &scene{t: t, Cluster: harness.StartCluster(t, harness.ClusterOptions{}), cloud: harness.StartCloud(t)}
 	s.cloud.AddSystemPool()
+	s.cloud.SetBehavior(dokstest.Behavior{OrdersOutliveNodes: true}) // a lower count would cost a running node
 	t.Cleanup(func() { assert.Zero(t, s.cloud.Outcomes().Lost.API, "running nodes lost") })
 	return s
 }
@@ -92,6 +94,17 @@ func (s *scene) waitForSize(pool *dokstest.Pool, size int) {
 	s.WaitFor(fmt.Sprintf("%s to settle at %d nodes", pool.State().Name, size), func() bool {
 		state := pool.State()
 		return len(state.Nodes) == size && len(state.In(dokstest.Running)) == size
+	})
+}
+
+// waitForGivenUp waits until a pool has that many running nodes, and every other order is deleted or given up.
+func (s *scene) waitForGivenUp(pool *dokstest.Pool, running int) {
+	s.t.Helper()
+	s.WaitFor(fmt.Sprintf("%s to await no more than its %d running nodes", pool.State().Name, running), func() bool {
+		state := pool.State()
+		unlisted := len(state.In(dokstest.Unlisted))
+		return len(state.In(dokstest.Running)) == running && len(state.Nodes) == running+unlisted &&
+			(unlisted == 0 || strings.Contains(s.providerLog(), "open_orders"))
 	})
 }
 

@@ -24,6 +24,7 @@ func TestTheAutoscalerSeesTheNodeThatArrives(t *testing.T) {
 		"net template": {}, "gross template": {TemplateIsGross: true}, "derived template": {FixedTemplateStatus: http.StatusNotFound},
 	} {
 		playAs(t, name, func(t *testing.T, s *scene) {
+			behavior.OrdersOutliveNodes = true
 			s.cloud.SetBehavior(behavior)
 			pools := []*dokstest.Pool{s.pool("tiny", "s-1vcpu-2gb", 0), s.pool("small", small, 0), s.pool("big", "s-8vcpu-16gb", 0)}
 			s.join()

@@ -26,13 +26,32 @@ func TestThreeOrderedAndTwoArrive(t *testing.T) {
 			s.WaitForPods("app", 4)
 			arrived := pool.State().In(dokstest.Running)
 
-			s.waitForSize(pool, 4)
+			s.waitForGivenUp(pool, 4)
 			s.WaitLoops(2 * settle) // past the autoscaler's own timeout
-			assert.Equal(t, arrived, pool.State().Nodes)
+			assert.Equal(t, arrived, pool.State().In(dokstest.Running))
 			assert.Equal(t, 3, ordered(pool))
 			assert.Len(t, s.RunningPods("app"), 4)
 		})
 	}
+}
+
+func TestANodeThatComesAfterItsOrderWasGivenUpIsDeleted(t *testing.T) {
+	play(t, func(s *scene) {
+		pool := s.busy(harness.NodeOptions{})
+		healthy := pool.State().Nodes
+		pool.Stall(dokstest.All, dokstest.NeverListed)
+		s.start("--max-node-provision-time=20s", "--scale-down-unneeded-time=1h")
+		s.Scale("web", 5)
+		s.waitForTarget(pool, 5)
+		s.Scale("web", 3)
+		s.waitForGivenUp(pool, 3)
+
+		pool.Unstall()
+		s.waitForSize(pool, 3)
+		assert.Equal(t, healthy, pool.State().Nodes)
+		assert.Len(t, s.writes(http.MethodPut, pool), 1)
+		assert.Len(t, s.writes(http.MethodDelete, pool), 2)
+	})
 }
 
 func TestAPoolThatNeverDeliversIsOrderedFromOnce(t *testing.T) {
@@ -48,7 +67,7 @@ func TestAPoolThatNeverDeliversIsOrderedFromOnce(t *testing.T) {
 
 			s.demand("app", 2)
 			s.WaitForPods("app", 2)
-			s.waitForSize(broken, 0)
+			s.waitForGivenUp(broken, 0)
 			s.WaitLoops(settle)
 			assert.Equal(t, 2, ordered(broken))
 			assert.Equal(t, 1, ordered(fallback))
@@ -96,12 +115,12 @@ func TestAStuckNodeJamsNoOtherPool(t *testing.T) {
 
 			s.CreatePods(harness.Pods{Name: "before", Count: 1, CPU: "1", Pool: "other"})
 			s.WaitForPods("before", 1)
-			s.waitForSize(stuck, 3)
+			s.waitForGivenUp(stuck, 3)
 			s.WaitLoops(2 * settle) // past the autoscaler's own timeout
 			s.CreatePods(harness.Pods{Name: "after", Count: 1, CPU: "1", Pool: "other"})
 			s.WaitForPods("after", 1)
 
-			assert.Equal(t, healthy, stuck.State().Nodes)
+			assert.Equal(t, healthy, stuck.State().In(dokstest.Running))
 			assert.Equal(t, 2, ordered(other))
 		})
 	}

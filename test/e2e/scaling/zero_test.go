@@ -3,7 +3,6 @@
 package scaling
 
 import (
-	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -38,8 +37,7 @@ func TestFromZeroAndBack(t *testing.T) {
 			s.JoinNodes(s.cloud, c.nodes)
 			c.pod.Name, c.pod.Count = "job", 1
 			s.CreatePods(c.pod)
-			// As with the default, the drivers come first: before 1.34.3 an AMD node without them looks idle.
-			s.start(fmt.Sprint("--scale-down-unneeded-time=", 4*time.Second+3*c.nodes.NoGPUsFor))
+			s.start()
 
 			s.WaitForPods("job", 1)
 			s.WaitLoops(settle)
@@ -55,7 +53,7 @@ func TestAPodTooBigForTheSizeBuysNothing(t *testing.T) {
 	t.Parallel()
 	for name, status := range map[string]int{"template from the API": 0, "derived template": http.StatusNotFound} {
 		playAs(t, name, func(t *testing.T, s *scene) {
-			s.cloud.SetBehavior(dokstest.Behavior{FixedTemplateStatus: status})
+			s.cloud.SetBehavior(dokstest.Behavior{OrdersOutliveNodes: true, FixedTemplateStatus: status})
 			pool := s.pool("work", small, 0)
 			s.join()
 			// Both are within the nominal size, and beyond what a node has left.
@@ -72,7 +70,6 @@ func TestAPodTooBigForTheSizeBuysNothing(t *testing.T) {
 	}
 }
 
-// Autoscalers before 1.34.3 do not know amd.com/gpu, and wait for ever for a labelled node to get a GPU.
 func TestAnAMDNodeCountsAsReady(t *testing.T) {
 	play(t, func(s *scene) {
 		pool := s.pool("amd", amd, 2)
@@ -88,7 +85,7 @@ func TestAnAMDNodeCountsAsReady(t *testing.T) {
 	})
 }
 
-// From 1.35, a node with the GPU label, no GPU and no group stops all scaling.
+// A node with the GPU label, no GPU and no group stops all scaling.
 func TestAnotherOwnersGPUNodeBlocksNothing(t *testing.T) {
 	t.Parallel()
 	for name, managed := range map[string]bool{"fixed pool": false, "managed pool": true} {
