@@ -44,13 +44,19 @@ func (g *NodeGroup) inQueue(ctx context.Context, nodes []Node, write func() erro
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	pl.deletes = slices.DeleteFunc(pl.deletes, func(other *queuedDelete) bool { return other == call })
-	if _, refused := errors.AsType[*limits.Refusal](err); !refused || !call.batched {
+	if _, refused := errors.AsType[*limits.Refusal](err); !refused {
 		return err
 	}
-	if r, resolveErr := resolve(pl.ledger, nodes); resolveErr == nil && len(r.healthy) == 0 {
+	switch r, resolveErr := resolve(pl.ledger, nodes); {
+	case call.batched && resolveErr == nil && len(r.healthy) == 0:
 		return nil
+	case call.batched:
+		return g.wrap(fmt.Errorf("%w, as another call may have sent its deletes", errUnknownOutcome))
+	case slices.ContainsFunc(r.healthy, func(in ledger.Instance) bool { return pl.unanswered[in.NodeID] != nil }):
+		return fmt.Errorf("%w; one delete had been sent and has failed, so %w", err, errUnknownOutcome)
+	default:
+		return err
 	}
-	return g.wrap(fmt.Errorf("%w, as another call may have sent its deletes", errUnknownOutcome))
 }
 
 // batchWith returns more deletes of healthy nodes to send beside one of own, from the calls that

@@ -68,13 +68,13 @@ func (b *brakes) apply(ctx context.Context) {
 func (b *brakes) samples(members []*member) map[string][]*corev1.Node {
 	samples := map[string][]*corev1.Node{}
 	for _, m := range members {
-		nodes := append(samples[m.api.Size], b.catalog.Template(m.id))
+		nodes := []*corev1.Node{b.catalog.Template(m.id)}
 		if m.pool != nil {
 			for _, in := range m.pool.ledger.Instances() {
 				nodes = append(nodes, b.kube.nodes.now[in.ID])
 			}
 		}
-		samples[m.api.Size] = slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return node == nil })
+		samples[m.api.Size] = append(samples[m.api.Size], slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return node == nil })...)
 	}
 	return samples
 }

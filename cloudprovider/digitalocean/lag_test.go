@@ -187,3 +187,20 @@ func TestAnIncreaseIsNotRepeatedWhileADeletingNodeMayLeaveTheCount(t *testing.T)
 		assert.Equal(f, 1, f.sim.Outcomes().Ordered.API)
 	})
 }
+
+// Such a read looks just like one from after the nodes have gone, while the count still includes them.
+func TestAReadFromBeforeTheOrderOfDeletedNodesLowersNoCount(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		f.sim.SetLag(dokstest.Lag{})
+		f.sim.SetBehavior(dokstest.Behavior{CountDropsOnRemoval: true, OrdersOutliveNodes: true})
+		f.sim.SetTimings(dokstest.Timings{Droplet: time.Minute, Running: time.Minute, Gone: time.Minute})
+		g := f.start()
+		f.grow(g, 2)
+		require.NoError(f, g.DecreaseTargetSize(f.Context(), -2))
+
+		f.sim.SetLag(dokstest.Lag{Pool: 20 * time.Second})
+		_ = g.IncreaseSize(f.Context(), 1) // it may wait for a better read, or refuse
+		assert.Len(f, f.p.State().In(dokstest.Running), 3)
+		assert.Zero(f, f.sim.Outcomes().Lost.API)
+	})
+}

@@ -104,7 +104,7 @@ func TestANodeThatComesUnwantedIsDeletedByItsID(t *testing.T) {
 
 func TestALateNodeThatMayBeNeededIsKept(t *testing.T) {
 	for name, arrive := range map[string]func(*fixture, *kubernetes){
-		"a pod waits for it": func(f *fixture, k *kubernetes) { k.wait("app", nil) },
+		"a pod waits for it": func(_ *fixture, k *kubernetes) { k.wait("app", nil) },
 		"it has a pod": func(f *fixture, k *kubernetes) {
 			f.p.Unstall()
 			time.Sleep(2 * time.Minute)

@@ -140,7 +140,7 @@ func (r *roster) fill(o *offering, read doks.Pool, now time.Time) *pool {
 }
 
 func (r *roster) enrol(pl *pool, read doks.Pool, now time.Time) *pool {
-	pl.member.pool, pl.offering, pl.api = pl, nil, doks.Pool{}
+	pl.pool, pl.offering, pl.api = pl, nil, doks.Pool{}
 	pl.unanswered, pl.retryAt = map[string]error{}, map[job]time.Time{}
 	r.pools = append(r.pools, pl)
 	r.observe(pl, read, now)

@@ -100,9 +100,9 @@ func (m *memory) load(ctx context.Context) error {
 			m.lessons.bySize[pl.api.Size] = nodetemplate.OfSize(nil, learned)
 		}
 		if open, ok := document.Open[pl.id]; ok && open.Count == pl.ledger.Count() && !pl.busy {
-			pl.ledger.SetOpen(open.Orders)
+			pl.ledger.SetOpen(open.Orders, now)
 		} else if m.observer {
-			pl.ledger.SetOpen(0)
+			pl.ledger.SetOpen(0, now)
 		}
 		if parentID, ok := document.Siblings[pl.api.ID]; ok && pl.siblingOf == "" {
 			m.roster.made[pl.api.ID] = parentID

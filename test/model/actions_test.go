@@ -12,6 +12,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
@@ -293,6 +294,8 @@ func (w *world) handOver() {
 	for _, p := range w.pools {
 		// A new process cannot see whether the count includes the nodes that are deleting.
 		p.unsure = p.unsure || len(p.State().In(dokstest.Draining, dokstest.Deleting)) > 0 || w.trail() > 0
+		// To a standby that saw a node come, a list that lacks it so soon after looks like an old one.
+		p.unsure = p.unsure || time.Since(p.deletedAt) < doks.MaxLag
 		// To the next process, a write that reads still hide is someone else's.
 		if time.Since(p.writtenAt) <= w.trail() {
 			p.edits, p.rewrites = append(p.edits, p.writtenAt), append(p.rewrites, p.writtenAt)
@@ -352,6 +355,7 @@ func (w *world) settle() {
 			busy = slices.ContainsFunc(w.pools, func(p *pool) bool { return !p.maintainedAt.Before(began) })
 		})
 	}
+	w.locked(w.checkWrites)
 	w.checkSettled()
 	w.restarted = false
 	for _, p := range w.pools {

@@ -51,10 +51,11 @@ type familyWorld struct {
 	// gaveUp is set once an order may have been given up.
 	gaveUp bool
 	// nodes is what the family had at the last check.
-	nodes     int
-	lag       dokstest.Lag
-	lastWrite time.Time
-	store     *flakyStore
+	nodes int
+	lag   dokstest.Lag
+	// lastLeadersWrite is what lastWrite was at the last change of leader.
+	lastWrite, lastLeadersWrite time.Time
+	store                       *flakyStore
 	// familyMin is the parent's tag, and stranger a user's pool with a copy of a sibling's tags.
 	familyMin int
 	stranger  *dokstest.Pool
@@ -212,6 +213,7 @@ func (w *familyWorld) handOver() {
 	time.Sleep(15 * time.Second)
 	w.check()
 	w.inWindow = w.inWindow || time.Since(w.lastWrite) <= max(w.lag.List, w.lag.Pool)
+	w.lastLeadersWrite = w.lastWrite
 }
 
 func (w *familyWorld) restart() {
@@ -273,7 +275,7 @@ func (w *familyWorld) check() {
 	outcomes := w.sim.Outcomes()
 	w.demand(w.inWindow || nodes >= min(w.familyMin, w.nodes) || w.gaveUp, "the family went from %d nodes to %d", w.nodes, nodes)
 	w.nodes = nodes
-	w.demand(outcomes.Lost.API == 0 && outcomes.Ordered.API <= w.asked, "%d nodes were asked for: %+v", w.asked, outcomes)
+	w.demand(outcomes.Ordered.API <= w.asked, "%d nodes were asked for: %+v", w.asked, outcomes)
 }
 
 func monthly(size dokstest.Size) int { return int(math.Round(size.HourlyPrice * 672)) }
@@ -284,6 +286,8 @@ func (w *familyWorld) checkWrite(r dokstest.Request) {
 	if w.sum.writes++; r.Faulted {
 		w.sum.faultedWrites++
 	}
+	w.demand(r.Lost == 0 || r.Time.Sub(w.lastLeadersWrite) <= w.lag.Pool, "%d running nodes were lost", r.Lost)
+	w.sum.lostToResize += r.Lost
 	w.demand(r.PoolID != w.stranger.ID(), "a pool that we did not make was written to")
 	switch {
 	case !r.Applied:

@@ -80,9 +80,12 @@ func (w *world) checkCall(c *call, err error) {
 			w.violate("%d nodes were bought again after a takeover, with %d still on order", c.bought, len(awaited))
 		}
 	}
-	if c.delta <= 0 || c.pool.unsure {
-		return
+	if c.delta > 0 && !c.pool.unsure {
+		w.checkIncrease(c, err)
 	}
+}
+
+func (w *world) checkIncrease(c *call, err error) {
 	g := w.provider.NodeGroup(c.pool.id)
 	// An order may use those that were given up, and is cut at a limit that has tightened.
 	excused := w.restarted || c.bought+c.pool.withdrawn >= c.delta || w.autoscaler || g == nil || g.TargetSize() >= g.MaxSize() || c.pool.writing > 0

@@ -59,8 +59,8 @@ type pool struct {
 	intent
 	edits []time.Time // when someone else changed it
 	// rewrites holds those of the edits that changed its nodes or its count.
-	rewrites                           []time.Time
-	resizedAt, writtenAt, maintainedAt time.Time
+	rewrites                                      []time.Time
+	resizedAt, writtenAt, deletedAt, maintainedAt time.Time
 	// withdrawn is the most orders that can have been given up, and unnamed counts the Droplets that were deleted for that.
 	withdrawn, unnamed int
 	// idleAt holds when each node was last known not to run.

@@ -130,7 +130,9 @@ func (w *world) checkWrites() {
 		w.logf("  %s %s %s %s%s: status %d, applied %t, late %t; before it count %d, target %d, live %d", r.Time.Format(clock), r.Before.Name,
 			r.Method, strings.TrimSpace(r.Body), r.NodeID, r.Status, r.Applied, r.Late, r.Before.Count, r.Before.Target, len(live(*r.Before)))
 		if r.Applied {
-			p.writtenAt = r.Time
+			if p.writtenAt = r.Time; r.Method == http.MethodDelete {
+				p.deletedAt = r.Time
+			}
 			// Reads may hide this write for longer than a call can watch for it.
 			p.unsure = p.unsure || r.Faulted && w.trail() > 0
 		}
@@ -142,19 +144,7 @@ func (w *world) checkWrites() {
 		case r.Lost > 0 && !happened(p.rewrites, p.lastWrite.read, r):
 			w.violate("%s %s lost %d running nodes", r.Method, r.Body, r.Lost)
 		case w.inWindow(p, r):
-			if r.Method == http.MethodPut {
-				w.sum.lostToResize += r.Lost
-			} else {
-				w.sum.lostToDelete += r.Lost
-			}
-			if r.Lost > 0 {
-				// Reads hide this node's deletion, as they did the other writer's change that caused it.
-				p.rewrites = append(p.rewrites, r.Time)
-			}
-			if r.Count != nil {
-				w.sum.extraBought += max(*r.Count-r.Before.Count-max(*r.Count-p.lastWrite.read.state.Count, 0), 0)
-			}
-			p.edits, p.unsure = append(p.edits, r.Time), true
+			w.countWindow(p, r)
 		case !p.lastWrite.read.intent.ours():
 			w.violate("%s changed a pool that is not ours", r.Method)
 		case r.Method == http.MethodPut:
@@ -163,6 +153,20 @@ func (w *world) checkWrites() {
 			w.checkDelete(p, r)
 		}
 	}
+}
+
+func (w *world) countWindow(p *pool, r dokstest.Request) {
+	if r.Count != nil {
+		w.sum.lostToResize += r.Lost
+		w.sum.extraBought += max(*r.Count-r.Before.Count-max(*r.Count-p.lastWrite.read.state.Count, 0), 0)
+	} else {
+		w.sum.lostToDelete += r.Lost
+	}
+	if r.Lost > 0 {
+		// Reads hide this node's deletion, as they did the other writer's change that caused it.
+		p.rewrites = append(p.rewrites, r.Time)
+	}
+	p.edits, p.unsure = append(p.edits, r.Time), true
 }
 
 // inWindow reports whether the pool changed, and not by our doing, between the read and the

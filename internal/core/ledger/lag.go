@@ -16,7 +16,10 @@ type recent struct {
 	// doubtedCount was sent at doubtedAt, and may have been applied despite an error.
 	doubtedCount int
 	doubtedAt    time.Time
-	behind       bool
+	// hiddenCount may be the true one until hiddenUntil; see [Ledger.doubtRemoval].
+	hiddenCount int
+	hiddenUntil time.Time
+	behind      bool
 	// readCount is that of the last read, even if it was behind.
 	readCount int
 }
@@ -65,6 +68,19 @@ func (l *Ledger) lowered(from int, now time.Time) {
 	l.loweredAt, l.loweredFrom = now, max(l.loweredFrom, from)
 }
 
+// doubtRemoval takes in that a read lacks a deleting node which the count included. If the node's order is recent, a read
+// from before that looks the same, and a count that rests on it could be lower than the true one.
+func (l *Ledger) doubtRemoval(in Instance, now time.Time) {
+	if until := in.OrderedAt.Add(doks.MaxLag); in.counted && now.Before(until) && now.Sub(l.raisedAt) < doks.MaxLag {
+		if !now.Before(l.hiddenUntil) {
+			l.hiddenCount = 0
+		}
+		if l.hiddenCount = max(l.hiddenCount, l.count); until.After(l.hiddenUntil) {
+			l.hiddenUntil = until
+		}
+	}
+}
+
 // DoubtCount records that a count may have been applied, though reads do not show it yet.
 func (l *Ledger) DoubtCount(count int, now time.Time) {
 	l.doubtedCount, l.doubtedAt = count, now
@@ -85,7 +101,7 @@ func (in Instance) InDoubt(now time.Time) bool {
 
 // MaySend reports whether a count that was computed from the ledger is right whatever reads still hide.
 func (l *Ledger) MaySend(count int, now time.Time) bool {
-	if l.behind || l.tally(func(in *Instance) bool { return in.InDoubt(now) }) > 0 {
+	if l.behind || count < l.hiddenCount && now.Before(l.hiddenUntil) || l.tally(func(in *Instance) bool { return in.InDoubt(now) }) > 0 {
 		return false
 	}
 	return now.Sub(l.doubtedAt) >= doks.MaxLag || count == l.doubtedCount || l.count < l.doubtedCount && l.doubtedCount < count

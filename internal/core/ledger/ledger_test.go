@@ -59,7 +59,7 @@ func TestOnlyOrdersThatWePlacedAreKnownToHideNoNode(t *testing.T) {
 		l, now := ledger.New("p"), time.Now()
 		l.Observe(pool(2-ordered, ""), now)
 		l.Ordered(ordered, now)
-		l.SetOpen(2)
+		l.SetOpen(2, now)
 		abandoned, _ := l.Abandoned(now)
 		assert.False(t, abandoned, "a read may not show its nodes yet")
 		abandoned, placed := l.Abandoned(now.Add(doks.MaxLag))
@@ -90,4 +90,19 @@ func TestAReplacementThatWasReadBackFreesOnePlace(t *testing.T) {
 	l.Observe(pool(3, "A b C d"), now)
 	l.Replaced(l.Instances()[0], now)
 	assert.Equal(t, 2, l.Target())
+}
+
+func TestOrdersAreInFlightThoughTheReadAtATakeoverSeemsOld(t *testing.T) {
+	l, now := ledger.New("p"), time.Now()
+	young := pool(2, "a b")
+	young.Nodes[1].CreatedAt = now.Add(-time.Second)
+	l.Observe(young, now)
+	// The last leader has since deleted b, and ordered c.
+	read := pool(2, "a")
+	read.Nodes = append(read.Nodes, doks.Node{ID: "c", State: doks.Provisioning})
+	l.Observe(read, now)
+	l.MarkInFlight(now)
+
+	l.Observe(read, now.Add(doks.MaxLag))
+	assert.Equal(t, 1, l.InFlight(ledger.Cutoffs{}))
 }

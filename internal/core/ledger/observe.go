@@ -19,6 +19,7 @@ func (l *Ledger) Observe(pool doks.Pool, now time.Time) {
 	expected := l.count
 	for _, in := range gone {
 		l.gone[in.ID] = now
+		l.doubtRemoval(in, now)
 		// A node that only the list has lost may come back.
 		if in.State == Deleting || pool.Count < l.count || now.Sub(in.doubtedAt) < doks.MaxLag {
 			l.left[in.NodeID] = now

@@ -34,12 +34,17 @@ func (l *Ledger) GiveUp(id string) {
 	}
 }
 
-// SetOpen makes n orders the open ones, or as many as have no Droplet, for what another process has given up.
-func (l *Ledger) SetOpen(n int) {
+// SetOpen gives orders up, or takes them back, until n are open or none is left, to match what another process has done.
+func (l *Ledger) SetOpen(n int, now time.Time) {
+	more := n - l.Open()
 	for i := range slices.Backward(l.instances) {
-		if in := &l.instances[i]; in.Undelivered() {
-			in.givenUp, in.inFlight = n > 0, in.inFlight && n <= 0
-			n--
+		switch in := &l.instances[i]; {
+		case more > 0 && in.Undelivered() && !in.givenUp:
+			in.givenUp, in.inFlight = true, false
+			more--
+		case more < 0 && in.Open():
+			l.want(in, now)
+			more++
 		}
 	}
 }

@@ -12,6 +12,9 @@ func (l *Ledger) MarkInFlight(now time.Time) (onOrder int) {
 	l.restartedAt = now
 	// Surge nodes are pending too, but add nothing to the pool.
 	room := l.Target() - l.In(Running)
+	if l.behind {
+		room = l.In(Pending) // the target may be one from before these were ordered
+	}
 	for i := range l.instances {
 		in := &l.instances[i]
 		in.inFlight, in.starting = in.State == Running && !in.givenUp, false

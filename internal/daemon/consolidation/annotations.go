@@ -96,7 +96,7 @@ func (m *Mover) awaitOrder(p progress, status digitalocean.Status, now time.Time
 		m.adopted.unorderedSince = now
 	}
 	if now.Sub(m.adopted.unorderedSince) >= readLag {
-		m.Log.Info("Warning: dropping a move that was found on a Node, as its new nodes are not on order", "nodes", p.Record.Nodes)
+		m.Log.Info("Warning: dropping a move that was found on a Node, as its new nodes are not on order", "nodes", p.Nodes)
 		m.current, m.ended = nil, p.Started
 		clear(m.ordered)
 	}

@@ -18,7 +18,9 @@ func (q question) markAvoided(allowances []digitalocean.Allowance) {
 }
 
 // failsToDeliver reports whether a pool has an order that was given up, is overdue, or is a second attempt.
-func failsToDeliver(g digitalocean.PoolStatus) bool { return g.Open+g.Failed > 0 || g.Pending > g.Young }
+func failsToDeliver(g digitalocean.PoolStatus) bool {
+	return g.Open+g.Failed > 0 || g.Pending > g.Young
+}
 
 // wastesScarceLimit reports whether a sibling would take fewer of these pods than its parent for the family's money or for a Droplet,
 // when that is running out. Pods that come one by one are cheapest on small nodes, which use both up sooner than the parent alone would.

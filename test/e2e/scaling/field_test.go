@@ -20,8 +20,8 @@ import (
 )
 
 // busy adds a pool whose three nodes are full, and lets them join.
-func (s *scene) busy(nodes harness.NodeOptions, settings ...string) *dokstest.Pool {
-	pool := s.pool("web", small, 3, settings...)
+func (s *scene) busy(nodes harness.NodeOptions) *dokstest.Pool {
+	pool := s.pool("web", small, 3)
 	s.JoinNodes(s.cloud, nodes)
 	s.Deploy(harness.Pods{Name: "web", Count: 3, CPU: "1"})
 	s.WaitForPods("web", 3)

@@ -31,7 +31,11 @@ func TestTheAutoscalerSeesTheNodeThatArrives(t *testing.T) {
 			for _, pool := range pools {
 				state := pool.State()
 				cpu, memory := state.Size.AllocatableMilliCPU-harness.SystemMilliCPU, state.Size.AllocatableMiB-harness.SystemMiB
-				s.CreatePods(harness.Pods{Name: "fits", Count: 1, Pool: state.Name, CPU: fmt.Sprint(cpu-1, "m"), Memory: fmt.Sprint(memory, "Mi")})
+				fits := memory
+				if behavior.FixedTemplateStatus != 0 {
+					fits -= 174 // nodes of one size differ, and a derived template errs low
+				}
+				s.CreatePods(harness.Pods{Name: "fits", Count: 1, Pool: state.Name, CPU: fmt.Sprint(cpu-1, "m"), Memory: fmt.Sprint(fits, "Mi")})
 				s.CreatePods(harness.Pods{Name: "cpu", Count: 1, Pool: state.Name, CPU: fmt.Sprint(cpu+1, "m")})
 				s.CreatePods(harness.Pods{Name: "memory", Count: 1, Pool: state.Name, Memory: fmt.Sprint(memory+1, "Mi")})
 			}
