@@ -22,7 +22,8 @@ var errBelowLiveNodes = errors.New("the count would be below the live nodes")
 // Unless [WithExactOrders] is set, it may add fewer than delta, or none, and succeed. Nodes that were on order at the first
 // Refresh count towards delta, once, as a restarted autoscaler asks for them again; see [Provider.Resume]. And an order
 // for nodes that MaxSize allowed at the last Refresh, and that the pool has lost since, gets what the limits now allow.
-// Once [NodeGroup.GetOptions] has shown that an autoscaler calls, so does every order that MaxSize has allowed since then.
+// Once [NodeGroup.GetOptions] has shown that an autoscaler calls, so does every order that MaxSize has allowed since then,
+// and one that finds the API's reads lagging adds nothing.
 //
 // It fails with [ErrAtLimit], [ErrSoldOut], [ErrPaused] or [ErrDenied]. At the account's Droplet limit it orders as many
 // as there is room for, and if that is any, the error is also a [*PartialOrderError].
@@ -79,6 +80,10 @@ func (c *call) order(n int, why string) (free int, err error) {
 		free = min(inFlight+w.pl.ledger.Arrived()+w.pl.ledger.Open(), n)
 		return w.planOrder(n-inFlight, why, now)
 	})
+	// Reads catch up within a few loops, and an error would keep the autoscaler from the pool for minutes.
+	if refusal, ok := errors.AsType[*limits.Refusal](err); ok && refusal.Reason == limits.LaggingReads && !w.retried && c.p.autoscaler.asksAgain() {
+		return 0, nil
+	}
 	if err == nil && inFlight > 0 {
 		c.p.mu.Lock()
 		defer c.p.mu.Unlock()

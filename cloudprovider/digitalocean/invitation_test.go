@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	do "github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 )
 
 func contextWithin(f *fixture, d time.Duration) (context.Context, context.CancelFunc) {
@@ -89,5 +90,25 @@ func TestARevokedTokenIsNoPause(t *testing.T) {
 			}
 			f.run(time.Minute)
 		}
+	})
+}
+
+// The pool then looks as it did before the order, which a lagging read would show too.
+func TestAnOrderSoonAfterNewNodesWereDeletedCausesNoBackOff(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		f.sim.SetTimings(dokstest.Timings{Droplet: time.Second, Running: 2 * time.Second, Gone: time.Second})
+		f.sim.SetBehavior(dokstest.Behavior{CountDropsOnRemoval: true})
+		g := f.start()
+		g.GetOptions(do.Defaults{})
+		before := g.TargetSize()
+		f.grow(g, 2)
+		f.run(loop)
+		require.NoError(f, f.remove(g, ids(g)[before:]...))
+
+		for end := time.Now().Add(2 * time.Minute); g.TargetSize() == before && time.Now().Before(end); {
+			f.run(loop)
+			require.NoError(f, g.IncreaseSize(f.Context(), 1))
+		}
+		assert.Equal(f, before+1, f.p.State().Target)
 	})
 }
