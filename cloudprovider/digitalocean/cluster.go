@@ -12,6 +12,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/ledger"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/readiness"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/unused"
 )
 
@@ -137,9 +138,24 @@ func (k *kubeView) readPods(ctx context.Context) *unused.Cluster {
 	}
 	ctx, cancel := context.WithTimeout(ctx, loopWait)
 	defer cancel()
-	pods, err := k.view.Pods(ctx)
+	o, err := readObjects(ctx, k.view)
 	if err != nil {
 		return nil
 	}
-	return new(unused.Summarize(pods))
+	return new(unused.Summarize(o))
+}
+
+// readObjects takes the volumes too from a view that has them, as this project's own does.
+func readObjects(ctx context.Context, view ClusterView) (o objects.Set, err error) {
+	if whole, ok := view.(interface {
+		Objects(context.Context) (objects.Set, error)
+	}); ok {
+		if o, err = whole.Objects(ctx); err == nil {
+			return o, nil
+		}
+	}
+	if o.Nodes, err = view.Nodes(ctx); err == nil {
+		o.Pods, err = view.Pods(ctx)
+	}
+	return o, err
 }

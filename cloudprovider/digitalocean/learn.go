@@ -16,6 +16,8 @@ import (
 type lessons struct {
 	byGroup map[string]nodetemplate.Learned
 	bySize  map[string]corev1.ResourceList
+	// features is what the newest Node declares. All of a cluster's new nodes have one version, and so the same.
+	features []string
 	// changed is set until the store has been told.
 	changed bool
 }
@@ -41,6 +43,12 @@ func (l *lessons) learn(pools []*pool, kube *kubeView, now time.Time) {
 			l.byGroup[pl.id], l.changed = learned.With(pl.api.Labels, nodes, now), true
 		}
 	}
+	var newest time.Time
+	for _, node := range kube.nodes.now {
+		if node.CreationTimestamp.After(newest) && hasStarted(node) {
+			newest, l.features = node.CreationTimestamp.Time, node.Status.DeclaredFeatures
+		}
+	}
 	for slug, least := range sizes {
 		if !maps.EqualFunc(least, l.bySize[slug], resource.Quantity.Equal) {
 			l.bySize[slug], l.changed = least, true
@@ -56,7 +64,9 @@ func (l *lessons) forCatalog(r *roster) (pools []catalog.Pool) {
 	}
 	for m := range r.members() {
 		if m.listed || m.wanted {
-			pools = append(pools, catalog.Pool{GroupID: m.id, Pool: m.api, Ambiguous: names[m.api.Name] > 1, Learned: l.byGroup[m.id], OfSize: l.bySize[m.api.Size]})
+			pools = append(pools, catalog.Pool{
+				GroupID: m.id, Pool: m.api, Ambiguous: names[m.api.Name] > 1, Learned: l.byGroup[m.id], OfSize: l.bySize[m.api.Size], Features: l.features,
+			})
 		}
 	}
 	return pools

@@ -8,13 +8,8 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/consolidation"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
-
-func (d *Daemon) market() market.Market {
-	return market.Market{Provider: d.provider, Budget: d.options.Config.MaxHourlyCost}
-}
 
 // flags assumes that an autoscaler which runs elsewhere has the defaults, and follows our docs.
 func (d *Daemon) flags() drain.Flags {
@@ -28,7 +23,7 @@ func (d *Daemon) buildMover(context.Context) error {
 	}
 	api, err := doks.New(doks.Options{URL: config.URL, Token: string(config.Token), TokenFile: config.TokenFile})
 	d.mover = consolidation.New(consolidation.Options{
-		Market: d.market(), View: c.view, Nodes: c.conn.Client.CoreV1().Nodes(), Flags: d.flags(), Events: c.events, Registerer: d.registry, Log: d.log,
+		Provider: d.provider, View: c.view, Nodes: c.conn.Client.CoreV1().Nodes(), Flags: d.flags(), Events: c.events, Registerer: d.registry, Log: d.log,
 		Upgrading: func(ctx context.Context) (bool, error) {
 			defer api.CloseIdleConnections()
 			cluster, err := api.Cluster(ctx, config.ClusterID)

@@ -19,7 +19,7 @@ type Expander struct {
 	Listen, Cert string
 }
 
-func (d *Daemon) serveExpander(context.Context) error {
+func (d *Daemon) serveExpander(ctx context.Context) error {
 	if d.options.Expander == nil {
 		return nil
 	}
@@ -35,9 +35,12 @@ func (d *Daemon) serveExpander(context.Context) error {
 	if err != nil {
 		return fmt.Errorf("cannot use --expander-cert: %w", err)
 	}
-	o := expander.Options{Market: d.market(), Registerer: d.registry, Log: d.log}
+	o := expander.Options{Provider: d.provider, Flags: d.flags(), Registerer: d.registry, Log: d.log}
+	o.MayRaise = d.options.AutoscalerArgs != nil && !o.Flags.LimitsGrowth()
 	if d.cluster.view != nil {
 		o.View = d.cluster.view
+		// The first call cannot wait for a large cluster to be listed. The view reports a failure itself.
+		d.jobs.Go(func() { _, _ = o.View.Objects(ctx) })
 	}
 	e := expander.New(o)
 	d.interceptors = append(d.interceptors, e.Trim)

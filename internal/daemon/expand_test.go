@@ -18,6 +18,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/logtest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/clustertest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 )
 
@@ -102,20 +103,20 @@ func (m *market) nextLoop() {
 
 func TestTheExpanderBeginsAMix(t *testing.T) {
 	m := newMarket(t)
-	assert.Equal(t, m.small.ID(), m.choose(m.request(plain)))
-	assert.Equal(t, 1, m.order(m.small, 8))
-	assert.Len(t, m.log.Lines("Chose nodes", "1 x s-8vcpu-16gb", `"planPrice"="0.1786"`, `"runnerUpPrice"="0.2857"`), 1)
-	assert.Contains(t, get(t, m.Daemon, "/metrics"), "doks_autoscaler_expander_trimmed_nodes_total 7")
+	assert.Equal(t, m.large.ID(), m.choose(m.request(plain)))
+	assert.Equal(t, 1, m.order(m.large, 2))
+	assert.Len(t, m.log.Lines("Chose nodes", "1 x s-2vcpu-4gb", `"planPrice"="0.1786"`, `"runnerUpPrice"="0.2857"`), 1)
+	assert.Contains(t, get(t, m.Daemon, "/metrics"), "doks_autoscaler_expander_trimmed_nodes_total 1")
 }
 
 func TestOnlyTheOrderThatFollowsAChoiceIsTrimmed(t *testing.T) {
 	for name, between := range map[string]func(*market){
 		"a new loop":    (*market).nextLoop,
-		"another group": func(m *market) { assert.Equal(m.t, 2, m.order(m.large, 2)) },
-		"another count": func(m *market) { assert.Equal(m.t, 3, m.order(m.small, 3)) },
-		"the order":     func(m *market) { assert.Equal(m.t, 1, m.order(m.small, 8)) },
+		"another group": func(m *market) { assert.Equal(m.t, 8, m.order(m.small, 8)) },
+		"another count": func(m *market) { assert.Equal(m.t, 3, m.order(m.large, 3)) },
+		"the order":     func(m *market) { assert.Equal(m.t, 1, m.order(m.large, 2)) },
 		"a raised min": func(m *market) {
-			m.small.SetTags(pooltags.Prefix+"enabled:true", pooltags.Prefix+"min:9")
+			m.large.SetTags(pooltags.Prefix+"enabled:true", pooltags.Prefix+"min:3")
 			m.nextLoop()
 			m.choose(m.request(plain))
 		},
@@ -124,15 +125,14 @@ func TestOnlyTheOrderThatFollowsAChoiceIsTrimmed(t *testing.T) {
 			m := newMarket(t)
 			m.choose(m.request(plain))
 			between(m)
-			assert.Equal(t, 8, m.order(m.small, 8))
+			assert.Equal(t, 2, m.order(m.large, 2))
 		})
 	}
 }
 
-func TestPodsWithUnmodelledConstraintsKeepTheAutoscalersCount(t *testing.T) {
+func TestPodsWithResourceClaimsKeepTheAutoscalersCount(t *testing.T) {
 	m := newMarket(t)
-	id := m.choose(m.request(func(pod *corev1.Pod) { pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{HostPort: 80}} }))
-	assert.Equal(t, m.large.ID(), id)
+	assert.Equal(t, m.large.ID(), m.choose(m.request(clustertest.ResourceClaim)))
 	assert.Equal(t, 2, m.order(m.large, 2))
 }
 
@@ -150,14 +150,14 @@ func TestAFailedChoiceIsReportedAndTrimsNothing(t *testing.T) {
 			require.Error(t, err)
 			require.Eventually(t, func() bool { return len(m.log.Lines("made no choice", result)) == 1 }, time.Minute, time.Millisecond)
 			assert.Contains(t, get(t, m.Daemon, "/metrics"), fmt.Sprintf("expander_requests_total{result=%q} 1", result))
-			assert.Equal(t, 8, m.order(m.small, 8))
+			assert.Equal(t, 2, m.order(m.large, 2))
 		})
 	}
 }
 
 func TestTheExpanderTakesMoreThanGRPCsDefaultLimit(t *testing.T) {
 	m := newMarket(t)
-	assert.Equal(t, m.small.ID(), m.choose(m.request(func(pod *corev1.Pod) { pod.Spec.Containers[0].Args = []string{strings.Repeat("x", 1<<20)} })))
+	assert.Equal(t, m.large.ID(), m.choose(m.request(func(pod *corev1.Pod) { pod.Spec.Containers[0].Args = []string{strings.Repeat("x", 1<<20)} })))
 }
 
 func TestTheExpanderServesThisHostAlone(t *testing.T) {

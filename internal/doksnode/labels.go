@@ -38,6 +38,7 @@ const (
 const (
 	ScaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 	SafeToEvict       = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+	DaemonSetPod      = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 	DoNotDisrupt      = "karpenter.sh/do-not-disrupt"
 	// Move is ours, on the nodes that consolidation replaces.
 	Move = "doks-autoscaler/move"

@@ -75,7 +75,8 @@ func Connect(o Options) (*Connection, error) {
 	}
 
 	config.UserAgent = "doks-autoscaler/" + version.String()
-	config.Timeout = DefaultTimeout
+	// At client-go's five requests a second, listing the pods of a large cluster would take half a minute.
+	config.Timeout, config.QPS, config.Burst = DefaultTimeout, 100, 200
 	if o.Timeout > 0 {
 		config.Timeout = o.Timeout
 	}
@@ -90,11 +91,10 @@ func Connect(o Options) (*Connection, error) {
 	return &Connection{Config: config, Client: client, Namespace: namespace}, nil
 }
 
-// WatchClient returns a client without the timeout, which would cut every watch, and with a rate
-// limit that lets the first list of a large cluster through in seconds.
+// WatchClient returns a client without the timeout, which would cut every watch.
 func (c *Connection) WatchClient() (kubernetes.Interface, error) {
 	config := rest.CopyConfig(c.Config)
-	config.Timeout, config.QPS, config.Burst = 0, 50, 100
+	config.Timeout = 0
 	return kubernetes.NewForConfig(config)
 }
 

@@ -3,7 +3,7 @@ package doctor
 import (
 	"slices"
 
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
 func (e *examination) checkPauses() Check {
@@ -13,7 +13,7 @@ func (e *examination) checkPauses() Check {
 	}
 	var findings []Finding
 	for _, pool := range slices.Concat(e.pools.All, e.pools.Uncreated) {
-		for _, note := range market.Pauses(pool.PoolStatus) {
+		for _, note := range state.Pauses(pool.PoolStatus) {
 			findings = append(findings, about(pool, note.Message+" ("+string(note.Reason)+")", e.Self("pools", "--watch")))
 		}
 	}

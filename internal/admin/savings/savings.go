@@ -14,9 +14,10 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/fit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
 // hoursAMonth is where DigitalOcean caps a Droplet's bill.
@@ -73,17 +74,17 @@ type Pin struct {
 
 func monthly(hourly float64) float64 { return math.Round(hourly*hoursAMonth*100) / 100 }
 
-// Make plays each step on a copy of the cluster, with the planner that the daemon uses.
-func Make(ctx context.Context, scene *survey.Scene, invocation advice.Invocation) (Report, error) {
-	r := Report{Cluster: scene.DOKS.Name, Monthly: monthly(scene.Bill()), Pools: []Pool{}, Pins: []Pin{}}
-	if len(scene.Sizes) == 0 {
+// Make plays each step on the snapshot, which it changes, with the planner that the daemon uses.
+func Make(ctx context.Context, c *survey.Cluster, invocation advice.Invocation) (Report, error) {
+	r := Report{Cluster: c.DOKS.Name, Monthly: monthly(c.Bill()), Pools: []Pool{}, Pins: []Pin{}}
+	if len(c.Sizes) == 0 {
 		return r, errors.New("the prices cannot be read; check that the token has the scope sizes:read")
 	}
 	requested := 0.0
-	for i, pool := range scene.Pools.All {
+	for i, pool := range c.Pools.All {
 		cost := float64(pool.Target) * pool.HourlyPrice
-		nodes := slices.DeleteFunc(slices.Clone(scene.Nodes), func(n moves.Node) bool { return n.Group != i || n.Deleted })
-		used := market.Requested(nodes...) * float64(min(len(nodes), pool.Target)) * pool.HourlyPrice
+		nodes := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *cluster.Node) bool { return n.Offering != i || n.Deleted })
+		used := drain.Requested(nodes...) * float64(min(len(nodes), pool.Target)) * pool.HourlyPrice
 		requested += used
 		r.Pools = append(r.Pools, Pool{Name: pool.Name, Size: pool.Size, CPU: cpuOf(pool.Size), Nodes: pool.Target, Monthly: monthly(cost), Requested: monthly(used)})
 		if pool.HourlyPrice == 0 {
@@ -93,40 +94,40 @@ func Make(ctx context.Context, scene *survey.Scene, invocation advice.Invocation
 	slices.SortStableFunc(r.Pools, func(a, b Pool) int { return cmp.Compare(b.Monthly, a.Monthly) })
 	r.Requested = monthly(requested)
 
-	steps, last, cutShort := play(ctx, scene, invocation)
-	r.Steps, r.Pins = steps, pins(last)
+	steps, cutShort := play(ctx, c, invocation)
+	r.Steps, r.Pins = steps, pins(c.State)
 	if cutShort {
 		r.LeftOut = append(r.LeftOut, "Further moves: the search was cut short in so large a cluster, so more can be saved.")
 	}
-	if len(scene.Waiting) > 0 {
-		r.LeftOut = append(r.LeftOut, fmt.Sprintf("The nodes that %d pending pods may need.", len(scene.Waiting)))
+	if len(c.Waiting) > 0 {
+		r.LeftOut = append(r.LeftOut, fmt.Sprintf("The nodes that %d pending pods may need.", len(c.Waiting)))
 	}
 	r.LeftOut = append(r.LeftOut,
 		"Everything but nodes: the control plane, volumes, load balancers, traffic, credits and tax.",
 		"Real use: this goes by what pods request at this moment, so a pod without requests looks free.",
-		"Moves of pods with volumes, pod affinity, topology spread or host ports, which stay where they are.",
+		"Moves of pods with volume claims, which leave only a node below the threshold, and of pods with resource claims.",
 		"The nodes that overlap during a move, and any max_hourly_cost.")
 	return r, ctx.Err()
 }
 
 // pins ranks what keeps the nodes that are left at the end.
-func pins(c moves.Cluster) []Pin {
+func pins(c *state.State) []Pin {
 	const most = 5
-	all := []Pin{}
+	all, planner := []Pin{}, moves.New(c.Snapshot, c.Rules)
 	for _, n := range c.Nodes {
-		if n.Group == moves.NoGroup {
+		if n.Offering == cluster.NoOffering {
 			continue
 		}
 		var causes []string
-		for _, b := range c.Blockers(n.Node, n.Pods) {
+		for _, b := range c.Blockers(n) {
 			causes = append(causes, b.String())
 		}
-		if guard := n.Guard(); guard != "" {
+		if guard := drain.Guard(n); guard != "" {
 			causes = append(causes, guard+" has the annotation "+doksnode.DoNotDisrupt)
 		}
 		for _, pod := range n.Pods {
-			if names := fit.Unmodelled(pod); len(names) > 0 && c.Moves(pod) && len(causes) == 0 {
-				causes = append(causes, fmt.Sprintf("pod %s/%s has %s, which no move plans for", pod.Namespace, pod.Name, names[0]))
+			if why := planner.Pins(pod); why != "" && len(causes) == 0 {
+				causes = append(causes, fmt.Sprintf("pod %s %s", pod, why))
 			}
 		}
 		for _, cause := range causes {
@@ -135,7 +136,7 @@ func pins(c moves.Cluster) []Pin {
 				at, all = len(all), append(all, Pin{What: cause})
 			}
 			all[at].Nodes++
-			all[at].Monthly += math.Round(monthly(c.Groups[n.Group].Price * (1 - market.Requested(n))))
+			all[at].Monthly += math.Round(monthly(c.Offerings[n.Offering].Price * (1 - drain.Requested(n))))
 		}
 	}
 	all = slices.DeleteFunc(all, func(p Pin) bool { return p.Monthly == 0 })

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
@@ -18,12 +19,19 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
 )
 
-// searchTime bounds each step's search.
-const searchTime = 3 * time.Second
+// searchTime bounds the search of all steps together. It leaves a fifth of what a command's timeout has left for the answer.
+func searchTime(ctx context.Context, nodes int) time.Duration {
+	limit := max(3*time.Second, time.Duration(nodes)*10*time.Millisecond)
+	if deadline, has := ctx.Deadline(); has {
+		limit = min(limit, time.Until(deadline)*4/5)
+	}
+	return limit
+}
 
 // Step is one thing to do, after those before it.
 type Step struct {
@@ -36,52 +44,54 @@ type Step struct {
 	Commands     []string `json:"commands"`
 }
 
-// plan is the cluster as the steps so far leave it. Its first groups are the scene's.
+// plan is the cluster as the steps so far leave it. Its first offerings are those of the pools.
 type plan struct {
-	*survey.Scene
+	*survey.Cluster
 	advice.Invocation
-	cluster moves.Cluster
-	// heads holds the limits of each pool that takes part, by its group.
+	// heads holds the limits of each pool that takes part, by its offering.
 	heads map[int]limits
-	// parents holds the head of each group.
+	// parents holds the head of each offering.
 	parents []int
 }
 
 type limits struct{ min, max int }
 
 // play takes more sizes last: nodes that are already there change size only through consolidation.
-func play(ctx context.Context, scene *survey.Scene, invocation advice.Invocation) (steps []Step, last moves.Cluster, cutShort bool) {
-	p := &plan{Scene: scene, Invocation: invocation, cluster: scene.Cluster, heads: map[int]limits{}}
-	p.cluster.Groups, p.cluster.Nodes = slices.Clone(scene.Groups), slices.DeleteFunc(slices.Clone(scene.Nodes), func(n moves.Node) bool { return n.Deleted })
-	for i, n := range p.cluster.Nodes {
+func play(ctx context.Context, c *survey.Cluster, invocation advice.Invocation) (steps []Step, cutShort bool) {
+	p := &plan{Cluster: c, Invocation: invocation, heads: map[int]limits{}}
+	for _, n := range slices.Clone(c.Nodes) {
 		// The steps decide anew which nodes are needed.
-		p.cluster.Nodes[i].Node = n.DeepCopy()
-		p.cluster.Nodes[i].Spec.Taints = slices.DeleteFunc(p.cluster.Nodes[i].Spec.Taints, func(t corev1.Taint) bool { return t.Key == doksnode.TaintCandidate })
+		if _, unneeded := drain.UnneededSince(n); n.Deleted {
+			c.Delete(n)
+		} else if unneeded {
+			n.Node = n.DeepCopy()
+			n.Spec.Taints = slices.DeleteFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == doksnode.TaintCandidate })
+		}
 	}
-	for i := range p.cluster.Groups {
-		head := scene.Head(i)
-		p.parents = append(p.parents, slices.IndexFunc(scene.Pool, func(pool survey.Pool) bool { return pool.GroupID == head.GroupID }))
-		p.cluster.Groups[i].Consolidates = false
+	for i := range c.Offerings {
+		head := c.Head(i)
+		p.parents = append(p.parents, slices.IndexFunc(c.Pool, func(pool survey.Pool) bool { return pool.GroupID == head.GroupID }))
+		c.Offerings[i].Consolidates = false
 	}
-	for _, step := range []struct {
+	all := []struct {
 		name  string
 		apply func() []string
-	}{{"autoscaling", p.autoscale}, {"consolidation", p.consolidate}, {"more sizes", p.addSizes}} {
-		before := p.cluster
+	}{{"autoscaling", p.autoscale}, {"consolidation", p.consolidate}, {"more sizes", p.addSizes}}
+	end := time.Now().Add(searchTime(ctx, len(c.Nodes)))
+	for i, step := range all {
+		bill, dedicated := c.Bill(), p.podsOn(Dedicated)
 		commands := step.apply()
 		p.applyLimits()
-		search, cancel := context.WithTimeout(ctx, searchTime)
-		planner := moves.New(p.cluster)
-		pods := planner.Settle(search)
+		search, cancel := context.WithTimeout(ctx, time.Until(end)/time.Duration(len(all)-i))
+		pods := moves.New(c.Snapshot, c.Rules).Settle(search)
 		cutShort = cutShort || search.Err() != nil
 		cancel()
-		p.cluster = planner.Cluster
 		steps = append(steps, Step{
-			Name: step.name, Monthly: monthly(p.cluster.Bill()), Saves: monthly(before.Bill() - p.cluster.Bill()),
-			OffDedicated: offDedicated(before, p.cluster), PodMoves: pods, Commands: append([]string{}, commands...),
+			Name: step.name, Monthly: monthly(c.Bill()), Saves: monthly(bill - c.Bill()),
+			OffDedicated: dedicated.Intersection(p.podsOn(Shared)).Len(), PodMoves: pods, Commands: append([]string{}, commands...),
 		})
 	}
-	return steps, p.cluster, cutShort
+	return steps, cutShort
 }
 
 // autoscale lets every pool shrink to zero but the cheapest that takes any pod, where the autoscaler itself can run.
@@ -118,7 +128,7 @@ func (p *plan) consolidate() (commands []string) {
 		if _, ours := p.heads[head]; !ours {
 			continue
 		}
-		if p.cluster.Groups[i].Consolidates = true; i == head && p.Pool[i].Settings.ConsolidateAfter == nil {
+		if p.Offerings[i].Consolidates = true; i == head && p.Pool[i].Settings.ConsolidateAfter == nil {
 			commands = append(commands, p.Set(p.Pools, p.Pool[i], pooledit.Request{Set: map[pooltags.Key]string{pooltags.ConsolidateAfter: advice.ConsolidateAfter}}))
 		}
 	}
@@ -141,9 +151,8 @@ func (p *plan) addSizes() (commands []string) {
 			}
 			sibling := survey.Pool{API: family.Sibling(pool.API, slug)}
 			sibling.PoolStatus = digitalocean.PoolStatus{Name: sibling.API.Name, Size: slug, Parent: pool.ID, HourlyPrice: p.Sizes[slug].PriceHourly, Settings: pool.Settings}
-			g := p.NewGroup(sibling, nil)
-			g.Consolidates = true
-			p.cluster.Groups, p.parents = append(slices.Clip(p.cluster.Groups), g), append(p.parents, i)
+			p.AddOffering(sibling, nil)
+			p.Offerings[len(p.parents)].Consolidates, p.parents = true, append(p.parents, i)
 		}
 		all := strings.Join(slices.Concat(pool.Settings.SizeFamilies.Values(), families), ",")
 		commands = append(commands, p.Set(p.Pools, pool, pooledit.Request{Set: map[pooltags.Key]string{pooltags.SizeFamily: all}}))
@@ -153,41 +162,35 @@ func (p *plan) addSizes() (commands []string) {
 
 // applyLimits does what the provider would: a family shares what its parent's max pays for, and keeps its family-min.
 func (p *plan) applyLimits() {
-	p.cluster.Limits, p.cluster.Floors = nil, nil
+	p.Allowances, p.Floors = nil, nil
 	for head, parent := range p.Pools.All {
 		l, ours := p.heads[head]
 		if !ours {
 			continue
 		}
-		limit := pack.Limit{Left: float64(l.max), Takes: make([]float64, len(p.cluster.Groups))}
-		floor := moves.Floor{Nodes: *cmp.Or(parent.Settings.FamilyMin, new(0))}
-		for i := range p.cluster.Groups {
-			if g := &p.cluster.Groups[i]; p.parents[i] == head {
+		limit := cluster.Allowance{Left: float64(l.max), Takes: make([]float64, len(p.Offerings))}
+		floor := cluster.Floor{Nodes: *cmp.Or(parent.Settings.FamilyMin, new(0))}
+		for i := range p.Offerings {
+			if g := &p.Offerings[i]; p.parents[i] == head {
 				limit.Takes[i] = cmp.Or(family.Weight(p.Sizes[g.Size], p.Sizes[parent.Size]), 1)
-				limit.Left, floor.Groups = limit.Left-float64(g.Count)*limit.Takes[i], append(floor.Groups, i)
+				limit.Left, floor.Offerings = limit.Left-float64(g.Count)*limit.Takes[i], append(floor.Offerings, i)
 				if g.Gain, g.Lose = math.MaxInt32, g.Count; i == head {
 					g.Lose = max(g.Count-l.min, 0)
 				}
 			}
 		}
-		p.cluster.Limits, p.cluster.Floors = append(p.cluster.Limits, limit), append(p.cluster.Floors, floor)
+		p.Allowances, p.Floors = append(p.Allowances, limit), append(p.Floors, floor)
 	}
 }
 
-func offDedicated(before, after moves.Cluster) (pods int) {
-	on := func(c moves.Cluster, cpu CPU) map[*corev1.Pod]bool {
-		found := map[*corev1.Pod]bool{}
-		for _, n := range c.Nodes {
-			for _, pod := range n.Pods {
-				found[pod] = n.Group != moves.NoGroup && c.Moves(pod) && cpuOf(c.Groups[n.Group].Size) == cpu
+// podsOn returns the pods that run on a class of CPU and could move. A successor has the object of the pod that it follows.
+func (p *plan) podsOn(cpu CPU) sets.Set[*corev1.Pod] {
+	pods := sets.New[*corev1.Pod]()
+	for _, n := range p.Nodes {
+		if n.Offering != cluster.NoOffering && cpuOf(p.Offerings[n.Offering].Size) == cpu {
+			for _, pod := range n.Movable() {
+				pods.Insert(pod.Pod)
 			}
-		}
-		return found
-	}
-	shared := on(after, Shared)
-	for pod, dedicated := range on(before, Dedicated) {
-		if dedicated && shared[pod] {
-			pods++
 		}
 	}
 	return pods

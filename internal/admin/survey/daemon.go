@@ -14,8 +14,8 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/stored"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 )
 
@@ -112,7 +112,7 @@ func (d Daemon) merge(s digitalocean.PoolStatus) digitalocean.PoolStatus {
 	}
 	for _, r := range g.Reasons {
 		// The others follow from what has just been read.
-		if over := !r.Until.IsZero() && time.Now().After(r.Until); r.Remembered && !over && !market.Has(s, r.Reason) {
+		if over := !r.Until.IsZero() && time.Now().After(r.Until); r.Remembered && !over && !state.Has(s, r.Reason) {
 			s.Notes = append(slices.Clip(s.Notes), r.Note())
 		}
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/clusterid"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
 // The errors of Open that are the user's to mend, and not the API's.
@@ -202,7 +202,7 @@ func (s *Session) Pools(ctx context.Context) (Pools, error) {
 		return Pools{}, err
 	}
 	status, daemon := s.provider.Status(), s.daemon
-	s.checkAlive(ctx, &daemon, market.Groups(status))
+	s.checkAlive(ctx, &daemon, state.Groups(status))
 	pools := join(status, s.DOKS.Pools, daemon)
 	pools.Budget = s.Config.MaxHourlyCost
 	return pools, nil

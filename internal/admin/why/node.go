@@ -11,12 +11,11 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/core/readiness"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/fit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
 // Verdicts about a node. A pod or a budget that blocks it has its [drain.Cause].
@@ -44,10 +43,10 @@ func (q Question) Node(name string) (Answer, error) {
 	n, a := q.Nodes[at], Answer{Name: name, Lines: []Line{}, Caveats: []string{}, Fix: []string{}}
 	watch := q.Self("pools", "--watch")
 	switch r := moves.RecordOn(n.Node); {
-	case n.Group == moves.NoGroup:
+	case n.Offering == cluster.NoOffering:
 		a.decide(NotOurs, "it is in no pool of this cluster, so we never remove it", q.Self("inventory"))
 		return a, nil
-	case n.Deleted || drain.Draining(n.Node):
+	case n.Deleted || n.Draining():
 		a.decide(Leaving, "it is being drained and removed now", watch)
 		return a, nil
 	case r != nil && r.Failure == nil && time.Now().Before(r.Deadline):
@@ -58,9 +57,9 @@ func (q Question) Node(name string) (Answer, error) {
 	}
 
 	a.Lines = slices.Concat(a.Lines, q.poolKeeps(n), q.podsKeep(n))
-	unmodelled := q.unmodelledOn(n)
+	unmodelled := unmodelledOn(n)
 	a.Caveats = append(a.Caveats, q.caveats(n, unmodelled)...)
-	if stopped, is := q.standstill(); is && q.Pool[n.Group].Owner == digitalocean.OwnerThis {
+	if stopped, is := q.standstill(); is && q.Pool[n.Offering].Owner == digitalocean.OwnerThis {
 		a.Lines = append(a.Lines, stopped)
 	}
 	if len(a.Lines) > 0 {
@@ -75,37 +74,37 @@ func (q Question) Node(name string) (Answer, error) {
 	return a, nil
 }
 
-func (q Question) poolKeeps(n moves.Node) (lines []Line) {
-	pool := q.Pool[n.Group]
+func (q Question) poolKeeps(n *cluster.Node) (lines []Line) {
+	pool := q.Pool[n.Offering]
 	add := func(reason Verdict, message, fix string) {
 		lines = append(lines, Line{Pool: pool.Name, Reason: reason, Message: message, fix: fix})
 	}
 	switch {
 	case pool.Owner != digitalocean.OwnerThis:
-		add(NotOurs, fmt.Sprintf("we do not scale its pool %q: %s", pool.Name, pool.Notes[0].Message), q.takeOver(n.Group))
+		add(NotOurs, fmt.Sprintf("we do not scale its pool %q: %s", pool.Name, pool.Notes[0].Message), q.takeOver(n.Offering))
 	case !q.ScaleDown:
 		add(ScaleDownOff, "the autoscaler has --scale-down-enabled=false", "")
 	case pool.Target <= pool.ConfiguredMin:
 		add(AtMin, fmt.Sprintf("its pool %q is at its min of %d", pool.Name, pool.ConfiguredMin), q.Set(q.Pools, pool, advice.Limit(pooltags.Min, max(pool.Target-1, 0))))
 	case pool.Target <= pool.Min:
-		for _, note := range market.Notes(pool.PoolStatus, func(n digitalocean.Note) bool { return n.StopsShrinking }) {
-			add(Verdict(note.Reason), note.Message, q.lowerFamilyMin(n.Group, note))
+		for _, note := range state.Notes(pool.PoolStatus, func(n digitalocean.Note) bool { return n.StopsShrinking }) {
+			add(Verdict(note.Reason), note.Message, q.lowerFamilyMin(n.Offering, note))
 		}
 	}
 	return lines
 }
 
 // lowerFamilyMin returns the command that lets a family lose a node, if that is what a note is about.
-func (q Question) lowerFamilyMin(group int, note digitalocean.Note) string {
-	head := q.Head(group)
+func (q Question) lowerFamilyMin(offering int, note digitalocean.Note) string {
+	head := q.Head(offering)
 	if note.Reason != digitalocean.ReasonFamilyMin || head.Settings.FamilyMin == nil {
 		return ""
 	}
 	return q.Set(q.Pools, head, advice.Limit(pooltags.FamilyMin, max(min(*head.Settings.FamilyMin, head.Target+head.SiblingNodes)-1, 0)))
 }
 
-func (q Question) podsKeep(n moves.Node) (lines []Line) {
-	for _, b := range q.Blockers(n.Node, n.Pods) {
+func (q Question) podsKeep(n *cluster.Node) (lines []Line) {
+	for _, b := range q.Blockers(n) {
 		fix := q.Kubectl("annotate", "pod", b.Name, "--namespace="+b.Namespace, "--overwrite", doksnode.SafeToEvict+"=true")
 		switch b.Cause {
 		case drain.Disabled:
@@ -116,15 +115,15 @@ func (q Question) podsKeep(n moves.Node) (lines []Line) {
 		lines = append(lines, Line{Reason: Verdict(b.Cause), Message: b.String(), fix: fix})
 	}
 	consolidate := q.Self("savings")
-	if head := q.Head(n.Group); head.Settings.ConsolidateAfter == nil {
+	if head := q.Head(n.Offering); head.Settings.ConsolidateAfter == nil {
 		consolidate = q.Set(q.Pools, head, pooledit.Request{Set: map[pooltags.Key]string{pooltags.ConsolidateAfter: advice.ConsolidateAfter}})
 	}
 	// The autoscaler does not ask how busy an unready node is.
-	if used, of := q.Utilization(n.Node, n.Pods); used >= q.Groups[n.Group].Threshold && readiness.HasStarted(n.Node, "") {
-		message := fmt.Sprintf("pods request %.0f%% of its %s, and the threshold in force is %.0f%%", 100*used, of, 100*q.Groups[n.Group].Threshold)
+	if used, of := q.Utilization(n); used >= q.Offerings[n.Offering].Threshold && n.Started() {
+		message := fmt.Sprintf("pods request %.0f%% of its %s, and the threshold in force is %.0f%%", 100*used, of, 100*q.Offerings[n.Offering].Threshold)
 		lines = append(lines, Line{Reason: Busy, Message: message, fix: consolidate})
 	}
-	if _, unneeded := drain.UnneededSince(n.Node); !unneeded {
+	if _, unneeded := drain.UnneededSince(n); !unneeded {
 		if why := q.noRoom(n); why != "" {
 			lines = append(lines, Line{Reason: NoRoom, Message: why, fix: consolidate})
 		}
@@ -133,42 +132,65 @@ func (q Question) podsKeep(n moves.Node) (lines []Line) {
 }
 
 // noRoom leaves out the nodes that the autoscaler has already given up.
-func (q Question) noRoom(n moves.Node) string {
-	c := q.Cluster
-	c.Nodes = slices.DeleteFunc(slices.Clone(c.Nodes), func(other moves.Node) bool { _, unneeded := drain.UnneededSince(other.Node); return unneeded })
-	if moves.New(c).Removal(n.Name) != nil {
+func (q Question) noRoom(n *cluster.Node) string {
+	others := slices.DeleteFunc(slices.Clone(q.Nodes), func(other *cluster.Node) bool {
+		_, unneeded := drain.UnneededSince(other)
+		return other == n || unneeded || !other.Usable()
+	})
+	if moves.New(q.Snapshot, q.Rules).Removable(n, others) {
 		return ""
 	}
-	for _, pod := range n.Pods {
-		if q.Moves(pod) && !slices.ContainsFunc(c.Nodes, func(other moves.Node) bool {
-			return other.Name != n.Name && other.Usable() && len(fit.Check(pod, other.Node, other.Pods)) == 0
-		}) {
-			return "no other node has room for pod " + pod.Namespace + "/" + pod.Name
+	defer q.Fork()()
+	pods := q.Evicts(n)
+	q.Drain(n, pods)
+	for _, pod := range pods {
+		if j := q.Judge(pod); !slices.ContainsFunc(others, j.Fits) {
+			return "no other node has room for pod " + pod.String() + nearMiss(j, others)
 		}
 	}
-	return "the other nodes have no room for all of its pods together"
+	// Each pod has a place, so they stand in each other's way.
+	for _, pod := range pods {
+		if q.Schedule(pod, others) == nil {
+			return "the other nodes have no room for all of its pods together, such as " + pod.String() + nearMiss(q.Judge(pod), others)
+		}
+	}
+	return "the other nodes have room for its pods in few of the orders that the autoscaler may try"
 }
 
-func (q Question) unmodelledOn(n moves.Node) (all []string) {
-	for _, pod := range n.Pods {
-		if names := fit.Unmodelled(pod); q.Moves(pod) && len(names) > 0 {
-			all = append(all, fmt.Sprintf("pod %s/%s has %s", pod.Namespace, pod.Name, strings.Join(names, " and ")))
+// nearMiss says what keeps a pod off a node that has the resources for it, or is empty if there is none. A node that
+// the pod is not meant for, by its labels or taints, comes last.
+func nearMiss(j *cluster.Judge, nodes []*cluster.Node) string {
+	for _, beyond := range []cluster.Filter{cluster.Requests | cluster.NodeSelector | cluster.NodeAffinity | cluster.Taints, cluster.Requests} {
+		if i := slices.IndexFunc(nodes, func(n *cluster.Node) bool { return j.Failed(n)&beyond == 0 }); i >= 0 {
+			return "; node " + nodes[i].Name + " has the resources, but the pod " + j.Mismatches(nodes[i])[0].Detail
+		}
+	}
+	return ""
+}
+
+func unmodelledOn(n *cluster.Node) (all []string) {
+	for _, pod := range n.Movable() {
+		if pod.Unmodelled != "" {
+			all = append(all, fmt.Sprintf("pod %s has %s", pod, pod.Unmodelled))
 		}
 	}
 	return all
 }
 
-func (q Question) caveats(n moves.Node, unmodelled []string) (all []string) {
+func (q Question) caveats(n *cluster.Node, unmodelled []string) (all []string) {
 	if len(unmodelled) > 0 {
 		all = append(all, "Not modelled, so its pods may fit fewer nodes than they seem to: "+strings.Join(unmodelled, "; ")+".")
 	}
-	if guard := n.Guard(); guard != "" {
+	for _, b := range q.Overridden(n) {
+		all = append(all, fmt.Sprintf("It is no protection that %s: the autoscaler evicts any system pod that is %s old and has no disruption budget.", b, q.SystemPodTimeout))
+	}
+	if guard := drain.Guard(n); guard != "" {
 		all = append(all, "No move takes it, as "+guard+" has "+doksnode.DoNotDisrupt+". The autoscaler's own scale-down ignores that annotation.")
 	}
 	if q.DOKS.Upgrading() {
 		all = append(all, "The cluster is being upgraded, so DOKS may replace the node itself.")
 	}
-	if d := q.Pools.Daemon.Document; d != nil && q.Groups[n.Group].Consolidates && d.Consolidation != "" {
+	if d := q.Pools.Daemon.Document; d != nil && q.Offerings[n.Offering].Consolidates && d.Consolidation != "" {
 		all = append(all, "Consolidation: "+d.Consolidation+".")
 	}
 	if q.FlagsAssumed {
@@ -178,20 +200,20 @@ func (q Question) caveats(n moves.Node, unmodelled []string) (all []string) {
 }
 
 // timetable says when a node that nothing keeps will go.
-func (q Question) timetable(n moves.Node, a *Answer) (Verdict, string) {
-	settings := q.Pool[n.Group].Settings
+func (q Question) timetable(n *cluster.Node, a *Answer) (Verdict, string) {
+	settings := q.Pool[n.Offering].Settings
 	wait := *cmp.Or(settings.ScaleDownUnneededTime, &q.Unneeded)
-	if !readiness.HasStarted(n.Node, "") {
+	if !n.Started() {
 		wait = *cmp.Or(settings.ScaleDownUnreadyTime, &q.Unready)
 	}
-	since, unneeded := drain.UnneededSince(n.Node)
+	since, unneeded := drain.UnneededSince(n)
 	if !unneeded {
 		since = time.Now()
 	}
 	verdict, why := WillGo, fmt.Sprintf("nothing keeps it once it has been unneeded for %s", wait)
 	a.GoesAt = since.Add(wait)
 	for i, pool := range q.Pool {
-		if end := pool.OrderedAt.Add(q.AfterAdd); pool.Owner == digitalocean.OwnerThis && (i == n.Group || !q.LocalDelays) && end.After(a.GoesAt) && end.After(time.Now()) {
+		if end := pool.OrderedAt.Add(q.AfterAdd); pool.Owner == digitalocean.OwnerThis && (i == n.Offering || !q.LocalDelays) && end.After(a.GoesAt) && end.After(time.Now()) {
 			a.GoesAt, verdict, why = end, AfterScaleUp, fmt.Sprintf("nothing is removed for %s after the scale-up of pool %q", q.AfterAdd, pool.Name)
 		}
 	}

@@ -2,15 +2,10 @@ package why
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
-	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/fit"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
 // Verdicts about a pod.
@@ -31,7 +26,7 @@ const (
 )
 
 // Pod says why a pod is pending.
-func (q Question) Pod(ctx context.Context, namespace, name string) (Answer, error) {
+func (q Question) Pod(namespace, name string) (Answer, error) {
 	pod, err := q.findPod(namespace, name)
 	if err != nil {
 		return Answer{}, err
@@ -42,39 +37,41 @@ func (q Question) Pod(ctx context.Context, namespace, name string) (Answer, erro
 		a.decide(verdict, why, describe)
 		return a, nil
 	}
-	volumes, missing := q.volumesOf(ctx, pod)
-	if missing != "" {
-		a.decide(Volume, "no node would help: "+missing, q.Kubectl("describe", "pvc", "--namespace="+namespace))
+	if fault := q.ClaimFault(pod); fault != "" {
+		a.decide(Volume, "no node would help: its "+fault, q.Kubectl("describe", "pvc", "--namespace="+namespace))
 		return a, nil
 	}
-	for i := range q.Groups {
-		a.Lines = append(a.Lines, q.line(pod, volumes, i))
-	}
-	unmodelled := fit.Unmodelled(pod)
-	if len(unmodelled) > 0 {
-		a.Caveats = append(a.Caveats, "The pod has constraints that are not modelled, or not wholly, so a node that fits here may not: "+strings.Join(unmodelled, ", ")+".")
+	common := q.addLines(&a, pod)
+	if pod.Unmodelled != "" {
+		a.Caveats = append(a.Caveats, "The pod has "+pod.Unmodelled+", which are not modelled, so a node that fits here may not.")
 	}
 	a.Caveats = append(a.Caveats, q.Pools.Daemon.Summary())
 
-	room := slices.IndexFunc(q.Nodes, func(n moves.Node) bool {
-		return n.Usable() && len(fit.Check(pod, n.Node, n.Pods)) == 0 && volumes.mismatch(n.Node) == ""
-	})
-	switch {
-	case room >= 0 && len(unmodelled) == 0:
-		a.decide(HasRoom, "node "+q.Nodes[room].Name+" has room for it now, so the scheduler should place it shortly, unless another pod's anti-affinity forbids it", describe)
-	default:
-		q.judge(&a, pod, unmodelled, describe)
+	j, usable := q.Judge(pod), slices.DeleteFunc(slices.Clone(q.Nodes), func(n *cluster.Node) bool { return !n.Usable() })
+	room := slices.IndexFunc(usable, j.Fits)
+	if room >= 0 && pod.Unmodelled == "" {
+		a.decide(HasRoom, "node "+usable[room].Name+" has room for it now, so the scheduler should place it shortly", describe)
+		return a, nil
 	}
+	if room < 0 && common == "" {
+		if why := nearMiss(j, slices.DeleteFunc(usable, func(n *cluster.Node) bool { return !n.CouldTake(pod) && j.Failed(n) != cluster.VolumeLimit })); why != "" {
+			a.Caveats = slices.Insert(a.Caveats, 0, "No node takes it now"+why+".")
+		}
+	}
+	q.conclude(&a, pod, common, describe)
 	return a, nil
 }
 
-func (q Question) findPod(namespace, name string) (*corev1.Pod, error) {
+func (q Question) findPod(namespace, name string) (*cluster.Pod, error) {
+	if i := slices.IndexFunc(q.Waiting, func(p *cluster.Pod) bool { return p.Namespace == namespace && p.Name == name }); i >= 0 {
+		return q.Waiting[i], nil
+	}
 	var names []string
 	var elsewhere string
-	for _, pod := range slices.Concat(q.Waiting, q.Objects.Pods) {
+	for _, pod := range q.Objects.Pods {
 		switch {
 		case pod.Namespace == namespace && pod.Name == name:
-			return pod, nil
+			return q.Parse(pod), nil
 		case pod.Namespace == namespace:
 			names = append(names, pod.Name)
 		case pod.Name == name:
@@ -87,26 +84,26 @@ func (q Question) findPod(namespace, name string) (*corev1.Pod, error) {
 	return nil, notFound("pod in namespace "+namespace+" named", name, names)
 }
 
-func (q Question) notOurMatter(pod *corev1.Pod) (Verdict, string) {
+func (q Question) notOurMatter(pod *cluster.Pod) (Verdict, string) {
 	switch {
 	case pod.Spec.NodeName != "":
 		return Scheduled, "it has a node, " + pod.Spec.NodeName + ", so it is not the autoscaler's matter"
 	case len(pod.Spec.SchedulingGates) > 0:
 		return Gated, "it waits for its scheduling gate " + pod.Spec.SchedulingGates[0].Name + ", and no node is bought until that is removed"
-	case fit.PerNode(pod):
+	case pod.PerNode:
 		return PerNode, "it is a DaemonSet's, and bound to one node, so no new node would help"
-	case q.Expendable(pod):
+	case q.Expendable(pod.Pod):
 		return Expendable, fmt.Sprintf("its priority of %d is below %d, so the autoscaler buys no node for it", *pod.Spec.Priority, q.ExpendableBelow)
 	case pod.Status.NominatedNodeName != "":
 		return Preempting, "it waits for pods of lower priority to leave node " + pod.Status.NominatedNodeName
-	case !fit.Waiting(pod):
+	case !cluster.IsWaiting(pod.Pod):
 		return Unjudged, "no scheduler has found it unschedulable, and only then is a node bought; check its schedulerName"
 	}
 	return "", ""
 }
 
-// judge takes the most hopeful line for the verdict.
-func (q Question) judge(a *Answer, pod *corev1.Pod, unmodelled []string, describe string) {
+// conclude takes the most hopeful line for the verdict. common is what keeps the pod from every pool, if anything does.
+func (q Question) conclude(a *Answer, pod *cluster.Pod, common, describe string) {
 	rank := func(l Line) int {
 		if i := slices.Index([]Verdict{OnOrder, CanGrow, "", AtMax, NotOurs, NoFit}, l.Reason); i >= 0 {
 			return i
@@ -117,6 +114,8 @@ func (q Question) judge(a *Answer, pod *corev1.Pod, unmodelled []string, describ
 	best := a.Lines[0]
 	stopped, isStopped := q.standstill()
 	switch {
+	case best.Reason == NoFit && common != "":
+		a.decide(NoFit, "it fits a new node of no pool, as it "+common, cmp.Or(q.addSize(pod), describe))
 	case best.Reason == NoFit:
 		a.decide(NoFit, "it fits a new node of no pool", cmp.Or(q.addSize(pod), describe))
 	case best.Reason == NotOurs:
@@ -127,8 +126,8 @@ func (q Question) judge(a *Answer, pod *corev1.Pod, unmodelled []string, describ
 		a.decide(best.Reason, fmt.Sprintf("it fits pool %q, which cannot grow: %s", best.Pool, best.Message), best.fix)
 	case isStopped:
 		a.decide(stopped.Reason, fmt.Sprintf("pool %q could grow for it, but %s", best.Pool, stopped.Message), stopped.fix)
-	case len(unmodelled) > 0:
-		a.decide(Unmodelled, fmt.Sprintf("pool %q can grow for it, unless its %s forbid that, which we cannot judge", best.Pool, "constraints ("+strings.Join(unmodelled, ", ")+")"), describe)
+	case pod.Unmodelled != "":
+		a.decide(Unmodelled, fmt.Sprintf("pool %q can grow for it, unless its %s forbid that, which we cannot judge", best.Pool, pod.Unmodelled), describe)
 	default:
 		a.decide(CanGrow, "a pool can grow for it, so the autoscaler should order a node in its next loop", best.fix)
 	}

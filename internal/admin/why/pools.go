@@ -8,9 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
@@ -20,26 +17,56 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/limits"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/fit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
-// line says what a new node of one group would do for a pod.
-func (q Question) line(pod *corev1.Pod, volumes volumes, group int) Line {
-	g, pool := q.Groups[group], q.Pool[group]
+// addLines adds a line for each offering. It returns what keeps the pod from all of them whatever their size, if anything does.
+func (q Question) addLines(a *Answer, pod *cluster.Pod) (common string) {
+	supply := q.Supply()
+	revert := q.Fork()
+	placed, _ := pack.Provide(q.Snapshot, supply, q.Waiting)
+	revert()
+
+	var everywhere []cluster.Mismatch
+	judged := false
+	for i, o := range q.Offerings {
+		var mismatches []cluster.Mismatch
+		if o.Template != nil {
+			if mismatches = q.MismatchesOnNew(pod, o.Template); !judged {
+				everywhere, judged = slices.Clone(mismatches), true
+			}
+			everywhere = slices.DeleteFunc(everywhere, func(m cluster.Mismatch) bool { return m.Filter == cluster.Requests || !slices.Contains(mismatches, m) })
+		}
+		coming := 0
+		if n := placed[pod]; n != nil && n.Offering == i {
+			coming, mismatches = supply.Coming[i], nil
+		}
+		a.Lines = append(a.Lines, q.line(i, mismatches, coming))
+	}
+	if len(everywhere) == 0 {
+		return ""
+	}
+	for i := range a.Lines {
+		a.Lines[i].gist = "the pod " + everywhere[0].Detail
+	}
+	return everywhere[0].Detail
+}
+
+// line says what a new node of one offering would do for a pod. coming counts its nodes on order, if one of them is for the pod.
+func (q Question) line(offering int, mismatches []cluster.Mismatch, coming int) Line {
+	g, pool := q.Offerings[offering], q.Pool[offering]
 	line := func(reason Verdict, message, fix string) Line {
 		return Line{Pool: pool.Name, Size: pool.Size, Reason: reason, Message: message, fix: fix}
 	}
 	if g.Template == nil {
 		return line(NoFit, "its nodes are unknown; check that the token has the scope sizes:read", "")
 	}
-	var details []string
-	for _, mismatch := range fit.Check(pod, g.Template, g.PerNode) {
-		details = append(details, mismatch.Detail)
-	}
-	if mismatch := volumes.mismatch(g.Template); mismatch != "" {
-		details = append(details, mismatch)
+	var details, gists []string
+	for _, m := range mismatches {
+		details, gists = append(details, m.Detail), append(gists, m.Gist)
 	}
 	var backOff map[string]string
 	if a := q.Pools.Daemon.Autoscaler; a != nil {
@@ -47,31 +74,35 @@ func (q Question) line(pod *corev1.Pod, volumes volumes, group int) Line {
 	}
 	cause, backedOff := backOff[g.ID]
 	watch := q.Self("pools", "--watch")
-	switch coming := q.Coming(group, pool.Young, time.Now()); {
+	switch {
 	case len(details) > 0:
-		return line(NoFit, "the pod "+strings.Join(details, "; it "), "")
+		l := line(NoFit, "the pod "+strings.Join(details, "; it "), "")
+		l.gist = "the pod " + strings.Join(gists, "; it ")
+		return l
 	case pool.Owner != digitalocean.OwnerThis:
-		return line(NotOurs, "the pod fits, but "+pool.Notes[0].Message, q.takeOver(group))
-	case q.takes(pod, group, coming):
+		return line(NotOurs, "the pod fits, but "+pool.Notes[0].Message, q.takeOver(offering))
+	case coming > 0:
 		message := output.Count(coming, "node") + " on order"
 		if !pool.OrderedAt.IsZero() {
 			message += ", the newest for " + survey.Age(pool.OrderedAt)
 		}
 		return line(OnOrder, message, watch)
 	case g.Gain == 0:
-		reason, message, fix := q.limit(group)
+		reason, message, fix := q.limit(offering)
 		return line(reason, message, cmp.Or(fix, watch))
 	case backedOff:
 		return line(BackOff, "the autoscaler backs off after a failed scale-up, for 5 minutes at first and 30 at most: "+cause, watch)
 	}
-	return line(CanGrow, fmt.Sprintf("the pod fits, and the pool can grow by %d", g.Gain), watch)
+	l := line(CanGrow, fmt.Sprintf("the pod fits, and the pool can grow by %d", g.Gain), watch)
+	l.gist = "the pod fits, and each pool can grow"
+	return l
 }
 
-// takeOver returns the command that makes a group ours. That of a sibling is about its parent, if that is what stops it.
-func (q Question) takeOver(group int) string {
-	pool := q.Pool[group]
-	if market.Has(pool.PoolStatus, digitalocean.ReasonParentStopped) {
-		pool = q.Head(group)
+// takeOver returns the command that makes an offering ours. That of a sibling is about its parent, if that is what stops it.
+func (q Question) takeOver(offering int) string {
+	pool := q.Pool[offering]
+	if state.Has(pool.PoolStatus, digitalocean.ReasonParentStopped) {
+		pool = q.Head(offering)
 	}
 	if pool.OptedIn {
 		return q.Self("doctor")
@@ -79,25 +110,9 @@ func (q Question) takeOver(group int) string {
 	return q.Set(q.Pools, pool, advice.OptIn(pool))
 }
 
-// takes reports whether some new nodes have room for a pod after the pods that have waited longer.
-func (q Question) takes(pod *corev1.Pod, group, nodes int) bool {
-	g := q.Groups[group]
-	loads := slices.Repeat([][]*corev1.Pod{slices.Clip(g.PerNode)}, nodes)
-	for _, other := range slices.SortedStableFunc(slices.Values(q.Waiting), func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }) {
-		at := slices.IndexFunc(loads, func(load []*corev1.Pod) bool { return len(fit.Check(other, g.Template, load)) == 0 })
-		if other == pod {
-			return at >= 0
-		}
-		if at >= 0 && !q.Expendable(other) {
-			loads[at] = append(loads[at], other)
-		}
-	}
-	return false
-}
-
-// limit says why a group cannot grow.
-func (q Question) limit(group int) (reason Verdict, message, fix string) {
-	pool, head := q.Pool[group], q.Head(group)
+// limit says why an offering cannot grow.
+func (q Question) limit(offering int) (reason Verdict, message, fix string) {
+	pool, head := q.Pool[offering], q.Head(offering)
 	raise := q.Set(q.Pools, head, advice.Limit(pooltags.Max, max(q.maxFor(head, pool.Size), min(head.ConfiguredMax+1, pooltags.MaxNodes))))
 	if head.FromFlag {
 		raise = q.Self("doctor")
@@ -105,7 +120,7 @@ func (q Question) limit(group int) (reason Verdict, message, fix string) {
 	if pool.Parent == "" && pool.Target >= pool.ConfiguredMax {
 		return AtMax, fmt.Sprintf("it is at its max of %d", pool.ConfiguredMax), raise
 	}
-	n, stopped := market.StopsGrowth(pool.PoolStatus)
+	n, stopped := state.StopsGrowth(pool.PoolStatus)
 	if !stopped {
 		return AtMax, fmt.Sprintf("it may have %d nodes now", pool.Max), raise
 	}
@@ -125,7 +140,7 @@ func (q Question) maxFor(parent survey.Pool, slug string) int {
 }
 
 // addSize returns the command that gives a pool of ours the cheapest size that takes the pod, if there is one.
-func (q Question) addSize(pod *corev1.Pod) string {
+func (q Question) addSize(pod *cluster.Pod) string {
 	slugs := slices.SortedFunc(maps.Keys(q.Sizes), func(a, b string) int {
 		return cmp.Or(cmp.Compare(q.Sizes[a].PriceHourly, q.Sizes[b].PriceHourly), cmp.Compare(a, b))
 	})
@@ -134,8 +149,7 @@ func (q Question) addSize(pod *corev1.Pod) string {
 			if !q.Offers[slug] || pool.Owner != digitalocean.OwnerThis || pool.Parent != "" || doks.IsGPUSize(slug) != doks.IsGPUSize(pool.Size) {
 				continue
 			}
-			sibling := survey.Pool{API: family.Sibling(pool.API, slug), PoolStatus: digitalocean.PoolStatus{Size: slug}}
-			if g := q.NewGroup(sibling, nil); g.Template == nil || len(fit.Check(pod, g.Template, g.PerNode)) > 0 {
+			if node := q.NextNode(family.Sibling(pool.API, slug)); node == nil || !q.FitsNew(pod, q.Template(node, cluster.NoOffering)) {
 				continue
 			}
 			r := pooledit.Request{Set: map[pooltags.Key]string{pooltags.Size: strings.Join(append(pool.Settings.Sizes.Values(), slug), ",")}}

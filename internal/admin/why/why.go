@@ -2,7 +2,9 @@
 package why
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -44,12 +46,43 @@ type Line struct {
 	Reason  Verdict `json:"reason"`
 	Message string  `json:"message"`
 
-	fix string
+	// gist is the message without the pool's own figures, if it has any.
+	gist, fix string
+}
+
+// Folded returns the lines as text, with one for all the pools that give the same answer.
+func (a Answer) Folded() (texts []string) {
+	const mostNamed = 3
+	gist := func(l Line) string { return cmp.Or(l.gist, l.Message) }
+	for rest := slices.Clone(a.Lines); len(rest) > 0; {
+		first := rest[0]
+		if rest = rest[1:]; first.Size == "" {
+			if len(a.Lines) > 1 {
+				texts = append(texts, fmt.Sprintf("%s: %s", first.Reason, first.Message))
+			}
+			continue
+		}
+		pools, message := []string{fmt.Sprintf("%s (%s)", first.Pool, first.Size)}, first.Message
+		rest = slices.DeleteFunc(rest, func(l Line) bool {
+			same := l.Reason == first.Reason && gist(l) == gist(first)
+			if same {
+				if pools = append(pools, fmt.Sprintf("%s (%s)", l.Pool, l.Size)); l.Message != first.Message {
+					message = gist(first)
+				}
+			}
+			return same
+		})
+		if len(pools) > mostNamed {
+			pools = append(pools[:mostNamed-1], fmt.Sprintf("and %d more", len(pools)-mostNamed+1))
+		}
+		texts = append(texts, strings.Join(pools, ", ")+": "+message)
+	}
+	return texts
 }
 
 // Question is a cluster, and how we were called.
 type Question struct {
-	*survey.Scene
+	*survey.Cluster
 	advice.Invocation
 }
 

@@ -4,22 +4,23 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/fit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
 // pickSize offers the expander every size that a pod fits, and orders what it picks.
 func (s story) pickSize(ctx context.Context) error {
-	requests := func(list corev1.ResourceList) *corev1.Pod {
-		return &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: list}}}}}
-	}
-	pod := requests(corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: resource.MustParse("2Gi")})
+	requests := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: resource.MustParse("2Gi")}
+	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: requests}}}}}
+	snapshot := state.New(nil, drain.ParseFlags(nil), time.Now())
 	encoded, err := pod.Marshal()
 	if err != nil {
 		return err
@@ -35,7 +36,7 @@ func (s story) pickSize(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if why := fit.Check(pod, node, []*corev1.Pod{requests(doksnode.SystemPods())}); len(why) > 0 {
+		if why := snapshot.MismatchesOnNew(snapshot.Parse(pod), snapshot.Template(node, cluster.NoOffering)); len(why) > 0 {
 			s.say("   %-17s $%.3f an hour, too small: the pod %s", group.Size, group.HourlyPrice, why[0].Detail)
 			continue
 		}

@@ -14,7 +14,6 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/reporter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
 
@@ -25,8 +24,8 @@ func (w *world) daemon() (web *digitalocean.NodeGroup, loop func(time.Duration))
 	require.NoError(w.t, err)
 	w.server = "https://" + dokstest.ClusterID + ".k8s.ondigitalocean.com"
 	r := &reporter.Reporter{
-		Market: market.Market{Provider: provider}, ClusterID: dokstest.ClusterID, Flags: drain.ParseFlags(nil), Consolidation: func() string { return "" },
-		View: view.Once{Client: w.kube}, ConfigMaps: w.kube.CoreV1().ConfigMaps("ours"), Events: &record.FakeRecorder{}, Check: func(context.Context) error { return nil },
+		Provider: provider, ClusterID: dokstest.ClusterID, Flags: drain.ParseFlags(nil), Consolidation: func() string { return "" },
+		View: view.Once(w.kube), ConfigMaps: w.kube.CoreV1().ConfigMaps("ours"), Events: &record.FakeRecorder{}, Check: func(context.Context) error { return nil },
 	}
 	loop = func(d time.Duration) {
 		time.Sleep(d)

@@ -9,7 +9,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
@@ -78,7 +78,7 @@ func newPoolList(cluster doks.Cluster, pools survey.Pools) poolList {
 		list.daemon.Autoscaler = &status.Autoscaler{} // each of its loops would be a change to --watch
 	}
 	for _, pool := range pools.Uncreated {
-		if len(market.Pauses(pool.PoolStatus)) > 0 {
+		if len(state.Pauses(pool.PoolStatus)) > 0 {
 			list.PausedSizes = append(list.PausedSizes, newPoolRow(pool))
 		}
 	}

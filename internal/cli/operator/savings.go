@@ -27,11 +27,11 @@ It only reads. It needs a read-only token and a kubeconfig, and nothing installe
 	}
 	t.bind(cmd, func(cmd *cobra.Command, _ []string) error {
 		return t.within(cmd, func(ctx context.Context, session *survey.Session) error {
-			scene, err := session.Scene(ctx)
+			c, err := session.ReadCluster(ctx)
 			if err != nil {
 				return err
 			}
-			report, err := savings.Make(ctx, scene, t.invocation(session))
+			report, err := savings.Make(ctx, c, t.invocation(session))
 			if err != nil {
 				return err
 			}

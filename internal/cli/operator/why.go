@@ -20,25 +20,25 @@ func whyCommand(base survey.Options) *cobra.Command {
 	cmd.AddCommand(
 		ask(newTarget(base), &cobra.Command{
 			Use: "pod NAME", Aliases: []string{"pods", "po"}, Short: "Say why a pod is pending, pool by pool", Example: "  doks-autoscaler why pod api-7d4b9-x2x7q -n shop",
-		}, func(ctx context.Context, q why.Question, name string) (why.Answer, error) {
-			return q.Pod(ctx, q.Kube.Namespace, name)
+		}, func(q why.Question, name string) (why.Answer, error) {
+			return q.Pod(q.Kube.Namespace, name)
 		}),
 		ask(newTarget(base), &cobra.Command{
 			Use: "node NAME", Aliases: []string{"nodes", "no"}, Short: "Say what keeps a node, or when it will go", Example: "  doks-autoscaler why node web-3k2a1",
-		}, func(_ context.Context, q why.Question, name string) (why.Answer, error) { return q.Node(name) }),
+		}, why.Question.Node),
 	)
 	return cmd
 }
 
-func ask(t *target, cmd *cobra.Command, answer func(context.Context, why.Question, string) (why.Answer, error)) *cobra.Command {
+func ask(t *target, cmd *cobra.Command, answer func(why.Question, string) (why.Answer, error)) *cobra.Command {
 	cmd.Args = cobra.ExactArgs(1)
 	t.bind(cmd, func(cmd *cobra.Command, args []string) error {
 		return t.within(cmd, func(ctx context.Context, session *survey.Session) error {
-			scene, err := session.Scene(ctx)
+			c, err := session.ReadCluster(ctx)
 			if err != nil {
 				return err
 			}
-			a, err := answer(ctx, why.Question{Scene: scene, Invocation: t.invocation(session)}, strings.TrimPrefix(args[0], cmd.Name()+"/"))
+			a, err := answer(why.Question{Cluster: c, Invocation: t.invocation(session)}, strings.TrimPrefix(args[0], cmd.Name()+"/"))
 			if err != nil {
 				return err
 			}
@@ -50,12 +50,8 @@ func ask(t *target, cmd *cobra.Command, answer func(context.Context, why.Questio
 
 func drawAnswer(page *output.Page, a why.Answer) {
 	page.Linef(output.Heading, "%s: %s (%s)", a.Name, a.Summary, a.Verdict)
-	for _, line := range a.Lines {
-		if line.Size != "" {
-			page.Linef(output.Plain, "  %s (%s): %s", line.Pool, line.Size, line.Message)
-		} else if len(a.Lines) > 1 {
-			page.Linef(output.Plain, "  %s: %s", line.Reason, line.Message)
-		}
+	for _, line := range a.Folded() {
+		page.Linef(output.Plain, "  %s", line)
 	}
 	for _, caveat := range a.Caveats {
 		page.Linef(output.Faint, "%s", caveat)

@@ -26,6 +26,8 @@ type Sources struct {
 	Learned    Learned
 	// OfSize is what [OfSize] has found for the pool's size. It comes before all the rest.
 	OfSize corev1.ResourceList
+	// Features is what the cluster's Nodes declare. A pod that needs one fits no template without it.
+	Features []string
 }
 
 // Build returns the Node, and whether its CPU and memory are known. If they are not, the
@@ -51,9 +53,10 @@ func Build(s Sources) (node *corev1.Node, complete bool) {
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: s.labels(name, gpu)},
 		Spec:       corev1.NodeSpec{Taints: s.taints(gpu)},
 		Status: corev1.NodeStatus{
-			Capacity:    resourceList(capacity, disk, gpu),
-			Allocatable: resourceList(allocatable, freeDisk, gpu),
-			Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			Capacity:         resourceList(capacity, disk, gpu),
+			Allocatable:      resourceList(allocatable, freeDisk, gpu),
+			Conditions:       []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			DeclaredFeatures: s.Features,
 		},
 	}
 	s.addDevices(node, gpu)

@@ -13,8 +13,8 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
 // adopt takes up the newest move that is written on a Node, and removes the records that have ended or cannot be right.
@@ -60,7 +60,7 @@ func (m *Mover) adopt(ctx context.Context, status digitalocean.Status, nodes []*
 func (m *Mover) checkTimes(r *moves.Record, status digitalocean.Status) error {
 	// The last process may have had longer delays.
 	const slack = 24 * time.Hour
-	now, flags := time.Now(), market.Flags(m.Flags, status)
+	now, flags := time.Now(), state.Flags(m.Flags, status)
 	wait, _ := shortestWait(status)
 	switch step := max(drainTime(flags), flags.Provision, wait); {
 	case r.Started.After(now.Add(time.Minute)):
@@ -84,7 +84,7 @@ const readLag = 30 * time.Second
 // then dropped, and planned anew if it is worth making.
 func (m *Mover) awaitOrder(p progress, status digitalocean.Status, now time.Time) bool {
 	missing := len(p.Gain)
-	for _, g := range p.Groups {
+	for _, g := range p.Offerings {
 		if final, gains := p.Gain[g.ID]; gains && (g.Count >= final || m.ordered[g.ID]) {
 			missing--
 		}

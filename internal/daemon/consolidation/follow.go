@@ -10,9 +10,10 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
 const (
@@ -29,43 +30,43 @@ func drainTime(f drain.Flags) time.Duration {
 
 // progress is how far a move has come.
 type progress struct {
-	market.Cluster
+	*state.State
 	*moves.Record
 	// left counts the nodes still to go, and thresholds exposes them, by group.
 	left       int
 	thresholds map[int]float64
-	sources    []moves.Node
+	sources    []*cluster.Node
 	// bought is set once the new nodes are ready, and draining while the autoscaler removes an old one.
 	bought, draining bool
 }
 
-func measure(c market.Cluster, r *moves.Record) progress {
-	p, ready := progress{Cluster: c, Record: r, bought: true, thresholds: map[int]float64{}}, started(c)
-	for i, g := range c.Groups {
+func measure(c *state.State, r *moves.Record) progress {
+	p, ready := progress{State: c, Record: r, bought: true, thresholds: map[int]float64{}}, started(c)
+	for i, g := range c.Offerings {
 		if final, loses := r.Lose[g.ID]; loses {
 			p.left += max(g.Count-final, 0)
 		}
 		p.bought = p.bought && ready[i] >= r.Gain[g.ID]
 	}
 	for _, n := range c.Nodes {
-		if n.Group == moves.NoGroup {
+		if n.Offering == cluster.NoOffering {
 			continue
 		}
-		g := c.Groups[n.Group]
+		g := c.Offerings[n.Offering]
 		if final, loses := r.Lose[g.ID]; !loses || g.Count <= final {
 			continue
 		}
-		if drain.Draining(n.Node) {
+		if n.Draining() {
 			p.draining = p.draining || !n.Deleted
 		} else if slices.Contains(r.Nodes, n.Name) {
-			used, _ := c.Utilization(n.Node, n.Pods)
-			p.thresholds[n.Group], p.sources = max(p.thresholds[n.Group], used+moves.Margin), append(p.sources, n)
+			used, _ := c.Utilization(n)
+			p.thresholds[n.Offering], p.sources = max(p.thresholds[n.Offering], used+moves.Margin), append(p.sources, n)
 		}
 	}
 	return p
 }
 
-func (m *Mover) follow(ctx context.Context, c market.Cluster, status digitalocean.Status, now time.Time) {
+func (m *Mover) follow(ctx context.Context, c *state.State, status digitalocean.Status, now time.Time) {
 	p := measure(c, m.current)
 	if m.awaitOrder(p, status, now) {
 		return
@@ -124,7 +125,7 @@ func (p progress) undelivered(ordered map[string]bool) string {
 			return fmt.Sprintf("pool %q did not deliver its nodes", s.Name)
 		case s.Target < final && s.Max < final:
 			why := "it is at its max"
-			if note, stopped := market.StopsGrowth(s); stopped {
+			if note, stopped := state.StopsGrowth(s); stopped {
 				why = note.Message
 			}
 			return fmt.Sprintf("pool %q cannot grow: %s", s.Name, why)
@@ -136,8 +137,8 @@ func (p progress) undelivered(ordered map[string]bool) string {
 // overtaken says what has changed so that the move should not go on, if anything has.
 func (p progress) overtaken() string {
 	for _, id := range slices.Concat(slices.Sorted(maps.Keys(p.Gain)), slices.Sorted(maps.Keys(p.Lose))) {
-		i := slices.IndexFunc(p.Groups, func(g moves.Group) bool { return g.ID == id })
-		if _, loses := p.Lose[id]; i < 0 || loses && !p.Groups[i].Consolidates {
+		i := slices.IndexFunc(p.Offerings, func(g cluster.Offering) bool { return g.ID == id })
+		if _, loses := p.Lose[id]; i < 0 || loses && !p.Offerings[i].Consolidates {
 			return "the tags of its pools have changed"
 		}
 	}
@@ -146,14 +147,14 @@ func (p progress) overtaken() string {
 	}
 	for _, n := range p.sources {
 		// A drain uses up the room of a disruption budget for a moment.
-		for _, b := range p.Blockers(n.Node, n.Pods) {
+		for _, b := range p.Blockers(n) {
 			if b.Cause != drain.Budget || p.Left == 0 {
 				return b.String()
 			}
 		}
 	}
-	for _, n := range p.Cluster.Nodes {
-		if guard := n.Guard(); guard != "" && p.Exposes(n, p.thresholds[n.Group]) {
+	for _, n := range p.State.Nodes {
+		if guard := drain.Guard(n); guard != "" && p.Exposes(n, p.thresholds[n.Offering]) {
 			return guard + " has the annotation " + doksnode.DoNotDisrupt
 		}
 	}
@@ -163,13 +164,13 @@ func (p progress) overtaken() string {
 // holds keeps every group at its size, or other pods would take the room. Only empty nodes and the move's own may go.
 func (p progress) holds(mayBuy bool) map[string]digitalocean.Hold {
 	empty := map[int]int{}
-	for _, n := range p.Cluster.Nodes {
-		if p.Empty(n) && n.Usable() {
-			empty[n.Group]++
+	for _, n := range p.State.Nodes {
+		if n.Empty() && n.Usable() {
+			empty[n.Offering]++
 		}
 	}
 	holds, until := map[string]digitalocean.Hold{}, p.Deadline.UTC().Format(time.RFC3339)
-	for i, g := range p.Groups {
+	for i, g := range p.Offerings {
 		hold, does := digitalocean.Hold{Keep: g.Count - empty[i]}, "only empty nodes are removed"
 		if final, gains := p.Gain[g.ID]; gains {
 			hold, does = digitalocean.Hold{Keep: max(g.Count, final)}, fmt.Sprintf("min is raised to %d", final)
@@ -192,15 +193,15 @@ func (p progress) holds(mayBuy bool) map[string]digitalocean.Hold {
 
 func (m *Mover) fail(ctx context.Context, p progress, groups map[string]int, why string, now time.Time) {
 	m.failures++
-	rest := max(drainTime(p.Flags), shortest(p.Cluster)) << min(m.failures, mostDoublings)
+	rest := max(drainTime(p.Flags), shortest(p.State)) << min(m.failures, mostDoublings)
 	p.Failure = &moves.Failure{Why: why, InARow: m.failures, Groups: slices.Sorted(maps.Keys(groups)), Until: now.Add(rest).UTC().Truncate(time.Second)}
 	m.rest(*p.Failure)
 	if !m.publish(ctx, p.Record) {
 		// Its own Nodes are gone.
-		if i := slices.IndexFunc(p.Cluster.Nodes, func(n moves.Node) bool {
-			return n.Group != moves.NoGroup && n.Usable() && moves.RecordOn(n.Node) == nil
+		if i := slices.IndexFunc(p.State.Nodes, func(n *cluster.Node) bool {
+			return n.Offering != cluster.NoOffering && n.Usable() && moves.RecordOn(n.Node) == nil
 		}); i >= 0 {
-			_ = m.write(ctx, p.Cluster.Nodes[i].Name, p.Record) // without it, only a restart forgets the rest
+			_ = m.write(ctx, p.State.Nodes[i].Name, p.Record) // without it, only a restart forgets the rest
 		}
 	}
 	m.end(p, failed, why)
@@ -219,5 +220,5 @@ func (m *Mover) end(p progress, how result, why string) {
 	case failed:
 	}
 	m.say("the last move has ended")
-	m.reportEnd(p.Cluster, p.Record, how, why)
+	m.reportEnd(p.State, p.Record, how, why)
 }

@@ -8,15 +8,12 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/core/readiness"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/fit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
 // quiet is since when a node has had the same pods.
@@ -31,18 +28,18 @@ type proposal struct {
 	at time.Time
 }
 
-// noteChanges marks the nodes whose pods have not been left alone for their pool's time.
-func (m *Mover) noteChanges(c market.Cluster, now time.Time) {
-	before := m.quiet
+// noteChanges returns the nodes whose pods have not been left alone for their pool's time.
+func (m *Mover) noteChanges(c *state.State, now time.Time) map[*cluster.Node]bool {
+	before, unsettled := m.quiet, map[*cluster.Node]bool{}
 	m.quiet = map[string]quiet{}
-	for i, n := range c.Nodes {
-		if n.Group == moves.NoGroup || !c.Groups[n.Group].Consolidates {
+	for _, n := range c.Nodes {
+		if n.Offering == cluster.NoOffering || !c.Offerings[n.Offering].Consolidates {
 			continue
 		}
-		// Of the time before we looked, only arrivals can be told.
+		// For the time before this process began to look, the pods' ages show when the last one came, though not when one left.
 		q := quiet{since: n.CreationTimestamp.Time}
 		for _, pod := range n.Pods {
-			if !fit.PerNode(pod) {
+			if !pod.PerNode {
 				q.pods, q.since = append(q.pods, pod.UID), later(q.since, pod.CreationTimestamp.Time)
 			}
 		}
@@ -51,8 +48,9 @@ func (m *Mover) noteChanges(c market.Cluster, now time.Time) {
 		} else if known {
 			q.since = now
 		}
-		m.quiet[n.Name], c.Nodes[i].Unsettled = q, now.Sub(q.since) < *c.Status[n.Group].Settings.ConsolidateAfter
+		m.quiet[n.Name], unsettled[n] = q, now.Sub(q.since) < *c.Status[n.Offering].Settings.ConsolidateAfter
 	}
+	return unsettled
 }
 
 func later(a, b time.Time) time.Time {
@@ -63,31 +61,30 @@ func later(a, b time.Time) time.Time {
 }
 
 // started counts the Nodes of each group that have started.
-func started(c market.Cluster) map[int]int {
+func started(c *state.State) map[int]int {
 	counts := map[int]int{}
 	for _, n := range c.Nodes {
-		if readiness.HasStarted(n.Node, "") && !drain.Draining(n.Node) {
-			counts[n.Group]++
+		if n.Started() && !n.Draining() {
+			counts[n.Offering]++
 		}
 	}
 	return counts
 }
 
 // demand returns a pod that waits for a node that can be bought or is on order. Any pod that came after a time counts too.
-func demand(c market.Cluster, after, now time.Time) *corev1.Pod {
-	ready, all := started(c), c.Waiting
+func demand(c *state.State, after, now time.Time) *cluster.Pod {
+	ready := started(c)
 	// A constraint that we cannot judge may keep a pod waiting for ever.
-	c.Waiting = slices.DeleteFunc(slices.Clone(all), func(pod *corev1.Pod) bool {
-		return len(fit.Unmodelled(pod)) > 0 && now.Sub(pod.CreationTimestamp.Time) > c.Provision
+	waiting := slices.DeleteFunc(slices.Clone(c.Waiting), func(pod *cluster.Pod) bool {
+		return pod.Unmodelled != "" && now.Sub(pod.CreationTimestamp.Time) > c.Provision
 	})
-	if pod := c.Demand(func(i int) bool { return c.Groups[i].Gain > 0 || ready[i] < c.Groups[i].Count }); pod != nil {
+	if pod := c.Demand(waiting, func(i int) bool { return c.Offerings[i].Gain > 0 || ready[i] < c.Offerings[i].Count }); pod != nil {
 		return pod
 	}
-	c.Waiting = slices.DeleteFunc(c.Waiting, func(pod *corev1.Pod) bool { return pod.CreationTimestamp.Time.Before(after) })
-	return c.Demand(func(int) bool { return true })
+	return c.Demand(slices.DeleteFunc(waiting, func(pod *cluster.Pod) bool { return pod.CreationTimestamp.Time.Before(after) }), func(int) bool { return true })
 }
 
-func (m *Mover) look(ctx context.Context, c market.Cluster, status digitalocean.Status, now time.Time) {
+func (m *Mover) look(ctx context.Context, c *state.State, unsettled map[*cluster.Node]bool, status digitalocean.Status, now time.Time) {
 	last := m.proposal
 	m.proposal = proposal{}
 	if !c.ScaleDown {
@@ -99,7 +96,9 @@ func (m *Mover) look(ctx context.Context, c market.Cluster, status digitalocean.
 		return
 	}
 	idle := m.leaveOut(c, now)
-	found := moves.New(c.Cluster).Best()
+	planner := moves.New(c.Snapshot, c.Rules)
+	planner.Unsettled = unsettled
+	found := planner.Best(ctx)
 	if found == nil {
 		m.say("%s", idle)
 		return
@@ -125,20 +124,20 @@ func (m *Mover) look(ctx context.Context, c market.Cluster, status digitalocean.
 	m.follow(ctx, c, status, now)
 }
 
-func shortest(c market.Cluster) time.Duration {
+func shortest(c *state.State) time.Duration {
 	wait, _ := shortestWait(digitalocean.Status{Pools: c.Status})
 	return wait
 }
 
 // leaveOut takes the groups that are changing or resting out of the plan, and returns what to say if no move is left.
-func (m *Mover) leaveOut(c market.Cluster, now time.Time) string {
+func (m *Mover) leaveOut(c *state.State, now time.Time) string {
 	idle, ready := "no move is worth making", started(c)
 	for i, s := range c.Status {
-		g, f := &c.Groups[i], m.resting[s.GroupID]
+		g, f := &c.Offerings[i], m.resting[s.GroupID]
 		if now.Before(f.Until) {
 			idle = fmt.Sprintf("pool %q rests until %s, as its last move did not finish: %s", s.Name, f.Until.UTC().Format(time.RFC3339), f.Why)
 		}
-		if now.Before(f.Until) || ready[i] != s.Target || s.Pending+s.Failed > 0 || slices.ContainsFunc(market.Pauses(s), stopsShrinking) {
+		if now.Before(f.Until) || ready[i] != s.Target || s.Pending+s.Failed > 0 || slices.ContainsFunc(state.Pauses(s), stopsShrinking) {
 			g.Gain, g.Lose = 0, 0
 		}
 		if s.Open > 0 {
@@ -153,13 +152,13 @@ func (m *Mover) leaveOut(c market.Cluster, now time.Time) string {
 
 func stopsShrinking(n digitalocean.Note) bool { return n.StopsShrinking }
 
-func newRecord(c market.Cluster, found *moves.Move, now time.Time) *moves.Record {
+func newRecord(c *state.State, found *moves.Move, now time.Time) *moves.Record {
 	r := &moves.Record{
 		Version: moves.RecordVersion, Kind: found.Kind, Started: now.UTC().Truncate(time.Second), Nodes: slices.Sorted(slices.Values(found.Nodes)),
 		Pods: found.Pods, Saving: math.Round(found.Saving*1e5) / 1e5, Gain: map[string]int{}, Lose: map[string]int{},
 	}
 	for i, change := range found.Change {
-		if g := c.Groups[i]; change > 0 {
+		if g := c.Offerings[i]; change > 0 {
 			r.Gain[g.ID] = g.Count + change
 		} else {
 			r.Lose[g.ID] = g.Count + change

@@ -16,17 +16,17 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
 // Options is what a Mover needs.
 type Options struct {
-	market.Market
-	View  market.View
-	Nodes typedv1.NodeInterface
-	Flags drain.Flags
+	Provider *digitalocean.Provider
+	View     state.View
+	Nodes    typedv1.NodeInterface
+	Flags    drain.Flags
 	// Upgrading asks the API whether the cluster is being upgraded.
 	Upgrading  func(context.Context) (bool, error)
 	Events     record.EventRecorder
@@ -69,16 +69,16 @@ func New(o Options) *Mover {
 
 // State says what consolidation is doing, or is empty if no pool asks for it.
 func (m *Mover) State() string {
-	if state := m.state.Load(); state != nil {
-		return *state
+	if text := m.state.Load(); text != nil {
+		return *text
 	}
 	return ""
 }
 
 func (m *Mover) say(format string, args ...any) {
-	if state := fmt.Sprintf(format, args...); state != m.State() {
-		m.state.Store(&state)
-		m.Log.V(2).Info("Consolidation", "state", state)
+	if text := fmt.Sprintf(format, args...); text != m.State() {
+		m.state.Store(&text)
+		m.Log.V(2).Info("Consolidation", "state", text)
 	}
 }
 
@@ -107,24 +107,23 @@ func (m *Mover) Step(ctx context.Context, leading bool) {
 		return
 	}
 
-	flags := market.Flags(m.Flags, status)
-	objects, err := market.Read(ctx, m.View)
+	objects, err := m.View.Objects(ctx)
 	if err != nil || status.ListError != nil {
 		m.proposal = proposal{}
 		m.freeze(status)
 		m.say("it holds still, as its view of Kubernetes or of the pools is stale")
 		return
 	}
-	c := m.Cluster(status, objects, flags)
-	m.noteChanges(c, now)
+	c := state.Of(m.Provider, status, &objects, m.Flags)
+	unsettled := m.noteChanges(c, now)
 	if m.current != nil {
 		m.follow(ctx, c, status, now)
 		return
 	}
 	m.freeze(status)
-	m.look(ctx, c, status, now)
+	m.look(ctx, c, unsettled, status, now)
 	// The search may take a twentieth of one core.
-	m.nextLook = now.Add(max(min(flags.Scan, wait/4), 20*time.Since(now)))
+	m.nextLook = now.Add(max(min(c.Scan, wait/4), 20*time.Since(now)))
 }
 
 func shortestWait(status digitalocean.Status) (wait time.Duration, found bool) {
@@ -140,7 +139,7 @@ func shortestWait(status digitalocean.Status) (wait time.Duration, found bool) {
 func (m *Mover) freeze(status digitalocean.Status) {
 	holds := map[string]digitalocean.Hold{}
 	if r := m.current; r != nil && time.Now().Before(r.Deadline) {
-		for _, g := range market.Groups(status) {
+		for _, g := range state.Groups(status) {
 			holds[g.GroupID] = digitalocean.Hold{Keep: max(g.Target, r.Gain[g.GroupID]), Why: describe(r) + "; it is paused, and no node is removed"}
 		}
 	}
@@ -149,7 +148,7 @@ func (m *Mover) freeze(status digitalocean.Status) {
 
 // upgrading returns why an upgrade must be feared, or nil. The API is asked once in six loops.
 func (m *Mover) upgrading(ctx context.Context, status digitalocean.Status, now time.Time) error {
-	if slices.ContainsFunc(status.Pools, func(g digitalocean.PoolStatus) bool { return market.Has(g, digitalocean.ReasonUpgrade) }) {
+	if slices.ContainsFunc(status.Pools, func(g digitalocean.PoolStatus) bool { return state.Has(g, digitalocean.ReasonUpgrade) }) {
 		return errUpgrade
 	}
 	if now.Sub(m.upgrade.checked) >= m.Flags.Loops(6) {

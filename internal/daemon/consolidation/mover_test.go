@@ -24,7 +24,6 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/logtest"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
 
@@ -70,7 +69,7 @@ func (w *world) restart() {
 	require.NoError(w, err)
 	require.NoError(w, provider.Refresh(w.Context()))
 	w.Mover = New(Options{
-		Market: market.Market{Provider: provider, Budget: w.budget}, View: view.Once{Client: w.kube}, Nodes: w.kube.CoreV1().Nodes(),
+		Provider: provider, View: view.Once(w.kube), Nodes: w.kube.CoreV1().Nodes(),
 		Flags: drain.ParseFlags([]string{"--enforce-node-group-min-size"}), Events: &record.FakeRecorder{}, Registerer: prometheus.NewRegistry(), Log: w.log.Logger(0),
 		Upgrading: func(context.Context) (bool, error) { return w.dear.State().Upgrading, nil },
 	})

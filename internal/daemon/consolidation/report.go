@@ -12,8 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
 // result is how a move ended.
@@ -56,9 +57,9 @@ func money(saving float64) string {
 	return fmt.Sprintf("saves $%.4f an hour", saving)
 }
 
-func (m *Mover) reportStart(c market.Cluster, r *moves.Record) {
+func (m *Mover) reportStart(c *state.State, r *moves.Record) {
 	var buys []string
-	for _, g := range c.Groups {
+	for _, g := range c.Offerings {
 		if final, gains := r.Gain[g.ID]; gains {
 			buys = append(buys, fmt.Sprintf("%d x %s", final-g.Count, g.Size))
 		}
@@ -68,7 +69,7 @@ func (m *Mover) reportStart(c market.Cluster, r *moves.Record) {
 	m.event(c, r, corev1.EventTypeNormal, "MoveStarted", fmt.Sprintf("A move (%s) of %d pods buys %s and %s", r.Kind, r.Pods, bought, money(r.Saving)))
 }
 
-func (m *Mover) reportEnd(c market.Cluster, r *moves.Record, how result, why string) {
+func (m *Mover) reportEnd(c *state.State, r *moves.Record, how result, why string) {
 	m.metrics.moves.WithLabelValues(string(r.Kind), string(how)).Inc()
 	log := m.Log.WithValues("kind", r.Kind, "nodes", r.Nodes, "took", time.Since(r.Started).Round(time.Second))
 	switch how {
@@ -86,10 +87,10 @@ func (m *Mover) reportEnd(c market.Cluster, r *moves.Record, how result, why str
 	}
 }
 
-func (m *Mover) event(c market.Cluster, r *moves.Record, kind, reason, message string) {
+func (m *Mover) event(c *state.State, r *moves.Record, kind, reason, message string) {
 	for _, name := range r.Nodes {
 		ref := &corev1.ObjectReference{Kind: "Node", APIVersion: "v1", Name: name, UID: types.UID(name)}
-		if i := slices.IndexFunc(c.Nodes, func(n moves.Node) bool { return n.Name == name }); i >= 0 {
+		if i := slices.IndexFunc(c.Nodes, func(n *cluster.Node) bool { return n.Name == name }); i >= 0 {
 			ref.UID = c.Nodes[i].UID
 		}
 		m.Events.Event(ref, kind, reason, message)

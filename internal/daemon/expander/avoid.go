@@ -10,10 +10,10 @@ import (
 // fewDroplets is the limit of the largest of the small accounts.
 const fewDroplets = 25
 
-// markAvoided marks the options that are cheap now and could leave a pod waiting. The allowances are in the order of the problem's limits.
-func (q question) markAvoided(allowances []digitalocean.Allowance) {
-	for i, g := range q.groups {
-		q.options[i].Avoid = failsToDeliver(g) || q.wastesScarceLimit(allowances, i)
+// markAvoided marks the options that are cheap now and could leave a pod waiting.
+func (r *request) markAvoided(packer *pack.Packer) {
+	for i, g := range r.groups {
+		r.options[i].Avoid = failsToDeliver(g) || r.wastesScarceLimit(packer, i)
 	}
 }
 
@@ -24,21 +24,21 @@ func failsToDeliver(g digitalocean.PoolStatus) bool {
 
 // wastesScarceLimit reports whether a sibling would take fewer of these pods than its parent for the family's money or for a Droplet,
 // when that is running out. Pods that come one by one are cheapest on small nodes, which use both up sooner than the parent alone would.
-func (q question) wastesScarceLimit(allowances []digitalocean.Allowance, option int) bool {
-	parentID := q.groups[option].Parent
-	parent := slices.IndexFunc(q.groups, func(g digitalocean.PoolStatus) bool {
+func (r *request) wastesScarceLimit(packer *pack.Packer, option int) bool {
+	parentID := r.groups[option].Parent
+	parent := slices.IndexFunc(r.groups, func(g digitalocean.PoolStatus) bool {
 		return parentID != "" && g.ID == parentID && !failsToDeliver(g)
 	})
-	family := slices.IndexFunc(allowances, func(a digitalocean.Allowance) bool { return a.Parent == parentID })
+	family := slices.IndexFunc(r.allowances, func(a digitalocean.Allowance) bool { return a.Parent == parentID })
 	if parent < 0 || family < 0 {
 		return false
 	}
 	// This is how many of the parent's nodes the family could still buy after one of the sibling's.
-	money := q.problem.Limits[family]
+	money := packer.Allowances[family]
 	after := money.Left - money.Takes[option]
-	if after < float64(q.groups[parent].ConfiguredMax)/2 && pack.Wastes(q.problem, money, option, parent) {
+	if after < float64(r.groups[parent].ConfiguredMax)/2 && packer.Wastes(money, option, parent) {
 		return true
 	}
-	droplets := slices.IndexFunc(allowances, func(a digitalocean.Allowance) bool { return a.Reason == digitalocean.ReasonDropletLimit })
-	return droplets >= 0 && allowances[droplets].Left-1 < min(after, fewDroplets) && pack.Wastes(q.problem, q.problem.Limits[droplets], option, parent)
+	droplets := slices.IndexFunc(r.allowances, func(a digitalocean.Allowance) bool { return a.Reason == digitalocean.ReasonDropletLimit })
+	return droplets >= 0 && r.allowances[droplets].Left-1 < min(after, fewDroplets) && packer.Wastes(packer.Allowances[droplets], option, parent)
 }

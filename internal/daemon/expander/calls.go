@@ -26,7 +26,11 @@ const (
 	tooLarge failure = "too_large"
 )
 
-const putOff = "put_off"
+// The results of a call that chooses no option.
+const (
+	putOff = "put_off"
+	noFit  = "no_fit"
+)
 
 type metrics struct {
 	requests *prometheus.CounterVec
@@ -47,6 +51,7 @@ func newMetrics(registerer prometheus.Registerer) metrics {
 		m.requests.WithLabelValues(string(basis))
 	}
 	m.requests.WithLabelValues(putOff)
+	m.requests.WithLabelValues(noFit)
 	for _, f := range []failure{failed, slow, tooLarge} {
 		m.requests.WithLabelValues(string(f))
 	}

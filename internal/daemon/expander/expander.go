@@ -1,10 +1,11 @@
 // Package expander is the expander "cheapest". It answers the autoscaler's gRPC expander protocol,
-// and trims the order that follows to its plan.
+// and sets the order that follows to its plan.
 //
 // Requests hold whole pods, secrets included, so nothing of a pod is logged or kept.
 package expander
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,23 +16,32 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/choice"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
 const (
-	// mostOrders is how many loops a mix may take. The last order is always a whole option.
+	// mostOrders is how many loops a mix may take. The last order is for all the pods that are left.
 	mostOrders = 4
 	// The autoscaler waits five seconds for the reply.
 	planWithin, viewWithin = 2 * time.Second, time.Second
+	// schedulerBackoff outlasts the scheduler's longest wait before it tries a pod again.
+	schedulerBackoff = 15 * time.Second
 )
 
 // Options is what an Expander needs.
 type Options struct {
-	market.Market
+	Provider *digitalocean.Provider
+	Flags    drain.Flags
+	// MayRaise is set if the autoscaler is known to have no limit of its own, which a larger order than it asks for could pass.
+	MayRaise bool
 	// View may be nil, and may fail. DOKS's own DaemonSets are then assumed, and no order is put off.
-	View       market.View
+	View       state.View
 	Registerer prometheus.Registerer
 	Log        logr.Logger
 }
@@ -48,8 +58,10 @@ type Expander struct {
 	// asked is set once the autoscaler has called in this loop, and orders counts those of the mix under way.
 	asked  bool
 	orders int
-	// lastArrival is when ordered nodes were last seen to be on their way, or zero if nobody has looked since an order.
-	lastArrival time.Time
+	// arrivals holds when each young node was first seen to take pods.
+	arrivals map[string]time.Time
+	// useless keeps the warning about options that cannot work to one in a row.
+	useless bool
 }
 
 // New registers the expander's metrics.
@@ -70,43 +82,71 @@ func (e *Expander) BestOptions(ctx context.Context, req *protos.BestOptionsReque
 	ordersLeft := mostOrders - e.orders
 	e.mu.Unlock()
 
-	q, err := e.read(planning, req)
+	r, err := e.read(planning, req)
 	if err != nil {
 		return nil, err
 	}
-	if len(q.options) == 0 {
+	if len(r.options) == 0 {
 		return nil, errors.New("no option is for a known node group")
 	}
-	if e.alreadyOrdered(planning, q) {
-		e.mu.Lock()
-		e.orders = 0
-		e.mu.Unlock()
-		e.metrics.requests.WithLabelValues(putOff).Inc()
-		e.Log.V(2).Info("Putting an order off, as nodes have been ordered for its pods", "pods", len(q.pods))
-		return &protos.BestOptionsResponse{}, nil
-	}
-	c := choice.Make(planning, q.problem, q.options, ordersLeft)
+	pods := r.unprovided(e.justArrived(r.State))
+	packer := pack.New(pack.Problem{Snapshot: r.Snapshot, Pods: pods, Offers: r.offers, Allowances: state.Allowances(r.allowances, r.groups), Excludes: r.excludes()})
+	r.markAvoided(packer)
+	c, found := choice.Question{Packer: packer, Options: r.options, Orders: ordersLeft, MayRaise: e.MayRaise}.Make(planning)
 	if ctx.Err() != nil {
 		return nil, ctx.Err() // the autoscaler has chosen without us
 	}
-	id := q.groups[c.Option].GroupID
+
 	e.mu.Lock()
-	e.chosen = &order{group: id, asked: q.options[c.Option].Nodes, planned: c.Nodes}
-	if c.Basis == choice.Planned {
-		e.orders++
-	} else {
+	defer e.mu.Unlock()
+	if e.orders++; !found || c.Basis != choice.Planned {
 		e.orders = 0
 	}
-	e.mu.Unlock()
-	e.report(q, c)
+	if !found {
+		e.reportNone(r, pods)
+		return &protos.BestOptionsResponse{}, nil
+	}
+	id := r.groups[c.Option].GroupID
+	e.chosen, e.useless = &order{group: id, asked: r.options[c.Option].Nodes, planned: c.Nodes}, false
+	e.report(r, c)
 	return &protos.BestOptionsResponse{Options: []*protos.Option{{NodeGroupId: id, NodeCount: int32(c.Nodes)}}}, nil
 }
 
-func (e *Expander) report(q question, c choice.Choice) {
-	price := func(option, nodes int) string {
-		return fmt.Sprintf("%.4f", float64(nodes)*q.problem.Sizes[option].Price)
+// justArrived returns the young nodes that the scheduler may not have filled yet. After that, a pod that still waits shows that our figures are wrong.
+func (e *Expander) justArrived(s *state.State) (nodes []*cluster.Node) {
+	const most = 100
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	before := e.arrivals
+	e.arrivals = map[string]time.Time{}
+	for _, n := range s.Nodes {
+		if s.IsYoung(n) && n.Usable() {
+			if e.arrivals[n.Name] = cmp.Or(before[n.Name], s.Now); s.Now.Sub(e.arrivals[n.Name]) < schedulerBackoff && len(nodes) < most {
+				nodes = append(nodes, n)
+			}
+		}
 	}
-	nodesOf := func(option, nodes int) string { return fmt.Sprintf("%d x %s", nodes, q.groups[option].Size) }
+	return nodes
+}
+
+// reportNone says why nothing is ordered, given the pods that have no node coming.
+func (e *Expander) reportNone(r *request, pods []*cluster.Pod) {
+	if len(pods) == 0 {
+		e.metrics.requests.WithLabelValues(putOff).Inc()
+		e.Log.V(2).Info("Putting an order off, as nodes have been ordered for its pods", "pods", len(r.pods.all))
+		return
+	}
+	if e.metrics.requests.WithLabelValues(noFit).Inc(); !e.useless {
+		e.Log.Info("Warning: ordering nothing, as the pods would not fit the nodes that the autoscaler proposes", "pods", len(pods), "fix", "doks-autoscaler why pod NAME")
+	}
+	e.useless = true
+}
+
+func (e *Expander) report(r *request, c choice.Choice) {
+	price := func(option, nodes int) string {
+		return fmt.Sprintf("%.4f", float64(nodes)*r.offers[option].Price)
+	}
+	nodesOf := func(option, nodes int) string { return fmt.Sprintf("%d x %s", nodes, r.groups[option].Size) }
 	var mix []string
 	for option, nodes := range c.Mix {
 		if nodes > 0 {
@@ -115,10 +155,10 @@ func (e *Expander) report(q question, c choice.Choice) {
 	}
 	runnerUp, runnerUpPrice := "none", "none"
 	if i := c.RunnerUp; i >= 0 {
-		runnerUp, runnerUpPrice = nodesOf(i, q.options[i].Nodes), price(i, q.options[i].Nodes)
+		runnerUp, runnerUpPrice = nodesOf(i, r.options[i].Nodes), price(i, r.options[i].Nodes)
 	}
 	e.metrics.requests.WithLabelValues(string(c.Basis)).Inc()
-	e.Log.Info("Chose nodes", "pool", q.groups[c.Option].Name, "order", nodesOf(c.Option, c.Nodes), "hourlyPrice", price(c.Option, c.Nodes),
-		"basis", c.Basis, "pods", len(q.pods), "plan", strings.Join(mix, ", "), "planPrice", fmt.Sprintf("%.4f", c.Cost),
+	e.Log.Info("Chose nodes", "pool", r.groups[c.Option].Name, "order", nodesOf(c.Option, c.Nodes), "hourlyPrice", price(c.Option, c.Nodes),
+		"basis", c.Basis, "pods", len(r.pods.all), "plan", strings.Join(mix, ", "), "planPrice", fmt.Sprintf("%.4f", c.Cost),
 		"runnerUp", runnerUp, "runnerUpPrice", runnerUpPrice)
 }

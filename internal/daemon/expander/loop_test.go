@@ -20,8 +20,9 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
 // world plays the autoscaler's loop in virtual time, for pods of 1 CPU. A node holds one for each core but its first.
@@ -49,13 +50,13 @@ func (w *world) pool(name, size string, settings ...string) *dokstest.Pool {
 	return w.sim.AddPool(dokstest.PoolSpec{Name: name, Size: size, Tags: tags})
 }
 
-func (w *world) start(v market.View) {
+func (w *world) start(v state.View) {
 	provider, err := digitalocean.New(digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
 		digitalocean.WithTransport(w.sim.Transport()), digitalocean.WithLogger(logr.Discard()))
 	require.NoError(w, err)
 	require.NoError(w, provider.Refresh(w.Context()))
 	provider.NodeGroups()[0].GetOptions(digitalocean.Defaults{})
-	w.Expander = New(Options{Market: market.Market{Provider: provider}, View: v, Registerer: prometheus.NewRegistry()})
+	w.Expander = New(Options{Provider: provider, Flags: drain.ParseFlags(nil), View: v, Registerer: prometheus.NewRegistry()})
 	time.Sleep(time.Minute)
 }
 
@@ -184,7 +185,7 @@ func TestAPodGetsAnotherPoolAtOnceWhenOneAtItsMinFailsToDeliver(t *testing.T) {
 		inWorld(t, func(w *world) {
 			w.pool("failing", "s-2vcpu-4gb", "min:1").Stall(dokstest.All, stall)
 			other := w.pool("other", "s-4vcpu-8gb", "min:0")
-			w.start(view.Once{Client: w.kube})
+			w.start(view.Once(w.kube))
 			w.run(16 * time.Minute)
 
 			w.pods = 1

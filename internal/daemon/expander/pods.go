@@ -1,104 +1,50 @@
 package expander
 
 import (
-	"fmt"
-	"hash/fnv"
-	"maps"
-	"slices"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/choice"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/fit"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
-// kind is some pods that the scheduler cannot tell apart. If an option holds one, all may go to
-// its group, though an option at its group's max leaves some out.
-type kind struct {
-	requests   corev1.ResourceList
-	unmodelled bool
-	count      int
-	// inOption is how many each option holds, by its index.
-	inOption map[int]int
-}
-
-// pendingPods gathers the pods of all options.
-type pendingPods struct {
-	options int
-	// Each option repeats its pods, which are decoded once.
-	byEncoding, byKey map[string]*kind
-	names             map[uint64]bool
-}
-
-func newPendingPods() *pendingPods {
-	return &pendingPods{byEncoding: map[string]*kind{}, byKey: map[string]*kind{}, names: map[uint64]bool{}}
-}
-
-func (p *pendingPods) addOption(pods [][]byte) (ok bool) {
-	for _, encoded := range pods {
-		k := p.byEncoding[string(encoded)]
-		if k == nil {
-			pod := &corev1.Pod{}
-			if pod.Unmarshal(encoded) != nil {
-				return false
-			}
-			k = p.kindOf(pod)
-			p.byEncoding[string(encoded)] = k
-		}
-		k.inOption[p.options]++
-	}
-	p.options++
-	return true
-}
-
-func (p *pendingPods) kindOf(pod *corev1.Pod) *kind {
-	requests, unmodelled := fit.Requests(pod), fit.Unmodelled(pod)
-	// Other pods' anti-affinity goes by labels, in which the pods of one controller are taken to be alike.
-	peers := fmt.Sprint(pod.Namespace, pod.Labels)
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		peers = string(owner.UID)
-	}
-	placement := corev1.PodSpec{NodeSelector: pod.Spec.NodeSelector, Affinity: pod.Spec.Affinity, Tolerations: pod.Spec.Tolerations}
-	encoded, _ := placement.Marshal() // it has been decoded
-	key := fmt.Sprint(fit.Spell(requests), unmodelled, peers, string(encoded))
-	if p.byKey[key] == nil {
-		p.byKey[key] = &kind{requests: requests, unmodelled: len(unmodelled) > 0, inOption: map[int]int{}}
-	}
+// askedPods gathers the pods of all options. Each option repeats its pods, which are parsed once.
+type askedPods struct {
+	snapshot   *cluster.Snapshot
+	byEncoding map[string]*cluster.Pod
 	// Protobuf does not promise to encode a pod the same way each time.
-	if name := identity(pod); !p.names[name] {
-		p.names[name] = true
-		p.byKey[key].count++
-	}
-	return p.byKey[key]
+	byName map[types.NamespacedName]*cluster.Pod
+	all    []*cluster.Pod
 }
 
-// identity stands for a pod without keeping its name.
-func identity(pod *corev1.Pod) uint64 {
-	hash := fnv.New64a()
-	_, _ = fmt.Fprint(hash, pod.Namespace, "/", pod.Name, "/", pod.UID) // a hash does not fail
-	return hash.Sum64()
+func newAskedPods(s *cluster.Snapshot) *askedPods {
+	return &askedPods{snapshot: s, byEncoding: map[string]*cluster.Pod{}, byName: map[types.NamespacedName]*cluster.Pod{}}
 }
 
-// classes merges the kinds that have the same requests and groups, and fills in each option's pods.
-func (p *pendingPods) classes(options []choice.Option) (classes []pack.Class, pods map[uint64]bool) {
-	indexes := map[string]int{}
-	for _, key := range slices.Sorted(maps.Keys(p.byKey)) {
-		k := p.byKey[key]
-		sizes := slices.Sorted(maps.Keys(k.inOption))
-		key = fmt.Sprint(fit.Spell(k.requests), sizes)
-		if _, known := indexes[key]; !known {
-			indexes[key], classes = len(classes), append(classes, pack.Class{Requests: k.requests, Sizes: sizes})
-			for i := range options {
-				options[i].Pods = append(options[i].Pods, 0)
-			}
-		}
-		classes[indexes[key]].Count += k.count
-		for i, n := range k.inOption {
-			options[i].Pods[indexes[key]] += n
-			options[i].Unmodelled = options[i].Unmodelled || k.unmodelled
-		}
-	}
-	return classes, p.names
+func nameOf(pod *corev1.Pod) types.NamespacedName {
+	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 }
+
+func (a *askedPods) add(option [][]byte) ([]*cluster.Pod, error) {
+	pods := make([]*cluster.Pod, len(option))
+	for i, encoded := range option {
+		if pods[i] = a.byEncoding[string(encoded)]; pods[i] != nil {
+			continue
+		}
+		pod := &corev1.Pod{}
+		if pod.Unmarshal(encoded) != nil {
+			return nil, errors.New("a pod cannot be decoded")
+		}
+		if a.byName[nameOf(pod)] == nil {
+			a.byName[nameOf(pod)] = a.snapshot.Parse(view.TrimPod(pod))
+			a.all = append(a.all, a.byName[nameOf(pod)])
+		}
+		pods[i] = a.byName[nameOf(pod)]
+		a.byEncoding[string(encoded)] = pods[i]
+	}
+	return pods, nil
+}
+
+func (a *askedPods) has(p *cluster.Pod) bool { return a.byName[nameOf(p.Pod)] == p }

@@ -2,69 +2,128 @@ package expander
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/choice"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/fit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
-// question is a request in the planner's terms. Groups, options and the problem's sizes are in one order.
-type question struct {
-	groups  []digitalocean.PoolStatus
-	options []choice.Option
-	problem pack.Problem
-	pods    map[uint64]bool
+// request is the autoscaler's request on our snapshot. Groups, options and offers are in one order.
+type request struct {
+	*state.State
+	// blind is set without a view of Kubernetes.
+	blind      bool
+	allowances []digitalocean.Allowance
+	pods       *askedPods
+	groups     []digitalocean.PoolStatus
+	options    []choice.Option
+	offers     []pack.Offer
 }
 
-func (e *Expander) read(ctx context.Context, req *protos.BestOptionsRequest) (q question, err error) {
-	status := e.Provider.Status()
-	groups := market.Groups(status)
-	roomOf, pending := e.roomFinder(ctx), newPendingPods()
+func (e *Expander) read(ctx context.Context, req *protos.BestOptionsRequest) (*request, error) {
+	status, o := e.Provider.Status(), e.objects(ctx)
+	r := &request{State: state.Of(e.Provider, status, o, e.Flags), blind: o == nil, allowances: status.Allowances}
+	r.pods = newAskedPods(r.Snapshot)
 	// The autoscaler's order is not fixed, and ties must fall the same way each time.
 	for _, option := range slices.SortedFunc(slices.Values(req.GetOptions()), func(a, b *protos.Option) int {
 		return strings.Compare(a.GetNodeGroupId(), b.GetNodeGroupId())
 	}) {
 		id, nodes := option.GetNodeGroupId(), int(option.GetNodeCount())
-		i := slices.IndexFunc(groups, func(g digitalocean.PoolStatus) bool { return g.GroupID == id })
+		i := slices.IndexFunc(r.Offerings, func(o cluster.Offering) bool { return o.ID == id })
 		if i < 0 || nodes <= 0 {
 			continue
 		}
-		group, node := groups[i], &corev1.Node{}
+		group, node := r.Status[i], &corev1.Node{}
 		if node.Unmarshal(req.GetNodeBytesMap()[id]) != nil {
-			return q, fmt.Errorf("the template of pool %q cannot be decoded", group.Name)
+			return nil, fmt.Errorf("the template of pool %q cannot be decoded", group.Name)
 		}
-		if !pending.addOption(option.GetPodBytes()) {
-			return q, errors.New("a pod cannot be decoded")
+		pods, err := r.pods.add(option.GetPodBytes())
+		if err != nil {
+			return nil, err
 		}
-		q.groups = append(q.groups, group)
-		q.options = append(q.options, choice.Option{Nodes: nodes, InFlight: group.InFlight})
-		q.problem.Sizes = append(q.problem.Sizes, pack.Size{Price: e.Price(group), Room: roomOf(node), Max: max(group.Max-group.Target, nodes)})
+		// The autoscaler's own template is the one that its estimate holds for.
+		r.Offerings[i].Template = r.Template(node, i)
+		r.groups, r.options = append(r.groups, group), append(r.options, choice.Option{Nodes: nodes, Pods: pods, InFlight: group.InFlight})
+		r.offers = append(r.offers, pack.Offer{Template: r.Offerings[i].Template, Price: e.price(group), Max: max(r.Offerings[i].Gain, nodes)})
 	}
-	q.problem.Classes, q.pods = pending.classes(q.options)
-	q.problem.Limits = market.Limits(status.Allowances, q.groups)
-	q.markAvoided(status.Allowances)
-	return q, nil
+	r.preferExistingPools()
+	return r, nil
 }
 
-// roomFinder takes the DaemonSets off a template, which the autoscaler sends without them.
-func (e *Expander) roomFinder(ctx context.Context) func(*corev1.Node) corev1.ResourceList {
-	if e.View != nil {
-		ctx, cancel := context.WithTimeout(ctx, viewWithin)
-		defer cancel()
-		if sets, err := e.View.DaemonSets(ctx); err == nil {
-			return func(node *corev1.Node) corev1.ResourceList { return fit.Room(node, sets) }
+// objects returns nil without a fresh view.
+func (e *Expander) objects(ctx context.Context) *objects.Set {
+	if e.View == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, viewWithin)
+	defer cancel()
+	o, err := e.View.Objects(ctx)
+	if err != nil {
+		return nil
+	}
+	return &o
+}
+
+// price is a high estimate for a size that has none.
+func (e *Expander) price(group digitalocean.PoolStatus) float64 {
+	node := digitalocean.Node{Labels: map[string]string{corev1.LabelInstanceTypeStable: group.Size}}
+	return e.Provider.NodePrice(node, time.Time{}, time.Time{}.Add(time.Hour))
+}
+
+// preferExistingPools makes a size without a pool lose a tie with a pool of that size, by a surcharge too small to show in any price.
+func (r *request) preferExistingPools() {
+	for i, g := range r.groups {
+		if g.ID == "" && slices.ContainsFunc(r.groups, func(other digitalocean.PoolStatus) bool { return other.ID != "" && other.Size == g.Size }) {
+			r.offers[i].Price *= 1 + 1e-6
 		}
 	}
-	system := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: doksnode.SystemPods()}}}}}
-	return func(node *corev1.Node) corev1.ResourceList { return fit.Free(node, []*corev1.Pod{system}) }
+}
+
+// unprovided returns the pods to buy for, which are those that can be judged and have no room on a node that is coming or has just come.
+//
+// The autoscaler fits the waiting pods on coming nodes anew in every loop, in any order, and asks for those that are left over. With nodes of
+// several sizes it often finds a pod too many, and would buy again and again until they have arrived. So all are packed here together.
+func (r *request) unprovided(arrived []*cluster.Node) (pods []*cluster.Pod) {
+	all := slices.DeleteFunc(slices.Concat(r.pods.all, r.Waiting), func(p *cluster.Pod) bool {
+		return p.Unmodelled != "" || !r.pods.has(p) && r.pods.byName[nameOf(p.Pod)] != nil
+	})
+	slices.SortStableFunc(all, cluster.InQueueOrder)
+	var supply pack.Supply
+	// Without a view, the pods that the autoscaler has fitted on the coming nodes are unknown.
+	if !r.blind {
+		supply = r.Supply()
+		supply.Arrived = arrived
+	}
+	placed, crowdedOut := pack.Provide(r.Snapshot, supply, all)
+	wanted := func(p *cluster.Pod) bool { return placed[p] == nil && (r.pods.has(p) || crowdedOut[p]) }
+	// The autoscaler leaves out a pod that needs the company of one that is still waiting, though it must be bought for with that one.
+	follows := func(p *cluster.Pod) bool {
+		return p.NeedsCompany() && placed[p] == nil && slices.ContainsFunc(all, func(other *cluster.Pod) bool { return wanted(other) && p.Follows(other) })
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(p *cluster.Pod) bool { return !wanted(p) && !follows(p) })
+}
+
+// excludes keeps a pod from an option that the autoscaler has refused it, for whatever reason. An option
+// that is capped leaves pods out without refusing them, and the pods that were not asked about are in none.
+func (r *request) excludes() func(*cluster.Pod, int) bool {
+	has := make([]map[*cluster.Pod]bool, len(r.options))
+	for i, option := range r.options {
+		has[i] = make(map[*cluster.Pod]bool, len(option.Pods))
+		for _, p := range option.Pods {
+			has[i][p] = true
+		}
+	}
+	return func(p *cluster.Pod, option int) bool {
+		return !has[option][p] && r.options[option].Nodes < r.offers[option].Max && r.pods.has(p)
+	}
 }

@@ -2,21 +2,20 @@ package expander
 
 import (
 	"context"
-	"time"
 
 	"google.golang.org/grpc"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 )
 
-// order is what the autoscaler will ask for after a choice, and how much of it is in the plan.
+// order is what the autoscaler will ask for after a choice, and what the plan has instead.
 type order struct {
 	group          string
 	asked, planned int
 }
 
 // Trim intercepts the provider's calls, as the expander's reply cannot change a count. The pods that
-// a trimmed order leaves out come back in the next loop.
+// a trimmed order leaves out come back in the next loop, and the autoscaler counts the nodes of a raised one as coming.
 func (e *Expander) Trim(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 	switch req := req.(type) {
 	case *protos.RefreshRequest:
@@ -40,14 +39,14 @@ func (e *Expander) beginLoop() {
 func (e *Expander) trimmed(group string, delta int) int {
 	e.mu.Lock()
 	chosen := e.chosen
-	e.chosen, e.lastArrival = nil, time.Time{}
+	e.chosen = nil
 	e.mu.Unlock()
 	g := e.Provider.NodeGroup(group)
 	if chosen == nil || g == nil || chosen.group != group || chosen.asked != delta {
 		return delta
 	}
 	// If the autoscaler has dropped the choice, this may be an order of the same size for a raised min.
-	nodes := min(max(chosen.planned, g.MinSize()-g.TargetSize()), delta)
-	e.metrics.trimmed.Add(float64(delta - nodes))
+	nodes := max(chosen.planned, min(g.MinSize()-g.TargetSize(), delta))
+	e.metrics.trimmed.Add(float64(max(delta-nodes, 0)))
 	return nodes
 }

@@ -5,10 +5,11 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	corev1 "k8s.io/api/core/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
 // unrequested is a collector. The pods are watched from its first scrape on.
@@ -37,16 +38,15 @@ func (u unrequested) Collect(out chan<- prometheus.Metric) {
 	if nodesErr != nil || podsErr != nil {
 		return
 	}
-	byGroup := map[string][]moves.Node{}
-	placed, _ := market.Objects{Nodes: nodes, Pods: pods}.Place(func(*corev1.Node) int { return moves.NoGroup })
-	for _, n := range placed {
+	byGroup := map[string][]*cluster.Node{}
+	for _, n := range state.New(&objects.Set{Nodes: nodes, Pods: pods}, u.Flags, time.Now()).Nodes {
 		if group := u.Provider.NodeGroupForNode(n.Spec.ProviderID); group != nil {
 			byGroup[group.ID()] = append(byGroup[group.ID()], n)
 		}
 	}
 	for _, pool := range u.Provider.Status().Pools {
 		if nodes := byGroup[pool.GroupID]; len(nodes) > 0 {
-			out <- prometheus.MustNewConstMetric(u.desc, prometheus.GaugeValue, 1-market.Requested(nodes...), pool.Name, pool.GroupID)
+			out <- prometheus.MustNewConstMetric(u.desc, prometheus.GaugeValue, 1-drain.Requested(nodes...), pool.Name, pool.GroupID)
 		}
 	}
 }

@@ -11,8 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/fit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
@@ -71,7 +72,7 @@ func changes(before, after digitalocean.PoolStatus) (all []news) {
 func (r *Reporter) announce(ctx context.Context, s digitalocean.Status, now time.Time) {
 	groups := map[string]digitalocean.PoolStatus{}
 	var fresh, standing []news
-	for _, g := range market.Groups(s) {
+	for _, g := range state.Groups(s) {
 		groups[g.GroupID] = g
 		fresh, standing = append(fresh, changes(r.last[g.GroupID], g)...), append(standing, pauses(g)...)
 		delete(r.last, g.GroupID)
@@ -97,7 +98,7 @@ func (r *Reporter) tellPods(ctx context.Context, all []news) {
 	if err != nil {
 		return // the view has said why
 	}
-	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !fit.Waiting(pod) })
+	s := state.New(&objects.Set{Pods: slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !cluster.IsWaiting(pod) })}, r.Flags, time.Now())
 	before, sent := r.told, 0
 	r.told = map[told]bool{}
 	for _, n := range all {
@@ -105,14 +106,18 @@ func (r *Reporter) tellPods(ctx context.Context, all []news) {
 		if group == nil {
 			continue
 		}
-		template, err := group.TemplateNodeInfo()
-		for _, pod := range pods {
+		node, err := group.TemplateNodeInfo()
+		if err != nil {
+			continue
+		}
+		template := s.Template(node, cluster.NoOffering)
+		for _, pod := range s.Waiting {
 			// A budget stops a whole family at once, which is one piece of news.
 			key := told{pod.UID, cmp.Or(r.last[n.group].Parent, n.group), n.reason}
 			if before[key] || r.told[key] {
 				r.told[key] = true
-			} else if sent < mostPods && err == nil && len(fit.Check(pod, template, nil)) == 0 {
-				r.Events.Event(pod, n.kind, n.reason, output.Safe(n.message))
+			} else if sent < mostPods && template.CouldTake(pod) {
+				r.Events.Event(pod.Pod, n.kind, n.reason, output.Safe(n.message))
 				r.told[key] = true
 				sent++
 			}

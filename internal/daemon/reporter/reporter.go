@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 )
 
@@ -23,11 +23,13 @@ const retry = 10 * time.Second
 
 // Reporter is for the leader. Only its metrics may be read beside Sync.
 type Reporter struct {
-	market.Market
+	Provider *digitalocean.Provider
+	// Budget is max_hourly_cost, or nil.
+	Budget        *float64
 	ClusterID     string
 	Flags         drain.Flags
 	Consolidation func() string
-	View          market.View
+	View          state.View
 	Namespace     string
 	ConfigMaps    typedv1.ConfigMapInterface
 	Events        record.EventRecorder
@@ -58,7 +60,7 @@ func (r *Reporter) Sync(ctx context.Context) {
 	r.synced = now
 	r.verify(ctx, now)
 	r.publish(ctx, status.Document{
-		ClusterID: r.ClusterID, MaxHourlyCost: r.Budget, Flags: market.Flags(r.Flags, s).Args(), Consolidation: r.Consolidation(), Groups: status.Groups(market.Groups(s)),
+		ClusterID: r.ClusterID, MaxHourlyCost: r.Budget, Flags: state.Flags(r.Flags, s).Args(), Consolidation: r.Consolidation(), Groups: status.Groups(state.Groups(s)),
 		Siblings: status.Siblings(s.Pools), Warnings: status.Reasons(slices.DeleteFunc(s.Warnings, func(n digitalocean.Note) bool { return !n.Remembered })),
 	}, now)
 	if r.subject != nil {

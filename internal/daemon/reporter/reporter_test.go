@@ -19,7 +19,6 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/logtest"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/market"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 )
 
@@ -32,8 +31,8 @@ func TestTheStatusIsWrittenOnlyOnChangeAndOnlyToItsCluster(t *testing.T) {
 		require.NoError(t, err)
 		var log logtest.Log
 		r := &Reporter{
-			Log:    log.Logger(0),
-			Market: market.Market{Provider: provider}, ClusterID: dokstest.ClusterID, Consolidation: func() string { return "" }, View: view.Once{Client: kube},
+			Log:      log.Logger(0),
+			Provider: provider, ClusterID: dokstest.ClusterID, Consolidation: func() string { return "" }, View: view.Once(kube),
 			ConfigMaps: kube.CoreV1().ConfigMaps("ours"), Events: &record.FakeRecorder{}, Check: func(context.Context) error { return wrongCluster },
 		}
 		writes := func() (n int) {

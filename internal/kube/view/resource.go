@@ -29,10 +29,11 @@ type client[List runtime.Object] interface {
 
 // resource is the informer of one kind.
 type resource[T runtime.Object] struct {
-	name     string
-	log      logr.Logger
-	informer cache.SharedInformer
-	start    func()
+	// loss says what is missing while the kind cannot be read.
+	name, loss string
+	log        logr.Logger
+	informer   cache.SharedInformer
+	start      func()
 	// watching is set once a watch has followed the first list, and failure while none is open.
 	watching atomic.Bool
 	failure  atomic.Pointer[error]
@@ -43,8 +44,8 @@ type pagedOnly struct{ *cache.ListWatch }
 
 func (pagedOnly) IsWatchListSemanticsUnSupported() bool { return true }
 
-func newResource[T, List runtime.Object](name string, api client[List], trim func(T) T, start func(func(context.Context)), log logr.Logger) *resource[T] {
-	r := &resource[T]{name: name, log: log.WithValues("resource", name)}
+func newResource[T, List runtime.Object](name string, api client[List], trim func(T) T, start func(func(context.Context)), log logr.Logger, loss string) *resource[T] {
+	r := &resource[T]{name: name, loss: loss, log: log.WithValues("resource", name)}
 	var example T
 	r.informer = cache.NewSharedInformer(pagedOnly{&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -96,6 +97,14 @@ func listPage[T, List runtime.Object](ctx context.Context, api client[List], opt
 	return page, meta.SetList(page, items)
 }
 
+// listAll is for a view that does not watch.
+func listAll[T, List runtime.Object](ctx context.Context, name string, api client[List], trim func(T) T) (all []T, err error) {
+	if err = kube.Each(ctx, api.List, metav1.ListOptions{}, func(object T) { all = append(all, trim(object)) }); err != nil {
+		return nil, fmt.Errorf("cannot list the %s of all namespaces: %w", name, err)
+	}
+	return all, nil
+}
+
 func (r *resource[T]) fail(ctx context.Context, err error) {
 	if err == nil || ctx.Err() != nil {
 		return
@@ -106,7 +115,7 @@ func (r *resource[T]) fail(ctx context.Context, err error) {
 		err = fmt.Errorf("the view of %s is stale: %w", r.name, err)
 	}
 	if r.failure.Swap(&err) == nil {
-		r.log.Info("Warning: scaling goes on without a view of Kubernetes", "why", err)
+		r.log.Info("Warning: "+r.loss, "why", err)
 	}
 }
 

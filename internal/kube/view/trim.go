@@ -1,57 +1,116 @@
 package view
 
 import (
-	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/utils/lru"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
 // Each function copies the fields to keep, so that one which Kubernetes adds later stays out.
 
-// TrimPod keeps what decides where a pod can run, and nothing that could hold a secret. Its
-// containers become one, with the requests that the scheduler counts and the host ports.
+// TrimPod keeps what decides where a pod can run, and nothing that could hold a secret.
 func TrimPod(pod *corev1.Pod) *corev1.Pod {
-	trimmed := &corev1.Pod{ObjectMeta: trimMeta(pod.ObjectMeta), Spec: trimSpec(pod)}
-	trimmed.Status.Phase, trimmed.Status.NominatedNodeName = pod.Status.Phase, pod.Status.NominatedNodeName
+	trimmed := &corev1.Pod{ObjectMeta: trimMeta(pod.ObjectMeta), Spec: trimSpec(&pod.Spec, false)}
+	trimmed.Generation, trimmed.Status.Phase, trimmed.Status.NominatedNodeName = pod.Generation, pod.Status.Phase, pod.Status.NominatedNodeName
 	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodScheduled && c.Status != corev1.ConditionTrue {
-			trimmed.Status.Conditions = []corev1.PodCondition{{Type: c.Type, Status: c.Status, Reason: c.Reason}}
+		if c.Type == corev1.PodScheduled && c.Status != corev1.ConditionTrue || c.Type == corev1.PodResizePending {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason})
 		}
+	}
+	if pod.Generation > 1 && isResizing(pod) {
+		trimmed.Status.ContainerStatuses, trimmed.Status.InitContainerStatuses = trimStatuses(pod.Status.ContainerStatuses), trimStatuses(pod.Status.InitContainerStatuses)
+		trimmed.Status.Resources, trimmed.Status.AllocatedResources = pod.Status.Resources, pod.Status.AllocatedResources
 	}
 	return trimmed
 }
 
-func trimSpec(pod *corev1.Pod) corev1.PodSpec {
-	spec := &pod.Spec
-	all := corev1.Container{Resources: corev1.ResourceRequirements{
-		Requests: resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true}),
-	}}
-	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
-		for _, port := range c.Ports {
-			if port.HostPort != 0 {
-				all.Ports = append(all.Ports, port)
-			}
+// isResizing reports whether the scheduler counts another size for a pod than its spec has.
+func isResizing(pod *corev1.Pod) bool {
+	counted := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true})
+	return !equality.Semantic.DeepEqual(counted, resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
+}
+
+func trimStatuses(all []corev1.ContainerStatus) (trimmed []corev1.ContainerStatus) {
+	for _, s := range all {
+		trimmed = append(trimmed, corev1.ContainerStatus{Name: s.Name, Resources: s.Resources, AllocatedResources: s.AllocatedResources})
+	}
+	return trimmed
+}
+
+// sharingTrimPod returns a [TrimPod] whose pods share the parts that they have in common with their controller's last one, which is most of their memory.
+func sharingTrimPod() func(*corev1.Pod) *corev1.Pod {
+	const controllers = 2000
+	last := lru.New(controllers)
+	return func(pod *corev1.Pod) *corev1.Pod {
+		pod = TrimPod(pod)
+		owner := metav1.GetControllerOfNoCopy(pod)
+		if owner == nil {
+			return pod
 		}
+		cached, _ := last.Get(owner.UID)
+		if peer, ok := cached.(*corev1.Pod); ok {
+			share(&pod.Labels, peer.Labels)
+			share(&pod.Annotations, peer.Annotations)
+			share(&pod.OwnerReferences, peer.OwnerReferences)
+			share(&pod.Spec.Containers, peer.Spec.Containers)
+			share(&pod.Spec.InitContainers, peer.Spec.InitContainers)
+			share(&pod.Spec.NodeSelector, peer.Spec.NodeSelector)
+			share(&pod.Spec.Affinity, peer.Spec.Affinity)
+			share(&pod.Spec.Tolerations, peer.Spec.Tolerations)
+			share(&pod.Spec.TopologySpreadConstraints, peer.Spec.TopologySpreadConstraints)
+			share(&pod.Spec.Volumes, peer.Spec.Volumes)
+		}
+		last.Add(owner.UID, pod)
+		return pod
+	}
+}
+
+func share[T any](own *T, peer T) {
+	if reflect.DeepEqual(*own, peer) {
+		*own = peer
+	}
+}
+
+// trimSpec keeps more of a template, from which the API server has yet to derive a pod's requests and host ports.
+func trimSpec(spec *corev1.PodSpec, template bool) corev1.PodSpec {
+	containers := func(all []corev1.Container) []corev1.Container {
+		trimmed := slices.Grow([]corev1.Container(nil), len(all))
+		for _, c := range all {
+			kept := corev1.Container{Name: c.Name, RestartPolicy: c.RestartPolicy, RestartPolicyRules: c.RestartPolicyRules}
+			if kept.Resources.Requests = c.Resources.Requests; template {
+				kept.Resources.Limits = c.Resources.Limits
+			}
+			for _, port := range c.Ports {
+				if port.HostPort != 0 || spec.HostNetwork {
+					kept.Ports = append(kept.Ports, port)
+				}
+			}
+			trimmed = append(trimmed, kept)
+		}
+		return trimmed
 	}
 	trimmed := corev1.PodSpec{
-		Containers: []corev1.Container{all}, NodeName: spec.NodeName, NodeSelector: spec.NodeSelector, Affinity: spec.Affinity,
-		Tolerations: spec.Tolerations, TopologySpreadConstraints: spec.TopologySpreadConstraints, ResourceClaims: spec.ResourceClaims,
-		Priority: spec.Priority, SchedulingGates: spec.SchedulingGates,
+		Containers: containers(spec.Containers), InitContainers: containers(spec.InitContainers), Resources: spec.Resources, Overhead: spec.Overhead,
+		NodeName: spec.NodeName, NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
+		TopologySpreadConstraints: spec.TopologySpreadConstraints, ResourceClaims: spec.ResourceClaims, HostNetwork: spec.HostNetwork, HostUsers: spec.HostUsers,
+		Priority: spec.Priority, SchedulingGates: spec.SchedulingGates, TerminationGracePeriodSeconds: spec.TerminationGracePeriodSeconds,
 	}
 	for _, v := range spec.Volumes {
-		claim := v.PersistentVolumeClaim
+		kept := corev1.VolumeSource{PersistentVolumeClaim: v.PersistentVolumeClaim, EmptyDir: v.EmptyDir, HostPath: v.HostPath}
 		if v.Ephemeral != nil {
-			claim = &corev1.PersistentVolumeClaimVolumeSource{ClaimName: pod.Name + "-" + v.Name}
+			kept.Ephemeral = &corev1.EphemeralVolumeSource{}
 		}
-		if kept := (corev1.VolumeSource{PersistentVolumeClaim: claim, EmptyDir: v.EmptyDir, HostPath: v.HostPath}); kept != (corev1.VolumeSource{}) {
+		if kept != (corev1.VolumeSource{}) {
 			trimmed.Volumes = append(trimmed.Volumes, corev1.Volume{Name: v.Name, VolumeSource: kept})
 		}
 	}
@@ -59,24 +118,26 @@ func trimSpec(pod *corev1.Pod) corev1.PodSpec {
 }
 
 // trimMeta keeps few annotations, as kubectl stores a whole object in one.
-func trimMeta(m metav1.ObjectMeta) metav1.ObjectMeta {
-	trimmed := metav1.ObjectMeta{
-		Name: m.Name, Namespace: m.Namespace, UID: m.UID, ResourceVersion: m.ResourceVersion, Labels: m.Labels,
-		CreationTimestamp: m.CreationTimestamp, DeletionTimestamp: m.DeletionTimestamp, OwnerReferences: m.OwnerReferences,
-	}
+func trimMeta(m metav1.ObjectMeta, annotations ...string) metav1.ObjectMeta {
+	trimmed := identity(m)
+	trimmed.Labels, trimmed.CreationTimestamp, trimmed.OwnerReferences = m.Labels, m.CreationTimestamp, m.OwnerReferences
 	for key, value := range m.Annotations {
-		if strings.HasPrefix(key, "cluster-autoscaler.kubernetes.io/") || key == corev1.MirrorPodAnnotationKey || key == doksnode.DoNotDisrupt || key == doksnode.Move {
+		if strings.HasPrefix(key, "cluster-autoscaler.kubernetes.io/") || key == corev1.MirrorPodAnnotationKey || key == doksnode.DoNotDisrupt || slices.Contains(annotations, key) {
 			metav1.SetMetaDataAnnotation(&trimmed, key, value)
 		}
 	}
 	return trimmed
 }
 
+func identity(m metav1.ObjectMeta) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: m.Name, Namespace: m.Namespace, UID: m.UID, ResourceVersion: m.ResourceVersion, DeletionTimestamp: m.DeletionTimestamp}
+}
+
 func trimNode(node *corev1.Node) *corev1.Node {
 	trimmed := &corev1.Node{
-		ObjectMeta: trimMeta(node.ObjectMeta),
+		ObjectMeta: trimMeta(node.ObjectMeta, doksnode.Move),
 		Spec:       corev1.NodeSpec{ProviderID: node.Spec.ProviderID, Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
-		Status:     corev1.NodeStatus{Capacity: node.Status.Capacity, Allocatable: node.Status.Allocatable},
+		Status:     corev1.NodeStatus{Capacity: node.Status.Capacity, Allocatable: node.Status.Allocatable, DeclaredFeatures: node.Status.DeclaredFeatures},
 	}
 	for _, c := range node.Status.Conditions {
 		trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.NodeCondition{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime})
@@ -84,26 +145,43 @@ func trimNode(node *corev1.Node) *corev1.Node {
 	return trimmed
 }
 
+func trimNamespace(namespace *corev1.Namespace) *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: trimMeta(namespace.ObjectMeta)}
+}
+
+func trimTemplate(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
+	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: template.Labels}, Spec: trimSpec(&template.Spec, true)}
+}
+
+// sizeOf keeps of a template only what decides its pods' requests.
+func sizeOf(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
+	spec := trimSpec(&template.Spec, true)
+	return corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: spec.Containers, InitContainers: spec.InitContainers, Resources: spec.Resources}}
+}
+
 func trimDaemonSet(set *appsv1.DaemonSet) *appsv1.DaemonSet {
-	trimmed := &appsv1.DaemonSet{ObjectMeta: trimMeta(set.ObjectMeta)}
-	pod := &corev1.Pod{Spec: *set.Spec.Template.Spec.DeepCopy()}
-	// Only a pod gets a missing request filled in from its limit.
-	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i := range containers {
-			needs := &containers[i].Resources
-			requests := corev1.ResourceList{}
-			maps.Copy(requests, needs.Limits)
-			maps.Copy(requests, needs.Requests)
-			needs.Requests = requests
-		}
+	return &appsv1.DaemonSet{ObjectMeta: trimMeta(set.ObjectMeta, appsv1.DeprecatedTemplateGeneration), Spec: appsv1.DaemonSetSpec{Template: trimTemplate(&set.Spec.Template)}}
+}
+
+func trimReplicaSet(set *appsv1.ReplicaSet) *appsv1.ReplicaSet {
+	trimmed := &appsv1.ReplicaSet{ObjectMeta: identity(set.ObjectMeta)}
+	// Most ReplicaSets are a Deployment's history, and make no pod.
+	if set.Spec.Replicas == nil || *set.Spec.Replicas > 0 {
+		trimmed.Spec.Template = sizeOf(&set.Spec.Template)
 	}
-	trimmed.Spec.Template.Spec = trimSpec(pod)
 	return trimmed
+}
+
+func trimStatefulSet(set *appsv1.StatefulSet) *appsv1.StatefulSet {
+	return &appsv1.StatefulSet{
+		ObjectMeta: identity(set.ObjectMeta), Spec: appsv1.StatefulSetSpec{Template: sizeOf(&set.Spec.Template)},
+		Status: appsv1.StatefulSetStatus{UpdateRevision: set.Status.UpdateRevision},
+	}
 }
 
 func trimBudget(budget *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudget {
 	return &policyv1.PodDisruptionBudget{
-		ObjectMeta: trimMeta(budget.ObjectMeta), Spec: budget.Spec,
+		ObjectMeta: identity(budget.ObjectMeta), Spec: budget.Spec,
 		Status: policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: budget.Status.DisruptionsAllowed},
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	goruntime "runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -22,9 +23,11 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/fake"
@@ -87,7 +90,15 @@ func TestNoSecretIsHeldAndOnlyWhatIsAskedForIsWatched(t *testing.T) {
 		set := &appsv1.DaemonSet{ObjectMeta: realPod(0).ObjectMeta}
 		set.Spec.Template.Spec = realPod(0).Spec
 		set.Spec.Template.Spec.Containers[0].Resources.Requests = nil
-		client := fake.NewSimpleClientset(realPod(1), set, &policyv1.PodDisruptionBudget{ObjectMeta: realPod(0).ObjectMeta})
+		meta, template := realPod(0).ObjectMeta, set.Spec.Template
+		global := metav1.ObjectMeta{Name: "data", Annotations: meta.Annotations}
+		volume := &corev1.PersistentVolume{ObjectMeta: global}
+		volume.Spec.CSI = &corev1.CSIPersistentVolumeSource{VolumeAttributes: map[string]string{"password": secret}}
+		client := fake.NewSimpleClientset(realPod(1), set, &policyv1.PodDisruptionBudget{ObjectMeta: meta}, &corev1.Namespace{ObjectMeta: global},
+			&appsv1.ReplicaSet{ObjectMeta: meta, Spec: appsv1.ReplicaSetSpec{Template: template}}, &appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{Template: template}},
+			&corev1.PersistentVolumeClaim{ObjectMeta: meta}, volume, &storagev1.StorageClass{ObjectMeta: global, Parameters: map[string]string{"password": secret}},
+			&storagev1.CSINode{ObjectMeta: global}, &storagev1.CSIDriver{ObjectMeta: global}, &storagev1.CSIStorageCapacity{ObjectMeta: meta},
+			&storagev1.VolumeAttachment{ObjectMeta: global, Spec: storagev1.VolumeAttachmentSpec{Source: storagev1.VolumeAttachmentSource{InlineVolumeSpec: &volume.Spec}}})
 		v := view.New(client, logr.Discard())
 		defer v.Stop()
 		synctest.Wait()
@@ -99,16 +110,35 @@ func TestNoSecretIsHeldAndOnlyWhatIsAskedForIsWatched(t *testing.T) {
 		require.NoError(t, client.Tracker().Add(realPod(2)))
 		synctest.Wait()
 
-		pods, podsErr := v.Pods(t.Context())
-		sets, setsErr := v.DaemonSets(t.Context())
-		budgets, budgetsErr := v.DisruptionBudgets(t.Context())
-		require.NoError(t, errors.Join(podsErr, setsErr, budgetsErr))
-		require.Equal(t, [3]int{2, 1, 1}, [3]int{len(pods), len(sets), len(budgets)})
-		assert.NotContains(t, fmt.Sprint(pods, sets, budgets), secret)
-		for _, spec := range []corev1.PodSpec{pods[0].Spec, pods[1].Spec, sets[0].Spec.Template.Spec} {
-			assert.Equal(t, "200m", spec.Containers[0].Resources.Requests.Cpu().String())
-		}
+		o, err := v.Objects(t.Context())
+		require.NoError(t, err)
+		s := o.Storage
+		require.Equal(t, []int{2, 1, 1, 1, 1, 1}, []int{len(o.Pods), len(o.DaemonSets), len(o.Budgets), len(o.Namespaces), len(o.ReplicaSets), len(o.StatefulSets)})
+		require.Equal(t, []int{1, 1, 1, 1, 1, 1, 1}, []int{len(s.Claims), len(s.Volumes), len(s.Classes), len(s.CSINodes), len(s.Attachments), len(s.Drivers), len(s.Capacities)})
+		held, err := json.Marshal(o)
+		require.NoError(t, err)
+		assert.NotContains(t, string(held), secret)
+		assert.Equal(t, "100m", o.Pods[0].Spec.Containers[1].Resources.Requests.Cpu().String())
+		assert.Equal(t, "100m", o.DaemonSets[0].Spec.Template.Spec.Containers[0].Resources.Limits.Cpu().String())
 	})
+}
+
+func TestTheRightsOfAnEarlierReleaseAreEnoughForPodsWithoutVolumes(t *testing.T) {
+	client := fake.NewSimpleClientset(realPod(1))
+	client.PrependReactor("list", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		kind := action.GetResource().GroupResource()
+		return !slices.Contains([]string{"nodes", "pods", "daemonsets", "poddisruptionbudgets"}, kind.Resource), nil, apierrors.NewForbidden(kind, "", errors.New("no rule"))
+	})
+	var log logtest.Log
+	watching := view.New(client, log.Logger(0))
+	defer watching.Stop()
+	for _, v := range []*view.View{watching, view.Once(client)} {
+		o, err := v.Objects(t.Context())
+		require.NoError(t, err)
+		assert.Len(t, o.Pods, 1)
+		assert.Nil(t, o.Storage)
+	}
+	assert.Eventually(t, func() bool { return len(log.Lines("pods with volume claims", "list and watch csinodes")) == 1 }, time.Minute, time.Millisecond)
 }
 
 func TestSaysWhenItIsStaleOrARightIsMissing(t *testing.T) {

@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,10 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/fit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
 // Cause is the kind of a Blocker.
@@ -39,132 +39,184 @@ func (b Blocker) String() string {
 	return b.Kind + " " + strings.TrimPrefix(b.Namespace+"/", "/") + b.Name + " " + b.Detail
 }
 
-// Rules judges nodes as one autoscaler would.
+// Rules judges nodes as one autoscaler would at one moment.
 type Rules struct {
 	Flags
-	Budgets []*policyv1.PodDisruptionBudget
-	// System pods from before OldSystemPods do not keep their nodes.
-	OldSystemPods time.Time
+	Now time.Time
 }
 
-// Expendable reports whether the autoscaler overlooks a pod for its low priority.
-func (f Flags) Expendable(pod *corev1.Pod) bool {
-	return pod.Spec.Priority != nil && *pod.Spec.Priority < f.ExpendableBelow
-}
-
-// Moves reports whether a pod needs another node once its own goes.
-func (f Flags) Moves(pod *corev1.Pod) bool {
-	return !fit.PerNode(pod) && !f.Expendable(pod) && pod.DeletionTimestamp == nil
-}
-
-// Blockers returns what keeps a node with these pods from being drained.
-func (r Rules) Blockers(node *corev1.Node, pods []*corev1.Pod) []Blocker {
-	var all []Blocker
-	if node.Annotations[doksnode.ScaleDownDisabled] == "true" {
-		all = append(all, Blocker{Disabled, "node", "", node.Name, "has the annotation " + doksnode.ScaleDownDisabled})
+// Counts reports whether the autoscaler still counts a pod, which it does for a while after the pod should have ended.
+func (r Rules) Counts(p *cluster.Pod) bool {
+	const slack = 30 * time.Second
+	if p.DeletionTimestamp == nil {
+		return true
 	}
-	for _, pod := range pods {
-		if !r.Moves(pod) {
-			continue
-		}
-		if b := r.blocker(pod); b.Cause != "" && !slices.Contains(all, b) {
+	grace := *cmp.Or(p.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
+	return !r.Now.After(p.DeletionTimestamp.Add(time.Duration(grace)*time.Second + slack))
+}
+
+// Evicts returns the pods that the autoscaler must find other nodes for before it removes a node.
+func (r Rules) Evicts(n *cluster.Node) []*cluster.Pod {
+	return slices.DeleteFunc(slices.Clone(n.Pods), func(p *cluster.Pod) bool { return p.PerNode || !r.Counts(p) })
+}
+
+// Blockers returns what keeps a node from being drained.
+func (r Rules) Blockers(n *cluster.Node) []Blocker {
+	var all []Blocker
+	if n.Annotations[doksnode.ScaleDownDisabled] == "true" {
+		all = append(all, Blocker{Disabled, "node", "", n.Name, "has the annotation " + doksnode.ScaleDownDisabled})
+	}
+	for _, p := range r.Evicts(n) {
+		if b := r.blocker(p); b.Cause != "" && !slices.Contains(all, b) {
 			all = append(all, b)
 		}
 	}
 	return all
 }
 
-func (r Rules) blocker(pod *corev1.Pod) Blocker {
-	budgets, safe := r.budgetsOf(pod), pod.Annotations[doksnode.SafeToEvict]
-	block := func(cause Cause, detail string) Blocker {
-		return Blocker{cause, "pod", pod.Namespace, pod.Name, detail}
-	}
+// blocker takes the autoscaler's rules in its own order, in which the first that applies decides.
+func (r Rules) blocker(p *cluster.Pod) Blocker {
+	budgets, safe := p.Budgets(), p.Annotations[doksnode.SafeToEvict]
 	// The API server enforces a budget even for a pod that is safe to evict.
 	if i := slices.IndexFunc(budgets, func(b *policyv1.PodDisruptionBudget) bool { return b.Status.DisruptionsAllowed < 1 }); i >= 0 {
-		return Blocker{Budget, "poddisruptionbudget", pod.Namespace, budgets[i].Name, "allows no disruption"}
+		return Blocker{Budget, "poddisruptionbudget", p.Namespace, budgets[i].Name, "allows no disruption"}
 	}
-	owner := metav1.GetControllerOfNoCopy(pod)
+	owner := metav1.GetControllerOfNoCopy(p.Pod)
 	switch {
 	case len(budgets) > 1:
-		return block(Budget, fmt.Sprintf("is under two disruption budgets, %s and %s, so Kubernetes refuses to evict it", budgets[0].Name, budgets[1].Name))
+		return byPod(p, Budget, fmt.Sprintf("is under two disruption budgets, %s and %s, so Kubernetes refuses to evict it", budgets[0].Name, budgets[1].Name))
 	case safe == "true":
-	case safe == "false" || safe == "on-completion":
-		return block(NotSafe, "has the annotation "+doksnode.SafeToEvict+"="+safe)
+	case safe == "on-completion":
+		return byPod(p, NotSafe, "has the annotation "+doksnode.SafeToEvict+"="+safe)
 	case owner == nil:
-		return block(Bare, "has no controller to recreate it")
+		return byPod(p, Bare, "has no controller to recreate it")
 	case r.SkipCustomPods && !slices.Contains([]string{"ReplicaSet", "StatefulSet", "Job", "ReplicationController"}, owner.Kind):
-		return block(Bare, "belongs to a "+owner.Kind+", a controller that the autoscaler does not know")
-	case r.SkipSystemPods && pod.Namespace == metav1.NamespaceSystem && len(budgets) == 0:
-		if pod.CreationTimestamp.Time.Before(r.OldSystemPods) {
-			break
-		}
-		return block(System, "is a system pod without a disruption budget")
-	case r.SkipLocalStorage && localVolume(pod) != "":
-		return block(LocalStorage, "keeps data on the node, in the volume "+localVolume(pod))
+		return byPod(p, Bare, "belongs to a "+owner.Kind+", a controller that the autoscaler does not know")
+	case r.IsOldSystemPod(p):
+	case r.isSystemPod(p):
+		return byPod(p, System, "is a system pod without a disruption budget")
+	default:
+		return r.protection(p)
 	}
 	return Blocker{}
 }
 
-func (r Rules) budgetsOf(pod *corev1.Pod) (matching []*policyv1.PodDisruptionBudget) {
-	for _, budget := range r.Budgets {
-		if budget.Namespace != pod.Namespace {
-			continue
-		}
-		if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
-			matching = append(matching, budget)
-		}
-	}
-	return matching
+func byPod(p *cluster.Pod, cause Cause, detail string) Blocker {
+	return Blocker{cause, "pod", p.Namespace, p.Name, detail}
 }
 
-func localVolume(pod *corev1.Pod) string {
-	spared := strings.Split(pod.Annotations[doksnode.SafeToEvict+"-local-volumes"], ",")
-	for _, v := range pod.Spec.Volumes {
-		if (v.HostPath != nil || v.EmptyDir != nil && v.EmptyDir.Medium != corev1.StorageMediumMemory) && !slices.Contains(spared, v.Name) {
+func (r Rules) isSystemPod(p *cluster.Pod) bool {
+	return r.SkipSystemPods && p.Namespace == metav1.NamespaceSystem && len(p.Budgets()) == 0
+}
+
+// IsOldSystemPod reports whether a system pod has stopped keeping its node for its age alone.
+func (r Rules) IsOldSystemPod(p *cluster.Pod) bool {
+	return r.isSystemPod(p) && p.Annotations[doksnode.SafeToEvict] != "true" && !p.CreationTimestamp.IsZero() && r.Now.After(p.CreationTimestamp.Add(r.SystemPodTimeout))
+}
+
+// protection returns what a pod does to keep its node, if anything.
+func (r Rules) protection(p *cluster.Pod) Blocker {
+	if p.Annotations[doksnode.SafeToEvict] == "false" {
+		return byPod(p, NotSafe, "has the annotation "+doksnode.SafeToEvict+"=false")
+	}
+	if name := localVolume(p); r.SkipLocalStorage && name != "" {
+		return byPod(p, LocalStorage, "keeps data on the node, in the volume "+name)
+	}
+	return Blocker{}
+}
+
+// Overridden returns what would keep a node, if it were not about a system pod that is old enough to be evicted anyway.
+func (r Rules) Overridden(n *cluster.Node) (all []Blocker) {
+	for _, p := range r.Evicts(n) {
+		if b := r.protection(p); b.Cause != "" && r.IsOldSystemPod(p) && r.blocker(p).Cause == "" {
+			all = append(all, b)
+		}
+	}
+	return all
+}
+
+func localVolume(p *cluster.Pod) string {
+	for _, v := range p.Spec.Volumes {
+		if (v.HostPath != nil || v.EmptyDir != nil && v.EmptyDir.Medium != corev1.StorageMediumMemory) &&
+			!slices.Contains(strings.Split(p.Annotations[doksnode.SafeToEvict+"-local-volumes"], ","), v.Name) {
 			return v.Name
 		}
 	}
 	return ""
 }
 
-// Utilization returns the figure that the autoscaler holds against its threshold, and the resource that it is of.
-func (f Flags) Utilization(node *corev1.Node, pods []*corev1.Pod) (share float64, of corev1.ResourceName) {
-	names := []corev1.ResourceName{corev1.ResourceMemory, corev1.ResourceCPU}
-	if brand := node.Labels[doksnode.LabelGPUBrand]; brand != "" {
-		names = []corev1.ResourceName{corev1.ResourceName(doksnode.GPUResource(brand))}
+// Guard names what asks for a node to be left alone, or is empty. The autoscaler does not know the annotation.
+func Guard(n *cluster.Node) string {
+	asks := func(annotations map[string]string) bool {
+		value := annotations[doksnode.DoNotDisrupt]
+		return value != "" && value != "false"
 	}
-	var counted, ignored []*corev1.Pod
-	for _, pod := range pods {
-		_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-		if mirror && f.IgnoreMirrorPods || !mirror && fit.PerNode(pod) && f.IgnoreDaemonSets {
-			ignored = append(ignored, pod)
-		} else if !f.Expendable(pod) {
-			counted = append(counted, pod)
+	if asks(n.Annotations) {
+		return "node " + n.Name
+	}
+	for _, p := range slices.Concat(n.Pods, n.Expendable) {
+		if asks(p.Annotations) {
+			return "pod " + p.String()
 		}
 	}
-	room, free := fit.Free(node, ignored), fit.Free(node, slices.Concat(ignored, counted))
+	return ""
+}
+
+// Utilization returns the figure that the autoscaler holds against its threshold, and the resource that it is of.
+func (r Rules) Utilization(n *cluster.Node) (share float64, of corev1.ResourceName) {
+	all, used := n.Allocatable, n.Allocatable.Add(n.Free, -1)
+	for _, p := range n.Pods {
+		_, mirror := p.Annotations[corev1.MirrorPodAnnotationKey]
+		if mirror && r.IgnoreMirrorPods || !mirror && p.PerNode && r.IgnoreDaemonSets {
+			all, used = all.Add(p.Requests, -1), used.Add(p.Requests, -1)
+		} else if !r.Counts(p) {
+			used = used.Add(p.Requests, -1)
+		}
+	}
+	return fullest(n, all, used)
+}
+
+// Requested returns the mean share of some nodes that pods request, by each node's fullest resource.
+func Requested(nodes ...*cluster.Node) (share float64) {
+	for _, n := range nodes {
+		used := n.Allocatable.Add(n.Free, -1)
+		for _, p := range n.Expendable {
+			used = used.Add(p.Requests, 1)
+		}
+		part, _ := fullest(n, n.Allocatable, used)
+		share += min(part, 1) / float64(len(nodes))
+	}
+	return share
+}
+
+// fullest goes by the GPUs alone for a node that has some.
+func fullest(n *cluster.Node, all, used cluster.Resources) (share float64, of corev1.ResourceName) {
+	names := []corev1.ResourceName{corev1.ResourceMemory, corev1.ResourceCPU}
+	if brand := n.Labels[doksnode.LabelGPUBrand]; brand != "" {
+		names = []corev1.ResourceName{corev1.ResourceName(doksnode.GPUResource(brand))}
+	}
 	of = names[0]
 	for _, name := range names {
-		all, left := room[name], free[name]
-		if used := float64(all.MilliValue()-left.MilliValue()) / float64(all.MilliValue()); all.Sign() > 0 && used > share {
-			share, of = used, name
+		if part := float64(used.Get(name)) / float64(all.Get(name)); all.Get(name) > 0 && part > share {
+			share, of = part, name
 		}
 	}
 	return share, of
 }
 
+// Exposes reports whether the autoscaler may drain a node once its group has a threshold.
+func (r Rules) Exposes(n *cluster.Node, threshold float64) bool {
+	used, _ := r.Utilization(n)
+	return used < threshold && n.Annotations[doksnode.ScaleDownDisabled] != "true"
+}
+
 // UnneededSince returns when the autoscaler marked a node as one that it can do without.
-func UnneededSince(node *corev1.Node) (time.Time, bool) {
-	for _, taint := range node.Spec.Taints {
+func UnneededSince(n *cluster.Node) (time.Time, bool) {
+	for _, taint := range n.Spec.Taints {
 		if taint.Key == doksnode.TaintCandidate {
 			seconds, _ := strconv.ParseInt(taint.Value, 10, 64)
 			return time.Unix(seconds, 0), true
 		}
 	}
 	return time.Time{}, false
-}
-
-// Draining reports whether the autoscaler is removing a node.
-func Draining(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == doksnode.TaintToBeDeleted })
 }

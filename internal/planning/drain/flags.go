@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// Flags is the autoscaler's flags that bear on scale-down.
+// Flags is the autoscaler's flags that bear on planning.
 type Flags struct {
 	ScaleDown, EnforceMin                            bool
 	Threshold, GPUThreshold                          float64
@@ -24,6 +24,9 @@ type Flags struct {
 	SystemPodTimeout time.Duration
 	// LocalDelays is set if a scale-up delays the scale-down of its own group alone.
 	LocalDelays bool
+
+	// These are the autoscaler's own limits on growth, as they were given.
+	MaxNodesTotal, MaxNodesPerScaleUp, CoresTotal, MemoryTotal, GPUTotal string
 }
 
 // ParseFlags reads an autoscaler's command line. What is missing or wrong has the autoscaler's default.
@@ -73,8 +76,18 @@ func (f *Flags) bind() *pflag.FlagSet {
 	set.DurationVar(&f.AfterTaint, "node-delete-delay-after-taint", 5*time.Second, "")
 	set.BoolVar(&f.LocalDelays, "scale-down-delay-type-local", false, "")
 	set.DurationVar(&f.SystemPodTimeout, "blocking-system-pod-distruption-timeout", time.Hour, "")
+	set.StringVar(&f.MaxNodesTotal, "max-nodes-total", "", "")
+	set.StringVar(&f.MaxNodesPerScaleUp, "max-nodes-per-scaleup", "", "")
+	set.StringVar(&f.CoresTotal, "cores-total", "", "")
+	set.StringVar(&f.MemoryTotal, "memory-total", "", "")
+	set.StringVar(&f.GPUTotal, "gpu-total", "", "")
 	return set
 }
 
 // Loops is the time that some loops take.
 func (f Flags) Loops(n int) time.Duration { return time.Duration(n) * f.Scan }
+
+// LimitsGrowth reports whether the autoscaler has a limit of its own on what it orders.
+func (f Flags) LimitsGrowth() bool {
+	return f.MaxNodesTotal+f.MaxNodesPerScaleUp+f.CoresTotal+f.MemoryTotal+f.GPUTotal != ""
+}

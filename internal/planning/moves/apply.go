@@ -3,86 +3,81 @@ package moves
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
-// Apply changes the planner's cluster as a move that it has just found would.
+// Apply changes the snapshot as a move that has just been found would.
 func (p *Planner) Apply(m *Move) {
-	for _, b := range m.outcome {
-		at := slices.Index(p.hosts, b.host)
-		n := b.Node
-		n.Pods = slices.Clone(n.Pods)
-		for _, added := range b.added {
-			n.Pods = append(n.Pods, added.Pod)
-		}
-		switch {
-		case b.gone:
-			p.hosts = slices.Delete(p.hosts, at, at+1)
-		case at < 0:
-			p.bought++
-			n.Node = n.DeepCopy()
-			n.Name = fmt.Sprintf("%s-new-%d", p.Groups[n.Group].Name, p.bought)
-			p.hosts = append(p.hosts, p.newHost(n))
-		case len(b.added) > 0:
-			p.hosts[at] = p.newHost(n)
+	before := map[*cluster.Node]int{}
+	for _, n := range m.simulation.others {
+		before[n] = len(n.Pods)
+	}
+	for _, c := range m.simulation.rivals {
+		before[c.Node] = len(c.Pods)
+	}
+	for _, n := range p.play(m.simulation, m.trial) {
+		p.Delete(n)
+	}
+	for n, pods := range before {
+		if len(n.Pods) != pods {
+			delete(p.candidates, n)
 		}
 	}
-	for i, change := range m.Change {
-		g := &p.Groups[i]
-		g.Count, g.Gain, g.Lose = g.Count+change, g.Gain-change, g.Lose+change
-		for j := range p.Limits {
-			p.Limits[j].Left -= float64(change) * p.Limits[j].Takes[i]
-		}
-	}
-	p.Nodes = nil
-	for _, h := range p.hosts {
-		p.Nodes = append(p.Nodes, h.Node)
+	for offering, change := range m.Change {
+		p.Resize(offering, change)
 	}
 }
 
 // ScaleDown removes what the autoscaler would by itself: the nodes under their threshold whose pods fit elsewhere.
 func (p *Planner) ScaleDown(ctx context.Context) (pods int) {
-	candidates := slices.SortedStableFunc(slices.Values(p.hosts), func(a, b *host) int { return cmp.Compare(a.utilization, b.utilization) })
-	for _, candidate := range candidates {
-		if ctx.Err() != nil || candidate.Group == NoGroup || candidate.utilization >= p.Groups[candidate.Group].Threshold {
+	emptiestFirst := func(a, b *cluster.Node) int {
+		return cmp.Compare(p.candidate(a).utilization, p.candidate(b).utilization)
+	}
+	for _, n := range slices.SortedStableFunc(slices.Values(p.Nodes), emptiestFirst) {
+		if ctx.Err() != nil || n.Offering == cluster.NoOffering {
 			continue
 		}
-		if m := p.Removal(candidate.Name); m != nil {
-			h, g := m.outcome[0].host, p.Groups[candidate.Group]
-			if g.Lose > 0 && p.keepsFloors(m.Change, nil) && !h.blocked && !h.opaque && h.utilization < g.Threshold {
-				p.Apply(m)
-				pods += m.Pods
+		c, o, change := p.candidate(n), &p.Offerings[n.Offering], map[int]int{n.Offering: -1}
+		if c.utilization >= o.Threshold || o.Lose <= 0 || c.blocked || c.unmodelled || !p.KeepsFloors(change) {
+			continue
+		}
+		sim := simulation{sources: []*candidate{c}}
+		for _, other := range p.Nodes {
+			if other != n && hasRoomForAny(other, sim.sources) && other.Usable() {
+				sim.others = append(sim.others, other)
+			}
+		}
+		for trial := range trials {
+			if p.worksIn(sim, trial) {
+				pods += len(c.movable)
+				p.Apply(&Move{Change: change, simulation: sim, trial: trial})
+				break
 			}
 		}
 	}
 	return pods
 }
 
-// Removal returns the move of a node's pods onto the other nodes, or nil if no order that was tried fits.
-func (p *Planner) Removal(name string) *Move {
-	at := slices.IndexFunc(p.hosts, func(h *host) bool { return h.Name == name })
-	h := p.hosts[at]
-	r := rehearsal{sources: []*host{h}}
-	r.others = slices.DeleteFunc(slices.Clone(p.hosts), func(other *host) bool { return other == h || !other.Usable() || !takesAny(other, r.sources) })
-	for i := range trials {
-		if outcome, ok := r.play(nil, i); ok {
-			return &Move{Kind: Repack, Nodes: []string{name}, Pods: len(h.movers), Change: map[int]int{h.Group: -1}, outcome: outcome}
-		}
-	}
-	return nil
-}
-
-// Settle makes moves until none is left or ctx ends, and returns how many pods were moved.
+// Settle makes moves until none is left or ctx ends, and returns how many pods were moved. A large cluster needs
+// hundreds, so there it takes the first move that it finds instead of the best, and several in a row.
 func (p *Planner) Settle(ctx context.Context) (pods int) {
-	for ctx.Err() == nil {
-		pods += p.ScaleDown(ctx)
-		m := p.Best()
-		if m == nil {
-			break
+	const large = 50
+	var failed map[sourceSet]bool
+	if len(p.Nodes) > large {
+		failed = map[sourceSet]bool{}
+	}
+	for moved := true; moved && ctx.Err() == nil; {
+		pods, moved = pods+p.ScaleDown(ctx), false
+		for range 1 + len(p.Nodes)/(large+1)*10 {
+			m := p.find(ctx, failed)
+			if m == nil {
+				break
+			}
+			p.Apply(m)
+			pods, moved = pods+m.Pods, true
 		}
-		p.Apply(m)
-		pods += m.Pods
 	}
 	return pods
 }

@@ -8,51 +8,53 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/fit"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/clustertest"
 )
 
 const cheap, dear = 0, 1
 
 // wasteful has one small pod on a large node.
-func wasteful() (*Cluster, *corev1.Pod) {
-	c, pod := newCluster("s-2vcpu-4gb", "s-8vcpu-16gb"), app(1000, 1024)
-	c.add(dear, pod)
+func wasteful() (*world, *corev1.Pod) {
+	c := newWorld("s-2vcpu-4gb", "s-8vcpu-16gb")
+	pod := c.app(1000, 1024)
+	c.Node(dear, pod)
 	return c, pod
 }
 
 func TestKindsOfMove(t *testing.T) {
 	for name, c := range map[string]struct {
-		change func(*Cluster)
+		change func(*world)
 		kind   Kind
 		want   map[int]int
 	}{
-		"one by a cheaper one": {func(*Cluster) {}, Replace, map[int]int{cheap: 1, dear: -1}},
-		"one by two":           {func(c *Cluster) { c.Nodes[0].Pods = append(c.Nodes[0].Pods, app(1000, 1024)) }, Replace, map[int]int{cheap: 2, dear: -1}},
-		"onto another":         {func(c *Cluster) { c.add(cheap, app(100, 100)) }, Repack, map[int]int{dear: -1}},
-		"several by one": {func(c *Cluster) {
-			*c = *newCluster("s-4vcpu-8gb", "g-2vcpu-8gb")
-			c.Groups[cheap].Price, c.Groups[dear].Price = 0.07, 0.05
+		"one by a cheaper one": {func(*world) {}, Replace, map[int]int{cheap: 1, dear: -1}},
+		"one by two":           {func(c *world) { c.Pods = append(c.Pods, c.Pods[1].DeepCopy()) }, Replace, map[int]int{cheap: 2, dear: -1}},
+		"onto another":         {func(c *world) { c.Node(cheap, c.app(100, 100)) }, Repack, map[int]int{dear: -1}},
+		"several by one": {func(c *world) {
+			*c = *newWorld("s-4vcpu-8gb", "g-2vcpu-8gb")
+			c.Offerings[cheap].Price, c.Offerings[dear].Price = 0.07, 0.05
 			for range 3 {
-				c.add(dear, app(1000, 1024))
+				c.Node(dear, c.app(1000, 1024))
 			}
 		}, Replace, map[int]int{cheap: 1, dear: -3}},
-		"back to a dearer pool": {func(c *Cluster) {
-			*c = *newCluster("s-2vcpu-4gb", "s-8vcpu-16gb")
-			c.Groups[dear].Priority = 5
-			c.add(cheap, app(1000, 1024))
+		"back to a dearer pool": {func(c *world) {
+			*c = *newWorld("s-2vcpu-4gb", "s-8vcpu-16gb")
+			c.Offerings[dear].Priority = 5
+			c.Node(cheap, c.app(1000, 1024))
 		}, Return, map[int]int{cheap: -1, dear: 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			cluster, _ := wasteful()
-			c.change(cluster)
-			m := New(*cluster).Best()
+			w, _ := wasteful()
+			c.change(w)
+			m := w.best(t)
 			require.NotNil(t, m)
 			assert.Equal(t, c.kind, m.Kind)
 			assert.Equal(t, c.want, m.Change)
@@ -61,71 +63,87 @@ func TestKindsOfMove(t *testing.T) {
 }
 
 func TestWhatStopsAMove(t *testing.T) {
-	type change func(*Cluster, *corev1.Pod)
+	type change func(*world, *corev1.Pod)
 	annotate := func(key, value string) change {
-		return func(_ *Cluster, pod *corev1.Pod) { pod.Annotations = map[string]string{key: value} }
+		return func(_ *world, pod *corev1.Pod) { pod.Annotations = map[string]string{key: value} }
 	}
 	volume := func(source corev1.VolumeSource) change {
-		return func(_ *Cluster, pod *corev1.Pod) {
+		return func(_ *world, pod *corev1.Pod) {
 			pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: source}}
 		}
 	}
 	for name, change := range map[string]change{
-		"no tag": func(c *Cluster, _ *corev1.Pod) { c.Groups[dear].Consolidates = false },
-		"min":    func(c *Cluster, _ *corev1.Pod) { c.Groups[dear].Lose = 0 },
-		"max":    func(c *Cluster, _ *corev1.Pod) { c.Groups[cheap].Gain = 0 },
-		"the budget": func(c *Cluster, _ *corev1.Pod) {
-			c.Limits = []pack.Limit{{Left: 0.03}}
-			for _, g := range c.Groups {
-				c.Limits[0].Takes = append(c.Limits[0].Takes, g.Price)
+		"no tag": func(c *world, _ *corev1.Pod) { c.Offerings[dear].Consolidates = false },
+		"min":    func(c *world, _ *corev1.Pod) { c.Offerings[dear].Lose = 0 },
+		"max":    func(c *world, _ *corev1.Pod) { c.Offerings[cheap].Gain = 0 },
+		"the budget": func(c *world, _ *corev1.Pod) {
+			c.allowances = []cluster.Allowance{{Left: 0.03}}
+			for _, g := range c.Offerings {
+				c.allowances[0].Takes = append(c.allowances[0].Takes, g.Price)
 			}
 		},
-		"a lower priority": func(c *Cluster, _ *corev1.Pod) {
-			c.Groups[dear].Priority = 1
-			c.add(cheap, app(10, 10))
-			c.Groups[cheap].Lose = 0
+		"a lower priority": func(c *world, _ *corev1.Pod) {
+			c.Offerings[dear].Priority = 1
+			c.Node(cheap, c.app(10, 10))
+			c.Offerings[cheap].Lose = 0
 		},
-		"a small saving":   func(c *Cluster, _ *corev1.Pod) { c.Groups[cheap].Price = 0.97 * c.Groups[dear].Price },
-		"an unknown price": func(c *Cluster, _ *corev1.Pod) { c.Groups[cheap].Price = 0 },
-		"recent change":    func(c *Cluster, _ *corev1.Pod) { c.Nodes[0].Unsettled = true },
-		"a cordon":         func(c *Cluster, _ *corev1.Pod) { c.Nodes[0].Spec.Unschedulable = true },
-		"a taint": func(c *Cluster, _ *corev1.Pod) {
-			c.Groups[cheap].Template.Spec.Taints = []corev1.Taint{{Key: "db", Effect: "NoSchedule"}}
+		"a small saving":   func(c *world, _ *corev1.Pod) { c.Offerings[cheap].Price = 0.97 * c.Offerings[dear].Price },
+		"an unknown price": func(c *world, _ *corev1.Pod) { c.Offerings[cheap].Price = 0 },
+		"recent change":    func(c *world, _ *corev1.Pod) { c.unsettled = true },
+		"a cordon":         func(c *world, _ *corev1.Pod) { c.Nodes[0].Spec.Unschedulable = true },
+		"a taint": func(c *world, _ *corev1.Pod) {
+			c.Templates[cheap].Spec.Taints = []corev1.Taint{{Key: "db", Effect: "NoSchedule"}}
 		},
-		"a disabled node": func(c *Cluster, _ *corev1.Pod) {
+		"a disabled node": func(c *world, _ *corev1.Pod) {
 			c.Nodes[0].Annotations = map[string]string{doksnode.ScaleDownDisabled: "true"}
 		},
-		"a guarded node": func(c *Cluster, _ *corev1.Pod) {
+		"a guarded node": func(c *world, _ *corev1.Pod) {
 			c.Nodes[0].Annotations = map[string]string{doksnode.DoNotDisrupt: "true"}
 		},
 		"a guarded pod":     annotate(doksnode.DoNotDisrupt, "true"),
 		"not safe to evict": annotate(doksnode.SafeToEvict, "false"),
 		"local storage":     volume(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}),
-		"a claim":           volume(corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{}}),
-		"a bare pod":        func(_ *Cluster, pod *corev1.Pod) { pod.OwnerReferences = nil },
-		"a system pod":      func(_ *Cluster, pod *corev1.Pod) { pod.Namespace = metav1.NamespaceSystem },
-		"a disruption budget": func(c *Cluster, pod *corev1.Pod) {
+		"a claim":           func(c *world, pod *corev1.Pod) { c.Volume(pod) },
+		"a resource claim":  func(_ *world, pod *corev1.Pod) { clustertest.ResourceClaim(pod) },
+		"a successor that starts larger": func(c *world, pod *corev1.Pod) {
+			set := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{UID: pod.OwnerReferences[0].UID}}
+			set.Spec.Template.Spec, pod.Generation = c.app(2000, 1024).Spec, 2
+			c.ReplicaSets = append(c.ReplicaSets, set)
+		},
+		"an emptier node with an old system pod, whose annotation would not keep it": func(c *world, _ *corev1.Pod) {
+			system := c.app(100, 100)
+			system.Namespace, system.Annotations, system.CreationTimestamp = metav1.NamespaceSystem, map[string]string{doksnode.SafeToEvict: "false"}, metav1.NewTime(time.Now().Add(-2*time.Hour))
+			c.Node(dear, system)
+		},
+		"an emptier node with a database, which the autoscaler may take instead": func(c *world, _ *corev1.Pod) {
+			c.Offerings[dear].Threshold = 0
+			c.Node(dear, c.app(100, 100, c.Volume))
+			c.Node(cheap, c.app(100, 100, c.Volume))
+		},
+		"a bare pod":   func(_ *world, pod *corev1.Pod) { pod.OwnerReferences = nil },
+		"a system pod": func(_ *world, pod *corev1.Pod) { pod.Namespace = metav1.NamespaceSystem },
+		"a disruption budget": func(c *world, pod *corev1.Pod) {
 			c.Budgets = []*policyv1.PodDisruptionBudget{{ObjectMeta: pod.ObjectMeta, Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}}}}
 		},
-		"an emptier node that is guarded": func(c *Cluster, _ *corev1.Pod) {
-			guarded := app(100, 100)
+		"an emptier node that is guarded": func(c *world, _ *corev1.Pod) {
+			guarded := c.app(100, 100)
 			guarded.Annotations = map[string]string{doksnode.DoNotDisrupt: "true"}
-			c.add(dear, guarded)
+			c.Node(dear, guarded)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c, pod := wasteful()
 			change(c, pod)
-			assert.Nil(t, New(*c).Best())
+			assert.Nil(t, c.best(t))
 		})
 	}
 }
 
 func TestAPlanMustNotDependOnTheOrderOfItsPods(t *testing.T) {
-	c := newCluster("s-4vcpu-8gb", "g-8vcpu-32gb")
+	c := newWorld("s-4vcpu-8gb", "g-8vcpu-32gb")
 	// Two small nodes take these only as 2000 + 1300 and 1100 + 1100 + 1100.
-	c.add(dear, app(2000, 10), app(1300, 10), app(1100, 10), app(1100, 10), app(1100, 10))
-	m := New(*c).Best()
+	c.Node(dear, c.app(2000, 10), c.app(1300, 10), c.app(1100, 10), c.app(1100, 10), c.app(1100, 10))
+	m := c.best(t)
 	require.NotNil(t, m)
 	assert.Equal(t, 3, m.Change[cheap])
 }
@@ -133,33 +151,33 @@ func TestAPlanMustNotDependOnTheOrderOfItsPods(t *testing.T) {
 func TestAClusterComesToRest(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-		c := randomCluster(random, rapid.IntRange(1, 10).Draw(t, "nodes"))
+		c := randomWorld(random, rapid.IntRange(1, 10).Draw(t, "nodes"), 12)
 		levels := rapid.IntRange(1, 3).Draw(t, "priorities")
-		for i := range c.Groups {
-			g := &c.Groups[i]
+		for i := range c.Offerings {
+			g := &c.Offerings[i]
 			g.Priority, g.Gain, g.Consolidates = random.IntN(levels), random.IntN(8), random.IntN(5) > 0
 		}
 		// The bills of the priorities, lowest first, fall in dictionary order, so no state can come twice.
 		bills := func(p *Planner) (all []int, pods int) {
 			all = make([]int, levels)
-			for _, g := range p.Groups {
+			for _, g := range p.Offerings {
 				all[g.Priority] += g.Count * int(g.Price*1e5)
 			}
-			for _, h := range p.hosts {
-				pods += len(h.movers)
+			for _, n := range p.Nodes {
+				pods += len(n.Movable())
 			}
 			return all, pods
 		}
-		p := New(*c)
+		p := c.planner()
 		for p.ScaleDown(t.Context()); ; p.ScaleDown(t.Context()) {
 			before, pods := bills(p)
-			m := p.Best()
+			m := p.Best(t.Context())
 			if m == nil {
 				return
 			}
-			require.Equal(t, m.Change, New(p.Cluster).Best().Change, "the search is deterministic")
+			require.Equal(t, m.Change, p.Best(t.Context()).Change, "the search is deterministic")
 			for i, change := range m.Change {
-				g := p.Groups[i]
+				g := p.Offerings[i]
 				require.True(t, change > 0 && change <= g.Gain || change < 0 && g.Consolidates && -change <= g.Lose)
 			}
 			p.Apply(m)
@@ -167,8 +185,13 @@ func TestAClusterComesToRest(t *testing.T) {
 			require.Negative(t, slices.Compare(after, before))
 			require.Equal(t, pods, podsAfter)
 			for _, n := range p.Nodes {
-				for name, left := range fit.Free(n.Node, n.Pods) {
-					require.GreaterOrEqual(t, left.Sign(), 0, "%s of %s", name, n.Name)
+				for _, pod := range n.Movable() {
+					revert := p.Fork()
+					p.Remove(pod, n)
+					j := p.Judge(pod)
+					j.Ignore = cluster.Spread // it held when the pod was placed, and need not afterwards
+					require.Empty(t, j.Mismatches(n), "%s on %s", pod, n.Name)
+					revert()
 				}
 			}
 		}
@@ -176,37 +199,53 @@ func TestAClusterComesToRest(t *testing.T) {
 }
 
 func BenchmarkBest(b *testing.B) {
-	c := randomCluster(rand.New(rand.NewPCG(1, 0)), 1000)
-	for i := range c.Groups {
-		c.Groups[i].Threshold = 0
+	c := randomWorld(rand.New(rand.NewPCG(1, 0)), 1000, 12)
+	for i := range c.Offerings {
+		c.Offerings[i].Threshold = 0
 	}
 	for b.Loop() {
-		require.NotNil(b, New(*c).Best())
+		require.NotNil(b, c.best(b))
 	}
-}
-
-func TestComingNodesProvideForAllWaitingPodsOrNone(t *testing.T) {
-	c := newCluster("s-2vcpu-4gb", "m-2vcpu-16gb")
-	c.Waiting = []*corev1.Pod{app(1000, 2048), app(1000, 12<<10), app(64000, 1)}
-	assert.Equal(t, c.Waiting[:2], c.Provided([]int{1, 1}, time.Now()))
-	assert.Empty(t, c.Provided([]int{0, 1}, time.Now()))
-	c.Waiting[0].Spec.Containers[0].Ports = []corev1.ContainerPort{{HostPort: 80}}
-	assert.Empty(t, c.Provided([]int{1, 1}, time.Now()))
-}
-
-func TestALostNodeIsNotComing(t *testing.T) {
-	c, _ := wasteful()
-	c.Groups[dear].Count = 3
-	assert.Equal(t, 1, c.Coming(dear, 1, time.Now()))
-	c.Nodes[0].CreationTimestamp = metav1.Now()
-	assert.Zero(t, c.Coming(dear, 1, time.Now()), "the young one has arrived")
 }
 
 func TestAFloorLetsANodeBeReplacedAndNotRemoved(t *testing.T) {
 	c, _ := wasteful()
-	c.add(cheap, app(100, 100))
-	c.Floors = []Floor{{Groups: []int{cheap, dear}, Nodes: 2}}
-	m := New(*c).Best()
+	c.Node(cheap, c.app(100, 100))
+	c.floors = []cluster.Floor{{Offerings: []int{cheap, dear}, Nodes: 2}}
+	m := c.best(t)
 	require.NotNil(t, m)
 	assert.Equal(t, map[int]int{cheap: 1, dear: -1}, m.Change)
+}
+
+func TestConstraintsDecideWhereAPodCanGo(t *testing.T) {
+	for name, c := range map[string]struct {
+		own, other func(*corev1.Pod)
+		kind       Kind
+	}{
+		"a host port that is free":         {clustertest.HostPort, func(*corev1.Pod) {}, Repack},
+		"one that is taken":                {clustertest.HostPort, clustertest.HostPort, Replace},
+		"an anti-affinity to others":       {clustertest.Shuns("db"), clustertest.Shuns("db"), Repack},
+		"its own":                          {clustertest.Apart, func(*corev1.Pod) {}, Replace},
+		"the other pod's":                  {func(*corev1.Pod) {}, clustertest.Apart, Replace},
+		"a spread beside the drained node": {clustertest.SpreadOver(corev1.LabelHostname), func(*corev1.Pod) {}, Replace},
+		"a resource claim next door":       {func(*corev1.Pod) {}, clustertest.ResourceClaim, Repack},
+	} {
+		w := newWorld("s-2vcpu-4gb", "s-8vcpu-16gb")
+		w.Node(dear, w.app(1000, 1024, c.own))
+		w.Node(cheap, w.app(100, 100, c.other))
+		m := w.best(t)
+		require.NotNil(t, m, name)
+		assert.Equal(t, c.kind, m.Kind, name)
+	}
+}
+
+// BenchmarkSettle plays what `savings` does for one step.
+func BenchmarkSettle(b *testing.B) {
+	w := randomWorld(rand.New(rand.NewPCG(1, 0)), 300, 60)
+	for b.Loop() {
+		p := w.planner()
+		before := p.Bill()
+		p.Settle(b.Context())
+		b.ReportMetric(p.Bill()/before, "bill")
+	}
 }

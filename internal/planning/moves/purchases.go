@@ -2,23 +2,34 @@ package moves
 
 import (
 	"cmp"
+	"context"
+	"math"
 	"slices"
 
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/fit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
 )
 
-// purchase is some new nodes.
+// purchase is some new nodes, by their offerings.
 type purchase struct {
-	nodes []*host
+	nodes []int
 	price float64
-	room  amounts
+	room  cluster.Resources
 }
 
-func (p *Planner) with(base purchase, h *host) purchase {
-	base.nodes, base.price = append(slices.Clip(base.nodes), h), base.price+p.Groups[h.Group].Price
-	base.room.add(&h.free, 1)
-	return base
+func (p *Planner) with(base purchase, offering int) purchase {
+	o := &p.Offerings[offering]
+	return purchase{append(slices.Clip(base.nodes), offering), base.price + o.Price, base.room.Add(usual(o.Template.Free), 1)}
+}
+
+// usual returns what is left of CPU, memory and places for pods, which is enough for a first check.
+func usual(r cluster.Resources) cluster.Resources {
+	return cluster.Resources{MilliCPU: max(r.MilliCPU, 0), Memory: max(r.Memory, 0), Pods: max(r.Pods, 0)}
+}
+
+func (p *Planner) forSale(offering int) bool {
+	o := &p.Offerings[offering]
+	return o.Template != nil && o.Price > 0 && o.Gain > 0
 }
 
 // smallPurchases lists every way to buy a few nodes within the limits, the cheapest first.
@@ -28,13 +39,13 @@ func (p *Planner) smallPurchases() []purchase {
 	for i := 0; i < len(all) && len(all) < enough && len(all[i].nodes) < mostNodes; i++ {
 		from := 0
 		if nodes := all[i].nodes; len(nodes) > 0 {
-			from = nodes[len(nodes)-1].Group
+			from = nodes[len(nodes)-1]
 		}
-		for _, blank := range p.blanks[from:] {
-			if blank == nil || p.Groups[blank.Group].Price <= 0 {
+		for offering := from; offering < len(p.Offerings); offering++ {
+			if !p.forSale(offering) {
 				continue
 			}
-			if next := p.with(all[i], blank); p.affords(next) {
+			if next := p.with(all[i], offering); p.affords(next) {
 				all = append(all, next)
 			}
 		}
@@ -43,70 +54,47 @@ func (p *Planner) smallPurchases() []purchase {
 	return all
 }
 
+// affords takes a purchase whose nodes are in order, and all but the last of which are within their offerings' limits.
 func (p *Planner) affords(buy purchase) bool {
-	counts := map[int]int{}
-	for _, h := range buy.nodes {
-		if counts[h.Group]++; counts[h.Group] > p.Groups[h.Group].Gain {
-			return false
-		}
-	}
-	return !slices.ContainsFunc(p.Limits, func(limit pack.Limit) bool {
+	last := buy.nodes[len(buy.nodes)-1]
+	return len(buy.nodes)-slices.Index(buy.nodes, last) <= p.Offerings[last].Gain && !slices.ContainsFunc(p.Allowances, func(a cluster.Allowance) bool {
 		taken := 0.0
-		for _, h := range buy.nodes {
-			taken += limit.Takes[h.Group]
+		for _, offering := range buy.nodes {
+			taken += a.Takes[offering]
 		}
-		return taken > 0 && taken > limit.Left+rounding
+		return taken > 0 && taken > a.Left+cluster.Rounding
 	})
 }
 
-// keepsFloors reports whether no family falls below its floor, or further below it, by a change and some new nodes.
-func (p *Planner) keepsFloors(change map[int]int, bought []*host) bool {
-	return !slices.ContainsFunc(p.Floors, func(floor Floor) bool {
-		nodes, by := 0, 0
-		for _, group := range floor.Groups {
-			nodes, by = nodes+p.Groups[group].Count, by+change[group]
+// leastPrice returns a price that no new nodes for the pods of some nodes can beat.
+func (p *Planner) leastPrice(sources []*candidate, allowed func(offering int) bool) float64 {
+	need, byCPU, byMemory := simulation{sources: sources}.shortfall(), math.Inf(1), math.Inf(1)
+	for i := range p.Offerings {
+		if o := &p.Offerings[i]; p.forSale(i) && allowed(i) {
+			byCPU = min(byCPU, o.Price*float64(need.MilliCPU)/float64(max(o.Template.Free.MilliCPU, 1)))
+			byMemory = min(byMemory, o.Price*float64(need.Memory)/float64(max(o.Template.Free.Memory, 1)))
 		}
-		for _, h := range bought {
-			if slices.Contains(floor.Groups, h.Group) {
-				by++
-			}
-		}
-		return by < 0 && nodes+by < floor.Nodes
-	})
+	}
+	return max(byCPU, byMemory)
 }
 
-// packed returns the cheapest nodes for some pods alone, each with a share of its room to spare.
-func (p *Planner) packed(pods []*pod, allowed func(*host) bool, spare float64) (buy purchase) {
-	problem := pack.Problem{Limits: p.Limits, Sizes: make([]pack.Size, len(p.Groups))}
-	for i, g := range p.Groups {
-		problem.Sizes[i].Price = max(g.Price, rounding)
-		if blank := p.blanks[i]; blank != nil && g.Price > 0 && allowed(blank) {
-			room := fit.Free(g.Template, g.PerNode)
-			for name, amount := range room {
-				if i, known := p.resources[name]; known && i < 2 {
-					amount.SetMilli(int64(float64(amount.MilliValue()) * (1 - spare)))
-					room[name] = amount
-				}
-			}
-			problem.Sizes[i].Room, problem.Sizes[i].Max = room, g.Gain
+// packed returns the cheapest nodes for the pods of some nodes alone, each with a share of its room to spare.
+func (p *Planner) packed(sources []*candidate, allowed func(offering int) bool, spare float64) (buy purchase) {
+	defer p.Fork()()
+	problem := pack.Problem{Snapshot: p.Snapshot, Allowances: p.Allowances, Offers: make([]pack.Offer, len(p.Offerings)), Quick: true}
+	for i, o := range p.Offerings {
+		if p.forSale(i) && allowed(i) {
+			problem.Offers[i] = pack.Offer{Template: o.Template, Price: o.Price, Max: o.Gain, Spare: spare}
 		}
 	}
-	var kinds []amounts
-	for _, of := range pods {
-		var sizes []int
-		for i, size := range problem.Sizes {
-			if size.Max > 0 && p.blanks[i].takes(of) {
-				sizes = append(sizes, i)
-			}
-		}
-		if i := slices.Index(kinds, of.need); i >= 0 && slices.Equal(problem.Classes[i].Sizes, sizes) {
-			problem.Classes[i].Count++
-		} else {
-			kinds, problem.Classes = append(kinds, of.need), append(problem.Classes, pack.Class{Count: 1, Requests: fit.Requests(of.Pod), Sizes: sizes})
+	for _, c := range sources {
+		p.Drain(c.Node, c.movable)
+		for _, pod := range c.movable {
+			problem.Pods = append(problem.Pods, p.Successor(pod))
 		}
 	}
-	for _, node := range pack.Cheapest(problem).Nodes {
-		buy = p.with(buy, p.blanks[node.Size])
+	for _, node := range pack.New(problem).Cheapest(context.Background(), math.MaxInt).Nodes {
+		buy = p.with(buy, node.Offer)
 	}
 	return buy
 }

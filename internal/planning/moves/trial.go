@@ -3,136 +3,116 @@ package moves
 import (
 	"math/rand/v2"
 	"slices"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
 // trials is how many orders of pods and nodes a move must hold in. The autoscaler puts each pod on the
-// first node with room, and the scheduler on the emptiest, so a plan that fits in one order only would fail.
+// first node with room, and the scheduler goes by its scores, so a plan that fits in one order only would fail.
 const trials = 8
 
 // rechecks is how often the autoscaler tries a node within a move's deadline, at least.
 const rechecks = 3
 
-// bin is a host during a trial.
-type bin struct {
-	*host
-	free  amounts
-	added []*pod
-	gone  bool
-}
-
-// rehearsal is who takes part in a move.
-type rehearsal struct {
+// simulation is who takes part in a move.
+type simulation struct {
 	// sources take no pods. Rivals are the other nodes that the thresholds expose, which the autoscaler may drain instead.
-	sources, rivals []*host
-	// others are the further nodes that may take pods.
-	others []*host
+	sources, rivals []*candidate
+	// others are the further nodes that may take pods, and bought the offerings of the new ones.
+	others []*cluster.Node
+	bought []int
 }
 
-// holds plays the move with some new nodes in every order, and returns how the first play ends.
-func (r rehearsal) holds(bought []*host) ([]bin, bool) {
-	var first []bin
-	for i := range trials {
-		bins, ok := r.play(bought, i)
-		if !ok {
-			return nil, false
-		}
-		if i == 0 {
-			first = bins
+// holds reports whether a move works in every order.
+func (p *Planner) holds(sim simulation) bool {
+	for trial := range trials {
+		if !p.worksIn(sim, trial) {
+			return false
 		}
 	}
-	return first, true
+	return true
 }
 
-func (r rehearsal) play(bought []*host, trial int) ([]bin, bool) {
+func (p *Planner) worksIn(sim simulation, trial int) bool {
+	defer p.Fork()()
+	return p.play(sim, trial) != nil
+}
+
+// play makes a move on the snapshot in one order. It returns the nodes that were drained, or nil if the move fails.
+func (p *Planner) play(sim simulation, trial int) (drained []*cluster.Node) {
 	random := rand.New(rand.NewPCG(uint64(trial), 0))
-	bins := make([]bin, 0, len(r.sources)+len(r.rivals)+len(r.others)+len(bought))
-	for _, hosts := range [][]*host{r.sources, r.rivals, r.others, bought} {
-		for _, h := range hosts {
-			bins = append(bins, bin{host: h, free: h.free})
-		}
+	targets := slices.Grow(slices.Clone(sim.others), len(sim.rivals)+len(sim.bought))
+	for _, c := range sim.rivals {
+		targets = append(targets, c.Node)
+	}
+	for _, offering := range sim.bought {
+		targets = append(targets, p.Add(p.Offerings[offering].Template))
 	}
 	toLose := map[int]int{}
-	for _, h := range r.sources {
-		toLose[h.Group]++
+	for _, c := range sim.sources {
+		toLose[c.Offering]++
 	}
-	left := len(r.sources)
-	for _, i := range random.Perm(len(r.sources) + len(r.rivals)) {
-		b := &bins[i]
-		if toLose[b.Group] == 0 {
+	exposed := slices.Concat(sim.sources, sim.rivals)
+	for _, c := range shuffled(exposed, random) {
+		if toLose[c.Offering] == 0 {
 			continue
 		}
-		pods, targets := slices.Concat(b.movers, b.added), bins[len(r.sources):]
-		for range rechecks {
-			b.gone = b.gone || firstFit(pods, targets, b, random)
-		}
-		if !b.gone {
+		pods, rest := c.Movable(), slices.DeleteFunc(slices.Clone(targets), func(n *cluster.Node) bool { return n == c.Node })
+		if !p.autoscalerDrains(c.Node, pods, rest, rechecks, random) {
 			continue
 		}
-		if !schedule(pods, targets, random) {
-			return nil, false
+		// The autoscaler cannot be told which node to take, so a move must not expose one that has to stay.
+		if c.pinned && !c.exposedBy(p.Offerings[c.Offering].Threshold) {
+			return nil
 		}
-		toLose[b.Group]--
-		left--
-	}
-	return bins, left == 0
-}
-
-// firstFit is the autoscaler's check. It goes round the nodes, from where the last pod went.
-func firstFit(pods []*pod, bins []bin, from *bin, random *rand.Rand) bool {
-	random.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
-	order, taken := random.Perm(len(bins)), make([]*bin, 0, len(pods))
-	defer func() {
-		for i, b := range taken {
-			b.free.add(&pods[i].need, 1)
-		}
-	}()
-	at := 0
-	for i, p := range pods {
-		for range order {
-			at = (at + 1) % len(order)
-			if b := &bins[order[at]]; b != from && b.fits(p) {
-				b.free.add(&p.need, -1)
-				taken = append(taken, b)
-				break
+		p.Drain(c.Node, pods)
+		targets, drained = shuffled(rest, random), append(drained, c.Node)
+		for _, pod := range shuffled(pods, random) {
+			if p.Schedule(p.Successor(pod), targets) == nil {
+				return nil
 			}
 		}
-		if len(taken) == i {
-			return false
-		}
+		toLose[c.Offering]--
 	}
-	return true
+	if len(drained) < len(sim.sources) {
+		return nil
+	}
+	return drained
 }
 
-// schedule is the scheduler's part: each pod goes to the node that it leaves emptiest.
-func schedule(pods []*pod, bins []bin, random *rand.Rand) bool {
-	random.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
-	for _, p := range pods {
-		var best *bin
-		most := -1.0
-		for i := range bins {
-			if b := &bins[i]; b.fits(p) {
-				if score := b.score(p) + noise*random.Float64(); score > most {
-					best, most = b, score
+// shuffled shuffles in place.
+func shuffled[T any](all []T, random *rand.Rand) []T {
+	random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+	return all
+}
+
+// autoscalerDrains is the autoscaler's check, in some random orders. It goes round the nodes from where the last pod went, and takes the first that fits.
+func (p *Planner) autoscalerDrains(n *cluster.Node, pods []*cluster.Pod, targets []*cluster.Node, orders int, random *rand.Rand) bool {
+	defer p.Fork()()
+	p.Drain(n, pods)
+	fitsInOrder := func() bool {
+		defer p.Fork()()
+		next := 0
+		return !slices.ContainsFunc(pods, func(pod *cluster.Pod) bool {
+			j := p.Judge(pod)
+			for range targets {
+				if next = (next + 1) % len(targets); j.Fits(targets[next]) {
+					p.Place(pod, targets[next])
+					return false
 				}
 			}
-		}
-		if best == nil {
-			return false
-		}
-		best.free.add(&p.need, -1)
-		best.added = append(best.added, p)
+			return true
+		})
 	}
-	return true
+	for range orders {
+		if pods, targets = shuffled(pods, random), shuffled(targets, random); fitsInOrder() {
+			return true
+		}
+	}
+	return false
 }
 
-// noise stands for the scheduler's other scores, such as that for spreading an app's pods.
-const noise = 0.4
-
-func (b *bin) fits(p *pod) bool { return !b.gone && b.free.holds(&p.need) && b.takes(p) }
-
-func (b *bin) score(p *pod) (free float64) {
-	for i := range 2 {
-		free += float64(b.free[i]-p.need[i]) / float64(max(b.all[i], 1)) / 2
-	}
-	return max(free, 0)
+// Removable reports whether the autoscaler would find room for a node's pods on some others.
+func (p *Planner) Removable(n *cluster.Node, others []*cluster.Node) bool {
+	return p.autoscalerDrains(n, p.Rules.Evicts(n), slices.Clone(others), trials*rechecks, rand.New(rand.NewPCG(0, 0)))
 }

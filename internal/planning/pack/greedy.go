@@ -3,13 +3,15 @@ package pack
 import (
 	"cmp"
 	"slices"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
-// candidate is the best load that was last found for one node of a size.
+// candidate is the best load that was last found for one node of an offer.
 type candidate struct {
 	// order holds the classes that can go there and still have pods, in the order of trying.
 	order []int
-	pods  []Share
+	pods  []share
 	// score is the pods' value for each dollar. Pods only run out, so an old one is an upper bound, near enough.
 	score float64
 	fresh bool
@@ -17,13 +19,13 @@ type candidate struct {
 
 // greedy plans once. It loads a node with the most valuable pods first or, with dense, with those
 // that are worth most for their share of it. Each node seems dearer by surcharge.
-func (m *model) greedy(values []float64, surcharge float64, dense bool) Plan {
-	left, allowed := make([]int, len(m.Classes)), m.allowance()
-	for c, class := range m.Classes {
-		left[c] = class.Count
+func (m *model) greedy(values []float64, surcharge float64, dense bool) draft {
+	left, allowed := make([]int, len(m.classes)), m.budget()
+	for c, class := range m.classes {
+		left[c] = len(class.units)
 	}
 	candidates := m.candidates(values, dense)
-	var plan Plan
+	var plan draft
 	for {
 		s := -1
 		for i, c := range candidates {
@@ -36,30 +38,30 @@ func (m *model) greedy(values []float64, surcharge float64, dense bool) Plan {
 		}
 		best, n := &candidates[s], allowed.left(s)
 		if !best.fresh || n == 0 {
-			m.load(best, s, left)
-			best.score, best.fresh = valueOf(best.pods, values)/(m.Sizes[s].Price+surcharge)*float64(min(n, 1)), true
+			m.fill(best, s, left)
+			best.score, best.fresh = valueOf(best.pods, values)/(m.offers[s].Price+surcharge)*float64(min(n, 1)), true
 			continue
 		}
-		for _, share := range best.pods {
-			n = min(n, left[share.Class]/share.Count)
+		for _, part := range best.pods {
+			n = min(n, left[part.class]/part.count)
 		}
-		for _, share := range best.pods {
-			left[share.Class] -= n * share.Count
+		for _, part := range best.pods {
+			left[part.class] -= n * part.count
 		}
 		allowed.buy(s, n)
-		plan.Nodes = append(plan.Nodes, slices.Repeat([]Node{{Size: s, Pods: best.pods}}, n)...)
+		plan.nodes = append(plan.nodes, slices.Repeat([]draftNode{{s, best.pods}}, n)...)
 		for i := range candidates {
 			c := &candidates[i]
-			c.fresh = c.fresh && !slices.ContainsFunc(c.pods, func(share Share) bool { return left[share.Class] < share.Count })
+			c.fresh = c.fresh && !slices.ContainsFunc(c.pods, func(s share) bool { return left[s.class] < s.count })
 		}
 	}
 
-	plan.Nodes = m.merge(plan.Nodes, allowed)
-	for _, node := range plan.Nodes {
-		plan.Cost += m.Sizes[node.Size].Price
+	plan.nodes = m.merge(plan.nodes, allowed)
+	for _, node := range plan.nodes {
+		plan.cost += m.offers[node.offer].Price
 	}
 	for c, n := range left {
-		plan.Left, plan.shortfall = plan.Left+n, plan.shortfall+float64(n)*m.worth[c]
+		plan.shortfall += float64(n) * m.worth[c]
 	}
 	return plan
 }
@@ -70,14 +72,17 @@ func (m *model) candidates(values []float64, dense bool) []candidate {
 		byValue[c] = c
 	}
 	slices.SortStableFunc(byValue, func(a, b int) int { return cmp.Compare(values[b], values[a]) })
-	candidates := make([]candidate, len(m.Sizes))
+	candidates := make([]candidate, len(m.offers))
 	for s, share := range m.share {
+		if m.offers[s].Max <= 0 {
+			continue
+		}
 		order := slices.DeleteFunc(slices.Clone(byValue), func(c int) bool { return share[c] == 0 })
 		if dense {
 			slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(values[b]*share[a], values[a]*share[b]) })
 			m.work += 20 * len(order)
 		}
-		candidates[s] = candidate{order: order, score: 1 / rounding}
+		candidates[s] = candidate{order: order, score: 1 / cluster.Rounding}
 	}
 	return candidates
 }
@@ -85,9 +90,9 @@ func (m *model) candidates(values []float64, dense bool) []candidate {
 // lookAhead is about how many classes that do not fit a node are tried in a row.
 const lookAhead = 300
 
-// load fills one node from the pods that are left.
-func (m *model) load(c *candidate, size int, left []int) {
-	room, misses := slices.Clone(m.rooms[size]), 0
+// fill loads one node from the pods that are left.
+func (m *model) fill(c *candidate, offer int, left []int) {
+	node, misses := m.newLoad(offer), 0
 	c.pods = nil
 	for len(c.order) > 0 && left[c.order[0]] == 0 {
 		c.order = c.order[1:]
@@ -96,9 +101,8 @@ func (m *model) load(c *candidate, size int, left []int) {
 	for i := 0; i < len(c.order); i += 1 + misses*len(c.order)/(lookAhead*lookAhead/2) {
 		m.work++
 		class := c.order[i]
-		if n := room.times(m.needs[class], left[class]); n > 0 {
-			room.take(m.needs[class], n)
-			c.pods, misses = append(c.pods, Share{class, n}), 0
+		if n := node.takes(class, left[class]); n > 0 {
+			c.pods, misses = append(c.pods, share{class, n}), 0
 		} else {
 			misses++
 		}
@@ -109,12 +113,12 @@ func (m *model) load(c *candidate, size int, left []int) {
 const mergeTail = 12
 
 // merge replaces one node, or two, by a cheaper one that takes all their pods.
-func (m *model) merge(nodes []Node, allowed allowance) []Node {
+func (m *model) merge(nodes []draftNode, allowed budget) []draftNode {
 	for i := max(len(nodes)-mergeTail, 0); i < len(nodes); i++ {
 		for j := i; j < len(nodes); j++ {
 			old := nodes[i : i+1]
 			if j > i {
-				old = []Node{nodes[i], nodes[j]}
+				old = []draftNode{nodes[i], nodes[j]}
 			}
 			if merged, ok := m.replace(old, allowed); ok {
 				if nodes[i] = merged; j > i {
@@ -126,35 +130,34 @@ func (m *model) merge(nodes []Node, allowed allowance) []Node {
 	return nodes
 }
 
-func (m *model) replace(old []Node, allowed allowance) (merged Node, found bool) {
+func (m *model) replace(old []draftNode, allowed budget) (merged draftNode, found bool) {
 	// Of two plans at one price, that with fewer nodes wastes less on the next pods' DaemonSets.
-	price := float64(2*len(old)-3) * rounding
+	price := float64(2*len(old)-3) * cluster.Rounding
 	for _, node := range old {
-		merged.Pods, price = slices.Concat(merged.Pods, node.Pods), price+m.Sizes[node.Size].Price
-		allowed.buy(node.Size, -1)
+		merged.pods, price = slices.Concat(merged.pods, node.pods), price+m.offers[node.offer].Price
+		allowed.buy(node.offer, -1)
 	}
-	for s, size := range m.Sizes {
-		if size.Price < price && allowed.left(s) > 0 && m.holds(s, merged.Pods) {
-			merged.Size, price, found = s, size.Price, true
+	for s, offer := range m.offers {
+		if offer.Price < price && allowed.left(s) > 0 && m.holds(s, merged.pods) {
+			merged.offer, price, found = s, offer.Price, true
 		}
 	}
 	if found {
-		old = []Node{merged}
+		old = []draftNode{merged}
 	}
 	for _, node := range old {
-		allowed.buy(node.Size, 1)
+		allowed.buy(node.offer, 1)
 	}
 	return merged, found
 }
 
-func (m *model) holds(size int, pods []Share) bool {
-	room := slices.Clone(m.rooms[size])
-	for _, share := range pods {
+func (m *model) holds(offer int, pods []share) bool {
+	node := m.newLoad(offer)
+	for _, s := range pods {
 		m.work++
-		if m.share[size][share.Class] == 0 || room.times(m.needs[share.Class], share.Count) < share.Count {
+		if m.share[offer][s.class] == 0 || node.takes(s.class, s.count) < s.count {
 			return false
 		}
-		room.take(m.needs[share.Class], share.Count)
 	}
 	return true
 }

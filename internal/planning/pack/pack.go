@@ -1,166 +1,161 @@
 // Package pack finds cheap nodes for some pods. It is deterministic, and does no I/O.
 //
-// It models resources alone. Which pods may go to which size is the caller's finding.
+// A quick search works on classes of pods, by their resources and their rules about sharing a node. Its
+// result is then played on the snapshot, which has the last word on every pod.
 package pack
 
 import (
-	"cmp"
+	"context"
 	"math"
+	"reflect"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
-// Size is a kind of node that can be bought.
-type Size struct {
+// Offer is a kind of node that a plan may use.
+type Offer struct {
+	// Template stands for each of them. It may be nil if Max is zero.
+	Template *cluster.Node
 	// Price is in USD an hour, and above zero.
 	Price float64
-	// Room is what a node has left after its DaemonSets.
-	Room corev1.ResourceList
-	// Max is how many may be bought.
-	Max int
-}
-
-// Class is some pods that are alike.
-type Class struct {
-	Count    int
-	Requests corev1.ResourceList
-	// Sizes holds the indexes of the sizes that the pods may go to.
-	Sizes []int
-}
-
-// Limit caps some sizes together, as a family's max, the budget and the account's Droplet limit do.
-type Limit struct {
-	// Takes is how much of it a node of each size takes, by the size's index. It is zero for a size that is not capped.
-	Takes []float64
-	Left  float64
-}
-
-// Allows returns how many nodes of one size the limit leaves room for.
-func (l Limit) Allows(size int) int {
-	if l.Takes[size] == 0 {
-		return math.MaxInt32
-	}
-	return int(max(min(l.Left/l.Takes[size]+rounding, math.MaxInt32), 0))
+	Max   int
+	// Nodes, if set, holds Max such nodes that are in the snapshot already.
+	Nodes []*cluster.Node
+	// Spare is the share of its CPU and memory that the search leaves free.
+	Spare float64
 }
 
 // Problem is what to plan for.
 type Problem struct {
-	Sizes   []Size
-	Classes []Class
-	Limits  []Limit
+	Snapshot *cluster.Snapshot
+	// Pods are on no node.
+	Pods   []*cluster.Pod
+	Offers []Offer
+	// Allowances goes by the indexes of the offers.
+	Allowances []cluster.Allowance
+	// Excludes, if set, keeps pods from offers that they would fit.
+	Excludes func(p *cluster.Pod, offer int) bool
+	// Quick is for a caller with many problems, and costs a little of the saving.
+	Quick bool
 }
 
-// Share is how many pods of a class a node takes.
-type Share struct{ Class, Count int }
-
-// Node is a node to buy, by the index of its size.
+// Node is a node of a plan, by the index of its offer.
 type Node struct {
-	Size int
-	Pods []Share
+	Offer int
+	Pods  []*cluster.Pod
+	// existing is the node in the snapshot. A new one is there only while the plan is played.
+	existing *cluster.Node
 }
 
-// Plan is the nodes to buy.
+// Plan is the nodes to use.
 type Plan struct {
 	Nodes []Node
 	Cost  float64
-	// Left is how many pods get no node: they fit no size, or the limits leave no room.
-	Left int
-	// shortfall is what those pods are worth.
-	shortfall float64
+	// Left holds the pods that get no node: they fit no offer, or the limits leave no room.
+	Left []*cluster.Pod
 }
 
-// Counts returns how many nodes of each size the plan has.
-func (p Plan) Counts(sizes int) []int {
-	counts := make([]int, sizes)
+// Counts returns how many nodes of each offer the plan has.
+func (p Plan) Counts(offers int) []int {
+	counts := make([]int, offers)
 	for _, node := range p.Nodes {
-		counts[node.Size]++
+		counts[node.Offer]++
 	}
 	return counts
 }
 
-const (
-	// rounding is the tolerance of a price.
-	rounding = 1e-9
-	// The search ends after this many rounds, or once it has looked at this many pairs of a class and a node.
-	mostRounds, mostWork = 60, 12_000_000
-)
+// Packer is a problem that has been read. It holds until the snapshot next changes.
+type Packer struct {
+	Problem
+	// models holds one that is sure of its topology spread, and then one that hopes for more, if that differs.
+	models []*model
+}
 
-// Cheapest returns the cheapest plan that it finds among those that leave out the least.
-//
-// Each round buys, again and again, the node whose pods are worth most for its price. A pod that
-// ended up on a wasteful node is worth more in the next round, and so is placed earlier.
-func Cheapest(problem Problem) Plan {
-	m := newModel(problem)
-	values := slices.Clone(m.worth)
-	var best Plan
-	surcharge := 0.0
-	for round := 0; round == 0 || round < mostRounds && m.work < mostWork; round++ {
-		plan := m.greedy(values, surcharge, round%2 == 1)
-		if round == 0 || plan.better(best) {
+// New sorts the pods into classes, and finds the offers that each fits.
+func New(problem Problem) *Packer {
+	problem.Offers = slices.Clone(problem.Offers)
+	p := &Packer{Problem: problem}
+	fits := p.judge()
+	sure, marks := p.Snapshot.Sharing(p.Pods, false)
+	p.models = []*model{p.newModel(fits, sure, marks)}
+	if hopeful, _ := p.Snapshot.Sharing(p.Pods, true); !reflect.DeepEqual(sure, hopeful) {
+		p.models = append(p.models, p.newModel(fits, hopeful, marks))
+	}
+	return p
+}
+
+// Cheapest returns the cheapest plan that it finds among those that leave out the least. It uses at most
+// some number of offers, unless that would leave out more, or ctx ends first.
+func (p *Packer) Cheapest(ctx context.Context, mostOffers int) (best Plan) {
+	for i, m := range p.models {
+		found := m.withFewOffers(ctx, mostOffers)
+		if i > 0 && len(best.Left) == 0 && found.cost >= best.Cost-cluster.Rounding {
+			continue
+		}
+		if plan := p.play(m, found); i == 0 || len(plan.Left) < len(best.Left) || len(plan.Left) == len(best.Left) && plan.Cost < best.Cost {
 			best = plan
 		}
-		if plan.shortfall > 0 {
-			// A limit on nodes may be what binds, which makes large nodes the better buy.
-			surcharge = math.Mod(2*surcharge+m.cheapest/2, 64*m.cheapest)
-		}
-		m.correct(values, plan)
 	}
 	return best
 }
 
-func (p Plan) better(other Plan) bool {
-	compare := func(a, b float64) int {
-		if math.Abs(a-b) < rounding {
-			return 0
+// Avoid takes some offers out of the problem, but for those that some pod cannot do without.
+func (p *Packer) Avoid(avoid []bool) {
+	needed := make([]bool, len(avoid))
+	for _, c := range p.models[0].classes {
+		if !slices.ContainsFunc(c.offers, func(offer int) bool { return !avoid[offer] }) {
+			for _, offer := range c.offers {
+				needed[offer] = true
+			}
 		}
-		return cmp.Compare(a, b)
 	}
-	return cmp.Or(compare(p.shortfall, other.shortfall), compare(p.Cost, other.Cost), len(p.Nodes)-len(other.Nodes)) < 0
+	for offer := range avoid {
+		if avoid[offer] && !needed[offer] {
+			p.Offers[offer].Max = 0
+		}
+	}
 }
 
-// Worth returns, for each class, the least that one pod's share of a node costs. It is zero if the pod fits no size.
-func Worth(problem Problem) []float64 { return newModel(problem).worth }
+// Alike reports whether all the pods are of one class, so that the order in which they are placed does not matter.
+func (p *Packer) Alike() bool { return len(p.models[0].classes) == 1 }
 
-// Wastes reports whether a size gets less out of a limit than another would, for each class of pods that it takes.
-func Wastes(problem Problem, limit Limit, size, other int) bool {
-	m, wastes := newModel(problem), false
-	perUnit := func(size, class int) float64 {
-		return float64(m.rooms[size].times(m.needs[class], math.MaxInt32)) / limit.Takes[size]
-	}
-	for c := range problem.Classes {
-		if m.share[size][c] == 0 {
+// Wastes reports whether an offer gets less out of an allowance than another would, for each class of pods that it takes.
+func (p *Packer) Wastes(a cluster.Allowance, offer, other int) (wastes bool) {
+	m := p.models[0]
+	perUnit := func(offer, c int) float64 { return float64(m.newLoad(offer).takes(c, math.MaxInt32)) / a.Takes[offer] }
+	for c := range m.classes {
+		if m.share[offer][c] == 0 {
 			continue
 		}
-		if wastes = m.share[other][c] > 0 && perUnit(size, c) < perUnit(other, c)-rounding; !wastes {
+		if wastes = m.share[other][c] > 0 && perUnit(offer, c) < perUnit(other, c)-cluster.Rounding; !wastes {
 			break
 		}
 	}
 	return wastes
 }
 
-// correct spreads each node's price over its pods, and moves their values towards that.
-func (m *model) correct(values []float64, plan Plan) {
-	paid, placed := make([]float64, len(values)), make([]int, len(values))
-	for _, node := range plan.Nodes {
-		total := valueOf(node.Pods, m.worth)
-		for _, share := range node.Pods {
-			paid[share.Class] += m.Sizes[node.Size].Price * m.worth[share.Class] * float64(share.Count) / total
-			placed[share.Class] += share.Count
+// AtLeast returns a number of nodes like a template that some pods cannot do without. It leaves out the pods that are too large for one.
+func AtLeast(template *cluster.Node, pods []*cluster.Pod) (least int) {
+	pods = slices.DeleteFunc(slices.Clone(pods), func(p *cluster.Pod) bool { return !template.Free.Holds(&p.Requests) })
+	for name, room := range template.Free.All() {
+		var needs []int64
+		var total int64
+		for _, p := range pods {
+			if need := p.Requests.Get(name); need > 0 {
+				needs, total = append(needs, need), total+need
+			}
 		}
-	}
-	for c := range values {
-		if placed[c] < m.Classes[c].Count {
-			values[c] *= 1.2
-		} else if placed[c] > 0 {
-			values[c] = (values[c] + paid[c]/float64(placed[c])) / 2
+		if room < 0 || total == 0 {
+			continue
 		}
+		// Of the pods that need at least some amount, a node holds no more than that amount goes into its room.
+		slices.Sort(needs)
+		for i, need := range needs {
+			each := int(room / need)
+			least = max(least, (len(needs)-i+each-1)/each)
+		}
+		least = max(least, int((total+room-1)/room))
 	}
-}
-
-func valueOf(pods []Share, values []float64) (total float64) {
-	for _, share := range pods {
-		total += values[share.Class] * float64(share.Count)
-	}
-	return total
+	return least
 }

@@ -10,99 +10,108 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/clustertest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
 )
 
-func list(milliCPU, mib, pods int) corev1.ResourceList {
-	return corev1.ResourceList{
-		corev1.ResourceCPU:    *resource.NewMilliQuantity(int64(milliCPU), resource.DecimalSI),
-		corev1.ResourceMemory: *resource.NewQuantity(int64(mib)<<20, resource.BinarySI),
-		corev1.ResourcePods:   *resource.NewQuantity(int64(pods), resource.DecimalSI),
-	}
-}
-
-// draw returns sizes that are priced about as real ones, and pods that may go to most of them.
-func draw(random *rand.Rand, sizes, classes, perClass int) pack.Problem {
-	var p pack.Problem
-	for range sizes {
-		cores := 2 << random.IntN(4)
-		gib := cores << random.IntN(4)
-		price := (0.009*float64(cores) + 0.0045*float64(gib)) * (1 + random.Float64()/2)
-		p.Sizes = append(p.Sizes, pack.Size{Price: price, Room: list(cores*1000-630, gib*870-900, 105), Max: 10_000})
-	}
-	for range classes {
-		class := pack.Class{Count: 1 + random.IntN(perClass), Requests: list(50+random.IntN(3000), 64+random.IntN(6000), 1)}
-		for s := range sizes {
-			if random.IntN(5) > 0 {
-				class.Sizes = append(class.Sizes, s)
-			}
-		}
-		p.Classes = append(p.Classes, class)
+func problemOf(c *clustertest.Cluster) pack.Problem {
+	s := c.Snapshot()
+	p := pack.Problem{Snapshot: s, Pods: s.Waiting}
+	for _, o := range s.Offerings {
+		p.Offers = append(p.Offers, pack.Offer{Template: o.Template, Price: o.Price, Max: o.Gain})
 	}
 	return p
 }
 
-func holds(p pack.Problem, size int, pods []pack.Share) bool {
-	for name, room := range p.Sizes[size].Room {
-		left := room.MilliValue()
-		for _, share := range pods {
-			class := p.Classes[share.Class]
-			if left -= int64(share.Count) * class.Requests.Name(name, "").MilliValue(); left < 0 || !slices.Contains(class.Sizes, size) {
-				return false
-			}
+func cheapest(tb testing.TB, p pack.Problem) pack.Plan {
+	return pack.New(p).Cheapest(tb.Context(), math.MaxInt)
+}
+
+// shape is what a drawn problem is like. With constrained, every third app has a constraint.
+type shape struct {
+	sizes, apps int
+	replicas    func() int
+	constrained bool
+}
+
+// draw returns sizes that are priced about as real ones, and pods that may go to most of them.
+func draw(random *rand.Rand, s shape) pack.Problem {
+	c := clustertest.New()
+	for i := range s.sizes {
+		cores := 2 << random.IntN(4)
+		gib := cores << random.IntN(4)
+		c.Offer(fmt.Sprint("size-", i), (0.009*float64(cores)+0.0045*float64(gib))*(1+random.Float64()/2), cores*1000-108, gib*870-206)
+	}
+	constraints := []func(*corev1.Pod){clustertest.Apart, c.Volume, clustertest.SpreadOver(corev1.LabelHostname), clustertest.HostPort, clustertest.Shuns("app-1")}
+	excluded := map[string][]bool{}
+	for i := range s.apps {
+		app, edit := fmt.Sprint("app-", i), func(*corev1.Pod) {}
+		if s.constrained && i%3 == 0 {
+			edit = constraints[random.IntN(len(constraints))]
+		}
+		c.Wait(app, s.replicas(), 50+random.IntN(3000), 64+random.IntN(6000), edit)
+		for range s.sizes {
+			excluded[app] = append(excluded[app], random.IntN(5) == 0)
 		}
 	}
-	return true
+	c.Node(0) // it holds the lowest count of every spread at zero
+	p := problemOf(c)
+	p.Excludes = func(pod *cluster.Pod, offer int) bool { return excluded[pod.OwnerReferences[0].Name][offer] }
+	return p
+}
+
+// place puts some pods on a new node, and reports whether they fit.
+func place(p pack.Problem, offer int, pods []*cluster.Pod) bool {
+	n := p.Snapshot.Add(p.Offers[offer].Template)
+	return !slices.ContainsFunc(pods, func(pod *cluster.Pod) bool {
+		return p.Excludes != nil && p.Excludes(pod, offer) || p.Snapshot.Schedule(pod, []*cluster.Node{n}) == nil
+	})
 }
 
 // check requires a plan to be possible, within the limits, and to account for every pod.
 func check(t require.TestingT, p pack.Problem, plan pack.Plan) {
-	cost, placed, counts := 0.0, make([]int, len(p.Classes)), plan.Counts(len(p.Sizes))
+	defer p.Snapshot.Fork()()
+	cost, seen, counts := 0.0, map[*cluster.Pod]bool{}, plan.Counts(len(p.Offers))
+	pods := slices.Clone(plan.Left)
 	for _, node := range plan.Nodes {
-		require.True(t, holds(p, node.Size, node.Pods))
-		require.LessOrEqual(t, counts[node.Size], p.Sizes[node.Size].Max)
-		cost += p.Sizes[node.Size].Price
-		for _, share := range node.Pods {
-			placed[share.Class] += share.Count
-		}
+		require.True(t, place(p, node.Offer, node.Pods))
+		require.LessOrEqual(t, counts[node.Offer], p.Offers[node.Offer].Max)
+		cost, pods = cost+p.Offers[node.Offer].Price, append(pods, node.Pods...)
 	}
-	left := 0
-	for c, class := range p.Classes {
-		require.LessOrEqual(t, placed[c], class.Count)
-		left += class.Count - placed[c]
+	for _, pod := range pods {
+		seen[pod] = true
 	}
-	require.Equal(t, left, plan.Left)
+	require.Equal(t, [2]int{len(p.Pods), len(p.Pods)}, [2]int{len(pods), len(seen)})
 	require.InDelta(t, cost, plan.Cost, 1e-9)
-	for _, limit := range p.Limits {
+	for _, a := range p.Allowances {
 		taken := 0.0
 		for _, node := range plan.Nodes {
-			taken += limit.Takes[node.Size]
+			taken += a.Takes[node.Offer]
 		}
-		require.LessOrEqual(t, taken, limit.Left+1e-6)
+		require.LessOrEqual(t, taken, a.Left+1e-6)
 	}
 }
 
 // exact tries every way to part the pods among nodes. It is infinite if a pod fits none.
 func exact(p pack.Problem) float64 {
-	var pods []pack.Share
-	for c, class := range p.Classes {
-		pods = append(pods, slices.Repeat([]pack.Share{{Class: c, Count: 1}}, class.Count)...)
-	}
-	best := make([]float64, 1<<len(pods))
+	best := make([]float64, 1<<len(p.Pods))
 	for set := 1; set < len(best); set++ {
-		var members []pack.Share
-		for i, pod := range pods {
+		var members []*cluster.Pod
+		for i, pod := range p.Pods {
 			if set>>i&1 == 1 {
 				members = append(members, pod)
 			}
 		}
 		best[set] = math.Inf(1)
-		for s, size := range p.Sizes {
-			if holds(p, s, members) {
-				best[set] = min(best[set], size.Price)
+		for o, offer := range p.Offers {
+			revert := p.Snapshot.Fork()
+			if place(p, o, members) {
+				best[set] = min(best[set], offer.Price)
 			}
+			revert()
 		}
 		for part := (set - 1) & set; part > 0; part = (part - 1) & set {
 			best[set] = min(best[set], best[part]+best[set^part])
@@ -112,69 +121,151 @@ func exact(p pack.Problem) float64 {
 }
 
 func TestAgainstAnExactSearch(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 1))
-	var sum, worst float64
-	var solvable, optimal int
-	for range 600 {
-		p := draw(random, 5, 4, 2)
-		plan, best := pack.Cheapest(p), exact(p)
-		check(t, p, plan)
-		require.Equal(t, plan, pack.Cheapest(p), "it is deterministic")
-		require.Equal(t, math.IsInf(best, 1), plan.Left > 0)
-		if plan.Left == 0 {
-			ratio := plan.Cost / best
-			require.GreaterOrEqual(t, ratio, 1-1e-9)
-			if solvable, sum, worst = solvable+1, sum+ratio, max(worst, ratio); ratio < 1+1e-9 {
-				optimal++
+	for _, constrained := range []bool{false, true} {
+		random := rand.New(rand.NewPCG(1, 1))
+		var sum, worst float64
+		var solvable, optimal int
+		for range 300 {
+			p := draw(random, shape{5, 4, func() int { return 1 + random.IntN(2) }, constrained})
+			plan, best := cheapest(t, p), exact(p)
+			check(t, p, plan)
+			require.Equal(t, plan.Counts(len(p.Offers)), cheapest(t, p).Counts(len(p.Offers)), "it is deterministic")
+			require.Equal(t, math.IsInf(best, 1), len(plan.Left) > 0)
+			if len(plan.Left) == 0 {
+				ratio := plan.Cost / best
+				require.GreaterOrEqual(t, ratio, 1-1e-9)
+				if solvable, sum, worst = solvable+1, sum+ratio, max(worst, ratio); ratio < 1+1e-9 {
+					optimal++
+				}
 			}
 		}
+		t.Logf("with constraints %t: %d of %d are optimal; the mean is %.4f times the best, and the worst %.3f", constrained, optimal, solvable, sum/float64(solvable), worst)
+		assert.Less(t, sum/float64(solvable), 1.01)
+		assert.Less(t, worst, 1.3)
 	}
-	t.Logf("%d of %d are optimal; the mean is %.4f times the best, and the worst %.3f", optimal, solvable, sum/float64(solvable), worst)
-	assert.Less(t, sum/float64(solvable), 1.01)
-	assert.Less(t, worst, 1.3)
 }
 
 func TestLimitsHold(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
 	for range 300 {
-		p := draw(random, 6, 6, 10)
-		p.Sizes[0].Max = random.IntN(3)
+		p := draw(random, shape{6, 6, func() int { return 1 + random.IntN(10) }, true})
+		p.Offers[0].Max = random.IntN(3)
 		var prices []float64
-		for _, size := range p.Sizes {
-			prices = append(prices, size.Price)
+		for _, offer := range p.Offers {
+			prices = append(prices, offer.Price)
 		}
-		p.Limits = []pack.Limit{
+		p.Allowances = []cluster.Allowance{
 			{Takes: []float64{1, 1, 1, 0, 0, 0}, Left: float64(random.IntN(8))},
 			{Takes: []float64{prices[0], prices[1], prices[2], 0, 0, 0}, Left: 2 * random.Float64()},
 			{Takes: prices, Left: 3*random.Float64() + 1e-3},
 		}
-		check(t, p, pack.Cheapest(p))
+		check(t, p, cheapest(t, p))
 	}
 }
 
-func TestALimitOnNodesLeadsToLargerOnes(t *testing.T) {
-	plan := pack.Cheapest(pack.Problem{
-		Sizes:   []pack.Size{{Price: 1, Room: list(1000, 1000, 100), Max: 99}, {Price: 6, Room: list(4000, 4000, 100), Max: 99}},
-		Classes: []pack.Class{{Count: 12, Requests: list(1000, 100, 1), Sizes: []int{0, 1}}},
-		Limits:  []pack.Limit{{Takes: []float64{1, 1}, Left: 3}},
-	})
-	assert.Equal(t, []int{0, 3}, plan.Counts(2))
+// twoSizes has a small size with room for 1 CPU at a price of 1, and a large one for 4 CPUs.
+func twoSizes(largePrice float64) *clustertest.Cluster {
+	c := clustertest.New()
+	c.Offer("small", 1, 1522, 64000)
+	c.Offer("large", largePrice, 4522, 64000)
+	return c
 }
 
-// BenchmarkCheapest plans 5,000 pods over 30 sizes: a few large apps, many small ones, and no two pods alike.
+func TestALimitOnNodesLeadsToLargerOnes(t *testing.T) {
+	c := twoSizes(6)
+	c.Wait("app", 12, 1000, 100)
+	p := problemOf(c)
+	p.Allowances = []cluster.Allowance{{Takes: []float64{1, 1}, Left: 3}}
+	assert.Equal(t, []int{0, 3}, cheapest(t, p).Counts(2))
+}
+
+func TestConstraintsShapeThePlan(t *testing.T) {
+	byHost := clustertest.SpreadOver(corev1.LabelHostname)
+	for name, c := range map[string]struct {
+		arrange func(*clustertest.Cluster)
+		want    []int
+		left    int
+	}{
+		"anti-affinity": {func(c *clustertest.Cluster) { c.Wait("db", 3, 100, 10, clustertest.Apart) }, []int{3, 0}, 0},
+		"a host port": {func(c *clustertest.Cluster) {
+			c.Wait("a", 1, 10, 10, clustertest.HostPort)
+			c.Wait("b", 1, 10, 10, clustertest.HostPort)
+		}, []int{2, 0}, 0},
+		"volumes":             {func(c *clustertest.Cluster) { c.Wait("db", 28, 10, 10, c.Volume) }, []int{2, 0}, 0},
+		"spread from nothing": {func(c *clustertest.Cluster) { c.Wait("web", 8, 500, 10, byHost) }, []int{0, 1}, 0},
+		"spread beside a full node without such a pod": {func(c *clustertest.Cluster) {
+			c.Node(0, c.Pod("full", 1000, 10))
+			c.Wait("web", 4, 100, 10, byHost)
+		}, []int{4, 0}, 0},
+		"spread beside a full node with two": {func(c *clustertest.Cluster) {
+			c.Node(0, c.Pod("web", 500, 10), c.Pod("web", 500, 10))
+			c.Wait("web", 6, 100, 10, byHost)
+		}, []int{2, 0}, 0},
+		"spread over pools": {func(c *clustertest.Cluster) {
+			c.Node(0, c.Pod("full", 1000, 10))
+			c.Node(1, c.Pod("full", 4000, 10))
+			c.Wait("web", 6, 100, 10, clustertest.SpreadOver(doksnode.LabelPool))
+		}, []int{1, 1}, 0},
+		"spread over zones, which no node has": {func(c *clustertest.Cluster) {
+			c.Wait("web", 2, 100, 10, clustertest.SpreadOver(corev1.LabelTopologyZone))
+		}, []int{0, 0}, 2},
+		"pods that must be together": {func(c *clustertest.Cluster) { c.Wait("mpi", 2, 1000, 10, clustertest.Follows("mpi")) }, []int{0, 1}, 0},
+		"a pod that follows another": {func(c *clustertest.Cluster) {
+			c.Wait("web", 1, 1000, 10, clustertest.Follows("cache"))
+			c.Wait("cache", 1, 1000, 10)
+		}, []int{0, 1}, 0},
+		"a pod that follows one on a full node": {func(c *clustertest.Cluster) {
+			c.Node(0, c.Pod("cache", 1000, 10))
+			c.Wait("web", 1, 100, 10, clustertest.Follows("cache"))
+		}, []int{0, 0}, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cluster := twoSizes(3)
+			c.arrange(cluster)
+			plan := cheapest(t, problemOf(cluster))
+			assert.Equal(t, c.want, plan.Counts(2))
+			assert.Len(t, plan.Left, c.left)
+		})
+	}
+}
+
+func TestAtLeastCountsWholePods(t *testing.T) {
+	c := twoSizes(3)
+	c.Wait("db", 30, 1, 1, c.Volume, c.Volume)
+	c.Wait("huge", 1, 9000, 1)
+	p := problemOf(c)
+	assert.Equal(t, 5, pack.AtLeast(p.Offers[0].Template, p.Pods), "seven such pods go on a node")
+}
+
+func TestComingNodesTakeWhatTheyCan(t *testing.T) {
+	c := clustertest.New("s-2vcpu-4gb", "m-2vcpu-16gb")
+	c.Wait("api", 1, 1000, 2048, clustertest.HostPort)
+	c.Wait("cache", 1, 1000, 12<<10)
+	c.Wait("huge", 1, 64000, 1)
+	s := c.Snapshot()
+	placed, crowdedOut := pack.Provide(s, pack.Supply{Coming: []int{1, 1}}, s.Waiting)
+	require.Len(t, placed, 2)
+	assert.Equal(t, [2]int{0, 1}, [2]int{placed[s.Waiting[0]].Offering, placed[s.Waiting[1]].Offering})
+	assert.Empty(t, crowdedOut)
+
+	s = c.Snapshot()
+	_, crowdedOut = pack.Provide(s, pack.Supply{Coming: []int{0, 1}}, s.Waiting)
+	assert.Equal(t, map[*cluster.Pod]bool{s.Waiting[0]: true}, crowdedOut, "the pod that is cheaper to buy for is left")
+}
+
+// BenchmarkCheapest plans 5,000 pods over 30 sizes, a third of them with constraints: a few large apps, many small ones, and no two pods alike.
 func BenchmarkCheapest(b *testing.B) {
-	for _, classes := range []int{50, 500, 5000} {
-		b.Run(fmt.Sprint(classes, " classes"), func(b *testing.B) {
-			p := draw(rand.New(rand.NewPCG(3, 3)), 30, classes, 1)
-			for c := range p.Classes {
-				p.Classes[c].Count = 5000 / classes
-			}
+	for _, kinds := range []int{50, 500, 5000} {
+		b.Run(fmt.Sprint(kinds, " kinds"), func(b *testing.B) {
+			p := draw(rand.New(rand.NewPCG(3, 3)), shape{30, kinds, func() int { return 5000 / kinds }, true})
 			var plan pack.Plan
 			for b.Loop() {
-				plan = pack.Cheapest(p)
+				plan = cheapest(b, p)
 			}
 			check(b, p, plan)
-			b.ReportMetric(plan.Cost, "USD/h")
+			if b.ReportMetric(plan.Cost, "USD/h"); kinds == 50 {
+				b.ReportMetric(200e6, "target-ns/op")
+			}
 		})
 	}
 }

@@ -3,11 +3,12 @@
 package unused
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,36 +16,52 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/fit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
 // Memory is how long a node counts as new. It outlasts the node, which the autoscaler soon removes.
 const Memory = time.Hour
 
-// Cluster is what a brake needs of the pods.
+// Cluster is what a brake needs of Kubernetes.
 type Cluster struct {
 	used    map[string]bool // by Node name
 	perNode map[string][]*corev1.Pod
-	waiting []*corev1.Pod // by name
+	// snapshot is built when a pod has to be judged, which is seldom.
+	snapshot func() *cluster.Snapshot
 }
 
 // Summarize reads the pods once for all pools.
-func Summarize(pods []*corev1.Pod) Cluster {
+func Summarize(o objects.Set) Cluster {
 	c := Cluster{used: map[string]bool{}, perNode: map[string][]*corev1.Pod{}}
-	for _, pod := range pods {
-		switch name := pod.Spec.NodeName; {
-		case fit.Waiting(pod):
-			c.waiting = append(c.waiting, pod)
-		case fit.PerNode(pod):
+	for _, pod := range o.Pods {
+		if name := pod.Spec.NodeName; cluster.IsPerNode(pod) {
 			c.perNode[name] = append(c.perNode[name], pod)
-		default:
+		} else {
 			c.used[name] = true
 		}
 	}
-	slices.SortFunc(c.waiting, func(a, b *corev1.Pod) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
+	// The autoscaler's picture of a new node may lack its DaemonSets, so those of a real one are added where they matter.
+	o.DaemonSets = nil
+	c.snapshot = sync.OnceValue(func() *cluster.Snapshot { return cluster.New(o, cluster.Options{ExpendableBelow: math.MinInt32}) })
 	return c
+}
+
+// mismatches says why a pod would not fit a new node like one, beside some pods.
+func (c Cluster) mismatches(p *cluster.Pod, like *corev1.Node, perNode []*corev1.Pod) []cluster.Mismatch {
+	s := c.snapshot()
+	defer s.Fork()()
+	n := s.Add(s.Template(like, cluster.NoOffering))
+	for _, pod := range perNode {
+		s.Place(s.Parse(pod), n)
+	}
+	return s.Judge(p).Mismatches(n)
+}
+
+// meantFor reports whether the autoscaler may buy a node like one for a pod. It goes by the node's labels, taints
+// and size alone, since the cause of a purchase in vain may be any of the other filters.
+func (c Cluster) meantFor(like *corev1.Node) func(*cluster.Pod) bool {
+	return c.snapshot().Template(like, cluster.NoOffering).CouldTake
 }
 
 // Uses reports whether a Node has a pod that did not come with it.
@@ -52,7 +69,7 @@ func (c Cluster) Uses(node *corev1.Node) bool { return c.used[node.Name] }
 
 // Awaits reports whether a waiting pod would fit a node like this one.
 func (c Cluster) Awaits(node *corev1.Node) bool {
-	return slices.ContainsFunc(c.waiting, func(pod *corev1.Pod) bool { return len(fit.Check(pod, node, nil)) == 0 })
+	return slices.ContainsFunc(c.snapshot().Waiting, c.meantFor(node))
 }
 
 // Brake follows the new nodes of one pool, or of a whole family, which would otherwise climb through its sizes. The zero value has seen none.
@@ -111,16 +128,24 @@ func (b *Brake) Judge(c Cluster, samples map[string][]*corev1.Node) (cause strin
 	if first == nil {
 		return "", time.Time{}
 	}
-	var stuck, others []*corev1.Pod
-	owners := map[types.UID]bool{}
-	all, idle := slices.Concat(slices.Collect(maps.Values(samples))...), slices.Collect(maps.Values(b.nodes))
-	idle = slices.DeleteFunc(idle, func(n *newNode) bool { return n.dismissed })
-	for _, pod := range c.waiting {
-		takes := func(node *corev1.Node) bool { return len(fit.Check(pod, node, nil)) == 0 }
-		fits := func(n *newNode) bool { return len(fit.Check(pod, n.Node, n.perNode)) == 0 }
+	var stuck, others []*cluster.Pod
+	owners, sizesFor := map[types.UID]bool{}, map[*cluster.Pod][]string{}
+	idle := slices.DeleteFunc(slices.Collect(maps.Values(b.nodes)), func(n *newNode) bool { return n.dismissed })
+	for size, nodes := range samples {
+		for _, node := range nodes {
+			meant := c.meantFor(node)
+			for _, pod := range c.snapshot().Waiting {
+				if !slices.Contains(sizesFor[pod], size) && meant(pod) {
+					sizesFor[pod] = append(sizesFor[pod], size)
+				}
+			}
+		}
+	}
+	for _, pod := range c.snapshot().Waiting {
+		fits := func(n *newNode) bool { return len(c.mismatches(pod, n.Node, n.perNode)) == 0 }
 		// A pod that is meant for none of the sizes that were bought has not been tried.
-		switch tried := slices.ContainsFunc(idle, func(n *newNode) bool { return slices.ContainsFunc(samples[n.size], takes) }); {
-		case !tried && !slices.ContainsFunc(all, takes):
+		switch tried := slices.ContainsFunc(idle, func(n *newNode) bool { return slices.Contains(sizesFor[pod], n.size) }); {
+		case len(sizesFor[pod]) == 0:
 		case !tried, pod.CreationTimestamp.After(first.orderedAt) && slices.ContainsFunc(idle, fits):
 			others = append(others, pod)
 		default:
@@ -128,11 +153,11 @@ func (b *Brake) Judge(c Cluster, samples map[string][]*corev1.Node) (cause strin
 		}
 	}
 	// A pod that has not been tried yet gets its chance, unless it is one more of the same kind.
-	if len(stuck) == 0 || slices.ContainsFunc(others, func(pod *corev1.Pod) bool { return !owners[ownerOf(pod)] }) {
+	if len(stuck) == 0 || slices.ContainsFunc(others, func(pod *cluster.Pod) bool { return !owners[ownerOf(pod)] }) {
 		return "", time.Time{}
 	}
 	return fmt.Sprintf("the new nodes %s and %s stayed unused while pod %s/%s waits: %s", first.Name, repeat.Name,
-		stuck[0].Namespace, stuck[0].Name, difference(stuck[0], repeat)), first.orderedAt.Add(Memory)
+		stuck[0].Namespace, stuck[0].Name, c.difference(stuck[0], repeat)), first.orderedAt.Add(Memory)
 }
 
 // repeatedOrder returns the latest unused node that was ordered while another stood unused, and that
@@ -159,23 +184,23 @@ func (b *Brake) repeatedOrder(c Cluster) (first, repeat *newNode) {
 	return nil, nil
 }
 
-func ownerOf(pod *corev1.Pod) types.UID {
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+func ownerOf(pod *cluster.Pod) types.UID {
+	if owner := metav1.GetControllerOfNoCopy(pod.Pod); owner != nil {
 		return owner.UID
 	}
 	return pod.UID
 }
 
-func difference(pod *corev1.Pod, n *newNode) string {
+func (c Cluster) difference(pod *cluster.Pod, n *newNode) string {
 	var details []string
-	for _, m := range fit.Check(pod, n.Node, n.perNode) {
+	for _, m := range c.mismatches(pod, n.Node, n.perNode) {
 		details = append(details, m.Detail)
 	}
 	if len(details) > 0 {
 		return "it " + strings.Join(details, ", and ")
 	}
-	if names := fit.Unmodelled(pod); len(names) > 0 {
-		return "its labels, taints and requests match, so look at its " + strings.Join(names, " and ")
+	if pod.Unmodelled != "" {
+		return "its labels, taints and requests match, so look at its " + pod.Unmodelled
 	}
 	return "its labels, taints and requests match; kubectl describe pod shows the scheduler's reason"
 }

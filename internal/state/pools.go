@@ -1,25 +1,12 @@
-// Package market puts the provider's groups and the objects of Kubernetes in the planners' terms.
-// The daemon and the commands share it, so that what they say and do cannot differ.
-package market
+package state
 
 import (
 	"cmp"
 	"slices"
-	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
-
-// Market is what can be bought.
-type Market struct {
-	Provider *digitalocean.Provider
-	// Budget is max_hourly_cost, or nil.
-	Budget *float64
-}
 
 // Groups returns the pools of a status, and then the sizes that have none yet.
 func Groups(status digitalocean.Status) []digitalocean.PoolStatus {
@@ -31,44 +18,33 @@ func Has(g digitalocean.PoolStatus, reason digitalocean.Reason) bool {
 	return slices.ContainsFunc(g.Notes, func(n digitalocean.Note) bool { return n.Reason == reason })
 }
 
-// Price is a high estimate for a size that has none.
-func (m Market) Price(group digitalocean.PoolStatus) float64 {
-	node := digitalocean.Node{Labels: map[string]string{corev1.LabelInstanceTypeStable: group.Size}}
-	return m.Provider.NodePrice(node, time.Time{}, time.Time{}.Add(time.Hour))
-}
-
-// Limit returns what an allowance leaves for the offered groups together. The provider enforces it anyway.
-func Limit(a digitalocean.Allowance, offered []digitalocean.PoolStatus) pack.Limit {
-	limit := pack.Limit{Left: a.Left, Takes: make([]float64, len(offered))}
-	for i, g := range offered {
-		limit.Takes[i] = a.Takes[g.GroupID]
-	}
-	return limit
-}
-
-// Limits returns that of each allowance.
-func Limits(all []digitalocean.Allowance, offered []digitalocean.PoolStatus) (limits []pack.Limit) {
+// Allowances returns what each of the provider's allowances leaves for some groups together. The provider enforces them anyway.
+func Allowances(all []digitalocean.Allowance, groups []digitalocean.PoolStatus) (allowances []cluster.Allowance) {
 	for _, a := range all {
-		limits = append(limits, Limit(a, offered))
+		allowance := cluster.Allowance{Left: a.Left, Takes: make([]float64, len(groups))}
+		for i, g := range groups {
+			allowance.Takes[i] = a.Takes[g.GroupID]
+		}
+		allowances = append(allowances, allowance)
 	}
-	return limits
+	return allowances
 }
 
-// Floors returns the family-min of each family among some groups.
-func Floors(groups []digitalocean.PoolStatus) (floors []moves.Floor) {
+// floors returns the family-min of each family among some groups.
+func floors(groups []digitalocean.PoolStatus) (all []cluster.Floor) {
 	for _, parent := range groups {
 		if parent.Parent != "" || parent.Settings.FamilyMin == nil {
 			continue
 		}
-		floor := moves.Floor{Nodes: *parent.Settings.FamilyMin}
+		floor := cluster.Floor{Nodes: *parent.Settings.FamilyMin}
 		for i, g := range groups {
 			if cmp.Or(g.Parent, g.ID) == parent.ID {
-				floor.Groups = append(floor.Groups, i)
+				floor.Offerings = append(floor.Offerings, i)
 			}
 		}
-		floors = append(floors, floor)
+		all = append(all, floor)
 	}
-	return floors
+	return all
 }
 
 // Notes returns those of a group that meet a condition.

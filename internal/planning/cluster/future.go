@@ -1,0 +1,229 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
+)
+
+// workloads is what tells the pods that do not exist yet: those of a new node, and the successors of pods that move.
+type workloads struct {
+	daemonSets []*appsv1.DaemonSet
+	templates  map[types.UID]podTemplate
+	// newest holds each controller's latest pod that still has the size at which it started.
+	newest map[types.UID]*Pod
+	// daemonPods holds each DaemonSet's next pod, once it has been needed.
+	daemonPods []*Pod
+}
+
+// podTemplate is a controller's template. A pod with another value of revisionLabel was made from an earlier one.
+type podTemplate struct {
+	*corev1.PodTemplateSpec
+	revisionLabel, revision string
+}
+
+func newWorkloads(o objects.Set) workloads {
+	w := workloads{templates: map[types.UID]podTemplate{}, newest: map[types.UID]*Pod{}}
+	for _, set := range o.DaemonSets {
+		if set.DeletionTimestamp == nil {
+			w.daemonSets = append(w.daemonSets, set)
+			w.templates[set.UID] = podTemplate{&set.Spec.Template, "pod-template-generation", set.Annotations[appsv1.DeprecatedTemplateGeneration]}
+		}
+	}
+	for _, set := range o.ReplicaSets {
+		w.templates[set.UID] = podTemplate{PodTemplateSpec: &set.Spec.Template}
+	}
+	for _, set := range o.StatefulSets {
+		w.templates[set.UID] = podTemplate{&set.Spec.Template, appsv1.ControllerRevisionHashLabelKey, set.Status.UpdateRevision}
+	}
+	return w
+}
+
+// resized reports whether a pod's spec has changed since it started, which a resize in place does.
+func resized(p *Pod) bool { return p.Generation > 1 }
+
+func (t podTemplate) made(p *Pod) bool { return p.Labels[t.revisionLabel] == t.revision }
+
+func controllerOf(p *Pod) types.UID {
+	if owner := metav1.GetControllerOfNoCopy(p.Pod); owner != nil {
+		return owner.UID
+	}
+	return ""
+}
+
+// note takes in a pod that runs, as it shows what admission adds to its controller's template.
+func (w *workloads) note(p *Pod) {
+	owner := controllerOf(p)
+	if last := w.newest[owner]; owner != "" && !resized(p) && (last == nil || !p.CreationTimestamp.Before(&last.CreationTimestamp)) {
+		w.newest[owner] = p
+	}
+}
+
+// Successor returns the pod that a controller makes once it loses one. That has a new ephemeral volume, and may start
+// larger than a pod that has been resized, or that comes from an earlier template.
+func (s *Snapshot) Successor(p *Pod) *Pod {
+	if p.successor != nil {
+		return p.successor
+	}
+	p.successor = p
+	owner := controllerOf(p)
+	template, known := s.workloads.templates[owner]
+	if changed := resized(p) || known && !template.made(p); changed || slices.ContainsFunc(p.volumes, func(v volume) bool { return v.ephemeral }) {
+		next := *p
+		if known && changed {
+			requests, _ := requestsOf(atLeast(p.Pod, fromTemplate(template.PodTemplateSpec)))
+			next.Requests = next.Requests.Max(requests)
+		}
+		if peer := s.workloads.newest[owner]; peer != nil && changed {
+			next.Requests = next.Requests.Max(peer.Requests)
+		}
+		next.volumes = slices.Clone(p.volumes)
+		for i, v := range next.volumes {
+			if v.ephemeral {
+				next.volumes[i].reaches, next.volumes[i].exclusive = nil, false
+			}
+		}
+		next.successor, p.successor = &next, &next
+	}
+	return p.successor
+}
+
+// fromTemplate returns the pod that the API server stores for a template.
+func fromTemplate(template *corev1.PodTemplateSpec) *corev1.Pod {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: template.Labels}, Spec: *template.Spec.DeepCopy()}
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			c := &containers[i]
+			c.Resources.Requests = requestsOrLimits(c.Resources)
+			for j := range c.Ports {
+				if pod.Spec.HostNetwork {
+					c.Ports[j].HostPort = c.Ports[j].ContainerPort
+				}
+			}
+		}
+	}
+	if whole := pod.Spec.Resources; whole != nil {
+		// The pod's own limit stands in for its request only where no container has one.
+		pod.Spec.Resources = nil
+		ofContainers, _ := requestsOf(pod)
+		maps.DeleteFunc(whole.Limits, func(name corev1.ResourceName, _ resource.Quantity) bool { return ofContainers.Get(name) > 0 })
+		pod.Spec.Resources = &corev1.ResourceRequirements{Requests: requestsOrLimits(*whole)}
+	}
+	if a := pod.Spec.Affinity; a != nil && a.PodAffinity != nil {
+		foldLabelKeys(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution, pod.Labels)
+	}
+	if a := pod.Spec.Affinity; a != nil && a.PodAntiAffinity != nil {
+		foldLabelKeys(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution, pod.Labels)
+	}
+	return pod
+}
+
+func requestsOrLimits(r corev1.ResourceRequirements) corev1.ResourceList {
+	requests := corev1.ResourceList{}
+	maps.Copy(requests, r.Limits)
+	maps.Copy(requests, r.Requests)
+	return requests
+}
+
+func foldLabelKeys(terms []corev1.PodAffinityTerm, own map[string]string) {
+	for i, t := range terms {
+		terms[i].LabelSelector = withLabelKeys(t.LabelSelector, own, t.MatchLabelKeys, t.MismatchLabelKeys)
+	}
+}
+
+// withLabelKeys narrows a selector to the pods that have, or do not have, a pod's own values of some labels.
+func withLabelKeys(selector *metav1.LabelSelector, own map[string]string, match, mismatch []string) *metav1.LabelSelector {
+	if selector == nil || len(match)+len(mismatch) == 0 {
+		return selector
+	}
+	selector = selector.DeepCopy()
+	add := func(keys []string, operator metav1.LabelSelectorOperator) {
+		for _, key := range keys {
+			if value, has := own[key]; has {
+				selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: []string{value}})
+			}
+		}
+	}
+	add(match, metav1.LabelSelectorOpIn)
+	add(mismatch, metav1.LabelSelectorOpNotIn)
+	return selector
+}
+
+// atLeast returns the containers of a pod that ran, each with no less than a fresh pod's of its name, and those that only the fresh one has.
+func atLeast(ran, fresh *corev1.Pod) *corev1.Pod {
+	pod := &corev1.Pod{Spec: *ran.Spec.DeepCopy()}
+	merge := func(containers, wanted []corev1.Container) []corev1.Container {
+		for _, c := range wanted {
+			i := slices.IndexFunc(containers, func(other corev1.Container) bool { return other.Name == c.Name })
+			if i < 0 {
+				containers = append(containers, c)
+				continue
+			}
+			for name, had := range containers[i].Resources.Requests {
+				if had.Cmp(c.Resources.Requests[name]) > 0 {
+					c.Resources.Requests[name] = had
+				}
+			}
+			containers[i] = c
+		}
+		return containers
+	}
+	pod.Spec.InitContainers, pod.Spec.Containers = merge(pod.Spec.InitContainers, fresh.Spec.InitContainers), merge(pod.Spec.Containers, fresh.Spec.Containers)
+	if fresh.Spec.Resources != nil {
+		pod.Spec.Resources = fresh.Spec.Resources
+	}
+	return pod
+}
+
+// nextPodOf returns the pod that a DaemonSet would put on a new node, with what admission has added to one that runs.
+func (s *Snapshot) nextPodOf(set *appsv1.DaemonSet) *Pod {
+	pod := fromTemplate(&set.Spec.Template)
+	if ran := s.workloads.newest[set.UID]; ran != nil {
+		spec := &ran.Spec
+		if !s.workloads.templates[set.UID].made(ran) {
+			spec = &atLeast(ran.Pod, pod).Spec
+		}
+		pod.Spec.InitContainers, pod.Spec.Containers, pod.Spec.Resources, pod.Spec.Overhead = spec.InitContainers, spec.Containers, spec.Resources, spec.Overhead
+		pod.Spec.Priority, pod.Labels = spec.Priority, labels.Merge(ran.Labels, pod.Labels)
+	}
+	pod.Namespace, pod.Name = set.Namespace, set.Name
+	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Name: set.Name, UID: set.UID, Controller: new(true)}}
+	return s.Parse(pod)
+}
+
+// Template returns a template for new nodes like a Node, with the pods that would come with each. It is not among the
+// snapshot's nodes; see [Snapshot.Add].
+func (s *Snapshot) Template(like *corev1.Node, offering int) *Node {
+	object := *like
+	// No rule can name a node that does not exist yet.
+	object.Name, object.Labels = "new-node", labels.Merge(like.Labels, map[string]string{corev1.LabelHostname: "new-node"})
+	n := s.newNode(&object, s.storage.lowest)
+	n.Name, n.Offering = like.Name, offering
+	if s.workloads.daemonPods == nil {
+		for _, set := range s.workloads.daemonSets {
+			s.workloads.daemonPods = append(s.workloads.daemonPods, s.nextPodOf(set))
+		}
+	}
+	pods := slices.DeleteFunc(slices.Clone(s.workloads.daemonPods), func(p *Pod) bool { return p.class.refusedBy(n.Node) != 0 || s.Expendable(p.Pod) })
+	// Static pods and those of other controllers for each node show only on a node that has them.
+	if i := slices.IndexFunc(s.Nodes, func(n *Node) bool { return n.Offering == offering && n.Usable() }); i >= 0 && offering != NoOffering {
+		for _, p := range s.Nodes[i].Pods {
+			if _, ofKnownSet := s.workloads.templates[controllerOf(p)]; p.PerNode && !ofKnownSet && p.DeletionTimestamp == nil {
+				pods = append(pods, p)
+			}
+		}
+	}
+	for _, p := range pods {
+		n.Pods = append(n.Pods, p)
+		n.count(p, 1)
+	}
+	return n
+}

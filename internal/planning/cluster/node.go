@@ -1,0 +1,99 @@
+package cluster
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/readiness"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+)
+
+// Node is a Node with the pods on it, or a template for new ones. Only the snapshot changes its pods and its room.
+type Node struct {
+	// The new nodes of a template share its object, and differ in Name.
+	*corev1.Node
+	Name string
+	// Offering is an index into the snapshot's offerings, or NoOffering.
+	Offering int
+	// Deleted is set while DOKS deletes the Droplet.
+	Deleted bool
+
+	Pods []*Pod
+	// Expendable holds the pods that any other would preempt. They take no room.
+	Expendable        []*Pod
+	Allocatable, Free Resources
+
+	// other is the object with the taint of a drain while the node has none, and the reverse.
+	other *corev1.Node
+	// volumes counts the users of each volume, as a shared one takes one slot.
+	volumes map[volumeID]int
+	// unrequested is what the scheduler's scores assume for the containers that request nothing.
+	unrequested Resources
+}
+
+// NoOffering is the offering of a node that we do not scale.
+const NoOffering = -1
+
+func (s *Snapshot) newNode(object *corev1.Node, volumeLimits map[string]int64) *Node {
+	all := ResourcesOf(object.Status.Allocatable).Add(s.storage.slots(volumeLimits), 1)
+	return &Node{Node: object, Name: object.Name, Offering: NoOffering, Allocatable: all, Free: all}
+}
+
+func (n *Node) count(p *Pod, by int) {
+	n.Free, n.unrequested = n.Free.Add(p.Requests, -by), n.unrequested.Add(p.unrequested, by)
+	for _, v := range p.volumes {
+		if v.id.driver == "" {
+			continue
+		}
+		if n.volumes == nil {
+			n.volumes = map[volumeID]int{}
+		}
+		before := n.volumes[v.id]
+		if n.volumes[v.id] = before + by; min(before, before+by) > 0 {
+			n.Free = n.Free.plus(slotsOf(v.id.driver), int64(by))
+		}
+	}
+}
+
+// needOf returns what a pod would take of the node, which is less if one of its volumes is there already.
+func (n *Node) needOf(p *Pod) *Resources {
+	need := &p.Requests
+	for _, v := range p.volumes {
+		if n.volumes[v.id] > 0 {
+			need = new(need.plus(slotsOf(v.id.driver), -1))
+		}
+	}
+	return need
+}
+
+// CouldTake is a quick first check, by the node's room, labels and taints. Only [Judge.Fits] knows the rest.
+func (n *Node) CouldTake(p *Pod) bool {
+	return n.Free.Holds(n.needOf(p)) && p.class.refusedBy(n.Node) == 0
+}
+
+// Started reports whether the node is past its start, and ready.
+func (n *Node) Started() bool { return readiness.HasStarted(n.Node, "") }
+
+// Draining reports whether the autoscaler is removing the node.
+func (n *Node) Draining() bool {
+	return slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == doksnode.TaintToBeDeleted })
+}
+
+// Usable reports whether a plan may count on the node.
+func (n *Node) Usable() bool {
+	return !n.Deleted && !n.Spec.Unschedulable && n.DeletionTimestamp == nil && n.Started() && !n.Draining()
+}
+
+// Movable returns the pods that need another node once this one goes.
+func (n *Node) Movable() (pods []*Pod) {
+	for _, p := range n.Pods {
+		if p.Movable() {
+			pods = append(pods, p)
+		}
+	}
+	return pods
+}
+
+// Empty reports whether the node has no pod that would have to move.
+func (n *Node) Empty() bool { return !slices.ContainsFunc(n.Pods, (*Pod).Movable) }

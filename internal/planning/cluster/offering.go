@@ -1,0 +1,74 @@
+package cluster
+
+import (
+	"math"
+	"slices"
+)
+
+// Offering is a node group: a pool, or a size that has no pool yet.
+type Offering struct {
+	ID, Name, Size string
+	// Price is that of one node, in USD an hour.
+	Price    float64
+	Priority int
+	// Template is its next node, or nil if that is unknown.
+	Template *Node
+	// Count is the target size, which a plan may raise by Gain or lower by Lose.
+	Count, Gain, Lose int
+	// Consolidates is set if the pool has opted in to moves.
+	Consolidates bool
+	// Threshold is the utilization under which the autoscaler removes nodes by itself.
+	Threshold float64
+}
+
+// Allowance caps what some offerings buy together, as a family's max, the budget and the account's Droplet limit do.
+type Allowance struct {
+	// Takes is how much of it a node of each offering takes, by the offering's index. It is zero for one that is not capped.
+	Takes []float64
+	Left  float64
+}
+
+// Rounding is the tolerance of a price.
+const Rounding = 1e-9
+
+// Allows returns how many nodes of one offering there is room for.
+func (a Allowance) Allows(offering int) int {
+	if a.Takes[offering] == 0 {
+		return math.MaxInt32
+	}
+	return int(max(min(a.Left/a.Takes[offering]+Rounding, math.MaxInt32), 0))
+}
+
+// Floor is the nodes that some offerings keep together.
+type Floor struct {
+	Offerings []int
+	Nodes     int
+}
+
+// Resize changes an offering's count, and what is left of the allowances. A fork does not take it back.
+func (s *Snapshot) Resize(offering, by int) {
+	o := &s.Offerings[offering]
+	o.Count, o.Gain, o.Lose = o.Count+by, o.Gain-by, o.Lose+by
+	for i := range s.Allowances {
+		s.Allowances[i].Left -= float64(by) * s.Allowances[i].Takes[offering]
+	}
+}
+
+// KeepsFloors reports whether no family falls below its floor, or further below it, by a change of the offerings' counts.
+func (s *Snapshot) KeepsFloors(change map[int]int) bool {
+	return !slices.ContainsFunc(s.Floors, func(floor Floor) bool {
+		nodes, by := 0, 0
+		for _, offering := range floor.Offerings {
+			nodes, by = nodes+s.Offerings[offering].Count, by+change[offering]
+		}
+		return by < 0 && nodes+by < floor.Nodes
+	})
+}
+
+// Bill returns what the offerings cost, in USD an hour.
+func (s *Snapshot) Bill() (bill float64) {
+	for _, o := range s.Offerings {
+		bill += float64(o.Count) * o.Price
+	}
+	return bill
+}

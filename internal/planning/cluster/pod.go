@@ -1,0 +1,131 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/nodedeclaredfeatures/features"
+	featuretypes "k8s.io/component-helpers/nodedeclaredfeatures/types"
+	resourcehelper "k8s.io/component-helpers/resource"
+	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+)
+
+// Pod is a pod with its needs, parsed once.
+type Pod struct {
+	*corev1.Pod
+	// Requests is what the scheduler sets aside for it, with its place among the node's pods and a slot for each volume.
+	Requests Resources
+	// Unmodelled names a constraint of the pod that cannot be judged, or is empty.
+	Unmodelled string
+	// ClaimFault says which of its volume claims no node could serve, and why, or is empty.
+	ClaimFault string
+	// PerNode is set for a pod that comes with its node.
+	PerNode bool
+
+	class *class
+	// unrequested is what the scheduler's scores add for the containers that request nothing.
+	unrequested Resources
+	ports       []corev1.ContainerPort
+	features    []string
+	volumes     []volume
+	successor   *Pod
+}
+
+// Parse reads a pod, and does not place it.
+func (s *Snapshot) Parse(object *corev1.Pod) *Pod {
+	p := &Pod{Pod: object, PerNode: IsPerNode(object), class: s.index.classOf(object), ports: hostPorts(&object.Spec)}
+	p.Requests, p.unrequested = requestsOf(object)
+	for _, feature := range features.AllFeatures {
+		if feature.InferForScheduling(&featuretypes.PodInfo{Spec: &object.Spec}) {
+			p.features = append(p.features, feature.Name())
+		}
+	}
+	s.storage.resolve(p)
+	switch {
+	case len(object.Spec.ResourceClaims) > 0:
+		p.Unmodelled = "resource claims"
+	case s.storage.unread && p.HasClaims():
+		p.Unmodelled = "volume claims that cannot be read"
+	case s.options.Blind && (p.class.affinity != nil || len(p.class.hardSpread) > 0):
+		p.Unmodelled = "rules about pods that cannot be read"
+	}
+	return p
+}
+
+func requestsOf(pod *corev1.Pod) (requests, unrequested Resources) {
+	options := resourcehelper.PodResourcesOptions{UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true}
+	requests = ResourcesOf(resourcehelper.PodRequests(pod, options))
+	incomplete := func(c corev1.Container) bool {
+		return c.Resources.Requests.Cpu().IsZero() || c.Resources.Requests.Memory().IsZero()
+	}
+	if slices.ContainsFunc(pod.Spec.Containers, incomplete) || slices.ContainsFunc(pod.Spec.InitContainers, incomplete) {
+		options.NonMissingContainerRequests = corev1.ResourceList{
+			corev1.ResourceCPU: *resource.NewMilliQuantity(100, resource.DecimalSI), corev1.ResourceMemory: *resource.NewQuantity(200<<20, resource.BinarySI),
+		}
+		assumed := ResourcesOf(resourcehelper.PodRequests(pod, options))
+		unrequested = Resources{MilliCPU: assumed.MilliCPU - requests.MilliCPU, Memory: assumed.Memory - requests.Memory}
+	}
+	requests.Pods = 1
+	return requests, unrequested
+}
+
+// hostPorts leaves out the init containers that have ended by the time that the pod runs.
+func hostPorts(spec *corev1.PodSpec) (ports []corev1.ContainerPort) {
+	add := func(c *corev1.Container) {
+		for _, port := range c.Ports {
+			if port.HostPort > 0 {
+				ports = append(ports, corev1.ContainerPort{HostPort: port.HostPort, Protocol: cmp.Or(port.Protocol, corev1.ProtocolTCP), HostIP: cmp.Or(port.HostIP, anyAddress)})
+			}
+		}
+	}
+	for i := range spec.InitContainers {
+		if c := &spec.InitContainers[i]; c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			add(c)
+		}
+	}
+	for i := range spec.Containers {
+		add(&spec.Containers[i])
+	}
+	return ports
+}
+
+const anyAddress = "0.0.0.0"
+
+func (p *Pod) String() string { return p.Namespace + "/" + p.Name }
+
+// Movable reports whether the pod needs another node once its own goes.
+func (p *Pod) Movable() bool { return !p.PerNode && p.DeletionTimestamp == nil }
+
+// HasClaims reports whether the pod has a persistent or a generic ephemeral volume.
+func (p *Pod) HasClaims() bool {
+	return slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil })
+}
+
+// Budgets returns the disruption budgets that cover the pod, in order of name.
+func (p *Pod) Budgets() []*policyv1.PodDisruptionBudget { return p.class.budgets }
+
+// IsPerNode reports whether a pod comes with its node, as those of DaemonSets do.
+func IsPerNode(pod *corev1.Pod) bool {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return mirror || owner != nil && owner.Kind == "DaemonSet" || pod.Annotations[doksnode.DaemonSetPod] == "true"
+}
+
+// IsWaiting reports whether the scheduler has found no node for a pod that a new node could help.
+func IsWaiting(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !IsPerNode(pod) &&
+		slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable
+		})
+}
+
+// InQueueOrder compares pods as the scheduler's queue does: by priority, and then the older first.
+func InQueueOrder(a, b *Pod) int {
+	return cmp.Or(cmp.Compare(schedulinghelper.PodPriority(b.Pod), schedulinghelper.PodPriority(a.Pod)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+}

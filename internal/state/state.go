@@ -1,0 +1,151 @@
+// Package state joins the provider's node groups with the objects of Kubernetes in one snapshot. The daemon and
+// the commands both build theirs here, so that what they say and do cannot differ.
+package state
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
+)
+
+// View is the cache of Kubernetes. Its methods fail while it is stale.
+type View interface {
+	digitalocean.ClusterView
+	Objects(context.Context) (objects.Set, error)
+}
+
+// State is a snapshot, with the autoscaler's rules and the status of each offering.
+type State struct {
+	*cluster.Snapshot
+	drain.Rules
+	Status []digitalocean.PoolStatus
+}
+
+// New returns a state that has no offerings yet. Without objects, it knows only that each node runs DOKS's own DaemonSets.
+func New(o *objects.Set, flags drain.Flags, now time.Time) *State {
+	options := cluster.Options{ExpendableBelow: flags.ExpendableBelow, Blind: o == nil}
+	if o == nil {
+		system := &appsv1.DaemonSet{}
+		system.Spec.Template.Spec = corev1.PodSpec{
+			Containers:  []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: doksnode.SystemPods()}}},
+			Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
+		}
+		o = &objects.Set{DaemonSets: []*appsv1.DaemonSet{system}}
+	}
+	return &State{Snapshot: cluster.New(*o, options), Rules: drain.Rules{Flags: flags, Now: now}}
+}
+
+// Of returns the state of the groups that a provider scales.
+func Of(provider *digitalocean.Provider, status digitalocean.Status, o *objects.Set, flags drain.Flags) *State {
+	s := New(o, Flags(flags, status), time.Now())
+	groups := slices.DeleteFunc(Groups(status), func(g digitalocean.PoolStatus) bool { return g.Owner != digitalocean.OwnerThis })
+	byProviderID := make(map[string]*cluster.Node, len(s.Nodes))
+	for _, n := range s.Nodes {
+		byProviderID[n.Spec.ProviderID] = n
+	}
+	for i, g := range groups {
+		var template *corev1.Node
+		if group := provider.NodeGroup(g.GroupID); group != nil {
+			template, _ = group.TemplateNodeInfo() // nil stands for the error
+			for _, in := range group.Nodes() {
+				if n := byProviderID[in.ID]; n != nil {
+					n.Offering, n.Deleted = i, in.State == digitalocean.InstanceDeleting
+				}
+			}
+		}
+		s.Offer(g, template)
+	}
+	s.Allowances, s.Floors = Allowances(status.Allowances, groups), floors(groups)
+	return s
+}
+
+// Flags returns the autoscaler's flags, with those that its calls have shown.
+func Flags(flags drain.Flags, status digitalocean.Status) drain.Flags {
+	if shown := status.Autoscaler; shown != nil {
+		flags.Threshold, flags.GPUThreshold = shown.ScaleDown.UtilizationThreshold, shown.ScaleDown.GPUUtilizationThreshold
+		flags.Unneeded, flags.Provision = shown.ScaleDown.UnneededTime, cmp.Or(shown.MaxNodeProvisionTime, flags.Provision)
+	}
+	return flags
+}
+
+// Offer adds a group as the next offering. Its nodes must have that index already. The template may be nil.
+func (s *State) Offer(g digitalocean.PoolStatus, template *corev1.Node) {
+	o := cluster.Offering{
+		ID: g.GroupID, Name: g.Name, Size: g.Size, Price: g.HourlyPrice, Priority: *cmp.Or(g.Settings.Priority, new(-1)), Threshold: s.Threshold,
+		Count: g.Target, Gain: max(g.Max-g.Target, 0), Lose: max(g.Target-g.Min, 0), Consolidates: g.Settings.ConsolidateAfter != nil,
+	}
+	// A move may take a node that family-min keeps, if it buys another. The snapshot's floors see to that.
+	if g.Settings.FamilyMin != nil && len(Notes(g, func(n digitalocean.Note) bool { return n.StopsShrinking && n.Reason != digitalocean.ReasonFamilyMin })) == 0 {
+		o.Lose = max(g.Target-g.ConfiguredMin, 0)
+	}
+	percent := g.Settings.ScaleDownUtilization
+	if doks.IsGPUSize(g.Size) {
+		o.Threshold, percent = s.GPUThreshold, g.Settings.ScaleDownGPUUtilization
+	}
+	if percent != nil {
+		o.Threshold = float64(*percent) / 100
+	}
+	if template != nil {
+		o.Template = s.Template(template, len(s.Offerings))
+	}
+	s.Offerings, s.Status = append(s.Offerings, o), append(s.Status, g)
+}
+
+// IsYoung reports whether a node registered within the time that the autoscaler gives an order.
+func (s *State) IsYoung(n *cluster.Node) bool {
+	return s.Now.Sub(n.CreationTimestamp.Time) < s.Provision
+}
+
+// Supply returns the nodes that are really coming: those of a first attempt that is not overdue. A node that has had pods
+// has come, even if it has failed since, and an old one without a Node is lost.
+func (s *State) Supply() pack.Supply {
+	supply, missing := pack.Supply{Coming: make([]int, len(s.Offerings))}, make([]int, len(s.Offerings))
+	for i, g := range s.Status {
+		supply.Coming[i], missing[i] = g.Young, g.Target
+	}
+	var starting []*cluster.Node
+	for _, n := range s.Nodes {
+		switch {
+		case n.Offering == cluster.NoOffering || n.Deleted:
+		case s.IsYoung(n) && !n.Started() && n.Empty() && !n.Spec.Unschedulable && !slices.ContainsFunc(n.Spec.Taints, unreachable):
+			starting = append(starting, n)
+		case s.IsYoung(n):
+			supply.Coming[n.Offering]--
+			fallthrough
+		default:
+			missing[n.Offering]--
+		}
+	}
+	for i := range supply.Coming {
+		supply.Coming[i] = max(min(supply.Coming[i], missing[i]), 0)
+	}
+	supply.Starting = slices.DeleteFunc(starting, func(n *cluster.Node) bool { return supply.Coming[n.Offering] == 0 })
+	return supply
+}
+
+func unreachable(t corev1.Taint) bool { return t.Key == corev1.TaintNodeUnreachable }
+
+// Demand returns one of some waiting pods that a new node of some offering would take, or nil.
+func (s *State) Demand(pods []*cluster.Pod, among func(offering int) bool) *cluster.Pod {
+	for i, o := range s.Offerings {
+		if o.Template == nil || len(pods) == 0 || !among(i) {
+			continue
+		}
+		if at := slices.IndexFunc(pods, func(p *cluster.Pod) bool { return o.Template.CouldTake(p) && s.FitsNew(p, o.Template) }); at >= 0 {
+			return pods[at]
+		}
+	}
+	return nil
+}
