@@ -11,6 +11,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
 
 // Cloud is the simulator behind a loopback socket.
@@ -58,10 +59,13 @@ func describe(w dokstest.Request) string {
 	return fmt.Sprintf("%s (count %d) %s %s", w.Before.Name, w.Before.Count, w.NodeID, w.Query.Encode())
 }
 
+// SystemPool is the name of the pool that runs DOKS's own Deployments.
+const SystemPool = "system"
+
 // AddSystemPool adds a fixed pool that takes none of the test's pods. The autoscaler idles in a cluster
 // without nodes, and DOKS keeps one fixed pool from going to zero.
 func (c *Cloud) AddSystemPool() {
-	c.AddPool(dokstest.PoolSpec{Name: "system", Count: 1, Taints: []dokstest.Taint{{Key: "CriticalAddonsOnly", Effect: "NoSchedule"}}})
+	c.AddPool(dokstest.PoolSpec{Name: SystemPool, Count: 1, Taints: []dokstest.Taint{{Key: workloads.SystemTaint, Effect: "NoSchedule"}}})
 }
 
 // WriteConfig writes a cloud config for this cloud, with further lines of YAML, and returns its path.
@@ -88,7 +92,7 @@ func (c *Cloud) writeUpstreamConfig() string {
 // Bill returns what the targets of all pools but the system pool cost, in USD an hour.
 func (c *Cloud) Bill() (bill float64) {
 	for _, pool := range c.Pools() {
-		if state := pool.State(); state.Name != "system" {
+		if state := pool.State(); state.Name != SystemPool {
 			bill += float64(state.Target) * state.Size.HourlyPrice
 		}
 	}
@@ -99,7 +103,7 @@ func (c *Cloud) Bill() (bill float64) {
 func (c *Cloud) Mix() string {
 	var parts []string
 	for _, pool := range c.Pools() {
-		if state := pool.State(); state.Name != "system" && state.Target > 0 {
+		if state := pool.State(); state.Name != SystemPool && state.Target > 0 {
 			parts = append(parts, fmt.Sprint(state.Target, " x ", state.Size.Slug))
 		}
 	}

@@ -24,6 +24,8 @@ import (
 // ClusterOptions shapes a control plane.
 type ClusterOptions struct {
 	APIServerArgs []string // further flags, such as an audit policy
+	// APIServerOnly leaves out the scheduler and the controllers, for a test that writes every object itself.
+	APIServerOnly bool
 }
 
 // Cluster is a Kubernetes control plane with RBAC on, a scheduler, and the controllers of workloads.
@@ -86,11 +88,15 @@ func StartCluster(t testing.TB, options ClusterOptions) *Cluster {
 	})
 	c.CreateNamespace(metav1.NamespaceDefault)
 	c.CreateNamespace(metav1.NamespaceSystem)
+	if options.APIServerOnly {
+		return c
+	}
 
 	common := []string{"--kubeconfig=" + c.Kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000"}
 	start("kube-scheduler", common...)
 	// The node life-cycle controller is left out, as it would need a heartbeat from every Node.
-	start("kube-controller-manager", append(common, "--controllers=deployment,replicaset,daemonset,disruption,job,cronjob,garbagecollector")...)
+	start("kube-controller-manager", append(common,
+		"--controllers=deployment,replicaset,statefulset,daemonset,disruption,job,cronjob,garbagecollector,ephemeral-volume,pvc-protection,pv-protection")...)
 	return c
 }
 

@@ -15,12 +15,16 @@
 //
 // The environment says what to run:
 //
-//	KUBEBUILDER_ASSETS           a directory with etcd, kube-apiserver and kube-scheduler
+//	KUBEBUILDER_ASSETS           a directory with etcd, kube-apiserver, kube-scheduler and kube-controller-manager
 //	CLUSTER_AUTOSCALER_BIN       a cluster-autoscaler binary
 //	CLUSTER_AUTOSCALER_PROVIDER  "doks" if that binary has this provider compiled in; default externalgrpc
 //	DOKS_AUTOSCALER_BIN          a doks-autoscaler binary; by default one is built into bin/e2e
 //	E2E_LOG_DIR                  where to keep the whole logs; by default they go with the test
 //
-// There is no controller manager: Deployments get no pods, evicted pods are not replaced, and nothing is
-// garbage-collected.
+// The real controllers of Deployments, StatefulSets, DaemonSets, Jobs, disruption budgets and ephemeral volumes
+// run, and so does the garbage collector. [Cluster.JoinNodes] stands in for the kubelets, the cloud controller and the
+// CSI driver, and installs DOKS's own pods. [Cluster.Apply] installs the charts of the package workloads.
+//
+// No container runs, and no volume is attached. A pod is ready as soon as it has a node, and ends as soon as it is
+// deleted. Nothing notices a Node that stops being ready, as the node life-cycle controller does not run.
 package harness

@@ -3,48 +3,37 @@ package harness
 import (
 	"context"
 	"errors"
-	"fmt"
 
-	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
 
 // What DOKS's own pods request on every node, and how many volumes a node takes.
 const (
-	SystemMilliCPU = 522
-	SystemMiB      = 694
-	VolumesPerNode = 7
-	CSIDriver      = "dobs.csi.digitalocean.com"
-
-	systemPods = "doks-system"
+	SystemMilliCPU = workloads.SystemMilliCPU
+	SystemMiB      = workloads.SystemMiB
+	VolumesPerNode = workloads.VolumesPerNode
+	CSIDriver      = workloads.CSIDriverName
 )
 
-func (c *Cluster) installSystemPods() {
-	c.t.Helper()
-	template := Pods{Name: systemPods, CPU: fmt.Sprintf("%dm", SystemMilliCPU), Memory: fmt.Sprintf("%dMi", SystemMiB)}.template()
-	template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-	template.Spec.PriorityClassName = "system-node-critical"
-	_, err := c.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).Create(c.t.Context(), &appsv1.DaemonSet{
-		ObjectMeta: metav1.ObjectMeta{Name: systemPods},
-		Spec:       appsv1.DaemonSetSpec{Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template},
-	}, metav1.CreateOptions{})
-	require.NoError(c.t, err)
+// systemDeployments returns DOKS's own Deployments if the cloud has a system pool. They are held to that pool, so
+// that they neither take room from a test's pods nor keep the nodes that a test expects to go.
+func systemDeployments(cloud *Cloud) workloads.Objects {
+	for _, pool := range cloud.Pools() {
+		if pool.State().Name == SystemPool {
+			return workloads.SystemDeployments(map[string]string{PoolLabel: SystemPool})
+		}
+	}
+	return workloads.Objects{}
 }
 
 func (k *kubelets) registerVolumeLimit(ctx context.Context, name string) error {
-	_, err := k.client.StorageV1().CSINodes().Create(ctx, &storagev1.CSINode{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec: storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{{
-			Name: CSIDriver, NodeID: name, Allocatable: &storagev1.VolumeNodeResources{Count: new(int32(VolumesPerNode))},
-		}}},
-	}, metav1.CreateOptions{})
+	_, err := k.client.StorageV1().CSINodes().Create(ctx, workloads.CSINode(name), metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}
@@ -61,7 +50,8 @@ func (k *kubelets) drain(ctx context.Context, name string) error {
 	pods, err := k.pods.List(labels.Everything())
 	errs := []error{err}
 	for _, pod := range pods {
-		if pod.Spec.NodeName != name || pod.Labels[setLabel] == systemPods || pod.DeletionTimestamp != nil {
+		owner := metav1.GetControllerOf(pod)
+		if pod.Spec.NodeName != name || owner != nil && owner.Kind == string(workloads.DaemonSet) || pod.DeletionTimestamp != nil {
 			continue
 		}
 		eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name, Namespace: pod.Namespace}}

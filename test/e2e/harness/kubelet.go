@@ -19,6 +19,7 @@ import (
 	listerscorev1 "k8s.io/client-go/listers/core/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
 
 // NodeOptions says how nodes start. The durations count from a Node's registration, and do not apply to the
@@ -36,12 +37,17 @@ type NodeOptions struct {
 
 // JoinNodes stands in for the kubelets and the cloud controller until the test ends. It registers a Node for
 // each running node of the cloud, cordons and drains it when DOKS does, and deletes it when the Droplet goes.
-// It marks bound pods as running and finishes their deletion. The nodes that run now can take pods when it returns.
+// It marks bound pods as running, lets those with the annotation [workloads.RunsFor] succeed, and finishes their
+// deletion. It also installs DOKS's own pods and storage, and provisions volumes. The nodes that run now can take pods
+// when it returns.
 func (c *Cluster) JoinNodes(cloud *Cloud, options NodeOptions) {
 	c.t.Helper()
 	ctx := c.t.Context()
-	c.installSystemPods()
+	deployments := systemDeployments(cloud)
+	c.Apply(workloads.Join(workloads.SystemDaemonSet(), deployments))
+	c.InstallStorage()
 	factory := informers.NewSharedInformerFactory(c.Client, 0)
+	volumes := newProvisioner(c.Client, factory)
 	k := &kubelets{
 		client: c.Client, api: c.Client.CoreV1(), pods: factory.Core().V1().Pods().Lister(), cloud: cloud,
 		options: NodeOptions{NeverJoins: options.NeverJoins, Edit: options.Edit}, joined: map[string]*joined{}, gone: map[string]bool{},
@@ -55,7 +61,7 @@ func (c *Cluster) JoinNodes(cloud *Cloud, options NodeOptions) {
 	running.Go(func() {
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
 			// Whatever fails is tried again in the next round.
-			if err := errors.Join(k.syncNodes(ctx), k.syncPods(ctx)); err != nil && ctx.Err() == nil {
+			if err := errors.Join(k.syncNodes(ctx), k.syncPods(ctx), volumes.sync(ctx)); err != nil && ctx.Err() == nil {
 				c.t.Logf("kubelet stand-in: %v", err)
 			}
 		}, 2*pollInterval)
@@ -65,8 +71,8 @@ func (c *Cluster) JoinNodes(cloud *Cloud, options NodeOptions) {
 		factory.Shutdown()
 	})
 	WaitFor(c.t, "the system pods to run", func() bool {
-		set, err := c.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, systemPods, metav1.GetOptions{})
-		return err == nil && int(set.Status.NumberReady) >= initial
+		set, err := c.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, workloads.SystemPods, metav1.GetOptions{})
+		return err == nil && int(set.Status.NumberReady) >= initial && c.Runs(deployments)
 	})
 }
 
@@ -208,15 +214,33 @@ func (k *kubelets) syncPods(ctx context.Context) error {
 			})))
 		case k.joined[pod.Spec.NodeName] != nil && pod.Status.Phase == corev1.PodPending:
 			pod = pod.DeepCopy()
-			pod.Status.Phase = corev1.PodRunning
+			pod.Status.Phase, pod.Status.StartTime = corev1.PodRunning, new(metav1.Now())
 			pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()})
 			_, err := api.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 			errs = append(errs, unlessRaced(err))
-		case k.joined[pod.Spec.NodeName] != nil && pod.Labels[setLabel] == systemPods:
+		case k.joined[pod.Spec.NodeName] != nil && pod.Labels[setLabel] == workloads.SystemPods:
 			k.joined[pod.Spec.NodeName].systemPodRuns = true
+		case pod.Status.Phase == corev1.PodRunning && pod.Status.StartTime != nil && pod.Annotations[workloads.RunsFor] != "":
+			errs = append(errs, k.finishWhenDue(ctx, pod))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (k *kubelets) finishWhenDue(ctx context.Context, pod *corev1.Pod) error {
+	runsFor, err := time.ParseDuration(pod.Annotations[workloads.RunsFor])
+	if err != nil || time.Since(pod.Status.StartTime.Time) < runsFor {
+		return err
+	}
+	pod = pod.DeepCopy()
+	pod.Status.Phase = corev1.PodSucceeded
+	for i, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady {
+			pod.Status.Conditions[i] = corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse, Reason: "PodCompleted", LastTransitionTime: metav1.Now()}
+		}
+	}
+	_, err = k.api.Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	return unlessRaced(err)
 }
 
 // unlessRaced drops the errors that only mean that someone else was quicker.

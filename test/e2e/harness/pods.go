@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
 
 // Pods describes a set of like pods in the default namespace.
@@ -29,7 +31,7 @@ type Pods struct {
 	Edit func(*corev1.PodSpec)
 }
 
-const setLabel = "app"
+const setLabel = workloads.SetLabel
 
 func (set Pods) template() corev1.PodTemplateSpec {
 	needs := corev1.ResourceRequirements{Requests: corev1.ResourceList{}}
@@ -50,7 +52,7 @@ func (set Pods) template() corev1.PodTemplateSpec {
 	}
 	spec.Containers = []corev1.Container{{Name: "main", Image: "never-pulled.invalid/app", Resources: needs}}
 	if set.Claim != "" {
-		spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
+		spec.Volumes = []corev1.Volume{{Name: "claim", VolumeSource: corev1.VolumeSource{
 			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: set.Claim},
 		}}}
 	}
@@ -82,6 +84,20 @@ func (c *Cluster) Deploy(set Pods) {
 		Spec:       appsv1.DeploymentSpec{Replicas: new(int32(set.Count)), Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template},
 	}, metav1.CreateOptions{})
 	require.NoError(c.t, err)
+}
+
+// DeployStateful creates a StatefulSet of the pods, which start together. Each has a claim of its own, named
+// data-NAME-ORDINAL.
+func (c *Cluster) DeployStateful(set Pods) {
+	c.t.Helper()
+	template := set.template()
+	c.Apply(workloads.Objects{StatefulSets: []*appsv1.StatefulSet{{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: set.Name},
+		Spec: appsv1.StatefulSetSpec{
+			Replicas: new(int32(set.Count)), Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template,
+			PodManagementPolicy: appsv1.ParallelPodManagement, VolumeClaimTemplates: []corev1.PersistentVolumeClaim{workloads.ClaimTemplate("data", 1)},
+		},
+	}}})
 }
 
 // Scale sets the replicas of a Deployment.
@@ -139,10 +155,13 @@ func (c *Cluster) DeletePods(name string) {
 		metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{LabelSelector: setLabel + "=" + name}))
 }
 
+// podEvictions selects the Events that the autoscaler writes when it evicts a pod.
+const podEvictions = "reason=ScaleDown,involvedObject.kind=Pod"
+
 // Evictions counts the pods of the default namespace that the autoscaler has evicted, by its Events.
 func (c *Cluster) Evictions() int {
 	c.t.Helper()
-	events, err := c.Client.CoreV1().Events(metav1.NamespaceDefault).List(c.t.Context(), metav1.ListOptions{FieldSelector: "reason=ScaleDown,involvedObject.kind=Pod"})
+	events, err := c.Client.CoreV1().Events(metav1.NamespaceDefault).List(c.t.Context(), metav1.ListOptions{FieldSelector: podEvictions})
 	require.NoError(c.t, err)
 	return len(events.Items)
 }
