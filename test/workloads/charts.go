@@ -77,7 +77,7 @@ func (c Charts) Prometheus() Objects {
 func (c Charts) Postgres(name string) Objects {
 	milliCPU, memoryMiB := c.draw(500, 2000), c.draw(1024, 6144)
 	instance := newComponent(dataNamespace, "postgres", name, limited(container("postgres", milliCPU, memoryMiB), milliCPU, memoryMiB)).
-		placed(HardAntiAffinity).withScratch("scratch")
+		placed(HardAntiAffinity)
 	instance.spec.InitContainers = []corev1.Container{container("bootstrap", milliCPU, memoryMiB)}
 	budget := func(role string, operator metav1.LabelSelectorOperator) Objects {
 		objects := instance.minAvailable(1)
