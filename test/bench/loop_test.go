@@ -35,17 +35,21 @@ func TestLoopTime(t *testing.T) {
 	}
 	cluster.WaitForPods("busy", *nodeCount)
 
-	for _, latency := range []time.Duration{0, 100 * time.Millisecond} {
-		cloud.SetLatency(latency)
-		setUps := []setUp{{"upstream", harness.Upstream, nil}, {"run", harness.Launched, nil}, {"run, one thread", harness.Launched, []string{"GOMAXPROCS=1"}}}
+	oneThread := setUp{name: "run, one thread", provider: harness.Launched, env: []string{"GOMAXPROCS=1"}}
+	for _, api := range []struct {
+		latency time.Duration
+		ratio   target
+	}{{0, 0.4}, {100 * time.Millisecond, 0.2}} {
+		cloud.SetLatency(api.latency)
+		setUps := []setUp{{name: "upstream", provider: harness.Upstream}, {name: "run", provider: harness.Launched, ratio: api.ratio}, oneThread}
 		if harness.ChosenProvider() == harness.CompiledIn {
-			setUps = append(setUps, setUp{"compiled in", harness.CompiledIn, nil})
+			setUps = append(setUps, setUp{name: "compiled in", provider: harness.CompiledIn})
 		}
-		t.Logf("%d busy nodes in %d pools, at a latency of %v\n%s", *nodeCount, *poolCount, latency, compare(t, cluster, cloud, setUps))
+		t.Logf("%d busy nodes in %d pools, at a latency of %v\n%s", *nodeCount, *poolCount, api.latency, compare(t, cluster, cloud, setUps))
 	}
 
 	cloud.SetLatency(0)
-	setUps := []setUp{{"run", harness.Launched, nil}, {"run, one thread", harness.Launched, []string{"GOMAXPROCS=1"}}}
+	setUps := []setUp{{name: "run", provider: harness.Launched}, oneThread}
 	for i := range 30 {
 		size := cloud.Sizes()[0]
 		size.Slug = fmt.Sprint("x-", i)
@@ -66,6 +70,7 @@ type setUp struct {
 	name     string
 	provider harness.CloudProvider
 	env      []string
+	ratio    target // for its loop time over that of the first set-up
 }
 
 // compare runs the set-ups in turn, and gives each run's ratio to that of the first.
@@ -76,12 +81,12 @@ func compare(t *testing.T, cluster *harness.Cluster, cloud *harness.Cloud, setUp
 		for i, s := range setUps {
 			loop := meanLoop(t, cluster, cloud, s)
 			first = cmp.Or(first, loop)
-			loops[i] = append(loops[i], fmt.Sprintf("%v (%.2f)", loop, loop.Seconds()/first.Seconds()))
+			loops[i] = append(loops[i], fmt.Sprintf("%v, ratio %s", loop, s.ratio.beside("%.2f", loop.Seconds()/first.Seconds())))
 		}
 	}
 	var report strings.Builder
 	for i, s := range setUps {
-		fmt.Fprintf(&report, "%-16s %s\n", s.name, strings.Join(loops[i], "  "))
+		fmt.Fprintf(&report, "%-16s %s\n", s.name, strings.Join(loops[i], "; "))
 	}
 	return report.String()
 }

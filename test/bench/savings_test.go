@@ -3,40 +3,35 @@
 package bench
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/savings"
+	"github.com/doks-autoscaler/doks-autoscaler/test/bench/packing"
 	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
+	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
 
 // TestSavings asks `savings` about each shrunk workload on a fixed pool that held its peak, and then runs its commands.
 func TestSavings(t *testing.T) {
 	harness.AutoscalerBinary(t)
-	for _, w := range workloads() {
-		t.Run(w.name, func(t *testing.T) {
+	for _, w := range chosenWorkloads() {
+		t.Run(w.Name, func(t *testing.T) {
 			t.Parallel()
 			cluster, cloud := harness.StartCluster(t, harness.ClusterOptions{}), harness.StartCloud(t)
 			cloud.AddSystemPool()
-			size := nineSizes()[slices.IndexFunc(nineSizes(), func(s dokstest.Size) bool { return s.Slug == "s-8vcpu-16gb" })]
-			if w.name == "large" {
-				size = nineSizes()[slices.IndexFunc(nineSizes(), func(s dokstest.Size) bool { return s.Slug == "g-8vcpu-32gb" })]
-			}
-			peak, _ := bestPacking(w.apps(), []dokstest.Size{size})
-			cloud.AddPool(dokstest.PoolSpec{Name: "apps", Size: size.Slug, Count: int(peak/size.HourlyPrice + 0.5)})
+			pool, shrunk := cloud.AddPool(poolForThePeak(t, w)), w.All().Shrunk().WithoutJobs()
 			cluster.JoinNodes(cloud, harness.NodeOptions{})
-			sets := podsOf(shrunk(w.apps()))
-			// The largest first, as the scheduler would otherwise leave no node free for them.
-			for _, set := range podsOf(slices.SortedFunc(slices.Values(shrunk(w.apps())), func(a, b app) int { return b.memoryMiB - a.memoryMiB })) {
-				cluster.Deploy(set)
-				cluster.WaitForPods(set.Name, set.Count)
-			}
+			fill(t, cluster, pool, shrunk)
 
 			laptop := cluster.Laptop(cloud, harness.Binary(t))
 			start := time.Now()
@@ -45,14 +40,55 @@ func TestSavings(t *testing.T) {
 			for _, step := range report.Steps {
 				laptop.Run(strings.ReplaceAll(strings.Join(step.Commands, "\n"), "="+advice.ConsolidateAfter, "=5s"))
 			}
-			settle(t, cluster, cloud, cluster.StartAutoscaler(cloud, harness.AutoscalerOptions{Provider: harness.Launched}), sets)
+			settle(t, cluster, cloud, cluster.StartAutoscaler(cloud, harness.AutoscalerOptions{Provider: harness.Launched}), shrunk)
 			reached := 0.0
 			for _, pool := range cloud.Pools() {
 				reached += float64(pool.State().Target) * pool.State().Size.HourlyPrice * 672
 			}
 			promised := report.Steps[len(report.Steps)-1].Monthly
-			t.Logf("%s: from $%.0f a month, it promised $%.0f, and the commands reached $%.0f", w.name, report.Monthly, promised, reached)
+			t.Logf("%s: from $%.0f a month, it promised $%.0f, and the commands reached $%.0f", w.Name, report.Monthly, promised, reached)
 			assert.InEpsilon(t, reached, promised, 0.1)
+		})
+	}
+}
+
+// poolForThePeak returns the fewest nodes of one size that hold a workload. The size has shared CPUs unless a pod is too large for it.
+func poolForThePeak(t *testing.T, w workloads.Workload) dokstest.PoolSpec {
+	on := func(slug string) (packing.Packing, error) {
+		return pack(w.All(), slices.DeleteFunc(nineSizes(), func(s dokstest.Size) bool { return s.Slug != slug }))
+	}
+	peak, err := on("s-8vcpu-16gb")
+	if errors.Is(err, packing.ErrNoFit) {
+		peak, err = on("g-8vcpu-32gb")
+	}
+	require.NoError(t, err)
+	return dokstest.PoolSpec{Name: "apps", Size: peak.Nodes[0].Size.Slug, Count: len(peak.Nodes)}
+}
+
+// fill deploys the largest pods first, as the scheduler would otherwise leave no node free for them. It may still fail
+// to find the packing that the pool was sized by, and the pool then gets another node, as it would from its owner.
+func fill(t *testing.T, cluster *harness.Cluster, pool *dokstest.Pool, objects workloads.Objects) {
+	const patience = 45 * time.Second
+	var parts []workloads.Objects
+	for i := range objects.StatefulSets {
+		parts = append(parts, workloads.Objects{StatefulSets: objects.StatefulSets[i : i+1]})
+	}
+	for i := range objects.Deployments {
+		parts = append(parts, workloads.Objects{Deployments: objects.Deployments[i : i+1]})
+	}
+	memory := func(part workloads.Objects) int64 {
+		return part.Sets()[0].Pod(0).Spec.Containers[0].Resources.Requests.Memory().Value()
+	}
+	slices.SortStableFunc(parts, func(a, b workloads.Objects) int { return cmp.Compare(memory(b), memory(a)) })
+	for _, part := range slices.Insert(parts, 0, workloads.Objects{DaemonSets: objects.DaemonSets, Budgets: objects.Budgets}) {
+		cluster.Apply(part)
+		since := time.Now()
+		harness.WaitFor(t, "the fixed pool to take the pods", func() bool {
+			if time.Since(since) > patience {
+				pool.Resize(pool.State().Target + 1)
+				since = time.Now()
+			}
+			return cluster.Runs(part)
 		})
 	}
 }
