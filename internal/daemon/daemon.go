@@ -173,6 +173,7 @@ func (d *Daemon) work(ctx context.Context) {
 		d.whileLeading(ctx, d.keeper.Sync)
 	}
 	d.consolidate(ctx)
+	d.gateArrivals(ctx)
 	d.report(ctx)
 	d.log.Info("Ready", "nodeGroups", len(d.provider.NodeGroups()))
 	close(d.ready)

@@ -8,8 +8,10 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/arrival"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/expander"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/listeners"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/priorities"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 )
 
@@ -17,6 +19,8 @@ import (
 type Expander struct {
 	// Listen is a socket or a loopback address, and Cert the file that the autoscaler is to trust.
 	Listen, Cert string
+	// Priorities makes it go by the priority expander's ConfigMap first.
+	Priorities bool
 }
 
 func (d *Daemon) serveExpander(ctx context.Context) error {
@@ -42,12 +46,23 @@ func (d *Daemon) serveExpander(ctx context.Context) error {
 		// The first call cannot wait for a large cluster to be listed. The view reports a failure itself.
 		d.jobs.Go(func() { _, _ = o.View.Objects(ctx) })
 	}
+	if c := d.cluster; where.Priorities && c.conn != nil {
+		o.Levels = priorities.Reader{ConfigMaps: c.conn.Client.CoreV1().ConfigMaps(c.Namespace)}.Levels
+	}
 	e := expander.New(o)
 	d.interceptors = append(d.interceptors, e.Trim)
 	d.expanderAddress, err = d.listeners.GRPC(where.Listen, listeners.Security{}, func(server *grpc.Server) {
 		protos.RegisterExpanderServer(server, e)
 	}, append(e.ServerOptions(), credentials)...)
 	return err
+}
+
+// gateArrivals runs on a standby too, which must let go of the nodes that it held as the leader.
+func (d *Daemon) gateArrivals(ctx context.Context) {
+	if c := d.cluster; c.view != nil && d.options.Expander != nil {
+		gate := &arrival.Gate{Provider: d.provider, View: c.view, Nodes: c.conn.Client.CoreV1().Nodes(), Flags: d.flags(), Log: d.log}
+		d.jobs.Go(func() { gate.Run(ctx, d.Leading) })
+	}
 }
 
 // ExpanderAddress is where the expander is served, or nil.

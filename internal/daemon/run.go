@@ -44,7 +44,7 @@ func Run(ctx context.Context, args launcher.Args, log logr.Logger, stdout, stder
 	}
 	var cheapest *Expander
 	if args.UsesCheapest() {
-		cheapest = &Expander{}
+		cheapest = &Expander{Priorities: args.CheapestAppliesPriorities()}
 	}
 	d, err := Start(untilSignal, Options{
 		CloudConfig: args.CloudConfig, NodeSpecs: args.NodeSpecs, AutoscalerVersion: cmp.Or(args.AutoscalerVersion, binary.Version),

@@ -34,6 +34,9 @@ const (
 	TaintToBeDeleted = "ToBeDeletedByClusterAutoscaler"
 )
 
+// TaintHeld is ours, on a new node that waits for the smaller ones of its mix. The autoscaler knows its domain for that of start-up taints.
+const TaintHeld = "startup-taint.cluster-autoscaler.kubernetes.io/doks-autoscaler"
+
 // Annotations that decide whether a node may go.
 const (
 	ScaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"

@@ -25,7 +25,7 @@ func (w *world) join() {
 	for _, pool := range w.Pools() {
 		state := pool.State()
 		for _, n := range state.In(dokstest.Running) {
-			joined := node(n.Name, n.ProviderID(), doksnode.LabelPoolID, state.ID, doksnode.LabelPool, state.Name)
+			joined := node(n.Name, n.ProviderID(), doksnode.LabelPoolID, state.ID, doksnode.LabelPool, state.Name, corev1.LabelHostname, n.Name)
 			joined.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 			joined.Status.Allocatable = corev1.ResourceList{
 				"cpu": resource.MustParse(fmt.Sprint(state.Size.AllocatableMilliCPU, "m")), "memory": resource.MustParse(fmt.Sprint(state.Size.AllocatableMiB, "Mi")), "pods": resource.MustParse("110"),

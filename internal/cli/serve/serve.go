@@ -42,6 +42,7 @@ that is not loopback needs mutual TLS, or --insecure.`,
 				o.Expander = &expander
 			}
 			o.Kubernetes.Priorities = o.Kubernetes.Namespace != ""
+			expander.Priorities = o.Kubernetes.Priorities
 			o.Log = textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(cmd.ErrOrStderr()), textlogger.Verbosity(verbosity)))
 			return daemon.Serve(cmd.Context(), o)
 		},

@@ -40,6 +40,8 @@ type Options struct {
 	Flags    drain.Flags
 	// MayRaise is set if the autoscaler is known to have no limit of its own, which a larger order than it asks for could pass.
 	MayRaise bool
+	// Levels, if set, sorts groups by their ids into priorities, the highest first.
+	Levels func(context.Context, []string) ([][]string, error)
 	// View may be nil, and may fail. DOKS's own DaemonSets are then assumed, and no order is put off.
 	View       state.View
 	Registerer prometheus.Registerer
@@ -89,10 +91,20 @@ func (e *Expander) BestOptions(ctx context.Context, req *protos.BestOptionsReque
 	if len(r.options) == 0 {
 		return nil, errors.New("no option is for a known node group")
 	}
+	levels, err := e.levels(ctx, r)
+	if err != nil {
+		return nil, err
+	}
 	pods := r.unprovided(e.justArrived(r.State))
-	packer := pack.New(pack.Problem{Snapshot: r.Snapshot, Pods: pods, Offers: r.offers, Allowances: state.Allowances(r.allowances, r.groups), Excludes: r.excludes()})
-	r.markAvoided(packer)
-	c, found := choice.Question{Packer: packer, Options: r.options, Orders: ordersLeft, MayRaise: e.MayRaise}.Make(planning)
+	var c choice.Choice
+	var found bool
+	// A lower priority gets its turn only if no option of a higher one can work.
+	for all := r; len(levels) > 0 && !found; levels = levels[1:] {
+		r = all.only(levels[0])
+		packer := pack.New(pack.Problem{Snapshot: r.Snapshot, Pods: pods, Offers: r.offers, Allowances: state.Allowances(r.allowances, r.groups), Excludes: r.excludes()})
+		r.markAvoided(packer)
+		c, found = choice.Question{Packer: packer, Options: r.options, Orders: ordersLeft, MayRaise: e.MayRaise}.Make(planning)
+	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err() // the autoscaler has chosen without us
 	}
@@ -110,6 +122,17 @@ func (e *Expander) BestOptions(ctx context.Context, req *protos.BestOptionsReque
 	e.chosen, e.useless = &order{group: id, asked: r.options[c.Option].Nodes, planned: c.Nodes}, false
 	e.report(r, c)
 	return &protos.BestOptionsResponse{Options: []*protos.Option{{NodeGroupId: id, NodeCount: int32(c.Nodes)}}}, nil
+}
+
+func (e *Expander) levels(ctx context.Context, r *request) ([][]string, error) {
+	var ids []string
+	for _, g := range r.groups {
+		ids = append(ids, g.GroupID)
+	}
+	if e.Levels == nil || len(ids) == 1 {
+		return [][]string{ids}, nil
+	}
+	return e.Levels(ctx, ids)
 }
 
 // justArrived returns the young nodes that the scheduler may not have filled yet. After that, a pod that still waits shows that our figures are wrong.

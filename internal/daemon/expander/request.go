@@ -60,6 +60,17 @@ func (e *Expander) read(ctx context.Context, req *protos.BestOptionsRequest) (*r
 	return r, nil
 }
 
+// only returns the request with the options of some groups alone.
+func (r *request) only(ids []string) *request {
+	part := &request{State: r.State, blind: r.blind, allowances: r.allowances, pods: r.pods}
+	for i, g := range r.groups {
+		if slices.Contains(ids, g.GroupID) {
+			part.groups, part.options, part.offers = append(part.groups, g), append(part.options, r.options[i]), append(part.offers, r.offers[i])
+		}
+	}
+	return part
+}
+
 // objects returns nil without a fresh view.
 func (e *Expander) objects(ctx context.Context) *objects.Set {
 	if e.View == nil {

@@ -76,7 +76,7 @@ func TestDefaultsComeFirst(t *testing.T) {
 	assert.Equal(t, []string{
 		"--cloud-provider=externalgrpc",
 		"--cloud-config=/client.yaml",
-		"--expander=priority,grpc,least-waste",
+		"--expander=grpc,priority,least-waste",
 		"--enforce-node-group-min-size=true",
 		"--node-info-cache-expire-time=1m",
 		"--startup-taint=readiness.k8s.io/DOKSCriticalComponentsReady",
@@ -107,6 +107,8 @@ func TestCheapestBecomesTheAutoscalersOwnFlags(t *testing.T) {
 		"":                                   "grpc,least-waste",
 		"--expander=cheapest,price":          "grpc,price",
 		"--expander=least-waste,cheapest":    "least-waste,grpc",
+		"--expander=priority,cheapest":       "grpc,priority,least-waste",
+		"--expander=cheapest,priority":       "grpc,priority",
 		"--expander random":                  "random",
 		"--expander=priority,least-waste":    "priority,least-waste",
 		"--expander=grpc":                    "grpc",

@@ -35,6 +35,10 @@ func (a Args) childExpanders() string {
 		if chain[i] = "grpc"; i == len(chain)-1 && !slices.Contains(chain, leastWaste) {
 			chain = append(chain, leastWaste)
 		}
+		// The chain ends once one option is left, and ours must see even a lone one. So it goes first, and applies the priorities itself.
+		if a.CheapestAppliesPriorities() {
+			chain[i-1], chain[i] = chain[i], chain[i-1]
+		}
 	}
 	return strings.Join(chain, ",")
 }
@@ -44,3 +48,10 @@ func (a Args) UsesCheapest() bool { return slices.Contains(a.expanders(), cheape
 
 // ReadsPriorities reports whether the child will read the priority expander's ConfigMap.
 func (a Args) ReadsPriorities() bool { return slices.Contains(a.expanders(), "priority") }
+
+// CheapestAppliesPriorities reports whether priority comes just before our expander, which then takes its place.
+func (a Args) CheapestAppliesPriorities() bool {
+	chain := a.expanders()
+	i := slices.Index(chain, cheapest)
+	return i > 0 && chain[i-1] == "priority"
+}

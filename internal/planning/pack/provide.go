@@ -1,8 +1,10 @@
 package pack
 
 import (
+	"cmp"
 	"context"
 	"math"
+	"slices"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
@@ -22,19 +24,13 @@ func Provide(s *cluster.Snapshot, supply Supply, pods []*cluster.Pod) (placed ma
 	problem := Problem{Snapshot: s, Pods: pods}
 	offer := func(nodes ...*cluster.Node) {
 		// They are priced by their room, so that small pods go to small nodes.
-		room := nodes[0].Free
-		price := max(float64(room.MilliCPU)/1000+float64(room.Memory)/(4<<30), 0.01)
-		problem.Offers = append(problem.Offers, Offer{Template: nodes[0], Nodes: nodes, Max: len(nodes), Price: price})
+		problem.Offers = append(problem.Offers, Offer{Template: nodes[0], Nodes: nodes, Max: len(nodes), Price: bulk(nodes[0].Free)})
 	}
 	for _, n := range supply.Starting {
 		s.Delete(n)
 	}
-	for i, count := range supply.Coming {
-		if template := s.Offerings[i].Template; count > 0 && template != nil {
-			nodes := make([]*cluster.Node, count)
-			for j := range nodes {
-				nodes[j] = s.Add(template)
-			}
+	for i := range supply.Coming {
+		if nodes := supply.add(s, i); len(nodes) > 0 {
 			offer(nodes...)
 		}
 	}
@@ -63,4 +59,54 @@ func Provide(s *cluster.Snapshot, supply Supply, pods []*cluster.Pod) (placed ma
 		}
 	}
 	return placed, crowdedOut
+}
+
+// OrderMatters reports whether the scheduler would leave less waiting if the coming nodes opened size by size from the
+// cheapest up. Otherwise it may give a small pod the room of a large one, which the small nodes cannot make up for.
+func OrderMatters(s *cluster.Snapshot, supply Supply) bool {
+	defer s.Fork()()
+	for _, n := range supply.Starting {
+		s.Delete(n)
+	}
+	var sizes [][]*cluster.Node
+	for i := range supply.Coming {
+		if nodes := supply.add(s, i); len(nodes) > 0 {
+			sizes = append(sizes, nodes)
+		}
+	}
+	if len(sizes) < 2 {
+		return false
+	}
+	left := func(waves ...[]*cluster.Node) (total float64) {
+		defer s.Fork()()
+		pods := slices.Clone(s.Waiting)
+		for _, nodes := range waves {
+			pods = slices.DeleteFunc(pods, func(p *cluster.Pod) bool { return s.Schedule(p, nodes) != nil })
+		}
+		for _, p := range pods {
+			total += bulk(p.Requests)
+		}
+		return total
+	}
+	slices.SortStableFunc(sizes, func(a, b []*cluster.Node) int {
+		return cmp.Compare(s.Offerings[a[0].Offering].Price, s.Offerings[b[0].Offering].Price)
+	})
+	inOrder := left(sizes...) + cluster.Rounding
+	slices.Reverse(sizes)
+	return inOrder < left(sizes...) || inOrder < left(slices.Concat(sizes...))
+}
+
+// add adds the coming nodes of an offering to the snapshot.
+func (supply Supply) add(s *cluster.Snapshot, offering int) (nodes []*cluster.Node) {
+	if template := s.Offerings[offering].Template; template != nil {
+		for range supply.Coming[offering] {
+			nodes = append(nodes, s.Add(template))
+		}
+	}
+	return nodes
+}
+
+// bulk is one figure for CPU and memory together. It is never zero.
+func bulk(r cluster.Resources) float64 {
+	return max(float64(r.MilliCPU)/1000+float64(r.Memory)/(4<<30), 0.01)
 }

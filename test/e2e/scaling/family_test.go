@@ -29,8 +29,7 @@ func TestOneTaggedPoolBuysAMixAndCleansUp(t *testing.T) {
 		web.SetLabels(map[string]string{"team": "shop"})
 		s.join()
 		shop := map[string]string{"team": "shop"}
-		// Its disk keeps api off the node for cache, where the scheduler would otherwise be free to put it.
-		apps := []harness.Pods{{Name: "cache", Count: 1, CPU: "1", Memory: "12Gi", Selector: shop}, {Name: "api", Count: 1, CPU: "1", Memory: "2Gi", Storage: "55G", Selector: shop}}
+		apps := []harness.Pods{{Name: "cache", Count: 1, CPU: "1", Memory: "12Gi", Selector: shop}, {Name: "api", Count: 1, CPU: "1", Memory: "2Gi", Selector: shop}}
 		for _, app := range apps {
 			s.Deploy(app)
 		}

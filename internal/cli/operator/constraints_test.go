@@ -1,0 +1,48 @@
+package operator
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/clustertest"
+)
+
+func TestWhyNamesTheNeighbourTheLabelOrTheVolume(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.web.SetTags(tags("enabled:true max:10 size-family:s")...)
+		w.join()
+		c, nodes := clustertest.New(), append(w.web.State().Nodes, w.system.State().Nodes...)
+		add := func(name, node string, milliCPU int, edits ...func(*corev1.Pod)) {
+			pod := c.Pod(strings.Split(name, "-")[0], milliCPU, 100, edits...)
+			pod.Name, pod.Spec.NodeName = name, node
+			w.add(pod)
+		}
+		for i, n := range nodes {
+			add(fmt.Sprint("db-", i), n.Name, 100, clustertest.Apart)
+		}
+		add("dns", nodes[1].Name, 100, func(pod *corev1.Pod) {
+			pod.Namespace, pod.CreationTimestamp = metav1.NamespaceSystem, metav1.NewTime(time.Now().Add(-2*time.Hour))
+			pod.Annotations = map[string]string{doksnode.SafeToEvict: "false"}
+		})
+		add("cache", nodes[0].Name, 3700)
+		add("db-new", "", 100, clustertest.Apart)
+		add("zonal", "", 100, clustertest.SpreadOver(corev1.LabelTopologyZone))
+		add("client", "", 500, clustertest.Follows("cache"))
+		add("local", "", 100, c.Volume)
+		c.Storage.Volumes[0].Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0].Key = "rack"
+		w.add(c.Storage.Claims[0])
+		w.add(c.Storage.Volumes[0])
+
+		var transcript strings.Builder
+		for _, question := range []string{"pod db-new -n shop", "pod zonal -n shop", "pod client -n shop", "pod local -n shop", "node " + nodes[1].Name} {
+			fmt.Fprintf(&transcript, "# why %s\n%s\n", question, w.succeed("why "+question).stdout)
+		}
+		w.golden("why-constraints.txt", transcript.String())
+	})
+}
