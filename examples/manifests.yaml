@@ -288,7 +288,7 @@ spec:
           resources:
             requests:
               cpu: 100m
-              memory: 420Mi
+              memory: 450Mi
           env:
             - name: DOKS_AUTOSCALER_CLOUD_CONFIG
               value: /etc/doks-autoscaler/config/cloud-config.yaml

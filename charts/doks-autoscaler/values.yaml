@@ -109,11 +109,11 @@ podDisruptionBudget:
 
 priorityClassName: system-cluster-critical
 
-# 120Mi of this is the view of 30,000 pods. The autoscaler's memory grows with the cluster's pods, so there is no limit by default.
+# 150Mi of this is the view of 30,000 pods, and a snapshot of it. The autoscaler's memory grows with the cluster's pods, so there is no limit by default.
 resources:
   requests:
     cpu: 100m
-    memory: 420Mi
+    memory: 450Mi
 
 podAnnotations:
   # An autoscaler that evicts itself leaves the drain half done.

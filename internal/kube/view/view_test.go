@@ -7,15 +7,17 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path"
 	"path/filepath"
 	goruntime "runtime"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
@@ -25,10 +27,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
@@ -37,53 +37,6 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/logtest"
 )
-
-const secret = "hunter2"
-
-// realPod is a Deployment's pod with a sidecar, as a server returns it.
-func realPod(i int) *corev1.Pod {
-	app, amounts := fmt.Sprint("service-", i/20), corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("128Mi")}
-	container := corev1.Container{
-		Name: "main", Image: "registry.example/team/" + app + ":1.2.3", Args: []string{"--password=" + secret},
-		Ports: []corev1.ContainerPort{{ContainerPort: 8080}}, Resources: corev1.ResourceRequirements{Requests: amounts, Limits: amounts},
-	}
-	for n := range 20 {
-		container.Env = append(container.Env, corev1.EnvVar{Name: fmt.Sprint("SETTING_", n), Value: secret})
-	}
-	tolerate := func(key string) corev1.Toleration {
-		return corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(300))}
-	}
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			Name: fmt.Sprintf("%s-7d9f8b6c5d-%05d", app, i), Namespace: fmt.Sprint("team-", i/1000), UID: types.UID(fmt.Sprintf("%036d", i)), ResourceVersion: "123456789",
-			Labels: map[string]string{
-				"app.kubernetes.io/name": app, "app.kubernetes.io/instance": app, "app.kubernetes.io/version": "1.2.3",
-				"app.kubernetes.io/managed-by": "Helm", "helm.sh/chart": app + "-1.2.3", "pod-template-hash": "7d9f8b6c5d",
-			},
-			Annotations:     map[string]string{corev1.LastAppliedConfigAnnotation: strings.Repeat(secret, 200)},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: app + "-7d9f8b6c5d", UID: types.UID(fmt.Sprintf("%036d", i/20)), Controller: new(true)}},
-			ManagedFields:   []metav1.ManagedFieldsEntry{{Manager: "kubelet", FieldsV1: &metav1.FieldsV1{Raw: fmt.Appendf(nil, `{"f:%s":{}}`, strings.Repeat("x", 3000))}}},
-		},
-		Spec: corev1.PodSpec{
-			NodeName: fmt.Sprint("web-", i/30), Priority: new(int32(0)), Containers: []corev1.Container{container, container}, InitContainers: []corev1.Container{container},
-			Tolerations: []corev1.Toleration{tolerate(corev1.TaintNodeNotReady), tolerate(corev1.TaintNodeUnreachable)},
-			Volumes:     []corev1.Volume{{Name: "key", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: secret}}}},
-		},
-		Status: corev1.PodStatus{Phase: corev1.PodRunning, Message: secret, Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue}}},
-	}
-}
-
-func realNode(i int) *corev1.Node {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("web-", i), Labels: map[string]string{}}}
-	node.Status.Allocatable, node.Status.Conditions = corev1.ResourceList{}, make([]corev1.NodeCondition, 5)
-	for n := range 20 {
-		node.Labels[fmt.Sprint("doks.digitalocean.com/label-", n)] = fmt.Sprintf("%036d", i)
-		node.Status.Allocatable[corev1.ResourceName(fmt.Sprint("resource-", n%6))] = resource.MustParse("1")
-		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{strings.Repeat("x", 300)}})
-	}
-	node.Status.Capacity = node.Status.Allocatable
-	return node
-}
 
 func TestNoSecretIsHeldAndOnlyWhatIsAskedForIsWatched(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -192,17 +145,30 @@ func serve(tb testing.TB, nodes, pods int, timeout time.Duration) (*view.View, *
 		}
 		from, _ := strconv.Atoi(r.FormValue("continue"))
 		limit, _ := strconv.Atoi(r.FormValue("limit"))
-		if strings.HasSuffix(r.URL.Path, "nodes") {
-			writePage(w, "NodeList", from, limit, nodes, realNode)
-		} else {
-			writePage(w, "PodList", from, limit, pods, realPod)
+		switch path.Base(r.URL.Path) {
+		case "nodes":
+			writePage(w, from, limit, nodes, realNode)
+		case "csinodes":
+			writePage(w, from, limit, nodes, func(i int) *storagev1.CSINode { return workloads.CSINode(realNode(i).Name) })
+		case "pods":
+			writePage(w, from, limit, pods, constrainedPod)
+		case "replicasets":
+			writePage(w, from, limit, pods/2, replicaSet)
+		case "persistentvolumeclaims":
+			writePage(w, from, limit, pods/10, func(i int) *corev1.PersistentVolumeClaim { _, claim := provisioned(i); return claim })
+		case "persistentvolumes":
+			writePage(w, from, limit, pods/10, func(i int) *corev1.PersistentVolume { volume, _ := provisioned(i); return volume })
+		case "volumeattachments":
+			writePage(w, from, limit, pods/10, attachment)
+		default:
+			writePage(w, from, limit, 0, realNode)
 		}
 	}))
 	tb.Cleanup(server.Close)
-	path := filepath.Join(tb.TempDir(), "kubeconfig")
-	require.NoError(tb, os.WriteFile(path, fmt.Appendf(nil,
+	kubeconfig := filepath.Join(tb.TempDir(), "kubeconfig")
+	require.NoError(tb, os.WriteFile(kubeconfig, fmt.Appendf(nil,
 		"{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", server.URL), 0o600))
-	conn, err := kube.Connect(kube.Options{Kubeconfig: path, Timeout: timeout})
+	conn, err := kube.Connect(kube.Options{Kubeconfig: kubeconfig, Timeout: timeout})
 	require.NoError(tb, err)
 	client, err := conn.WatchClient()
 	require.NoError(tb, err)
@@ -211,12 +177,11 @@ func serve(tb testing.TB, nodes, pods int, timeout time.Duration) (*view.View, *
 	return v, &watches
 }
 
-func writePage[T any](w http.ResponseWriter, kind string, from, limit, total int, item func(int) T) {
+func writePage[T any](w http.ResponseWriter, from, limit, total int, item func(int) T) {
 	page := struct {
-		metav1.TypeMeta
 		Metadata metav1.ListMeta `json:"metadata"`
 		Items    []T             `json:"items"`
-	}{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: kind}}
+	}{}
 	for i := from; i < min(from+limit, total); i++ {
 		page.Items = append(page.Items, item(i))
 	}
@@ -245,10 +210,9 @@ func BenchmarkMemory(b *testing.B) {
 	for b.Loop() {
 		before := heap()
 		v, _ := serve(b, 1000, 30_000, 0)
-		nodes, nodesErr := v.Nodes(b.Context())
-		pods, podsErr := v.Pods(b.Context())
-		require.NoError(b, errors.Join(nodesErr, podsErr))
-		require.Equal(b, 31_000, len(nodes)+len(pods))
+		o, err := v.Objects(b.Context())
+		require.NoError(b, err)
+		require.Equal(b, []int{1000, 30_000, 15_000, 3000}, []int{len(o.Nodes), len(o.Pods), len(o.ReplicaSets), len(o.Storage.Volumes)})
 		b.ReportMetric(heap()-before, "MiB")
 	}
 }
