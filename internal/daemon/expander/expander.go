@@ -1,7 +1,7 @@
 // Package expander is the expander "cheapest". It answers the autoscaler's gRPC expander protocol,
 // and sets the order that follows to its plan.
 //
-// Requests hold whole pods, secrets included, so nothing of a pod is logged or kept.
+// Requests hold whole pods, secrets included, so nothing of a pod is logged, or kept but a hash of its name.
 package expander
 
 import (
@@ -20,7 +20,6 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/choice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
@@ -60,6 +59,7 @@ type Expander struct {
 	// asked is set once the autoscaler has called in this loop, and orders counts those of the mix under way.
 	asked  bool
 	orders int
+	mix    mix
 	// arrivals holds when each young node was first seen to take pods.
 	arrivals map[string]time.Time
 	// useless keeps the warning about options that cannot work to one in a row.
@@ -81,7 +81,8 @@ func (e *Expander) BestOptions(ctx context.Context, req *protos.BestOptionsReque
 	defer cancel()
 	e.mu.Lock()
 	e.chosen, e.asked = nil, true
-	ordersLeft := mostOrders - e.orders
+	ordersLeft, before := mostOrders-e.orders, e.mix
+	e.mix.rest = nil
 	e.mu.Unlock()
 
 	r, err := e.read(planning, req)
@@ -91,19 +92,9 @@ func (e *Expander) BestOptions(ctx context.Context, req *protos.BestOptionsReque
 	if len(r.options) == 0 {
 		return nil, errors.New("no option is for a known node group")
 	}
-	levels, err := e.levels(ctx, r)
+	d, err := e.decide(planning, r, before, ordersLeft)
 	if err != nil {
 		return nil, err
-	}
-	pods := r.unprovided(e.justArrived(r.State))
-	var c choice.Choice
-	var found bool
-	// A lower priority gets its turn only if no option of a higher one can work.
-	for all := r; len(levels) > 0 && !found; levels = levels[1:] {
-		r = all.only(levels[0])
-		packer := pack.New(pack.Problem{Snapshot: r.Snapshot, Pods: pods, Offers: r.offers, Allowances: state.Allowances(r.allowances, r.groups), Excludes: r.excludes()})
-		r.markAvoided(packer)
-		c, found = choice.Question{Packer: packer, Options: r.options, Orders: ordersLeft, MayRaise: e.MayRaise}.Make(planning)
 	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err() // the autoscaler has chosen without us
@@ -111,28 +102,49 @@ func (e *Expander) BestOptions(ctx context.Context, req *protos.BestOptionsReque
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.orders++; !found || c.Basis != choice.Planned {
+	if e.orders++; !d.found || d.Basis != choice.Planned {
 		e.orders = 0
 	}
-	if !found {
-		e.reportNone(r, pods)
+	if !d.found {
+		e.reportNone(r, d.pods)
 		return &protos.BestOptionsResponse{}, nil
 	}
-	id := r.groups[c.Option].GroupID
-	e.chosen, e.useless = &order{group: id, asked: r.options[c.Option].Nodes, planned: c.Nodes}, false
-	e.report(r, c)
-	return &protos.BestOptionsResponse{Options: []*protos.Option{{NodeGroupId: id, NodeCount: int32(c.Nodes)}}}, nil
+	id := d.request.groups[d.Option].GroupID
+	e.chosen, e.useless = &order{group: id, asked: d.request.options[d.Option].Nodes, planned: d.Nodes, mix: before.after(d.request, d.Choice)}, false
+	e.report(d.request, d.Choice)
+	return &protos.BestOptionsResponse{Options: []*protos.Option{{NodeGroupId: id, NodeCount: int32(d.Nodes)}}}, nil
 }
 
-func (e *Expander) levels(ctx context.Context, r *request) ([][]string, error) {
-	var ids []string
+// decision is a choice among the options of a request, if one was found for the pods that have no node coming.
+type decision struct {
+	choice.Choice
+	found   bool
+	request *request
+	pods    []*cluster.Pod
+}
+
+func (e *Expander) decide(ctx context.Context, r *request, before mix, ordersLeft int) (d decision, err error) {
+	if rest := before.remainder(r, state.Allowances(r.allowances, r.groups)); rest != nil {
+		return decision{Choice: r.question(r.queue).Continue(rest), found: true, request: r}, nil
+	}
+	levels := [][]string{nil}
 	for _, g := range r.groups {
-		ids = append(ids, g.GroupID)
+		levels[0] = append(levels[0], g.GroupID)
 	}
-	if e.Levels == nil || len(ids) == 1 {
-		return [][]string{ids}, nil
+	if e.Levels != nil && len(r.groups) > 1 {
+		if levels, err = e.Levels(ctx, levels[0]); err != nil {
+			return d, err
+		}
 	}
-	return e.Levels(ctx, ids)
+	d.pods = r.unprovided(e.justArrived(r.State), before.earmarks(r))
+	// A lower priority gets its turn only if no option of a higher one can work.
+	for ; len(levels) > 0 && !d.found; levels = levels[1:] {
+		d.request = r.only(levels[0])
+		q := d.request.question(d.pods)
+		q.Orders, q.MayRaise = ordersLeft, e.MayRaise
+		d.Choice, d.found = q.Make(ctx)
+	}
+	return d, nil
 }
 
 // justArrived returns the young nodes that the scheduler may not have filled yet. After that, a pod that still waits shows that our figures are wrong.

@@ -2,6 +2,8 @@ package expander
 
 import (
 	"context"
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -171,4 +173,28 @@ func TestALowerPriorityServesOnlyThePodsThatAHigherOneCannot(t *testing.T) {
 		chosen, _ = w.ask(1, c.Pod("app", 1300, 100, clustertest.Shuns("huge")), c.Pod("second", 7300, 100))
 		assert.Equal(w, "preferred", chosen.Name)
 	})
+}
+
+func TestAMixIsOrderedAsItWasPlanned(t *testing.T) {
+	for seed := range uint64(20) {
+		inWorld(t, func(w *world) {
+			w.pool("web", "s-4vcpu-8gb", "min:0", "max:100", "size-family:s", "size:m-2vcpu-16gb")
+			c, random := w.startOn(), rand.New(rand.NewPCG(seed, 0))
+			for app := range 5 {
+				c.Wait(fmt.Sprint("app-", app), 1+random.IntN(8), 100+random.IntN(2500), 100+random.IntN(9000))
+			}
+			w.ask(40, c.Pods...)
+			planned := map[string]int{}
+			for _, n := range slices.Concat(w.mix.ordered, w.mix.rest) {
+				planned[n.group]++
+			}
+			// The autoscaler goes on asking for whichever pods it finds no room for.
+			for range 6 {
+				w.ask(40, c.Pods[random.IntN(len(c.Pods)):]...)
+			}
+			for _, g := range w.Provider.NodeGroups() {
+				assert.Equal(w, planned[g.ID()], g.TargetSize(), "seed %d", seed)
+			}
+		})
+	}
 }

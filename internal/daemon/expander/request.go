@@ -25,9 +25,12 @@ type request struct {
 	blind      bool
 	allowances []digitalocean.Allowance
 	pods       *askedPods
-	groups     []digitalocean.PoolStatus
-	options    []choice.Option
-	offers     []pack.Offer
+	// queue holds the waiting pods that can be judged, asked about or not, in the scheduler's order. waiting finds them.
+	queue   []*cluster.Pod
+	waiting map[podID]*cluster.Pod
+	groups  []digitalocean.PoolStatus
+	options []choice.Option
+	offers  []pack.Offer
 }
 
 func (e *Expander) read(ctx context.Context, req *protos.BestOptionsRequest) (*request, error) {
@@ -57,18 +60,33 @@ func (e *Expander) read(ctx context.Context, req *protos.BestOptionsRequest) (*r
 		r.offers = append(r.offers, pack.Offer{Template: r.Offerings[i].Template, Price: e.price(group), Max: max(r.Offerings[i].Gain, nodes)})
 	}
 	r.preferExistingPools()
+	r.waiting = map[podID]*cluster.Pod{}
+	for _, p := range slices.Concat(r.pods.all, r.Waiting) {
+		if id := idOf(p); p.Unmodelled == "" && r.waiting[id] == nil {
+			r.queue, r.waiting[id] = append(r.queue, p), p
+		}
+	}
+	slices.SortStableFunc(r.queue, cluster.InQueueOrder)
 	return r, nil
 }
 
 // only returns the request with the options of some groups alone.
 func (r *request) only(ids []string) *request {
-	part := &request{State: r.State, blind: r.blind, allowances: r.allowances, pods: r.pods}
+	part := new(*r)
+	part.groups, part.options, part.offers = nil, nil, nil
 	for i, g := range r.groups {
 		if slices.Contains(ids, g.GroupID) {
 			part.groups, part.options, part.offers = append(part.groups, g), append(part.options, r.options[i]), append(part.offers, r.offers[i])
 		}
 	}
 	return part
+}
+
+// question returns the request in the planner's terms, for some pods.
+func (r *request) question(pods []*cluster.Pod) choice.Question {
+	packer := pack.New(pack.Problem{Snapshot: r.Snapshot, Pods: pods, Offers: r.offers, Allowances: state.Allowances(r.allowances, r.groups), Excludes: r.excludes()})
+	r.markAvoided(packer)
+	return choice.Question{Packer: packer, Options: r.options}
 }
 
 // objects returns nil without a fresh view.
@@ -104,16 +122,13 @@ func (r *request) preferExistingPools() {
 //
 // The autoscaler fits the waiting pods on coming nodes anew in every loop, in any order, and asks for those that are left over. With nodes of
 // several sizes it often finds a pod too many, and would buy again and again until they have arrived. So all are packed here together.
-func (r *request) unprovided(arrived []*cluster.Node) (pods []*cluster.Pod) {
-	all := slices.DeleteFunc(slices.Concat(r.pods.all, r.Waiting), func(p *cluster.Pod) bool {
-		return p.Unmodelled != "" || !r.pods.has(p) && r.pods.byName[nameOf(p.Pod)] != nil
-	})
-	slices.SortStableFunc(all, cluster.InQueueOrder)
+func (r *request) unprovided(arrived []*cluster.Node, earmarks []pack.Node) []*cluster.Pod {
+	all := r.queue
 	var supply pack.Supply
 	// Without a view, the pods that the autoscaler has fitted on the coming nodes are unknown.
 	if !r.blind {
 		supply = r.Supply()
-		supply.Arrived = arrived
+		supply.Arrived, supply.Earmarks = arrived, earmarks
 	}
 	placed, crowdedOut := pack.Provide(r.Snapshot, supply, all)
 	wanted := func(p *cluster.Pod) bool { return placed[p] == nil && (r.pods.has(p) || crowdedOut[p]) }

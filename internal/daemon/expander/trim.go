@@ -12,6 +12,8 @@ import (
 type order struct {
 	group          string
 	asked, planned int
+	// mix is what holds once it has been placed.
+	mix mix
 }
 
 // Trim intercepts the provider's calls, as the expander's reply cannot change a count. The pods that
@@ -22,6 +24,13 @@ func (e *Expander) Trim(ctx context.Context, req any, _ *grpc.UnaryServerInfo, h
 		e.beginLoop()
 	case *protos.NodeGroupIncreaseSizeRequest:
 		req.Delta = int32(e.trimmed(req.GetId(), int(req.GetDelta())))
+		reply, err := handle(ctx, req)
+		if err != nil {
+			e.mu.Lock()
+			defer e.mu.Unlock()
+			e.mix.rest = nil // it was planned beside the nodes that have failed
+		}
+		return reply, err
 	}
 	return handle(ctx, req)
 }
@@ -30,7 +39,7 @@ func (e *Expander) beginLoop() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if !e.asked {
-		e.orders = 0
+		e.orders, e.mix.rest = 0, nil
 	}
 	e.chosen, e.asked = nil, false
 }
@@ -38,13 +47,14 @@ func (e *Expander) beginLoop() {
 // trimmed leaves alone every order but the very one that follows the choice.
 func (e *Expander) trimmed(group string, delta int) int {
 	e.mu.Lock()
+	defer e.mu.Unlock()
 	chosen := e.chosen
 	e.chosen = nil
-	e.mu.Unlock()
 	g := e.Provider.NodeGroup(group)
 	if chosen == nil || g == nil || chosen.group != group || chosen.asked != delta {
 		return delta
 	}
+	e.mix = chosen.mix
 	// If the autoscaler has dropped the choice, this may be an order of the same size for a raised min.
 	nodes := max(chosen.planned, min(g.MinSize()-g.TargetSize(), delta))
 	e.metrics.trimmed.Add(float64(max(delta-nodes, 0)))

@@ -39,6 +39,8 @@ type Choice struct {
 	// Mix holds the nodes of each option that all the orders together should come to, and Cost their price.
 	Mix  []int
 	Cost float64
+	// Plan holds the nodes of the mix with their pods, unless the choice rests on the autoscaler's estimate.
+	Plan []pack.Node
 	// RunnerUp is the best other option, taken whole, or -1.
 	RunnerUp int
 }
@@ -65,24 +67,38 @@ func (q Question) Make(ctx context.Context) (Choice, bool) {
 		avoid[i] = o.Avoid
 	}
 	q.Avoid(avoid)
-	plan := q.Cheapest(ctx, max(q.Orders, 1))
+	plan := q.Best(ctx, max(q.Orders, 1))
 	if len(plan.Nodes) == 0 {
 		return q.forUnmodelled()
 	}
 	// The autoscaler would take a first order to be enough, and not ask for the rest until its nodes are there.
 	raise := q.MayRaise && q.underestimates(plan)
 	if raise {
-		plan = q.Cheapest(ctx, 1)
+		plan = q.Best(ctx, 1)
 	}
+	return q.begin(plan, raise), true
+}
+
+// Continue returns the next order for some nodes that are left of an earlier plan.
+func (q Question) Continue(nodes []pack.Node) Choice {
+	plan := pack.Plan{Nodes: nodes}
+	for _, n := range nodes {
+		plan.Cost += q.Offers[n.Offer].Price
+	}
+	return q.begin(plan, false)
+}
+
+// begin returns the first order of a plan.
+func (q Question) begin(plan pack.Plan, raise bool) Choice {
 	first, mix := q.firstOrder(plan), plan.Counts(len(q.Options))
 	c := q.take(first, mix[first], Planned)
-	if c.Mix, c.Cost = mix, plan.Cost; !raise {
+	if c.Mix, c.Cost, c.Plan = mix, plan.Cost, plan.Nodes; !raise {
 		c.Nodes = min(c.Nodes, q.Options[first].Nodes)
 	}
 	if c.Nodes == q.Options[first].Nodes && mix[first] == len(plan.Nodes) {
 		c.Basis = Whole
 	}
-	return c, true
+	return c
 }
 
 func (q Question) take(option, nodes int, basis Basis) Choice {

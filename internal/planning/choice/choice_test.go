@@ -59,6 +59,7 @@ func TestMake(t *testing.T) {
 			c.change(&c.question)
 		}
 		got, _ := c.question.Make(t.Context())
+		got.Plan = nil
 		assert.Equal(t, c.want, got, name)
 	}
 }

@@ -87,17 +87,23 @@ func New(problem Problem) *Packer {
 
 // Cheapest returns the cheapest plan that it finds among those that leave out the least. It uses at most
 // some number of offers, unless that would leave out more, or ctx ends first.
-func (p *Packer) Cheapest(ctx context.Context, mostOffers int) (best Plan) {
+func (p *Packer) Cheapest(ctx context.Context, mostOffers int) Plan {
+	_, _, plan := p.cheapest(ctx, mostOffers)
+	return plan
+}
+
+// cheapest also returns the draft that the plan came from, and its model.
+func (p *Packer) cheapest(ctx context.Context, mostOffers int) (from *model, d draft, best Plan) {
 	for i, m := range p.models {
 		found := m.withFewOffers(ctx, mostOffers)
 		if i > 0 && len(best.Left) == 0 && found.cost >= best.Cost-cluster.Rounding {
 			continue
 		}
 		if plan := p.play(m, found); i == 0 || len(plan.Left) < len(best.Left) || len(plan.Left) == len(best.Left) && plan.Cost < best.Cost {
-			best = plan
+			from, d, best = m, found, plan
 		}
 	}
-	return best
+	return from, d, best
 }
 
 // Avoid takes some offers out of the problem, but for those that some pod cannot do without.

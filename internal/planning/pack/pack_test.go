@@ -253,19 +253,50 @@ func TestComingNodesTakeWhatTheyCan(t *testing.T) {
 	assert.Equal(t, map[*cluster.Pod]bool{s.Waiting[0]: true}, crowdedOut, "the pod that is cheaper to buy for is left")
 }
 
-// BenchmarkCheapest plans 5,000 pods over 30 sizes, a third of them with constraints: a few large apps, many small ones, and no two pods alike.
-func BenchmarkCheapest(b *testing.B) {
+// BenchmarkBest plans 5,000 pods over 30 sizes, a third of them with constraints: a few large apps, many small ones, and no two pods alike.
+func BenchmarkBest(b *testing.B) {
 	for _, kinds := range []int{50, 500, 5000} {
 		b.Run(fmt.Sprint(kinds, " kinds"), func(b *testing.B) {
 			p := draw(rand.New(rand.NewPCG(3, 3)), shape{30, kinds, func() int { return 5000 / kinds }, true})
 			var plan pack.Plan
 			for b.Loop() {
-				plan = cheapest(b, p)
+				plan = pack.New(p).Best(b.Context(), 4)
 			}
 			check(b, p, plan)
 			if b.ReportMetric(plan.Cost, "USD/h"); kinds == 50 {
 				b.ReportMetric(200e6, "target-ns/op")
 			}
 		})
+	}
+}
+
+func TestTheBestPlanAllowsForTheScheduler(t *testing.T) {
+	for name, c := range map[string]struct {
+		arrange        func(*clustertest.Cluster)
+		cheapest, best []int
+	}{
+		// The scheduler gives each node one of the older, small pods, and the large one then fits neither.
+		"it would not find the packing": {func(c *clustertest.Cluster) {
+			c.Offer("half", 1, 2522, 64000)
+			c.Offer("whole", 2.1, 4522, 64000)
+			c.Wait("a", 2, 1000, 10)
+			c.Wait("b", 1, 2000, 10)
+		}, []int{2, 0}, []int{0, 1}},
+		"a little more buys much more room": {func(c *clustertest.Cluster) {
+			c.Offer("tight", 1, 1522, 9000)
+			c.Offer("roomy", 1.1, 8522, 16000)
+			c.Wait("db", 1, 1000, 4000)
+		}, []int{1, 0}, []int{0, 1}},
+		"but room alone is not bought": {func(c *clustertest.Cluster) {
+			c.Offer("small", 1, 1522, 3000)
+			c.Offer("large", 4, 8522, 16000)
+			c.Wait("api", 1, 1000, 2000)
+		}, []int{1, 0}, []int{1, 0}},
+	} {
+		cluster := clustertest.New()
+		c.arrange(cluster)
+		packer := pack.New(problemOf(cluster))
+		assert.Equal(t, c.cheapest, packer.Cheapest(t.Context(), 4).Counts(2), name)
+		assert.Equal(t, c.best, packer.Best(t.Context(), 4).Counts(2), name)
 	}
 }

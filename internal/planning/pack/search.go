@@ -50,14 +50,16 @@ func (m *model) search() (best draft) {
 	return best
 }
 
-func (d draft) better(other draft) bool {
+func (d draft) better(other draft) bool { return d.compare(other) < 0 }
+
+func (d draft) compare(other draft) int {
 	compare := func(a, b float64) int {
 		if math.Abs(a-b) < cluster.Rounding {
 			return 0
 		}
 		return cmp.Compare(a, b)
 	}
-	return cmp.Or(compare(d.shortfall, other.shortfall), compare(d.cost, other.cost), len(d.nodes)-len(other.nodes)) < 0
+	return cmp.Or(compare(d.shortfall, other.shortfall), compare(d.cost, other.cost), len(d.nodes)-len(other.nodes))
 }
 
 // correct spreads each node's price over its pods, and moves their values towards that.
@@ -94,51 +96,92 @@ func (d draft) offers() (used []int) {
 	return slices.Compact(used)
 }
 
-// withFewOffers searches, and then does without the offer that is missed least until few enough are left or ctx ends.
+// withFewOffers searches, and then does without offers until few enough are left or ctx ends.
 func (m *model) withFewOffers(ctx context.Context, most int) draft {
-	d := m.search()
-	if most == 1 && len(d.offers()) > 1 {
-		// The best offer to take alone need not be in the best mix.
-		var each [][]int
-		for o, offer := range m.offers {
-			if offer.Max > 0 {
-				each = append(each, []int{o})
-			}
-		}
-		if alone, found := m.bestOf(ctx, each, d.shortfall); found {
-			return alone
-		}
+	full := m.search()
+	if len(full.offers()) <= most {
+		return full
 	}
-	for used := d.offers(); len(used) > most; used = d.offers() {
-		var each [][]int
-		for i := range used {
-			each = append(each, slices.Delete(slices.Clone(used), i, i+1))
-		}
-		fewer, found := m.bestOf(ctx, each, d.shortfall)
-		if !found {
+	d := full
+	// The best offer to take alone need not be in the best mix.
+	if most == 1 {
+		d = append(m.eachAlone(ctx, full.shortfall), full)[0]
+	}
+	for len(d.offers()) > most {
+		fewer := m.drafts(ctx, m.smallerSets(d), full.shortfall)
+		if len(fewer) == 0 {
 			break
 		}
-		d = fewer
+		d = fewer[0]
+	}
+	if ctx.Err() != nil {
+		return d
+	}
+	if thorough := m.only(d.offers(), m.rounds).search(); thorough.better(d) {
+		return thorough
 	}
 	return d
 }
 
-// bestOf searches with each of some sets of offers, and returns the best draft that has no more than some shortfall.
-func (m *model) bestOf(ctx context.Context, sets [][]int, shortfall float64) (best draft, found bool) {
+// smallerSets returns the offers of a draft without one of the few that it spends least on.
+func (m *model) smallerSets(d draft) (sets [][]int) {
+	const tried = 3
+	spent, used := make([]float64, len(m.offers)), d.offers()
+	for _, node := range d.nodes {
+		spent[node.offer] += m.offers[node.offer].Price
+	}
+	slices.SortStableFunc(used, func(a, b int) int { return cmp.Compare(spent[a], spent[b]) })
+	for i := range used {
+		if len(sets) < tried && !m.needs(used, i) {
+			sets = append(sets, slices.Delete(slices.Clone(used), i, i+1))
+		}
+	}
+	return sets
+}
+
+// needs reports whether some class can go to one of some offers, and to none of the others.
+func (m *model) needs(offers []int, i int) bool {
+	for c := range m.classes {
+		if m.share[offers[i]][c] > 0 && !slices.ContainsFunc(offers, func(o int) bool { return o != offers[i] && m.share[o][c] > 0 }) {
+			return true
+		}
+	}
+	return false
+}
+
+// eachAlone returns the drafts of one offer that have no more than some shortfall, the best first.
+func (m *model) eachAlone(ctx context.Context, shortfall float64) []draft {
+	var sets [][]int
+	for o, offer := range m.offers {
+		if offer.Max > 0 {
+			sets = append(sets, []int{o})
+		}
+	}
+	return m.drafts(ctx, sets, shortfall)
+}
+
+// drafts searches quickly with each of some sets of offers. It returns the drafts that have no more than some shortfall, the best first.
+func (m *model) drafts(ctx context.Context, sets [][]int, shortfall float64) (all []draft) {
 	for _, set := range sets {
 		if ctx.Err() != nil {
 			break
 		}
-		limited := *m
-		limited.offers = slices.Clone(m.offers)
-		for o := range limited.offers {
-			if !slices.Contains(set, o) {
-				limited.offers[o].Max = 0
-			}
-		}
-		if d := limited.search(); d.shortfall <= shortfall+cluster.Rounding && (!found || d.better(best)) {
-			best, found = d, true
+		if d := m.only(set, quickRounds).search(); d.shortfall <= shortfall+cluster.Rounding {
+			all = append(all, d)
 		}
 	}
-	return best, found
+	slices.SortStableFunc(all, draft.compare)
+	return all
+}
+
+// only returns the model with some of its offers, for a search of some rounds.
+func (m *model) only(offers []int, rounds int) *model {
+	limited := *m
+	limited.offers, limited.rounds = slices.Clone(m.offers), rounds
+	for o := range limited.offers {
+		if !slices.Contains(offers, o) {
+			limited.offers[o].Max = 0
+		}
+	}
+	return &limited
 }
