@@ -25,7 +25,7 @@ func (j *Judge) Mismatches(n *Node) (all []Mismatch) {
 			all = append(all, Mismatch{f, detail, detail})
 		}
 	}
-	for name, need := range n.needOf(j.pod).All() {
+	for name, need := range j.needOn(n).All() {
 		left := max(n.Free.Get(name), 0)
 		switch driver, isSlot := driverOf(name); {
 		case !lacks(left, need):
@@ -72,7 +72,7 @@ func (j *Judge) explain(f Filter, n *Node) string {
 		use := portHolder(p, n)
 		return fmt.Sprintf("needs the host port %d/%s, which %s holds", use.port.HostPort, use.port.Protocol, describe(use.Pod))
 	case Claims:
-		return "has a " + j.s.ClaimFault(p)
+		return "cannot start, because its " + j.s.ClaimFault(p)
 	case VolumeTopology:
 		return explainVolume(unreachableVolume(p, n))
 	case PodAffinity:

@@ -56,7 +56,7 @@ func (s *Snapshot) Judge(p *Pod) *Judge { return &Judge{s: s, pod: p} }
 // Fits reports whether the scheduler could put the pod on a node of the snapshot. It says nothing of [Pod.Unmodelled].
 func (j *Judge) Fits(n *Node) bool {
 	// Most nodes that fail have no room, which is the quickest to tell.
-	if j.Ignore&(Requests|VolumeLimit) == 0 && !n.Free.Holds(n.needOf(j.pod)) {
+	if j.Ignore&(Requests|VolumeLimit) == 0 && !n.Free.Holds(j.needOn(n)) {
 		return false
 	}
 	return j.Failed(n) == 0
@@ -82,8 +82,20 @@ func (j *Judge) Failed(n *Node) Filter {
 	return failed &^ j.Ignore
 }
 
-func (j *Judge) lacksRoom(n *Node) (failed Filter) {
+// needOn returns the room that the scheduler wants for the pod on a node. It counts a volume that is still attached
+// there without a pod twice, once as an attachment and once as the newcomer's.
+func (j *Judge) needOn(n *Node) *Resources {
 	need := n.needOf(j.pod)
+	for i := range j.pod.volumes {
+		if id := j.pod.volumes[i].id; n.volumes[id] == 1 && slices.Contains(j.s.storage.attached[n.Name], id) {
+			need = new(need.plus(slotsOf(id.driver), 1))
+		}
+	}
+	return need
+}
+
+func (j *Judge) lacksRoom(n *Node) (failed Filter) {
+	need := j.needOn(n)
 	if n.Free.Holds(need) {
 		return 0
 	}

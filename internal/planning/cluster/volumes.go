@@ -29,6 +29,8 @@ type volume struct {
 	reaches func(*Node) bool
 	// ephemeral is set if the pod's successor gets a new volume, and exclusive if only one pod may use this one.
 	ephemeral, exclusive bool
+	// waits is set if the claim is to be bound once the pod has a node.
+	waits bool
 }
 
 // volumeID names a volume that takes one of a node's slots. It is zero for any other.
@@ -40,7 +42,7 @@ type storage struct {
 	claims  map[types.NamespacedName]*corev1.PersistentVolumeClaim
 	volumes map[string]*corev1.PersistentVolume
 	classes map[string]*storagev1.StorageClass
-	// unclaimed holds the volumes that no claim is bound to yet, by class.
+	// unclaimed holds the volumes that no claim is bound to yet, by class and in order of size.
 	unclaimed map[string][]*corev1.PersistentVolume
 	// capacities is by class, and has an entry only for the drivers that report them.
 	capacities map[string][]*storagev1.CSIStorageCapacity
@@ -69,6 +71,11 @@ func newStorage(o *objects.Storage) storage {
 			s.unclaimed[v.Spec.StorageClassName] = append(s.unclaimed[v.Spec.StorageClassName], v)
 		}
 	}
+	for _, free := range s.unclaimed {
+		slices.SortFunc(free, func(a, b *corev1.PersistentVolume) int {
+			return cmp.Or(a.Spec.Capacity.Storage().Cmp(*b.Spec.Capacity.Storage()), cmp.Compare(a.Name, b.Name))
+		})
+	}
 	for _, class := range o.Classes {
 		s.classes[class.Name] = class
 		if slices.ContainsFunc(o.Drivers, func(d *storagev1.CSIDriver) bool {
@@ -87,7 +94,10 @@ func (s *storage) readLimits(o *objects.Storage) {
 		for _, driver := range node.Spec.Drivers {
 			if driver.Allocatable != nil && driver.Allocatable.Count != nil {
 				limit := int64(*driver.Allocatable.Count)
-				s.limits[node.Name][driver.Name], s.lowest[driver.Name] = limit, min(limit, cmp.Or(s.lowest[driver.Name], limit))
+				s.limits[node.Name][driver.Name] = limit
+				if lowest, known := s.lowest[driver.Name]; !known || limit < lowest {
+					s.lowest[driver.Name] = limit
+				}
 			}
 		}
 	}
@@ -121,7 +131,7 @@ func (s *storage) slots(limits map[string]int64) (slots Resources) {
 // addAttachments takes a slot for each volume that is attached to a node, as that may outlast its pod.
 func (s *storage) addAttachments(n *Node) {
 	for _, id := range s.attached[n.Name] {
-		if id.driver != "" {
+		if id.driver != "" && n.volumes[id] == 0 {
 			n.count(&Pod{Requests: Resources{}.plus(slotsOf(id.driver), 1), volumes: []volume{{id: id}}}, 1)
 		}
 	}
@@ -146,10 +156,15 @@ func (s *storage) resolve(p *Pod) {
 		if v.claim == nil || slices.ContainsFunc(p.volumes, func(other volume) bool { return other.claim == v.claim }) {
 			continue
 		}
+		// Two claims may lead to one disk, which takes one slot.
+		if slices.ContainsFunc(p.volumes, func(other volume) bool { return other.id == v.id }) {
+			v.id = volumeID{}
+		}
 		if p.volumes = append(p.volumes, v); v.id.driver != "" {
 			p.Requests = p.Requests.plus(slotsOf(v.id.driver), 1)
 		}
 	}
+	s.reachClaims(p.volumes)
 }
 
 // bind fills in a volume from its claim, and says what keeps the claim from every node, if anything does.
@@ -158,7 +173,8 @@ func (s *storage) bind(v *volume, p *Pod) (fault string) {
 	if claim == nil {
 		return "does not exist"
 	}
-	v.exclusive, v.bound = slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod), s.volumes[claim.Spec.VolumeName]
+	// The scheduler neither counts nor checks the users of an ephemeral volume.
+	v.exclusive, v.bound = !v.ephemeral && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod), s.volumes[claim.Spec.VolumeName]
 	class := s.classes[classOf(claim)]
 	switch {
 	case v.bound != nil && v.bound.Spec.CSI != nil:
@@ -172,15 +188,19 @@ func (s *storage) bind(v *volume, p *Pod) (fault string) {
 	case claim.Status.Phase == corev1.ClaimLost, claim.Spec.VolumeName != "" && v.bound == nil:
 		return "names the volume " + claim.Spec.VolumeName + ", which does not exist"
 	case v.ephemeral && !metav1.IsControlledBy(claim, p.Pod):
-		return "belongs to something else than the pod"
+		return "does not belong to the pod"
 	case v.bound != nil && complete:
-		v.reaches = reachOfVolume(v.bound)
-	case v.bound != nil, class == nil, class.VolumeBindingMode == nil, *class.VolumeBindingMode != storagev1.VolumeBindingWaitForFirstConsumer:
+		v.reaches = reachOfVolume(v)
+	case v.bound != nil, !bindsLate(class):
 		return "is not bound to a volume"
 	default:
-		v.reaches = s.reachOfClaim(claim, class)
+		v.waits = true
 	}
 	return ""
+}
+
+func bindsLate(class *storagev1.StorageClass) bool {
+	return class != nil && class.VolumeBindingMode != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
 }
 
 func classOf(claim *corev1.PersistentVolumeClaim) string {
