@@ -85,15 +85,25 @@ func (s *Snapshot) Successor(p *Pod) *Pod {
 		if peer := s.workloads.newest[owner]; peer != nil && changed {
 			next.Requests = next.Requests.Max(peer.Requests)
 		}
-		next.volumes = slices.Clone(p.volumes)
-		for i, v := range next.volumes {
-			if v.ephemeral {
-				next.volumes[i].reaches, next.volumes[i].exclusive = nil, false
-			}
-		}
+		next.volumes = s.storage.renewed(p.volumes)
 		next.successor, p.successor = &next, &next
 	}
 	return p.successor
+}
+
+// renewed returns a successor's volumes. Each ephemeral one is a new claim of the same class, and takes a slot of its own.
+func (s *storage) renewed(volumes []volume) []volume {
+	volumes = slices.Clone(volumes)
+	for i, old := range volumes {
+		if !old.ephemeral {
+			continue
+		}
+		claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: old.claim.Name}, Spec: old.claim.Spec}
+		claim.Spec.VolumeName, claim.Spec.StorageClassName = "", new(classOf(old.claim))
+		volumes[i] = volume{claim: claim, id: s.slotFor(old.id.driver, "after "+old.id.handle), ephemeral: true, waits: bindsLate(s.classes[classOf(claim)])}
+	}
+	s.reachClaims(volumes)
+	return volumes
 }
 
 // fromTemplate returns the pod that the API server stores for a template.
@@ -185,14 +195,19 @@ func atLeast(ran, fresh *corev1.Pod) *corev1.Pod {
 
 // nextPodOf returns the pod that a DaemonSet would put on a new node, with what admission has added to one that runs.
 func (s *Snapshot) nextPodOf(set *appsv1.DaemonSet) *Pod {
-	pod := fromTemplate(&set.Spec.Template)
-	if ran := s.workloads.newest[set.UID]; ran != nil {
+	template, ran := set.Spec.Template, s.workloads.newest[set.UID]
+	if ran != nil {
+		// The labels come first, because matchLabelKeys may name one that the controller adds.
+		template.Labels = labels.Merge(ran.Labels, template.Labels)
+	}
+	pod := fromTemplate(&template)
+	if ran != nil {
 		spec := &ran.Spec
 		if !s.workloads.templates[set.UID].made(ran) {
 			spec = &atLeast(ran.Pod, pod).Spec
 		}
 		pod.Spec.InitContainers, pod.Spec.Containers, pod.Spec.Resources, pod.Spec.Overhead = spec.InitContainers, spec.Containers, spec.Resources, spec.Overhead
-		pod.Spec.Priority, pod.Labels = spec.Priority, labels.Merge(ran.Labels, pod.Labels)
+		pod.Spec.Priority = spec.Priority
 	}
 	pod.Namespace, pod.Name = set.Namespace, set.Name
 	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Name: set.Name, UID: set.UID, Controller: new(true)}}
