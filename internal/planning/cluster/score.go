@@ -180,11 +180,19 @@ func (j *Judge) addCrowding(crowding []float64, nodes []*Node, s *spread, needed
 // scoreResources is the sum of two scores: for the room that is left, and for what the pod does to the balance of CPU and memory.
 func (j *Judge) scoreResources(nodes []*Node, scores []int64) {
 	p := j.pod
+	requests, unrequested := p.Requests, p.unrequested
+	// The first score goes by the newcomer's containers, even if the pod has requests of its own.
+	if p.Spec.Resources != nil {
+		containers := corev1.Pod{Spec: p.Spec}
+		containers.Spec.Resources = nil
+		requests, unrequested = requestsOf(&containers)
+	}
 	for i, n := range nodes {
 		all, free := &n.Allocatable, &n.Free
 		cpu, memory := free.MilliCPU-p.Requests.MilliCPU, free.Memory-p.Requests.Memory
 		left := func(free, all int64) int64 { return fullScore * max(free, 0) / max(all, 1) }
-		scores[i] = (left(cpu-n.unrequested.MilliCPU-p.unrequested.MilliCPU, all.MilliCPU) + left(memory-n.unrequested.Memory-p.unrequested.Memory, all.Memory)) / 2
+		scores[i] = (left(free.MilliCPU-n.unrequested.MilliCPU-requests.MilliCPU-unrequested.MilliCPU, all.MilliCPU) +
+			left(free.Memory-n.unrequested.Memory-requests.Memory-unrequested.Memory, all.Memory)) / 2
 		if p.Requests.MilliCPU > 0 || p.Requests.Memory > 0 {
 			scores[i] += fullScore/2 + (fullScore/2+balance(cpu, memory, all)-balance(free.MilliCPU, free.Memory, all))/2
 		}
