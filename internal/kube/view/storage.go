@@ -15,7 +15,8 @@ func trimClaim(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClai
 		Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: spec.AccessModes, VolumeName: spec.VolumeName, StorageClassName: spec.StorageClassName},
 		Status:     corev1.PersistentVolumeClaimStatus{Phase: claim.Status.Phase},
 	}
-	if trimmed.Labels = nil; spec.VolumeName == "" {
+	// The rest matters for a claim that needs a volume, as the successor of an ephemeral one does.
+	if trimmed.Labels = nil; spec.VolumeName == "" || len(claim.OwnerReferences) > 0 {
 		trimmed.Spec.Selector, trimmed.Spec.VolumeMode, trimmed.Spec.Resources.Requests = spec.Selector, spec.VolumeMode, spec.Resources.Requests
 	}
 	return trimmed
