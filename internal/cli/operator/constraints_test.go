@@ -2,6 +2,7 @@ package operator
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,7 +18,7 @@ func TestWhyNamesTheNeighbourTheLabelOrTheVolume(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.web.SetTags(tags("enabled:true max:10 size-family:s")...)
 		w.join()
-		c, nodes := clustertest.New(), append(w.web.State().Nodes, w.system.State().Nodes...)
+		c, nodes := clustertest.New(), slices.Concat(w.web.State().Nodes, w.system.State().Nodes)
 		add := func(name, node string, milliCPU int, edits ...func(*corev1.Pod)) {
 			pod := c.Pod(strings.Split(name, "-")[0], milliCPU, 100, edits...)
 			pod.Name, pod.Spec.NodeName = name, node

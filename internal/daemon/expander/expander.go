@@ -5,7 +5,6 @@
 package expander
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,8 +28,6 @@ const (
 	mostOrders = 4
 	// The autoscaler waits five seconds for the reply.
 	planWithin, viewWithin = 2 * time.Second, time.Second
-	// schedulerBackoff outlasts the scheduler's longest wait before it tries a pod again.
-	schedulerBackoff = 15 * time.Second
 )
 
 // Options is what an Expander needs.
@@ -113,55 +110,6 @@ func (e *Expander) BestOptions(ctx context.Context, req *protos.BestOptionsReque
 	e.chosen, e.useless = &order{group: id, asked: d.request.options[d.Option].Nodes, planned: d.Nodes, mix: before.after(d.request, d.Choice)}, false
 	e.report(d.request, d.Choice)
 	return &protos.BestOptionsResponse{Options: []*protos.Option{{NodeGroupId: id, NodeCount: int32(d.Nodes)}}}, nil
-}
-
-// decision is a choice among the options of a request, if one was found for the pods that have no node coming.
-type decision struct {
-	choice.Choice
-	found   bool
-	request *request
-	pods    []*cluster.Pod
-}
-
-func (e *Expander) decide(ctx context.Context, r *request, before mix, ordersLeft int) (d decision, err error) {
-	if rest := before.remainder(r, state.Allowances(r.allowances, r.groups)); rest != nil {
-		return decision{Choice: r.question(r.queue).Continue(rest), found: true, request: r}, nil
-	}
-	levels := [][]string{nil}
-	for _, g := range r.groups {
-		levels[0] = append(levels[0], g.GroupID)
-	}
-	if e.Levels != nil && len(r.groups) > 1 {
-		if levels, err = e.Levels(ctx, levels[0]); err != nil {
-			return d, err
-		}
-	}
-	d.pods = r.unprovided(e.justArrived(r.State), before.earmarks(r))
-	// A lower priority gets its turn only if no option of a higher one can work.
-	for ; len(levels) > 0 && !d.found; levels = levels[1:] {
-		d.request = r.only(levels[0])
-		q := d.request.question(d.pods)
-		q.Orders, q.MayRaise = ordersLeft, e.MayRaise
-		d.Choice, d.found = q.Make(ctx)
-	}
-	return d, nil
-}
-
-// justArrived returns the young nodes that the scheduler may not have filled yet. After that, a pod that still waits shows that our figures are wrong.
-func (e *Expander) justArrived(s *state.State) (nodes []*cluster.Node) {
-	const most = 100
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	before := e.arrivals
-	e.arrivals = map[string]time.Time{}
-	for _, n := range s.Nodes {
-		if s.IsYoung(n) && n.Usable() {
-			if e.arrivals[n.Name] = cmp.Or(before[n.Name], s.Now); s.Now.Sub(e.arrivals[n.Name]) < schedulerBackoff && len(nodes) < most {
-				nodes = append(nodes, n)
-			}
-		}
-	}
-	return nodes
 }
 
 // reportNone says why nothing is ordered, given the pods that have no node coming.

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/clustertest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
@@ -43,6 +44,9 @@ func (w *world) ask(count int, pods ...*corev1.Pod) (chosen digitalocean.PoolSta
 	require.NoError(w, w.Provider.Refresh(w.Context()))
 	request := &protos.BestOptionsRequest{NodeBytesMap: map[string][]byte{}}
 	for _, g := range w.Provider.NodeGroups() {
+		if g.TargetSize() == g.MaxSize() {
+			continue
+		}
 		option := &protos.Option{NodeGroupId: g.ID(), NodeCount: int32(count)}
 		for _, pod := range pods {
 			encoded, err := pod.Marshal()
@@ -197,4 +201,17 @@ func TestAMixIsOrderedAsItWasPlanned(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAPodIsBoughtForThoughOurPackingWouldGiveItTheComingNode(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.pool("only", "s-2vcpu-4gb", "min:0", "max:1")
+		w.pool("other", "s-4vcpu-8gb", "min:0")
+		c := w.startOn()
+		c.Wait("picky", 1, 500, 100, func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{doksnode.LabelPool: "only"} })
+		w.ask(1, c.Pods[0])
+		c.Wait("app", 1, 1200, 100)
+		chosen, _ := w.ask(1, c.Pods[1])
+		assert.Equal(w, "other", chosen.Name)
+	})
 }
