@@ -146,3 +146,15 @@ func TestAnAutoscalerBefore135IsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestATemplateDeclaresTheFeaturesOfTheClustersNodes(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		k, options := f.kubernetes()
+		features := []string{"RestartAllContainersOnContainerExits"}
+		k.edit = func(node *corev1.Node) bool { node.Status.DeclaredFeatures = features; return true }
+		empty := f.add("empty", small, 0, "enabled:true", "min:0", "scale-to-zero:true")
+		f.start(options...)
+		f.run(loop)
+		assert.Equal(f, features, f.template(empty).Status.DeclaredFeatures)
+	})
+}

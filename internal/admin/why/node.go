@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
@@ -183,6 +185,10 @@ func (q Question) caveats(n *cluster.Node, unmodelled []string) (all []string) {
 	}
 	for _, b := range q.Overridden(n) {
 		all = append(all, fmt.Sprintf("It is no protection that %s: the autoscaler evicts any system pod that is %s old and has no disruption budget.", b, q.SystemPodTimeout))
+	}
+	if slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == doksnode.TaintHeld }) {
+		all = append(all, "It is held back for a minute at most, until smaller nodes have taken their pods. If no daemon runs to end that: "+
+			q.Kubectl("taint", "node", n.Name, doksnode.TaintHeld+"-"))
 	}
 	if guard := drain.Guard(n); guard != "" {
 		all = append(all, "No move takes it, as "+guard+" has "+doksnode.DoNotDisrupt+". The autoscaler's own scale-down ignores that annotation.")

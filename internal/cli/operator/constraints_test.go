@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -40,8 +41,14 @@ func TestWhyNamesTheNeighbourTheLabelOrTheVolume(t *testing.T) {
 		w.add(c.Storage.Claims[0])
 		w.add(c.Storage.Volumes[0])
 
+		held, err := w.kube.CoreV1().Nodes().Get(t.Context(), nodes[2].Name, metav1.GetOptions{})
+		require.NoError(t, err)
+		held.Spec.Taints = []corev1.Taint{{Key: doksnode.TaintHeld, Effect: corev1.TaintEffectNoSchedule}}
+		_, err = w.kube.CoreV1().Nodes().Update(t.Context(), held, metav1.UpdateOptions{})
+		require.NoError(t, err)
+
 		var transcript strings.Builder
-		for _, question := range []string{"pod db-new -n shop", "pod zonal -n shop", "pod client -n shop", "pod local -n shop", "node " + nodes[1].Name} {
+		for _, question := range []string{"pod db-new -n shop", "pod zonal -n shop", "pod client -n shop", "pod local -n shop", "node " + nodes[1].Name, "node " + nodes[2].Name} {
 			fmt.Fprintf(&transcript, "# why %s\n%s\n", question, w.succeed("why "+question).stdout)
 		}
 		w.golden("why-constraints.txt", transcript.String())
