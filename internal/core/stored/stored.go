@@ -108,7 +108,8 @@ func (c *checker) resources(texts amounts) corev1.ResourceList {
 		if len(validation.IsQualifiedName(string(name))) == 0 {
 			amount = doks.ParseQuantity(text)
 		}
-		if !c.drops(amount.IsZero(), "the amount of %.80q", string(name)) {
+		// It must also be read back in the form in which it is written.
+		if !c.drops(amount.IsZero() || new(doks.ParseQuantity(amount.String())).IsZero(), "the amount of %.80q", string(name)) {
 			list[name] = amount
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/choice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
@@ -42,7 +44,27 @@ func (e *Expander) decide(ctx context.Context, r *request, before mix, ordersLef
 		revert()
 		d = e.choose(ctx, r, levels, slices.DeleteFunc(slices.Clone(r.queue), func(p *cluster.Pod) bool { return !r.pods.has(p) }), ordersLeft)
 	}
+	if e.awaitsBetterOption(r, d) {
+		return decision{}, nil
+	}
 	return d, nil
+}
+
+// awaitsBetterOption reports whether to put an order off for a few loops. The autoscaler offers only the sizes that suit the pods that
+// it has left over, and draws those anew in each loop. So a cheaper size for the pod that we have left over may be among its next options.
+func (e *Expander) awaitsBetterOption(r *request, d decision) bool {
+	const mostLoops = 5
+	unasked := slices.DeleteFunc(slices.Clone(d.pods), r.pods.has)
+	better := d.found && r.Demand(unasked, func(i int) bool {
+		o := r.Offerings[i]
+		return o.Gain > 0 && o.Price < d.request.offers[d.Option].Price && !slices.ContainsFunc(r.groups, func(g digitalocean.PoolStatus) bool { return g.GroupID == o.ID })
+	}) != nil && len(unasked) == len(d.pods)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.awaited++; !better || e.awaited > mostLoops {
+		e.awaited = 0
+	}
+	return e.awaited > 0
 }
 
 // choose gives a lower priority its turn only if no option of a higher one can work.

@@ -57,6 +57,8 @@ type Expander struct {
 	asked  bool
 	orders int
 	mix    mix
+	// awaited counts the loops in a row that have waited for a better option.
+	awaited int
 	// arrivals holds when each young node was first seen to take pods.
 	arrivals map[string]time.Time
 	// useless keeps the warning about options that cannot work to one in a row.

@@ -32,6 +32,8 @@ type world struct {
 	sim  *dokstest.Simulator
 	kube *fake.Clientset
 	pods int
+	// ordersBuyNothing plays an order that the provider cuts to nothing.
+	ordersBuyNothing bool
 	// backOff holds when each group may be tried again.
 	backOff map[string]time.Time
 }

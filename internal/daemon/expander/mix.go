@@ -34,12 +34,12 @@ type mix struct {
 
 // after returns the mix once a choice has been ordered.
 func (m mix) after(r *request, c choice.Choice) mix {
-	next := mix{ordered: slices.DeleteFunc(slices.Clone(m.ordered), func(n plannedNode) bool { return len(r.podsOf(n)) == 0 })}
-	toOrder := c.Nodes
+	var next mix
+	toOrder, replanned := c.Nodes, map[*cluster.Pod]bool{}
 	for _, node := range c.Plan {
 		n := plannedNode{group: r.groups[node.Offer].GroupID}
 		for _, p := range node.Pods {
-			n.pods = append(n.pods, idOf(p))
+			n.pods, replanned[p] = append(n.pods, idOf(p)), true
 		}
 		if node.Offer == c.Option && toOrder > 0 {
 			next.ordered, toOrder = append(next.ordered, n), toOrder-1
@@ -47,6 +47,9 @@ func (m mix) after(r *request, c choice.Choice) mix {
 			next.rest = append(next.rest, n)
 		}
 	}
+	next.ordered = append(slices.DeleteFunc(slices.Clone(m.ordered), func(n plannedNode) bool {
+		return !slices.ContainsFunc(r.podsOf(n), func(p *cluster.Pod) bool { return !replanned[p] })
+	}), next.ordered...)
 	return next
 }
 
@@ -71,7 +74,7 @@ func (m mix) earmarks(r *request) (nodes []pack.Node) {
 }
 
 // remainder returns the rest of the plan by the request's options. It is nil if the plan no longer
-// holds: a pod has come or gone, or the autoscaler or a limit does not allow one of its nodes.
+// holds: a pod has come or gone, an order has bought nothing, or the autoscaler or a limit does not allow one of its nodes.
 func (m mix) remainder(r *request, allowances []cluster.Allowance) (nodes []pack.Node) {
 	planned := map[podID]bool{}
 	for _, n := range slices.Concat(m.ordered, m.rest) {
@@ -81,6 +84,14 @@ func (m mix) remainder(r *request, allowances []cluster.Allowance) (nodes []pack
 	}
 	if slices.ContainsFunc(r.pods.all, func(p *cluster.Pod) bool { return !planned[idOf(p)] }) {
 		return nil
+	}
+	coming := r.Supply().Coming
+	for _, n := range m.earmarks(r) {
+		if len(n.Pods) > 0 {
+			if coming[n.Offer]--; coming[n.Offer] < 0 {
+				return nil
+			}
+		}
 	}
 	counts, allowances := make([]int, len(r.groups)), slices.Clone(allowances)
 	for _, n := range m.rest {

@@ -38,13 +38,14 @@ func (w *world) startOn() *clustertest.Cluster {
 	return c
 }
 
-// ask offers every group for some pods, with one count for all, and places the order. It returns the chosen group's status and its new nodes.
+// ask offers every group, but those with too little memory for a lone pod, for some pods, with one count for all, and places the order. It returns the chosen group's status and its new nodes.
 func (w *world) ask(count int, pods ...*corev1.Pod) (chosen digitalocean.PoolStatus, nodes int) {
 	w.beginLoop()
 	require.NoError(w, w.Provider.Refresh(w.Context()))
 	request := &protos.BestOptionsRequest{NodeBytesMap: map[string][]byte{}}
 	for _, g := range w.Provider.NodeGroups() {
-		if g.TargetSize() == g.MaxSize() {
+		template, _ := g.TemplateNodeInfo()
+		if g.TargetSize() == g.MaxSize() || template.Status.Allocatable.Memory().Cmp(*pods[0].Spec.Containers[0].Resources.Requests.Memory()) < 0 && len(pods) == 1 {
 			continue
 		}
 		option := &protos.Option{NodeGroupId: g.ID(), NodeCount: int32(count)}
@@ -53,7 +54,6 @@ func (w *world) ask(count int, pods ...*corev1.Pod) (chosen digitalocean.PoolSta
 			require.NoError(w, err)
 			option.PodBytes = append(option.PodBytes, encoded)
 		}
-		template, _ := g.TemplateNodeInfo()
 		request.NodeBytesMap[g.ID()], _ = template.Marshal()
 		request.Options = append(request.Options, option)
 	}
@@ -64,7 +64,9 @@ func (w *world) ask(count int, pods ...*corev1.Pod) (chosen digitalocean.PoolSta
 	}
 	id, groups := reply.GetOptions()[0].GetNodeGroupId(), state.Groups(w.Provider.Status())
 	nodes = w.trimmed(id, count)
-	require.NoError(w, w.Provider.NodeGroup(id).IncreaseSize(w.Context(), nodes))
+	if !w.ordersBuyNothing {
+		require.NoError(w, w.Provider.NodeGroup(id).IncreaseSize(w.Context(), nodes))
+	}
 	return groups[slices.IndexFunc(groups, func(g digitalocean.PoolStatus) bool { return g.GroupID == id })], nodes
 }
 
@@ -214,4 +216,37 @@ func TestAPodIsBoughtForThoughOurPackingWouldGiveItTheComingNode(t *testing.T) {
 		chosen, _ := w.ask(1, c.Pods[1])
 		assert.Equal(w, "other", chosen.Name)
 	})
+}
+
+func TestAMixBeginsAgainIfItsFirstOrderBoughtNothing(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.pool("web", "s-2vcpu-4gb", "min:0", "size:m-2vcpu-16gb")
+		c := w.startOn()
+		c.Wait("api", 1, 1000, 2048)
+		c.Wait("cache", 1, 1000, 12<<10)
+		var sizes []string
+		for _, w.ordersBuyNothing = range []bool{true, false, false} {
+			chosen, _ := w.ask(2, c.Pods...)
+			sizes = append(sizes, chosen.Size)
+		}
+		assert.Equal(w, []string{"s-2vcpu-4gb", "s-2vcpu-4gb", "m-2vcpu-16gb"}, sizes)
+	})
+}
+
+func TestASmallPodGetsNoLargeNodeBecauseTheAutoscalerGaveItALargePodsRoom(t *testing.T) {
+	for loops, want := range map[int]string{2: "s-2vcpu-4gb", 6: "m-2vcpu-16gb"} {
+		inWorld(t, func(w *world) {
+			w.pool("web", "s-2vcpu-4gb", "min:0", "size:m-2vcpu-16gb")
+			c := w.startOn()
+			c.Wait("cache", 1, 1000, 12<<10)
+			w.ask(1, c.Pods[0])
+			c.Wait("api", 1, 1000, 2048)
+			var bought string
+			for _, pod := range append(slices.Repeat(c.Pods[:1], loops), c.Pods[1]) {
+				chosen, _ := w.ask(1, pod)
+				bought += chosen.Size
+			}
+			assert.Equal(w, want, bought, "after %d loops", loops)
+		})
+	}
 }
