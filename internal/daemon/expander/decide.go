@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
-
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/choice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"

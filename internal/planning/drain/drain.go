@@ -74,7 +74,7 @@ func (r Rules) Blockers(n *cluster.Node) []Blocker {
 	return all
 }
 
-// blocker takes the autoscaler's rules in its own order, in which the first that applies decides.
+// blocker gives the rule for system pods its place among the autoscaler's, which is before those that a pod can protect itself with.
 func (r Rules) blocker(p *cluster.Pod) Blocker {
 	budgets, safe := p.Budgets(), p.Annotations[doksnode.SafeToEvict]
 	// The API server enforces a budget even for a pod that is safe to evict.
@@ -86,7 +86,7 @@ func (r Rules) blocker(p *cluster.Pod) Blocker {
 	case len(budgets) > 1:
 		return byPod(p, Budget, fmt.Sprintf("is under two disruption budgets, %s and %s, so Kubernetes refuses to evict it", budgets[0].Name, budgets[1].Name))
 	case safe == "true":
-	case safe == "on-completion":
+	case safe == "on-completion", safe == "false" && !r.isSystemPod(p):
 		return byPod(p, NotSafe, "has the annotation "+doksnode.SafeToEvict+"="+safe)
 	case owner == nil:
 		return byPod(p, Bare, "has no controller to recreate it")

@@ -72,6 +72,7 @@ func TestBlockers(t *testing.T) {
 		"nor its local storage":             {[]change{system, old, scratch}, ""},
 		"unless it has a budget":            {[]change{system, old, unsafe, budget(1)}, NotSafe},
 		"or system pods are as others":      {[]change{system, old, unsafe, flag("--skip-nodes-with-system-pods=false")}, NotSafe},
+		"an operator's pod that says so":    {[]change{operator, unsafe}, NotSafe},
 		"a pod that is terminating":         {[]change{unsafe, deleted(59 * time.Second)}, NotSafe},
 		"one that should have ended":        {[]change{unsafe, deleted(61 * time.Second)}, ""},
 		"one that passes for a DaemonSet's": {[]change{operator, annotate(doksnode.DaemonSetPod, "true")}, ""},
