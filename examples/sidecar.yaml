@@ -84,8 +84,8 @@ spec:
             - --cloud-provider=externalgrpc
             - --cloud-config=/etc/client/client.yaml
             - --namespace=doks-autoscaler
-            # grpc is the expander "cheapest". If it fails, least-waste chooses.
-            - --expander=priority,grpc,least-waste
+            # grpc is the expander "cheapest", which applies the priorities itself. If it fails, the other two choose.
+            - --expander=grpc,priority,least-waste
             - --grpc-expander-url=unix:///run/provider/expander.sock
             - --grpc-expander-cert=/run/provider/expander.crt
             # With autoscaler 1.37, add --enable-csi-node-aware-scheduling=false.

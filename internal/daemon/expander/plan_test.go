@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -241,12 +242,12 @@ func TestASmallPodGetsNoLargeNodeBecauseTheAutoscalerGaveItALargePodsRoom(t *tes
 			c.Wait("cache", 1, 1000, 12<<10)
 			w.ask(1, c.Pods[0])
 			c.Wait("api", 1, 1000, 2048)
-			var bought string
+			var bought strings.Builder
 			for _, pod := range append(slices.Repeat(c.Pods[:1], loops), c.Pods[1]) {
 				chosen, _ := w.ask(1, pod)
-				bought += chosen.Size
+				bought.WriteString(chosen.Size)
 			}
-			assert.Equal(w, want, bought, "after %d loops", loops)
+			assert.Equal(w, want, bought.String(), "after %d loops", loops)
 		})
 	}
 }

@@ -29,7 +29,7 @@ func TestDoctorsFixesWorkAsPrinted(t *testing.T) {
 
 	const doctor = "doks-autoscaler doctor --cluster sample"
 	l.followAdvice(doctor, "", "tags", "autoscalers", "version", "own-pod")
-	assert.Contains(t, l.succeed(doctor), "0 findings, 3 checks skipped.", "the two budgets are not set, and no daemon runs")
+	assert.Contains(t, l.succeed(doctor), "0 findings, 4 checks skipped.", "the two budgets are not set, and no daemon runs")
 	assert.Contains(t, l.asReader().succeed(doctor), "skip  own-pod: list Pods")
 
 	l.cloud.AddPool(dokstest.PoolSpec{ClusterID: l.cloud.AddCluster("staging"), Name: "web", Count: 1})
