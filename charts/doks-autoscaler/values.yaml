@@ -63,6 +63,11 @@ rollout:
   # Restart the pods when a ConfigMap that they use is edited outside Helm.
   enabled: false
 
+consolidation:
+  # Start the successor of a Deployment's only replica before a move evicts that. This grants patch on all pods,
+  # with which the ServiceAccount could change any pod's labels or image.
+  surge: false
+
 inventory:
   # At install, record what manages each node in the ConfigMap doks-autoscaler-inventory.
   enabled: false

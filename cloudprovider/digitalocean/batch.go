@@ -61,7 +61,7 @@ func (g *NodeGroup) inQueue(ctx context.Context, nodes []Node, write func() erro
 
 // batchWith returns more deletes of healthy nodes to send beside one of own, from the calls that
 // the same read serves and that min lets through whole.
-func (w *writer) batchWith(own []ledger.Instance, l limits.Limits, now time.Time) []*nodeDeletion {
+func (w *writer) batchWith(own []ledger.Instance, why string, l limits.Limits, now time.Time) []*nodeDeletion {
 	pl := w.pl
 	// The first write after a read goes alone, to show that the API takes them.
 	if !pl.lastRead.written {
@@ -88,7 +88,7 @@ func (w *writer) batchWith(own []ledger.Instance, l limits.Limits, now time.Time
 	// A pool's last node may be refused, which has a rule of its own.
 	for _, in := range granted[1:max(min(len(granted), batchSize, least-1), 1)] {
 		if !in.InDoubt(now) {
-			steps = append(steps, w.deletionOf(in, opDelete, whyUnneeded, now))
+			steps = append(steps, w.deletionOf(in, opDelete, why, now))
 		}
 	}
 	return steps

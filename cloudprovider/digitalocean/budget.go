@@ -62,7 +62,7 @@ func (l *limiter) committed(m *member, now time.Time) int {
 		nodes = max(nodes, m.offering.doubted)
 	}
 	if m.ours() && !l.cannotDeliver(m, now) {
-		return max(nodes, max(m.optIn.Min, m.raisedTo())-open)
+		return max(nodes, m.optIn.Min-open)
 	}
 	return nodes
 }

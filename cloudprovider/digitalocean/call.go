@@ -31,12 +31,14 @@ type call struct {
 	began  time.Time
 	// waited is set once the call has waited for reads to catch up.
 	waited bool
+	// exact is set if an order is to be placed whole or not at all.
+	exact bool
 }
 
 // lock runs work under the group's write lock, after waiting gather for other calls to queue up.
 func (g *NodeGroup) lock(ctx context.Context, op operation, gather time.Duration, work func(*call) error) error {
 	p, m := g.provider, g.member
-	c := &call{p: p, member: m, queued: p.sequence.Add(1), began: time.Now()}
+	c := &call{p: p, member: m, queued: p.sequence.Add(1), began: time.Now(), exact: p.autoscaler.exactOrders}
 	var cancel, cancelFinishing context.CancelFunc
 	c.ctx, cancel = context.WithTimeout(ctx, catchUpWithin)
 	defer cancel()

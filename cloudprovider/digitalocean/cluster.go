@@ -93,12 +93,13 @@ func (k *kubeView) hiddenOrders(pl *pool, failed int, now time.Time) int {
 		return 0
 	}
 	counts := func(node *corev1.Node) bool {
-		return node != nil && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == doksnode.TaintToBeDeleted })
+		return node != nil && !doksnode.HasTaint(node, doksnode.TaintToBeDeleted)
 	}
 	// The autoscaler expects no Node of a failed order, and would try to close that gap in every loop.
 	hidden := max(pl.ledger.Surge()-failed, 0)
 	for _, in := range pl.ledger.Instances() {
-		draining := in.State == ledger.Deleting && !in.DeletedByUs() && !k.autoscaler.asksForInstances.Load() && k.nodes.either(in.ID, counts)
+		// The autoscaler knows of the deletes that it has asked for, which those of a move are not.
+		draining := in.State == ledger.Deleting && (pl.consolidated || !in.DeletedByUs()) && !k.autoscaler.asksForInstances.Load() && k.nodes.either(in.ID, counts)
 		if draining || k.looksStarted(in, now) {
 			hidden++
 		}
@@ -120,11 +121,8 @@ func (k *kubeView) startedIn(pl *pool) (nodes []*corev1.Node) {
 
 // unneeded counts the nodes of a pool that the autoscaler has marked for removal.
 func (k *kubeView) unneeded(pl *pool) (n int) {
-	marked := func(t corev1.Taint) bool {
-		return t.Key == doksnode.TaintCandidate || t.Key == doksnode.TaintToBeDeleted
-	}
 	for _, in := range pl.ledger.Instances() {
-		if node := k.nodes.now[in.ID]; node != nil && in.State != ledger.Deleting && slices.ContainsFunc(node.Spec.Taints, marked) {
+		if node := k.nodes.now[in.ID]; node != nil && in.State != ledger.Deleting && doksnode.HasTaint(node, doksnode.TaintCandidate, doksnode.TaintToBeDeleted) {
 			n++
 		}
 	}

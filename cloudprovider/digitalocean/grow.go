@@ -36,19 +36,43 @@ func (g *NodeGroup) IncreaseSize(ctx context.Context, delta int) error {
 	}
 	defer g.paceOrders(ctx, time.Now())
 	return g.lock(ctx, opIncrease, 0, func(c *call) error {
-		c.p.mu.Lock()
-		shares := c.member.pool != nil && (c.p.config.MaxHourlyCost != nil || c.member.family != nil)
-		c.p.mu.Unlock()
-		if shares {
-			// The budget and a family's max depend on the other pools too.
-			c.listAgain()
-		}
+		c.listIfLimitsAreShared()
 		got, err := c.order(delta, "the autoscaler asked for more nodes")
 		if doks.KindOf(err) == doks.DropletLimit {
 			return c.orderWhatFits(delta, got, err)
 		}
 		return err
 	})
+}
+
+// GrowTo raises the target to a size, unless it is that large already, so repeating the call buys nothing twice.
+// It orders all of those nodes or fails. The log gives why as the reason.
+func (g *NodeGroup) GrowTo(ctx context.Context, size int, why string) error {
+	return g.lock(ctx, opIncrease, 0, func(c *call) error {
+		c.exact = true
+		c.listIfLimitsAreShared()
+		if c.writer() == nil && size > 0 {
+			if err := c.create(size, why); !errors.Is(err, errPoolExists) {
+				return err
+			}
+		}
+		w := c.writer()
+		if w == nil {
+			return nil
+		}
+		_, err := w.apply(opIncrease, func(now time.Time) (step, error) { return w.planOrder(max(size-w.pl.ledger.Target(), 0), why, now) })
+		return err
+	})
+}
+
+// listIfLimitsAreShared reads the other pools too, on which the budget and a family's max depend.
+func (c *call) listIfLimitsAreShared() {
+	c.p.mu.Lock()
+	shares := c.member.pool != nil && (c.p.config.MaxHourlyCost != nil || c.member.family != nil)
+	c.p.mu.Unlock()
+	if shares {
+		c.listAgain()
+	}
 }
 
 func (g *NodeGroup) paceOrders(ctx context.Context, began time.Time) {
@@ -96,7 +120,7 @@ func (c *call) order(n int, why string) (free int, err error) {
 // planOrder returns no step if the orders that were given up are enough.
 func (w *writer) planOrder(n int, why string, now time.Time) (step, error) {
 	pl, arrived := w.pl, 0
-	if pl.ours() && !w.p.autoscaler.exactOrders {
+	if pl.ours() && !w.exact {
 		// These are in the target already, and would be deleted.
 		arrived = min(pl.ledger.Arrived(), n)
 	} else {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	do "github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
@@ -14,13 +15,10 @@ import (
 func TestAHoldSteersFromTheNextLoop(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		g := f.start()
-		f.SetHolds(do.ReasonMoving, map[string]do.Hold{g.ID(): {Keep: 2, Threshold: 0.7, UnneededTime: time.Minute, Why: "a move"}})
-		_, sent := g.GetOptions(flags())
-		assert.False(f, sent, "this loop has read min already")
+		f.SetHolds(do.ReasonMoving, map[string]do.Hold{g.ID(): {Keep: 2, Why: "a move"}})
+		assert.Equal(f, [3]int{1, 3, 10}, sizes(g), "this loop has read min already")
 
 		f.refresh()
-		options, _ := g.GetOptions(flags())
-		assert.Equal(f, do.ScaleDownOptions{UtilizationThreshold: 0.7, GPUUtilizationThreshold: 0.7, UnneededTime: time.Minute, UnreadyTime: 20 * time.Minute}, options)
 		assert.Equal(f, [3]int{2, 3, 10}, sizes(g))
 		assert.Equal(f, []do.Note{{Reason: do.ReasonMoving, Message: "a move", Kind: do.NoteRoutine, Remembered: true}}, f.status(f.p).Notes)
 
@@ -33,29 +31,86 @@ func TestAHoldSteersFromTheNextLoop(t *testing.T) {
 	})
 }
 
-func TestARaisedMinReservesItsMoneyAndYieldsToTheBudget(t *testing.T) {
-	simulate(t, func(f *fixture) {
-		q := f.add("Q", small, 1, "max:10")
-		f.config.MaxHourlyCost = new(6 * f.p.State().Size.HourlyPrice)
-		g := f.start()
-		f.SetHolds(do.ReasonMoving, map[string]do.Hold{g.ID(): {Raise: 8}})
-		f.refresh()
-		assert.Equal(f, [3]int{5, 3, 5}, sizes(g))
-		require.Error(f, f.NodeGroup(q.ID()).IncreaseSize(f.Context(), 1))
-		f.grow(g, 2)
-	})
-}
-
 func TestOwnersDoNotOverwriteEachOthersHolds(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		g := f.start()
-		f.SetHolds("schedule", map[string]do.Hold{g.ID(): {Raise: 5}})
-		f.SetHolds(do.ReasonMoving, map[string]do.Hold{g.ID(): {Keep: 2, Threshold: 0.7}})
+		f.SetHolds("schedule", map[string]do.Hold{g.ID(): {Keep: 2}})
+		f.SetHolds(do.ReasonMoving, map[string]do.Hold{g.ID(): {Keep: 3}})
 		f.refresh()
 		assert.Equal(f, []do.Reason{do.ReasonMoving, "schedule"}, reasons(f.status(f.p).Notes))
 		f.SetHolds(do.ReasonMoving, nil)
 		f.refresh()
-		assert.Equal(f, [3]int{5, 3, 10}, sizes(g))
+		assert.Equal(f, [3]int{2, 3, 10}, sizes(g))
+	})
+}
+
+// consolidating starts a provider whose caller removes the nodes of pool Q, which has three.
+func (f *fixture) consolidating(options ...do.Option) (*dokstest.Pool, *do.NodeGroup) {
+	q := f.add("Q", small, 3, "max:10", "consolidate-after:30m")
+	f.start(options...)
+	f.SetConsolidating(true)
+	f.refresh()
+	g := f.NodeGroup(q.ID())
+	g.GetOptions(flags())
+	return q, g
+}
+
+func TestAConsolidatedPoolIsAlwaysAtItsMin(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		q, g := f.consolidating()
+		assert.Equal(f, [3]int{3, 3, 10}, sizes(g))
+		assert.Equal(f, [3]int{1, 3, 10}, sizes(f.NodeGroup(f.p.ID())), "a pool without the tag stays the autoscaler's")
+		assert.Equal(f, 1, f.status(q).Min)
+		f.grow(g, 2)
+		assert.Equal(f, [3]int{5, 5, 10}, sizes(g))
+
+		f.SetConsolidating(false)
+		f.refresh()
+		assert.Equal(f, [3]int{1, 5, 10}, sizes(g))
+	})
+}
+
+func TestADeleteInMidLoopIsNotOrderedBack(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		q, g := f.consolidating()
+		require.NoError(f, g.DeleteDrained(f.Context(), []do.Node{{ProviderID: ids(g)[0]}}, "a move"))
+		f.grow(g, 1) // the autoscaler still has the min of 3
+		assert.Equal(f, 2, q.State().Target)
+	})
+}
+
+func TestTheNodeOfADeletedDropletHidesNoOrder(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		_, options := f.kubernetes()
+		_, g := f.consolidating(options...)
+		require.NoError(f, g.DeleteDrained(f.Context(), []do.Node{{ProviderID: ids(g)[0]}}, "a move"))
+		assert.Equal(f, [3]int{3, 3, 11}, sizes(g), "the autoscaler still counts three Nodes")
+		f.run(3 * time.Minute)
+		assert.Equal(f, [3]int{2, 2, 10}, sizes(g))
+	})
+}
+
+func TestGrowingToASizeTwiceBuysOnce(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		q, g := f.consolidating()
+		for range 2 {
+			require.NoError(f, g.GrowTo(f.Context(), 5, "a move"))
+		}
+		assert.Equal(f, 2, q.Outcomes().Ordered.API)
+		require.ErrorIs(f, g.GrowTo(f.Context(), 11, "a move"), do.ErrAtLimit)
+		assert.Equal(f, 5, q.State().Target)
+	})
+}
+
+func TestADropletWithoutANodeIsDeletedInAConsolidatedPool(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		k, options := f.kubernetes()
+		q, g := f.consolidating(options...)
+		lost := ids(g)[0]
+		k.edit = func(node *corev1.Node) bool { return node.Spec.ProviderID != lost }
+		f.run(20 * time.Minute)
+		assert.Equal(f, 2, q.State().Target)
+		assert.NotContains(f, ids(g), lost)
 	})
 }
 

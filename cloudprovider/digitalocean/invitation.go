@@ -22,13 +22,14 @@ func (i *invitation) widen(l limits.Limits, target int) {
 func (c *call) grant(l limits.Limits, n int) (int, error) {
 	m, a := c.member, c.p.autoscaler
 	target, shown := m.target(), m.invitation
-	if a.asksAgain() && target+n <= shown.min {
+	asksAgain := a.asksAgain() && !c.exact
+	if asksAgain && target+n <= shown.min {
 		// The order restores a min that was only there to keep nodes. If it is for a pod, that comes back.
 		n = max(min(n, l.Min-target), 0)
 	}
 	refusal := l.MayGrowTo(target + n)
 	// Any caller may ask for what the pool has lost since the Refresh.
-	invited := a.asksAgain() && n <= shown.room || !a.exactOrders && target+n <= min(shown.max, shown.target)
+	invited := asksAgain && n <= shown.room || !c.exact && target+n <= min(shown.max, shown.target)
 	switch {
 	case n == 0 || refusal == nil:
 		return n, nil

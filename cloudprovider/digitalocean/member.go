@@ -36,7 +36,9 @@ type member struct {
 	// reserved is how far a write under way may have moved the target. Other pools' limits count on it.
 	reserved int
 
-	holds []ownedHold
+	holds []limits.Hold
+	// consolidated is set while our caller, and not the autoscaler, removes its nodes.
+	consolidated bool
 	// optionsWithheld is set while the autoscaler must not be sent the group's options.
 	optionsWithheld bool
 	invitation      invitation

@@ -66,7 +66,7 @@ func New(config Config, opts ...Option) (*Provider, error) {
 		return nil, err
 	}
 	p := &Provider{
-		config: config, log: safelog.Wrap(o.log), observer: o.observer, metrics: newMetrics(), holds: holdBook{},
+		config: config, log: safelog.Wrap(o.log), observer: o.observer, metrics: newMetrics(), holds: holdBook{byOwner: map[Reason]map[string]Hold{}},
 		refreshing: semaphore.NewWeighted(1), orderPace: rate.NewLimiter(rate.Every(orderInterval), 5),
 	}
 	var clusterErr, apiErr error

@@ -25,8 +25,8 @@ func (k *kubeView) noteMissingNodes(pl *pool, now time.Time) {
 	}
 }
 
-// lostNodes is the job of replacing a Droplet that has been without a Node for the provision timeout, in a pool at its
-// min. Above min the autoscaler asks us to delete such a node, and at min it never does.
+// lostNodes is the job of replacing or deleting a Droplet that has been without a Node for the provision timeout. The
+// autoscaler asks us to delete such a node only in a pool that it sees above its min.
 type lostNodes struct{ p *Provider }
 
 func (lostNodes) operation() operation { return opReplace }
@@ -46,13 +46,13 @@ func (j lostNodes) find(pl *pool, now time.Time) (ledger.Instance, bool) {
 	for _, in := range pl.ledger.Instances() {
 		since, missing := pl.nodeMissingSince[in.ID]
 		if missing && in.State != ledger.Deleting && now.Sub(since) >= j.p.autoscaler.provisionTimeout() {
-			return in, pl.ledger.Target() <= j.p.limiter.of(pl.member, now).Floor()
+			return in, pl.consolidated || pl.ledger.Target() <= j.p.limiter.of(pl.member, now).Floor()
 		}
 	}
 	return ledger.Instance{}, false
 }
 
-// do replaces one such Droplet. It has no pods to drain, as Kubernetes does not know it.
+// do removes one such Droplet. It has no pods to drain, as Kubernetes does not know it.
 func (j lostNodes) do(w *writer) error {
 	_, err := w.apply(opReplace, func(now time.Time) (step, error) {
 		in, lost := j.find(w.pl, now)
@@ -64,6 +64,9 @@ func (j lostNodes) do(w *writer) error {
 			return nil, err
 		}
 		s := w.deletionOf(in, opReplace, "the Droplet has no Node, and the pool is at its min", now)
+		if least, _ := w.pl.ledger.Bounds(now); least > l.Floor() {
+			s = w.deletionOf(in, opDelete, "the Droplet has no Node", now)
+		}
 		s.neverJoined = true
 		return s, nil
 	})

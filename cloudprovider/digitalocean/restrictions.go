@@ -66,7 +66,7 @@ func (l *limiter) of(m *member, now time.Time) limits.Limits { return l.within(l
 // within returns a group's limits, given what all of them take.
 func (l *limiter) within(t totals, m *member, now time.Time) limits.Limits {
 	s := limits.State{
-		Min: m.optIn.Min, Max: m.optIn.Max, Restrictions: l.restrictionsOf(m, now), Holds: m.heldLimits(),
+		Min: m.optIn.Min, Max: m.optIn.Max, Restrictions: l.restrictionsOf(m, now), Holds: m.holds,
 		Family: l.familyShare(t, m, now), Floor: t.floors[m], Spending: l.spendingFor(t, m, now),
 	}
 	if s.Family != nil && m.siblingOf != "" {

@@ -45,12 +45,13 @@ func (g *NodeGroup) GetOptions(defaults Defaults) (ScaleDownOptions, bool) {
 	if !v.sendsOptions {
 		return defaults.ScaleDown, false
 	}
-	return v.exposure.override(override(defaults.ScaleDown, v.status.Settings)), true
+	return override(defaults.ScaleDown, v.status.Settings), true
 }
 
+// hasOverrides is false for a pool whose nodes the autoscaler does not remove, as it has no use for them.
 func (m *member) hasOverrides() bool {
 	s := m.optIn.Settings
-	return m.exposure().Threshold > 0 || s.ScaleDownUtilization != nil || s.ScaleDownGPUUtilization != nil || s.ScaleDownUnneededTime != nil || s.ScaleDownUnreadyTime != nil
+	return !m.consolidated && (s.ScaleDownUtilization != nil || s.ScaleDownGPUUtilization != nil || s.ScaleDownUnneededTime != nil || s.ScaleDownUnreadyTime != nil)
 }
 
 func override(o ScaleDownOptions, s pooltags.Settings) ScaleDownOptions {

@@ -31,15 +31,20 @@ const (
 // pool below its min. At min, a node that never came up is replaced instead. A node that is
 // already gone, and a placeholder that has since got its Droplet, are left alone without an error.
 func (g *NodeGroup) DeleteNodes(ctx context.Context, nodes []Node) error {
-	return g.deleteNodes(ctx, nodes, false)
+	return g.deleteNodes(ctx, nodes, false, whyUnneeded)
 }
 
 // ForceDeleteNodes is DeleteNodes, except that nodes which never came up are removed even below min.
 func (g *NodeGroup) ForceDeleteNodes(ctx context.Context, nodes []Node) error {
-	return g.deleteNodes(ctx, nodes, true)
+	return g.deleteNodes(ctx, nodes, true, whyUnneeded)
 }
 
-func (g *NodeGroup) deleteNodes(ctx context.Context, nodes []Node, force bool) error {
+// DeleteDrained is DeleteNodes for nodes that the caller has emptied. The log gives why as the reason.
+func (g *NodeGroup) DeleteDrained(ctx context.Context, nodes []Node, why string) error {
+	return g.deleteNodes(ctx, nodes, false, why)
+}
+
+func (g *NodeGroup) deleteNodes(ctx context.Context, nodes []Node, force bool, why string) error {
 	for _, n := range nodes {
 		poolID, placeholder := doksnode.PlaceholderPool(n.ProviderID)
 		if at, known := g.provider.publisher.latest.Load().nodes[n.ProviderID]; known && at.group != g || placeholder && poolID != g.ID() {
@@ -56,7 +61,7 @@ func (g *NodeGroup) deleteNodes(ctx context.Context, nodes []Node, force bool) e
 				if err != nil {
 					return nil, err
 				}
-				r.force = force
+				r.force, r.why = force, why
 				return w.planDeletion(r, now)
 			})
 		})
@@ -68,6 +73,8 @@ type removal struct {
 	// unfinished holds listed nodes that never came up, and slots the orders with no listed node.
 	healthy, unfinished, slots []ledger.Instance
 	force                      bool
+	// why is the reason for which the healthy ones go.
+	why string
 }
 
 func resolve(l *ledger.Ledger, nodes []Node) (removal, error) {
@@ -124,8 +131,8 @@ func (w *writer) planDeletion(r removal, now time.Time) (step, error) {
 
 	switch {
 	case len(r.healthy) > 0:
-		s := w.deletionOf(r.healthy[0], opDelete, whyUnneeded, now)
-		s.batch = w.batchWith(r.healthy, l, now)
+		s := w.deletionOf(r.healthy[0], opDelete, r.why, now)
+		s.batch = w.batchWith(r.healthy, r.why, l, now)
 		return s, nil
 	case len(r.unfinished) == 0:
 		return nil, nil

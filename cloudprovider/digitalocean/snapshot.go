@@ -34,7 +34,6 @@ type groupState struct {
 	instances        []Instance
 	debug            string
 	sendsOptions     bool
-	exposure         Hold
 }
 
 // publisher turns the state into snapshots, under Provider.mu. Readers take the latest without a lock.
@@ -60,7 +59,7 @@ func (p *publisher) publish(now time.Time) {
 	}
 	for m := range p.roster.members() {
 		l := p.limiter.within(totals, m, now)
-		m.invitation.widen(l, m.target())
+		m.invitation.widen(m.shown(l), m.target())
 		v := p.stateOf(m, l, now)
 		m.group.state.Store(v)
 		if m.listed {
@@ -108,13 +107,14 @@ func (p *publisher) stateOf(m *member, l limits.Limits, now time.Time) *groupSta
 		})
 		debug = append(debug, string(n.Reason))
 	}
-	v := &groupState{debug: strings.Join(debug, ", "), sendsOptions: m.ours() && m.hasOverrides() && !m.optionsWithheld, exposure: m.exposure()}
+	v := &groupState{debug: strings.Join(debug, ", "), sendsOptions: m.ours() && m.hasOverrides() && !m.optionsWithheld}
 	hidden := 0
 	if pl := m.pool; pl != nil {
 		s.InFlight, v.instances = p.autoscaler.inFlight(pl, now), p.instancesOf(pl, &s, now)
 		hidden = p.kube.hiddenOrders(pl, s.Failed, now)
 	}
-	v.status, v.min, v.target, v.max = s, l.Min+hidden, s.Target+hidden, l.Offered+hidden
+	shown := m.shown(l)
+	v.status, v.min, v.target, v.max = s, shown.Min+hidden, s.Target+hidden, shown.Offered+hidden
 	return v
 }
 

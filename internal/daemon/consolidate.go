@@ -2,28 +2,29 @@ package daemon
 
 import (
 	"context"
+	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
+	"google.golang.org/grpc"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/consolidation"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 )
 
-// flags assumes that an autoscaler which runs elsewhere has the defaults, and follows our docs.
-func (d *Daemon) flags() drain.Flags {
-	return drain.ParseFlags(append([]string{"--enforce-node-group-min-size"}, d.options.AutoscalerArgs...))
-}
+// flags assumes that an autoscaler which runs elsewhere has the defaults.
+func (d *Daemon) flags() drain.Flags { return drain.ParseFlags(d.options.AutoscalerArgs) }
 
 func (d *Daemon) buildMover(context.Context) error {
 	c, config := d.cluster, d.options.Config
 	if c.view == nil {
 		return nil
 	}
+	d.interceptors = append(d.interceptors, d.noteCall)
 	api, err := doks.New(doks.Options{URL: config.URL, Token: string(config.Token), TokenFile: config.TokenFile})
 	d.mover = consolidation.New(consolidation.Options{
-		Provider: d.provider, View: c.view, Nodes: c.conn.Client.CoreV1().Nodes(), Flags: d.flags(), Events: c.events, Registerer: d.registry, Log: d.log,
+		Provider: d.provider, View: c.view, Client: c.conn.Client, Flags: d.flags(), Events: c.events, Registerer: d.registry, Log: d.log,
 		Upgrading: func(ctx context.Context) (bool, error) {
 			defer api.CloseIdleConnections()
 			cluster, err := api.Cluster(ctx, config.ClusterID)
@@ -33,13 +34,27 @@ func (d *Daemon) buildMover(context.Context) error {
 	return err
 }
 
-// consolidate runs on a standby too, whose first loop as the leader must find a move's nodes protected.
 func (d *Daemon) consolidate(ctx context.Context) {
-	if d.mover == nil {
-		return
+	if d.mover != nil {
+		d.jobs.Go(func() { d.mover.Run(ctx, d.role) })
 	}
-	d.mover.Step(ctx, false)
-	d.jobs.Go(func() {
-		wait.UntilWithContext(ctx, func(ctx context.Context) { d.mover.Step(ctx, d.Leading()) }, time.Second)
-	})
+}
+
+func (d *Daemon) noteCall(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	if strings.HasPrefix(info.FullMethod, "/"+protos.CloudProvider_ServiceDesc.ServiceName+"/") {
+		d.calledAt.Store(new(time.Now()))
+	}
+	return handle(ctx, req)
+}
+
+// role lets moves go on only just after a call of our autoscaler. Its lease outlasts that, so no two replicas ever move pods at once.
+func (d *Daemon) role() consolidation.Role {
+	const withinLease = 12 * time.Second
+	switch calledAt := d.calledAt.Load(); {
+	case !d.Leading():
+		return consolidation.Standby
+	case calledAt == nil || time.Since(*calledAt) > withinLease:
+		return consolidation.Unsure
+	}
+	return consolidation.Leader
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -65,6 +66,8 @@ type Daemon struct {
 	noKeeper error
 	// mover is nil without a view of Kubernetes.
 	mover *consolidation.Mover
+	// calledAt is when the autoscaler last called.
+	calledAt atomic.Pointer[time.Time]
 
 	listeners               *listeners.Group
 	socket                  *listeners.Socket

@@ -4,6 +4,8 @@ package doksnode
 import (
 	"slices"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // Labels that DOKS puts on its nodes.
@@ -37,6 +39,35 @@ const (
 // TaintHeld is ours, on a new node that waits for the smaller ones of its mix. The autoscaler knows its domain for that of start-up taints.
 const TaintHeld = "startup-taint.cluster-autoscaler.kubernetes.io/doks-autoscaler"
 
+// The taints of consolidation. The autoscaler leaves those of this domain out of its templates.
+const (
+	// TaintDraining keeps pods off a node that a move is emptying.
+	TaintDraining = "status-taint.cluster-autoscaler.kubernetes.io/doks-autoscaler-draining"
+	// TaintAvoid makes the scheduler prefer other nodes: to one that will soon go, or to one that a moved pod must not land on.
+	TaintAvoid = "status-taint.cluster-autoscaler.kubernetes.io/doks-autoscaler-avoid"
+)
+
+// ExcludedByMove is the value of the label with which a move takes a node out of the load balancers.
+const ExcludedByMove = "doks-autoscaler"
+
+// HasTaint reports whether a Node has a taint with one of some keys.
+func HasTaint(node *corev1.Node, keys ...string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(keys, t.Key) })
+}
+
+// IsDraining reports whether the autoscaler or a move is emptying a Node.
+func IsDraining(node *corev1.Node) bool { return HasTaint(node, TaintToBeDeleted, TaintDraining) }
+
+// WithoutTaints returns a Node without the taints that have some keys. It is a shallow copy if it had any.
+func WithoutTaints(node *corev1.Node, keys ...string) *corev1.Node {
+	if !HasTaint(node, keys...) {
+		return node
+	}
+	without := *node
+	without.Spec.Taints = slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool { return slices.Contains(keys, t.Key) })
+	return &without
+}
+
 // Annotations that decide whether a node may go.
 const (
 	ScaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
@@ -45,6 +76,8 @@ const (
 	DoNotDisrupt      = "karpenter.sh/do-not-disrupt"
 	// Move is ours, on the nodes that consolidation replaces.
 	Move = "doks-autoscaler/move"
+	// Replaced is ours, on a pod that runs on outside its ReplicaSet until its successor is ready. It holds the pod's template hash.
+	Replaced = "doks-autoscaler/replaced"
 )
 
 // IsSpot reports whether a size is a spot size, whose pools cannot grow after their creation.

@@ -67,15 +67,20 @@ func Of(provider *digitalocean.Provider, status digitalocean.Status, o *objects.
 		}
 		s.Offer(g, template)
 	}
-	s.Allowances, s.Floors = Allowances(status.Allowances, groups), floors(groups)
+	s.Share(status.Allowances)
 	return s
+}
+
+// Share adds the limits that the offerings have together. It comes after the last Offer.
+func (s *State) Share(allowances []digitalocean.Allowance) {
+	s.Allowances, s.Floors = Allowances(allowances, s.Status), floors(s.Status)
 }
 
 // Flags returns the autoscaler's flags, with those that its calls have shown.
 func Flags(flags drain.Flags, status digitalocean.Status) drain.Flags {
 	if shown := status.Autoscaler; shown != nil {
 		flags.Threshold, flags.GPUThreshold = shown.ScaleDown.UtilizationThreshold, shown.ScaleDown.GPUUtilizationThreshold
-		flags.Unneeded, flags.Provision = shown.ScaleDown.UnneededTime, cmp.Or(shown.MaxNodeProvisionTime, flags.Provision)
+		flags.Unneeded, flags.Unready, flags.Provision = shown.ScaleDown.UnneededTime, shown.ScaleDown.UnreadyTime, cmp.Or(shown.MaxNodeProvisionTime, flags.Provision)
 	}
 	return flags
 }
@@ -84,12 +89,15 @@ func Flags(flags drain.Flags, status digitalocean.Status) drain.Flags {
 func (s *State) Offer(g digitalocean.PoolStatus, template *corev1.Node) {
 	o := cluster.Offering{
 		ID: g.GroupID, Name: g.Name, Size: g.Size, Price: g.HourlyPrice, Priority: *cmp.Or(g.Settings.Priority, new(-1)), Threshold: s.Threshold,
-		Count: g.Target, Gain: max(g.Max-g.Target, 0), Lose: max(g.Target-g.Min, 0), Consolidates: g.Settings.ConsolidateAfter != nil,
+		Count: g.Target, Gain: max(g.Max-g.Target, 0), Lose: max(g.Target-g.Min, 0),
+		Consolidates: g.Settings.ConsolidateAfter != nil && g.Owner == digitalocean.OwnerThis, MovesVolumes: *cmp.Or(g.Settings.ConsolidateVolumes, new(false)),
 	}
 	// A move may take a node that family-min keeps, if it buys another. The snapshot's floors see to that.
 	if g.Settings.FamilyMin != nil && len(Notes(g, func(n digitalocean.Note) bool { return n.StopsShrinking && n.Reason != digitalocean.ReasonFamilyMin })) == 0 {
 		o.Lose = max(g.Target-g.ConfiguredMin, 0)
 	}
+	note, stopped := StopsGrowth(g)
+	o.Capped = g.Owner == digitalocean.OwnerThis && (!stopped || slices.Contains([]digitalocean.Reason{digitalocean.ReasonFamilyMax, digitalocean.ReasonBudget}, note.Reason))
 	percent := g.Settings.ScaleDownUtilization
 	if doks.IsGPUSize(g.Size) {
 		o.Threshold, percent = s.GPUThreshold, g.Settings.ScaleDownGPUUtilization
@@ -119,7 +127,7 @@ func (s *State) Supply() pack.Supply {
 	for _, n := range s.Nodes {
 		switch {
 		case n.Offering == cluster.NoOffering || n.Deleted:
-		case s.IsYoung(n) && !n.Started() && n.Empty() && !n.Spec.Unschedulable && !slices.ContainsFunc(n.Spec.Taints, unreachable):
+		case s.IsYoung(n) && !n.Started() && n.Empty() && !n.Spec.Unschedulable && !doksnode.HasTaint(n.Node, corev1.TaintNodeUnreachable):
 			starting = append(starting, n)
 		case s.IsYoung(n):
 			supply.Coming[n.Offering]--
@@ -134,8 +142,6 @@ func (s *State) Supply() pack.Supply {
 	supply.Starting = slices.DeleteFunc(starting, func(n *cluster.Node) bool { return supply.Coming[n.Offering] == 0 })
 	return supply
 }
-
-func unreachable(t corev1.Taint) bool { return t.Key == corev1.TaintNodeUnreachable }
 
 // Demand returns one of some waiting pods that a new node of some offering would take, or nil.
 func (s *State) Demand(pods []*cluster.Pod, among func(offering int) bool) *cluster.Pod {

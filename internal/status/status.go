@@ -35,13 +35,26 @@ type Document struct {
 	ChangedAt     time.Time `json:"changedAt"`
 	MaxHourlyCost *float64  `json:"maxHourlyCost,omitempty"`
 	// Flags are the autoscaler's that bear on scale-down, where they differ from its defaults.
-	Flags         []string         `json:"flags,omitempty"`
-	Consolidation string           `json:"consolidation,omitempty"`
-	Groups        map[string]Group `json:"groups"`
+	Flags         []string `json:"flags,omitempty"`
+	Consolidation string   `json:"consolidation,omitempty"`
+	// AutoscalerDrains is set if the daemon has left the pools with consolidate-after to the autoscaler, for want of a right.
+	AutoscalerDrains bool `json:"autoscalerDrains,omitempty"`
+	// Nodes holds those of such pools that wait for something, by name.
+	Nodes  map[string]Node  `json:"nodes,omitempty"`
+	Groups map[string]Group `json:"groups"`
 	// Siblings holds the UUID in the tag sibling-of by that of each pool that the daemon made.
 	Siblings map[string]string `json:"siblings,omitempty"`
 	// Warnings are about the daemon, and not about one group.
 	Warnings []Reason `json:"warnings,omitempty"`
+}
+
+// Node is what consolidation remembers of a node.
+type Node struct {
+	UnneededSince time.Time `json:"unneededSince,omitzero"`
+	// PodLeft is when a long-lived pod last left it.
+	PodLeft time.Time `json:"podLeft,omitzero"`
+	// Move says what the move that takes it is waiting for.
+	Move string `json:"move,omitempty"`
 }
 
 // Group is one node group's part, under its id.

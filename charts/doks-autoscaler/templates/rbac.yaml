@@ -37,10 +37,16 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # Consolidation writes each move on its Nodes.
+  # Consolidation marks the Nodes of each move.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]
+  {{- if .Values.consolidation.surge }}
+  # It takes a lone replica out of its ReplicaSet, so that the successor starts first.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  {{- end }}
   # For `doctor` and `inventory`, which look for other autoscalers.
   - apiGroups: [apps]
     resources: [deployments]

@@ -33,6 +33,7 @@ func (s *Settings) fields() []field {
 		number(ScaleDownUtilization, &s.ScaleDownUtilization, 100, "50"),
 		number(ScaleDownGPUUtilization, &s.ScaleDownGPUUtilization, 100, "50"),
 		duration(ConsolidateAfter, &s.ConsolidateAfter, 0),
+		boolean(ConsolidateVolumes, &s.ConsolidateVolumes),
 		list(Size, &s.Sizes, slugSyntax, "the slug of a size", "s-4vcpu-8gb"),
 		list(SizeFamily, &s.SizeFamilies, familySyntax, "the part of a slug before its first dash", "s"),
 		number(FamilyMin, &s.FamilyMin, MaxNodes, "3"),

@@ -36,6 +36,7 @@ const (
 	ScaleDownUtilization    Key = "scale-down-utilization"
 	ScaleDownGPUUtilization Key = "scale-down-gpu-utilization"
 	ConsolidateAfter        Key = "consolidate-after"
+	ConsolidateVolumes      Key = "consolidate-volumes"
 	// Size and SizeFamily may repeat.
 	Size       Key = "size"
 	SizeFamily Key = "size-family"
@@ -68,6 +69,8 @@ type Settings struct {
 	ScaleDownUtilization, ScaleDownGPUUtilization *int
 	// ConsolidateAfter lets moves take the pool's nodes, once their pods have been left alone for this long.
 	ConsolidateAfter *time.Duration
+	// ConsolidateVolumes lets moves take pods with volume claims off a node that is above the scale-down threshold.
+	ConsolidateVolumes *bool
 
 	// Sizes and SizeFamilies name the other sizes that the pool's pods may run on.
 	Sizes, SizeFamilies List

@@ -6,14 +6,22 @@ import (
 	"fmt"
 	"slices"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 )
 
 func (e *examination) checkConsolidation(ctx context.Context) Check {
+	if findings := e.leftovers(ctx); len(findings) > 0 {
+		return verdict("", findings...)
+	}
 	if !slices.ContainsFunc(e.owned(digitalocean.OwnerThis), func(pool survey.Pool) bool { return pool.Settings.ConsolidateAfter != nil }) {
 		return verdict("no pool asks for it")
 	}
@@ -21,30 +29,71 @@ func (e *examination) checkConsolidation(ctx context.Context) Check {
 		return skip(why)
 	}
 	own, _ := e.kube.Own()
-	account := cmp.Or(own.Deployment.Spec.Template.Spec.ServiceAccountName, "default")
-	allowed, err := e.mayPatchNodes(ctx, own.Deployment.Namespace, account)
+	account := own.Deployment.Namespace + ":" + cmp.Or(own.Deployment.Spec.Template.Spec.ServiceAccountName, "default")
+	subject := account
+	if e.Pod != "" {
+		subject = "" // our pod may ask about itself alone
+	}
+	lacking, err := kube.Lacking(ctx, e.kube.Client, subject, kube.MoveRights())
 	if err != nil {
 		return skip("cannot ask for the ServiceAccount's rights: " + err.Error())
 	}
-	if allowed {
-		return verdict("the ServiceAccount may write moves on Nodes")
+	var findings []Finding
+	for _, right := range lacking {
+		role := "doks-autoscaler-" + right.Verb + "-" + right.Resource
+		findings = append(findings, Finding{
+			Message: fmt.Sprintf("ServiceAccount %s may not %s, so no pod is moved, and scale-down is left to the autoscaler. The current chart grants it, and so do these:", account, right),
+			Fix: []string{
+				e.kubectl(own, "create", "clusterrole", role, "--verb="+right.Verb, "--resource="+right.Path()),
+				e.kubectl(own, "create", "clusterrolebinding", role, "--clusterrole="+role, "--serviceaccount="+account),
+			},
+		})
 	}
-	const role = "doks-autoscaler-moves"
-	return fail(fmt.Sprintf("ServiceAccount %s may not patch Nodes, so no move starts; scaling goes on. The current chart grants it, and so do these:", account),
-		e.kubectl(own, "create", "clusterrole", role, "--verb=patch", "--resource=nodes"),
-		e.kubectl(own, "create", "clusterrolebinding", role, "--clusterrole="+role, "--serviceaccount="+own.Deployment.Namespace+":"+account))
+	return verdict("the ServiceAccount may mark Nodes and evict pods", findings...)
 }
 
-// mayPatchNodes asks about itself in our pod, which may not ask about others.
-func (e *examination) mayPatchNodes(ctx context.Context, namespace, account string) (bool, error) {
-	api, right := e.kube.Client.AuthorizationV1(), &authorizationv1.ResourceAttributes{Verb: "patch", Resource: "nodes"}
-	if e.Pod != "" {
-		review, err := api.SelfSubjectAccessReviews().Create(ctx,
-			&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: right}}, metav1.CreateOptions{})
-		return err == nil && review.Status.Allowed, err
+// leftovers finds the marks of a daemon that was killed. One that runs removes them itself, or goes on with their move.
+func (e *examination) leftovers(ctx context.Context) (findings []Finding) {
+	if daemon := e.pools.Daemon; e.kube.Err != nil || daemon.Autoscaler != nil && !cmp.Or(daemon.Document, &status.Document{}).AutoscalerDrains {
+		return nil
 	}
-	review, err := api.SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-		ResourceAttributes: right, User: "system:serviceaccount:" + namespace + ":" + account, Groups: []string{"system:serviceaccounts", "system:serviceaccounts:" + namespace},
-	}}, metav1.CreateOptions{})
-	return err == nil && review.Status.Allowed, err
+	objects := view.Once(e.kube.Client)
+	nodes, _ := objects.Nodes(ctx) // the check of the kubeconfig reports a failure
+	var draining bool
+	for _, node := range nodes {
+		if fix := e.unmark(node); len(fix) > 0 {
+			message := fmt.Sprintf("node %q has the marks of a move, which keep pods or traffic off it, and no daemon is seen to go on with that. Start one, or remove them:", node.Name)
+			findings, draining = append(findings, Finding{Message: message, Fix: fix}), true
+		}
+	}
+	if !draining {
+		return findings
+	}
+	pods, _ := objects.Pods(ctx)
+	for _, pod := range pods {
+		if cluster.IsReplaced(pod) && pod.DeletionTimestamp == nil {
+			label := appsv1.DefaultDeploymentUniqueLabelKey + "=" + pod.Annotations[doksnode.Replaced]
+			findings = append(findings, Finding{
+				Message: fmt.Sprintf("a move has left pod %q outside its ReplicaSet, beside its successor. To give it back:", pod.Namespace+"/"+pod.Name),
+				Fix:     []string{e.Kubectl("label", "pod", pod.Name, "--namespace="+pod.Namespace, label)},
+			})
+		}
+	}
+	return findings
+}
+
+// unmark returns the commands that give a node back.
+func (e *examination) unmark(node *corev1.Node) (fix []string) {
+	for _, key := range []string{doksnode.TaintDraining, doksnode.TaintAvoid} {
+		if doksnode.HasTaint(node, key) {
+			fix = append(fix, e.Kubectl("taint", "node", node.Name, key+"-"))
+		}
+	}
+	if node.Labels[corev1.LabelNodeExcludeBalancers] == doksnode.ExcludedByMove {
+		fix = append(fix, e.Kubectl("label", "node", node.Name, corev1.LabelNodeExcludeBalancers+"-"))
+	}
+	if len(fix) > 0 && node.Annotations[doksnode.Move] != "" {
+		fix = append(fix, e.Kubectl("annotate", "node", node.Name, doksnode.Move+"-"))
+	}
+	return fix
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
@@ -104,8 +103,8 @@ func Make(ctx context.Context, c *survey.Cluster, invocation advice.Invocation) 
 	}
 	r.LeftOut = append(r.LeftOut,
 		"Everything but nodes: the control plane, volumes, load balancers, traffic, credits and tax.",
-		"Real use: this goes by what pods request at this moment, so a pod without requests looks free.",
-		"Moves of pods with volume claims, which leave only a node below the threshold, and of pods with resource claims.",
+		"Real use: this goes by what pods request at this moment, and a move leaves a pod without a memory request the memory that it has beside it.",
+		"Moves of pods with resource claims, and of those with volume claims off a node above the threshold, which take consolidate-volumes.",
 		"The nodes that overlap during a move, and any max_hourly_cost.")
 	return r, ctx.Err()
 }
@@ -119,15 +118,13 @@ func pins(c *state.State) []Pin {
 			continue
 		}
 		var causes []string
-		for _, b := range c.Blockers(n) {
-			causes = append(causes, b.String())
-		}
-		if guard := drain.Guard(n); guard != "" {
-			causes = append(causes, guard+" has the annotation "+doksnode.DoNotDisrupt)
-		}
-		for _, pod := range n.Pods {
-			if why := planner.Pins(pod); why != "" && len(causes) == 0 {
-				causes = append(causes, fmt.Sprintf("pod %s %s", pod, why))
+		if c.Offerings[n.Offering].Consolidates {
+			for _, pin := range planner.Pins(n, false) {
+				causes = append(causes, pin.String())
+			}
+		} else {
+			for _, b := range c.Blockers(n) {
+				causes = append(causes, b.String())
 			}
 		}
 		for _, cause := range causes {

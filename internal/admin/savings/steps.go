@@ -20,7 +20,6 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 )
 
@@ -61,17 +60,13 @@ func play(ctx context.Context, c *survey.Cluster, invocation advice.Invocation) 
 	p := &plan{Cluster: c, Invocation: invocation, heads: map[int]limits{}}
 	for _, n := range slices.Clone(c.Nodes) {
 		// The steps decide anew which nodes are needed.
-		if _, unneeded := drain.UnneededSince(n); n.Deleted {
+		if n.Node = doksnode.WithoutTaints(n.Node, doksnode.TaintCandidate, doksnode.TaintDraining); n.Deleted {
 			c.Delete(n)
-		} else if unneeded {
-			n.Node = n.DeepCopy()
-			n.Spec.Taints = slices.DeleteFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == doksnode.TaintCandidate })
 		}
 	}
 	for i := range c.Offerings {
 		head := c.Head(i)
 		p.parents = append(p.parents, slices.IndexFunc(c.Pool, func(pool survey.Pool) bool { return pool.GroupID == head.GroupID }))
-		c.Offerings[i].Consolidates = false
 	}
 	all := []struct {
 		name  string

@@ -99,6 +99,7 @@ func (s *Cluster) addOfferings() {
 	for i, pool := range s.Pool {
 		s.AddOffering(pool, samples[i])
 	}
+	s.Share(s.Pools.Allowances)
 }
 
 // NextNode predicts a pool's next node without a sample. It is nil for a size that is unknown.
@@ -114,14 +115,16 @@ func (s *Cluster) AddOffering(pool Pool, sample *corev1.Node) {
 	pool.API.Size = pool.Size
 	template := s.NextNode(pool.API)
 	if sample != nil {
-		template = sample.DeepCopy()
+		template = doksnode.WithoutTaints(sample, doksnode.TaintCandidate, doksnode.TaintAvoid).DeepCopy()
 		template.Name, template.Annotations = "template-"+pool.ID, nil
-		template.Spec.Taints = slices.DeleteFunc(template.Spec.Taints, func(t corev1.Taint) bool { return t.Key == doksnode.TaintCandidate })
 	}
 	if template != nil && pool.Parent != "" && pool.Settings.ScaleDownUtilization == nil {
 		pool.Settings.ScaleDownUtilization = family.Utilization(s.Threshold, template.Status.Allocatable)
 	}
 	s.Offer(pool.PoolStatus, template)
+	if d := s.Pools.Daemon.Document; d != nil && d.AutoscalerDrains {
+		s.Offerings[len(s.Offerings)-1].Consolidates = false
+	}
 }
 
 // Head returns the pool whose tags count for an offering: a sibling's parent, or the pool itself.

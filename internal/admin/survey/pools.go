@@ -17,8 +17,9 @@ type Pools struct {
 	Uncreated []Pool
 	Daemon    Daemon
 	// Budget is max_hourly_cost, or nil.
-	Budget   *float64
-	Warnings []digitalocean.Note
+	Budget     *float64
+	Warnings   []digitalocean.Note
+	Allowances []digitalocean.Allowance
 	// ListError is why the view could not be brought up to date, if it could not.
 	ListError error
 }
@@ -37,7 +38,7 @@ type Pool struct {
 }
 
 func join(status digitalocean.Status, listed []doks.Pool, daemon Daemon) Pools {
-	pools := Pools{Warnings: status.Warnings, ListError: status.ListError, Daemon: daemon}
+	pools := Pools{Warnings: status.Warnings, Allowances: status.Allowances, ListError: status.ListError, Daemon: daemon}
 	for _, s := range status.Pools {
 		pool := Pool{PoolStatus: daemon.merge(s)}
 		if i := slices.IndexFunc(listed, func(p doks.Pool) bool { return p.ID == s.ID }); i >= 0 {

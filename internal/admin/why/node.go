@@ -2,12 +2,11 @@ package why
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
@@ -30,10 +29,12 @@ const (
 	NoRoom       Verdict = "no_room"
 	AfterScaleUp Verdict = "after_scale_up"
 	WillGo       Verdict = "will_go"
+	Resting      Verdict = "resting"
+	Unsettled    Verdict = "unsettled"
 )
 
 // Node says what keeps a node.
-func (q Question) Node(name string) (Answer, error) {
+func (q Question) Node(ctx context.Context, name string) (Answer, error) {
 	var names []string
 	for _, n := range q.Nodes {
 		names = append(names, n.Name)
@@ -48,24 +49,24 @@ func (q Question) Node(name string) (Answer, error) {
 	case n.Offering == cluster.NoOffering:
 		a.decide(NotOurs, "it is in no pool of this cluster, so we never remove it", q.Self("inventory"))
 		return a, nil
-	case n.Deleted || n.Draining():
+	case n.Deleted || doksnode.HasTaint(n.Node, doksnode.TaintToBeDeleted):
 		a.decide(Leaving, "it is being drained and removed now", watch)
 		return a, nil
-	case r != nil && r.Failure == nil && time.Now().Before(r.Deadline):
-		a.decide(Moving, fmt.Sprintf("a move (%s) takes its pods off it, by %s at the latest", r.Kind, r.Deadline.UTC().Format(time.RFC3339)), watch)
+	case (n.Draining() || r != nil && r.Failure == nil) && q.Pools.Daemon.Stopped:
+		a.decide(NoAutoscaler, "a move has marked it, and no daemon is seen to run that would go on with that", q.Self("doctor"))
 		return a, nil
-	case r != nil && r.Failure != nil:
-		a.Caveats = append(a.Caveats, "A move failed, and none is tried before "+r.Failure.Until.UTC().Format(time.RFC3339)+": "+r.Failure.Why+".")
+	case r != nil && r.Failure == nil:
+		a.decide(Moving, strings.TrimSuffix(fmt.Sprintf("a move (%s) takes its pods off it, and %s", r.Kind, q.remembered(n).Move), ", and "), watch)
+		return a, nil
 	}
 
-	a.Lines = slices.Concat(a.Lines, q.poolKeeps(n), q.podsKeep(n))
-	unmodelled := unmodelledOn(n)
-	a.Caveats = append(a.Caveats, q.caveats(n, unmodelled)...)
-	if stopped, is := q.standstill(); is && q.Pool[n.Offering].Owner == digitalocean.OwnerThis {
-		a.Lines = append(a.Lines, stopped)
+	if a.Lines = append(a.Lines, q.poolKeeps(n)...); q.Offerings[n.Offering].Consolidates {
+		q.consolidation(ctx, n, &a)
+		return a, nil
 	}
-	if len(a.Lines) > 0 {
-		a.decide(a.Lines[0].Reason, "it stays, as "+a.Lines[0].Message, cmp.Or(a.Lines[0].fix, watch))
+	a.Lines = append(a.Lines, q.podsKeep(n)...)
+	unmodelled := unmodelledOn(n)
+	if a.Caveats = append(a.Caveats, q.autoscalerCaveats(n, unmodelled)...); q.stays(n, &a) {
 		return a, nil
 	}
 	verdict, message := q.timetable(n, &a)
@@ -74,6 +75,18 @@ func (q Question) Node(name string) (Answer, error) {
 	}
 	a.decide(verdict, message, watch)
 	return a, nil
+}
+
+// stays adds what holds for any node, and reports whether something keeps this one. The first such line is then the verdict.
+func (q Question) stays(n *cluster.Node, a *Answer) bool {
+	a.Caveats = append(a.Caveats, q.caveats(n)...)
+	if stopped, is := q.standstill(); is && q.Pool[n.Offering].Owner == digitalocean.OwnerThis {
+		a.Lines = append(a.Lines, stopped)
+	}
+	if len(a.Lines) > 0 {
+		a.decide(a.Lines[0].Reason, "it stays, as "+a.Lines[0].Message, cmp.Or(a.Lines[0].fix, q.Self("pools", "--watch")))
+	}
+	return len(a.Lines) > 0
 }
 
 func (q Question) poolKeeps(n *cluster.Node) (lines []Line) {
@@ -107,14 +120,7 @@ func (q Question) lowerFamilyMin(offering int, note digitalocean.Note) string {
 
 func (q Question) podsKeep(n *cluster.Node) (lines []Line) {
 	for _, b := range q.Blockers(n) {
-		fix := q.Kubectl("annotate", "pod", b.Name, "--namespace="+b.Namespace, "--overwrite", doksnode.SafeToEvict+"=true")
-		switch b.Cause {
-		case drain.Disabled:
-			fix = q.Kubectl("annotate", "node", b.Name, doksnode.ScaleDownDisabled+"-")
-		case drain.Budget:
-			fix = q.Kubectl("get", "poddisruptionbudgets", "--namespace="+b.Namespace)
-		}
-		lines = append(lines, Line{Reason: Verdict(b.Cause), Message: b.String(), fix: fix})
+		lines = append(lines, Line{Reason: Verdict(b.Cause), Message: b.String(), fix: q.lift(n, b)})
 	}
 	consolidate := q.Self("savings")
 	if head := q.Head(n.Offering); head.Settings.ConsolidateAfter == nil {
@@ -131,6 +137,29 @@ func (q Question) podsKeep(n *cluster.Node) (lines []Line) {
 		}
 	}
 	return lines
+}
+
+// lift returns the command that ends a blocker, or that shows what does. It may be empty.
+func (q Question) lift(n *cluster.Node, b drain.Blocker) string {
+	namespace, head := "--namespace="+b.Namespace, q.Head(n.Offering)
+	switch b.Cause {
+	case drain.Disabled:
+		return q.Kubectl("annotate", "node", b.Name, doksnode.ScaleDownDisabled+"-")
+	case drain.Budget:
+		return q.Kubectl("get", "poddisruptionbudgets", namespace)
+	case drain.NotSafe, drain.Bare, drain.System, drain.LocalStorage:
+		return q.Kubectl("annotate", "pod", b.Name, namespace, "--overwrite", doksnode.SafeToEvict+"=true")
+	case moves.Cordoned:
+		return q.Kubectl("uncordon", b.Name)
+	case moves.Volume:
+		return q.Set(q.Pools, head, pooledit.Request{Set: map[pooltags.Key]string{pooltags.ConsolidateVolumes: "true"}})
+	case moves.AtMin, moves.AtMax:
+		return q.Self("pools")
+	}
+	if b.Namespace == "" {
+		return q.Kubectl("describe", "node", b.Name)
+	}
+	return q.Kubectl("describe", strings.ToLower(b.Kind), b.Name, namespace)
 }
 
 // noRoom leaves out the nodes that the autoscaler has already given up.
@@ -156,7 +185,7 @@ func (q Question) noRoom(n *cluster.Node) string {
 			return "the other nodes have no room for all of its pods together, such as " + pod.String() + nearMiss(q.Judge(pod), others)
 		}
 	}
-	return "the other nodes have room for its pods in few of the orders that the autoscaler may try"
+	return ""
 }
 
 // nearMiss says what keeps a pod off a node that has the resources for it, or is empty if there is none. A node that
@@ -179,24 +208,29 @@ func unmodelledOn(n *cluster.Node) (all []string) {
 	return all
 }
 
-func (q Question) caveats(n *cluster.Node, unmodelled []string) (all []string) {
+// autoscalerCaveats are for a node that the autoscaler would remove.
+func (q Question) autoscalerCaveats(n *cluster.Node, unmodelled []string) (all []string) {
 	if len(unmodelled) > 0 {
 		all = append(all, "Not modelled, so its pods may fit fewer nodes than they seem to: "+strings.Join(unmodelled, "; ")+".")
 	}
 	for _, b := range q.Overridden(n) {
 		all = append(all, fmt.Sprintf("It is no protection that %s: the autoscaler evicts any system pod that is %s old and has no disruption budget.", b, q.SystemPodTimeout))
 	}
-	if slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == doksnode.TaintHeld }) {
+	if guard := drain.Guard(n); guard.Cause != "" {
+		all = append(all, "It is no protection that "+guard.String()+": that holds only where we drain, in a pool with consolidate-after.")
+	}
+	return all
+}
+
+func (q Question) caveats(n *cluster.Node) (all []string) {
+	if doksnode.HasTaint(n.Node, doksnode.TaintHeld) {
 		all = append(all, "It is held back for a minute at most, until smaller nodes have taken their pods. If no daemon runs to end that: "+
 			q.Kubectl("taint", "node", n.Name, doksnode.TaintHeld+"-"))
-	}
-	if guard := drain.Guard(n); guard != "" {
-		all = append(all, "No move takes it, as "+guard+" has "+doksnode.DoNotDisrupt+". The autoscaler's own scale-down ignores that annotation.")
 	}
 	if q.DOKS.Upgrading() {
 		all = append(all, "The cluster is being upgraded, so DOKS may replace the node itself.")
 	}
-	if d := q.Pools.Daemon.Document; d != nil && q.Offerings[n.Offering].Consolidates && d.Consolidation != "" {
+	if d := q.Pools.Daemon.Document; d != nil && q.Pool[n.Offering].Settings.ConsolidateAfter != nil && d.Consolidation != "" {
 		all = append(all, "Consolidation: "+d.Consolidation+".")
 	}
 	if q.FlagsAssumed {
@@ -207,11 +241,7 @@ func (q Question) caveats(n *cluster.Node, unmodelled []string) (all []string) {
 
 // timetable says when a node that nothing keeps will go.
 func (q Question) timetable(n *cluster.Node, a *Answer) (Verdict, string) {
-	settings := q.Pool[n.Offering].Settings
-	wait := *cmp.Or(settings.ScaleDownUnneededTime, &q.Unneeded)
-	if !n.Started() {
-		wait = *cmp.Or(settings.ScaleDownUnreadyTime, &q.Unready)
-	}
+	wait := q.UnneededFor(n)
 	since, unneeded := drain.UnneededSince(n)
 	if !unneeded {
 		since = time.Now()
@@ -223,6 +253,11 @@ func (q Question) timetable(n *cluster.Node, a *Answer) (Verdict, string) {
 			a.GoesAt, verdict, why = end, AfterScaleUp, fmt.Sprintf("nothing is removed for %s after the scale-up of pool %q", q.AfterAdd, pool.Name)
 		}
 	}
+	return verdict, a.goesAt(why)
+}
+
+// goesAt adds to a reason the time at which the node should go.
+func (a *Answer) goesAt(why string) string {
 	a.GoesAt = a.GoesAt.UTC().Truncate(time.Second)
-	return verdict, fmt.Sprintf("%s, so it should go in %s, at %s", why, max(time.Until(a.GoesAt), 0).Round(time.Second), a.GoesAt.Format(time.RFC3339))
+	return fmt.Sprintf("%s, so it should go in %s, at %s", why, max(time.Until(a.GoesAt), 0).Round(time.Second), a.GoesAt.Format(time.RFC3339))
 }

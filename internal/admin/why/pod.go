@@ -2,6 +2,7 @@ package why
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -26,7 +27,7 @@ const (
 )
 
 // Pod says why a pod is pending.
-func (q Question) Pod(namespace, name string) (Answer, error) {
+func (q Question) Pod(ctx context.Context, namespace, name string) (Answer, error) {
 	pod, err := q.findPod(namespace, name)
 	if err != nil {
 		return Answer{}, err
@@ -41,7 +42,7 @@ func (q Question) Pod(namespace, name string) (Answer, error) {
 		a.decide(Volume, "no node would help: its "+fault, q.Kubectl("describe", "pvc", "--namespace="+namespace))
 		return a, nil
 	}
-	common := q.addLines(&a, pod)
+	common := q.addLines(ctx, &a, pod)
 	if pod.Unmodelled != "" {
 		a.Caveats = append(a.Caveats, "The pod has "+pod.Unmodelled+", which are not modelled, so a node that fits here may not.")
 	}

@@ -2,6 +2,7 @@ package why
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"math"
@@ -24,10 +25,10 @@ import (
 )
 
 // addLines adds a line for each offering. It returns what keeps the pod from all of them whatever their size, if anything does.
-func (q Question) addLines(a *Answer, pod *cluster.Pod) (common string) {
+func (q Question) addLines(ctx context.Context, a *Answer, pod *cluster.Pod) (common string) {
 	supply := q.Supply()
 	revert := q.Fork()
-	placed, _ := pack.Provide(q.Snapshot, supply, q.Waiting)
+	placed, _ := pack.Provide(ctx, q.Snapshot, supply, q.Waiting)
 	revert()
 
 	var everywhere []cluster.Mismatch

@@ -88,6 +88,7 @@ func tagFlags() *pflag.FlagSet {
 	flags.String(string(pooltags.ScaleDownUtilization), "", "a node used below this `PERCENT` may be removed")
 	flags.String(string(pooltags.ScaleDownGPUUtilization), "", "a GPU node used below this `PERCENT` may be removed")
 	flags.String(string(pooltags.ConsolidateAfter), "", "replace nodes to save money, once their pods have been left alone for this `DURATION`")
+	flags.Bool(string(pooltags.ConsolidateVolumes), false, "let those moves take pods with volume claims too")
 	flags.StringSlice(string(pooltags.Size), nil, "the pool's pods may also run on the size `SLUG`; may be repeated, and replaces the list")
 	flags.StringSlice(string(pooltags.SizeFamily), nil, "the same for every size of a `FAMILY`, such as s, g or m")
 	flags.String(string(pooltags.FamilyMin), "", "keep at least `N` nodes, of any of those sizes")

@@ -20,17 +20,19 @@ func whyCommand(base survey.Options) *cobra.Command {
 	cmd.AddCommand(
 		ask(newTarget(base), &cobra.Command{
 			Use: "pod NAME", Aliases: []string{"pods", "po"}, Short: "Say why a pod is pending, pool by pool", Example: "  doks-autoscaler why pod api-7d4b9-x2x7q -n shop",
-		}, func(q why.Question, name string) (why.Answer, error) {
-			return q.Pod(q.Kube.Namespace, name)
+		}, func(ctx context.Context, q why.Question, name string) (why.Answer, error) {
+			return q.Pod(ctx, q.Kube.Namespace, name)
 		}),
 		ask(newTarget(base), &cobra.Command{
 			Use: "node NAME", Aliases: []string{"nodes", "no"}, Short: "Say what keeps a node, or when it will go", Example: "  doks-autoscaler why node web-3k2a1",
-		}, why.Question.Node),
+		}, func(ctx context.Context, q why.Question, name string) (why.Answer, error) {
+			return q.Node(ctx, name)
+		}),
 	)
 	return cmd
 }
 
-func ask(t *target, cmd *cobra.Command, answer func(why.Question, string) (why.Answer, error)) *cobra.Command {
+func ask(t *target, cmd *cobra.Command, answer func(context.Context, why.Question, string) (why.Answer, error)) *cobra.Command {
 	cmd.Args = cobra.ExactArgs(1)
 	t.bind(cmd, func(cmd *cobra.Command, args []string) error {
 		return t.within(cmd, func(ctx context.Context, session *survey.Session) error {
@@ -38,7 +40,7 @@ func ask(t *target, cmd *cobra.Command, answer func(why.Question, string) (why.A
 			if err != nil {
 				return err
 			}
-			a, err := answer(why.Question{Cluster: c, Invocation: t.invocation(session)}, strings.TrimPrefix(args[0], cmd.Name()+"/"))
+			a, err := answer(ctx, why.Question{Cluster: c, Invocation: t.invocation(session)}, strings.TrimPrefix(args[0], cmd.Name()+"/"))
 			if err != nil {
 				return err
 			}

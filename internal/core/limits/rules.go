@@ -34,10 +34,10 @@ type State struct {
 	Floor  Floor
 }
 
-// Hold keeps a pool from shrinking below one size, and raises it to another. It yields to every ceiling.
+// Hold keeps a pool from shrinking below a size.
 type Hold struct {
 	Note
-	Keep, Raise int
+	Keep int
 }
 
 // Family is the pool's share of what its parent's max pays for, counted in nodes of the parent's size.
@@ -101,8 +101,8 @@ func (s State) bounds() []bound {
 		all = append(all, s.boundOf(r))
 	}
 	for _, h := range s.Holds {
-		if h.Keep > 0 || h.Raise > 0 {
-			all = append(all, bound{Note: h.Note, floor: max(min(h.Keep, s.Target), h.Raise), ceiling: unbounded, advisory: true})
+		if h.Keep > 0 {
+			all = append(all, bound{Note: h.Note, floor: min(h.Keep, s.Target), ceiling: unbounded, advisory: true})
 		}
 	}
 	all = append(all, s.floorBounds()...)

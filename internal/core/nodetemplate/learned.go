@@ -81,7 +81,9 @@ func (l *Learned) learn(nodes []*corev1.Node) {
 	})
 }
 
-func perNodeLabels() []string { return []string{corev1.LabelHostname, doksnode.LabelNodeID} }
+func perNodeLabels() []string {
+	return []string{corev1.LabelHostname, doksnode.LabelNodeID, corev1.LabelNodeExcludeBalancers}
+}
 
 // addTo lets the pool and the cluster decide the labels that they know, and the nodes all resources.
 func (l Learned) addTo(node *corev1.Node) {

@@ -103,7 +103,8 @@ func OfSibling(pool doks.Pool, parentName string, parent OptIn) OptIn {
 		OptedIn: own.Settings.Enabled == nil || own.OptedIn, Max: parent.Max, Restrictions: slices.DeleteFunc(own.Restrictions, notEnabled),
 		Settings: pooltags.Settings{
 			SiblingOf: own.Settings.SiblingOf, FamilyMin: s.FamilyMin, Priority: s.Priority, ProvisionTimeout: s.ProvisionTimeout,
-			ConsolidateAfter: s.ConsolidateAfter, ScaleDownUnneededTime: s.ScaleDownUnneededTime, ScaleDownUnreadyTime: s.ScaleDownUnreadyTime,
+			ConsolidateAfter: s.ConsolidateAfter, ConsolidateVolumes: s.ConsolidateVolumes,
+			ScaleDownUnneededTime: s.ScaleDownUnneededTime, ScaleDownUnreadyTime: s.ScaleDownUnreadyTime,
 			ScaleDownUtilization: s.ScaleDownUtilization, ScaleDownGPUUtilization: s.ScaleDownGPUUtilization,
 		},
 	}

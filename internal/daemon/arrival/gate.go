@@ -5,21 +5,18 @@ package arrival
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/readiness"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
@@ -109,9 +106,7 @@ func (g *Gate) follow(node *corev1.Node, now time.Time) {
 	if g.held[node.Name] == nil {
 		g.held[node.Name] = &hold{since: now}
 	}
-	without := *node
-	without.Spec.Taints = slices.DeleteFunc(slices.Clone(node.Spec.Taints), isOurs)
-	if h := g.held[node.Name]; h.aloneSince.IsZero() && readiness.HasStarted(&without, "") {
+	if h := g.held[node.Name]; h.aloneSince.IsZero() && readiness.HasStarted(doksnode.WithoutTaints(node, doksnode.TaintHeld), "") {
 		h.aloneSince = now
 	}
 }
@@ -179,30 +174,9 @@ func (g *Gate) release(ctx context.Context, name string) {
 	}
 }
 
-// setTaints adds or removes a taint. It writes only to the version of the Node that it has read, so it undoes nobody's change.
+// setTaints adds or removes a taint.
 func (g *Gate) setTaints(ctx context.Context, name string, change func(*corev1.Node) []corev1.Taint) (done bool) {
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		node, err := g.Nodes.Get(ctx, name, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		var patch struct {
-			Metadata struct {
-				ResourceVersion string `json:"resourceVersion"`
-			} `json:"metadata"`
-			Spec struct {
-				Taints []corev1.Taint `json:"taints"`
-			} `json:"spec"`
-		}
-		if patch.Metadata.ResourceVersion, patch.Spec.Taints = node.ResourceVersion, change(node); len(patch.Spec.Taints) == len(node.Spec.Taints) {
-			return nil
-		}
-		encoded, err := json.Marshal(patch)
-		if err == nil {
-			_, err = g.Nodes.Patch(ctx, name, types.MergePatchType, encoded, metav1.PatchOptions{})
-		}
-		return err
-	})
+	err := kube.EditNode(ctx, g.Nodes, name, func(node *corev1.Node) { node.Spec.Taints = change(node) })
 	if done = err == nil || apierrors.IsNotFound(err); !done && !g.refused {
 		g.Log.Info("Warning: the taints of a new Node cannot be changed; scaling goes on", "node", name, "fix", "allow the ServiceAccount to get and patch nodes", "err", err)
 	}

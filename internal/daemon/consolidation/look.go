@@ -2,168 +2,151 @@ package consolidation
 
 import (
 	"context"
-	"fmt"
-	"maps"
-	"math"
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
-// quiet is since when a node has had the same pods.
-type quiet struct {
-	pods  []types.UID
-	since time.Time
+// searchWithin bounds a look, as the moves under way wait for it.
+const searchWithin = 5 * time.Second
+
+// look begins the moves that are due. It reports whether to look again soon.
+func (m *Mover) look(ctx context.Context, s *state.State) (again bool) {
+	m.history.notePods(s)
+	jobs := m.history.noteJobs(s)
+	m.restoreStrays(ctx, s)
+	if m.idle = standstill(s); m.idle != "" {
+		m.history.unneeded = nil
+		return false
+	}
+	p := m.planner(s)
+	m.leaveOut(s, p)
+	undecided := false
+	for _, mv := range m.active {
+		// Until then it is not known which room the move needs.
+		undecided = p.Resume(mv.Move).Stuck != "" && !mv.adoptedAt.IsZero() && !mv.draining() || undecided
+	}
+
+	search, cancel := context.WithTimeout(ctx, searchWithin)
+	defer cancel()
+	found := p.Unneeded(search, sets.KeySet(m.history.unneeded))
+	if m.history.noteUnneeded(found, s.Now); m.startDue(ctx, s, p, found) {
+		return true
+	}
+	for _, job := range jobs {
+		p.KeepRoomFor(job)
+	}
+	for tries := p.MostNodes; tries > 0 && !undecided && m.room(p) > 0; tries-- {
+		best := p.Best(search)
+		// A move that needs more room waits for it, as the smaller ones that could take its place save less.
+		if best == nil || len(best.Nodes) > m.room(p) {
+			break
+		}
+		again = !best.Held && m.begin(ctx, s, best) || again
+	}
+	if len(m.active) == 0 && m.idle == "" {
+		m.idle = m.explain(search, s, p)
+	}
+	return again
 }
 
-// proposal is a move that was found, and starts if it is found again two loops later.
-type proposal struct {
-	*moves.Record
-	at time.Time
+// standstill says why no move may begin at all, or is empty.
+func standstill(s *state.State) string {
+	unready := 0
+	for _, n := range s.Nodes {
+		if !n.Started() && !n.Deleted && !s.IsStarting(n) {
+			unready++
+		}
+	}
+	switch {
+	case !s.ScaleDown:
+		return "it is off, as the autoscaler has --scale-down-enabled=false"
+	case unready > s.OKUnready && float64(unready) > s.MaxUnreadyPercent/100*float64(len(s.Nodes)):
+		return "it holds still, as too many nodes are unready"
+	}
+	return ""
 }
 
-// noteChanges returns the nodes whose pods have not been left alone for their pool's time.
-func (m *Mover) noteChanges(c *state.State, now time.Time) map[*cluster.Node]bool {
-	before, unsettled := m.quiet, map[*cluster.Node]bool{}
-	m.quiet = map[string]quiet{}
-	for _, n := range c.Nodes {
-		if n.Offering == cluster.NoOffering || !c.Offerings[n.Offering].Consolidates {
+// planner returns a planner that knows the pods which are on their way to a node.
+func (m *Mover) planner(s *state.State) *moves.Planner {
+	p := s.Planner()
+	for _, f := range m.unboundFlights() {
+		if n := s.Node(f.to); n != nil && f.needsRoom(s) {
+			p.Expect(s.Parse(f.pod), n)
+		}
+	}
+	p.ExpectWaiting()
+	return p
+}
+
+// leaveOut tells the planner which nodes must wait, and in which groups nothing is to be bought.
+func (m *Mover) leaveOut(s *state.State, p *moves.Planner) {
+	for _, n := range s.Nodes {
+		if consolidates(s, n) && s.Now.Before(s.QuietAt(n, m.history.podLeft[n.Name])) {
+			p.Unsettled.Insert(n.Name)
+		}
+	}
+	var resting []string
+	for name, r := range m.rests {
+		n := s.Node(name)
+		if r.over || n == nil {
 			continue
 		}
-		// For the time before this process began to look, the pods' ages show when the last one came, though not when one left.
-		q := quiet{since: n.CreationTimestamp.Time}
-		for _, pod := range n.Pods {
-			if !pod.PerNode {
-				q.pods, q.since = append(q.pods, pod.UID), later(q.since, pod.CreationTimestamp.Time)
-			}
+		// What kept its pods from moving does not keep a node that they have left.
+		if resting = append(resting, r.Failure.Groups...); r.Pods == 0 || !n.Empty() {
+			p.Excluded.Insert(name)
 		}
-		if last, known := before[n.Name]; known && slices.Equal(last.pods, q.pods) {
-			q = last
-		} else if known {
-			q.since = now
-		}
-		m.quiet[n.Name], unsettled[n] = q, now.Sub(q.since) < *c.Status[n.Offering].Settings.ConsolidateAfter
 	}
-	return unsettled
+	// A pod that has waited longer than an order takes is not going to get a node.
+	waiting := slices.DeleteFunc(slices.Clone(s.Waiting), func(pod *cluster.Pod) bool { return s.Now.Sub(pod.CreationTimestamp.Time) > s.Provision })
+	for i := range s.Offerings {
+		// Waiting pods come first, and would take a move's new nodes.
+		if o := &s.Offerings[i]; slices.Contains(resting, o.ID) || s.Demand(waiting, func(offering int) bool { return offering == i }) != nil {
+			o.Gain, o.Capped = 0, false
+		}
+	}
 }
 
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-// started counts the Nodes of each group that have started.
-func started(c *state.State) map[int]int {
-	counts := map[int]int{}
-	for _, n := range c.Nodes {
-		if n.Started() && !n.Draining() {
-			counts[n.Offering]++
+// startDue begins the removal of the nodes that have been unneeded for long enough.
+func (m *Mover) startDue(ctx context.Context, s *state.State, p *moves.Planner, found []*moves.Move) (started bool) {
+	for _, mv := range found {
+		name, room := mv.Nodes[0], m.room(p)
+		if mv.Pods == 0 {
+			room = s.Parallelism - m.nodesUnderWay(false)
+		}
+		if due := s.RemovableAt(s.Node(name), m.history.unneeded[name].since); room > 0 && !mv.Held && !s.Now.Before(due) && s.Now.Sub(m.deletedAt) >= s.AfterDelete {
+			started = m.begin(ctx, s, mv) || started
 		}
 	}
-	return counts
+	return started
 }
 
-// demand returns a pod that waits for a node that can be bought or is on order. Any pod that came after a time counts too.
-func demand(c *state.State, after, now time.Time) *cluster.Pod {
-	ready := started(c)
-	// A constraint that we cannot judge may keep a pod waiting for ever.
-	waiting := slices.DeleteFunc(slices.Clone(c.Waiting), func(pod *cluster.Pod) bool {
-		return pod.Unmodelled != "" && now.Sub(pod.CreationTimestamp.Time) > c.Provision
-	})
-	if pod := c.Demand(waiting, func(i int) bool { return c.Offerings[i].Gain > 0 || ready[i] < c.Offerings[i].Count }); pod != nil {
-		return pod
+// begin reports whether the move has begun, which it does not in an upgrade.
+func (m *Mover) begin(ctx context.Context, s *state.State, found *moves.Move) bool {
+	if err := m.upgrading(ctx, s); err != nil {
+		m.idle = "it holds still, as " + err.Error()
+		return false
 	}
-	return c.Demand(slices.DeleteFunc(waiting, func(pod *cluster.Pod) bool { return pod.CreationTimestamp.Time.Before(after) }), func(int) bool { return true })
+	for _, name := range found.Nodes {
+		delete(m.history.unneeded, name)
+	}
+	m.start(s, found)
+	return true
 }
 
-func (m *Mover) look(ctx context.Context, c *state.State, unsettled map[*cluster.Node]bool, status digitalocean.Status, now time.Time) {
-	last := m.proposal
-	m.proposal = proposal{}
-	if !c.ScaleDown {
-		m.say("it is off, as the autoscaler has --scale-down-enabled=false")
-		return
-	}
-	if pod := demand(c, now, now); pod != nil {
-		m.say("it holds still while pods wait for nodes")
-		return
-	}
-	idle := m.leaveOut(c, now)
-	planner := moves.New(c.Snapshot, c.Rules)
-	planner.Unsettled = unsettled
-	found := planner.Best(ctx)
-	if found == nil {
-		m.say("%s", idle)
-		return
-	}
-	r := newRecord(c, found, now)
-	if m.proposal = (proposal{r, now}); last.Record != nil && slices.Equal(last.Nodes, r.Nodes) && maps.Equal(last.Gain, r.Gain) && maps.Equal(last.Lose, r.Lose) {
-		m.proposal.at = last.at
-	}
-	if now.Sub(m.proposal.at) < min(c.Loops(2), max(shortest(c), time.Second)) {
-		return
-	}
-	if err := m.upgrading(ctx, status, now); err != nil {
-		m.say("it holds still, as %v", err)
-		return
-	}
-	m.proposal = proposal{}
-	if !m.publish(ctx, r) {
-		m.say("it cannot write on Nodes; allow the ServiceAccount to patch them")
-		return
-	}
-	m.current, m.adopted = r, nil
-	m.reportStart(c, r)
-	m.follow(ctx, c, status, now)
-}
+// room returns how many more nodes may begin to lose their pods.
+func (m *Mover) room(p *moves.Planner) int { return p.MostNodes - m.nodesUnderWay(true) }
 
-func shortest(c *state.State) time.Duration {
-	wait, _ := shortestWait(digitalocean.Status{Pools: c.Status})
-	return wait
-}
-
-// leaveOut takes the groups that are changing or resting out of the plan, and returns what to say if no move is left.
-func (m *Mover) leaveOut(c *state.State, now time.Time) string {
-	idle, ready := "no move is worth making", started(c)
-	for i, s := range c.Status {
-		g, f := &c.Offerings[i], m.resting[s.GroupID]
-		if now.Before(f.Until) {
-			idle = fmt.Sprintf("pool %q rests until %s, as its last move did not finish: %s", s.Name, f.Until.UTC().Format(time.RFC3339), f.Why)
-		}
-		if now.Before(f.Until) || ready[i] != s.Target || s.Pending+s.Failed > 0 || slices.ContainsFunc(state.Pauses(s), stopsShrinking) {
-			g.Gain, g.Lose = 0, 0
-		}
-		if s.Open > 0 {
-			g.Gain = 0 // its order would go to nodes that have failed to come
-		}
-		if !c.EnforceMin {
-			g.Gain, idle = 0, "it can only repack, as the autoscaler lacks --enforce-node-group-min-size"
+func (m *Mover) nodesUnderWay(withPods bool) (nodes int) {
+	for _, mv := range m.active {
+		if mv.Pods > 0 == withPods {
+			nodes += len(mv.Nodes)
 		}
 	}
-	return idle
-}
-
-func stopsShrinking(n digitalocean.Note) bool { return n.StopsShrinking }
-
-func newRecord(c *state.State, found *moves.Move, now time.Time) *moves.Record {
-	r := &moves.Record{
-		Version: moves.RecordVersion, Kind: found.Kind, Started: now.UTC().Truncate(time.Second), Nodes: slices.Sorted(slices.Values(found.Nodes)),
-		Pods: found.Pods, Saving: math.Round(found.Saving*1e5) / 1e5, Gain: map[string]int{}, Lose: map[string]int{},
-	}
-	for i, change := range found.Change {
-		if g := c.Offerings[i]; change > 0 {
-			r.Gain[g.ID] = g.Count + change
-		} else {
-			r.Lose[g.ID] = g.Count + change
-		}
-	}
-	r.Deadline = r.Started.Add(c.Provision + c.Loops(slackLoops))
-	return r
+	return nodes
 }

@@ -37,7 +37,7 @@ func (e *Expander) decide(ctx context.Context, r *request, before mix, ordersLef
 		}
 	}
 	revert := r.Fork()
-	d = e.choose(ctx, r, levels, r.unprovided(e.justArrived(r.State), before.earmarks(r)), ordersLeft)
+	d = e.choose(ctx, r, levels, r.unprovided(ctx, e.justArrived(r.State), before.earmarks(r)), ordersLeft)
 	// The pod that our packing leaves over may have no option, where the one that the autoscaler's left over has.
 	if !d.found && slices.ContainsFunc(d.pods, func(p *cluster.Pod) bool { return !r.pods.has(p) && !p.NeedsCompany() }) {
 		revert()

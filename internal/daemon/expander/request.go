@@ -122,7 +122,7 @@ func (r *request) preferExistingPools() {
 //
 // The autoscaler fits the waiting pods on coming nodes anew in every loop, in any order, and asks for those that are left over. With nodes of
 // several sizes it often finds a pod too many, and would buy again and again until they have arrived. So all are packed here together.
-func (r *request) unprovided(arrived []*cluster.Node, earmarks []pack.Node) []*cluster.Pod {
+func (r *request) unprovided(ctx context.Context, arrived []*cluster.Node, earmarks []pack.Node) []*cluster.Pod {
 	all := r.queue
 	var supply pack.Supply
 	// Without a view, the pods that the autoscaler has fitted on the coming nodes are unknown.
@@ -130,7 +130,7 @@ func (r *request) unprovided(arrived []*cluster.Node, earmarks []pack.Node) []*c
 		supply = r.Supply()
 		supply.Arrived, supply.Earmarks = arrived, earmarks
 	}
-	placed, crowdedOut := pack.Provide(r.Snapshot, supply, all)
+	placed, crowdedOut := pack.Provide(ctx, r.Snapshot, supply, all)
 	wanted := func(p *cluster.Pod) bool { return placed[p] == nil && (r.pods.has(p) || crowdedOut[p]) }
 	// The autoscaler leaves out a pod that needs the company of one that is still waiting, though it must be bought for with that one.
 	follows := func(p *cluster.Pod) bool {

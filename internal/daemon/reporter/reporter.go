@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/consolidation"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
@@ -28,7 +29,7 @@ type Reporter struct {
 	Budget        *float64
 	ClusterID     string
 	Flags         drain.Flags
-	Consolidation func() string
+	Consolidation func() consolidation.Status
 	View          state.View
 	Namespace     string
 	ConfigMaps    typedv1.ConfigMapInterface
@@ -59,8 +60,10 @@ func (r *Reporter) Sync(ctx context.Context) {
 	}
 	r.synced = now
 	r.verify(ctx, now)
+	moves := r.Consolidation()
 	r.publish(ctx, status.Document{
-		ClusterID: r.ClusterID, MaxHourlyCost: r.Budget, Flags: state.Flags(r.Flags, s).Args(), Consolidation: r.Consolidation(), Groups: status.Groups(state.Groups(s)),
+		Consolidation: moves.Summary, AutoscalerDrains: moves.AutoscalerDrains, Nodes: moves.Nodes,
+		ClusterID: r.ClusterID, MaxHourlyCost: r.Budget, Flags: state.Flags(r.Flags, s).Args(), Groups: status.Groups(state.Groups(s)),
 		Siblings: status.Siblings(s.Pools), Warnings: status.Reasons(slices.DeleteFunc(s.Warnings, func(n digitalocean.Note) bool { return !n.Remembered })),
 	}, now)
 	if r.subject != nil {

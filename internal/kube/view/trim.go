@@ -20,10 +20,10 @@ import (
 
 // TrimPod keeps what decides where a pod can run, and nothing that could hold a secret.
 func TrimPod(pod *corev1.Pod) *corev1.Pod {
-	trimmed := &corev1.Pod{ObjectMeta: trimMeta(pod.ObjectMeta), Spec: trimSpec(&pod.Spec, false)}
+	trimmed := &corev1.Pod{ObjectMeta: trimMeta(pod.ObjectMeta, doksnode.Replaced), Spec: trimSpec(&pod.Spec)}
 	trimmed.Generation, trimmed.Status.Phase, trimmed.Status.NominatedNodeName = pod.Generation, pod.Status.Phase, pod.Status.NominatedNodeName
 	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodScheduled && c.Status != corev1.ConditionTrue || c.Type == corev1.PodResizePending {
+		if c.Type == corev1.PodScheduled && c.Status != corev1.ConditionTrue || c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue || c.Type == corev1.PodResizePending {
 			trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason})
 		}
 	}
@@ -69,6 +69,7 @@ func sharingTrimPod() func(*corev1.Pod) *corev1.Pod {
 			share(&pod.Spec.Tolerations, peer.Spec.Tolerations)
 			share(&pod.Spec.TopologySpreadConstraints, peer.Spec.TopologySpreadConstraints)
 			share(&pod.Spec.Volumes, peer.Spec.Volumes)
+			share(&pod.Status.Conditions, peer.Status.Conditions)
 		}
 		last.Add(owner.UID, pod)
 		return pod
@@ -81,15 +82,12 @@ func share[T any](own *T, peer T) {
 	}
 }
 
-// trimSpec keeps more of a template, from which the API server has yet to derive a pod's requests and host ports.
-func trimSpec(spec *corev1.PodSpec, template bool) corev1.PodSpec {
+func trimSpec(spec *corev1.PodSpec) corev1.PodSpec {
 	containers := func(all []corev1.Container) []corev1.Container {
 		trimmed := slices.Grow([]corev1.Container(nil), len(all))
 		for _, c := range all {
 			kept := corev1.Container{Name: c.Name, RestartPolicy: c.RestartPolicy, RestartPolicyRules: c.RestartPolicyRules}
-			if kept.Resources.Requests = c.Resources.Requests; template {
-				kept.Resources.Limits = c.Resources.Limits
-			}
+			kept.Resources.Requests, kept.Resources.Limits = c.Resources.Requests, c.Resources.Limits
 			for _, port := range c.Ports {
 				if port.HostPort != 0 || spec.HostNetwork {
 					kept.Ports = append(kept.Ports, port)
@@ -150,12 +148,12 @@ func trimNamespace(namespace *corev1.Namespace) *corev1.Namespace {
 }
 
 func trimTemplate(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
-	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: template.Labels}, Spec: trimSpec(&template.Spec, true)}
+	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: template.Labels}, Spec: trimSpec(&template.Spec)}
 }
 
 // sizeOf keeps of a template only what decides its pods' requests.
 func sizeOf(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
-	spec := trimSpec(&template.Spec, true)
+	spec := trimSpec(&template.Spec)
 	return corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: spec.Containers, InitContainers: spec.InitContainers, Resources: spec.Resources}}
 }
 
@@ -164,7 +162,8 @@ func trimDaemonSet(set *appsv1.DaemonSet) *appsv1.DaemonSet {
 }
 
 func trimReplicaSet(set *appsv1.ReplicaSet) *appsv1.ReplicaSet {
-	trimmed := &appsv1.ReplicaSet{ObjectMeta: identity(set.ObjectMeta)}
+	trimmed := &appsv1.ReplicaSet{ObjectMeta: identity(set.ObjectMeta), Spec: appsv1.ReplicaSetSpec{Replicas: set.Spec.Replicas}}
+	trimmed.OwnerReferences = set.OwnerReferences
 	// Most ReplicaSets are a Deployment's history, and make no pod.
 	if set.Spec.Replicas == nil || *set.Spec.Replicas > 0 {
 		trimmed.Spec.Template = sizeOf(&set.Spec.Template)
@@ -174,7 +173,7 @@ func trimReplicaSet(set *appsv1.ReplicaSet) *appsv1.ReplicaSet {
 
 func trimStatefulSet(set *appsv1.StatefulSet) *appsv1.StatefulSet {
 	return &appsv1.StatefulSet{
-		ObjectMeta: identity(set.ObjectMeta), Spec: appsv1.StatefulSetSpec{Template: sizeOf(&set.Spec.Template)},
+		ObjectMeta: identity(set.ObjectMeta), Spec: appsv1.StatefulSetSpec{Replicas: set.Spec.Replicas, Template: sizeOf(&set.Spec.Template)},
 		Status: appsv1.StatefulSetStatus{UpdateRevision: set.Status.UpdateRevision},
 	}
 }
@@ -184,4 +183,13 @@ func trimBudget(budget *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBud
 		ObjectMeta: identity(budget.ObjectMeta), Spec: budget.Spec,
 		Status: policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: budget.Status.DisruptionsAllowed},
 	}
+}
+
+// trimService keeps the selector only of a Service whose load balancer sends to the nodes of its pods alone.
+func trimService(service *corev1.Service) *corev1.Service {
+	trimmed := &corev1.Service{ObjectMeta: identity(service.ObjectMeta)}
+	if spec := &service.Spec; spec.Type == corev1.ServiceTypeLoadBalancer && spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal {
+		trimmed.Spec = corev1.ServiceSpec{Type: spec.Type, ExternalTrafficPolicy: spec.ExternalTrafficPolicy, Selector: spec.Selector}
+	}
+	return trimmed
 }

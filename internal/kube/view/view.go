@@ -4,6 +4,7 @@ package view
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/go-logr/logr"
@@ -27,6 +28,7 @@ type View struct {
 	namespaces   reader[*corev1.Namespace]
 	replicaSets  reader[*appsv1.ReplicaSet]
 	statefulSets reader[*appsv1.StatefulSet]
+	services     reader[*corev1.Service]
 	claims       reader[*corev1.PersistentVolumeClaim]
 	volumes      reader[*corev1.PersistentVolume]
 	classes      reader[*storagev1.StorageClass]
@@ -76,6 +78,7 @@ func (v *View) of(client kubernetes.Interface) *View {
 	v.namespaces = newReader(v, "namespaces", core.Namespaces(), trimNamespace, "a pod's rules can select namespaces by name only")
 	v.replicaSets = newReader(v, "replicasets", apps.ReplicaSets(all), trimReplicaSet, withoutTemplates)
 	v.statefulSets = newReader(v, "statefulsets", apps.StatefulSets(all), trimStatefulSet, withoutTemplates)
+	v.services = newReader(v, "services", core.Services(all), trimService, "a node leaves the load balancers only once it is empty")
 	v.claims = newReader(v, "persistentvolumeclaims", core.PersistentVolumeClaims(all), trimClaim, withoutVolumes)
 	v.volumes = newReader(v, "persistentvolumes", core.PersistentVolumes(), trimVolume, withoutVolumes)
 	v.classes = newReader(v, "storageclasses", storage.StorageClasses(), trimClass, withoutVolumes)
@@ -99,7 +102,13 @@ func (v *View) Nodes(ctx context.Context) ([]*corev1.Node, error) { return v.nod
 // Pods returns every pod; see [TrimPod].
 func (v *View) Pods(ctx context.Context) ([]*corev1.Pod, error) { return v.pods(ctx) }
 
-// Objects returns every kind. It fails without the Nodes, pods, DaemonSets or budgets, and does without the others.
+// LocalServices returns the Services whose load balancers send traffic only to the nodes of their pods.
+func (v *View) LocalServices(ctx context.Context) ([]*corev1.Service, error) {
+	all, err := v.services(ctx)
+	return slices.DeleteFunc(all, func(s *corev1.Service) bool { return len(s.Spec.Selector) == 0 }), err
+}
+
+// Objects returns every kind that a snapshot takes. It fails without the Nodes, pods, DaemonSets or budgets, and does without the others.
 func (v *View) Objects(ctx context.Context) (objects.Set, error) {
 	var o objects.Set
 	var s objects.Storage

@@ -14,8 +14,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 )
 
-// workloads is what tells the pods that do not exist yet: those of a new node, and the successors of pods that move.
-type workloads struct {
+// controllers is what tells the pods that do not exist yet: those of a new node, and the successors of pods that move.
+type controllers struct {
 	daemonSets []*appsv1.DaemonSet
 	templates  map[types.UID]podTemplate
 	// newest holds each controller's latest pod that still has the size at which it started.
@@ -30,8 +30,8 @@ type podTemplate struct {
 	revisionLabel, revision string
 }
 
-func newWorkloads(o objects.Set) workloads {
-	w := workloads{templates: map[types.UID]podTemplate{}, newest: map[types.UID]*Pod{}}
+func newControllers(o objects.Set) controllers {
+	w := controllers{templates: map[types.UID]podTemplate{}, newest: map[types.UID]*Pod{}}
 	for _, set := range o.DaemonSets {
 		if set.DeletionTimestamp == nil {
 			w.daemonSets = append(w.daemonSets, set)
@@ -60,7 +60,7 @@ func controllerOf(p *Pod) types.UID {
 }
 
 // note takes in a pod that runs, as it shows what admission adds to its controller's template.
-func (w *workloads) note(p *Pod) {
+func (w *controllers) note(p *Pod) {
 	owner := controllerOf(p)
 	if last := w.newest[owner]; owner != "" && !resized(p) && (last == nil || !p.CreationTimestamp.Before(&last.CreationTimestamp)) {
 		w.newest[owner] = p
@@ -75,14 +75,14 @@ func (s *Snapshot) Successor(p *Pod) *Pod {
 	}
 	p.successor = p
 	owner := controllerOf(p)
-	template, known := s.workloads.templates[owner]
+	template, known := s.controllers.templates[owner]
 	if changed := resized(p) || known && !template.made(p); changed || slices.ContainsFunc(p.volumes, func(v volume) bool { return v.ephemeral }) {
 		next := *p
 		if known && changed {
 			requests, _ := requestsOf(atLeast(p.Pod, fromTemplate(template.PodTemplateSpec)))
 			next.Requests = next.Requests.Max(requests)
 		}
-		if peer := s.workloads.newest[owner]; peer != nil && changed {
+		if peer := s.controllers.newest[owner]; peer != nil && changed {
 			next.Requests = next.Requests.Max(peer.Requests)
 		}
 		next.volumes = s.storage.renewed(p.volumes)
@@ -195,7 +195,7 @@ func atLeast(ran, fresh *corev1.Pod) *corev1.Pod {
 
 // nextPodOf returns the pod that a DaemonSet would put on a new node, with what admission has added to one that runs.
 func (s *Snapshot) nextPodOf(set *appsv1.DaemonSet) *Pod {
-	template, ran := set.Spec.Template, s.workloads.newest[set.UID]
+	template, ran := set.Spec.Template, s.controllers.newest[set.UID]
 	if ran != nil {
 		// The labels come first, because matchLabelKeys may name one that the controller adds.
 		template.Labels = labels.Merge(ran.Labels, template.Labels)
@@ -203,7 +203,7 @@ func (s *Snapshot) nextPodOf(set *appsv1.DaemonSet) *Pod {
 	pod := fromTemplate(&template)
 	if ran != nil {
 		spec := &ran.Spec
-		if !s.workloads.templates[set.UID].made(ran) {
+		if !s.controllers.templates[set.UID].made(ran) {
 			spec = &atLeast(ran.Pod, pod).Spec
 		}
 		pod.Spec.InitContainers, pod.Spec.Containers, pod.Spec.Resources, pod.Spec.Overhead = spec.InitContainers, spec.Containers, spec.Resources, spec.Overhead
@@ -222,16 +222,16 @@ func (s *Snapshot) Template(like *corev1.Node, offering int) *Node {
 	object.Name, object.Labels = "new-node", labels.Merge(like.Labels, map[string]string{corev1.LabelHostname: "new-node"})
 	n := s.newNode(&object, s.storage.lowest)
 	n.Name, n.Offering = like.Name, offering
-	if s.workloads.daemonPods == nil {
-		for _, set := range s.workloads.daemonSets {
-			s.workloads.daemonPods = append(s.workloads.daemonPods, s.nextPodOf(set))
+	if s.controllers.daemonPods == nil {
+		for _, set := range s.controllers.daemonSets {
+			s.controllers.daemonPods = append(s.controllers.daemonPods, s.nextPodOf(set))
 		}
 	}
-	pods := slices.DeleteFunc(slices.Clone(s.workloads.daemonPods), func(p *Pod) bool { return p.class.refusedBy(n.Node) != 0 || s.Expendable(p.Pod) })
+	pods := slices.DeleteFunc(slices.Clone(s.controllers.daemonPods), func(p *Pod) bool { return p.class.refusedBy(n.Node) != 0 || s.Expendable(p.Pod) })
 	// Static pods and those of other controllers for each node show only on a node that has them.
 	if i := slices.IndexFunc(s.Nodes, func(n *Node) bool { return n.Offering == offering && n.Usable() }); i >= 0 && offering != NoOffering {
 		for _, p := range s.Nodes[i].Pods {
-			if _, ofKnownSet := s.workloads.templates[controllerOf(p)]; p.PerNode && !ofKnownSet && p.DeletionTimestamp == nil {
+			if _, ofKnownSet := s.controllers.templates[controllerOf(p)]; p.PerNode && !ofKnownSet && p.DeletionTimestamp == nil {
 				pods = append(pods, p)
 			}
 		}

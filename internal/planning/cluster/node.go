@@ -75,10 +75,15 @@ func (n *Node) CouldTake(p *Pod) bool {
 // Started reports whether the node is past its start, and ready.
 func (n *Node) Started() bool { return readiness.HasStarted(n.Node, "") }
 
-// Draining reports whether the autoscaler is removing the node.
-func (n *Node) Draining() bool {
-	return slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == doksnode.TaintToBeDeleted })
+// Ready reports whether the node's kubelet answers and is ready.
+func (n *Node) Ready() bool {
+	return slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
 }
+
+// Draining reports whether the autoscaler or a move is emptying the node.
+func (n *Node) Draining() bool { return doksnode.IsDraining(n.Node) }
 
 // Usable reports whether a plan may count on the node.
 func (n *Node) Usable() bool {

@@ -15,9 +15,11 @@ type Offering struct {
 	Template *Node
 	// Count is the target size, which a plan may raise by Gain or lower by Lose.
 	Count, Gain, Lose int
-	// Consolidates is set if the pool has opted in to moves.
-	Consolidates bool
-	// Threshold is the utilization under which the autoscaler removes nodes by itself.
+	// Capped is set if only a max or the budget limits Gain.
+	Capped bool
+	// Consolidates is set if moves remove the pool's nodes, and the autoscaler does not. MovesVolumes is the tag consolidate-volumes.
+	Consolidates, MovesVolumes bool
+	// Threshold is the utilization under which a node goes if its pods fit on the others.
 	Threshold float64
 }
 

@@ -27,6 +27,9 @@ type Pod struct {
 	ClaimFault string
 	// PerNode is set for a pod that comes with its node.
 	PerNode bool
+	// Replaced is set for a pod that a move has taken out of its ReplicaSet, and that ends once its successor is ready.
+	Replaced bool
+	Workload *Workload
 
 	class *class
 	// unrequested is what the scheduler's scores add for the containers that request nothing.
@@ -40,6 +43,7 @@ type Pod struct {
 // Parse reads a pod, and does not place it.
 func (s *Snapshot) Parse(object *corev1.Pod) *Pod {
 	p := &Pod{Pod: object, PerNode: IsPerNode(object), class: s.index.classOf(object), ports: hostPorts(&object.Spec)}
+	p.Replaced, p.Workload = IsReplaced(object), s.workloads.of(object)
 	p.Requests, p.unrequested = requestsOf(object)
 	for _, feature := range features.AllFeatures {
 		if feature.InferForScheduling(&featuretypes.PodInfo{Spec: &object.Spec}) {
@@ -100,7 +104,13 @@ const anyAddress = "0.0.0.0"
 func (p *Pod) String() string { return p.Namespace + "/" + p.Name }
 
 // Movable reports whether the pod needs another node once its own goes.
-func (p *Pod) Movable() bool { return !p.PerNode && p.DeletionTimestamp == nil }
+func (p *Pod) Movable() bool { return !p.PerNode && !p.Replaced && p.DeletionTimestamp == nil }
+
+// MemoryLimit returns the sum of the memory limits that the pod's containers have.
+func (p *Pod) MemoryLimit() int64 {
+	limits := resourcehelper.PodLimits(p.Pod, resourcehelper.PodResourcesOptions{})
+	return limits.Memory().Value()
+}
 
 // HasClaims reports whether the pod has a persistent or a generic ephemeral volume.
 func (p *Pod) HasClaims() bool {
@@ -115,6 +125,16 @@ func IsPerNode(pod *corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	owner := metav1.GetControllerOfNoCopy(pod)
 	return mirror || owner != nil && owner.Kind == "DaemonSet" || pod.Annotations[doksnode.DaemonSetPod] == "true"
+}
+
+// HasEnded reports whether all of a pod's containers have stopped for good.
+func HasEnded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// IsReplaced reports whether a move has taken a pod out of its ReplicaSet.
+func IsReplaced(pod *corev1.Pod) bool {
+	return pod.Annotations[doksnode.Replaced] != "" && metav1.GetControllerOfNoCopy(pod) == nil
 }
 
 // IsWaiting reports whether the scheduler has found no node for a pod that a new node could help.

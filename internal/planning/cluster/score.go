@@ -35,6 +35,17 @@ func (s *Snapshot) Schedule(p *Pod, among []*Node) *Node {
 // fullScore is the most that one of the scheduler's scores gives, before its weight.
 const fullScore = 100
 
+// taintWeight is the weight of the score for taints, and SoftTaintPenalty what a node loses by a taint with the effect PreferNoSchedule.
+const (
+	taintWeight      = 3
+	SoftTaintPenalty = taintWeight * fullScore
+)
+
+// Tolerates reports whether the pod tolerates a taint.
+func (p *Pod) Tolerates(taint *corev1.Taint) bool {
+	return schedulinghelper.TolerationsTolerateTaint(logr.Discard(), p.Spec.Tolerations, taint, true)
+}
+
 // Scores returns the scheduler's default scores for all the nodes that fit, but for that of the images that a node has.
 func (j *Judge) Scores(nodes []*Node) []int64 {
 	total, scores := make([]int64, len(nodes)), make([]int64, len(nodes))
@@ -45,7 +56,7 @@ func (j *Judge) Scores(nodes []*Node) []int64 {
 			total[i] += weight * scores[i]
 		}
 	}
-	add(3, j.scoreTaints)
+	add(taintWeight, j.scoreTaints)
 	add(2, j.scoreNodeAffinity)
 	add(2, j.scorePodAffinity)
 	add(2, j.scoreSpread)
@@ -65,7 +76,7 @@ func scale(scores []int64) {
 func (j *Judge) scoreTaints(nodes []*Node, scores []int64) {
 	for i, n := range nodes {
 		for _, taint := range n.Spec.Taints {
-			if taint.Effect == corev1.TaintEffectPreferNoSchedule && !schedulinghelper.TolerationsTolerateTaint(logr.Discard(), j.pod.Spec.Tolerations, &taint, true) {
+			if taint.Effect == corev1.TaintEffectPreferNoSchedule && !j.pod.Tolerates(&taint) {
 				scores[i]++
 			}
 		}

@@ -24,11 +24,12 @@ type Snapshot struct {
 	Allowances []Allowance
 	Floors     []Floor
 
-	options   Options
-	index     index
-	storage   storage
-	workloads workloads
-	added     int
+	options     Options
+	index       index
+	storage     storage
+	controllers controllers
+	workloads   workloads
+	added       int
 
 	// forks counts the open forks, and undo holds the changes since the first of them.
 	forks int
@@ -45,7 +46,7 @@ type Options struct {
 
 // New takes in the objects, which it does not change. The snapshot has no offerings yet.
 func New(o objects.Set, options Options) *Snapshot {
-	s := &Snapshot{options: options, index: newIndex(o.Namespaces, o.Budgets), storage: newStorage(o.Storage), workloads: newWorkloads(o)}
+	s := &Snapshot{options: options, index: newIndex(o.Namespaces, o.Budgets), storage: newStorage(o.Storage), controllers: newControllers(o), workloads: newWorkloads(o)}
 	byName := make(map[string]*Node, len(o.Nodes))
 	for _, object := range slices.SortedFunc(slices.Values(o.Nodes), func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) }) {
 		n := s.newNode(object, s.storage.limits[object.Name])
@@ -53,16 +54,19 @@ func New(o objects.Set, options Options) *Snapshot {
 		s.Nodes, byName[n.Name] = append(s.Nodes, n), n
 	}
 	for _, object := range slices.SortedFunc(slices.Values(o.Pods), byNamespaceAndName) {
+		if HasEnded(object) {
+			continue
+		}
+		s.workloads.note(object, byName[object.Spec.NodeName])
 		// A pod that is preempting others has its room set aside.
 		n := byName[cmp.Or(object.Spec.NodeName, object.Status.NominatedNodeName)]
-		switch finished := object.Status.Phase == corev1.PodSucceeded || object.Status.Phase == corev1.PodFailed; {
-		case finished:
+		switch {
 		case n != nil && s.Expendable(object):
 			n.Expendable = append(n.Expendable, s.Parse(object))
 		case n != nil:
 			p := s.Parse(object)
 			s.Place(p, n)
-			s.workloads.note(p)
+			s.controllers.note(p)
 		case IsWaiting(object) && !s.Expendable(object):
 			s.Waiting = append(s.Waiting, s.Parse(object))
 		}
@@ -130,6 +134,9 @@ func (s *Snapshot) count(p *Pod, n *Node, by int) {
 	n.count(p, by)
 	p.class.count(n, by)
 	s.storage.count(p, by)
+	if p.Movable() {
+		p.Workload.nodes.add(n, by)
+	}
 }
 
 // Place puts a pod on a node, whether or not it fits.

@@ -50,6 +50,8 @@ type storage struct {
 	limits   map[string]map[string]int64
 	lowest   map[string]int64
 	attached map[string][]volumeID
+	// attachedNames also holds the volumes that take no slot.
+	attachedNames map[string][]string
 	// users counts the placed pods of each exclusive claim.
 	users map[*corev1.PersistentVolumeClaim]int
 }
@@ -61,7 +63,8 @@ func newStorage(o *objects.Storage) storage {
 	s := storage{
 		claims: map[types.NamespacedName]*corev1.PersistentVolumeClaim{}, volumes: map[string]*corev1.PersistentVolume{}, classes: map[string]*storagev1.StorageClass{},
 		unclaimed: map[string][]*corev1.PersistentVolume{}, capacities: map[string][]*storagev1.CSIStorageCapacity{},
-		limits: map[string]map[string]int64{}, lowest: map[string]int64{}, attached: map[string][]volumeID{}, users: map[*corev1.PersistentVolumeClaim]int{},
+		limits: map[string]map[string]int64{}, lowest: map[string]int64{}, attached: map[string][]volumeID{}, attachedNames: map[string][]string{},
+		users: map[*corev1.PersistentVolumeClaim]int{},
 	}
 	for _, claim := range o.Claims {
 		s.claims[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = claim
@@ -102,8 +105,9 @@ func (s *storage) readLimits(o *objects.Storage) {
 		}
 	}
 	for _, a := range o.Attachments {
-		if name := a.Spec.Source.PersistentVolumeName; name != nil && s.volumes[*name] != nil && s.volumes[*name].Spec.CSI != nil {
-			s.attached[a.Spec.NodeName] = append(s.attached[a.Spec.NodeName], s.slotFor(a.Spec.Attacher, s.volumes[*name].Spec.CSI.VolumeHandle))
+		node, name := a.Spec.NodeName, *cmp.Or(a.Spec.Source.PersistentVolumeName, &a.Name)
+		if s.attachedNames[node] = append(s.attachedNames[node], name); s.volumes[name] != nil && s.volumes[name].Spec.CSI != nil {
+			s.attached[node] = append(s.attached[node], s.slotFor(a.Spec.Attacher, s.volumes[name].Spec.CSI.VolumeHandle))
 		}
 	}
 }
@@ -236,4 +240,13 @@ func unreachableVolume(p *Pod, n *Node) *volume {
 		}
 	}
 	return nil
+}
+
+// AttachedTo returns the names of the volumes that are attached to a node, without those of the pods that come with it.
+func (s *Snapshot) AttachedTo(n *Node) []string {
+	return slices.DeleteFunc(slices.Clone(s.storage.attachedNames[n.Name]), func(name string) bool {
+		return slices.ContainsFunc(n.Pods, func(p *Pod) bool {
+			return p.PerNode && slices.ContainsFunc(p.volumes, func(v volume) bool { return v.claim.Spec.VolumeName == name })
+		})
+	})
 }

@@ -65,7 +65,7 @@ func (c *Cluster) Offer(name string, price float64, milliCPU, memoryMiB int) {
 	template.Status.Allocatable, template.Status.Conditions = list(milliCPU, memoryMiB), []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	template.Status.Allocatable[corev1.ResourcePods] = resource.MustParse("110")
 	c.Templates = append(c.Templates, template)
-	c.Offerings = append(c.Offerings, cluster.Offering{ID: name, Name: name, Size: name, Price: price, Gain: math.MaxInt32, Consolidates: true, Threshold: 0.5})
+	c.Offerings = append(c.Offerings, cluster.Offering{ID: name, Name: name, Size: name, Price: price, Gain: math.MaxInt32, Capped: true, Consolidates: true, Threshold: 0.5})
 }
 
 func list(milliCPU, memoryMiB int) corev1.ResourceList {
@@ -93,7 +93,8 @@ func (c *Cluster) Node(offering int, pods ...*corev1.Pod) *corev1.Node {
 	system := c.Pod("system", 0, 0)
 	system.Spec, system.OwnerReferences[0].Kind = *c.DaemonSets[0].Spec.Template.Spec.DeepCopy(), "DaemonSet"
 	for _, pod := range append([]*corev1.Pod{system}, pods...) {
-		pod.Spec.NodeName, pod.Status.Conditions, c.Pods = node.Name, nil, append(c.Pods, pod)
+		pod.Spec.NodeName, c.Pods = node.Name, append(c.Pods, pod)
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	}
 	return node
 }
@@ -103,7 +104,7 @@ func (c *Cluster) Pod(app string, milliCPU, memoryMiB int, edits ...func(*corev1
 	c.pods++
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: fmt.Sprintf("%s-%05d", app, c.pods), Namespace: "shop", Labels: map[string]string{"app": app},
+			Name: fmt.Sprintf("%s-%05d", app, c.pods), Namespace: "shop", UID: types.UID(fmt.Sprint("pod-", c.pods)), Labels: map[string]string{"app": app},
 			OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", Name: app, UID: types.UID(app), Controller: new(true)}},
 		},
 		Spec:   corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Resources: corev1.ResourceRequirements{Requests: list(milliCPU, memoryMiB)}}}},

@@ -27,6 +27,7 @@ const (
 	System       Cause = "system_pod"
 	LocalStorage Cause = "local_storage"
 	Budget       Cause = "disruption_budget"
+	DoNotDisrupt Cause = "do_not_disrupt"
 )
 
 // Blocker is an object that keeps a node. Detail reads on from its kind and name.
@@ -60,22 +61,31 @@ func (r Rules) Evicts(n *cluster.Node) []*cluster.Pod {
 	return slices.DeleteFunc(slices.Clone(n.Pods), func(p *cluster.Pod) bool { return p.PerNode || !r.Counts(p) })
 }
 
+// Disables returns the blocker that a node's own annotation is, or the zero value.
+func Disables(n *cluster.Node) Blocker {
+	if n.Annotations[doksnode.ScaleDownDisabled] != "true" {
+		return Blocker{}
+	}
+	return Blocker{Disabled, "node", "", n.Name, "has the annotation " + doksnode.ScaleDownDisabled}
+}
+
 // Blockers returns what keeps a node from being drained.
 func (r Rules) Blockers(n *cluster.Node) []Blocker {
 	var all []Blocker
-	if n.Annotations[doksnode.ScaleDownDisabled] == "true" {
-		all = append(all, Blocker{Disabled, "node", "", n.Name, "has the annotation " + doksnode.ScaleDownDisabled})
+	if b := Disables(n); b.Cause != "" {
+		all = append(all, b)
 	}
 	for _, p := range r.Evicts(n) {
-		if b := r.blocker(p); b.Cause != "" && !slices.Contains(all, b) {
+		if b := r.Blocker(p); b.Cause != "" && !slices.Contains(all, b) {
 			all = append(all, b)
 		}
 	}
 	return all
 }
 
-// blocker gives the rule for system pods its place among the autoscaler's, which is before those that a pod can protect itself with.
-func (r Rules) blocker(p *cluster.Pod) Blocker {
+// Blocker returns what keeps a pod from being evicted, or the zero value. The rule for system pods has its place among the
+// autoscaler's, which is before those that a pod can protect itself with.
+func (r Rules) Blocker(p *cluster.Pod) Blocker {
 	budgets, safe := p.Budgets(), p.Annotations[doksnode.SafeToEvict]
 	// The API server enforces a budget even for a pod that is safe to evict.
 	if i := slices.IndexFunc(budgets, func(b *policyv1.PodDisruptionBudget) bool { return b.Status.DisruptionsAllowed < 1 }); i >= 0 {
@@ -84,24 +94,25 @@ func (r Rules) blocker(p *cluster.Pod) Blocker {
 	owner := metav1.GetControllerOfNoCopy(p.Pod)
 	switch {
 	case len(budgets) > 1:
-		return byPod(p, Budget, fmt.Sprintf("is under two disruption budgets, %s and %s, so Kubernetes refuses to evict it", budgets[0].Name, budgets[1].Name))
+		return ByPod(p, Budget, fmt.Sprintf("is under two disruption budgets, %s and %s, so Kubernetes refuses to evict it", budgets[0].Name, budgets[1].Name))
 	case safe == "true":
 	case safe == "on-completion", safe == "false" && !r.isSystemPod(p):
-		return byPod(p, NotSafe, "has the annotation "+doksnode.SafeToEvict+"="+safe)
+		return ByPod(p, NotSafe, "has the annotation "+doksnode.SafeToEvict+"="+safe)
 	case owner == nil:
-		return byPod(p, Bare, "has no controller to recreate it")
+		return ByPod(p, Bare, "has no controller to recreate it")
 	case r.SkipCustomPods && !slices.Contains([]string{"ReplicaSet", "StatefulSet", "Job", "ReplicationController"}, owner.Kind):
-		return byPod(p, Bare, "belongs to a "+owner.Kind+", a controller that the autoscaler does not know")
-	case r.IsOldSystemPod(p):
+		return ByPod(p, Bare, "belongs to a "+owner.Kind+", a controller that the autoscaler does not know")
+	case r.isOldSystemPod(p):
 	case r.isSystemPod(p):
-		return byPod(p, System, "is a system pod without a disruption budget")
+		return ByPod(p, System, "is a system pod without a disruption budget")
 	default:
 		return r.protection(p)
 	}
 	return Blocker{}
 }
 
-func byPod(p *cluster.Pod, cause Cause, detail string) Blocker {
+// ByPod returns the blocker that a pod is.
+func ByPod(p *cluster.Pod, cause Cause, detail string) Blocker {
 	return Blocker{cause, "pod", p.Namespace, p.Name, detail}
 }
 
@@ -109,18 +120,18 @@ func (r Rules) isSystemPod(p *cluster.Pod) bool {
 	return r.SkipSystemPods && p.Namespace == metav1.NamespaceSystem && len(p.Budgets()) == 0
 }
 
-// IsOldSystemPod reports whether a system pod has stopped keeping its node for its age alone.
-func (r Rules) IsOldSystemPod(p *cluster.Pod) bool {
+// isOldSystemPod reports whether a system pod has stopped keeping its node for its age alone.
+func (r Rules) isOldSystemPod(p *cluster.Pod) bool {
 	return r.isSystemPod(p) && p.Annotations[doksnode.SafeToEvict] != "true" && !p.CreationTimestamp.IsZero() && r.Now.After(p.CreationTimestamp.Add(r.SystemPodTimeout))
 }
 
 // protection returns what a pod does to keep its node, if anything.
 func (r Rules) protection(p *cluster.Pod) Blocker {
 	if p.Annotations[doksnode.SafeToEvict] == "false" {
-		return byPod(p, NotSafe, "has the annotation "+doksnode.SafeToEvict+"=false")
+		return ByPod(p, NotSafe, "has the annotation "+doksnode.SafeToEvict+"=false")
 	}
 	if name := localVolume(p); r.SkipLocalStorage && name != "" {
-		return byPod(p, LocalStorage, "keeps data on the node, in the volume "+name)
+		return ByPod(p, LocalStorage, "keeps data on the node, in the volume "+name)
 	}
 	return Blocker{}
 }
@@ -128,7 +139,7 @@ func (r Rules) protection(p *cluster.Pod) Blocker {
 // Overridden returns what would keep a node, if it were not about a system pod that is old enough to be evicted anyway.
 func (r Rules) Overridden(n *cluster.Node) (all []Blocker) {
 	for _, p := range r.Evicts(n) {
-		if b := r.protection(p); b.Cause != "" && r.IsOldSystemPod(p) && r.blocker(p).Cause == "" {
+		if b := r.protection(p); b.Cause != "" && r.isOldSystemPod(p) && r.Blocker(p).Cause == "" {
 			all = append(all, b)
 		}
 	}
@@ -145,21 +156,22 @@ func localVolume(p *cluster.Pod) string {
 	return ""
 }
 
-// Guard names what asks for a node to be left alone, or is empty. The autoscaler does not know the annotation.
-func Guard(n *cluster.Node) string {
+// Guard returns what asks for a node to be left alone by Karpenter's annotation, or the zero value. The autoscaler does not know that.
+func Guard(n *cluster.Node) Blocker {
+	const detail = "has the annotation " + doksnode.DoNotDisrupt
 	asks := func(annotations map[string]string) bool {
 		value := annotations[doksnode.DoNotDisrupt]
 		return value != "" && value != "false"
 	}
 	if asks(n.Annotations) {
-		return "node " + n.Name
+		return Blocker{DoNotDisrupt, "node", "", n.Name, detail}
 	}
 	for _, p := range slices.Concat(n.Pods, n.Expendable) {
-		if asks(p.Annotations) {
-			return "pod " + p.String()
+		if asks(p.Annotations) && p.DeletionTimestamp == nil {
+			return ByPod(p, DoNotDisrupt, detail)
 		}
 	}
-	return ""
+	return Blocker{}
 }
 
 // Utilization returns the figure that the autoscaler holds against its threshold, and the resource that it is of.
@@ -202,12 +214,6 @@ func fullest(n *cluster.Node, all, used cluster.Resources) (share float64, of co
 		}
 	}
 	return share, of
-}
-
-// Exposes reports whether the autoscaler may drain a node once its group has a threshold.
-func (r Rules) Exposes(n *cluster.Node, threshold float64) bool {
-	used, _ := r.Utilization(n)
-	return used < threshold && n.Annotations[doksnode.ScaleDownDisabled] != "true"
 }
 
 // UnneededSince returns when the autoscaler marked a node as one that it can do without.

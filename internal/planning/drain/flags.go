@@ -11,22 +11,28 @@ import (
 
 // Flags is the autoscaler's flags that bear on planning.
 type Flags struct {
-	ScaleDown, EnforceMin                            bool
+	ScaleDown, ScaleDownUnready                      bool
 	Threshold, GPUThreshold                          float64
 	IgnoreDaemonSets, IgnoreMirrorPods               bool
 	SkipSystemPods, SkipLocalStorage, SkipCustomPods bool
 	// ExpendableBelow is the priority under which a pod neither buys a node nor keeps one.
 	ExpendableBelow int32
+	// Parallelism is how many empty nodes may go at once.
+	Parallelism int
+	// Nothing scales while the unready nodes are more than OKUnready, and more than MaxUnreadyPercent of all.
+	OKUnready         int
+	MaxUnreadyPercent float64
 
-	Scan, Provision, Unneeded, Unready, Recheck time.Duration
-	AfterAdd, AfterDelete, AfterTaint           time.Duration
+	Scan, Provision, Unneeded, Unready time.Duration
+	AfterAdd, AfterDelete, AfterTaint  time.Duration
 	// SystemPodTimeout is the age at which a system pod stops keeping its node.
 	SystemPodTimeout time.Duration
 	// LocalDelays is set if a scale-up delays the scale-down of its own group alone.
 	LocalDelays bool
 
 	// These are the autoscaler's own limits on growth, as they were given.
-	MaxNodesTotal, MaxNodesPerScaleUp, CoresTotal, MemoryTotal, GPUTotal string
+	MaxNodesTotal, MaxNodesPerScaleUp, CoresTotal, MemoryTotal string
+	GPUTotal                                                   []string
 }
 
 // ParseFlags reads an autoscaler's command line. What is missing or wrong has the autoscaler's default.
@@ -43,6 +49,9 @@ func (f Flags) Args() (argv []string) {
 	bound = f
 	set.VisitAll(func(flag *pflag.Flag) {
 		if value := flag.Value.String(); value != flag.DefValue {
+			if list, ok := flag.Value.(pflag.SliceValue); ok {
+				value = strings.Join(list.GetSlice(), ",")
+			}
 			argv = append(argv, "--"+flag.Name+"="+value)
 		}
 	})
@@ -57,7 +66,10 @@ func (f *Flags) bind() *pflag.FlagSet {
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
 	})
 	set.BoolVar(&f.ScaleDown, "scale-down-enabled", true, "")
-	set.BoolVar(&f.EnforceMin, "enforce-node-group-min-size", false, "")
+	set.BoolVar(&f.ScaleDownUnready, "scale-down-unready-enabled", true, "")
+	set.IntVar(&f.Parallelism, "max-scale-down-parallelism", 10, "")
+	set.IntVar(&f.OKUnready, "ok-total-unready-count", 3, "")
+	set.Float64Var(&f.MaxUnreadyPercent, "max-total-unready-percentage", 45, "")
 	set.Float64Var(&f.Threshold, "scale-down-utilization-threshold", 0.5, "")
 	set.Float64Var(&f.GPUThreshold, "scale-down-gpu-utilization-threshold", 0.5, "")
 	set.BoolVar(&f.IgnoreDaemonSets, "ignore-daemonsets-utilization", false, "")
@@ -70,7 +82,6 @@ func (f *Flags) bind() *pflag.FlagSet {
 	set.DurationVar(&f.Provision, "max-node-provision-time", 15*time.Minute, "")
 	set.DurationVar(&f.Unneeded, "scale-down-unneeded-time", 10*time.Minute, "")
 	set.DurationVar(&f.Unready, "scale-down-unready-time", 20*time.Minute, "")
-	set.DurationVar(&f.Recheck, "unremovable-node-recheck-timeout", 5*time.Minute, "")
 	set.DurationVar(&f.AfterAdd, "scale-down-delay-after-add", 10*time.Minute, "")
 	set.DurationVar(&f.AfterDelete, "scale-down-delay-after-delete", 0, "")
 	set.DurationVar(&f.AfterTaint, "node-delete-delay-after-taint", 5*time.Second, "")
@@ -80,7 +91,7 @@ func (f *Flags) bind() *pflag.FlagSet {
 	set.StringVar(&f.MaxNodesPerScaleUp, "max-nodes-per-scaleup", "", "")
 	set.StringVar(&f.CoresTotal, "cores-total", "", "")
 	set.StringVar(&f.MemoryTotal, "memory-total", "", "")
-	set.StringVar(&f.GPUTotal, "gpu-total", "", "")
+	set.StringSliceVar(&f.GPUTotal, "gpu-total", nil, "")
 	return set
 }
 
@@ -89,5 +100,5 @@ func (f Flags) Loops(n int) time.Duration { return time.Duration(n) * f.Scan }
 
 // LimitsGrowth reports whether the autoscaler has a limit of its own on what it orders.
 func (f Flags) LimitsGrowth() bool {
-	return f.MaxNodesTotal+f.MaxNodesPerScaleUp+f.CoresTotal+f.MemoryTotal+f.GPUTotal != ""
+	return f.MaxNodesTotal+f.MaxNodesPerScaleUp+f.CoresTotal+f.MemoryTotal != "" || len(f.GPUTotal) > 0
 }

@@ -1,6 +1,7 @@
 package moves
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -11,12 +12,14 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/clustertest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
 
 const cheap, dear = 0, 1
@@ -36,13 +39,13 @@ func TestKindsOfMove(t *testing.T) {
 		want   map[int]int
 	}{
 		"one by a cheaper one": {func(*world) {}, Replace, map[int]int{cheap: 1, dear: -1}},
-		"one by two":           {func(c *world) { c.Pods = append(c.Pods, c.Pods[1].DeepCopy()) }, Replace, map[int]int{cheap: 2, dear: -1}},
-		"onto another":         {func(c *world) { c.Node(cheap, c.app(100, 100)) }, Repack, map[int]int{dear: -1}},
+		"one by two":           {func(c *world) { c.Pods = append(c.Pods, c.Pods[1].DeepCopy()); c.Pods[2].UID = "twin" }, Replace, map[int]int{cheap: 2, dear: -1}},
+		"onto another":         {func(c *world) { c.Node(cheap, c.Pod("other", 100, 100)) }, Repack, map[int]int{dear: -1}},
 		"several by one": {func(c *world) {
 			*c = *newWorld("s-4vcpu-8gb", "g-2vcpu-8gb")
 			c.Offerings[cheap].Price, c.Offerings[dear].Price = 0.07, 0.05
-			for range 3 {
-				c.Node(dear, c.app(1000, 1024))
+			for i := range 3 {
+				c.Node(dear, c.Pod(fmt.Sprint("app-", i), 1000, 1024))
 			}
 		}, Replace, map[int]int{cheap: 1, dear: -3}},
 		"back to a dearer pool": {func(c *world) {
@@ -57,7 +60,7 @@ func TestKindsOfMove(t *testing.T) {
 			m := w.best(t)
 			require.NotNil(t, m)
 			assert.Equal(t, c.kind, m.Kind)
-			assert.Equal(t, c.want, m.Change)
+			assert.Equal(t, c.want, w.change(m))
 		})
 	}
 }
@@ -110,25 +113,18 @@ func TestWhatStopsAMove(t *testing.T) {
 			set.Spec.Template.Spec, pod.Generation = c.app(2000, 1024).Spec, 2
 			c.ReplicaSets = append(c.ReplicaSets, set)
 		},
-		"an emptier node with an old system pod, whose annotation would not keep it": func(c *world, _ *corev1.Pod) {
-			system := c.app(100, 100)
-			system.Namespace, system.Annotations, system.CreationTimestamp = metav1.NamespaceSystem, map[string]string{doksnode.SafeToEvict: "false"}, metav1.NewTime(time.Now().Add(-2*time.Hour))
-			c.Node(dear, system)
+		"an old system pod that is not safe to evict": func(_ *world, pod *corev1.Pod) {
+			pod.Namespace, pod.Annotations = metav1.NamespaceSystem, map[string]string{doksnode.SafeToEvict: "false"}
+			pod.CreationTimestamp = metav1.NewTime(time.Now().Add(-2 * time.Hour))
 		},
-		"an emptier node with a database, which the autoscaler may take instead": func(c *world, _ *corev1.Pod) {
-			c.Offerings[dear].Threshold = 0
-			c.Node(dear, c.app(100, 100, c.Volume))
-			c.Node(cheap, c.app(100, 100, c.Volume))
+		"a memory limit": func(_ *world, pod *corev1.Pod) {
+			pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("10Gi")}
 		},
-		"a bare pod":   func(_ *world, pod *corev1.Pod) { pod.OwnerReferences = nil },
-		"a system pod": func(_ *world, pod *corev1.Pod) { pod.Namespace = metav1.NamespaceSystem },
+		"a replica that is not ready": func(c *world, _ *corev1.Pod) { c.Wait("app", 1, 99000, 1) },
+		"a bare pod":                  func(_ *world, pod *corev1.Pod) { pod.OwnerReferences = nil },
+		"a system pod":                func(_ *world, pod *corev1.Pod) { pod.Namespace = metav1.NamespaceSystem },
 		"a disruption budget": func(c *world, pod *corev1.Pod) {
 			c.Budgets = []*policyv1.PodDisruptionBudget{{ObjectMeta: pod.ObjectMeta, Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}}}}
-		},
-		"an emptier node that is guarded": func(c *world, _ *corev1.Pod) {
-			guarded := c.app(100, 100)
-			guarded.Annotations = map[string]string{doksnode.DoNotDisrupt: "true"}
-			c.Node(dear, guarded)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -139,13 +135,68 @@ func TestWhatStopsAMove(t *testing.T) {
 	}
 }
 
-func TestAPlanMustNotDependOnTheOrderOfItsPods(t *testing.T) {
-	c := newWorld("s-4vcpu-8gb", "g-8vcpu-32gb")
-	// Two small nodes take these only as 2000 + 1300 and 1100 + 1100 + 1100.
-	c.Node(dear, c.app(2000, 10), c.app(1300, 10), c.app(1100, 10), c.app(1100, 10), c.app(1100, 10))
+func TestAMoveTakesItsOwnNodeAlone(t *testing.T) {
+	c, _ := wasteful()
+	for i := range 5 {
+		c.Node(dear, c.Pod(fmt.Sprint("db-", i), 7000, 100, c.Volume))
+	}
 	m := c.best(t)
 	require.NotNil(t, m)
-	assert.Equal(t, 3, m.Change[cheap])
+	assert.Equal(t, []string{"node-0"}, m.Nodes)
+}
+
+func TestAVolumeMovesWithItsTag(t *testing.T) {
+	c, pod := wasteful()
+	c.Volume(pod)
+	c.Offerings[dear].MovesVolumes = true
+	assert.NotNil(t, c.best(t))
+}
+
+func TestATightPlanIsSteered(t *testing.T) {
+	c := newWorld("s-4vcpu-8gb", "g-8vcpu-32gb")
+	// Two small nodes take these only as 2000 + 1300 and 1100 + 1100 + 1100.
+	c.Node(dear, c.Pod("a", 2000, 10), c.Pod("b", 1300, 10), c.Pod("c", 1100, 10), c.Pod("d", 1100, 10), c.Pod("e", 1100, 10))
+	m := c.best(t)
+	require.NotNil(t, m)
+	require.Equal(t, 2, c.change(m)[cheap])
+
+	c.Node(cheap)
+	c.Node(cheap)
+	p := c.planner()
+	m.Buys = nil
+	revert := p.Fork()
+	next := p.Resume(m).Next(func(w *cluster.Workload) bool { return w.Name == "a" })
+	revert()
+	avoid, ok := next.Aim()
+	require.True(t, ok)
+	assert.Equal(t, "b", next.Pod.Workload.Name)
+	assert.Len(t, avoid, 1)
+	assert.False(t, avoid.Has(next.To.Name))
+}
+
+func TestGuardsAreNamedWhenTheyStopAMove(t *testing.T) {
+	for cause, arrange := range map[drain.Cause]func(*world){
+		NoRequest: func(c *world) { c.Node(dear, c.Pod("tool", 0, 0)) },
+		MemoryLimit: func(c *world) {
+			c.Node(dear, c.app(100, 256, func(pod *corev1.Pod) {
+				pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("10Gi")}
+			}))
+		},
+		Apart: func(c *world) {
+			c.Offerings[dear].Gain = 0
+			c.Node(cheap, c.app(100, 100))
+			c.Node(cheap, c.app(100, 100))
+		},
+	} {
+		c := newWorld("s-2vcpu-4gb", "s-8vcpu-16gb")
+		arrange(c)
+		p := c.planner()
+		require.Nil(t, p.Best(t.Context()), cause)
+		require.Empty(t, p.Unneeded(t.Context(), nil), cause)
+		causes := p.Prospect(t.Context(), p.Nodes[0]).Causes
+		require.Len(t, causes, 1, cause)
+		assert.Equal(t, cause, causes[0].Cause)
+	}
 }
 
 func TestAClusterComesToRest(t *testing.T) {
@@ -169,18 +220,17 @@ func TestAClusterComesToRest(t *testing.T) {
 			return all, pods
 		}
 		p := c.planner()
-		for p.ScaleDown(t.Context()); ; p.ScaleDown(t.Context()) {
+		for p.removeUnneeded(t.Context()); ; p.removeUnneeded(t.Context()) {
 			before, pods := bills(p)
-			m := p.Best(t.Context())
-			if m == nil {
+			offerings := slices.Clone(p.Offerings)
+			if p.Best(t.Context()) == nil {
 				return
 			}
-			require.Equal(t, m.Change, p.Best(t.Context()).Change, "the search is deterministic")
-			for i, change := range m.Change {
-				g := p.Offerings[i]
-				require.True(t, change > 0 && change <= g.Gain || change < 0 && g.Consolidates && -change <= g.Lose)
+			p.finish()
+			for i, g := range offerings {
+				change := p.Offerings[i].Count - g.Count
+				require.True(t, change >= 0 && change <= g.Gain || change < 0 && g.Consolidates && -change <= g.Lose)
 			}
-			p.Apply(m)
 			after, podsAfter := bills(p)
 			require.Negative(t, slices.Compare(after, before))
 			require.Equal(t, pods, podsAfter)
@@ -214,7 +264,7 @@ func TestAFloorLetsANodeBeReplacedAndNotRemoved(t *testing.T) {
 	c.floors = []cluster.Floor{{Offerings: []int{cheap, dear}, Nodes: 2}}
 	m := c.best(t)
 	require.NotNil(t, m)
-	assert.Equal(t, map[int]int{cheap: 1, dear: -1}, m.Change)
+	assert.Equal(t, map[int]int{cheap: 1, dear: -1}, c.change(m))
 }
 
 func TestConstraintsDecideWhereAPodCanGo(t *testing.T) {
@@ -232,7 +282,10 @@ func TestConstraintsDecideWhereAPodCanGo(t *testing.T) {
 	} {
 		w := newWorld("s-2vcpu-4gb", "s-8vcpu-16gb")
 		w.Node(dear, w.app(1000, 1024, c.own))
-		w.Node(cheap, w.app(100, 100, c.other))
+		// The same labels make the rules apply, and another controller keeps the guards out of it.
+		other := w.app(100, 100, c.other)
+		other.OwnerReferences[0].UID = "other"
+		w.Node(cheap, other)
 		m := w.best(t)
 		require.NotNil(t, m, name)
 		assert.Equal(t, c.kind, m.Kind, name)

@@ -1,79 +1,138 @@
-// Package moves finds the nodes that are worth replacing. It is deterministic, and has no I/O and no clock.
+// Package moves plans how nodes are emptied: which are worth removing or replacing, where each of their pods goes, and
+// how the scheduler is made to follow that. It is deterministic, and has no I/O and no clock.
 package moves
 
 import (
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
 
-// Planner searches a snapshot. Only Apply and what calls that change it for good.
+// Planner searches a snapshot. Each move that it finds or resumes is played on that, so the next one cannot count on the same room.
 type Planner struct {
 	*cluster.Snapshot
 	Rules drain.Rules
-	// Unsettled holds the nodes whose pods have not been left alone for long enough.
-	Unsettled map[*cluster.Node]bool
+	// Unsettled names the nodes whose pods have not been left alone for long enough. They may still go as unneeded.
+	// Excluded names those that no move may take for now.
+	Unsettled, Excluded sets.Set[string]
+	// MostNodes is how many nodes may be losing their pods at once: a tenth of all, or three.
+	MostNodes int
+	// Coming is how many nodes of each offering are on order and cannot take pods yet. It may be nil.
+	Coming []int
 
 	candidates map[*cluster.Node]*candidate
+	// leaving holds the nodes that a move is to empty, and receiving those that are to get its pods.
+	leaving, receiving sets.Set[*cluster.Node]
+	// spares counts the empty nodes of each offering that are unneeded. A move uses those before it buys.
+	spares map[int]int
+	// minimums are the autoscaler's lower limits on the cluster's totals.
+	minimums []total
+	// waived is the guard that an explanation does without, to see whether that is what stops a move.
+	waived []drain.Cause
 }
 
 // candidate is what the search has found out about a node.
 type candidate struct {
 	*cluster.Node
-	movable     []*cluster.Pod
-	utilization float64
-	// blocked is set if the autoscaler will not drain the node, and unmodelled if we cannot tell whether it would.
-	blocked, unmodelled bool
-	// pinned is set if no move may take the node, and guarded if none may even raise a threshold above its utilization.
-	pinned, guarded bool
+	// movable holds the pods that would be evicted, and jobs those that would be waited for.
+	movable, jobs []*cluster.Pod
+	utilization   float64
 	// worth is the least that its pods could cost, once that has been needed.
 	worth float64
+	// pins holds what keeps the node, once that has been needed, by whether the node is to go as unneeded.
+	pins map[bool][]Pin
 }
 
-// New returns a planner for a snapshot.
+// New returns a planner for a snapshot. It takes our soft taints off the nodes there, as they follow from the plans.
 func New(s *cluster.Snapshot, rules drain.Rules) *Planner {
-	return &Planner{Snapshot: s, Rules: rules, candidates: map[*cluster.Node]*candidate{}}
+	for _, n := range s.Nodes {
+		n.Node = doksnode.WithoutTaints(n.Node, doksnode.TaintAvoid)
+	}
+	p := &Planner{
+		Snapshot: s, Rules: rules, MostNodes: max(len(s.Nodes)/10, 3),
+		candidates: map[*cluster.Node]*candidate{}, Unsettled: sets.New[string](), Excluded: sets.New[string](),
+		leaving: sets.New[*cluster.Node](), receiving: sets.New[*cluster.Node](), spares: map[int]int{},
+	}
+	p.addTotals()
+	return p
 }
 
 func (p *Planner) candidate(n *cluster.Node) *candidate {
 	c := p.candidates[n]
 	if c == nil {
-		c = &candidate{Node: n, movable: n.Movable(), blocked: len(p.Rules.Blockers(n)) > 0, guarded: drain.Guard(n) != "" || len(p.Rules.Overridden(n)) > 0}
+		c = &candidate{Node: n, pins: map[bool][]Pin{}}
+		for _, pod := range n.Movable() {
+			if pod.IsJob() {
+				c.jobs = append(c.jobs, pod)
+			} else {
+				c.movable = append(c.movable, pod)
+			}
+		}
 		c.utilization, _ = p.Rules.Utilization(n)
-		c.unmodelled = slices.ContainsFunc(c.movable, func(pod *cluster.Pod) bool { return pod.Unmodelled != "" })
-		c.pinned = slices.ContainsFunc(c.movable, func(pod *cluster.Pod) bool { return p.Pins(pod) != "" })
 		p.candidates[n] = c
 	}
 	return c
 }
 
-// Pins says why no move takes a pod that the autoscaler's own scale-down may, or is empty. It reads on from the pod's name.
-func (p *Planner) Pins(pod *cluster.Pod) string {
-	switch {
-	case !pod.Movable():
-	case pod.Unmodelled != "":
-		return "has " + pod.Unmodelled + ", which no move plans for"
-	case pod.HasClaims():
-		return "has a volume claim, so it moves only when its node is below the threshold"
-	case p.Rules.IsOldSystemPod(pod):
-		return "is a system pod without a disruption budget, so it moves only when its node is below the threshold"
-	}
-	return ""
+// Expect sets room aside for a pod that is on its way to a node.
+func (p *Planner) Expect(pod *cluster.Pod, n *cluster.Node) {
+	p.Place(pod, n)
+	p.receiving.Insert(n)
+	delete(p.candidates, n)
 }
 
-// leaving reports whether the autoscaler is about to remove a node by itself.
-func (p *Planner) leaving(c *candidate) bool {
-	if c.Offering == cluster.NoOffering {
+// KeepRoomFor adds the pod of a Job that has ended, so that moves leave room for its next run. It tries the node that it had first.
+func (p *Planner) KeepRoomFor(job *corev1.Pod) {
+	next := *job
+	next.CreationTimestamp, next.Annotations = metav1.NewTime(p.Rules.Now), nil
+	pod := p.Parse(&next)
+	j, nodes := p.Judge(pod), p.Nodes
+	if own := p.Node(job.Spec.NodeName); own != nil {
+		nodes = append([]*cluster.Node{own}, nodes...)
+	}
+	if i := slices.IndexFunc(nodes, func(n *cluster.Node) bool { return p.stays(n) && j.Fits(n) }); i >= 0 {
+		p.Place(pod, nodes[i])
+		delete(p.candidates, nodes[i])
+	}
+}
+
+// ExpectWaiting sets room aside for the waiting pods that the scheduler has yet to put on a node which has just come.
+func (p *Planner) ExpectWaiting() {
+	usable := p.usable()
+	p.Waiting = slices.DeleteFunc(p.Waiting, func(pod *cluster.Pod) bool {
+		j := p.Judge(pod)
+		i := slices.IndexFunc(usable, j.Fits)
+		if i >= 0 {
+			p.Expect(pod, usable[i])
+		}
+		return i >= 0
+	})
+}
+
+func (p *Planner) usable() []*cluster.Node {
+	return slices.DeleteFunc(slices.Clone(p.Nodes), func(n *cluster.Node) bool { return !n.Usable() })
+}
+
+// stays reports whether a move may count on a node for its pods.
+func (p *Planner) stays(n *cluster.Node) bool {
+	if !n.Usable() || p.leaving.Has(n) {
 		return false
 	}
-	o := &p.Offerings[c.Offering]
-	_, unneeded := drain.UnneededSince(c.Node)
-	return unneeded || c.Draining() || len(c.movable) == 0 && !c.blocked && o.Lose > 0 && c.utilization < o.Threshold
+	if n.Offering == cluster.NoOffering || p.Offerings[n.Offering].Consolidates {
+		return true
+	}
+	_, unneeded := drain.UnneededSince(n)
+	return !unneeded || p.receiving.Has(n)
 }
 
-// exposedBy reports whether the autoscaler may drain the node once its group has a threshold.
-func (c *candidate) exposedBy(threshold float64) bool {
-	return c.utilization < threshold && c.Annotations[doksnode.ScaleDownDisabled] != "true"
+// mayTake reports whether a node is free to be emptied, apart from what pins it.
+func (p *Planner) mayTake(n *cluster.Node) bool {
+	return n.Offering != cluster.NoOffering && p.Offerings[n.Offering].Lose > 0 && !n.Deleted && !doksnode.HasTaint(n.Node, doksnode.TaintToBeDeleted) &&
+		!p.leaving.Has(n) && !p.receiving.Has(n) && !p.Excluded.Has(n.Name)
 }

@@ -22,11 +22,6 @@ func (p *Planner) with(base purchase, offering int) purchase {
 	return purchase{append(slices.Clip(base.nodes), offering), base.price + o.Price, base.room.Add(usual(o.Template.Free), 1)}
 }
 
-// usual returns what is left of CPU, memory and places for pods, which is enough for a first check.
-func usual(r cluster.Resources) cluster.Resources {
-	return cluster.Resources{MilliCPU: max(r.MilliCPU, 0), Memory: max(r.Memory, 0), Pods: max(r.Pods, 0)}
-}
-
 func (p *Planner) forSale(offering int) bool {
 	o := &p.Offerings[offering]
 	return o.Template != nil && o.Price > 0 && o.Gain > 0
@@ -66,9 +61,9 @@ func (p *Planner) affords(buy purchase) bool {
 	})
 }
 
-// leastPrice returns a price that no new nodes for the pods of some nodes can beat.
-func (p *Planner) leastPrice(sources []*candidate, allowed func(offering int) bool) float64 {
-	need, byCPU, byMemory := simulation{sources: sources}.shortfall(), math.Inf(1), math.Inf(1)
+// leastPrice returns a price that no new nodes with some room can beat.
+func (p *Planner) leastPrice(need cluster.Resources, allowed func(offering int) bool) float64 {
+	byCPU, byMemory := math.Inf(1), math.Inf(1)
 	for i := range p.Offerings {
 		if o := &p.Offerings[i]; p.forSale(i) && allowed(i) {
 			byCPU = min(byCPU, o.Price*float64(need.MilliCPU)/float64(max(o.Template.Free.MilliCPU, 1)))
@@ -79,7 +74,7 @@ func (p *Planner) leastPrice(sources []*candidate, allowed func(offering int) bo
 }
 
 // packed returns the cheapest nodes for the pods of some nodes alone, each with a share of its room to spare.
-func (p *Planner) packed(sources []*candidate, allowed func(offering int) bool, spare float64) (buy purchase) {
+func (p *Planner) packed(ctx context.Context, sources []*candidate, allowed func(offering int) bool, spare float64) (buy purchase) {
 	defer p.Fork()()
 	problem := pack.Problem{Snapshot: p.Snapshot, Allowances: p.Allowances, Offers: make([]pack.Offer, len(p.Offerings)), Quick: true}
 	for i, o := range p.Offerings {
@@ -93,7 +88,7 @@ func (p *Planner) packed(sources []*candidate, allowed func(offering int) bool, 
 			problem.Pods = append(problem.Pods, p.Successor(pod))
 		}
 	}
-	for _, node := range pack.New(problem).Cheapest(context.Background(), math.MaxInt).Nodes {
+	for _, node := range pack.New(problem).Cheapest(ctx, math.MaxInt).Nodes {
 		buy = p.with(buy, node.Offer)
 	}
 	return buy

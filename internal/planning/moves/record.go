@@ -13,7 +13,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
-// Record is a move as it is written on its Nodes. Counts are absolute, so repeating it buys nothing twice.
+// Record is a move as it is written on its Nodes, for the next leader to go on with.
 type Record struct {
 	Version int       `json:"version"`
 	Kind    Kind      `json:"kind"`
@@ -24,17 +24,20 @@ type Record struct {
 	// Gain and Lose hold the final counts, by group id.
 	Gain map[string]int `json:"gain,omitempty"`
 	Lose map[string]int `json:"lose"`
-	// Left is how many nodes were still to go when the deadline was set, or 0 until the new ones are ready.
-	Left     int       `json:"left"`
+	// Left is how many nodes are still to go, or 0 until the drain has begun.
+	Left int `json:"left"`
+	// Deadline is when the move is given up unless it makes progress.
 	Deadline time.Time `json:"deadline"`
-	// Failure is set once the move has failed.
+	// Baseline is nil if the guards are to go by the cluster as it is found.
+	Baseline *Baseline `json:"baseline,omitempty"`
+	// Failure is set once the move has failed, or was called off.
 	Failure *Failure `json:"failure,omitempty"`
 }
 
-// Failure keeps some groups out of moves for a while.
+// Failure keeps a Node out of moves for a while, and moves from buying in some groups.
 type Failure struct {
 	Why string `json:"why"`
-	// InARow counts the moves that have failed since one finished.
+	// InARow counts the moves of the Node that did not finish.
 	InARow int       `json:"inARow"`
 	Groups []string  `json:"groups"`
 	Until  time.Time `json:"until"`
@@ -69,12 +72,13 @@ func ParseRecord(node *corev1.Node) (*Record, error) {
 		sound bool
 	}{
 		{"version", r.Version == RecordVersion},
-		{"kind", slices.Contains([]Kind{Repack, Replace, Return}, r.Kind)},
+		{"kind", slices.Contains(Kinds(), r.Kind)},
 		// A failure is written on another Node once the move's own are gone.
 		{"nodes", len(r.Nodes) > 0 && isCount(len(r.Nodes)) && (r.Failure != nil || slices.Contains(r.Nodes, node.Name))},
 		{"pods", r.Pods >= 0 && r.Pods <= mostPods},
 		{"hourlySaving", math.Abs(r.Saving) < 1e6},
 		{"gain or lose", len(r.Lose) > 0 && !slices.ContainsFunc(counts, func(n int) bool { return !isCount(n) })},
+		{"baseline", r.Baseline == nil || !slices.ContainsFunc(slices.Collect(maps.Values(r.Baseline.Memory)), func(bytes int64) bool { return bytes < 0 || bytes > 1<<50 })},
 		{"left", isCount(r.Left)},
 		{"failure", r.Failure == nil || r.Failure.InARow >= 0 && r.Failure.InARow < math.MaxInt32},
 	} {

@@ -10,48 +10,61 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
-const (
+var (
 	// LeastShare is the part of what it replaces that a move must save.
 	LeastShare = 0.05
 	// LeastPerPod is what it must save for each pod that it disturbs, as a part of what the cluster's average pod costs.
 	LeastPerPod = 0.05
-	// Margin puts a threshold just above a node's utilization.
-	Margin = 0.001
-	// These bound the search in a large cluster.
-	mostSingles, mostInPairs, mostInTriples, mostRivals, mostOthers, mostPurchases = 100, 14, 8, 8, 60, 30
 )
 
-// Kind is what a move does.
-type Kind string
-
-// The kinds.
 const (
-	Repack  Kind = "repack"  // onto the nodes that are there
-	Replace Kind = "replace" // with cheaper nodes
-	Return  Kind = "return"  // to a group of higher priority
+	// These bound the search in a large cluster.
+	mostSingles, mostInPairs, mostInTriples, mostPurchases = 100, 14, 8, 30
 )
 
-// Move is nodes to drain, and those to buy first.
-type Move struct {
-	Kind Kind
-	// Nodes names the nodes to drain, which have that many Pods to move.
-	Nodes []string
-	Pods  int
-	// Change is what each offering gains or loses, by its index.
-	Change map[int]int
-	// Saving is in USD an hour. That of a return may be negative.
-	Saving float64
-
-	// Playing the simulation in this trial makes the move.
-	simulation simulation
-	trial      int
+// plan is a move within one snapshot.
+type plan struct {
+	kind Kind
+	// bought holds the offerings of the new nodes, and added the nodes that stood for them when the placements were found.
+	bought     []int
+	added      []*cluster.Node
+	placements []placement
+	saving     float64
 }
 
-func (m Move) better(other Move) bool {
-	if (m.Kind == Return) != (other.Kind == Return) {
-		return m.Kind == Return
+// begin turns a plan into a move, and plays it on the snapshot.
+func (l layout) begin(found plan) *Move {
+	m := &Move{Kind: found.kind, Pods: len(found.placements), Saving: found.saving, Buys: map[string]int{}, Began: l.Rules.Now, Baseline: new(l.guards.Baseline)}
+	m.setSteps(found.placements, found.added)
+	for _, c := range l.sources {
+		m.Nodes, m.Held = append(m.Nodes, c.Name), m.Held || len(l.Pins(c.Node, found.kind == ScaleDown)) > 0
 	}
-	return m.Saving/float64(m.Pods) > other.Saving/float64(other.Pods)+cluster.Rounding
+	slices.Sort(m.Nodes)
+	for _, offering := range found.bought {
+		o := l.Offerings[offering]
+		if m.New = append(m.New, NewNode{Offering: o.ID}); l.spares[offering] > 0 {
+			l.spares[offering]--
+		} else {
+			m.Buys[o.ID]++
+		}
+		l.Resize(offering, 1)
+	}
+	l.reserve(l.addNodes(found))
+	return m
+}
+
+// addNodes adds a plan's new nodes to the snapshot, and returns its placements with those.
+func (p *Planner) addNodes(found plan) []placement {
+	placements := slices.Clone(found.placements)
+	for i, offering := range found.bought {
+		n := p.Add(p.Offerings[offering].Template)
+		for at := range placements {
+			if placements[at].to == found.added[i] {
+				placements[at].to = n
+			}
+		}
+	}
+	return placements
 }
 
 // search is one look for the best move.
@@ -59,20 +72,40 @@ type search struct {
 	*Planner
 	purchases []purchase
 	// open holds the nodes that may take pods, the roomiest first.
-	open []*candidate
-	// unsteady holds the offerings that are losing a node anyway.
-	unsteady map[int]bool
-	// ceilings holds, by offering, the utilization of the emptiest node that is to be left alone. No threshold may pass it.
-	ceilings map[int]float64
-	podCost  float64
-	best     *Move
+	open    []*cluster.Node
+	podCost float64
+
+	// best is the best plan so far, for a layout and with a merit. It is nil until one is found.
+	best   *plan
+	layout layout
+	merit  merit
 }
 
-// Best returns the move to make next, or nil. Returns come first, and then the most saved for each pod.
+// merit ranks moves. Returns come first, and then the most saved for each pod.
+type merit struct {
+	returns bool
+	perPod  float64
+}
+
+func (s *search) beatenBy(m merit) bool {
+	if s.best == nil || m.returns != s.merit.returns {
+		return s.best == nil || m.returns
+	}
+	return m.perPod > s.merit.perPod+cluster.Rounding
+}
+
+// Best returns the move to make next, or nil, and plays it on the snapshot.
 //
 // A cluster comes to rest, as each move either takes nodes from one priority and adds only to higher
 // ones, or lowers the bill of one priority and adds to none below it.
-func (p *Planner) Best(ctx context.Context) *Move { return p.find(ctx, nil) }
+func (p *Planner) Best(ctx context.Context) *Move { return p.find(ctx, nil, nil).begin() }
+
+func (s *search) begin() *Move {
+	if s.best == nil {
+		return nil
+	}
+	return s.layout.begin(*s.best)
+}
 
 // sourceSet tells one set of nodes from another, until the pods of one of them change.
 type sourceSet struct {
@@ -80,82 +113,61 @@ type sourceSet struct {
 	size                int
 }
 
-// find takes the first move if it is given the sets that have failed before, which it skips and adds to.
-func (p *Planner) find(ctx context.Context, failed map[sourceSet]bool) *Move {
-	s, pods := search{Planner: p, unsteady: map[int]bool{}, ceilings: map[int]float64{}}, 0
+// find takes the first move if it is given the sets that have failed before, which it skips and adds to. With a node
+// to include, it looks only for moves of that one.
+func (p *Planner) find(ctx context.Context, failed map[sourceSet]bool, include *cluster.Node) *search {
+	s, pods := &search{Planner: p, open: p.roomiest(), purchases: p.smallPurchases()}, 0
 	for _, n := range p.Nodes {
-		c := p.candidate(n)
-		switch leaving := p.leaving(c); {
-		case leaving && len(c.movable) > 0:
-			return nil // its pods have a claim on the room
-		case leaving:
-			s.unsteady[n.Offering] = true
-		case n.Usable():
-			s.open = append(s.open, c)
-		}
 		if n.Offering != cluster.NoOffering {
-			pods += len(c.movable)
-		}
-		if (c.guarded || p.Unsettled[n] && !c.blocked) && c.exposedBy(s.ceiling(n.Offering)) {
-			s.ceilings[n.Offering] = c.utilization
+			pods += len(p.candidate(n).movable)
 		}
 	}
 	s.podCost = p.Bill() / float64(max(pods, 1))
-	slices.SortStableFunc(s.open, func(a, b *candidate) int { return cmp.Compare(b.roominess(), a.roominess()) })
-	s.purchases = slices.DeleteFunc(p.smallPurchases(), func(buy purchase) bool {
-		return slices.ContainsFunc(buy.nodes, func(offering int) bool { return s.unsteady[offering] })
-	})
-	for _, sources := range s.sourceSets() {
+	for _, sources := range s.sourceSets(include) {
 		set := sourceSet{sources[0], sources[min(1, len(sources)-1)], sources[len(sources)-1], len(sources)}
 		if ctx.Err() != nil || failed[set] {
 			continue
 		}
-		if s.consider(sources); failed != nil {
+		if s.consider(ctx, sources); failed != nil {
 			if failed[set] = true; s.best != nil {
 				break
 			}
 		}
 	}
-	return s.best
+	return s
 }
 
-func (s *search) ceiling(offering int) float64 {
-	if ceiling, has := s.ceilings[offering]; has {
-		return ceiling
-	}
-	return math.Inf(1)
-}
+func (p *Planner) priorityOf(c *candidate) int { return p.Offerings[c.Offering].Priority }
 
-func (c *candidate) roominess() float64 {
-	return float64(c.Free.MilliCPU)/float64(max(c.Allocatable.MilliCPU, 1)) + float64(c.Free.Memory)/float64(max(c.Allocatable.Memory, 1))
+// isSource reports whether a move other than a scale-down may take a node. One without pods is left to scale-down.
+func (p *Planner) isSource(n *cluster.Node) bool {
+	return p.mayTake(n) && n.Usable() && p.Offerings[n.Offering].Consolidates && p.Offerings[n.Offering].Price > 0 && !p.Unsettled.Has(n.Name) &&
+		len(p.candidate(n).movable) > 0 && !slices.ContainsFunc(p.Pins(n, false), lasts)
 }
-
-func (s *search) priorityOf(c *candidate) int { return s.Offerings[c.Offering].Priority }
 
 // sourceSets lists the sets of nodes to try: few nodes, and the most wasteful up to a tenth of all.
-func (s *search) sourceSets() (sets [][]*candidate) {
+func (s *search) sourceSets(include *cluster.Node) (sets [][]*candidate) {
 	var all []*candidate
-	for _, c := range s.open {
-		if c.Offering == cluster.NoOffering || c.blocked || c.pinned || len(c.movable) == 0 || s.unsteady[c.Offering] {
-			continue
-		}
-		if o := &s.Offerings[c.Offering]; o.Consolidates && o.Lose > 0 && o.Price > 0 && c.utilization+Margin <= s.ceiling(c.Offering) {
-			s.appraise(c)
-			all = append(all, c)
+	waste := map[*candidate]float64{}
+	for _, n := range s.open {
+		if s.isSource(n) {
+			c := s.candidate(n)
+			if all, waste[c] = append(all, c), s.Waste(n)/float64(len(c.movable)); n == include {
+				waste[c] = math.Inf(1)
+			}
 		}
 	}
-	waste := func(c *candidate) float64 { return (s.Offerings[c.Offering].Price - c.worth) / float64(len(c.movable)) }
 	slices.SortFunc(all, func(a, b *candidate) int {
-		return cmp.Or(s.priorityOf(a)-s.priorityOf(b), cmp.Compare(waste(b), waste(a)), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(s.priorityOf(a)-s.priorityOf(b), cmp.Compare(waste[b], waste[a]), cmp.Compare(a.Name, b.Name))
 	})
 	for len(all) > 0 {
 		end := slices.IndexFunc(all, func(c *candidate) bool { return s.priorityOf(c) != s.priorityOf(all[0]) })
 		if end < 0 {
 			end = len(all)
 		}
-		sets, all = append(sets, subsets(all[:end], len(s.Nodes)/10)...), all[end:]
+		sets, all = append(sets, subsets(all[:end], s.MostNodes)...), all[end:]
 	}
-	return sets
+	return slices.DeleteFunc(sets, func(set []*candidate) bool { return include != nil && set[0].Node != include })
 }
 
 func subsets(all []*candidate, largest int) (sets [][]*candidate) {
@@ -176,48 +188,41 @@ func subsets(all []*candidate, largest int) (sets [][]*candidate) {
 	return sets
 }
 
-// appraise finds the least that a node's pods could cost.
-func (s *search) appraise(c *candidate) {
+// Waste returns how much more a node costs than the least that its pods could, in USD an hour.
+func (p *Planner) Waste(n *cluster.Node) float64 {
+	c, price := p.candidate(n), p.Offerings[n.Offering].Price
 	if c.worth > 0 {
-		return
+		return price - c.worth
 	}
 	for _, pod := range c.movable {
-		least := s.Offerings[c.Offering].Price
-		for i := range s.Offerings {
-			if o := &s.Offerings[i]; o.Template != nil && (i == c.Offering || o.Gain > 0) && o.Template.Free.Holds(&pod.Requests) {
+		least := price
+		for i := range p.Offerings {
+			if o := &p.Offerings[i]; o.Template != nil && (i == c.Offering || o.Gain > 0) && o.Template.Free.Holds(&pod.Requests) {
 				least = min(least, o.Template.Free.Share(&pod.Requests)*o.Price)
 			}
 		}
 		c.worth += least
 	}
+	return price - c.worth
 }
 
-// consider tries to empty some nodes of one priority: for a saving without buying, then by a return, then by cheaper nodes.
-func (s *search) consider(sources []*candidate) {
-	base := Move{Change: map[int]int{}}
+// consider tries to empty some nodes of one priority: by a return, and else for a saving.
+func (s *search) consider(ctx context.Context, sources []*candidate) {
+	t := trial{change: map[int]int{}}
 	for _, c := range sources {
-		base.Nodes, base.Pods, base.Saving = append(base.Nodes, c.Name), base.Pods+len(c.movable), base.Saving+s.Offerings[c.Offering].Price
-		if base.Change[c.Offering]--; -base.Change[c.Offering] > s.Offerings[c.Offering].Lose {
+		t.pods, t.price = t.pods+len(c.movable), t.price+s.Offerings[c.Offering].Price
+		t.change[c.Offering]--
+	}
+	t.layout = s.newLayoutNow(sources)
+	for _, higher := range s.prioritiesAbove(s.priorityOf(sources[0])) {
+		if t.kind, t.priority, t.spend = Return, higher, math.Inf(1); s.try(ctx, t) {
 			return
 		}
 	}
-	priority := s.priorityOf(sources[0])
-	from := func(least int) func(int) bool {
-		return func(offering int) bool {
-			return base.Change[offering] == 0 && !s.unsteady[offering] && s.Offerings[offering].Priority >= least
-		}
-	}
-	spend := base.Saving - max(LeastShare*base.Saving, LeastPerPod*s.podCost*float64(base.Pods))
-	for _, higher := range s.prioritiesAbove(priority) {
-		base.Kind = Return
-		if s.try(base, s.participants(sources, higher), from(higher), math.Inf(1)) {
-			return
-		}
-	}
-	base.Kind = Replace
+	t.kind, t.priority, t.spend = Replace, s.priorityOf(sources[0]), t.price-max(LeastShare*t.price, LeastPerPod*s.podCost*float64(t.pods))
 	// Even without a purchase, it may be no better than the best so far.
-	if s.best == nil || base.better(*s.best) {
-		s.try(base, s.participants(sources, priority), from(priority), spend)
+	if s.beatenBy(t.merit(0)) {
+		s.try(ctx, t)
 	}
 }
 
@@ -232,63 +237,51 @@ func (s *search) prioritiesAbove(priority int) (all []int) {
 	return slices.Compact(all)
 }
 
-// participants picks the other nodes that matter when some are emptied onto offerings of a priority or above.
-func (s *search) participants(sources []*candidate, priority int) simulation {
-	sim, thresholds := simulation{sources: sources}, make([]float64, len(s.Offerings))
-	for _, c := range sources {
-		thresholds[c.Offering] = max(thresholds[c.Offering], c.utilization+Margin)
-	}
-	returning := priority > s.priorityOf(sources[0])
-	for _, c := range s.open {
-		switch ours := c.Offering != cluster.NoOffering; {
-		case !ours && returning, ours && s.priorityOf(c) < priority, slices.Contains(sources, c):
-		case ours && c.exposedBy(thresholds[c.Offering]) && !c.blocked && !c.unmodelled:
-			if len(sim.rivals) < mostRivals {
-				sim.rivals = append(sim.rivals, c)
-			}
-		case len(sim.others) < mostOthers+len(sources) && hasRoomForAny(c.Node, sources):
-			sim.others = append(sim.others, c.Node)
-		}
-	}
-	return sim
+// trial is some nodes to empty, and what may be bought for their pods.
+type trial struct {
+	layout
+	kind Kind
+	// The sources have that many pods and that price, and lower their offerings' counts by change.
+	pods   int
+	price  float64
+	change map[int]int
+	// The new nodes have at least that priority, and cost spend at most.
+	priority int
+	spend    float64
 }
 
-func hasRoomForAny(n *cluster.Node, sources []*candidate) bool {
-	return slices.ContainsFunc(sources, func(source *candidate) bool {
-		return slices.ContainsFunc(source.movable, func(pod *cluster.Pod) bool { return n.CouldTake(pod) })
+func (t trial) merit(spent float64) merit {
+	return merit{returns: t.kind == Return, perPod: (t.price - spent) / float64(t.pods)}
+}
+
+// mayBuy rules out a like-for-like swap.
+func (t trial) mayBuy(offering int) bool {
+	return t.change[offering] == 0 && t.Offerings[offering].Priority >= t.priority
+}
+
+// try looks for the cheapest purchase with which the pods find room, and keeps the plan if it is the best so far.
+func (s *search) try(ctx context.Context, t trial) bool {
+	t.targets = slices.DeleteFunc(s.targetsFor(t.kind, t.sources, s.open), func(n *cluster.Node) bool {
+		return n.Offering != cluster.NoOffering && s.Offerings[n.Offering].Priority < t.priority
 	})
-}
-
-// try looks for the cheapest purchase with which a simulation holds, and keeps the move if it is the best so far.
-func (s *search) try(base Move, sim simulation, allowed func(offering int) bool, spend float64) bool {
-	short, tried := sim.shortfall(), 0
+	short, tried := t.need().Add(t.room(), -1), 0
 	attempt := func(buy purchase) bool {
-		if buy.price > spend+cluster.Rounding || !buy.room.Holds(&short) || slices.ContainsFunc(buy.nodes, func(offering int) bool { return !allowed(offering) }) {
+		if buy.price > t.spend+cluster.Rounding || !buy.room.Holds(&short) || !s.beatenBy(t.merit(buy.price)) ||
+			slices.ContainsFunc(buy.nodes, func(offering int) bool { return !t.mayBuy(offering) }) {
 			return false
 		}
-		m := base
-		if m.Saving -= buy.price; s.best != nil && !m.better(*s.best) {
-			return false
-		}
-		m.Change, m.simulation = maps.Clone(base.Change), sim
+		change := maps.Clone(t.change)
 		for _, offering := range buy.nodes {
-			m.Change[offering]++
+			change[offering]++
 		}
-		if !s.KeepsFloors(m.Change) {
+		if !s.allows(change) {
 			return false
 		}
 		tried++
-		if m.simulation.bought = buy.nodes; !s.holds(m.simulation) {
-			return false
-		}
-		if len(buy.nodes) == 0 && m.Kind == Replace {
-			m.Kind = Repack
-		}
-		s.best = new(m)
-		return true
+		return s.keep(t, buy)
 	}
 	for _, buy := range s.purchases {
-		if tried == mostPurchases || buy.price > spend+cluster.Rounding {
+		if tried == mostPurchases || buy.price > t.spend+cluster.Rounding {
 			break
 		}
 		if attempt(buy) {
@@ -296,24 +289,25 @@ func (s *search) try(base Move, sim simulation, allowed func(offering int) bool,
 		}
 	}
 	// Many pods may need more nodes than any small purchase has.
-	return (len(sim.sources) > 3 || len(sim.sources) == 1) && s.leastPrice(sim.sources, allowed) < spend &&
-		(attempt(s.packed(sim.sources, allowed, 0)) || attempt(s.packed(sim.sources, allowed, 0.15)))
+	return (len(t.sources) > 3 || len(t.sources) == 1) && s.leastPrice(t.need(), t.mayBuy) < t.spend &&
+		(attempt(s.packed(ctx, t.sources, t.mayBuy, 0)) || attempt(s.packed(ctx, t.sources, t.mayBuy, 0.15)))
 }
 
-// shortfall is what the pods need beyond all the room that they could use.
-func (sim simulation) shortfall() (short cluster.Resources) {
-	for _, c := range sim.sources {
-		for _, pod := range c.movable {
-			short = short.Add(usual(pod.Requests), 1)
-		}
+// keep makes a purchase the best plan if the pods find room with it.
+func (s *search) keep(t trial, buy purchase) bool {
+	defer s.Fork()()
+	found := plan{kind: t.kind, bought: buy.nodes, saving: t.price - buy.price}
+	for _, offering := range buy.nodes {
+		found.added = append(found.added, s.Add(s.Offerings[offering].Template))
 	}
-	for _, n := range sim.others {
-		short = short.Add(usual(n.Free), -1)
+	t.targets = slices.Concat(t.targets, found.added)
+	var stuck *cluster.Pod
+	if found.placements, stuck = t.solve(true); stuck != nil {
+		return false
 	}
-	for _, c := range sim.rivals {
-		if hasRoomForAny(c.Node, sim.sources) {
-			short = short.Add(usual(c.Free), -1)
-		}
+	if len(buy.nodes) == 0 && found.kind == Replace {
+		found.kind = Repack
 	}
-	return short
+	s.best, s.layout, s.merit = &found, t.layout, t.merit(buy.price)
+	return true
 }

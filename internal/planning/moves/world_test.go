@@ -31,11 +31,27 @@ func (w *world) planner() *Planner {
 	s := w.Snapshot()
 	s.Allowances, s.Floors = w.allowances, w.floors
 	p := New(s, drain.Rules{Flags: drain.ParseFlags(nil), Now: time.Now()})
-	p.Unsettled = map[*cluster.Node]bool{s.Nodes[0]: w.unsettled}
+	if w.unsettled {
+		p.Unsettled.Insert(s.Nodes[0].Name)
+	}
 	return p
 }
 
 func (w *world) best(tb testing.TB) *Move { return w.planner().Best(tb.Context()) }
+
+// change returns what each offering gains or loses by a move.
+func (w *world) change(m *Move) map[int]int {
+	s, change := w.Snapshot(), map[int]int{}
+	for _, name := range m.Nodes {
+		change[s.Node(name).Offering]--
+	}
+	for i, o := range s.Offerings {
+		if buys := m.Buys[o.ID]; buys > 0 {
+			change[i] += buys
+		}
+	}
+	return change
+}
 
 // randomWorld has nodes of any size, each filled to some degree. About a third of the pods have a constraint.
 func randomWorld(random *rand.Rand, nodes, mostPods int) *world {

@@ -243,13 +243,13 @@ func TestComingNodesTakeWhatTheyCan(t *testing.T) {
 	c.Wait("cache", 1, 1000, 12<<10)
 	c.Wait("huge", 1, 64000, 1)
 	s := c.Snapshot()
-	placed, crowdedOut := pack.Provide(s, pack.Supply{Coming: []int{1, 1}}, s.Waiting)
+	placed, crowdedOut := pack.Provide(t.Context(), s, pack.Supply{Coming: []int{1, 1}}, s.Waiting)
 	require.Len(t, placed, 2)
 	assert.Equal(t, [2]int{0, 1}, [2]int{placed[s.Waiting[0]].Offering, placed[s.Waiting[1]].Offering})
 	assert.Empty(t, crowdedOut)
 
 	s = c.Snapshot()
-	_, crowdedOut = pack.Provide(s, pack.Supply{Coming: []int{0, 1}}, s.Waiting)
+	_, crowdedOut = pack.Provide(t.Context(), s, pack.Supply{Coming: []int{0, 1}}, s.Waiting)
 	assert.Equal(t, map[*cluster.Pod]bool{s.Waiting[0]: true}, crowdedOut, "the pod that is cheaper to buy for is left")
 }
 

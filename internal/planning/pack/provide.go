@@ -22,7 +22,7 @@ type Supply struct {
 
 // Provide adds the coming nodes to the snapshot, and places as many of some pods as it can on the supply. It returns
 // their nodes, and the pods that would fit the supply alone but find it taken.
-func Provide(s *cluster.Snapshot, supply Supply, pods []*cluster.Pod) (placed map[*cluster.Pod]*cluster.Node, crowdedOut map[*cluster.Pod]bool) {
+func Provide(ctx context.Context, s *cluster.Snapshot, supply Supply, pods []*cluster.Pod) (placed map[*cluster.Pod]*cluster.Node, crowdedOut map[*cluster.Pod]bool) {
 	for _, n := range supply.Starting {
 		s.Delete(n)
 	}
@@ -33,7 +33,7 @@ func Provide(s *cluster.Snapshot, supply Supply, pods []*cluster.Pod) (placed ma
 	for _, n := range supply.Arrived {
 		sizes = append(sizes, []*cluster.Node{n})
 	}
-	placed, crowdedOut = fill(s, sizes, pods)
+	placed, crowdedOut = fill(ctx, s, sizes, pods)
 	if len(crowdedOut) > 0 && len(supply.Earmarks) > 0 {
 		candidates := slices.DeleteFunc(slices.Clone(pods), func(p *cluster.Pod) bool { return placed[p] == nil && !crowdedOut[p] })
 		if asBought, out := fillAsBought(s, sizes, candidates, supply.Earmarks); bulkOf(out) <= bulkOf(crowdedOut)+cluster.Rounding {
@@ -49,7 +49,7 @@ func Provide(s *cluster.Snapshot, supply Supply, pods []*cluster.Pod) (placed ma
 }
 
 // fill packs pods on some groups of like nodes, and leaves the snapshot as it was.
-func fill(s *cluster.Snapshot, sizes [][]*cluster.Node, pods []*cluster.Pod) (placed map[*cluster.Pod]*cluster.Node, crowdedOut map[*cluster.Pod]bool) {
+func fill(ctx context.Context, s *cluster.Snapshot, sizes [][]*cluster.Node, pods []*cluster.Pod) (placed map[*cluster.Pod]*cluster.Node, crowdedOut map[*cluster.Pod]bool) {
 	placed, crowdedOut = map[*cluster.Pod]*cluster.Node{}, map[*cluster.Pod]bool{}
 	problem := Problem{Snapshot: s, Pods: pods}
 	for _, nodes := range sizes {
@@ -62,7 +62,7 @@ func fill(s *cluster.Snapshot, sizes [][]*cluster.Node, pods []*cluster.Pod) (pl
 		return placed, crowdedOut
 	}
 	packer := New(problem)
-	for _, node := range packer.Cheapest(context.Background(), math.MaxInt).Nodes {
+	for _, node := range packer.Cheapest(ctx, math.MaxInt).Nodes {
 		for _, p := range node.Pods {
 			placed[p] = node.existing
 		}

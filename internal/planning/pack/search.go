@@ -33,10 +33,10 @@ const mostRounds, quickRounds, mostWork = 60, 4, 6_000_000
 //
 // Each round buys, again and again, the node whose pods are worth most for its price. A pod that
 // ended up on a wasteful node is worth more in the next round, and so is placed earlier.
-func (m *model) search() (best draft) {
+func (m *model) search(ctx context.Context) (best draft) {
 	values, surcharge := slices.Clone(m.worth), 0.0
 	m.work = 0
-	for round := 0; round == 0 || round < m.rounds && m.work < mostWork; round++ {
+	for round := 0; round == 0 || round < m.rounds && m.work < mostWork && ctx.Err() == nil; round++ {
 		d := m.greedy(values, surcharge, round%2 == 1)
 		if round == 0 || d.better(best) {
 			best = d
@@ -98,7 +98,7 @@ func (d draft) offers() (used []int) {
 
 // withFewOffers searches, and then does without offers until few enough are left or ctx ends.
 func (m *model) withFewOffers(ctx context.Context, most int) draft {
-	full := m.search()
+	full := m.search(ctx)
 	if len(full.offers()) <= most {
 		return full
 	}
@@ -117,7 +117,7 @@ func (m *model) withFewOffers(ctx context.Context, most int) draft {
 	if ctx.Err() != nil {
 		return d
 	}
-	if thorough := m.only(d.offers(), m.rounds).search(); thorough.better(d) {
+	if thorough := m.only(d.offers(), m.rounds).search(ctx); thorough.better(d) {
 		return thorough
 	}
 	return d
@@ -166,7 +166,7 @@ func (m *model) drafts(ctx context.Context, sets [][]int, shortfall float64) (al
 		if ctx.Err() != nil {
 			break
 		}
-		if d := m.only(set, quickRounds).search(); d.shortfall <= shortfall+cluster.Rounding {
+		if d := m.only(set, quickRounds).search(ctx); d.shortfall <= shortfall+cluster.Rounding {
 			all = append(all, d)
 		}
 	}

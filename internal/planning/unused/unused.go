@@ -93,13 +93,9 @@ func (b *Brake) Arrived(node *corev1.Node, size string, orderedAt time.Time) {
 		b.nodes[node.Name] = &newNode{size: size, orderedAt: orderedAt}
 	}
 	// A node that is being removed gets taints that the next one will not have.
-	if n := b.nodes[node.Name]; n.Node == nil || !leaving(node) {
+	if n := b.nodes[node.Name]; n.Node == nil || !node.Spec.Unschedulable && !doksnode.IsDraining(node) {
 		n.Node = node
 	}
-}
-
-func leaving(node *corev1.Node) bool {
-	return node.Spec.Unschedulable || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == doksnode.TaintToBeDeleted })
 }
 
 // Reset is for a pool that has been edited, so that its next node will differ.

@@ -7,9 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1 "k8s.io/api/core/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
@@ -29,39 +28,49 @@ func edits() map[string]string {
 		"a start to come":   edit("2000-01-01T00:00", "2999-01-01T00:00"),
 		"no end":            edit("2000-01-01T00:20", "2999-01-01T00:20"),
 		"negative failures": edit(`"left"`, `"failure":{"inARow":-5,"until":"2000-01-01T01:00:00Z"},"left"`),
+		"negative memory":   edit(`"left"`, `"baseline":{"memory":{"a":-1}},"left"`),
+		"long past":         edit("2000-01-01T", "1999-01-01T"),
 		"not JSON":          "{",
 	}
 }
 
 // annotate puts a text on the dear node, in a pool whose pods have to be left alone for too long for a move of our own.
-func (w *world) annotate(text string) (read func() string) {
-	w.dear.SetTags(append(pooltags.Settings{Enabled: new(true), Min: new(0), ScaleToZero: new(true)}.Tags(pooltags.Prefix), pooltags.Prefix+"consolidate-after:2h")...)
-	w.run(time.Minute)
-	name, nodes := w.dear.State().Nodes[0].Name, w.kube.CoreV1().Nodes()
-	node, err := nodes.Get(w.Context(), name, metav1.GetOptions{})
-	require.NoError(w, err)
-	node.Annotations = map[string]string{doksnode.Move: strings.NewReplacer("NODE", name, "CHEAP", w.cheap.ID(), "DEAR", w.dear.ID()).Replace(text)}
-	_, err = nodes.Update(w.Context(), node, metav1.UpdateOptions{})
-	require.NoError(w, err)
-	return func() string {
-		node, err := nodes.Get(w.Context(), name, metav1.GetOptions{})
-		require.NoError(w, err)
-		return node.Annotations[doksnode.Move]
+func (w wasteful) annotate(text string) (read func() string) {
+	w.dear.SetTags(tags("consolidate-after:24h")...)
+	w.editNode(w.node, func(node *corev1.Node) {
+		node.Annotations = map[string]string{doksnode.Move: strings.NewReplacer("NODE", w.node, "CHEAP", w.cheap.ID(), "DEAR", w.dear.ID()).Replace(text)}
+	})
+	return func() (text string) {
+		w.editNode(w.node, func(node *corev1.Node) { text = node.Annotations[doksnode.Move] })
+		return text
 	}
 }
 
 func TestAnEditedAnnotationIsDroppedAndBuysNothing(t *testing.T) {
 	for name, text := range edits() {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(w *world) {
+			inWasteful(t, func(w wasteful) {
 				read := w.annotate(text)
-				w.restart()
 				w.run(2 * time.Minute)
 				assert.Empty(w, w.sim.Writes())
 				assert.Empty(w, read())
+				assert.Empty(w, w.marked())
 				assert.Len(w, w.log.Lines("Warning: dropping a move"), 1)
-				assert.Zero(w, w.group(w.dear).MinSize(), "nothing is held any more")
+				assert.Zero(w, w.Provider.NodeGroup(w.cheap.ID()).MinSize(), "nothing is held any more")
 			})
+		})
+	}
+}
+
+// The release that left the drain to the autoscaler wrote no baseline.
+func TestAMoveOfTheLastReleaseIsFinished(t *testing.T) {
+	for _, left := range []string{`"left":0`, `"left":1`} {
+		inWasteful(t, func(w wasteful) {
+			w.annotate(strings.Replace(annotation, `"left":0`, left, 1))
+			w.restart()
+			require.NoError(w, w.Provider.NodeGroup(w.cheap.ID()).IncreaseSize(w.Context(), 1))
+			w.restart()
+			w.assertMoved()
 		})
 	}
 }
@@ -72,12 +81,13 @@ func FuzzAnnotation(f *testing.F) {
 	}
 	f.Add(strings.Replace(annotation, `"CHEAP":1`, `"CHEAP":0,"DEAR":1`, 1))
 	f.Fuzz(func(t *testing.T, text string) {
-		inWorld(t, func(w *world) {
+		inWasteful(t, func(w wasteful) {
 			w.annotate(text)
 			w.run(time.Minute)
 			time.Sleep(time.Hour)
 			w.run(time.Minute)
 			assert.Empty(w, w.sim.Writes())
+			assert.Empty(w, w.evictions)
 		})
 	})
 }

@@ -1,0 +1,107 @@
+package consolidation
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
+)
+
+// Status is consolidation's part of the daemon's [status.Document].
+type Status struct {
+	// Summary says what it is doing, or why nothing. It is empty if no pool asks for it.
+	Summary          string
+	AutoscalerDrains bool
+	Nodes            map[string]status.Node
+}
+
+// Status returns what the last step has left.
+func (m *Mover) Status() Status { return *cmp.Or(m.status.Load(), &Status{}) }
+
+func (m *Mover) publishStatus() {
+	const mostNamed = 3
+	s := Status{Summary: m.idle, AutoscalerDrains: m.rights.told != ""}
+	edit := func(name string, change func(*status.Node)) {
+		if s.Nodes == nil {
+			s.Nodes = map[string]status.Node{}
+		}
+		n := s.Nodes[name]
+		change(&n)
+		s.Nodes[name] = n
+	}
+	for name, u := range m.history.unneeded {
+		edit(name, func(n *status.Node) { n.UnneededSince = u.since.UTC().Truncate(time.Second) })
+	}
+	for name, at := range m.history.podLeft {
+		edit(name, func(n *status.Node) { n.PodLeft = at.UTC().Truncate(time.Second) })
+	}
+	var texts []string
+	for _, mv := range m.active {
+		waits := "it waits for " + cmp.Or(mv.waitsFor, "its first step")
+		texts = append(texts, mv.String()+", and "+waits)
+		for _, name := range mv.Nodes {
+			edit(name, func(n *status.Node) { n.Move = waits })
+		}
+	}
+	if len(texts) > mostNamed {
+		texts = append(texts[:mostNamed], "and "+output.Count(len(texts)-mostNamed, "other move"))
+	}
+	if s.Summary = cmp.Or(strings.Join(texts, "; "), s.Summary); s.Summary != m.Status().Summary {
+		m.Log.V(2).Info("Consolidation", "state", s.Summary)
+	}
+	m.status.Store(&s)
+}
+
+// explain says why no move begins, by the most wasteful nodes that something keeps.
+func (m *Mover) explain(ctx context.Context, s *state.State, p *moves.Planner) string {
+	const mostAsked, mostNamed = 10, 2
+	nodes := slices.DeleteFunc(slices.Clone(s.Nodes), func(n *cluster.Node) bool {
+		return !consolidates(s, n) || n.Deleted || n.Spec.ProviderID == "" || s.IsStarting(n) || p.Waste(n) <= moves.LeastShare*s.Offerings[n.Offering].Price
+	})
+	slices.SortStableFunc(nodes, func(a, b *cluster.Node) int { return cmp.Compare(p.Waste(b), p.Waste(a)) })
+	// A search that may take unsettled nodes shows whether only that keeps one.
+	clear(p.Unsettled)
+	var texts, kinds []string
+	for _, n := range nodes[:min(len(nodes), mostAsked)] {
+		if kind, text := m.explainNode(ctx, s, p, n); text != "" && !slices.Contains(kinds, kind) {
+			if texts, kinds = append(texts, "node "+n.Name+" "+text), append(kinds, kind); len(texts) == mostNamed {
+				break
+			}
+		}
+	}
+	if len(texts) == 0 && len(s.Waiting) > 0 {
+		return "no move is worth making, and none buys a node that a waiting pod would take"
+	}
+	return cmp.Or(strings.Join(texts, ". Also, "), "no move is worth making")
+}
+
+// explainNode returns a text that reads on from the node's name, and a word that is the same for nodes which stay for the same kind of cause.
+func (m *Mover) explainNode(ctx context.Context, s *state.State, p *moves.Planner, n *cluster.Node) (kind, text string) {
+	at := func(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+	if u, is := m.history.unneeded[n.Name]; is {
+		return "unneeded", "is unneeded, and goes from " + at(s.RemovableAt(n, u.since))
+	}
+	if r := m.rests[n.Name]; r != nil && !r.over {
+		return "rest", fmt.Sprintf("rests until %s, as its last move did not finish: %s", at(r.Failure.Until), r.Failure.Why)
+	}
+	prospect := p.Prospect(ctx, n)
+	if len(prospect.Causes) > 0 {
+		b := prospect.Causes[0]
+		return string(b.Cause), fmt.Sprintf("stays, as %s; %s", b, moves.Remedy(b.Cause))
+	}
+	if quietAt := s.QuietAt(n, m.history.podLeft[n.Name]); prospect.Kind != "" && quietAt.After(s.Now) {
+		return "unsettled", "is worth moving once its pods have been left alone, from " + at(quietAt)
+	}
+	if pins := p.Pins(n, prospect.Kind == moves.ScaleDown); prospect.Kind != "" && len(pins) > 0 {
+		return "passing", "waits, as " + pins[0].String()
+	}
+	return "", ""
+}

@@ -1,0 +1,121 @@
+package moves
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+)
+
+// Kind is what a move does.
+type Kind string
+
+// The kinds.
+const (
+	ScaleDown Kind = "scale_down" // of a node that is unneeded: empty, unready or below the threshold
+	Repack    Kind = "repack"     // onto the nodes that are there
+	Replace   Kind = "replace"    // with cheaper nodes
+	Return    Kind = "return"     // to a group of higher priority
+)
+
+// Kinds returns them all.
+func Kinds() []Kind { return []Kind{ScaleDown, Repack, Replace, Return} }
+
+// Move is nodes to empty, and where their pods go. It names all that by what outlasts a snapshot.
+type Move struct {
+	Kind Kind
+	// Nodes names the nodes to empty, which had that many Pods to move.
+	Nodes []string
+	Pods  int
+	// Saving is in USD an hour. That of a return may be negative.
+	Saving float64
+	// Buys is the nodes that have yet to be ordered, by the id of their offering.
+	Buys map[string]int
+	// New holds the nodes that the move adds.
+	New   []NewNode
+	Began time.Time
+	// Baseline is nil until the move is first resumed, if it was read back without one.
+	Baseline *Baseline
+	// Held is set on a move that cannot begin before something that is passing has passed.
+	Held bool
+
+	steps []step
+}
+
+// NewNode is a node of an offering that a move buys, or finds empty. It has a Name once it can take pods.
+type NewNode struct{ Offering, Name string }
+
+// step is a placement. It goes to the node of a name or else to one of the move's new nodes, by its index.
+type step struct {
+	pod     types.UID
+	to      string
+	newNode int
+}
+
+// setSteps takes the placements, some of which go to the nodes that stand for the move's new ones.
+func (m *Move) setSteps(placements []placement, added []*cluster.Node) {
+	m.steps = nil
+	for _, p := range placements {
+		s := step{pod: p.pod.UID, newNode: slices.Index(added, p.to)}
+		if s.newNode < 0 {
+			s.to = p.to.Name
+		}
+		m.steps = append(m.steps, s)
+	}
+}
+
+// reserve plays a move on the snapshot. Its sources stay there, as they go on counting for a spread and towards a max.
+func (l layout) reserve(placements []placement) {
+	for _, step := range placements {
+		l.Expect(l.lift(step), step.to)
+	}
+	for _, c := range l.sources {
+		o := &l.Offerings[c.Offering]
+		o.Count, o.Lose = o.Count-1, o.Lose-1
+		l.leaving.Insert(c.Node)
+	}
+}
+
+// admits reports whether a move of a kind may put the pods of some nodes on another. Only scale-down counts on a lower priority.
+func (p *Planner) admits(kind Kind, sources []*candidate, n *cluster.Node) bool {
+	if !p.stays(n) || slices.ContainsFunc(sources, func(c *candidate) bool { return c.Node == n }) {
+		return false
+	}
+	if kind == ScaleDown || n.Offering == cluster.NoOffering {
+		return kind != Return
+	}
+	from, to := p.Offerings[sources[0].Offering].Priority, p.Offerings[n.Offering].Priority
+	return to > from || to == from && kind != Return
+}
+
+// mostTargets bounds the search in a large cluster.
+const mostTargets = 60
+
+// targetsFor returns the first of some nodes that a move may use, and that have room for any of its pods.
+func (p *Planner) targetsFor(kind Kind, sources []*candidate, among []*cluster.Node) (targets []*cluster.Node) {
+	for _, n := range among {
+		if len(targets) == mostTargets+len(sources) {
+			break
+		}
+		takesAny := func(c *candidate) bool {
+			return slices.ContainsFunc(c.movable, n.CouldTake) || slices.ContainsFunc(c.jobs, n.CouldTake)
+		}
+		if slices.ContainsFunc(sources, takesAny) && p.admits(kind, sources, n) {
+			targets = append(targets, n)
+		}
+	}
+	return targets
+}
+
+// roomiest returns the nodes that can take pods, those with the most room first.
+func (p *Planner) roomiest() []*cluster.Node {
+	room := func(n *cluster.Node) float64 {
+		return float64(n.Free.MilliCPU)/float64(max(n.Allocatable.MilliCPU, 1)) + float64(n.Free.Memory)/float64(max(n.Allocatable.Memory, 1))
+	}
+	nodes := p.usable()
+	slices.SortStableFunc(nodes, func(a, b *cluster.Node) int { return cmp.Compare(room(b), room(a)) })
+	return nodes
+}

@@ -1,0 +1,132 @@
+package moves
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+)
+
+// Progress is how a move under way stands in one snapshot.
+type Progress struct {
+	// Sources holds the nodes that have yet to go, with what Pins them and the Jobs that run on them.
+	Sources []*cluster.Node
+	Pins    []Pin
+	Jobs    []*cluster.Pod
+	// Awaits is set while a new node cannot take pods yet.
+	Awaits bool
+	// Stuck says why the move could not finish as things stand, or is empty.
+	Stuck string
+
+	layout     layout
+	kind       Kind
+	placements []placement
+}
+
+// Resume checks a move against the snapshot, plans it anew if it no longer holds, and plays it on the snapshot.
+func (p *Planner) Resume(m *Move) *Progress {
+	progress, change := &Progress{kind: m.Kind}, map[int]int{}
+	var sources []*candidate
+	for _, name := range m.Nodes {
+		if n := p.Node(name); n != nil && !n.Deleted && n.Offering != cluster.NoOffering {
+			c := p.candidate(n)
+			sources, progress.Sources = append(sources, c), append(progress.Sources, n)
+			if progress.Pins = append(progress.Pins, p.Pins(n, m.Kind == ScaleDown)...); n.Ready() {
+				progress.Jobs = append(progress.Jobs, c.jobs...)
+			}
+			change[n.Offering]--
+		}
+	}
+	if len(sources) == 0 {
+		return progress
+	}
+	added := p.newNodesOf(m, progress)
+	if m.Baseline == nil {
+		m.Baseline = new(baselineOf(sources))
+	}
+	l := p.newLayout(sources, *m.Baseline, m.Began)
+	placements, known := l.recall(m, added)
+	if !known || !l.holds(placements) {
+		l.targets = p.targetsFor(m.Kind, sources, p.roomiest())
+		for _, n := range added {
+			if n != nil && !slices.Contains(l.targets, n) {
+				l.targets = append(l.targets, n)
+			}
+		}
+		var stuck *cluster.Pod
+		if placements, stuck = l.solve(false); stuck != nil {
+			progress.Stuck = fmt.Sprintf("no node has room for pod %s within the guards", stuck)
+		} else {
+			m.setSteps(placements, added)
+		}
+	}
+	if !p.allows(change) {
+		progress.Stuck = "its pool may not shrink now"
+	}
+	l.reserve(placements)
+	progress.layout, progress.placements = l, placements
+	return progress
+}
+
+// newNodesOf returns a move's new nodes. A template stands in for one that is still to come, and nil for one that will not.
+func (p *Planner) newNodesOf(m *Move, progress *Progress) []*cluster.Node {
+	nodes, unordered := make([]*cluster.Node, len(m.New)), maps.Clone(m.Buys)
+	for i := range m.New {
+		wanted := &m.New[i]
+		offering := slices.IndexFunc(p.Offerings, func(o cluster.Offering) bool { return o.ID == wanted.Offering && o.Template != nil })
+		if wanted.Name == "" && unordered[wanted.Offering] == 0 {
+			if at := slices.IndexFunc(p.Nodes, func(n *cluster.Node) bool {
+				return n.Offering == offering && n.Usable() && !p.receiving.Has(n) && !p.leaving.Has(n) && !p.Excluded.Has(n.Name) && len(p.candidate(n).movable) == 0
+			}); at >= 0 && offering >= 0 {
+				wanted.Name = p.Nodes[at].Name
+			}
+		}
+		switch {
+		case wanted.Name != "":
+			if n := p.Node(wanted.Name); n != nil && n.Usable() {
+				nodes[i] = n
+			}
+		case offering < 0:
+		case unordered[wanted.Offering] > 0:
+			unordered[wanted.Offering]--
+			p.Resize(offering, 1)
+			nodes[i], progress.Awaits = p.Add(p.Offerings[offering].Template), true
+		case p.Coming != nil && p.Coming[offering] > 0:
+			p.Coming[offering]--
+			nodes[i], progress.Awaits = p.Add(p.Offerings[offering].Template), true
+		}
+		if nodes[i] != nil {
+			p.receiving.Insert(nodes[i])
+		}
+	}
+	return nodes
+}
+
+// recall returns the placements of a move's steps, and whether those still name a usable node for every pod.
+func (l layout) recall(m *Move, added []*cluster.Node) (placements []placement, complete bool) {
+	left := map[types.UID]placement{}
+	for _, c := range l.sources {
+		for _, pod := range c.movable {
+			left[pod.UID] = placement{pod: pod, from: c.Node}
+		}
+	}
+	for _, s := range m.steps {
+		step, there := left[s.pod]
+		if !there {
+			continue
+		}
+		if s.to == "" {
+			step.to = added[s.newNode]
+		} else if n := l.Node(s.to); n != nil && l.stays(n) {
+			step.to = n
+		}
+		if step.to == nil {
+			return nil, false
+		}
+		placements = append(placements, step)
+	}
+	return placements, len(placements) == len(left)
+}
