@@ -44,14 +44,20 @@ func (o Objects) WithoutJobs() Objects {
 func (o Objects) Shrunk() Objects {
 	o.Deployments = slices.Clone(o.Deployments)
 	for i, deployment := range o.Deployments {
-		replicas := (2**deployment.Spec.Replicas + 4) / 5
-		if least, err := strconv.ParseInt(deployment.Annotations[minReplicas], 10, 32); err == nil {
-			replicas = max(replicas, int32(least))
-		}
+		replicas := max((2**deployment.Spec.Replicas+4)/5, minimumOf(deployment))
 		o.Deployments[i] = deployment.DeepCopy()
 		o.Deployments[i].Spec.Replicas = &replicas
 	}
 	return o
+}
+
+// minimumOf returns the fewest replicas that a Deployment may have, or zero if it has no minimum.
+func minimumOf(deployment *appsv1.Deployment) int32 {
+	least, err := strconv.ParseInt(deployment.Annotations[minReplicas], 10, 32)
+	if err != nil {
+		return 0
+	}
+	return int32(least)
 }
 
 // Sets returns the pods of each controller, in the order of the fields of [Objects].

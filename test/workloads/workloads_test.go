@@ -66,3 +66,21 @@ func TestOnlyTheNodeExportersPodHasRequestsAndAHostPort(t *testing.T) {
 	assert.Equal(t, template.Resources.Limits, pod.Resources.Requests)
 	assert.Equal(t, int32(9100), pod.Ports[0].HostPort)
 }
+
+func TestADriftChangesOneAppByOnePod(t *testing.T) {
+	for _, w := range all(0) {
+		load, before := workloads.NewCharts(0, 0), w.All()
+		for range 100 {
+			after := load.Drift(before)
+			var changes []int
+			for i, set := range after.Sets() {
+				if change := set.Replicas - before.Sets()[i].Replicas; change != 0 {
+					changes = append(changes, change)
+					assert.Positive(t, set.Replicas, w.Name)
+				}
+			}
+			require.Contains(t, [][]int{{1}, {-1}}, changes, w.Name)
+			before = after
+		}
+	}
+}
