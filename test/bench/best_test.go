@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -28,7 +27,7 @@ func bestPacking(t *testing.T, objects workloads.Objects) packing.Packing {
 
 // TestBestPacking prints the yardstick of every workload, and checks that it has a node for each pod.
 func TestBestPacking(t *testing.T) {
-	for _, w := range slices.Concat(workloads.Realistic(*seed), workloads.Plain(*seed)) {
+	for _, w := range allWorkloads() {
 		for _, objects := range []workloads.Objects{w.All(), w.All().Shrunk()} {
 			start := time.Now()
 			best, pods := bestPacking(t, objects), 0

@@ -69,20 +69,29 @@ func play(t *testing.T, w workloads.Workload, strategy string) (result outcome) 
 	}
 	cluster, cloud := startFamily(t, settings...)
 	autoscaler := cluster.StartAutoscaler(cloud, harness.AutoscalerOptions{Provider: harness.Launched, Flags: []string{"--expander=" + strategy}})
-	var peak workloads.Objects
-	for _, wave := range w.Waves {
-		cluster.Apply(wave)
-		peak = workloads.Join(peak, wave)
-		waitToRun(cluster, autoscaler, peak)
-	}
+	peak := arrive(cluster, autoscaler, w)
 	result.pods, result.peak = peak.PodCount(), settle(t, cluster, cloud, autoscaler, peak)
 	cluster.ScaleTo(peak.Shrunk())
 	result.shrunk = settle(t, cluster, cloud, autoscaler, peak.Shrunk())
 	started, finished, _ := autoscaler.Moves()
 	result.moves, result.unfinished, result.evictions = started, started-finished, cluster.EvictionsOf(peak)
-	t.Log(strings.Join(regexp.MustCompile(`.* a move.*`).FindAllString(autoscaler.Log(), -1), "\n"))
+	t.Log(linesAboutMoves(autoscaler))
 	require.Zero(t, cloud.Outcomes().Lost.API, "running nodes lost")
 	return result
+}
+
+// arrive deploys each wave once the last one runs, and returns all of the objects.
+func arrive(cluster *harness.Cluster, autoscaler *harness.Autoscaler, w workloads.Workload) (all workloads.Objects) {
+	for _, wave := range w.Waves {
+		cluster.Apply(wave)
+		all = workloads.Join(all, wave)
+		waitToRun(cluster, autoscaler, all)
+	}
+	return all
+}
+
+func linesAboutMoves(autoscaler *harness.Autoscaler) string {
+	return strings.Join(regexp.MustCompile(`.* a move.*`).FindAllString(autoscaler.Log(), -1), "\n")
 }
 
 func waitToRun(cluster *harness.Cluster, autoscaler *harness.Autoscaler, objects workloads.Objects) {

@@ -17,13 +17,18 @@ var (
 	plainPods = flag.Bool("plain", false, "runs the six plain workloads, and not the realistic ones")
 )
 
+func allWorkloads() []workloads.Workload {
+	return slices.Concat(workloads.Realistic(*seed), workloads.Plain(*seed))
+}
+
 // chosenWorkloads returns the realistic workloads and one plain one, or with -plain all the plain ones.
 func chosenWorkloads() []workloads.Workload {
-	plain := workloads.Plain(*seed)
-	if *plainPods {
-		return plain
-	}
-	return append(workloads.Realistic(*seed), slices.DeleteFunc(plain, func(w workloads.Workload) bool { return w.Name != workloads.Mixed })...)
+	return slices.DeleteFunc(allWorkloads(), func(w workloads.Workload) bool {
+		if *plainPods {
+			return w.Constrained
+		}
+		return !w.Constrained && w.Name != workloads.Mixed
+	})
 }
 
 func nineSizes() []dokstest.Size {
