@@ -68,13 +68,15 @@ func play(t *testing.T, w workloads.Workload, strategy string) (result outcome) 
 		strategy, settings = "cheapest", []string{"consolidate-after:5s"}
 	}
 	cluster, cloud := startFamily(t, settings...)
+	pods := watchPods(t, cluster)
 	autoscaler := cluster.StartAutoscaler(cloud, harness.AutoscalerOptions{Provider: harness.Launched, Flags: []string{"--expander=" + strategy}})
 	peak := arrive(cluster, autoscaler, w)
 	result.pods, result.peak = peak.PodCount(), settle(t, cluster, cloud, autoscaler, peak)
 	cluster.ScaleTo(peak.Shrunk())
 	result.shrunk = settle(t, cluster, cloud, autoscaler, peak.Shrunk())
 	started, finished, _ := autoscaler.Moves()
-	result.moves, result.unfinished, result.evictions = started, started-finished, cluster.EvictionsOf(peak)
+	result.moves, result.unfinished = started, started-finished
+	result.evictions, _ = pods.evictions()
 	t.Log(linesAboutMoves(autoscaler))
 	require.Zero(t, cloud.Outcomes().Lost.API, "running nodes lost")
 	return result
