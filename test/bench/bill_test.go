@@ -23,7 +23,8 @@ var (
 )
 
 const (
-	// consolidating is the strategy of cheapest with the tag consolidate-after.
+	// consolidating is the strategy of cheapest with the tag consolidate-after, and with consolidate-volumes for the
+	// workloads that have constraints.
 	consolidating = "moves"
 	// quiet outlasts the time that a node must be unneeded for, the wait before a move, and an order that is put off.
 	quiet = 20 * time.Second
@@ -66,6 +67,9 @@ func play(t *testing.T, w workloads.Workload, strategy string) (result outcome) 
 	var settings []string
 	if strategy == consolidating {
 		strategy, settings = "cheapest", []string{"consolidate-after:5s"}
+		if w.Constrained {
+			settings = append(settings, "consolidate-volumes:true")
+		}
 	}
 	cluster, cloud := startFamily(t, settings...)
 	pods := watchPods(t, cluster)

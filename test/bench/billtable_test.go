@@ -26,8 +26,10 @@ func targetsOf(strategy string, constrained bool) billTargets {
 		return billTargets{peak: 1.20}
 	case strategy == "cheapest":
 		return billTargets{peak: 1.18, shrunk: 1.25}
-	case strategy == consolidating && !constrained:
-		return billTargets{peak: 1.08, shrunk: 1.08, podMoves: 0.6}
+	case strategy == consolidating && constrained:
+		return billTargets{peak: 1.12, shrunk: 1.12, podMoves: 0.4}
+	case strategy == consolidating:
+		return billTargets{peak: 1.08, shrunk: 1.08, podMoves: 0.4}
 	}
 	return billTargets{}
 }
