@@ -15,10 +15,17 @@ import (
 var (
 	seed      = flag.Uint64("seed", 0, "draws other sizes and replica counts for each workload")
 	plainPods = flag.Bool("plain", false, "runs the six plain workloads, and not the realistic ones")
+	requests  = flag.Bool("requests", false, "gives a small request to each pod that has none for memory")
 )
 
 func allWorkloads() []workloads.Workload {
-	return slices.Concat(workloads.Realistic(*seed), workloads.Plain(*seed))
+	all := slices.Concat(workloads.Realistic(*seed), workloads.Plain(*seed))
+	if *requests {
+		for i, w := range all {
+			all[i] = w.WithRequests()
+		}
+	}
+	return all
 }
 
 // chosenWorkloads returns the realistic workloads and one plain one, or with -plain all the plain ones.

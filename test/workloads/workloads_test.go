@@ -84,3 +84,20 @@ func TestADriftChangesOneAppByOnePod(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyPodsWithoutAMemoryRequestAreGivenOne(t *testing.T) {
+	given := 0
+	for i, w := range all(0) {
+		changed := w.WithRequests().All().Sets()
+		assert.Equal(t, all(0)[i], w, "the original is left as it was")
+		for j, set := range w.All().Sets() {
+			if set.Pod(0).Spec.Containers[0].Resources.Requests.Memory().IsZero() {
+				assert.Equal(t, "64Mi", changed[j].Pod(0).Spec.Containers[0].Resources.Requests.Memory().String(), set.Name)
+				given++
+			} else {
+				assert.Equal(t, set, changed[j])
+			}
+		}
+	}
+	assert.Positive(t, given)
+}
