@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,8 +18,9 @@ import (
 )
 
 var (
-	runCount  = flag.Int("runs", 3, "runs of each provider at each latency")
-	loopCount = flag.Int("loops", 5, "loops measured in a run")
+	runCount      = flag.Int("runs", 3, "runs of each provider at each latency")
+	loopCount     = flag.Int("loops", 5, "loops measured in a run")
+	latenciesOnly = flag.Bool("latencies-only", false, "ends TestLoopTime after the comparison with upstream at each latency")
 )
 
 const warmUpLoops = 2
@@ -41,11 +43,18 @@ func TestLoopTime(t *testing.T) {
 		ratio   target
 	}{{0, 0.4}, {100 * time.Millisecond, 0.2}} {
 		cloud.SetLatency(api.latency)
-		setUps := []setUp{{name: "upstream", provider: harness.Upstream}, {name: "run", provider: harness.Launched, ratio: api.ratio}, oneThread}
+		setUps := []setUp{
+			{name: "upstream", provider: harness.Upstream}, {name: "run", provider: harness.Launched, ratio: api.ratio}, oneThread,
+			{name: "consolidating", provider: harness.Launched, consolidates: true},
+			{name: "consolidating, one thread", provider: harness.Launched, consolidates: true, env: oneThread.env},
+		}
 		if harness.ChosenProvider() == harness.CompiledIn {
 			setUps = append(setUps, setUp{name: "compiled in", provider: harness.CompiledIn})
 		}
 		t.Logf("%d busy nodes in %d pools, at a latency of %v\n%s", *nodeCount, *poolCount, api.latency, compare(t, cluster, cloud, setUps))
+	}
+	if *latenciesOnly {
+		return
 	}
 
 	cloud.SetLatency(0)
@@ -71,6 +80,8 @@ type setUp struct {
 	provider harness.CloudProvider
 	env      []string
 	ratio    target // for its loop time over that of the first set-up
+	// consolidates tags every pool with consolidate-after. Nothing moves, because the nodes are full and their pods are new.
+	consolidates bool
 }
 
 // compare runs the set-ups in turn, and gives each run's ratio to that of the first.
@@ -86,7 +97,7 @@ func compare(t *testing.T, cluster *harness.Cluster, cloud *harness.Cloud, setUp
 	}
 	var report strings.Builder
 	for i, s := range setUps {
-		fmt.Fprintf(&report, "%-16s %s\n", s.name, strings.Join(loops[i], "; "))
+		fmt.Fprintf(&report, "%-26s %s\n", s.name, strings.Join(loops[i], "; "))
 	}
 	return report.String()
 }
@@ -96,6 +107,11 @@ func meanLoop(t *testing.T, cluster *harness.Cluster, cloud *harness.Cloud, s se
 	provider := s.provider
 	for _, pool := range cloud.Pools() {
 		pool.SetAutoScale(provider == harness.Upstream, 1, 1000)
+		if s.consolidates {
+			tags := pool.State().Tags
+			pool.SetTags(slices.Concat(tags, harness.Tags("consolidate-after:30m"))...)
+			defer pool.SetTags(tags...)
+		}
 	}
 	// Loops start ten times as often as by default, so the list must age ten times as fast.
 	autoscaler := cluster.StartAutoscaler(cloud, harness.AutoscalerOptions{
