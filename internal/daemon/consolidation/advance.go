@@ -53,6 +53,11 @@ func (m *Mover) advance(ctx context.Context, s *state.State) {
 		e := m.obstacle(ctx, st)
 		switch {
 		case e != nil || len(st.Sources) == 0:
+		case st.Stuck != "" && !st.draining() && !st.adoptedAt.IsZero() && m.awaitOrder(ctx, st):
+		case st.isHindered():
+			if s.Now.Sub(st.hinderedSince) >= s.Loops(hinderedLoops) {
+				e = &ending{how: calledOff, why: st.hindrance()}
+			}
 		case st.draining():
 			m.drain(ctx, st)
 		default:
@@ -94,20 +99,11 @@ func (m *Mover) stages(s *state.State) (all []stage) {
 	return all
 }
 
-// obstacle returns what has changed so that a move must not go on, if anything has. Demand elsewhere is no such thing.
+// obstacle returns what ends a move at once, if anything does. Demand elsewhere is no such thing.
 func (m *Mover) obstacle(ctx context.Context, st stage) *ending {
 	s := st.s
 	if err := m.upgrading(ctx, s); errors.Is(err, errUpgrade) {
 		return &ending{how: calledOff, why: err.Error()}
-	}
-	if !s.ScaleDown || slices.ContainsFunc(st.Sources, func(n *cluster.Node) bool { return !consolidates(s, n) }) {
-		return &ending{how: calledOff, why: "the tags of its pool or the autoscaler's flags have changed"}
-	}
-	for _, pin := range st.Pins {
-		// A drain itself uses up a budget, and a workload's readiness, for a moment.
-		if waits := pin.Cause == drain.Budget || pin.Cause == moves.Degraded; !pin.Passing && (!waits || !st.draining()) {
-			return &ending{how: calledOff, why: pin.String()}
-		}
 	}
 	for _, n := range s.Nodes {
 		if n.Offering == cluster.NoOffering || n.Ready() {
@@ -120,26 +116,12 @@ func (m *Mover) obstacle(ctx context.Context, st stage) *ending {
 			return &ending{how: failed, why: "its new node " + n.Name + " is not ready"}
 		}
 	}
-	return nil
+	return st.undelivered()
 }
 
 // prepare is all before the drain: the Jobs that were running end, and the new nodes are ordered and come.
 func (m *Mover) prepare(ctx context.Context, st stage) *ending {
 	s := st.s
-	if e := st.undelivered(); e != nil {
-		return e
-	}
-	if st.Stuck != "" && !st.adoptedAt.IsZero() && m.awaitOrder(ctx, st) {
-		return nil
-	}
-	if st.Stuck != "" {
-		// A pod that passes through may have taken the room for a moment.
-		if st.waitsFor, st.stuckSince = "room, as "+st.Stuck, cmp.Or(st.stuckSince, s.Now); s.Now.Sub(st.stuckSince) >= s.Loops(12) {
-			return &ending{how: calledOff, why: st.Stuck}
-		}
-		return nil
-	}
-	st.stuckSince = time.Time{}
 	early := slices.IndexFunc(st.Jobs, func(job *cluster.Pod) bool { return !job.CreationTimestamp.After(st.Began) })
 	switch {
 	case early >= 0:
@@ -164,6 +146,38 @@ func (m *Mover) prepare(ctx context.Context, st stage) *ending {
 	return nil
 }
 
+// hinderedLoops is how long a move that is hindered holds still before it is called off. The cause may be
+// a pod that passes through, or a listing of the pools that is out of date.
+const hinderedLoops = 12
+
+// isHindered reports whether a move must hold still, and notes since when.
+func (st stage) isHindered() bool {
+	why := st.hindrance()
+	if why == "" {
+		st.hinderedSince = time.Time{}
+		return false
+	}
+	st.waitsFor, st.hinderedSince = "a change, as "+why, cmp.Or(st.hinderedSince, st.s.Now)
+	return true
+}
+
+// hindrance says why a move must not go on as things stand, or is empty.
+func (st stage) hindrance() string {
+	if !st.s.ScaleDown || slices.ContainsFunc(st.Sources, func(n *cluster.Node) bool { return !consolidates(st.s, n) }) {
+		return "the tags of its pool or the autoscaler's flags have changed"
+	}
+	for _, pin := range st.Pins {
+		// A drain itself uses up a budget, and a workload's readiness. It waits for those as for any step.
+		if !pin.Passing && (!st.draining() || pin.Cause != drain.Budget && pin.Cause != moves.Degraded) {
+			return pin.String()
+		}
+	}
+	if st.draining() {
+		return "" // the evictions so far would be wasted, so it waits for room as for any step
+	}
+	return st.Stuck
+}
+
 // awaitOrder reports whether a move that was read back still waits for its nodes. If they are not on order, it is dropped, and planned anew if it is worth making.
 func (m *Mover) awaitOrder(ctx context.Context, st stage) bool {
 	missing := len(st.record.Gain)
@@ -186,7 +200,7 @@ func (m *Mover) awaitOrder(ctx context.Context, st stage) bool {
 func (st stage) undelivered() *ending {
 	for _, g := range st.s.Status {
 		awaited := slices.Contains(st.New, moves.NewNode{Offering: g.GroupID}) && st.Buys[g.GroupID] == 0
-		if _, gains := st.record.Gain[g.GroupID]; (awaited || gains && !st.adoptedAt.IsZero()) && g.Failed+g.Open > 0 {
+		if _, gains := st.record.Gain[g.GroupID]; (awaited || gains && !st.adoptedAt.IsZero()) && !st.draining() && g.Failed+g.Open > 0 {
 			return &ending{failed, fmt.Sprintf("pool %q did not deliver its nodes", g.Name), []string{g.GroupID}}
 		}
 	}

@@ -24,6 +24,11 @@ type history struct {
 	// jobs holds the pods of Jobs from the moment at which they asked for most.
 	jobs   []job
 	jobsAt time.Time
+
+	// replicas holds how many each workload wants, and grown is the one that has last gained any.
+	replicas map[types.UID]int
+	grown    types.UID
+	grownAt  time.Time
 }
 
 // job is a Job's pod, with one figure for its CPU and memory.
@@ -104,4 +109,25 @@ func (h *history) noteJobs(s *state.State) (ended []*corev1.Pod) {
 		}
 	}
 	return ended
+}
+
+// noteGrowth returns a pod of the workload that has last gained a replica, if that was within twice the tag's duration. Such
+// a workload is likely to gain another, which should not have to wait for a node because a move has taken the last room.
+func (h *history) noteGrowth(s *state.State) (next []*corev1.Pod) {
+	before, samples := h.replicas, map[types.UID]*corev1.Pod{}
+	h.replicas = map[types.UID]int{}
+	for _, n := range s.Nodes {
+		for _, pod := range n.Pods {
+			if w := pod.Workload; w.Wanted != nil && pod.Movable() && consolidates(s, n) {
+				h.replicas[w.UID], samples[w.UID] = *w.Wanted, pod.Pod
+				if had, known := before[w.UID]; known && *w.Wanted > had {
+					h.grown, h.grownAt = w.UID, s.Now
+				}
+			}
+		}
+	}
+	if wait, _ := shortestWait(s.Status); samples[h.grown] != nil && s.Now.Sub(h.grownAt) < 2*wait {
+		return []*corev1.Pod{samples[h.grown]}
+	}
+	return nil
 }

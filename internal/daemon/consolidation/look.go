@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
@@ -18,7 +19,7 @@ const searchWithin = 5 * time.Second
 // look begins the moves that are due. It reports whether to look again soon.
 func (m *Mover) look(ctx context.Context, s *state.State) (again bool) {
 	m.history.notePods(s)
-	jobs := m.history.noteJobs(s)
+	expected := slices.Concat(m.history.noteJobs(s), m.history.noteGrowth(s))
 	m.restoreStrays(ctx, s)
 	if m.idle = standstill(s); m.idle != "" {
 		m.history.unneeded = nil
@@ -38,9 +39,7 @@ func (m *Mover) look(ctx context.Context, s *state.State) (again bool) {
 	if m.history.noteUnneeded(found, s.Now); m.startDue(ctx, s, p, found) {
 		return true
 	}
-	for _, job := range jobs {
-		p.KeepRoomFor(job)
-	}
+	expected = slices.DeleteFunc(expected, func(pod *corev1.Pod) bool { return !p.KeepRoomFor(pod) })
 	for tries := p.MostNodes; tries > 0 && !undecided && m.room(p) > 0; tries-- {
 		best := p.Best(search)
 		// A move that needs more room waits for it, as the smaller ones that could take its place save less.
@@ -50,7 +49,11 @@ func (m *Mover) look(ctx context.Context, s *state.State) (again bool) {
 		again = !best.Held && m.begin(ctx, s, best) || again
 	}
 	if len(m.active) == 0 && m.idle == "" {
-		m.idle = m.explain(search, s, p)
+		// It takes several searches, so it is not worked out at every look.
+		if s.Now.Sub(m.explainedAt) >= s.Loops(6) {
+			m.explanation, m.explainedAt = m.explain(search, s, p, expected), s.Now
+		}
+		m.idle = m.explanation
 	}
 	return again
 }

@@ -31,8 +31,8 @@ type move struct {
 	waitsFor string
 	// refusal is why the last delete failed, if it did.
 	refusal string
-	// stuckSince is since when it could not have finished, and retryAt when a failed write is next tried.
-	stuckSince, retryAt time.Time
+	// hinderedSince is since when it must not go on, and retryAt when a failed write is next tried.
+	hinderedSince, retryAt time.Time
 
 	drainingSince time.Time
 	// excludedAt holds when each node was taken out of the load balancers.
@@ -123,7 +123,8 @@ func (m *Mover) end(ctx context.Context, mv *move, how result, why string, group
 
 func (m *Mover) drop(ctx context.Context, mv *move) {
 	m.restorePods(ctx, mv)
-	m.active, m.nextLook = slices.DeleteFunc(m.active, func(other *move) bool { return other == mv }), time.Time{}
+	m.active = slices.DeleteFunc(m.active, func(other *move) bool { return other == mv })
+	m.nextLook, m.explainedAt = time.Time{}, time.Time{}
 }
 
 func (m *Mover) endAll(ctx context.Context, why string) {

@@ -65,10 +65,10 @@ type Mover struct {
 	// active holds the moves under way, the oldest first, and rests the last move of each node that did not finish.
 	active []*move
 	rests  map[string]*rest
-	// idle says why no further move begins.
-	idle                string
-	nextLook, deletedAt time.Time
-	upgrade             struct {
+	// idle says why no further move begins, and explanation what kept the nodes when that was last worked out.
+	idle, explanation                string
+	nextLook, explainedAt, deletedAt time.Time
+	upgrade                          struct {
 		checked time.Time
 		err     error
 	}

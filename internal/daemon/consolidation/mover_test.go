@@ -212,6 +212,29 @@ func TestAMoveLeavesRoomForAJobThatComesBack(t *testing.T) {
 	})
 }
 
+func TestAMoveLeavesRoomForAWorkloadThatHasJustGrown(t *testing.T) {
+	inWasteful(t, func(w wasteful) {
+		w.cheap.SetTags(tags("max:1")...)
+		w.run(time.Minute)
+		w.web.replicas++
+		w.run(9 * time.Minute)
+		assert.Empty(w, w.sim.Writes(), "the cheap node holds three of its pods, and not four")
+		assert.Contains(w, w.Status().Summary, "leave room for one more pod like shop/web")
+		w.assertMoved()
+	})
+}
+
+func TestTagsThatFlickerEndNoMove(t *testing.T) {
+	inWasteful(t, func(w wasteful) {
+		w.await("the order", func() bool { return w.cheap.State().Target == 1 })
+		w.dear.SetTags(tags()...)
+		w.run(time.Minute)
+		w.dear.SetTags(tags(consolidate)...)
+		w.assertMoved()
+		assert.Empty(w, w.log.Lines("Called off"))
+	})
+}
+
 func TestASuccessorThatDoesNotStartEndsTheMoveForLongerEachTime(t *testing.T) {
 	inWasteful(t, func(w wasteful) {
 		other := w.deploy(&app{name: "other", replicas: 1, milliCPU: 10, memoryMiB: 10, on: []string{w.node}})

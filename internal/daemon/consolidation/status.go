@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
@@ -61,7 +63,7 @@ func (m *Mover) publishStatus() {
 }
 
 // explain says why no move begins, by the most wasteful nodes that something keeps.
-func (m *Mover) explain(ctx context.Context, s *state.State, p *moves.Planner) string {
+func (m *Mover) explain(ctx context.Context, s *state.State, p *moves.Planner, expected []*corev1.Pod) string {
 	const mostAsked, mostNamed = 10, 2
 	nodes := slices.DeleteFunc(slices.Clone(s.Nodes), func(n *cluster.Node) bool {
 		return !consolidates(s, n) || n.Deleted || n.Spec.ProviderID == "" || s.IsStarting(n) || p.Waste(n) <= moves.LeastShare*s.Offerings[n.Offering].Price
@@ -77,10 +79,16 @@ func (m *Mover) explain(ctx context.Context, s *state.State, p *moves.Planner) s
 			}
 		}
 	}
-	if len(texts) == 0 && len(s.Waiting) > 0 {
-		return "no move is worth making, and none buys a node that a waiting pod would take"
+	if len(texts) == 0 {
+		texts = append(texts, "no move is worth making")
 	}
-	return cmp.Or(strings.Join(texts, ". Also, "), "no move is worth making")
+	if len(expected) > 0 {
+		texts = append(texts, "moves leave room for one more pod like "+nameOf(expected[0])+", as such pods have come lately")
+	}
+	if len(s.Waiting) > 0 {
+		texts = append(texts, "no move buys a node that a waiting pod would take")
+	}
+	return strings.Join(texts, ". Also, ")
 }
 
 // explainNode returns a text that reads on from the node's name, and a word that is the same for nodes which stay for the same kind of cause.

@@ -56,6 +56,7 @@ type world struct {
 	// eachSecond runs after the cluster has taken its step.
 	eachSecond func()
 
+	listed    []*corev1.Node
 	joined    map[string]bool
 	evictions []*corev1.Pod
 	deletions int
@@ -69,6 +70,10 @@ func inWorld(t *testing.T, test func(*world)) {
 		}
 		w.sim.AddPool(dokstest.PoolSpec{Name: "system", Count: 1, Taints: []dokstest.Taint{{Key: "system", Effect: "NoSchedule"}}})
 		w.kube.PrependReactor("create", "selfsubjectaccessreviews", w.review)
+		w.kube.PrependReactor("patch", "nodes", func(k8stesting.Action) (bool, runtime.Object, error) {
+			w.listed = nil
+			return false, nil, nil
+		})
 		w.kube.PrependReactor("*", "pods", w.servePods)
 		w.kube.PrependReactor("list", "deployments", func(k8stesting.Action) (bool, runtime.Object, error) {
 			list := &appsv1.DeploymentList{}
@@ -149,7 +154,12 @@ func (w *world) review(action k8stesting.Action) (bool, runtime.Object, error) {
 	return true, review, nil
 }
 
+// nodes lists the Nodes again only after a change, which makes the tests several times faster.
 func (w *world) nodes() (all []*corev1.Node) {
+	if w.listed != nil {
+		return slices.Clone(w.listed)
+	}
+	defer func() { w.listed = slices.Clone(all) }()
 	list, err := w.kube.Tracker().List(nodesResource(), corev1.SchemeGroupVersion.WithKind("Node"), "")
 	require.NoError(w, err)
 	for _, node := range list.(*corev1.NodeList).Items {
@@ -162,6 +172,7 @@ func (w *world) editNode(name string, edit func(*corev1.Node)) {
 	node, err := w.kube.CoreV1().Nodes().Get(w.Context(), name, metav1.GetOptions{})
 	require.NoError(w, err)
 	edit(node)
+	w.listed = nil
 	require.NoError(w, w.kube.Tracker().Update(nodesResource(), node, ""))
 }
 
@@ -184,6 +195,7 @@ func (w *world) joinNodes() {
 			if exists[n.Name] = true; !w.joined[n.Name] {
 				node := newNode(state, n)
 				require.NoError(w, w.kube.Tracker().Add(node))
+				w.listed = nil
 				system := w.objects.Pod("system", 0, 0)
 				system.Spec, system.OwnerReferences[0].Kind = *w.objects.DaemonSets[0].Spec.Template.Spec.DeepCopy(), "DaemonSet"
 				system.Spec.NodeName, system.Status.Conditions = n.Name, readyCondition()
@@ -195,6 +207,7 @@ func (w *world) joinNodes() {
 		if !exists[name] {
 			require.NoError(w, w.kube.Tracker().Delete(nodesResource(), "", name))
 			delete(w.joined, name)
+			w.listed = nil
 			w.objects.Pods = slices.DeleteFunc(w.objects.Pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == name })
 		}
 	}

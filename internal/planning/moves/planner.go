@@ -87,19 +87,23 @@ func (p *Planner) Expect(pod *cluster.Pod, n *cluster.Node) {
 	delete(p.candidates, n)
 }
 
-// KeepRoomFor adds the pod of a Job that has ended, so that moves leave room for its next run. It tries the node that it had first.
-func (p *Planner) KeepRoomFor(job *corev1.Pod) {
-	next := *job
+// KeepRoomFor makes moves leave room for one more pod like some other, if there is any now. It tries the node of that pod first.
+func (p *Planner) KeepRoomFor(like *corev1.Pod) (kept bool) {
+	// It passes for the pod of a young Job, which needs room and is never evicted.
+	next := *like
 	next.CreationTimestamp, next.Annotations = metav1.NewTime(p.Rules.Now), nil
+	next.OwnerReferences = []metav1.OwnerReference{{Kind: "Job", UID: "expected", Controller: new(true)}}
 	pod := p.Parse(&next)
 	j, nodes := p.Judge(pod), p.Nodes
-	if own := p.Node(job.Spec.NodeName); own != nil {
+	if own := p.Node(like.Spec.NodeName); own != nil {
 		nodes = append([]*cluster.Node{own}, nodes...)
 	}
-	if i := slices.IndexFunc(nodes, func(n *cluster.Node) bool { return p.stays(n) && j.Fits(n) }); i >= 0 {
+	i := slices.IndexFunc(nodes, func(n *cluster.Node) bool { return p.stays(n) && j.Fits(n) })
+	if i >= 0 {
 		p.Place(pod, nodes[i])
 		delete(p.candidates, nodes[i])
 	}
+	return i >= 0
 }
 
 // ExpectWaiting sets room aside for the waiting pods that the scheduler has yet to put on a node which has just come.

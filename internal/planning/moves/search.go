@@ -10,14 +10,11 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
-var (
+const (
 	// LeastShare is the part of what it replaces that a move must save.
 	LeastShare = 0.05
-	// LeastPerPod is what it must save for each pod that it disturbs, as a part of what the cluster's average pod costs.
-	LeastPerPod = 0.05
-)
-
-const (
+	// leastPerPod is what it must save for each pod that it disturbs, as a part of what the cluster's average pod costs.
+	leastPerPod = 0.25
 	// These bound the search in a large cluster.
 	mostSingles, mostInPairs, mostInTriples, mostPurchases = 100, 14, 8, 30
 )
@@ -219,7 +216,7 @@ func (s *search) consider(ctx context.Context, sources []*candidate) {
 			return
 		}
 	}
-	t.kind, t.priority, t.spend = Replace, s.priorityOf(sources[0]), t.price-max(LeastShare*t.price, LeastPerPod*s.podCost*float64(t.pods))
+	t.kind, t.priority, t.spend = Replace, s.priorityOf(sources[0]), t.price-max(LeastShare*t.price, leastPerPod*s.podCost*float64(t.pods))
 	// Even without a purchase, it may be no better than the best so far.
 	if s.beatenBy(t.merit(0)) {
 		s.try(ctx, t)
