@@ -60,6 +60,9 @@ type AutoscalerOptions struct {
 	Env          []string // further variables for every process
 	// PromptReads leaves the cloud's lag as it is; see [Cloud.TrailWrites].
 	PromptReads bool
+	// StandIn replaces the autoscaler with a program that calls the provider in every loop, and never buys or drains.
+	// It needs no CLUSTER_AUTOSCALER_BIN.
+	StandIn bool
 }
 
 // Autoscaler is a running cluster-autoscaler.
@@ -111,7 +114,7 @@ func (a *Autoscaler) Shutdown() {
 func (a *Autoscaler) start() {
 	t := a.cluster.t
 	t.Helper()
-	binary, err := launcher.FindBinary(AutoscalerBinary(t))
+	binary, err := launcher.FindBinary(a.binary())
 	require.NoError(t, err)
 	a.MetricsAddress = FreeAddress(t)
 	args := []string{"--cloud-config=" + a.cloudConfig(binary), "--kubeconfig=" + a.cluster.Kubeconfig, "--address=" + a.MetricsAddress, "--leader-elect=false", "-v=2"}
@@ -132,6 +135,17 @@ func (a *Autoscaler) start() {
 	cmd.Args, cmd.Env = slices.Concat(cmd.Args, args, a.options.Flags), append(os.Environ(), a.options.Env...)
 	a.Process = StartProcess(t, "autoscaler", cmd)
 	a.WaitFor("the autoscaler's first loop", func() bool { return a.Loops() > 0 })
+}
+
+func (a *Autoscaler) binary() string {
+	t := a.cluster.t
+	t.Helper()
+	if !a.options.StandIn {
+		return AutoscalerBinary(t)
+	}
+	path, err := buildStandIn()
+	require.NoError(t, err)
+	return path
 }
 
 // cloudConfig returns the file for the autoscaler's --cloud-config, after starting `serve` if need be.
@@ -158,6 +172,11 @@ func (a *Autoscaler) cloudConfig(binary launcher.Binary) string {
 // Loops returns how many loops the autoscaler has finished.
 func (a *Autoscaler) Loops() int {
 	return int(Metric(a.MetricsAddress, `cluster_autoscaler_function_duration_seconds_count{function="main"}`))
+}
+
+// MinSize returns the min of a node group as the stand-in was told in its last loop.
+func (a *Autoscaler) MinSize(group string) int {
+	return int(Metric(a.MetricsAddress, fmt.Sprintf("standin_min_size{group=%q}", group)))
 }
 
 // WaitLoops waits for n more loops. It is how a test gives the autoscaler the chance to do something wrong.

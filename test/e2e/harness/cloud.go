@@ -2,10 +2,13 @@ package harness
 
 import (
 	"fmt"
+	"net/http"
 	"net/http/httptest"
+	"path"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,6 +24,8 @@ type Cloud struct {
 
 	t       testing.TB
 	lagOnce sync.Once
+	// beforeDelete gets the id of a node whose deletion has arrived. The simulator's own hooks are left to the tests.
+	beforeDelete atomic.Pointer[func(nodeID string)]
 }
 
 // StartCloud serves a simulator whose nodes come and go in seconds. Its rate limits are off, as tests loop
@@ -30,7 +35,14 @@ func StartCloud(t testing.TB) *Cloud {
 	sim := dokstest.New()
 	sim.SetTimings(dokstest.Timings{Droplet: time.Second, Running: 3 * time.Second, Gone: 2 * time.Second})
 	sim.SetRateLimit(0, 0)
-	server := httptest.NewServer(sim)
+	c := &Cloud{Simulator: sim, t: t}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if observe := c.beforeDelete.Load(); observe != nil && r.Method == http.MethodDelete && strings.Contains(r.URL.Path, "/nodes/") {
+			(*observe)(path.Base(r.URL.Path))
+		}
+		sim.ServeHTTP(w, r)
+	}))
+	c.URL = server.URL
 	t.Cleanup(func() {
 		sim.ClearFaults()
 		server.Close()
@@ -40,7 +52,7 @@ func StartCloud(t testing.TB) *Cloud {
 			}
 		}
 	})
-	return &Cloud{Simulator: sim, URL: server.URL, t: t}
+	return c
 }
 
 // ListLag is how far a list can trail; see [Cloud.TrailWrites].

@@ -34,7 +34,9 @@ type Cluster struct {
 	Config     *rest.Config         // the same; Host and CAData also serve other users
 	Kubeconfig string               // the same, as a file
 
-	t testing.TB
+	t         testing.TB
+	faults    faults
+	evictions evictions
 }
 
 // StartCluster starts a control plane and waits until it is ready. It skips the test without

@@ -25,6 +25,9 @@
 // run, and so does the garbage collector. [Cluster.JoinNodes] stands in for the kubelets, the cloud controller and the
 // CSI driver, and installs DOKS's own pods. [Cluster.Apply] installs the charts of the package workloads.
 //
-// No container runs, and no volume is attached. A pod is ready as soon as it has a node, and ends as soon as it is
-// deleted. Nothing notices a Node that stops being ready, as the node life-cycle controller does not run.
+// No container runs. A pod is ready as soon as it has a node, and ends as soon as it is deleted, unless it has the
+// annotation [ReadyAfter] or [StopsAfter]. It does not wait for its volumes to attach. The node life-cycle controller
+// does not run, so only [Cluster.LoseNode] makes a Node unreachable, and nothing evicts the pods of such a Node.
+//
+// A test of what the daemon does by itself needs no real autoscaler; see [AutoscalerOptions.StandIn].
 package harness

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -11,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -29,6 +29,8 @@ type NodeOptions struct {
 	StartupTaintFor time.Duration // the DOKS start-up taint stays at least this long, and always until the system pod runs
 	GPUTaintFor     time.Duration // the Node is Ready, but has [GPUTaint]
 	NoGPUsFor       time.Duration // a GPU node has its labels, but offers no GPU
+	// DetachAfter is how long a volume stays attached to any node after its pod has gone. The default is half a second.
+	DetachAfter time.Duration
 	// Edit changes each Node before it is registered. It is called from another goroutine.
 	Edit func(*corev1.Node)
 	// NeverJoins picks nodes that get no Node. It is called from another goroutine.
@@ -37,9 +39,9 @@ type NodeOptions struct {
 
 // JoinNodes stands in for the kubelets and the cloud controller until the test ends. It registers a Node for
 // each running node of the cloud, cordons and drains it when DOKS does, and deletes it when the Droplet goes.
-// It marks bound pods as running, lets those with the annotation [workloads.RunsFor] succeed, and finishes their
-// deletion. It also installs DOKS's own pods and storage, and provisions volumes. The nodes that run now can take pods
-// when it returns.
+// It marks bound pods as running and ready, lets those with the annotation [workloads.RunsFor] succeed, and finishes
+// their deletion. It also installs DOKS's own pods and storage, and provisions and attaches volumes. The nodes that run
+// now can take pods when it returns.
 func (c *Cluster) JoinNodes(cloud *Cloud, options NodeOptions) {
 	c.t.Helper()
 	ctx := c.t.Context()
@@ -48,7 +50,11 @@ func (c *Cluster) JoinNodes(cloud *Cloud, options NodeOptions) {
 	c.InstallStorage()
 	factory := informers.NewSharedInformerFactory(c.Client, 0)
 	volumes := newProvisioner(c.Client, factory)
+	attachments := newAttacher(c.Client, factory, cmp.Or(options.DetachAfter, defaultDetachAfter))
+	_, err := factory.Core().V1().Pods().Informer().AddEventHandler(onChange(c.evictions.note))
+	require.NoError(c.t, err)
 	k := &kubelets{
+		faults: &c.faults, since: map[podPhase]time.Time{},
 		client: c.Client, api: c.Client.CoreV1(), pods: factory.Core().V1().Pods().Lister(), cloud: cloud,
 		options: NodeOptions{NeverJoins: options.NeverJoins, Edit: options.Edit}, joined: map[string]*joined{}, gone: map[string]bool{},
 	}
@@ -61,7 +67,7 @@ func (c *Cluster) JoinNodes(cloud *Cloud, options NodeOptions) {
 	running.Go(func() {
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
 			// Whatever fails is tried again in the next round.
-			if err := errors.Join(k.syncNodes(ctx), k.syncPods(ctx), volumes.sync(ctx)); err != nil && ctx.Err() == nil {
+			if err := errors.Join(k.syncNodes(ctx), k.syncPods(ctx), volumes.sync(ctx), attachments.sync(ctx)); err != nil && ctx.Err() == nil {
 				c.t.Logf("kubelet stand-in: %v", err)
 			}
 		}, 2*pollInterval)
@@ -84,6 +90,8 @@ type kubelets struct {
 	options NodeOptions
 	joined  map[string]*joined // by Node name
 	gone    map[string]bool
+	faults  *faults
+	since   map[podPhase]time.Time
 	// booted is set once the first nodes, which are past their start, are registered.
 	booted bool
 }
@@ -111,6 +119,7 @@ func (k *kubelets) syncNodes(ctx context.Context) error {
 			switch {
 			case k.joined[n.Name] != nil && (n.State == dokstest.Draining || n.State == dokstest.Deleting):
 				errs = append(errs, k.drain(ctx, n.Name))
+			case k.faults.isLost(n.Name):
 			case k.joined[n.Name] != nil:
 				errs = append(errs, k.finishStarting(ctx, n.Name))
 			case n.State != dokstest.Running || pool.ClusterID != dokstest.ClusterID:
@@ -199,47 +208,6 @@ func (k *kubelets) finishStarting(ctx context.Context, name string) error {
 	if _, err = update(ctx, node, metav1.UpdateOptions{}); err == nil {
 		j.steps = slices.Delete(j.steps, i, i+1)
 	}
-	return unlessRaced(err)
-}
-
-func (k *kubelets) syncPods(ctx context.Context) error {
-	pods, err := k.pods.List(labels.Everything())
-	errs := []error{err}
-	for _, pod := range pods {
-		api := k.api.Pods(pod.Namespace)
-		switch {
-		case pod.DeletionTimestamp != nil || k.gone[pod.Spec.NodeName]:
-			errs = append(errs, unlessRaced(api.Delete(ctx, pod.Name, metav1.DeleteOptions{
-				GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
-			})))
-		case k.joined[pod.Spec.NodeName] != nil && pod.Status.Phase == corev1.PodPending:
-			pod = pod.DeepCopy()
-			pod.Status.Phase, pod.Status.StartTime = corev1.PodRunning, new(metav1.Now())
-			pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()})
-			_, err := api.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
-			errs = append(errs, unlessRaced(err))
-		case k.joined[pod.Spec.NodeName] != nil && pod.Labels[setLabel] == workloads.SystemPods:
-			k.joined[pod.Spec.NodeName].systemPodRuns = true
-		case pod.Status.Phase == corev1.PodRunning && pod.Status.StartTime != nil && pod.Annotations[workloads.RunsFor] != "":
-			errs = append(errs, k.finishWhenDue(ctx, pod))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func (k *kubelets) finishWhenDue(ctx context.Context, pod *corev1.Pod) error {
-	runsFor, err := time.ParseDuration(pod.Annotations[workloads.RunsFor])
-	if err != nil || time.Since(pod.Status.StartTime.Time) < runsFor {
-		return err
-	}
-	pod = pod.DeepCopy()
-	pod.Status.Phase = corev1.PodSucceeded
-	for i, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodReady {
-			pod.Status.Conditions[i] = corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse, Reason: "PodCompleted", LastTransitionTime: metav1.Now()}
-		}
-	}
-	_, err = k.api.Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	return unlessRaced(err)
 }
 

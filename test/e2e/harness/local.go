@@ -37,15 +37,21 @@ var build = sync.OnceValues(func() (string, error) {
 	if path := os.Getenv("DOKS_AUTOSCALER_BIN"); path != "" {
 		return path, nil
 	}
+	return compile("./cmd/doks-autoscaler")
+})
+
+var buildStandIn = sync.OnceValues(func() (string, error) { return compile("./test/e2e/harness/standin") })
+
+func compile(program string) (string, error) {
 	// One path for each suite, as suites run side by side.
-	path := filepath.Join(Root(), "bin", "e2e", strings.TrimSuffix(filepath.Base(os.Args[0]), ".test"), "doks-autoscaler")
-	cmd := exec.Command("go", "build", "-o", path, "./cmd/doks-autoscaler")
+	path := filepath.Join(Root(), "bin", "e2e", strings.TrimSuffix(filepath.Base(os.Args[0]), ".test"), filepath.Base(program))
+	cmd := exec.Command("go", "build", "-o", path, program)
 	cmd.Dir = Root()
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building doks-autoscaler: %w\n%s", err, out)
+		return "", fmt.Errorf("building %s: %w\n%s", program, err, out)
 	}
 	return path, nil
-})
+}
 
 // WriteFile writes a private file that goes with the test, and returns its path.
 func WriteFile(t testing.TB, name, content string) string {

@@ -2,10 +2,13 @@ package harness
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -27,6 +30,8 @@ type Pods struct {
 	Node                 string            // binds the pods without the scheduler
 	Claim                string            // a PersistentVolumeClaim to mount
 	Annotations          map[string]string
+	ReadyAfter           time.Duration // how long a pod runs before it is ready; see also [Cluster.HoldReadiness]
+	StopsAfter           time.Duration // how long it takes to end once it is deleted, within its grace period
 	// Edit changes anything else.
 	Edit func(*corev1.PodSpec)
 }
@@ -59,7 +64,14 @@ func (set Pods) template() corev1.PodTemplateSpec {
 	if set.Edit != nil {
 		set.Edit(&spec)
 	}
-	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: set.Annotations, Labels: map[string]string{setLabel: set.Name}}, Spec: spec}
+	annotations := map[string]string{}
+	maps.Copy(annotations, set.Annotations)
+	for key, delay := range map[string]time.Duration{ReadyAfter: set.ReadyAfter, StopsAfter: set.StopsAfter} {
+		if delay > 0 {
+			annotations[key] = delay.String()
+		}
+	}
+	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: annotations, Labels: map[string]string{setLabel: set.Name}}, Spec: spec}
 }
 
 // CreatePods creates pods without a controller, which the autoscaler may evict all the same unless they have annotations.
@@ -67,7 +79,7 @@ func (c *Cluster) CreatePods(set Pods) {
 	c.t.Helper()
 	template := set.template()
 	if template.GenerateName = set.Name + "-"; set.Annotations == nil {
-		template.Annotations = map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}
+		template.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "true"
 	}
 	for range set.Count {
 		_, err := c.Client.CoreV1().Pods(metav1.NamespaceDefault).Create(c.t.Context(), &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}, metav1.CreateOptions{})
@@ -98,6 +110,18 @@ func (c *Cluster) DeployStateful(set Pods) {
 			PodManagementPolicy: appsv1.ParallelPodManagement, VolumeClaimTemplates: []corev1.PersistentVolumeClaim{workloads.ClaimTemplate("data", 1)},
 		},
 	}}})
+}
+
+// RunJob creates a Job of the pods, which fails if one of them is lost. They succeed after runsFor.
+func (c *Cluster) RunJob(set Pods, runsFor time.Duration) {
+	c.t.Helper()
+	template := set.template()
+	template.Annotations[workloads.RunsFor], template.Spec.RestartPolicy = runsFor.String(), corev1.RestartPolicyNever
+	_, err := c.Client.BatchV1().Jobs(metav1.NamespaceDefault).Create(c.t.Context(), &batchv1.Job{
+		ObjectMeta: metav1.ObjectMeta{Name: set.Name},
+		Spec:       batchv1.JobSpec{Parallelism: new(int32(set.Count)), Completions: new(int32(set.Count)), BackoffLimit: new(int32(0)), Template: template},
+	}, metav1.CreateOptions{})
+	require.NoError(c.t, err)
 }
 
 // Scale sets the replicas of a Deployment.
@@ -153,15 +177,4 @@ func (c *Cluster) DeletePods(name string) {
 	c.t.Helper()
 	require.NoError(c.t, c.Client.CoreV1().Pods(metav1.NamespaceDefault).DeleteCollection(c.t.Context(),
 		metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{LabelSelector: setLabel + "=" + name}))
-}
-
-// podEvictions selects the Events that the autoscaler writes when it evicts a pod.
-const podEvictions = "reason=ScaleDown,involvedObject.kind=Pod"
-
-// Evictions counts the pods of the default namespace that the autoscaler has evicted, by its Events.
-func (c *Cluster) Evictions() int {
-	c.t.Helper()
-	events, err := c.Client.CoreV1().Events(metav1.NamespaceDefault).List(c.t.Context(), metav1.ListOptions{FieldSelector: podEvictions})
-	require.NoError(c.t, err)
-	return len(events.Items)
 }

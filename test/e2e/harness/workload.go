@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
@@ -90,21 +89,4 @@ func (c *Cluster) setRuns(set workloads.Set) bool {
 			return pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil
 		})
 	}
-}
-
-// EvictionsOf counts how often the autoscaler has evicted the objects' pods, by its Events. The pods of DaemonSets
-// do not count, as they go with their node and not to another.
-func (c *Cluster) EvictionsOf(objects workloads.Objects) (evictions int) {
-	c.t.Helper()
-	events, err := c.Client.CoreV1().Events(metav1.NamespaceAll).List(c.t.Context(), metav1.ListOptions{FieldSelector: podEvictions})
-	require.NoError(c.t, err)
-	sets := objects.Sets()
-	for _, event := range events.Items {
-		if slices.ContainsFunc(sets, func(set workloads.Set) bool {
-			return set.Kind != workloads.DaemonSet && set.Namespace == event.InvolvedObject.Namespace && strings.HasPrefix(event.InvolvedObject.Name, set.Name+"-")
-		}) {
-			evictions++
-		}
-	}
-	return evictions
 }
