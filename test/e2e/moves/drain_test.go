@@ -1,0 +1,142 @@
+//go:build e2e
+
+package moves
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
+	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
+)
+
+func TestBothReplicasOnADearNodeMoveOneAtATime(t *testing.T) {
+	play(t, func(s *scene) {
+		const delay = time.Second
+		old, _ := s.wasteful(harness.Pods{ReadyAfter: time.Second})
+		s.launch("--node-delete-delay-after-taint=" + delay.String())
+		assert.Contains(t, s.waitForEvent("MoveStarted"), "buys 1 x "+small+" and saves $0.3")
+		s.waitForEvent("MoveFinished")
+		s.assertReplacedOnce(old)
+		s.waitForReady("app", 2)
+		assert.Equal(t, 1, s.leastReady())
+		assert.Equal(t, 2, s.Evictions())
+		assert.Equal(t, 1, int(harness.Metric(s.OurMetricsAddress, `doks_autoscaler_moves_total{kind="replace",result="finished"}`)))
+
+		closed := s.first("the node closed", func(m harness.Moment) bool {
+			return hasTaint(m.Nodes[old], drainingTaint) && outOfLoadBalancers(m.Nodes[old])
+		})
+		assert.Len(t, closed.Nodes, 3, "the new node has joined before the old one is closed")
+		evicted := s.first("a pod evicted", func(m harness.Moment) bool { return m.Evicted != nil })
+		// The watch may have shown the taint late.
+		assert.Greater(t, evicted.At.Sub(closed.At), delay/2, "the load balancers get time before the first eviction")
+		assert.False(t, evicted.Nodes[old].Spec.Unschedulable, "a cordon would reach the autoscaler's template")
+	})
+}
+
+func TestANodeStaysInALoadBalancerWhileItHasTheLastLocalBackends(t *testing.T) {
+	play(t, func(s *scene) {
+		old, _ := s.wasteful(harness.Pods{ReadyAfter: time.Second})
+		_, err := s.Client.CoreV1().Services(metav1.NamespaceDefault).Create(t.Context(), &corev1.Service{
+			ObjectMeta: metav1.ObjectMeta{Name: "app"},
+			Spec: corev1.ServiceSpec{
+				Type: corev1.ServiceTypeLoadBalancer, ExternalTrafficPolicy: corev1.ServiceExternalTrafficPolicyLocal,
+				Selector: map[string]string{workloads.SetLabel: "app"}, Ports: []corev1.ServicePort{{Port: 80}},
+			},
+		}, metav1.CreateOptions{})
+		require.NoError(t, err)
+		s.launch()
+		s.waitUntilGone(old)
+
+		out := s.first("the node out of the load balancers", func(m harness.Moment) bool { return outOfLoadBalancers(m.Nodes[old]) })
+		assert.True(t, slices.ContainsFunc(out.Ready("app"), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != old }), "another node has a ready backend")
+		// The daemon waits three loops, and the watch may have shown the label late.
+		assert.Greater(t, s.history.Deletions()[0].At.Sub(out.At), 2*loop)
+	})
+}
+
+func TestAVolumeMovesOnlyWithTheTagAndDetachesBeforeTheDelete(t *testing.T) {
+	play(t, func(s *scene) {
+		const slow = 2 * time.Second
+		s.nodeOptions.DetachAfter = slow
+		dear := s.pool("dear", huge, 1)
+		old := nodesOf(dear)[0]
+		s.pool("cheap", xlarge, 0)
+		s.deployStateful(harness.Pods{Name: "db", Count: 1, CPU: "5", Memory: "1Gi", StopsAfter: slow}, old)
+		s.launch()
+		s.WaitLoops(settle)
+		s.assertUntouched()
+		assert.Contains(t, s.status(), "consolidate-volumes")
+
+		s.volumesMayMove = true
+		dear.SetTags(tags("consolidate-volumes:true")...)
+		s.waitUntilGone(old)
+		s.waitForReady("db", 1)
+		assert.Equal(t, "1 x "+xlarge, s.cloud.Mix())
+		evicted := s.first("a pod evicted", func(m harness.Moment) bool { return m.Evicted != nil })
+		assert.Greater(t, s.history.Deletions()[0].At.Sub(evicted.At), slow, "the pod was slow to end, and its volume to detach")
+	})
+}
+
+func TestPodsMoveBackToThePreferredPool(t *testing.T) {
+	play(t, func(s *scene) {
+		old := nodesOf(s.pool("fallback", small, 1, "priority:1"))[0]
+		s.pool("preferred", large, 0, "priority:9")
+		s.deploy(harness.Pods{Name: "app", Count: 1, CPU: "1", Memory: "256Mi"}, old)
+		s.launch()
+		assert.Contains(t, s.waitForEvent("MoveFinished"), "more")
+		s.waitForRest()
+		assert.Equal(t, "1 x "+large, s.cloud.Mix())
+		assert.Equal(t, 1, s.cloud.Outcomes().Ordered.API)
+	})
+}
+
+func TestASuccessorThatIsNeverReadyFailsTheMove(t *testing.T) {
+	play(t, func(s *scene) {
+		old, _ := s.wasteful(harness.Pods{})
+		release := s.HoldReadiness("app")
+		s.launch()
+		assert.Contains(t, s.waitForEvent("MoveFailed"), "ready")
+		s.waitFor("the node to be given back", func() bool {
+			node := s.node(old)
+			return !hasTaint(node, drainingTaint) && !outOfLoadBalancers(node)
+		})
+		assert.Equal(t, 1, s.leastReady())
+
+		// With the cause gone, only the rest keeps the node out of the next move, and it must outlast a restart.
+		release()
+		s.Restart()
+		s.WaitLoops(settle)
+		record := moves.RecordOn(s.node(old))
+		require.NotNil(t, record)
+		assert.NotNil(t, record.Failure)
+		assert.False(t, hasTaint(s.node(old), drainingTaint))
+		assert.NotContains(t, s.deleted(), old)
+		assert.Equal(t, 1, s.cloud.Outcomes().Ordered.API)
+	})
+}
+
+func TestAMoveEndsAtOnceWhenItsNewNodeIsLost(t *testing.T) {
+	play(t, func(s *scene) {
+		old, cheap := s.wasteful(harness.Pods{})
+		s.launch("--node-delete-delay-after-taint=5s")
+		s.waitFor("the drain to begin", func() bool { record := moves.RecordOn(s.node(old)); return record != nil && record.Left > 0 })
+		bought, lostAt := nodesOf(cheap)[0], time.Now()
+		s.LoseNode(bought)
+
+		cause := s.waitForEvent("MoveFailed", "MoveCalledOff")
+		assert.Less(t, time.Since(lostAt), patience*loop/2)
+		assert.Contains(t, cause, bought)
+		assert.Contains(t, strings.ToLower(cause), "ready")
+		s.waitFor("the node to be given back", func() bool { return !hasTaint(s.node(old), drainingTaint) })
+		assert.Zero(t, s.Evictions())
+	})
+}
