@@ -26,11 +26,10 @@ const (
 )
 
 // wasteful runs an app that fits a small node on a huge one, and returns the two pools.
-func (s *scene) wasteful(app harness.Pods) (dear, cheap *dokstest.Pool) {
+func (s *scene) wasteful() (dear, cheap *dokstest.Pool) {
 	dear, cheap = s.pool("dear", huge, 1, consolidate, "min:0", "scale-to-zero:true"), s.pool("cheap", small, 0)
 	s.join()
-	app.Name, app.Count, app.CPU = "app", 2, "500m"
-	s.Deploy(app)
+	s.Deploy(harness.Pods{Name: "app", Count: 2, CPU: "500m", Memory: "256Mi"})
 	s.WaitForPods("app", 2)
 	return dear, cheap
 }
@@ -58,116 +57,122 @@ func (s *scene) waitForEvent(reason string) corev1.Event {
 	return found[0]
 }
 
+// The tests of this file need a real autoscaler beside the moves. The package moves has those that do not.
+
 func TestAMoveReplacesADearNode(t *testing.T) {
 	play(t, func(s *scene) {
-		s.wasteful(harness.Pods{})
+		s.wasteful()
 		s.Protect("app", 1)
 		s.launch()
-		assert.Contains(t, s.waitForEvent("MoveStarted").Message, "buys 1 x "+small+" and saves $0.3")
 		s.waitForEvent("MoveFinished")
 		s.WaitLoops(2 * settle)
 		assert.Equal(t, "1 x "+small, s.cloud.Mix())
 		assert.Len(t, s.RunningPods("app"), 2)
-		assert.Equal(t, 1, s.cloud.Outcomes().Ordered.API)
-		assert.Equal(t, 1, int(harness.Metric(s.OurMetricsAddress, `doks_autoscaler_moves_total{kind="replace",result="finished"}`)))
+		assert.Equal(t, 1, s.cloud.Outcomes().Ordered.API, "the autoscaler buys nothing back")
+		assert.Equal(t, 2, s.Evictions())
 		assert.Nil(t, s.move())
 	})
 }
 
+// The daemon does not see the flags of an autoscaler that it did not start, so it counts its waits in loops of 10 s.
 func TestAMoveThroughServe(t *testing.T) {
 	if harness.ChosenProvider() != harness.ExternalGRPC {
 		t.Skip("the compiled-in form does not consolidate")
 	}
 	play(t, func(s *scene) {
-		s.wasteful(harness.Pods{})
+		s.wasteful()
 		s.start("--enforce-node-group-min-size")
 		s.waitForMix("1 x " + small)
-		s.WaitForPods("app", 2)
-	})
-}
-
-func TestAMoveSurvivesAKillAtEachStep(t *testing.T) {
-	for step, reached := range map[string]func(*scene, *dokstest.Pool) bool{
-		"written": func(s *scene, _ *dokstest.Pool) bool { return s.move() != nil },
-		"ordered": func(_ *scene, cheap *dokstest.Pool) bool { return cheap.State().Target > 0 },
-		"ready":   func(s *scene, _ *dokstest.Pool) bool { r := s.move(); return r != nil && r.Left > 0 },
-		"drained": func(s *scene, _ *dokstest.Pool) bool { return s.Evictions() > 0 },
-	} {
-		playAs(t, step, func(t *testing.T, s *scene) {
-			_, cheap := s.wasteful(harness.Pods{})
-			s.launch()
-			s.WaitFor("the move to be "+step, func() bool { return reached(s, cheap) })
-			s.RestartWithProvider()
-			s.waitForMix("1 x " + small)
-			s.WaitLoops(settle)
-			assert.Len(t, s.RunningPods("app"), 2)
-			assert.Equal(t, 1, s.cloud.Outcomes().Ordered.API)
-			assert.Equal(t, 1, s.cloud.Outcomes().Deleted)
-		})
-	}
-}
-
-func TestNothingIsBoughtForAMoveThatMustNotBeMade(t *testing.T) {
-	for name, arrange := range map[string]func(*scene){
-		"a disruption budget": func(s *scene) { s.wasteful(harness.Pods{}); s.Protect("app", 0) },
-		"do-not-disrupt": func(s *scene) {
-			s.wasteful(harness.Pods{Annotations: map[string]string{doksnode.DoNotDisrupt: "true"}})
-		},
-		"an upgrade": func(s *scene) { s.wasteful(harness.Pods{}); s.cloud.StartUpgrade(0) },
-		"no tag": func(s *scene) {
-			dear, _ := s.wasteful(harness.Pods{})
-			dear.SetTags(harness.Tags("enabled:true", "min:0", "scale-to-zero:true")...)
-		},
-	} {
-		playAs(t, name, func(t *testing.T, s *scene) {
-			arrange(s)
-			s.launch()
-			s.WaitLoops(2 * settle)
-			assert.Empty(t, s.cloud.Writes())
-			assert.Nil(t, s.move())
-		})
-	}
-}
-
-func TestPodsMoveBackToThePreferredPool(t *testing.T) {
-	play(t, func(s *scene) {
-		s.pool("fallback", small, 1, consolidate, "priority:1", "min:0", "scale-to-zero:true")
-		s.pool("preferred", large, 0, consolidate, "priority:9")
-		s.join()
-		s.Deploy(harness.Pods{Name: "app", Count: 1, CPU: "1"})
-		s.WaitForPods("app", 1)
-		s.launch()
-		assert.Contains(t, s.waitForEvent("MoveFinished").Message, "more")
-		s.WaitLoops(2 * settle)
-		assert.Equal(t, "1 x "+large, s.cloud.Mix())
+		s.WaitLoops(settle)
+		assert.Len(t, s.RunningPods("app"), 2)
 		assert.Equal(t, 1, s.cloud.Outcomes().Ordered.API)
 	})
 }
 
-func TestAFailedMoveSaysWhyAndIsNotSoonTriedAgain(t *testing.T) {
+func TestTheAutoscalerOnlyBuysForAPoolThatConsolidates(t *testing.T) {
 	play(t, func(s *scene) {
-		_, cheap := s.wasteful(harness.Pods{})
-		cheap.Stall(1, dokstest.NeverListed)
-		s.launch("--max-node-provision-time=20s", "--initial-node-group-backoff-duration=5s")
-		assert.Contains(t, s.waitForEvent("MoveFailed").Message, "did not deliver")
-		s.RestartWithProvider()
-		s.WaitForLog("rests until")
+		web := s.pool("web", small, 3, consolidate)
+		other := s.pool("other", small, 3)
+		s.join()
+		// The autoscaler ignores this annotation, so it would remove these empty nodes if it could.
+		kept := web.State().Nodes[:2]
+		for _, node := range kept {
+			s.EditNode(node.Name, func(n *corev1.Node) { metav1.SetMetaDataAnnotation(&n.ObjectMeta, doksnode.DoNotDisrupt, "true") })
+		}
+		s.launch()
+		s.waitForSize(other, 1)
+		s.waitForSize(web, 2)
+		s.WaitLoops(2 * settle)
+		assert.Equal(t, kept, web.State().Nodes)
+		assert.Zero(t, ordered(web), "the node that a move deleted is not bought back")
+
+		s.occupy(web, 3)
 		s.WaitLoops(settle)
-		assert.Equal(t, 1, ordered(cheap))
+		assert.Equal(t, 1, ordered(web))
+	})
+}
+
+func TestAPodThatComesWhileAMovesNodeBootsGetsOneNode(t *testing.T) {
+	play(t, func(s *scene) {
+		_, cheap := s.wasteful()
+		cheap.SetTimings(dokstest.Timings{Droplet: time.Second, Running: 15 * time.Second})
+		s.launch()
+		s.waitForTarget(cheap, 1)
+		s.CreatePods(harness.Pods{Name: "urgent", Count: 1, CPU: "1", Pool: "cheap"})
+		s.WaitForPods("urgent", 1)
+		s.waitForMix("2 x " + small)
+		s.WaitLoops(settle)
+		assert.Equal(t, 2, s.cloud.Outcomes().Ordered.API, "one node for the move, and one for the pod")
 		assert.Len(t, s.RunningPods("app"), 2)
 	})
 }
 
-func TestRealDemandWinsOverAMove(t *testing.T) {
+func TestAPodThatComesWhileAMovesNodeIsDeletedGetsOneNode(t *testing.T) {
 	play(t, func(s *scene) {
-		_, cheap := s.wasteful(harness.Pods{})
-		cheap.SetTimings(dokstest.Timings{Droplet: time.Second, Running: 20 * time.Second})
+		dear, _ := s.wasteful()
+		dear.SetTimings(dokstest.Timings{Droplet: time.Second, Running: 3 * time.Second, Gone: 15 * time.Second})
 		s.launch()
-		s.waitForTarget(cheap, 1)
-		s.CreatePods(harness.Pods{Name: "urgent", Count: 1, CPU: "1", Pool: "cheap"})
-		assert.Contains(t, s.waitForEvent("MoveCalledOff").Message, "pods wait")
+		s.waitForTarget(dear, 0)
+		s.CreatePods(harness.Pods{Name: "urgent", Count: 1, CPU: "6"})
 		s.WaitForPods("urgent", 1)
-		assert.Equal(t, 1, ordered(cheap), "the move's node takes the pod")
+		s.waitForSize(dear, 1)
+		s.WaitLoops(settle)
+		assert.Equal(t, 1, ordered(dear))
+		assert.Equal(t, 2, s.cloud.Outcomes().Ordered.API, "one node for the move, and one for the pod")
+	})
+}
+
+// The autoscaler removes such a Droplet only from a group that is above its min, which this one never seems to be.
+func TestADropletThatNeverJoinsAPoolThatConsolidatesIsDeleted(t *testing.T) {
+	play(t, func(s *scene) {
+		pool := s.pool("web", small, 3, consolidate)
+		healthy := pool.State().Nodes
+		s.JoinNodes(s.cloud, harness.NodeOptions{NeverJoins: func(_ dokstest.PoolState, n dokstest.Node) bool {
+			return n.DropletID > healthy[2].DropletID
+		}})
+		s.demand("app", 4)
+		s.launch("--max-node-provision-time=20s")
+		s.waitForSize(pool, 4)
+
+		s.waitForSize(pool, 3)
+		s.WaitLoops(settle)
+		assert.Equal(t, healthy, pool.State().Nodes)
+		assert.Equal(t, 1, ordered(pool))
+	})
+}
+
+func TestAnOrderThatIsNeverDeliveredFailsTheMove(t *testing.T) {
+	play(t, func(s *scene) {
+		_, cheap := s.wasteful()
+		cheap.Stall(1, dokstest.NeverListed)
+		s.launch("--max-node-provision-time=20s", "--initial-node-group-backoff-duration=5s")
+		assert.Contains(t, s.waitForEvent("MoveFailed").Message, "did not deliver")
+		s.RestartWithProvider()
+		s.WaitLoops(2 * settle)
+		record := s.move()
+		require.NotNil(t, record)
+		assert.NotNil(t, record.Failure, "the node rests, even after a restart")
+		assert.Equal(t, 1, ordered(cheap))
 		assert.Zero(t, s.Evictions())
 	})
 }
@@ -175,10 +180,10 @@ func TestRealDemandWinsOverAMove(t *testing.T) {
 // TestAMoveWithDefaultFlags reports how long a move takes.
 func TestAMoveWithDefaultFlags(t *testing.T) {
 	if os.Getenv("SLOW_TESTS") == "" {
-		t.Skip("takes a quarter of an hour: set SLOW_TESTS")
+		t.Skip("takes minutes: set SLOW_TESTS")
 	}
 	play(t, func(s *scene) {
-		s.wasteful(harness.Pods{})
+		s.wasteful()
 		s.Autoscaler = s.StartAutoscaler(s.cloud, harness.AutoscalerOptions{Provider: harness.Launched, DefaultTimes: true})
 		require.Eventually(t, func() bool { _, _, ended := s.Moves(); return ended > 0 }, 40*time.Minute, 5*time.Second)
 		lines := strings.Split(s.Log(), "\n")
