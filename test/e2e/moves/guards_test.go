@@ -156,7 +156,7 @@ func TestNodesThatAnEmptyDirPinsAreNamedWithTheFix(t *testing.T) {
 		s.launch()
 		s.WaitLoops(settle)
 		s.assertUntouched()
-		assert.Regexp(t, "emptyDir|local storage", s.status())
+		assert.Contains(t, s.status(), "the volume scratch")
 		assert.Contains(t, s.status(), "safe-to-evict")
 
 		for _, pod := range s.pods("app") {
