@@ -59,7 +59,7 @@ func TestANodeStaysInALoadBalancerWhileItHasTheLastLocalBackends(t *testing.T) {
 		out := s.first("the node out of the load balancers", func(m harness.Moment) bool { return outOfLoadBalancers(m.Nodes[old]) })
 		assert.True(t, slices.ContainsFunc(out.Ready("app"), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != old }), "another node has a ready backend")
 		// The daemon waits three loops, and the watch may have shown the label late.
-		assert.Greater(t, s.history.Deletions()[0].At.Sub(out.At), 2*loop)
+		assert.Greater(t, s.deletedAt(old).Sub(out.At), 2*loop)
 	})
 }
 
@@ -82,7 +82,7 @@ func TestAVolumeMovesOnlyWithTheTagAndDetachesBeforeTheDelete(t *testing.T) {
 		s.waitForReady("db", 1)
 		assert.Equal(t, "1 x "+xlarge, s.cloud.Mix())
 		evicted := s.first("a pod evicted", func(m harness.Moment) bool { return m.Evicted != nil })
-		assert.Greater(t, s.history.Deletions()[0].At.Sub(evicted.At), slow, "the pod was slow to end, and its volume to detach")
+		assert.Greater(t, s.deletedAt(old).Sub(evicted.At), slow, "the pod was slow to end, and its volume to detach")
 	})
 }
 

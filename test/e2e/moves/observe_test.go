@@ -208,3 +208,10 @@ func (s *scene) assertReplacedOnce(old string) {
 		assert.NotContains(s.t, node.Annotations, moveAnnotation, node.Name)
 	}
 }
+
+func (s *scene) deletedAt(node string) time.Time {
+	s.t.Helper()
+	i := slices.Index(s.deleted(), node)
+	require.GreaterOrEqual(s.t, i, 0, "%s was not deleted", node)
+	return s.history.Deletions()[i].At
+}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
@@ -79,12 +80,14 @@ func TestPlainScaleDownFollowsTheTags(t *testing.T) {
 	play(t, func(s *scene) {
 		s.volumesMayMove = true
 		one, busy := harness.Pods{Count: 1}, harness.Pods{Count: 1, CPU: "2"}
+		// No kubelet confirms the end of a pod on a lost node, so the daemon has to sit out its grace period.
+		brief := harness.Pods{Count: 1, Edit: func(spec *corev1.PodSpec) { spec.TerminationGracePeriodSeconds = new(int64(1)) }}
 		candidates := map[string]candidate{
 			"empty":            {goes: true},
 			"below-threshold":  {goes: true, pods: harness.Pods{Count: 2}},
 			"volume":           {goes: true, pods: one, create: (*harness.Cluster).DeployStateful},
 			"higher-threshold": {goes: true, pods: busy, tags: []string{"scale-down-utilization:80"}},
-			"unready":          {goes: true, pods: one, then: lost},
+			"unready":          {goes: true, pods: brief, then: lost},
 			"above-threshold":  {pods: busy},
 			"lower-threshold":  {pods: one, tags: []string{"scale-down-utilization:10"}},
 			"longer-unneeded":  {tags: []string{"scale-down-unneeded-time:1h"}},
