@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
@@ -103,7 +104,8 @@ func (s *scene) status() string {
 // waitFor gives up sooner than the harness does, and then shows what the daemon says that it is doing.
 func (s *scene) waitFor(what string, done func() bool) {
 	s.t.Helper()
-	const timeout = 5 * patience * loop
+	// After a kill, the daemon may wait out the longest lag of the API before it sends a delete again.
+	const timeout = doks.MaxLag + 3*patience*loop
 	deadline := time.Now().Add(timeout)
 	s.WaitFor(what, func() bool {
 		if time.Now().After(deadline) {
