@@ -93,7 +93,7 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # Consolidation writes each move on its Nodes.
+  # Consolidation marks the Nodes of each move.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]

@@ -39,10 +39,11 @@ type holdBook struct {
 	consolidating bool
 }
 
-func (b holdBook) apply(r *roster) {
+// apply leaves scale-down to the autoscaler if the caller's view is of another cluster, where it would find no node to remove.
+func (b holdBook) apply(r *roster, otherCluster bool) {
 	owners := slices.Sorted(maps.Keys(b.byOwner))
 	for m := range r.members() {
-		m.holds, m.consolidated = nil, b.consolidating && m.optIn.Settings.ConsolidateAfter != nil
+		m.holds, m.consolidated = nil, b.consolidating && !otherCluster && m.optIn.Settings.ConsolidateAfter != nil
 		for _, owner := range owners {
 			if hold, held := b.byOwner[owner][m.id]; held {
 				m.holds = append(m.holds, limits.Hold{Keep: hold.Keep, Note: limits.Note{Reason: limits.Reason(owner), Kind: limits.Routine, Message: hold.Why, Remembered: true}})

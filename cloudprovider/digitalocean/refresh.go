@@ -134,7 +134,7 @@ func (p *Provider) beginLoop(now time.Time) {
 		delete(p.lessons.byGroup, gone.id)
 	}
 	p.roster.link(now)
-	p.holds.apply(p.roster)
+	p.holds.apply(p.roster, p.kube.otherCluster)
 	p.limiter.decideWithholding(now)
 	for m := range p.roster.members() {
 		m.invitation = invitation{}

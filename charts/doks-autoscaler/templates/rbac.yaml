@@ -41,7 +41,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]
-  {{- if .Values.consolidation.surge }}
+  {{- if (.Values.consolidation).surge }}
   # It takes a lone replica out of its ReplicaSet, so that the successor starts first.
   - apiGroups: [""]
     resources: [pods]

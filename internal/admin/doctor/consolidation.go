@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
@@ -57,20 +58,15 @@ func (e *examination) leftovers(ctx context.Context) (findings []Finding) {
 	if daemon := e.pools.Daemon; e.kube.Err != nil || daemon.Autoscaler != nil && !cmp.Or(daemon.Document, &status.Document{}).AutoscalerDrains {
 		return nil
 	}
-	objects := view.Once(e.kube.Client)
-	nodes, _ := objects.Nodes(ctx) // the check of the kubeconfig reports a failure
-	var draining bool
+	nodes, _ := view.Once(e.kube.Client).Nodes(ctx) // the check of the kubeconfig reports a failure
 	for _, node := range nodes {
 		if fix := e.unmark(node); len(fix) > 0 {
-			message := fmt.Sprintf("node %q has the marks of a move, which keep pods or traffic off it, and no daemon is seen to go on with that. Start one, or remove them:", node.Name)
-			findings, draining = append(findings, Finding{Message: message, Fix: fix}), true
+			message := fmt.Sprintf("node %q has our marks, which keep pods or traffic off it, and no daemon is seen that would remove them. Start one, or run:", node.Name)
+			findings = append(findings, Finding{Message: message, Fix: fix})
 		}
 	}
-	if !draining {
-		return findings
-	}
-	pods, _ := objects.Pods(ctx)
-	for _, pod := range pods {
+	// Whoever may not list the pods still gets the findings on the Nodes.
+	_ = kube.Each(ctx, e.kube.Client.CoreV1().Pods(metav1.NamespaceAll).List, metav1.ListOptions{LabelSelector: "!" + appsv1.DefaultDeploymentUniqueLabelKey}, func(pod *corev1.Pod) {
 		if cluster.IsReplaced(pod) && pod.DeletionTimestamp == nil {
 			label := appsv1.DefaultDeploymentUniqueLabelKey + "=" + pod.Annotations[doksnode.Replaced]
 			findings = append(findings, Finding{
@@ -78,13 +74,13 @@ func (e *examination) leftovers(ctx context.Context) (findings []Finding) {
 				Fix:     []string{e.Kubectl("label", "pod", pod.Name, "--namespace="+pod.Namespace, label)},
 			})
 		}
-	}
+	})
 	return findings
 }
 
 // unmark returns the commands that give a node back.
 func (e *examination) unmark(node *corev1.Node) (fix []string) {
-	for _, key := range []string{doksnode.TaintDraining, doksnode.TaintAvoid} {
+	for _, key := range []string{doksnode.TaintDraining, doksnode.TaintAvoid, doksnode.TaintHeld} {
 		if doksnode.HasTaint(node, key) {
 			fix = append(fix, e.Kubectl("taint", "node", node.Name, key+"-"))
 		}

@@ -122,7 +122,8 @@ func (s *Cluster) AddOffering(pool Pool, sample *corev1.Node) {
 		pool.Settings.ScaleDownUtilization = family.Utilization(s.Threshold, template.Status.Allocatable)
 	}
 	s.Offer(pool.PoolStatus, template)
-	if d := s.Pools.Daemon.Document; d != nil && d.AutoscalerDrains {
+	// An autoscaler that runs without a daemon has the provider compiled in.
+	if d := s.Pools.Daemon; d.Document != nil && d.Document.AutoscalerDrains || d.Missing && d.Autoscaler != nil {
 		s.Offerings[len(s.Offerings)-1].Consolidates = false
 	}
 }

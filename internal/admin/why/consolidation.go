@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
@@ -21,13 +23,7 @@ func (q Question) remembered(n *cluster.Node) status.Node {
 
 // consolidation answers for a node that a move would remove, with the daemon's own planner.
 func (q Question) consolidation(ctx context.Context, n *cluster.Node, a *Answer) {
-	planner := q.Planner()
-	for i, pool := range q.Pool {
-		if o := &q.Offerings[i]; pool.Owner != digitalocean.OwnerThis {
-			o.Gain, o.Lose = 0, 0
-		}
-	}
-	prospect := planner.Prospect(ctx, n)
+	prospect := q.prospect(ctx, n)
 	for _, b := range prospect.Causes {
 		// The pool's own line says more about its min.
 		if b.Cause != moves.AtMin || len(a.Lines) == 0 {
@@ -44,14 +40,39 @@ func (q Question) consolidation(ctx context.Context, n *cluster.Node, a *Answer)
 	if q.stays(n, a) {
 		return
 	}
-	verdict, why := WillGo, fmt.Sprintf("nothing keeps it once it has been unneeded for %s", q.UnneededFor(n))
-	if a.GoesAt = q.RemovableAt(n, cmp.Or(q.remembered(n).UnneededSince, q.Now)); prospect.Kind != moves.ScaleDown {
-		why = fmt.Sprintf("a move (%s) is worth making", prospect.Kind)
-		if a.GoesAt = slices.MaxFunc([]time.Time{q.QuietAt(n, q.remembered(n).PodLeft), q.Now}, time.Time.Compare); a.GoesAt.After(q.Now) {
-			verdict, why = Unsettled, fmt.Sprintf("%s once its pods have been left alone for %s", why, *q.Pool[n.Offering].Settings.ConsolidateAfter)
+	watch, worth := q.Self("pools", "--watch"), fmt.Sprintf("a move (%s) is worth making", prospect.Kind)
+	switch quietAt := q.QuietAt(n, q.remembered(n).PodLeft); {
+	case prospect.Kind == moves.ScaleDown:
+		a.GoesAt = q.RemovableAt(n, cmp.Or(q.remembered(n).UnneededSince, q.Now))
+		a.decide(WillGo, a.goesAt(fmt.Sprintf("nothing keeps it once it has been unneeded for %s", q.UnneededFor(n))), watch)
+	case quietAt.After(q.Now):
+		a.decide(Unsettled, fmt.Sprintf("%s once its pods have been left alone for %s, which is at %s", worth,
+			*q.Pool[n.Offering].Settings.ConsolidateAfter, quietAt.UTC().Format(time.RFC3339)), watch)
+	default:
+		a.decide(WillGo, worth+", and should begin once those that save more are done", watch)
+	}
+}
+
+// prospect goes in the daemon's order: the moves under way have the first claim on the room, and then the unneeded nodes.
+func (q Question) prospect(ctx context.Context, n *cluster.Node) moves.Prospect {
+	defer q.Fork()()
+	planner, unneeded := q.Planner(), sets.New[string]()
+	for i, pool := range q.Pool {
+		if o := &q.Offerings[i]; pool.Owner != digitalocean.OwnerThis {
+			o.Gain, o.Lose = 0, 0
 		}
 	}
-	a.decide(verdict, a.goesAt(why), q.Self("pools", "--watch"))
+	for _, other := range q.Nodes {
+		if r := moves.RecordOn(other.Node); r != nil && r.Failure == nil {
+			planner.Resume(&moves.Move{Kind: r.Kind, Nodes: []string{other.Name}, Began: r.Started, Baseline: r.Baseline})
+		} else if !q.remembered(other).UnneededSince.IsZero() {
+			unneeded.Insert(other.Name)
+		}
+	}
+	if slices.ContainsFunc(planner.Unneeded(ctx, unneeded), func(m *moves.Move) bool { return m.Nodes[0] == n.Name }) {
+		return moves.Prospect{Kind: moves.ScaleDown}
+	}
+	return planner.Prospect(ctx, n)
 }
 
 func (q Question) notWorthMoving(n *cluster.Node) Line {

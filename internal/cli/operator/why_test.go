@@ -76,6 +76,39 @@ func TestWhy(t *testing.T) {
 	})
 }
 
+func TestWhyANodeOfAConsolidatingPoolStays(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.web.SetTags(tags("enabled:true max:10 consolidate-after:30m size:s-2vcpu-4gb scale-down-utilization:20")...)
+		w.web.Resize(6)
+		time.Sleep(5 * time.Minute)
+		w.join()
+		nodes := w.web.State().Nodes
+		w.pod("full", "ReplicaSet", "3300m", nodes[0].Name)
+		w.pod("report", "Job", "3", nodes[1].Name)
+		w.pod("tool", "ReplicaSet", "1", nodes[2].Name)
+		w.editPod("tool", func(pod *corev1.Pod) { delete(pod.Spec.Containers[0].Resources.Requests, "memory") })
+		w.pod("cache", "ReplicaSet", "3", nodes[3].Name)
+		w.editPod("cache", func(pod *corev1.Pod) { pod.Annotations = map[string]string{doksnode.DoNotDisrupt: "true"} })
+		time.Sleep(time.Hour)
+		w.pod("api", "ReplicaSet", "1200m", nodes[4].Name)
+		w.publishSoldOut()
+		var transcript strings.Builder
+		for _, n := range nodes {
+			fmt.Fprintf(&transcript, "# why node %s\n%s\n", n.Name, w.succeed("why node "+n.Name).stdout)
+		}
+		w.golden("why-consolidation.txt", transcript.String())
+	})
+}
+
+func (w *world) editPod(name string, edit func(*corev1.Pod)) {
+	pods := w.kube.CoreV1().Pods("shop")
+	pod, err := pods.Get(w.t.Context(), name, metav1.GetOptions{})
+	require.NoError(w.t, err)
+	edit(pod)
+	_, err = pods.Update(w.t.Context(), pod, metav1.UpdateOptions{})
+	require.NoError(w.t, err)
+}
+
 func TestSavingsNeedsNothingInstalled(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.web.SetTags()

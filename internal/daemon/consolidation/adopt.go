@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
@@ -20,7 +21,7 @@ const readLag = 30 * time.Second
 
 // adopt takes up the moves and the rests that another process has written on the Nodes. What it leaves, the next sync of the marks removes.
 func (m *Mover) adopt(pools digitalocean.Status, nodes []*corev1.Node) {
-	now, present, leaving := time.Now(), map[string]bool{}, m.leaving()
+	now, present := time.Now(), map[string]bool{}
 	for _, node := range nodes {
 		present[node.Name] = true
 		r, err := moves.ParseRecord(node)
@@ -28,7 +29,7 @@ func (m *Mover) adopt(pools digitalocean.Status, nodes []*corev1.Node) {
 			shown := r != nil && r.Failure != nil
 			last.seen, last.over = last.seen || shown, last.over || last.seen && !shown || now.After(last.Failure.Until)
 		}
-		if _, own := m.marker.written[node.Name]; own || r == nil && err == nil || m.Provider.NodeGroupForNode(node.Spec.ProviderID) == nil || leaving(node) {
+		if _, own := m.marker.written[node.Name]; own || r == nil && err == nil || m.Provider.NodeGroupForNode(node.Spec.ProviderID) == nil || m.isLeaving(node, pools.Pools) {
 			continue
 		}
 		if err == nil {
@@ -61,6 +62,10 @@ func (m *Mover) adoptNode(node *corev1.Node, r *moves.Record, now time.Time) {
 		})
 		patience := moves.Patience(m.Flags)
 		m.active[at].extend(now.Add(readLag+patience), patience)
+		if !doksnode.HasTaint(node, doksnode.TaintDraining) {
+			// Its nodes have been in use since, so it must pass the checks before a drain again.
+			m.active[at].record.Left = 0
+		}
 		m.Log.Info("Going on with a move that was found on a Node", "kind", r.Kind, "nodes", r.Nodes)
 	}
 	mv := m.active[at]
@@ -93,7 +98,7 @@ func (st stage) noteAdoption() {
 	}
 	st.emptyAtAdoption = sets.New[string]()
 	for _, n := range st.Sources {
-		if st.draining() && len(st.remains(n, slices.Clone(n.Pods))) == 0 {
+		if !st.adoptedAt.IsZero() && len(st.remains(n, slices.Clone(n.Pods))) == 0 {
 			st.emptyAtAdoption.Insert(n.Name)
 		}
 	}

@@ -81,10 +81,10 @@ func (m *Mover) stages(s *state.State) (all []stage) {
 	defer p.Fork()()
 	for _, mv := range m.active {
 		st := stage{move: mv, Progress: p.Resume(mv.Move), s: s}
-		mv.Nodes = nil
-		for _, n := range st.Sources {
-			mv.Nodes = append(mv.Nodes, n.Name)
-		}
+		// Someone else may have deleted one of its nodes.
+		mv.Nodes = slices.DeleteFunc(mv.Nodes, func(name string) bool {
+			return !st.lostPool() && !slices.ContainsFunc(st.Sources, func(n *cluster.Node) bool { return n.Name == name })
+		})
 		for i, o := range s.Offerings {
 			_, gains := mv.record.Gain[o.ID]
 			st.coming = st.coming || gains && coming[i] > 0
@@ -99,11 +99,20 @@ func (m *Mover) stages(s *state.State) (all []stage) {
 	return all
 }
 
+func (st stage) lostPool() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(st.record.Lose)), func(id string) bool {
+		return !slices.ContainsFunc(st.s.Offerings, func(o cluster.Offering) bool { return o.ID == id })
+	})
+}
+
 // obstacle returns what ends a move at once, if anything does. Demand elsewhere is no such thing.
 func (m *Mover) obstacle(ctx context.Context, st stage) *ending {
 	s := st.s
 	if err := m.upgrading(ctx, s); errors.Is(err, errUpgrade) {
 		return &ending{how: calledOff, why: err.Error()}
+	}
+	if st.lostPool() {
+		return &ending{how: calledOff, why: "its pool is no longer ours"}
 	}
 	for _, n := range s.Nodes {
 		if n.Offering == cluster.NoOffering || n.Ready() {
@@ -212,19 +221,19 @@ func (m *Mover) order(ctx context.Context, st stage) *ending {
 	if st.s.Now.Before(st.retryAt) {
 		return nil
 	}
+	first := st.retryAt.IsZero()
 	for _, g := range st.s.Status {
-		if buys := st.Buys[g.GroupID]; buys > 0 && st.retryAt.IsZero() {
-			st.record.Gain[g.GroupID] = g.Target + buys
+		// On another try the count may fall with the pool's size, and never rises.
+		if final := g.Target + st.Buys[g.GroupID]; final > g.Target && (first || final < st.record.Gain[g.GroupID]) {
+			st.record.Gain[g.GroupID] = final
 		}
 	}
-	patience := moves.Patience(st.s.Flags)
-	if st.retryAt.IsZero() {
-		st.extend(st.s.Now.Add(st.s.Provision+patience/2), 0)
+	if st.retryAt = st.s.Now.Add(st.s.Loops(3)); first {
+		st.extend(st.s.Now.Add(st.s.Provision+st.s.Loops(30)), 0)
 	}
 	if !m.syncMarks(ctx) {
 		return nil
 	}
-	st.retryAt = st.s.Now.Add(st.s.Loops(3))
 	for _, id := range slices.Sorted(maps.Keys(st.Buys)) {
 		group := m.Provider.NodeGroup(id)
 		if group == nil {

@@ -92,6 +92,9 @@ func (k *marker) sync(ctx context.Context, wanted map[string]marks, seen []*core
 		differs[node.Name] = found != want
 	}
 	for _, name := range slices.Concat(slices.Collect(maps.Keys(wanted)), slices.Collect(maps.Keys(k.written))) {
+		if _, there := differs[name]; !there && len(seen) > 0 && k.written[name] == (marks{}) && wanted[name] == (marks{}) {
+			delete(k.written, name) // its Node has gone
+		}
 		differs[name] = differs[name] || k.written[name] != wanted[name]
 	}
 	for _, name := range slices.Sorted(maps.Keys(differs)) {
@@ -134,8 +137,13 @@ func (k *marker) release(ctx context.Context) {
 // syncMarks writes what the moves, the rests and the unneeded nodes call for. It reports whether all of that is now on the Nodes.
 func (m *Mover) syncMarks(ctx context.Context) (done bool) {
 	wanted := m.wantedMarks()
-	seen, _ := m.View.Nodes(ctx) // without them, what this process has written can still be changed
-	m.marker.sync(ctx, wanted, seen, m.leaving())
+	seen, err := m.View.Nodes(ctx) // without them, what this process has written can still be changed
+	pools := m.Provider.Status().Pools
+	// A wrong kubeconfig must not cost another cluster its marks.
+	seen = slices.DeleteFunc(seen, func(node *corev1.Node) bool {
+		return err != nil || m.Provider.NodeGroupForNode(node.Spec.ProviderID) == nil && poolOf(node, pools) == nil
+	})
+	m.marker.sync(ctx, wanted, seen, func(node *corev1.Node) bool { return m.isLeaving(node, pools) })
 	return !slices.Contains(slices.Collect(maps.Values(m.marker.written)), doubtful())
 }
 
@@ -177,17 +185,21 @@ func encode(r *moves.Record) string {
 	return string(text)
 }
 
-// leaving returns the test for a Node whose Droplet is being deleted, or that its pool no longer lists.
-func (m *Mover) leaving() func(*corev1.Node) bool {
-	pools := m.Provider.Status().Pools
-	return func(node *corev1.Node) bool {
-		if !doksnode.HasTaint(node, doksnode.TaintDraining) {
-			return false
-		}
-		group := m.Provider.NodeGroupForNode(node.Spec.ProviderID)
-		if group == nil {
-			return slices.ContainsFunc(pools, func(p digitalocean.PoolStatus) bool { return p.Listed && p.ID == node.Labels[doksnode.LabelPoolID] })
-		}
+func poolOf(node *corev1.Node, pools []digitalocean.PoolStatus) *digitalocean.PoolStatus {
+	if i := slices.IndexFunc(pools, func(p digitalocean.PoolStatus) bool { return p.ID == node.Labels[doksnode.LabelPoolID] }); i >= 0 {
+		return &pools[i]
+	}
+	return nil
+}
+
+// isLeaving reports whether a Node has been drained, and its Droplet is being deleted or is no longer listed.
+func (m *Mover) isLeaving(node *corev1.Node, pools []digitalocean.PoolStatus) bool {
+	if !doksnode.HasTaint(node, doksnode.TaintDraining) {
+		return false
+	}
+	if group := m.Provider.NodeGroupForNode(node.Spec.ProviderID); group != nil {
 		return slices.Contains(group.Nodes(), digitalocean.Instance{ID: node.Spec.ProviderID, State: digitalocean.InstanceDeleting})
 	}
+	pool := poolOf(node, pools)
+	return pool != nil && pool.Listed
 }

@@ -154,6 +154,7 @@ func TestAMoveEndsWhenItBecomesUnsafe(t *testing.T) {
 		doksnode.SafeToEvict:  func(w wasteful) { w.editPod(w.serving(w.web)[0], annotated(doksnode.SafeToEvict, "false")) },
 		"upgraded":            func(w wasteful) { w.sim.StartUpgrade(0) },
 		"tags":                func(w wasteful) { w.dear.SetTags(tags()...) },
+		"no longer ours":      func(w wasteful) { w.dear.SetTags() },
 		"is not ready":        func(w wasteful) { w.breakDown(w.cheap.State().Nodes[0].Name) },
 		"is stale":            func(w wasteful) { w.viewErr = errStale },
 	} {

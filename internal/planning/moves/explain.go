@@ -9,10 +9,11 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
 
-// The limits that can stop a move.
+// What can stop a move, beside its node's pins and the guards.
 const (
-	AtMin drain.Cause = "at_min"
-	AtMax drain.Cause = "at_max"
+	Receiving drain.Cause = "receives_pods"
+	AtMin     drain.Cause = "at_min"
+	AtMax     drain.Cause = "at_max"
 )
 
 // Prospect is what consolidation would do with a node once its waits are over. With neither a kind nor a cause, no move is worth making.
@@ -37,6 +38,9 @@ func (p *Planner) Prospect(ctx context.Context, n *cluster.Node) Prospect {
 	}
 	if o := p.Offerings[n.Offering]; o.Lose <= 0 || len(causes) == 0 && len(c.movable) == 0 && !p.allows(map[int]int{n.Offering: -1}) {
 		causes = append(causes, drain.Blocker{Cause: AtMin, Kind: "pool", Name: o.Name, Detail: "may not shrink"})
+	}
+	if len(causes) == 0 && p.receiving.Has(n) {
+		causes = append(causes, drain.Blocker{Cause: Receiving, Kind: "node", Name: n.Name, Detail: "is to take pods that are on their way, or whose node is going"})
 	}
 	if len(causes) > 0 {
 		return Prospect{Causes: causes}

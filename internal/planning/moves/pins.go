@@ -126,6 +126,7 @@ func Remedy(cause drain.Cause) string {
 		MemoryLimit:        "lower the limit",
 		NoRequest:          "give it a memory request",
 		Unsteerable:        "narrow its tolerations or its preferences",
+		Receiving:          "it is judged again once they have come",
 		AtMin:              "lower min or family-min",
 		AtMax:              "raise max or max_hourly_cost, which must hold the old and the new nodes together",
 	}[cause]
