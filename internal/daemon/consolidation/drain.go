@@ -80,7 +80,8 @@ func (st stage) noteDepartures() {
 	left, patience := 0, moves.Patience(st.s.Flags)
 	for _, n := range st.Sources {
 		pods := st.remains(n, slices.Concat(n.Pods, n.Expendable))
-		left += len(pods) + len(st.s.AttachedTo(n))
+		volumes := len(st.s.AttachedTo(n))
+		left, st.hadVolumes = left+len(pods)+volumes, st.hadVolumes || volumes > 0
 		for _, pod := range pods {
 			if pod.DeletionTimestamp != nil {
 				if st.extend(pod.DeletionTimestamp.Add(patience), patience); !n.Ready() {
@@ -160,6 +161,8 @@ func (m *Mover) remove(ctx context.Context, st stage, n *cluster.Node) {
 	// Only its deletion frees the volumes of a node that is not ready.
 	case len(volumes) > 0 && n.Ready():
 		st.waitsFor = "volume " + volumes[0] + " to detach"
+	case st.hadVolumes && !s.KnowsVolumes():
+		st.waitsFor = "a fresh view of the volumes"
 	case excludedAt.IsZero() || s.Now.Sub(excludedAt) < s.Loops(balancerLoops):
 		st.waitsFor = "the load balancers to drop node " + n.Name
 	// The last leader may have deleted it, and a second delete could cost another node.

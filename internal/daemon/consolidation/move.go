@@ -41,6 +41,7 @@ type move struct {
 	replaced   []replacedPod
 	// proven counts the successors that have become ready, and left what was on its nodes at the last step.
 	proven, left int
+	hadVolumes   bool
 }
 
 func (mv *move) String() string {

@@ -360,3 +360,16 @@ func TestAPodThatTheViewLacksKeepsItsNode(t *testing.T) {
 		assert.Zero(w, w.sim.Outcomes().Deleted)
 	})
 }
+
+func TestANodeStaysWhileItsVolumesCannotBeSeen(t *testing.T) {
+	inWasteful(t, func(w wasteful) {
+		w.dear.SetTags(tags(consolidate, "consolidate-volumes:true")...)
+		w.deploy(&app{name: "db", replicas: 1, milliCPU: 10, memoryMiB: 10, stateful: true})
+		w.await("the node to be empty", func() bool { return w.isDraining() && len(w.podsOn(w.node)) == 0 })
+		w.storageIsStale = true
+		w.run(5 * time.Minute)
+		assert.Zero(w, w.sim.Outcomes().Deleted)
+		w.storageIsStale = false
+		w.assertMoved()
+	})
+}

@@ -48,11 +48,12 @@ type world struct {
 	random  *rand.Rand
 	log     logtest.Log
 
-	role    Role
-	flags   []string
-	budget  *float64
-	denied  []string
-	viewErr error
+	role           Role
+	flags          []string
+	budget         *float64
+	denied         []string
+	viewErr        error
+	storageIsStale bool
 	// eachSecond runs after the cluster has taken its step.
 	eachSecond func()
 
@@ -263,6 +264,9 @@ func (v watched) Objects(context.Context) (objects.Set, error) {
 	o.Nodes, o.Pods = v.w.nodes(), slices.Clone(o.Pods)
 	for _, a := range v.w.apps {
 		a.addController(&o)
+	}
+	if v.w.storageIsStale {
+		o.Storage = nil
 	}
 	return o, v.w.viewErr
 }

@@ -242,6 +242,9 @@ func unreachableVolume(p *Pod, n *Node) *volume {
 	return nil
 }
 
+// KnowsVolumes reports whether the storage objects could be read.
+func (s *Snapshot) KnowsVolumes() bool { return !s.storage.unread }
+
 // AttachedTo returns the names of the volumes that are attached to a node, without those of the pods that come with it.
 func (s *Snapshot) AttachedTo(n *Node) []string {
 	return slices.DeleteFunc(slices.Clone(s.storage.attachedNames[n.Name]), func(name string) bool {

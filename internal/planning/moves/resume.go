@@ -44,9 +44,7 @@ func (p *Planner) Resume(m *Move) *Progress {
 		return progress
 	}
 	added := p.newNodesOf(m, progress)
-	if m.Baseline == nil {
-		m.Baseline = new(baselineOf(sources))
-	}
+	m.completeBaseline(baselineOf(sources))
 	l := p.newLayout(sources, *m.Baseline, m.Began)
 	placements, known := l.recall(m, added)
 	if !known || !l.holds(placements) {
@@ -129,4 +127,13 @@ func (l layout) recall(m *Move, added []*cluster.Node) (placements []placement, 
 		placements = append(placements, step)
 	}
 	return placements, len(placements) == len(left)
+}
+
+// completeBaseline adds the workloads whose pods have come to the sources since the move began.
+func (m *Move) completeBaseline(now Baseline) {
+	if m.Baseline == nil {
+		m.Baseline = &now
+	}
+	maps.Copy(now.Memory, m.Baseline.Memory)
+	m.Baseline.Memory = now.Memory
 }

@@ -13,7 +13,7 @@ import (
 const (
 	// LeastShare is the part of what it replaces that a move must save.
 	LeastShare = 0.05
-	// leastPerPod is what it must save for each pod that it disturbs, as a part of what the cluster's average pod costs.
+	// leastPerPod is what it must save for each pod that it disturbs, as a part of what the cluster's median pod costs.
 	leastPerPod = 0.25
 	// These bound the search in a large cluster.
 	mostSingles, mostInPairs, mostInTriples, mostPurchases = 100, 14, 8, 30
@@ -113,13 +113,7 @@ type sourceSet struct {
 // find takes the first move if it is given the sets that have failed before, which it skips and adds to. With a node
 // to include, it looks only for moves of that one.
 func (p *Planner) find(ctx context.Context, failed map[sourceSet]bool, include *cluster.Node) *search {
-	s, pods := &search{Planner: p, open: p.roomiest(), purchases: p.smallPurchases()}, 0
-	for _, n := range p.Nodes {
-		if n.Offering != cluster.NoOffering {
-			pods += len(p.candidate(n).movable)
-		}
-	}
-	s.podCost = p.Bill() / float64(max(pods, 1))
+	s := &search{Planner: p, open: p.roomiest(), purchases: p.smallPurchases(), podCost: p.medianPodCost()}
 	for _, sources := range s.sourceSets(include) {
 		set := sourceSet{sources[0], sources[min(1, len(sources)-1)], sources[len(sources)-1], len(sources)}
 		if ctx.Err() != nil || failed[set] {
@@ -132,6 +126,20 @@ func (p *Planner) find(ctx context.Context, failed map[sourceSet]bool, include *
 		}
 	}
 	return s
+}
+
+// medianPodCost shares each node's price among its pods. With the mean, a few pods on dear nodes would stop all moves among the cheap ones.
+func (p *Planner) medianPodCost() float64 {
+	var costs []float64
+	for _, n := range p.Nodes {
+		if pods := len(p.candidate(n).movable); n.Offering != cluster.NoOffering && pods > 0 {
+			costs = append(costs, slices.Repeat([]float64{p.Offerings[n.Offering].Price / float64(pods)}, pods)...)
+		}
+	}
+	if slices.Sort(costs); len(costs) == 0 {
+		return 0
+	}
+	return costs[(len(costs)-1)/2]
 }
 
 func (p *Planner) priorityOf(c *candidate) int { return p.Offerings[c.Offering].Priority }
