@@ -62,13 +62,15 @@ func (q Question) prospect(ctx context.Context, n *cluster.Node) moves.Prospect 
 			o.Gain, o.Lose = 0, 0
 		}
 	}
+	var underWay []*moves.Move
 	for _, other := range q.Nodes {
 		if r := moves.RecordOn(other.Node); r != nil && r.Failure == nil {
-			planner.Resume(&moves.Move{Kind: r.Kind, Nodes: []string{other.Name}, Began: r.Started, Baseline: r.Baseline})
+			underWay = append(underWay, &moves.Move{Kind: r.Kind, Nodes: []string{other.Name}, Began: r.Started, Baseline: r.Baseline})
 		} else if !q.remembered(other).UnneededSince.IsZero() {
 			unneeded.Insert(other.Name)
 		}
 	}
+	planner.Resume(underWay...)
 	if slices.ContainsFunc(planner.Unneeded(ctx, unneeded), func(m *moves.Move) bool { return m.Nodes[0] == n.Name }) {
 		return moves.Prospect{Kind: moves.ScaleDown}
 	}

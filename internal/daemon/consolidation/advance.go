@@ -79,8 +79,9 @@ func (m *Mover) stages(s *state.State) (all []stage) {
 	p := m.planner(s)
 	coming := slices.Clone(p.Coming)
 	defer p.Fork()()
-	for _, mv := range m.active {
-		st := stage{move: mv, Progress: p.Resume(mv.Move), s: s}
+	for i, progress := range m.resume(p) {
+		mv := m.active[i]
+		st := stage{move: mv, Progress: progress, s: s}
 		// Someone else may have deleted one of its nodes.
 		mv.Nodes = slices.DeleteFunc(mv.Nodes, func(name string) bool {
 			return !st.lostPool() && !slices.ContainsFunc(st.Sources, func(n *cluster.Node) bool { return n.Name == name })

@@ -130,6 +130,7 @@ func (m *Mover) followFlights(s *state.State, mv *move) (e *ending) {
 		case f.stillRuns(s):
 			return !f.answered && s.Now.Sub(f.since) > max(s.Loops(2), readLag)
 		case next == nil:
+			f.avoidUnsafe(s)
 			return !f.awaitsSuccessor(s)
 		case next.Spec.NodeName == "":
 			e = cmp.Or(e, f.checkWaiting(s, next))
@@ -148,6 +149,16 @@ func (m *Mover) followFlights(s *state.State, mv *move) (e *ending) {
 		return true
 	})
 	return e
+}
+
+// avoidUnsafe adds the nodes that have got room since the eviction, as a StatefulSet may take minutes to make the successor.
+func (f *flight) avoidUnsafe(s *state.State) {
+	pod := s.Parse(f.pod)
+	for _, n := range s.Nodes {
+		if f.unsafe.Has(n.Name) && n.CouldTake(pod) {
+			f.avoid.Insert(n.Name)
+		}
+	}
 }
 
 func (f *flight) stillRuns(s *state.State) bool {

@@ -35,18 +35,19 @@ type drawn struct {
 func TestGuardsHoldInRandomClusters(t *testing.T) {
 	seeds, err := strconv.Atoi(cmp.Or(os.Getenv("GUARD_SEEDS"), "12"))
 	require.NoError(t, err)
-	evictions := 0
-	for seed := range seeds {
+	clusters, evictions := 0, 0
+	// The clusters of these two seeds have two moves that count on one node.
+	for _, seed := range slices.Concat([]int{106, 413}, rand.Perm(seeds)) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				w.random = rand.New(rand.NewPCG(uint64(seed), 2))
 				w.checkGuards(w.drawCluster())
-				evictions += len(w.evictions)
+				clusters, evictions = clusters+1, evictions+len(w.evictions)
 			})
 		})
 	}
 	t.Logf("%d evictions", evictions)
-	assert.Greater(t, evictions, 3*seeds, "the guards must leave enough to move for the test to mean anything")
+	assert.Greater(t, evictions, 3*clusters, "the guards must leave enough to move for the test to mean anything")
 }
 
 func (w *world) drawCluster() (apps []*drawn) {

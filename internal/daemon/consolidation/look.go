@@ -28,9 +28,9 @@ func (m *Mover) look(ctx context.Context, s *state.State) (again bool) {
 	p := m.planner(s)
 	m.leaveOut(s, p)
 	undecided := false
-	for _, mv := range m.active {
-		// Until then it is not known which room the move needs.
-		undecided = p.Resume(mv.Move).Stuck != "" && !mv.adoptedAt.IsZero() && !mv.draining() || undecided
+	for i, progress := range m.resume(p) {
+		// Until its nodes have come, it is not known which room a move that was read back needs.
+		undecided = undecided || progress.Stuck != "" && !m.active[i].adoptedAt.IsZero() && !m.active[i].draining()
 	}
 
 	search, cancel := context.WithTimeout(ctx, searchWithin)
@@ -85,6 +85,15 @@ func (m *Mover) planner(s *state.State) *moves.Planner {
 	}
 	p.ExpectWaiting()
 	return p
+}
+
+// resume returns the progress of each move under way.
+func (m *Mover) resume(p *moves.Planner) []*moves.Progress {
+	var all []*moves.Move
+	for _, mv := range m.active {
+		all = append(all, mv.Move)
+	}
+	return p.Resume(all...)
 }
 
 // leaveOut tells the planner which nodes must wait, and in which groups nothing is to be bought.

@@ -73,6 +73,7 @@ type guards struct {
 	moving map[*corev1.Pod]bool
 	began  time.Time
 	waived []drain.Cause
+	claims map[*cluster.Node][]*guards
 	limits map[*corev1.Pod]int64
 }
 
@@ -84,7 +85,7 @@ func (g *guards) refuses(pod *cluster.Pod, from, to *cluster.Node) drain.Cause {
 		return Apart
 	case to.Allocatable.Memory < from.Allocatable.Memory && g.limitOf(pod) > memoryForPods(to) && !slices.Contains(g.waived, MemoryLimit):
 		return MemoryLimit
-	case g.memoryOf(pod) > max(g.spareMemory(to), 0) && !slices.Contains(g.waived, NoRequest):
+	case (g.memoryOf(pod) > max(g.spareMemory(to), 0) || lacksRequest(pod) && g.shares(to)) && !slices.Contains(g.waived, NoRequest):
 		return NoRequest
 	}
 	return ""
@@ -100,6 +101,11 @@ func (g *guards) nodesFor(pod *cluster.Pod) int {
 		return had
 	}
 	return leastNodes(pod)
+}
+
+// shares reports whether another move counts on a node. To that one, a pod without a request there would seem to keep all its memory.
+func (g *guards) shares(n *cluster.Node) bool {
+	return slices.ContainsFunc(g.claims[n], func(other *guards) bool { return other != g })
 }
 
 func (g *guards) limitOf(pod *cluster.Pod) int64 {

@@ -29,7 +29,7 @@ type layout struct {
 }
 
 func (p *Planner) newLayout(sources []*candidate, baseline Baseline, began time.Time) layout {
-	g := &guards{Baseline: baseline, moving: map[*corev1.Pod]bool{}, began: began, waived: p.waived, limits: map[*corev1.Pod]int64{}}
+	g := &guards{Baseline: baseline, moving: map[*corev1.Pod]bool{}, began: began, waived: p.waived, claims: p.claims, limits: map[*corev1.Pod]int64{}}
 	for _, c := range sources {
 		g.sources = append(g.sources, c.Node)
 		for _, pod := range c.movable {
@@ -51,7 +51,7 @@ func (l layout) solve(withJobs bool) (placements []placement, stuck *cluster.Pod
 	if placements, stuck = l.pack(withJobs, false); stuck != nil || l.guards == nil || len(placements) == 0 {
 		return placements, stuck
 	}
-	if l.holds(placements) {
+	if l.holds(placements, true) {
 		return placements, nil
 	}
 	return l.pack(withJobs, true)
@@ -140,12 +140,12 @@ func (l layout) fill(order []placement, steered bool, misfit func(free, need clu
 }
 
 // holds reports whether some placements can be made in their order.
-func (l layout) holds(placements []placement) bool {
+func (l layout) holds(placements []placement, steered bool) bool {
 	defer l.Fork()()
 	l.close()
 	for _, step := range placements {
 		next := l.lift(step)
-		if len(l.choices(next, step.from, []*cluster.Node{step.to}, true)) == 0 {
+		if len(l.choices(next, step.from, []*cluster.Node{step.to}, steered)) == 0 {
 			return false
 		}
 		l.Place(next, step.to)

@@ -70,7 +70,9 @@ func (m *Move) setSteps(placements []placement, added []*cluster.Node) {
 // reserve plays a move on the snapshot. Its sources stay there, as they go on counting for a spread and towards a max.
 func (l layout) reserve(placements []placement) {
 	for _, step := range placements {
-		l.Expect(l.lift(step), step.to)
+		if l.Expect(l.lift(step), step.to); !slices.Contains(l.claims[step.to], l.guards) {
+			l.claims[step.to] = append(l.claims[step.to], l.guards)
+		}
 	}
 	for _, c := range l.sources {
 		o := &l.Offerings[c.Offering]

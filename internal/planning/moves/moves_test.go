@@ -165,7 +165,7 @@ func TestATightPlanIsSteered(t *testing.T) {
 	p := c.planner()
 	m.Buys = nil
 	revert := p.Fork()
-	next := p.Resume(m).Next(func(w *cluster.Workload) bool { return w.Name == "a" })
+	next := p.Resume(m)[0].Next(func(w *cluster.Workload) bool { return w.Name == "a" })
 	revert()
 	avoid, ok := next.Aim()
 	require.True(t, ok)

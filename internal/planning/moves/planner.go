@@ -29,6 +29,8 @@ type Planner struct {
 	candidates map[*cluster.Node]*candidate
 	// leaving holds the nodes that a move is to empty, and receiving those that are to get its pods.
 	leaving, receiving sets.Set[*cluster.Node]
+	// claims holds the moves that are to put pods on each node, by their guards.
+	claims map[*cluster.Node][]*guards
 	// spares counts the empty nodes of each offering that are unneeded. A move uses those before it buys.
 	spares map[int]int
 	// minimums are the autoscaler's lower limits on the cluster's totals.
@@ -57,7 +59,7 @@ func New(s *cluster.Snapshot, rules drain.Rules) *Planner {
 	p := &Planner{
 		Snapshot: s, Rules: rules, MostNodes: max(len(s.Nodes)/10, 3),
 		candidates: map[*cluster.Node]*candidate{}, Unsettled: sets.New[string](), Excluded: sets.New[string](),
-		leaving: sets.New[*cluster.Node](), receiving: sets.New[*cluster.Node](), spares: map[int]int{},
+		leaving: sets.New[*cluster.Node](), receiving: sets.New[*cluster.Node](), claims: map[*cluster.Node][]*guards{}, spares: map[int]int{},
 	}
 	p.addTotals()
 	return p
@@ -78,6 +80,17 @@ func (p *Planner) candidate(n *cluster.Node) *candidate {
 		p.candidates[n] = c
 	}
 	return c
+}
+
+// disturbance counts the pods that would be evicted. One with a volume counts twice, as it is down until that has been attached again.
+func (c *candidate) disturbance() int {
+	pods := len(c.movable)
+	for _, pod := range c.movable {
+		if pod.HasClaims() {
+			pods++
+		}
+	}
+	return pods
 }
 
 // Expect sets room aside for a pod that is on its way to a node.

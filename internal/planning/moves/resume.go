@@ -26,8 +26,23 @@ type Progress struct {
 	placements []placement
 }
 
-// Resume checks a move against the snapshot, plans it anew if it no longer holds, and plays it on the snapshot.
-func (p *Planner) Resume(m *Move) *Progress {
+// Resume checks each move under way against the snapshot, plans it anew if it no longer holds, and plays it on the snapshot.
+func (p *Planner) Resume(all ...*Move) (progress []*Progress) {
+	// No move may count on the nodes of a later one.
+	for _, m := range all {
+		for _, name := range m.Nodes {
+			if n := p.Node(name); n != nil {
+				p.leaving.Insert(n)
+			}
+		}
+	}
+	for _, m := range all {
+		progress = append(progress, p.resume(m))
+	}
+	return progress
+}
+
+func (p *Planner) resume(m *Move) *Progress {
 	progress, change := &Progress{kind: m.Kind}, map[int]int{}
 	var sources []*candidate
 	for _, name := range m.Nodes {
@@ -47,7 +62,7 @@ func (p *Planner) Resume(m *Move) *Progress {
 	m.completeBaseline(baselineOf(sources))
 	l := p.newLayout(sources, *m.Baseline, m.Began)
 	placements, known := l.recall(m, added)
-	if !known || !l.holds(placements) {
+	if !known || !l.holds(placements, true) {
 		l.targets = p.targetsFor(m.Kind, sources, p.roomiest())
 		for _, n := range added {
 			if n != nil && !slices.Contains(l.targets, n) {

@@ -157,7 +157,7 @@ func (s *search) sourceSets(include *cluster.Node) (sets [][]*candidate) {
 	for _, n := range s.open {
 		if s.isSource(n) {
 			c := s.candidate(n)
-			if all, waste[c] = append(all, c), s.Waste(n)/float64(len(c.movable)); n == include {
+			if all, waste[c] = append(all, c), s.Waste(n)/float64(c.disturbance()); n == include {
 				waste[c] = math.Inf(1)
 			}
 		}
@@ -215,7 +215,7 @@ func (p *Planner) Waste(n *cluster.Node) float64 {
 func (s *search) consider(ctx context.Context, sources []*candidate) {
 	t := trial{change: map[int]int{}}
 	for _, c := range sources {
-		t.pods, t.price = t.pods+len(c.movable), t.price+s.Offerings[c.Offering].Price
+		t.pods, t.price = t.pods+c.disturbance(), t.price+s.Offerings[c.Offering].Price
 		t.change[c.Offering]--
 	}
 	t.layout = s.newLayoutNow(sources)
@@ -246,7 +246,7 @@ func (s *search) prioritiesAbove(priority int) (all []int) {
 type trial struct {
 	layout
 	kind Kind
-	// The sources have that many pods and that price, and lower their offerings' counts by change.
+	// The sources have that disturbance in pods and that price, and lower their offerings' counts by change.
 	pods   int
 	price  float64
 	change map[int]int

@@ -56,5 +56,6 @@ func (p *Planner) finish() {
 	}
 	clear(p.leaving)
 	clear(p.receiving)
+	clear(p.claims)
 	clear(p.spares)
 }

@@ -17,6 +17,8 @@ type Eviction struct {
 	Harmless, Unsafe sets.Set[string]
 
 	layout layout
+	// rest holds the move's other placements.
+	rest []placement
 }
 
 // Next returns the first pod of a move that may go now, or nil. All the moves must have been resumed, so that the snapshot
@@ -24,13 +26,15 @@ type Eviction struct {
 func (progress *Progress) Next(busy func(*cluster.Workload) bool) *Eviction {
 	l := progress.layout
 	at := slices.IndexFunc(progress.placements, func(step placement) bool {
-		return !busy(step.pod.Workload) && l.Rules.Blocker(step.pod).Cause == "" && l.degraded(step.pod).Cause == ""
+		// A pod that only has room set aside on the node is not there to be evicted.
+		return step.pod.Spec.NodeName == step.from.Name && !busy(step.pod.Workload) && l.Rules.Blocker(step.pod).Cause == "" && l.degraded(step.pod).Cause == ""
 	})
 	if at < 0 {
 		return nil
 	}
 	step := progress.placements[at]
 	e, next := &Eviction{Pod: step.pod, From: step.from, To: step.to, Harmless: sets.New(step.to.Name), Unsafe: sets.New[string](), layout: l}, l.Successor(step.pod)
+	e.rest = slices.Delete(slices.Clone(progress.placements), at, at+1)
 	defer l.Fork()()
 	l.Remove(next, step.to)
 	for _, n := range l.choices(next, step.from, l.Nodes, false) {
@@ -45,7 +49,7 @@ func (progress *Progress) Next(busy func(*cluster.Workload) bool) *Eviction {
 // land there now. The snapshot must be as the cluster is.
 func (e *Eviction) Aim() (avoid sets.Set[string], ok bool) {
 	l := e.layout
-	if !l.holds([]placement{{e.Pod, e.From, e.To}}) {
+	if !l.holds([]placement{{e.Pod, e.From, e.To}}, true) {
 		return nil, false
 	}
 	defer l.Fork()()
@@ -54,16 +58,44 @@ func (e *Eviction) Aim() (avoid sets.Set[string], ok bool) {
 	l.Remove(e.Pod, e.From)
 	fitting, scores := l.scores(l.Judge(next))
 	avoid, toBeat := sets.New[string](), scores[slices.Index(fitting, e.To)]
-	for i, n := range fitting {
+	for _, n := range l.Nodes {
 		if l.guards.refuses(next, e.From, n) != "" || slices.Contains(l.guards.sources, n) {
 			e.Harmless.Delete(n.Name)
 			e.Unsafe.Insert(n.Name)
 		}
-		if !e.Harmless.Has(n.Name) && scores[i]+guardMargin >= toBeat {
+		if !e.Harmless.Has(n.Name) && !slices.Contains(fitting, n) && e.mayOpen(next, n) {
+			avoid.Insert(n.Name)
+		}
+	}
+	for i, n := range fitting {
+		if scores[i]+guardMargin >= toBeat && n != e.To && (!e.Harmless.Has(n.Name) || !e.restHolds(next, n, len(fitting))) {
+			e.Harmless.Delete(n.Name)
 			avoid.Insert(n.Name)
 		}
 	}
 	return avoid, true
+}
+
+// mayOpen reports whether a node that is full could have room for a pod by the time that it is scheduled. The room that
+// is only set aside there is free in truth, and a pod that is terminating or belongs to a Job may end at any moment.
+func (e *Eviction) mayOpen(next *cluster.Pod, n *cluster.Node) bool {
+	l := e.layout
+	defer l.Fork()()
+	for _, pod := range slices.Clone(n.Pods) {
+		if pod.Spec.NodeName != n.Name || pod.DeletionTimestamp != nil || pod.IsJob() {
+			l.Remove(pod, n)
+		}
+	}
+	return l.Judge(next).Fits(n)
+}
+
+// restHolds reports whether the other pods could follow the plan if this one landed on a node. Their order matters for a spread
+// and for the guards. Among many nodes with room, the scheduler's scores are left out, as they take long and another plan is easy to find.
+func (e *Eviction) restHolds(next *cluster.Pod, n *cluster.Node, fitting int) bool {
+	const few = 20
+	defer e.layout.Fork()()
+	e.layout.Place(next, n)
+	return e.layout.holds(e.rest, fitting <= few)
 }
 
 // FitsBeside reports whether the successor could start on its node while the old pod still runs.
