@@ -37,7 +37,11 @@ func TestGuardsHoldInRandomClusters(t *testing.T) {
 	require.NoError(t, err)
 	clusters, evictions := 0, 0
 	// The clusters of these two seeds have two moves that count on one node.
-	for _, seed := range slices.Concat([]int{106, 413}, rand.Perm(seeds)) {
+	all := []int{106, 413}
+	for seed := range seeds {
+		all = append(all, seed)
+	}
+	for _, seed := range all {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				w.random = rand.New(rand.NewPCG(uint64(seed), 2))

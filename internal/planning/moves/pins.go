@@ -72,13 +72,20 @@ func (p *Planner) findPins(c *candidate, unneeded bool) (pins []Pin) {
 		b := p.Rules.Blocker(pod)
 		add(b, b.Cause == drain.Budget && p.recovers(pod.Workload))
 		add(p.degraded(pod), p.recovers(pod.Workload))
-		if pod.Unmodelled != "" {
-			add(drain.ByPod(pod, Unmodelled, "has "+pod.Unmodelled+", which no move can plan for"), false)
-		} else if pod.HasClaims() && !unneeded && !p.Offerings[c.Offering].MovesVolumes {
-			add(drain.ByPod(pod, Volume, "has a volume claim, so it moves only when its node is below the scale-down threshold"), false)
-		}
+		add(byClaims(pod, unneeded || p.Offerings[c.Offering].MovesVolumes), false)
 	}
 	return pins
+}
+
+// byClaims returns why a pod's resource claims or volume claims keep it where it is, if they do.
+func byClaims(pod *cluster.Pod, movesVolumes bool) drain.Blocker {
+	switch {
+	case pod.Unmodelled != "":
+		return drain.ByPod(pod, Unmodelled, "has "+pod.Unmodelled+", which no move can plan for")
+	case pod.HasClaims() && !movesVolumes:
+		return drain.ByPod(pod, Volume, "has a volume claim, so it moves only when its node is below the scale-down threshold")
+	}
+	return drain.Blocker{}
 }
 
 func (p *Planner) age(pod *corev1.Pod) time.Duration {
