@@ -56,8 +56,13 @@ func (m *Mover) publishStatus() {
 	if len(texts) > mostNamed {
 		texts = append(texts[:mostNamed], "and "+output.Count(len(texts)-mostNamed, "other move"))
 	}
-	if s.Summary = cmp.Or(strings.Join(texts, "; "), s.Summary); s.Summary != m.Status().Summary {
-		m.Log.V(2).Info("Consolidation", "state", s.Summary)
+	level := 2
+	if len(texts) > 0 {
+		// What a move waits for changes at every step.
+		s.Summary, level = strings.Join(texts, "; "), 4
+	}
+	if s.Summary != m.Status().Summary {
+		m.Log.V(level).Info("Consolidation", "state", s.Summary)
 	}
 	m.status.Store(&s)
 }

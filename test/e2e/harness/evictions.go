@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
@@ -18,48 +19,29 @@ func IsEvicted(pod *corev1.Pod) bool {
 	})
 }
 
-// evictions remembers the evicted pods. Those of DaemonSets are left out, as they go with their node and not to another.
+// evictions remembers the evicted pods of the default namespace. Those of DaemonSets are left out, as they go with their
+// node and not to another.
 type evictions struct {
 	mu   sync.Mutex
-	pods map[types.UID]setName
+	pods sets.Set[types.UID]
 }
 
-type setName struct{ namespace, name string }
-
 func (e *evictions) note(pod *corev1.Pod, _ bool) {
-	if !IsEvicted(pod) || OwnedBy(pod, workloads.DaemonSet) {
+	if !IsEvicted(pod) || pod.Namespace != metav1.NamespaceDefault || OwnedBy(pod, workloads.DaemonSet) {
 		return
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.pods == nil {
-		e.pods = map[types.UID]setName{}
+		e.pods = sets.New[types.UID]()
 	}
-	e.pods[pod.UID] = setName{pod.Namespace, pod.Labels[setLabel]}
-}
-
-func (e *evictions) count(matches func(setName) bool) (n int) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, set := range e.pods {
-		if matches(set) {
-			n++
-		}
-	}
-	return n
+	e.pods.Insert(pod.UID)
 }
 
 // Evictions counts the pods of the default namespace that anyone has evicted since [Cluster.JoinNodes], other than
 // those of DaemonSets.
 func (c *Cluster) Evictions() int {
-	return c.evictions.count(func(set setName) bool { return set.namespace == metav1.NamespaceDefault })
-}
-
-// EvictionsOf is [Cluster.Evictions] for the pods of the objects.
-func (c *Cluster) EvictionsOf(objects workloads.Objects) int {
-	theirs := map[setName]bool{}
-	for _, set := range objects.Sets() {
-		theirs[setName{set.Namespace, set.Name}] = true
-	}
-	return c.evictions.count(func(set setName) bool { return theirs[set] })
+	c.evictions.mu.Lock()
+	defer c.evictions.mu.Unlock()
+	return c.evictions.pods.Len()
 }
