@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -57,33 +56,21 @@ func (w *podWatch) observe(object any, deleted bool) {
 		object = missed.Obj
 	}
 	pod, ok := object.(*corev1.Pod)
-	if !ok || controlledBy(pod, workloads.DaemonSet) {
+	if !ok || harness.OwnedBy(pod, workloads.DaemonSet) {
 		return
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	life, known := w.lives[pod.UID]
 	if !known {
-		life = podLife{created: time.Now(), job: controlledBy(pod, workloads.Job)}
+		life = podLife{created: time.Now(), job: harness.OwnedBy(pod, workloads.Job)}
 	}
 	if life.waitEnded.IsZero() && (pod.Spec.NodeName != "" || deleted) {
 		life.waitEnded = time.Now()
 	}
-	life.evicted = life.evicted || beingEvicted(pod)
+	// A pod that has already succeeded loses nothing.
+	life.evicted = life.evicted || harness.IsEvicted(pod) && pod.Status.Phase != corev1.PodSucceeded
 	w.lives[pod.UID] = life
-}
-
-func controlledBy(pod *corev1.Pod, kind workloads.Kind) bool {
-	owner := metav1.GetControllerOf(pod)
-	return owner != nil && owner.Kind == string(kind)
-}
-
-// beingEvicted goes by the condition that the Eviction API sets, so it holds whoever evicts. A pod that has
-// already succeeded loses nothing, and does not count.
-func beingEvicted(pod *corev1.Pod) bool {
-	return pod.Status.Phase != corev1.PodSucceeded && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue && c.Reason == "EvictionByEvictionAPI"
-	})
 }
 
 // evictions counts the pods that were evicted, and how many of those belonged to a Job.
