@@ -51,13 +51,15 @@ type plan struct {
 	heads map[int]limits
 	// parents holds the head of each offering.
 	parents []int
+	// untagged names the nodes of the pools that have yet to get consolidate-after. Only scale-down takes those.
+	untagged sets.Set[string]
 }
 
 type limits struct{ min, max int }
 
 // play takes more sizes last: nodes that are already there change size only through consolidation.
 func play(ctx context.Context, c *survey.Cluster, invocation advice.Invocation) (steps []Step, cutShort bool) {
-	p := &plan{Cluster: c, Invocation: invocation, heads: map[int]limits{}}
+	p := &plan{Cluster: c, Invocation: invocation, heads: map[int]limits{}, untagged: sets.New[string]()}
 	for _, n := range slices.Clone(c.Nodes) {
 		// The steps decide anew which nodes are needed.
 		if n.Node = doksnode.WithoutTaints(n.Node, doksnode.TaintCandidate, doksnode.TaintDraining); n.Deleted {
@@ -78,7 +80,9 @@ func play(ctx context.Context, c *survey.Cluster, invocation advice.Invocation) 
 		commands := step.apply()
 		p.applyLimits()
 		search, cancel := context.WithTimeout(ctx, time.Until(end)/time.Duration(len(all)-i))
-		pods := moves.New(c.Snapshot, c.Rules).Settle(search)
+		planner := moves.New(c.Snapshot, c.Rules)
+		planner.Unsettled = p.untagged
+		pods := planner.Settle(search)
 		cutShort = cutShort || search.Err() != nil
 		cancel()
 		steps = append(steps, Step{
@@ -115,15 +119,29 @@ func (p *plan) autoscale() (commands []string) {
 			p.heads[i], commands = l, append(commands, p.Set(p.Pools, pool, r))
 		}
 	}
+	p.applyGuards()
 	return commands
 }
 
-func (p *plan) consolidate() (commands []string) {
-	for i, head := range p.parents {
-		if _, ours := p.heads[head]; !ours {
-			continue
+// applyGuards makes the guards of consolidation hold from the first step on. The commands are
+// pasted together, so a node that only the autoscaler would remove is never saved.
+func (p *plan) applyGuards() {
+	for _, n := range p.Nodes {
+		if n.Offering != cluster.NoOffering && !p.Offerings[n.Offering].Consolidates {
+			p.untagged.Insert(n.Name)
 		}
-		if p.Offerings[i].Consolidates = true; i == head && p.Pool[i].Settings.ConsolidateAfter == nil {
+	}
+	for i, head := range p.parents {
+		if _, ours := p.heads[head]; ours {
+			p.Offerings[i].Consolidates = true
+		}
+	}
+}
+
+func (p *plan) consolidate() (commands []string) {
+	clear(p.untagged)
+	for i, head := range p.parents {
+		if _, ours := p.heads[head]; ours && i == head && p.Pool[i].Settings.ConsolidateAfter == nil {
 			commands = append(commands, p.Set(p.Pools, p.Pool[i], pooledit.Request{Set: map[pooltags.Key]string{pooltags.ConsolidateAfter: advice.ConsolidateAfter}}))
 		}
 	}

@@ -37,9 +37,11 @@ func (w *world) join() {
 }
 
 // pod adds a pod of a controller's kind, which is pending without a node.
-func (w *world) pod(name, kind, cpu, node string) {
+func (w *world) pod(name, kind, cpu, node string) { w.replica(name, kind, name, cpu, node) }
+
+func (w *world) replica(name, kind, owner, cpu, node string) {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: "shop", CreationTimestamp: metav1.Now()}, Spec: corev1.PodSpec{NodeName: node}}
-	pod.OwnerReferences = []metav1.OwnerReference{{Kind: kind, Name: name, UID: types.UID(name), Controller: new(kind != "")}}
+	pod.OwnerReferences = []metav1.OwnerReference{{Kind: kind, Name: owner, UID: types.UID(owner), Controller: new(kind != "")}}
 	pod.Spec.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": resource.MustParse(cpu), "memory": resource.MustParse("64Mi")}}}}
 	if pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}; node == "" {
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable}}
@@ -133,5 +135,18 @@ func TestSavingsNeedsNothingInstalled(t *testing.T) {
 		}
 		assert.NotContains(t, db.State().Tags, tags("size-family:s")[0], "a dedicated pool gets no shared sizes")
 		assert.NotContains(t, w.succeed("savings").stdout, "pools set")
+	})
+}
+
+func TestSavingsPromisesNoNodeThatAGuardKeeps(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.web.SetTags()
+		w.join()
+		for i, n := range w.web.State().Nodes {
+			w.replica(fmt.Sprint("api-", i), "ReplicaSet", "api", "100m", n.Name)
+		}
+		var report savings.Report
+		require.NoError(t, json.Unmarshal([]byte(w.exec(w.t.Context(), "savings", "-o", "json").stdout), &report))
+		assert.InDelta(t, 72, report.Steps[0].Monthly, 0.5, "the system node and one of web, as the replicas stay on two")
 	})
 }
