@@ -114,7 +114,7 @@ podDisruptionBudget:
 
 priorityClassName: system-cluster-critical
 
-# 150Mi of this is the view of 30,000 pods, and a snapshot of it. The autoscaler's memory grows with the cluster's pods, so there is no limit by default.
+# 160Mi of this is the view of 30,000 pods, and a snapshot of it. The autoscaler's memory grows with the cluster's pods, so there is no limit by default.
 resources:
   requests:
     cpu: 100m
