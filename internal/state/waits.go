@@ -12,16 +12,11 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 )
 
-// LongLived returns the pods of a node that count for whether it is quiet.
-func LongLived(n *cluster.Node) []*cluster.Pod {
-	return slices.DeleteFunc(n.Movable(), (*cluster.Pod).IsJob)
-}
-
 // QuietAt returns when a node of a consolidating pool has been left alone for long enough. Its pods' ages show when the
 // last one came, and podLeft is when the last one left, if that is known.
 func (s *State) QuietAt(n *cluster.Node, podLeft time.Time) time.Time {
 	changes := []time.Time{n.CreationTimestamp.Time, podLeft}
-	for _, pod := range LongLived(n) {
+	for _, pod := range n.LongLived() {
 		changes = append(changes, pod.CreationTimestamp.Time)
 	}
 	return slices.MaxFunc(changes, time.Time.Compare).Add(*s.Status[n.Offering].Settings.ConsolidateAfter)

@@ -100,7 +100,7 @@ func (g *Gate) step(ctx context.Context, leading bool) (interval time.Duration) 
 
 // follow notes a node that has our taint, which may be from the last leader.
 func (g *Gate) follow(node *corev1.Node, now time.Time) {
-	if !slices.ContainsFunc(node.Spec.Taints, isOurs) {
+	if !doksnode.HasTaint(node, doksnode.TaintHeld) {
 		return
 	}
 	if g.held[node.Name] == nil {
@@ -110,8 +110,6 @@ func (g *Gate) follow(node *corev1.Node, now time.Time) {
 		h.aloneSince = now
 	}
 }
-
-func isOurs(t corev1.Taint) bool { return t.Key == doksnode.TaintHeld }
 
 func (g *Gate) look(ctx context.Context, status digitalocean.Status) {
 	o, err := g.View.Objects(ctx)
@@ -126,7 +124,7 @@ func (g *Gate) look(ctx context.Context, status digitalocean.Status) {
 		}
 	}
 	candidates := slices.DeleteFunc(slices.Clone(supply.Starting), func(n *cluster.Node) bool {
-		return !g.judged[n.Name] || slices.ContainsFunc(n.Spec.Taints, isOurs) || !awaitsSmaller(s, supply, n)
+		return !g.judged[n.Name] || doksnode.HasTaint(n.Node, doksnode.TaintHeld) || !awaitsSmaller(s, supply, n)
 	})
 	if len(candidates) > 0 && pack.OrderMatters(s.Snapshot, supply) {
 		for _, n := range candidates {
@@ -156,7 +154,7 @@ func awaitsSmaller(s *state.State, supply pack.Supply, n *cluster.Node) bool {
 
 func (g *Gate) hold(ctx context.Context, name string) {
 	g.setTaints(ctx, name, func(node *corev1.Node) []corev1.Taint {
-		if readiness.HasStarted(node, "") || slices.ContainsFunc(node.Spec.Taints, isOurs) {
+		if readiness.HasStarted(node, "") || doksnode.HasTaint(node, doksnode.TaintHeld) {
 			return node.Spec.Taints
 		}
 		// It is noted first, as a write that fails may have been applied.
@@ -168,7 +166,7 @@ func (g *Gate) hold(ctx context.Context, name string) {
 
 func (g *Gate) release(ctx context.Context, name string) {
 	if g.setTaints(ctx, name, func(node *corev1.Node) []corev1.Taint {
-		return slices.DeleteFunc(slices.Clone(node.Spec.Taints), isOurs)
+		return doksnode.WithoutTaints(node, doksnode.TaintHeld).Spec.Taints
 	}) {
 		delete(g.held, name)
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
 // balancerLoops is how long the load balancers get to stop sending to a node before it is deleted.
@@ -99,7 +98,7 @@ func (st stage) noteDepartures() {
 // evictLeftovers evicts the pods that get no place in a plan: a replaced one once its successor is ready, and
 // at the end the expendable ones, and the Jobs of a node that is not ready.
 func (m *Mover) evictLeftovers(ctx context.Context, st stage, n *cluster.Node) {
-	last := len(state.LongLived(n)) == 0
+	last := len(n.LongLived()) == 0
 	for _, pod := range slices.Concat(n.Pods, n.Expendable) {
 		var due bool
 		switch {

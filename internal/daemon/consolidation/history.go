@@ -22,19 +22,27 @@ type history struct {
 	unneeded map[string]unneeded
 
 	// jobs holds the pods of Jobs from the moment at which they asked for most.
-	jobs   []job
+	jobs   []sizedPod
 	jobsAt time.Time
 
-	// replicas holds how many each workload wants, and grown is the one that has last gained any.
-	replicas map[types.UID]int
-	grown    types.UID
-	grownAt  time.Time
+	workloads map[types.UID]growth
 }
 
-// job is a Job's pod, with one figure for its CPU and memory.
-type job struct {
+// growth is how many replicas a workload wants, and when it last gained any.
+type growth struct {
+	replicas int
+	at       time.Time
+}
+
+// sizedPod is a pod with one figure for its CPU and memory.
+type sizedPod struct {
 	*corev1.Pod
 	size int64
+}
+
+// sized weighs a CPU as much as 4 GiB.
+func sized(pod *cluster.Pod) sizedPod {
+	return sizedPod{pod.Pod, pod.Requests.MilliCPU<<22 + pod.Requests.Memory}
 }
 
 // unneeded is since when a node has been. Its time goes on through one look that missed it, which a pod on its way can cause.
@@ -56,7 +64,7 @@ func (h *history) notePods(s *state.State) {
 			continue
 		}
 		pods, wait, last := map[types.UID]time.Time{}, *s.Status[n.Offering].Settings.ConsolidateAfter, left[n.Name]
-		for _, pod := range state.LongLived(n) {
+		for _, pod := range n.LongLived() {
 			pods[pod.UID] = pod.CreationTimestamp.Time
 		}
 		for uid, made := range before[n.Name] {
@@ -86,14 +94,12 @@ func (h *history) noteUnneeded(found []*moves.Move, now time.Time) {
 // noteJobs returns the pods of Jobs that ran not long ago, beyond those that run now. A move that left
 // no room for them would have their next run wait for a node, and the move after it would remove that again.
 func (h *history) noteJobs(s *state.State) (ended []*corev1.Pod) {
-	var running []job
+	var running []sizedPod
 	var size, peak int64
 	for _, n := range s.Nodes {
 		for _, pod := range n.Pods {
 			if pod.IsJob() && pod.Movable() && consolidates(s, n) {
-				// A CPU weighs as much as 4 GiB.
-				j := job{pod.Pod, pod.Requests.MilliCPU<<22 + pod.Requests.Memory}
-				running, size = append(running, j), size+j.size
+				running, size = append(running, sized(pod)), size+sized(pod).size
 			}
 		}
 	}
@@ -104,30 +110,39 @@ func (h *history) noteJobs(s *state.State) (ended []*corev1.Pod) {
 		h.jobs, h.jobsAt, peak = running, s.Now, size
 	}
 	for _, j := range h.jobs {
-		if peak > size && !slices.ContainsFunc(running, func(other job) bool { return other.UID == j.UID }) {
+		if peak > size && !slices.ContainsFunc(running, func(other sizedPod) bool { return other.UID == j.UID }) {
 			ended, peak = append(ended, j.Pod), peak-j.size
 		}
 	}
 	return ended
 }
 
-// noteGrowth returns a pod of the workload that has last gained a replica, if that was within twice the tag's duration. Such
-// a workload is likely to gain another, which should not have to wait for a node because a move has taken the last room.
+// noteGrowth returns a pod each of the two largest workloads that have gained a replica within twice the tag's duration. Those
+// are likely to gain another, which should not have to wait for a node because a move has taken the last room.
 func (h *history) noteGrowth(s *state.State) (next []*corev1.Pod) {
-	before, samples := h.replicas, map[types.UID]*corev1.Pod{}
-	h.replicas = map[types.UID]int{}
+	const most = 2
+	var grown []sizedPod
+	wait, _ := shortestWait(s.Status)
+	before := h.workloads
+	h.workloads = map[types.UID]growth{}
 	for _, n := range s.Nodes {
 		for _, pod := range n.Pods {
-			if w := pod.Workload; w.Wanted != nil && pod.Movable() && consolidates(s, n) {
-				h.replicas[w.UID], samples[w.UID] = *w.Wanted, pod.Pod
-				if had, known := before[w.UID]; known && *w.Wanted > had {
-					h.grown, h.grownAt = w.UID, s.Now
-				}
+			w := pod.Workload
+			if _, noted := h.workloads[w.UID]; noted || w.Wanted == nil || !pod.Movable() || !consolidates(s, n) {
+				continue
+			}
+			g, known := before[w.UID]
+			if known && *w.Wanted > g.replicas {
+				g.at = s.Now
+			}
+			if h.workloads[w.UID] = (growth{*w.Wanted, g.at}); s.Now.Sub(g.at) < 2*wait {
+				grown = append(grown, sized(pod))
 			}
 		}
 	}
-	if wait, _ := shortestWait(s.Status); samples[h.grown] != nil && s.Now.Sub(h.grownAt) < 2*wait {
-		return []*corev1.Pod{samples[h.grown]}
+	slices.SortStableFunc(grown, func(a, b sizedPod) int { return cmp.Compare(b.size, a.size) })
+	for _, pod := range grown[:min(len(grown), most)] {
+		next = append(next, pod.Pod)
 	}
-	return nil
+	return next
 }

@@ -225,6 +225,20 @@ func TestAMoveLeavesRoomForAWorkloadThatHasJustGrown(t *testing.T) {
 	})
 }
 
+func TestASmallWorkloadThatGrowsLaterDoesNotTakeTheRoomOfALargeOne(t *testing.T) {
+	inWasteful(t, func(w wasteful) {
+		small := w.deploy(&app{name: "small", replicas: 1, milliCPU: 5, memoryMiB: 5, on: []string{w.node}})
+		w.cheap.SetTags(tags("max:1")...)
+		w.run(time.Minute)
+		w.web.replicas++
+		w.run(30 * time.Second)
+		small.replicas++
+		w.run(8 * time.Minute)
+		assert.Empty(w, w.sim.Writes())
+		assert.Contains(w, w.Status().Summary, "leave room for one more pod like shop/web")
+	})
+}
+
 func TestTagsThatFlickerEndNoMove(t *testing.T) {
 	inWasteful(t, func(w wasteful) {
 		w.await("the order", func() bool { return w.cheap.State().Target == 1 })

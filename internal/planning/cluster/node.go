@@ -100,5 +100,8 @@ func (n *Node) Movable() (pods []*Pod) {
 	return pods
 }
 
+// LongLived returns the movable pods that are not a Job's, and so do not end by themselves.
+func (n *Node) LongLived() []*Pod { return slices.DeleteFunc(n.Movable(), (*Pod).IsJob) }
+
 // Empty reports whether the node has no pod that would have to move.
 func (n *Node) Empty() bool { return !slices.ContainsFunc(n.Pods, (*Pod).Movable) }

@@ -68,14 +68,8 @@ func New(s *cluster.Snapshot, rules drain.Rules) *Planner {
 func (p *Planner) candidate(n *cluster.Node) *candidate {
 	c := p.candidates[n]
 	if c == nil {
-		c = &candidate{Node: n, pins: map[bool][]Pin{}}
-		for _, pod := range n.Movable() {
-			if pod.IsJob() {
-				c.jobs = append(c.jobs, pod)
-			} else {
-				c.movable = append(c.movable, pod)
-			}
-		}
+		jobs := slices.DeleteFunc(n.Movable(), func(pod *cluster.Pod) bool { return !pod.IsJob() })
+		c = &candidate{Node: n, movable: n.LongLived(), jobs: jobs, pins: map[bool][]Pin{}}
 		c.utilization, _ = p.Rules.Utilization(n)
 		p.candidates[n] = c
 	}
