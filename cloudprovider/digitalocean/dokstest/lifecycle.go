@@ -30,6 +30,8 @@ type node struct {
 
 	orderedAt, updatedAt                                time.Time
 	listedAt, dropletAt, runningAt, drainedAt, removeAt time.Time
+
+	billedFrom time.Time // zero while the node is free
 }
 
 func (n *node) leaving() bool { return n.state == Draining || n.state == Deleting }
@@ -72,11 +74,15 @@ func (p *Pool) touch() {
 				break
 			}
 			if n.state == Deleting {
+				p.stopBilling(n, at)
 				return true
 			}
 			n.updatedAt = at
 			p.step(n)
+			p.meter(n, at)
 		}
+		// A node becomes a surge node, or ceases to be one, without taking a step.
+		p.meter(n, p.sim.now)
 		return false
 	})
 }

@@ -43,6 +43,7 @@ type Pool struct {
 	stall     Stall
 	stallNext int
 	outcomes  Outcomes
+	billed    []interval // those that have ended; a node holds the start of its open one
 }
 
 // AddPool adds a pool whose nodes are already running and count as neither ordered nor bought. It panics if
@@ -57,7 +58,7 @@ func (s *Simulator) AddPool(spec PoolSpec) *Pool {
 	p := s.newPool(c, spec)
 	born := s.now.Add(-cmp.Or(spec.NodeAge, 6*time.Hour))
 	for range spec.Count {
-		n := &node{id: s.newID(), state: Running, orderedAt: born, updatedAt: born}
+		n := &node{id: s.newID(), state: Running, orderedAt: born, updatedAt: born, billedFrom: s.now}
 		p.giveDroplet(n)
 		p.nodes = append(p.nodes, n)
 	}
@@ -75,6 +76,7 @@ func (s *Simulator) newPool(c *cluster, spec PoolSpec) *Pool {
 	spec.Labels, spec.Taints = maps.Clone(spec.Labels), slices.Clone(spec.Taints)
 	p := &Pool{sim: s, id: s.newID(), cluster: c, spec: spec}
 	s.pools = append(s.pools, p)
+	c.everyPool = append(c.everyPool, p)
 	return p
 }
 

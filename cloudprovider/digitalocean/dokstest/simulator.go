@@ -75,6 +75,7 @@ type cluster struct {
 	tags       []string
 	upgrading  bool
 	pluginsOff []string // by GPU vendor
+	everyPool  []*Pool  // those that are gone too, as they stay on the invoice
 }
 
 // New returns an account with one cluster, [ClusterID], that has no pools. It accepts [Token] with every

@@ -1,9 +1,12 @@
 package dokstest
 
 import (
+	"cmp"
 	"math"
 	"net/http"
 	"slices"
+	"strings"
+	"time"
 )
 
 // Size is a kind of Droplet, and what a node of that kind offers.
@@ -14,6 +17,10 @@ type Size struct {
 	AllocatableMilliCPU, AllocatableMiB int
 	HourlyPrice                         float64 // USD
 	GPU                                 GPU
+	// Description is the class in the size list, such as "Basic". If it is empty, the slug or the GPU model decides.
+	Description string
+	// Uncapped bills every hour of a month. Sizes with a GPU and v5 sizes (s5-, g5-) are billed so without it.
+	Uncapped bool
 }
 
 // GPU describes the accelerators of a size. It is zero for a CPU size.
@@ -31,7 +38,12 @@ const defaultSize = "s-2vcpu-4gb"
 func catalog() []Size {
 	size := func(slug string, vcpus, gib, disk, allocatableMiB int, price float64, gpu GPU) Size {
 		reserved := 100 + vcpus*5/2
-		return Size{slug, vcpus, gib * 1024, disk, vcpus*1000 - reserved, allocatableMiB, price, gpu}
+		s := Size{
+			Slug: slug, VCPUs: vcpus, MemoryMiB: gib * 1024, DiskGB: disk,
+			AllocatableMilliCPU: vcpus*1000 - reserved, AllocatableMiB: allocatableMiB, HourlyPrice: price, GPU: gpu,
+		}
+		s.Description, s.Uncapped = s.class(), !s.capped()
+		return s
 	}
 	return []Size{
 		size("s-1vcpu-2gb", 1, 2, 50, 1574, 0.01786, GPU{}),
@@ -136,13 +148,58 @@ func (s *Simulator) getOptions(*call) *reply {
 func (size Size) wire() wireSize {
 	w := wireSize{
 		Slug: size.Slug, Memory: size.MemoryMiB, VCPUs: size.VCPUs, Disk: size.DiskGB,
-		PriceHourly: size.HourlyPrice, Regions: []string{Region}, Available: true,
+		PriceHourly: size.HourlyPrice, PriceMonthly: size.monthlyPrice(), Regions: []string{Region}, Available: true,
+		Description: cmp.Or(size.Description, size.class()),
 	}
-	billedHours := 672.0
 	if size.GPU.Count > 0 {
-		billedHours = 744
 		w.GPUInfo = &wireGPUInfo{Count: size.GPU.Count, Model: size.GPU.Vendor + "_" + size.GPU.Model}
 	}
-	w.PriceMonthly = math.Round(size.HourlyPrice*billedHours*100) / 100
 	return w
+}
+
+// class is the description that goes with the slug, or "" if the simulator knows none.
+func (size Size) class() string {
+	family, _, _ := strings.Cut(size.Slug, "-")
+	switch {
+	case size.GPU.Count > 0 || family == "gpu":
+		return strings.TrimSpace(strings.ToUpper(size.GPU.Model) + " GPU")
+	case family == "s" && strings.HasSuffix(size.Slug, "-amd"):
+		return "Basic AMD"
+	case family == "s":
+		return "Basic"
+	case family == "s5":
+		return "v5 Shared"
+	case family == "c":
+		return "CPU-Optimized"
+	case family == "g":
+		return "General Purpose"
+	case family == "m":
+		return "Memory-Optimized"
+	}
+	return ""
+}
+
+func (size Size) capped() bool {
+	v5 := strings.HasPrefix(size.Slug, "s5-") || strings.HasPrefix(size.Slug, "g5-")
+	return !size.Uncapped && size.GPU.Count == 0 && !v5
+}
+
+// billedTime is the most that one node is billed for in a month.
+func (size Size) billedTime() time.Duration {
+	if size.capped() {
+		return 672 * time.Hour
+	}
+	return 744 * time.Hour // No month is longer.
+}
+
+func (size Size) monthlyPrice() float64 {
+	return math.Round(size.HourlyPrice*size.billedTime().Hours()*100) / 100
+}
+
+// exactHourlyPrice undoes the rounding in the listed price of a capped size, which is sold by the month.
+func (size Size) exactHourlyPrice() float64 {
+	if size.capped() {
+		return size.monthlyPrice() / size.billedTime().Hours()
+	}
+	return size.HourlyPrice
 }

@@ -149,6 +149,7 @@ type wireSize struct {
 	PriceHourly  float64      `json:"price_hourly"`
 	Regions      []string     `json:"regions"`
 	Available    bool         `json:"available"`
+	Description  string       `json:"description"`
 	GPUInfo      *wireGPUInfo `json:"gpu_info,omitzero"`
 }
 
