@@ -72,6 +72,13 @@ groups:
           severity: warning
         annotations:
           summary: "Pool {{ $labels.pool }} is not scaled: {{ $labels.reason }}. Run doks-autoscaler doctor."
+      - alert: DOKSAutoscalerPoolLostItsTags
+        expr: doks_autoscaler_pool_tags_lost{namespace="__NAMESPACE__"} == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Pool {{ $labels.pool }} has lost its tags, perhaps to a Terraform apply, and nothing scales it. Run doks-autoscaler doctor."
       - alert: DOKSAutoscalerPoolBlocked
         expr: >-
           doks_autoscaler_pool_restricted{namespace="__NAMESPACE__", reason=~"sold_out|size_refused|open_orders|droplet_limit|never_joined|price_unknown|delete_refused|unused_nodes|stuck_deleting"} == 1

@@ -45,6 +45,9 @@ autoscaler:
   #   scale-down-unneeded-time: 5m
   #   nodes: ["1:5:workers"]
 
+# Only watch, and record what would be bought and moved for `report`. A read-only token will do, and no right to change a Node or a pod is granted.
+dryRun: false
+
 # A second replica is a standby.
 replicas: 1
 updateStrategy: {}

@@ -73,7 +73,7 @@ func (c *call) prepareCreation(n int, why string) (*creation, error) {
 	if buy == 0 {
 		return nil, nil
 	}
-	s := &creation{change: change{op: opIncrease, why: why + ", which creates the pool", delta: buy}, c: c, offering: m.offering, wanted: m.api}
+	s := &creation{change: change{op: opIncrease, why: why + ", which creates the pool", delta: buy, creates: true}, c: c, offering: m.offering, wanted: m.api}
 	s.wanted.Count, m.reserved, m.offering.attempted = buy, buy, true
 	return s, nil
 }

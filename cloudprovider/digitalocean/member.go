@@ -42,6 +42,8 @@ type member struct {
 	// optionsWithheld is set while the autoscaler must not be sent the group's options.
 	optionsWithheld bool
 	invitation      invitation
+	// pauses holds those that have been recorded, and have not ended.
+	pauses []Note
 	// gaveWayAt is when an order that met the Droplet limit was last left to a larger size.
 	gaveWayAt time.Time
 }

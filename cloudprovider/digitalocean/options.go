@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/readiness"
 )
 
@@ -25,6 +26,7 @@ type options struct {
 	registerer            prometheus.Registerer
 	listNodes             readiness.Lister
 	view                  ClusterView
+	onDecision            func(Decision)
 }
 
 // WithLogger replaces klog as the logger.
@@ -83,3 +85,9 @@ func WithExactOrders() Option { return func(o *options) { o.exactOrders = true }
 
 // WithMetrics registers the provider's metrics.
 func WithMetrics(r prometheus.Registerer) Option { return func(o *options) { o.registerer = r } }
+
+// Decision is the record of a write to a pool, or of the start or end of a pause.
+type Decision = decision.Decision
+
+// WithDecisions passes on each decision after it has been logged and counted. keep must not wait, or call the provider.
+func WithDecisions(keep func(Decision)) Option { return func(o *options) { o.onDecision = keep } }

@@ -1,28 +1,28 @@
 package digitalocean
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"time"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/limits"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 )
 
-type outcome string
-
+// These are the outcomes that only a write can have.
 const (
-	outcomeApplied      outcome = "applied"
-	outcomeRefused      outcome = "refused" // by us, without a write
-	outcomeFailed       outcome = "failed"
-	outcomeUnknown      outcome = "unknown"
-	outcomeSoldOut      outcome = "sold_out"
-	outcomeDropletLimit outcome = "droplet_limit"
+	outcomeRefused      decision.Outcome = "refused" // by us, without a write
+	outcomeUnknown      decision.Outcome = "unknown"
+	outcomeSoldOut      decision.Outcome = "sold_out"
+	outcomeDropletLimit decision.Outcome = "droplet_limit"
 )
 
-func outcomeOf(err error) outcome {
+func outcomeOf(err error) decision.Outcome {
 	switch kind := doks.KindOf(err); {
 	case err == nil:
-		return outcomeApplied
+		return decision.Applied
 	case errors.Is(err, errUnknownOutcome):
 		return outcomeUnknown
 	case kind == doks.SoldOut:
@@ -30,7 +30,7 @@ func outcomeOf(err error) outcome {
 	case kind == doks.DropletLimit:
 		return outcomeDropletLimit
 	default:
-		return outcomeFailed
+		return decision.Failed
 	}
 }
 
@@ -57,18 +57,50 @@ func (c *call) conclude(s concluder, err error, now time.Time) error {
 	return err
 }
 
-// report logs the one line that each change gets.
+// report records an attempt at a change.
 func (c *call) report(s change, err error) {
-	name, result := c.name(), outcomeOf(err)
-	c.p.metrics.changes.WithLabelValues(name, c.member.id, string(s.op), string(result)).Inc()
-	log := c.p.log.WithValues("pool", name, "poolID", c.member.id, "operation", s.op, "outcome", result)
-	if s.node != "" {
-		log = log.WithValues("nodeID", s.node)
+	status := c.member.group.state.Load().status
+	d := Decision{
+		At: time.Now(), Outcome: outcomeOf(err), Pool: c.name(), PoolID: c.member.id, Why: s.why,
+		Write: &decision.WriteDetails{Operation: string(s.op), NodeID: s.node, Before: s.before, After: s.before + s.delta, ByAutoscaler: !c.exact, Cause: s.why, Err: err},
+	}
+	if d.Kind, d.What = s.describe(d.Pool, status.Size); s.nodeName != "" {
+		d.Nodes = []string{s.nodeName}
 	}
 	if err == nil {
-		log.Info("Changed the pool", "before", s.before, "after", s.before+s.delta, "why", s.why)
+		d.HourlyChange = float64(s.delta) * status.HourlyPrice
 	} else {
-		log.Info("Warning: a write failed", "before", s.before, "wanted", s.before+s.delta, "why", s.why, "err", err)
+		d.Why += "; but " + err.Error()
+	}
+	c.p.record(d)
+}
+
+func (c change) describe(pool, size string) (decision.Kind, string) {
+	node := cmp.Or(c.nodeName, c.node)
+	switch {
+	case c.creates:
+		return decision.Sibling, fmt.Sprintf("Create pool %s with %d x %s", pool, c.delta, size)
+	case c.op == opEdit:
+		return decision.Sibling, "Edit pool " + pool
+	case c.op == opDeletePool:
+		return decision.Sibling, fmt.Sprintf("Delete pool %s of size %s", pool, size)
+	case c.op == opDelete:
+		return decision.Removal, fmt.Sprintf("Delete node %s of pool %s", node, pool)
+	case c.op == opReplace:
+		return decision.Removal, fmt.Sprintf("Replace node %s of pool %s", node, pool)
+	case c.op == opCancel:
+		return decision.Order, "Give up orders of pool " + pool
+	}
+	return decision.Order, fmt.Sprintf("Order %d x %s for pool %s", c.delta, size, pool)
+}
+
+// record logs a decision, counts it, and passes it on.
+func (p *Provider) record(d Decision) {
+	if d.Log(p.log); d.Write != nil {
+		p.metrics.changes.WithLabelValues(d.Pool, d.PoolID, d.Write.Operation, string(d.Outcome)).Inc()
+	}
+	if p.onDecision != nil {
+		p.onDecision(d)
 	}
 }
 
@@ -76,7 +108,7 @@ func (c *call) report(s change, err error) {
 func (g *NodeGroup) reportRefusal(op operation, err error) {
 	p, name, result := g.provider, g.state.Load().status.Name, outcomeRefused
 	if doks.KindOf(err) != 0 {
-		result = outcomeFailed
+		result = decision.Failed
 	}
 	p.metrics.changes.WithLabelValues(name, g.member.id, string(op), string(result)).Inc()
 	refusal, ok := errors.AsType[*limits.Refusal](err)

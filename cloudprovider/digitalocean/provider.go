@@ -30,6 +30,8 @@ type Provider struct {
 	log      logr.Logger
 	metrics  *metrics
 	observer bool
+	// onDecision may be nil.
+	onDecision func(Decision)
 
 	// mu covers all state that changes, the parts' included. It is never held during I/O.
 	mu     sync.Mutex
@@ -66,7 +68,7 @@ func New(config Config, opts ...Option) (*Provider, error) {
 		return nil, err
 	}
 	p := &Provider{
-		config: config, log: safelog.Wrap(o.log), observer: o.observer, metrics: newMetrics(), holds: holdBook{byOwner: map[Reason]map[string]Hold{}},
+		config: config, log: safelog.Wrap(o.log), observer: o.observer, onDecision: o.onDecision, metrics: newMetrics(), holds: holdBook{byOwner: map[Reason]map[string]Hold{}},
 		refreshing: semaphore.NewWeighted(1), orderPace: rate.NewLimiter(rate.Every(orderInterval), 5),
 	}
 	var clusterErr, apiErr error
@@ -117,7 +119,7 @@ func (p *Provider) assemble(o options, specs []ownership.Spec) {
 	p.brakes = &brakes{mu: &p.mu, roster: p.roster, kube: p.kube, limiter: p.limiter, catalog: p.catalog}
 	p.publisher = &publisher{
 		roster: p.roster, limiter: p.limiter, autoscaler: p.autoscaler, kube: p.kube,
-		reporter: &reporter{log: p.log, roster: p.roster, catalog: p.catalog, autoscaler: p.autoscaler, memory: p.memory},
+		reporter: &reporter{log: p.log, record: p.record, roster: p.roster, catalog: p.catalog, autoscaler: p.autoscaler, memory: p.memory},
 	}
 	p.publisher.latest.Store(&snapshot{})
 	p.maintainer = &maintainer{p: p}

@@ -37,7 +37,7 @@ type nodeDeletion struct {
 }
 
 func (w *writer) deletionOf(in ledger.Instance, op operation, why string, now time.Time) *nodeDeletion {
-	s := &nodeDeletion{change: change{op: op, why: why, node: in.NodeID, before: w.pl.ledger.Target()}, w: w, in: in, inDoubt: in.InDoubt(now)}
+	s := &nodeDeletion{change: change{op: op, why: why, node: in.NodeID, nodeName: in.Name, before: w.pl.ledger.Target()}, w: w, in: in, inDoubt: in.InDoubt(now)}
 	if op == opDelete && !in.Open() {
 		s.delta, s.last = -1, s.before == 1 && w.p.roster.isLastFixed(w.pl)
 	}

@@ -3,11 +3,13 @@ package digitalocean
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/go-logr/logr"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/catalog"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/ledger"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
@@ -19,6 +21,7 @@ const perNode = 6
 // reporter logs the changes of the pools' states, and finds what is wrong with the set-up.
 type reporter struct {
 	log        logr.Logger
+	record     func(Decision)
 	roster     *roster
 	catalog    *catalog.Catalog
 	autoscaler *autoscaler
@@ -44,13 +47,13 @@ func (r *reporter) reportPool(pl *pool, s PoolStatus) {
 		log.Info("Warning: the pool is no longer ours; it stays listed, frozen", "for", frozenFor, "why", s.Notes[0].Message)
 	}
 	for _, n := range s.Notes {
-		if !slices.ContainsFunc(last.notes, n.same) {
+		if !slices.ContainsFunc(last.notes, n.same) && (!now.ours || !n.Pauses()) {
 			level, message := n.logLine(now.ours)
 			log.V(level).Info(message, "reason", n.Reason, "why", n.Message)
 		}
 	}
 	for _, n := range last.notes {
-		if level, _ := n.logLine(now.ours); now.ours && last.ours && !slices.ContainsFunc(s.Notes, n.same) {
+		if level, _ := n.logLine(now.ours); now.ours && last.ours && !n.Pauses() && !slices.ContainsFunc(s.Notes, n.same) {
 			log.V(level).Info("A restriction on the pool has ended", "reason", n.Reason)
 		}
 	}
@@ -67,6 +70,37 @@ func (r *reporter) reportPool(pl *pool, s PoolStatus) {
 		}
 	}
 	pl.reported = now
+}
+
+// reportPauses records the pauses that start and end. A size without a pool has only those that are about the size, as the
+// others hold for its parent too.
+func (r *reporter) reportPauses(m *member, s PoolStatus, now time.Time) {
+	before := m.pauses
+	m.pauses = nil
+	if s.Owner != OwnerThis {
+		return
+	}
+	for _, n := range s.Notes {
+		if n.Pauses() && (m.pool != nil || n.Reason == ReasonSoldOut || n.Reason == ReasonSizeRefused) {
+			m.pauses = append(m.pauses, n)
+		}
+	}
+	record := func(n Note, outcome decision.Outcome, what, why string) {
+		r.record(Decision{
+			At: now, Kind: decision.Pause, Outcome: outcome, Pool: s.Name, PoolID: s.GroupID, What: fmt.Sprintf(what, s.Name, n.Reason), Why: why,
+			Pause: &decision.PauseDetails{Reason: string(n.Reason), Failure: n.Kind == NotePause, Last: len(m.pauses) == 0},
+		})
+	}
+	for _, n := range m.pauses {
+		if !slices.ContainsFunc(before, n.same) {
+			record(n, decision.Started, "Pool %s is held back (%s)", n.Message)
+		}
+	}
+	for _, n := range before {
+		if !slices.ContainsFunc(m.pauses, n.same) {
+			record(n, decision.Ended, "Pool %s is no longer held back (%s)", "its cause has ended, or its time is up")
+		}
+	}
 }
 
 // same ignores times and figures in the message, except for tags, where every edit is news.

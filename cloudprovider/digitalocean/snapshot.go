@@ -62,6 +62,7 @@ func (p *publisher) publish(now time.Time) {
 		m.invitation.widen(m.shown(l), m.target())
 		v := p.stateOf(m, l, now)
 		m.group.state.Store(v)
+		p.reporter.reportPauses(m, v.status, now)
 		if m.listed {
 			s.groups, s.groupByID[m.id] = append(s.groups, m.group), m.group
 		}
@@ -84,10 +85,11 @@ func (p *publisher) publish(now time.Time) {
 }
 
 func (p *publisher) stateOf(m *member, l limits.Limits, now time.Time) *groupState {
+	size := p.limiter.catalog.Size(m.api.Size)
 	s := PoolStatus{
 		ID: m.api.ID, GroupID: m.id, Parent: m.parentID(), Name: m.api.Name, Size: m.api.Size,
 		OptedIn: m.optIn.OptedIn, Listed: m.listed, FromFlag: m.optIn.FromFlag, Settings: m.optIn.Settings,
-		Min: l.Min, Max: l.Max, Target: m.target(), HourlyPrice: p.limiter.catalog.Prices().Known(m.api.Size),
+		Min: l.Min, Max: l.Max, Target: m.target(), HourlyPrice: size.PriceHourly, MonthlyPrice: size.PriceMonthly,
 	}
 	notes := m.whyNotOurs()
 	switch {

@@ -47,8 +47,8 @@ type PoolStatus struct {
 	Young int
 	// InFlight counts the nodes from before a restart that the next increases get without buying.
 	InFlight int
-	// HourlyPrice is that of one node in USD, and 0 if it is unknown.
-	HourlyPrice float64
+	// HourlyPrice and MonthlyPrice are those of one node in the size list, in USD, and 0 if they are unknown.
+	HourlyPrice, MonthlyPrice float64
 	// Notes says why the pool is not scaled, or not over its whole range.
 	Notes []Note
 	// OrderedAt is when the newest node was ordered, and zero if that is not known.
@@ -77,6 +77,9 @@ type Note struct {
 	// Remembered is set if only this process knows the cause, which a fresh listing of the pools would not show.
 	Remembered bool
 }
+
+// Pauses reports whether a failure or the budget holds the pool back.
+func (n Note) Pauses() bool { return n.Kind == NotePause || n.Reason == ReasonBudget && n.StopsGrowth }
 
 // NoteKind says what a note asks of its reader.
 type NoteKind string

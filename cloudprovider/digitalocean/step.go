@@ -33,10 +33,12 @@ const (
 type change struct {
 	op  operation
 	why string
-	// node is the UUID of the node that it names, if any.
-	node string
+	// node is the UUID of the node that it names, if any. Only a node with a Droplet has a nodeName.
+	node, nodeName string
 	// before is the target when it was planned, and delta how far it moves that.
 	before, delta int
+	// creates is set for an order that creates its pool.
+	creates bool
 }
 
 func (c change) planned() change { return c }

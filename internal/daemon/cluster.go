@@ -104,7 +104,7 @@ func (d *Daemon) findCluster(ctx context.Context) error {
 	if err := d.cluster.err; err != nil {
 		return fmt.Errorf("the cloud config has no cluster_id, and finding it needs Kubernetes; put the cluster's UUID there, or mend this: %w", err)
 	}
-	api, err := doks.New(doks.Options{URL: config.URL, Token: string(config.Token), TokenFile: config.TokenFile})
+	api, err := doks.New(doks.Options{URL: config.URL, Token: string(config.Token), TokenFile: config.TokenFile, Transport: d.transport()})
 	if err != nil {
 		return err
 	}

@@ -18,13 +18,13 @@ func (d *Daemon) flags() drain.Flags { return drain.ParseFlags(d.options.Autosca
 
 func (d *Daemon) buildMover(context.Context) error {
 	c, config := d.cluster, d.options.Config
-	if c.view == nil {
+	if c.view == nil || d.options.DryRun != nil {
 		return nil
 	}
 	d.interceptors = append(d.interceptors, d.noteCall)
 	api, err := doks.New(doks.Options{URL: config.URL, Token: string(config.Token), TokenFile: config.TokenFile})
 	d.mover = consolidation.New(consolidation.Options{
-		Provider: d.provider, View: c.view, Client: c.conn.Client, Flags: d.flags(), Events: c.events, Registerer: d.registry, Log: d.log,
+		Provider: d.provider, View: c.view, Client: c.conn.Client, Flags: d.flags(), Events: c.events, Record: d.journal.Record, Log: d.log,
 		Upgrading: func(ctx context.Context) (bool, error) {
 			defer api.CloseIdleConnections()
 			cluster, err := api.Cluster(ctx, config.ClusterID)

@@ -2,6 +2,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -20,8 +21,12 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/externalgrpc"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/consolidation"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/dryrun"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/journal"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/listeners"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/meter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/priorities"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/reporter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/safelog"
 )
@@ -46,6 +51,9 @@ type Options struct {
 	// Store stands in for the state ConfigMap of a simulated cluster.
 	Store digitalocean.Store
 
+	// DryRun, if set, makes a daemon that serves no autoscaler, and only records what it would do.
+	DryRun DryRun
+
 	// Kubernetes is nil for a daemon that leaves Kubernetes alone.
 	Kubernetes *Kubernetes
 	Log        logr.Logger
@@ -56,6 +64,7 @@ type Daemon struct {
 	options  Options
 	log      logr.Logger
 	registry *prometheus.Registry
+	journal  *journal.Journal
 
 	cluster  *cluster
 	provider *digitalocean.Provider
@@ -66,6 +75,10 @@ type Daemon struct {
 	noKeeper error
 	// mover is nil without a view of Kubernetes.
 	mover *consolidation.Mover
+	// reporter and meter are nil without that view too, and dryRun outside a dry run.
+	reporter *reporter.Reporter
+	meter    *meter.Meter
+	dryRun   *dryrun.Run
 	// calledAt is when the autoscaler last called.
 	calledAt atomic.Pointer[time.Time]
 
@@ -90,6 +103,7 @@ func Start(ctx context.Context, o Options) (*Daemon, error) {
 		options: o, log: o.Log, registry: prometheus.NewRegistry(), health: health.NewServer(),
 		listeners: listeners.NewGroup(o.Log), ready: make(chan struct{}),
 	}
+	d.journal = journal.New(d.registry, d.log)
 	ctx, d.stopJobs = context.WithCancel(ctx)
 	for _, part := range []func(context.Context) error{
 		d.loadConfig,
@@ -99,6 +113,7 @@ func Start(ctx context.Context, o Options) (*Daemon, error) {
 		d.findCluster,
 		d.buildProvider,
 		d.buildMover,
+		d.buildReporters,
 		d.makeSockets,
 		d.serveExpander,
 		d.serveProvider,
@@ -129,14 +144,21 @@ func (d *Daemon) loadConfig(context.Context) (err error) {
 
 func (d *Daemon) buildProvider(context.Context) (err error) {
 	o := d.options
-	d.provider, err = digitalocean.New(o.Config, append(d.cluster.providerOptions(o.Store),
+	options := d.cluster.providerOptions(o.Store)
+	if o.DryRun != nil {
+		if d.cluster.view == nil {
+			return fmt.Errorf("--dry-run needs Kubernetes: %w", cmp.Or(d.cluster.err, errNotNamed))
+		}
+		options = append(options, digitalocean.AsObserver(), digitalocean.WithTransport(d.transport()))
+	}
+	d.provider, err = digitalocean.New(o.Config, append(options, digitalocean.WithDecisions(d.journal.Keep),
 		digitalocean.WithLogger(d.log), digitalocean.WithMetrics(d.registry),
 		digitalocean.WithNodeSpecs(o.NodeSpecs...), digitalocean.WithAutoscalerVersion(o.AutoscalerVersion))...)
 	return err
 }
 
 func (d *Daemon) makeSockets(context.Context) (err error) {
-	if d.options.Listen != "" {
+	if d.options.Listen != "" || d.options.DryRun != nil {
 		return nil
 	}
 	if d.socket, err = listeners.NewSocket(listeners.SocketParents()...); err == nil {
@@ -146,6 +168,9 @@ func (d *Daemon) makeSockets(context.Context) (err error) {
 }
 
 func (d *Daemon) serveProvider(context.Context) (err error) {
+	if d.options.DryRun != nil {
+		return nil
+	}
 	d.setHealth(healthpb.HealthCheckResponse_NOT_SERVING)
 	d.address, err = d.listeners.GRPC(d.options.Listen, d.options.Security, func(server *grpc.Server) {
 		d.server = externalgrpc.Register(server, d.provider)
@@ -178,6 +203,7 @@ func (d *Daemon) work(ctx context.Context) {
 	d.consolidate(ctx)
 	d.gateArrivals(ctx)
 	d.report(ctx)
+	d.rehearse(ctx)
 	d.log.Info("Ready", "nodeGroups", len(d.provider.NodeGroups()))
 	close(d.ready)
 }
@@ -198,8 +224,8 @@ func (d *Daemon) setHealth(status healthpb.HealthCheckResponse_ServingStatus) {
 	d.health.SetServingStatus(protos.CloudProvider_ServiceDesc.ServiceName, status)
 }
 
-// Leading reports whether our autoscaler holds the lease, which shows in its calls.
-func (d *Daemon) Leading() bool { return d.server.Active() }
+// Leading reports whether our autoscaler holds the lease, which shows in its calls. A dry run has no lease, and always leads.
+func (d *Daemon) Leading() bool { return d.options.DryRun != nil || d.server.Active() }
 
 // Provider returns the provider that is served.
 func (d *Daemon) Provider() *digitalocean.Provider { return d.provider }
@@ -222,6 +248,7 @@ func (d *Daemon) Stop() {
 	d.health.Shutdown()
 	d.listeners.Stop()
 	d.jobs.Wait()
+	d.stopReporters()
 	d.cluster.close()
 	if d.provider != nil {
 		d.provider.Cleanup()

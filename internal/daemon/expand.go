@@ -39,7 +39,7 @@ func (d *Daemon) serveExpander(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("cannot use --expander-cert: %w", err)
 	}
-	o := expander.Options{Provider: d.provider, Flags: d.flags(), Registerer: d.registry, Log: d.log}
+	o := expander.Options{Provider: d.provider, Flags: d.flags(), Record: d.journal.Record, Registerer: d.registry, Log: d.log}
 	o.MayRaise = d.options.AutoscalerArgs != nil && !o.Flags.LimitsGrowth()
 	if d.cluster.view != nil {
 		o.View = d.cluster.view

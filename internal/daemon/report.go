@@ -3,20 +3,45 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"time"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/meter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/reporter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 )
 
-func (d *Daemon) report(ctx context.Context) {
-	c := d.cluster
+func (d *Daemon) buildReporters(context.Context) error {
+	c, config := d.cluster, d.options.Config
 	if c.view == nil {
-		return
+		return nil
 	}
 	namespace := cmp.Or(c.Namespace, c.conn.Namespace)
-	r := &reporter.Reporter{
-		Provider: d.provider, Budget: d.options.Config.MaxHourlyCost, ClusterID: d.options.Config.ClusterID, Flags: d.flags(), Consolidation: d.mover.Status, View: c.view,
-		Namespace: namespace, ConfigMaps: c.conn.Client.CoreV1().ConfigMaps(namespace), Events: c.events, Check: d.checkCluster, Log: d.log,
+	configMaps := c.conn.Client.CoreV1().ConfigMaps(namespace)
+	d.reporter = &reporter.Reporter{
+		Provider: d.provider, Budget: config.MaxHourlyCost, ClusterID: config.ClusterID, Flags: d.flags(), Consolidation: d.mover.Status, View: c.view,
+		Namespace: namespace, ConfigMaps: configMaps, Events: c.events, Decisions: d.journal.Subscribe(), DryRun: d.options.DryRun != nil, Check: d.checkCluster, Log: d.log,
 	}
-	d.registry.MustRegister(r.Collector(d.Leading))
-	d.whileLeading(ctx, r.Sync)
+	d.meter = &meter.Meter{
+		Status: d.provider.Status, View: c.view, Store: history.Store{ConfigMaps: configMaps, ClusterID: config.ClusterID}, Flags: d.flags(),
+		Decisions: d.journal.Subscribe(), Record: d.journal.Record, Check: d.checkCluster, Log: d.log,
+	}
+	d.buildDryRun()
+	return d.registry.Register(d.meter.Collector(d.Leading))
+}
+
+func (d *Daemon) report(ctx context.Context) {
+	if d.reporter != nil {
+		d.whileLeading(ctx, d.reporter.Sync)
+		d.whileLeading(ctx, d.meter.Sync)
+	}
+}
+
+// stopReporters comes after the jobs have ended.
+func (d *Daemon) stopReporters() {
+	if d.reporter != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+		defer cancel()
+		d.reporter.Stop(ctx)
+		d.meter.Stop(ctx)
+	}
 }

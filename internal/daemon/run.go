@@ -81,6 +81,16 @@ func Run(ctx context.Context, args launcher.Args, log logr.Logger, stdout, stder
 	})
 }
 
+// RunDry runs the daemon as a dry run, with no autoscaler, until a signal comes.
+func RunDry(ctx context.Context, args launcher.Args, dryRun DryRun, log logr.Logger) error {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	defer stop()
+	return Serve(ctx, Options{
+		CloudConfig: args.CloudConfig, NodeSpecs: args.NodeSpecs, MetricsAddress: args.MetricsAddress, AutoscalerArgs: args.ChildArgs(), DryRun: dryRun, Log: log,
+		Kubernetes: &Kubernetes{Kubeconfig: args.Kubeconfig, Namespace: args.Namespace, RolloutDeployment: args.RolloutDeployment},
+	})
+}
+
 func warnOf(args launcher.Args, log logr.Logger) {
 	if args.Namespace == launcher.SystemNamespace {
 		log.Info("Warning: DOKS's managed autoscaler holds the lease and the status ConfigMap in kube-system, so this one may never lead",

@@ -71,23 +71,27 @@ func New(o Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{base: o.Transport, tokens: tokens, observe: o.Observe}
-	if c.base == nil {
-		c.base = &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
-			ForceAttemptHTTP2:   true,
-			MaxIdleConnsPerHost: 8,
-			IdleConnTimeout:     time.Minute,
-			// Without pings, every request would keep timing out on one dead connection.
-			HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 5 * time.Second},
-		}
-	}
+	c := &Client{base: orDefault(o.Transport), tokens: tokens, observe: o.Observe}
 	c.godo, err = godo.New(
 		&http.Client{Transport: transport{c}, CheckRedirect: followOwnHost},
 		godo.SetBaseURL(base.String()),
 		godo.SetUserAgent("doks-autoscaler/"+version.String()),
 	)
 	return c, err
+}
+
+func orDefault(base http.RoundTripper) http.RoundTripper {
+	if base != nil {
+		return base
+	}
+	return &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		ForceAttemptHTTP2:   true,
+		MaxIdleConnsPerHost: 8,
+		IdleConnTimeout:     time.Minute,
+		// Without pings, every request would keep timing out on one dead connection.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 5 * time.Second},
+	}
 }
 
 // ParseURL checks an API address and cuts it down to scheme and host, as godo does for

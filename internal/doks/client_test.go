@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 )
 
@@ -159,4 +160,17 @@ func TestTokenSources(t *testing.T) {
 	}
 	_, err = doks.New(doks.Options{URL: url})
 	require.ErrorContains(t, err, "no API token")
+}
+
+func TestAReadOnlyTransportSendsNoWrite(t *testing.T) {
+	sim := dokstest.New()
+	pool := sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 1})
+	c, err := doks.New(doks.Options{URL: dokstest.URL, Token: dokstest.Token, Transport: doks.ReadOnly(sim.Transport())})
+	require.NoError(t, err)
+	_, err = c.Pools(t.Context(), dokstest.ClusterID)
+	require.NoError(t, err)
+	err = c.DeletePool(t.Context(), dokstest.ClusterID, pool.ID())
+	require.ErrorContains(t, err, "this is a dry run")
+	assert.Equal(t, doks.Refused, doks.KindOf(err))
+	assert.Empty(t, sim.Writes())
 }

@@ -26,7 +26,10 @@ func (c *Client) Sizes(ctx context.Context) ([]Size, error) {
 	}
 	sizes := make([]Size, len(wire))
 	for i, w := range wire {
-		sizes[i] = Size{Slug: w.Slug, VCPUs: w.Vcpus, MemoryMiB: w.Memory, DiskGB: w.Disk, PriceHourly: max(w.PriceHourly, 0), PriceMonthly: w.PriceMonthly, Available: w.Available, Regions: w.Regions}
+		sizes[i] = Size{
+			Slug: w.Slug, Description: w.Description, VCPUs: w.Vcpus, MemoryMiB: w.Memory, DiskGB: w.Disk,
+			PriceHourly: max(w.PriceHourly, 0), PriceMonthly: w.PriceMonthly, Available: w.Available, Regions: w.Regions,
+		}
 		if w.GPUInfo != nil {
 			vendor, model, _ := strings.Cut(strings.ToLower(w.GPUInfo.Model), "_")
 			sizes[i].GPU = GPU{Vendor: vendor, Model: model, Count: w.GPUInfo.Count}

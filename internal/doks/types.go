@@ -72,7 +72,9 @@ type PoolUpdate struct {
 
 // Size is a Droplet size.
 type Size struct {
-	Slug                     string
+	Slug string
+	// Description is DigitalOcean's name for its plan, such as "Basic".
+	Description              string
 	VCPUs, MemoryMiB, DiskGB int
 	// The prices are in USD, and 0 when the API gives none.
 	PriceHourly, PriceMonthly float64
@@ -90,6 +92,30 @@ func (s Size) ExactHourly() float64 {
 		return exact
 	}
 	return s.PriceHourly
+}
+
+// CPUClass sorts the sizes that may be compared by price.
+type CPUClass string
+
+// The classes.
+const (
+	SharedCPU    CPUClass = "shared"
+	DedicatedCPU CPUClass = "dedicated"
+	WithGPU      CPUClass = "gpu"
+	UnknownCPU   CPUClass = "unknown"
+)
+
+// Class goes by the size list's description, since a slug does not tell.
+func (s Size) Class() CPUClass {
+	switch plan := strings.ToLower(s.Description); {
+	case s.GPU.Count > 0:
+		return WithGPU
+	case plan == "":
+		return UnknownCPU
+	case strings.Contains(plan, "basic"), strings.Contains(plan, "shared"):
+		return SharedCPU
+	}
+	return DedicatedCPU
 }
 
 // GPU describes the GPUs of one node. Count is 0 where there are none.

@@ -72,6 +72,7 @@ func WithoutTaints(node *corev1.Node, keys ...string) *corev1.Node {
 const (
 	ScaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 	SafeToEvict       = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+	SafeLocalVolumes  = SafeToEvict + "-local-volumes"
 	DaemonSetPod      = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 	DoNotDisrupt      = "karpenter.sh/do-not-disrupt"
 	// Move is ours, on the nodes that consolidation replaces.

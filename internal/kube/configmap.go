@@ -2,10 +2,13 @@ package kube
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/retry"
 )
@@ -32,11 +35,34 @@ func EditConfigMap(ctx context.Context, configMaps typedv1.ConfigMapInterface, n
 		if err := edit(stored); err != nil {
 			return err
 		}
-		if missing {
-			_, err = configMaps.Create(ctx, stored, metav1.CreateOptions{})
-		} else {
+		if !missing {
 			_, err = configMaps.Update(ctx, stored, metav1.UpdateOptions{})
+			return err
+		}
+		created, err := configMaps.Create(ctx, stored, metav1.CreateOptions{})
+		if err == nil {
+			stored.UID = created.UID // for the caller's Events
 		}
 		return err
 	})
+}
+
+// ExplainConfigMap adds to a refusal the rights that keeping a ConfigMap takes.
+func ExplainConfigMap(err error, name string) error {
+	if apierrors.IsForbidden(err) {
+		return fmt.Errorf("%w; allow the ServiceAccount to get, create and update ConfigMap %s", err, name)
+	}
+	return err
+}
+
+// ConfigMapsNamed returns the ConfigMaps of a name in all namespaces, or in one if it may not look everywhere.
+func ConfigMapsNamed(ctx context.Context, client kubernetes.Interface, namespace, name string) ([]corev1.ConfigMap, error) {
+	list, err := client.CoreV1().ConfigMaps(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+	if err == nil {
+		return slices.DeleteFunc(list.Items, func(m corev1.ConfigMap) bool { return m.Name != name }), nil
+	}
+	if one, getErr := client.CoreV1().ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{}); getErr == nil {
+		return []corev1.ConfigMap{*one}, nil
+	}
+	return nil, err
 }

@@ -1,6 +1,8 @@
 package status
 
 import (
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
+
 	"context"
 	"slices"
 	"time"
@@ -36,7 +38,7 @@ type wireGroup struct {
 
 // FindAutoscaler returns the status of the autoscaler that has one of the groups, or nil. DOKS's own has other groups.
 func FindAutoscaler(ctx context.Context, client kubernetes.Interface, namespace string, groups []string) (newest *Autoscaler, err error) {
-	all, err := named(ctx, client, namespace, "cluster-autoscaler-status")
+	all, err := kube.ConfigMapsNamed(ctx, client, namespace, "cluster-autoscaler-status")
 	for _, m := range all {
 		var wire wireAutoscaler
 		if yaml.Unmarshal([]byte(m.Data["status"]), &wire) != nil || !slices.ContainsFunc(wire.NodeGroups, func(g wireGroup) bool { return slices.Contains(groups, g.Name) }) {

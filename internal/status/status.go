@@ -152,7 +152,7 @@ var ErrDamaged = errors.New("ConfigMap " + Name + " is damaged")
 
 // Find returns a cluster's newest document, or nil. It looks in namespace if it may not look everywhere.
 func Find(ctx context.Context, client kubernetes.Interface, namespace, clusterID string) (newest *Document, err error) {
-	all, err := named(ctx, client, namespace, Name)
+	all, err := kube.ConfigMapsNamed(ctx, client, namespace, Name)
 	for _, m := range all {
 		switch d, damage := parse(m.Data[key]); {
 		case damage != nil:
@@ -196,15 +196,4 @@ func (g Group) withEffect(r Reason) Reason {
 		r.Kind = digitalocean.NotePause
 	}
 	return r
-}
-
-func named(ctx context.Context, client kubernetes.Interface, namespace, name string) ([]corev1.ConfigMap, error) {
-	list, err := client.CoreV1().ConfigMaps(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
-	if err == nil {
-		return list.Items, nil
-	}
-	if one, getErr := client.CoreV1().ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{}); getErr == nil {
-		return []corev1.ConfigMap{*one}, nil
-	}
-	return nil, err
 }

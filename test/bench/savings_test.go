@@ -16,6 +16,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/savings"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/test/bench/packing"
 	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
 	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
@@ -37,19 +38,42 @@ func TestSavings(t *testing.T) {
 			start := time.Now()
 			report := harness.Ask[savings.Report](laptop, "savings")
 			t.Logf("after %v:\n%s", time.Since(start).Round(10*time.Millisecond), laptop.Run("doks-autoscaler savings"))
+			var commands []string
 			for _, step := range report.Steps {
-				laptop.Run(strings.ReplaceAll(strings.Join(step.Commands, "\n"), "="+advice.ConsolidateAfter, "=5s"))
+				commands = append(commands, step.Commands...)
 			}
-			settle(t, cluster, cloud, cluster.StartAutoscaler(cloud, harness.AutoscalerOptions{Provider: harness.Launched}), shrunk)
-			reached := 0.0
-			for _, pool := range cloud.Pools() {
-				reached += float64(pool.State().Target) * pool.State().Size.HourlyPrice * 672
+			install(t, cluster)
+			var autoscaler *harness.Autoscaler
+			reach := func(what string, promised float64, commands []string) {
+				laptop.Run(strings.ReplaceAll(strings.Join(commands, "\n"), "="+advice.ConsolidateAfter, "=5s"))
+				if autoscaler == nil {
+					// `savings` plays past the hour for which a new system pod keeps its node.
+					autoscaler = cluster.StartAutoscaler(cloud, harness.AutoscalerOptions{
+						Provider: harness.Launched, Config: []string{"refresh_interval: 1s"}, Flags: []string{"--blocking-system-pod-distruption-timeout=1s"},
+					})
+				}
+				settle(t, cluster, cloud, autoscaler, shrunk)
+				reached := 0.0
+				for _, pool := range cloud.Pools() {
+					reached += float64(pool.State().Target) * pool.State().Size.HourlyPrice * 672
+				}
+				t.Logf("%s: from $%.0f a month, %s promised $%.0f, and reached $%.0f", w.Name, report.Monthly, what, promised, reached)
+				assert.InEpsilon(t, reached, promised, 0.1)
 			}
-			promised := report.Steps[len(report.Steps)-1].Monthly
-			t.Logf("%s: from $%.0f a month, it promised $%.0f, and the commands reached $%.0f", w.Name, report.Monthly, promised, reached)
-			assert.InEpsilon(t, reached, promised, 0.1)
+			reach("the steps", report.Monthly-report.Saves, commands)
+			if i := slices.IndexFunc(report.Pins, func(pin savings.Pin) bool { return pin.Alone && strings.Contains(pin.What, "volume claims") }); i >= 0 {
+				reach("letting volumes move", report.Monthly-report.Saves-report.Pins[i].Monthly, slices.Concat(report.PinsNeed, report.Pins[i].Commands))
+			}
 		})
 	}
+}
+
+// install runs a pod like the chart's. The autoscaler itself runs beside the cluster.
+func install(t *testing.T, cluster *harness.Cluster) {
+	t.Helper()
+	own := harness.Pods{Name: "doks-autoscaler", Count: 1, CPU: "100m", Memory: "450Mi", Annotations: map[string]string{doksnode.SafeToEvict: "false"}}
+	cluster.Deploy(own)
+	cluster.WaitForPods(own.Name, 1)
 }
 
 // poolForThePeak returns the fewest nodes of one size that hold a workload. The size has shared CPUs unless a pod is too large for it.

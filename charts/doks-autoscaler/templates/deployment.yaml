@@ -2,7 +2,8 @@ apiVersion: apps/v1
 kind: Deployment
 {{ include "doks-autoscaler.metadata" (dict "root" . "annotations" .Values.deploymentAnnotations) }}
 spec:
-  replicas: {{ .Values.replicas }}
+  {{- /* A dry run has no lease, so a second replica would record everything again. */}}
+  replicas: {{ .Values.dryRun | default false | ternary (min .Values.replicas 1) .Values.replicas }}
   revisionHistoryLimit: {{ .Values.revisionHistoryLimit }}
   {{- with .Values.updateStrategy }}
   strategy:
@@ -17,10 +18,15 @@ spec:
         {{- merge (include "doks-autoscaler.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
         {{- $checksum := print (include "doks-autoscaler.cloudConfig" .) .Values.token.value | sha256sum }}
-        {{- merge (dict "checksum/config" $checksum) .Values.podAnnotations | toYaml | nindent 8 }}
+        {{- $annotations := merge (dict "checksum/config" $checksum) .Values.podAnnotations }}
+        {{- /* A dry run keeps no node from the managed autoscaler, and preempts no pod. */}}
+        {{- if .Values.dryRun }}
+        {{- $annotations = omit $annotations "cluster-autoscaler.kubernetes.io/safe-to-evict" }}
+        {{- end }}
+        {{- toYaml $annotations | nindent 8 }}
     spec:
       serviceAccountName: {{ include "doks-autoscaler.accountName" (dict "root" . "suffix" "") }}
-      {{- with .Values.priorityClassName }}
+      {{- with and (not .Values.dryRun) .Values.priorityClassName }}
       priorityClassName: {{ . | quote }}
       {{- end }}
       # Long enough for a write to DigitalOcean to finish after the autoscaler has exited.
@@ -54,6 +60,9 @@ spec:
             - --autoscaler-version={{ regexFind "^v?1\\.[3-9][0-9]\\.[0-9]+" .Values.image.tag | default .Values.autoscaler.version | trimPrefix "v" }}
             - --address=:8085
             - --metrics-address=:8086
+            {{- if .Values.dryRun }}
+            - --dry-run
+            {{- end }}
             {{- if .Values.rollout.enabled }}
             - --rollout-deployment={{ include "doks-autoscaler.fullname" . }}
             {{- end }}
@@ -66,17 +75,16 @@ spec:
             - name: provider
               containerPort: 8086
           # The autoscaler starts once the pools are loaded. A restart would not end an API outage, so wait a day.
+          {{- $alive := .Values.dryRun | default false | ternary (dict "path" "/healthz" "port" "provider") (dict "path" "/health-check" "port" "autoscaler") }}
           startupProbe:
             httpGet:
-              path: /health-check
-              port: autoscaler
+              {{- toYaml $alive | nindent 14 }}
             periodSeconds: 5
             failureThreshold: 17280
           # This fails when the loop is stuck, whichever half is the cause.
           livenessProbe:
             httpGet:
-              path: /health-check
-              port: autoscaler
+              {{- toYaml $alive | nindent 14 }}
             timeoutSeconds: 5
           readinessProbe:
             httpGet:

@@ -3,6 +3,9 @@
 {{- $metadata := include "doks-autoscaler.metadata" (dict "root" . "labels" .Values.metrics.labels) }}
 {{- $monitored := include "doks-autoscaler.metadata" (dict "root" . "labels" .Values.metrics.labels "namespace" .Values.metrics.serviceMonitor.namespace) }}
 {{- $ports := dict "autoscaler" 8085 "provider" 8086 }}
+{{- if .Values.dryRun }}
+{{- $ports = omit $ports "autoscaler" }}
+{{- end }}
 apiVersion: v1
 kind: Service
 {{ $metadata }}

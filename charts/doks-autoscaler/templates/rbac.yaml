@@ -27,6 +27,7 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceclaims, resourceslices]
     verbs: [list, watch]
+  {{- if not .Values.dryRun }}
   # Tainting and draining a node, and saying why.
   - apiGroups: [""]
     resources: [nodes]
@@ -47,6 +48,7 @@ rules:
     resources: [pods]
     verbs: [patch]
   {{- end }}
+  {{- end }}
   # For `doctor` and `inventory`, which look for other autoscalers.
   - apiGroups: [apps]
     resources: [deployments]
@@ -57,6 +59,23 @@ kind: Role
 {{ include "doks-autoscaler.metadata" (dict "root" .) }}
 rules:
   # RBAC cannot limit create by name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  # The month's usage and the latest decisions, for `report`.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [doks-autoscaler-usage, doks-autoscaler-decisions]
+    verbs: [get, update]
+  {{- if .Values.dryRun }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [doks-autoscaler-state]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  {{- else }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
@@ -64,9 +83,6 @@ rules:
     resources: [leases]
     resourceNames: [cluster-autoscaler]
     verbs: [get, update]
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [cluster-autoscaler-status]
@@ -85,6 +101,7 @@ rules:
     resources: [configmaps]
     resourceNames: [cluster-autoscaler-priority-expander]
     verbs: [get, update]
+  {{- end }}
   {{- end }}
   {{- if .Values.rollout.enabled }}
   - apiGroups: [""]

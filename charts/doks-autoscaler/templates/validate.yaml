@@ -19,7 +19,12 @@
 {{- $flag := include "doks-autoscaler.flagName" $key }}
 {{- if eq $flag "expander" }}
 {{- fail "set autoscaler.expander in place of autoscaler.extraArgs.expander" }}
+{{- else if eq (replace "_" "-" $flag) "dry-run" }}
+{{- fail "set dryRun in place of autoscaler.extraArgs.dry-run" }}
 {{- else if has (replace "_" "-" $flag) $taken }}
 {{- fail (printf "remove autoscaler.extraArgs.%s: the chart's probes, mounts and RBAC depend on its own value" $key) }}
 {{- end }}
+{{- end }}
+{{- if and .Values.dryRun .Values.headroom.enabled }}
+{{- fail "the headroom's pods would have DOKS's autoscaler buy real nodes: leave headroom.enabled off while dryRun is set" }}
 {{- end }}

@@ -32,7 +32,12 @@ func (i Invocation) Self(args ...string) string {
 	if i.Pod != "" {
 		exec = []string{"kubectl", "exec", "--namespace=" + i.Namespace, i.Pod, "--"}
 	}
-	return output.Command(slices.Concat(exec, []string{"doks-autoscaler"}, args, i.Flags)...)
+	flags := i.Flags
+	if args[0] == "savings" {
+		// It covers the whole cluster, and refuses the namespace of a pod.
+		flags = slices.DeleteFunc(slices.Clone(flags), func(flag string) bool { return strings.HasPrefix(flag, "--namespace=") })
+	}
+	return output.Command(slices.Concat(exec, []string{"doks-autoscaler"}, args, flags)...)
 }
 
 // Set is `pools set` for one of some pools.

@@ -17,11 +17,13 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 )
 
+// Name is that of our image, and of our Deployment and its namespace unless the user has chosen others.
+const Name = "doks-autoscaler"
+
 // CloudConfigEnv names the cloud config inside our pod. It also marks our image under any other name.
 const CloudConfigEnv = "DOKS_AUTOSCALER_CLOUD_CONFIG"
 
 const (
-	ourName      = "doks-autoscaler"
 	nameLabel    = "app.kubernetes.io/name"
 	versionLabel = "app.kubernetes.io/version"
 )
@@ -59,7 +61,7 @@ func Find(ctx context.Context, client kubernetes.Interface) ([]Autoscaler, error
 
 func recognise(d *appsv1.Deployment) (Autoscaler, bool) {
 	containers := d.Spec.Template.Spec.Containers
-	ours := d.Labels[nameLabel] == ourName || slices.ContainsFunc(allContainers(d), isOurs)
+	ours := d.Labels[nameLabel] == Name || slices.ContainsFunc(allContainers(d), isOurs)
 
 	candidates := slices.DeleteFunc(slices.Clone(containers), servesOnly)
 	if len(candidates) == 0 {
@@ -77,6 +79,12 @@ func recognise(d *appsv1.Deployment) (Autoscaler, bool) {
 	return Autoscaler{Deployment: d, Container: candidates[byName], Ours: ours}, ours || slices.ContainsFunc(names, stockName.MatchString)
 }
 
+// PodLabels returns the label that our chart and our manifests give their pods.
+func PodLabels() map[string]string { return map[string]string{nameLabel: Name} }
+
+// IsOurPod reports whether a pod has that label.
+func IsOurPod(pod *corev1.Pod) bool { return pod.Labels[nameLabel] == Name }
+
 // allContainers includes init containers, where a native sidecar lives.
 func allContainers(d *appsv1.Deployment) []corev1.Container {
 	return slices.Concat(d.Spec.Template.Spec.Containers, d.Spec.Template.Spec.InitContainers)
@@ -84,7 +92,7 @@ func allContainers(d *appsv1.Deployment) []corev1.Container {
 
 func isOurs(c corev1.Container) bool {
 	name, _ := splitImage(c.Image)
-	return name == ourName || slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == CloudConfigEnv })
+	return name == Name || slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == CloudConfigEnv })
 }
 
 // servesOnly tells a container of ours that runs no autoscaler.
@@ -112,6 +120,11 @@ func (a Autoscaler) Replicas() int {
 
 // Running reports whether the Deployment asks for any pod.
 func (a Autoscaler) Running() bool { return a.Replicas() > 0 }
+
+// DryRun reports whether it is ours, and only watches.
+func (a Autoscaler) DryRun() bool {
+	return a.Ours && (slices.Contains(a.Container.Args, "--dry-run") || slices.Contains(a.Container.Args, "--dry-run=true"))
+}
 
 // Version is the image tag, else the version label.
 func (a Autoscaler) Version() string {
@@ -158,13 +171,13 @@ func (a Autoscaler) HelmRelease() string {
 
 // OurChart reports whether our Helm chart installed the Deployment.
 func (a Autoscaler) OurChart() bool {
-	return a.HelmRelease() != "" && a.Deployment.Labels[nameLabel] == ourName
+	return a.HelmRelease() != "" && a.Deployment.Labels[nameLabel] == Name
 }
 
 // GitOps reports whether our chart made the Deployment through a tool that reverts changes: Flux, or one that only renders it.
 func (a Autoscaler) GitOps() bool {
 	labels := a.Deployment.Labels
-	return labels[nameLabel] == ourName && (labels["helm.toolkit.fluxcd.io/name"] != "" || labels["app.kubernetes.io/managed-by"] == "Helm" && a.HelmRelease() == "")
+	return labels[nameLabel] == Name && (labels["helm.toolkit.fluxcd.io/name"] != "" || labels["app.kubernetes.io/managed-by"] == "Helm" && a.HelmRelease() == "")
 }
 
 // Secret is the name of the first Secret that the pod mounts or reads a variable from, or "".

@@ -66,41 +66,13 @@ func (e *examination) agreeOnMaxima() {
 	}
 }
 
-func adjustable(pool survey.Pool) bool {
-	return pool.Owner == digitalocean.OwnerThis && !pool.FromFlag && pool.Parent == ""
-}
-
-// withinDropletLimit lowers maxima, node by node, in whichever pool has the most room to grow. No max goes
-// below a pool's size or min; if that leaves too little to take, the pools are returned as they were.
 func (e *examination) withinDropletLimit(before []survey.Pool) (pools []survey.Pool, ok bool) {
 	if e.account.dropletLimit == 0 {
 		return before, true
 	}
-	room := func(pool survey.Pool) int {
-		if !adjustable(pool) {
-			return 0
-		}
-		return pool.ConfiguredMax - max(pool.ConfiguredMin, pool.Target+pool.SiblingNodes, 1)
-	}
-	pools = slices.Clone(before)
-	for range largest(pools) + e.dropletsElsewhere() - e.account.dropletLimit {
-		roomiest := &pools[0]
-		for i := range pools {
-			if room(pools[i]) > room(*roomiest) {
-				roomiest = &pools[i]
-			}
-		}
-		if room(*roomiest) <= 0 {
-			return before, false
-		}
-		roomiest.ConfiguredMax--
-	}
-	return pools, true
+	return advice.WithinDroplets(before, e.account.dropletLimit-e.dropletsElsewhere(), adjustable)
 }
 
-func largest(pools []survey.Pool) (nodes int) {
-	for _, pool := range pools {
-		nodes += pool.Largest()
-	}
-	return nodes
+func adjustable(pool survey.Pool) bool {
+	return pool.Owner == digitalocean.OwnerThis && !pool.FromFlag && pool.Parent == ""
 }

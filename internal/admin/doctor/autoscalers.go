@@ -94,7 +94,8 @@ func (e *examination) checkOwnPod(ctx context.Context) Check {
 	}
 	var findings []Finding
 	for _, pool := range e.pools.All {
-		if !hosting[pool.ID] || pool.Owner == digitalocean.OwnerNone || pool.ConfiguredMin > 0 {
+		hosts := hosting[pool.ID]
+		if pool = e.pools.Head(pool); !hosts || pool.Owner == digitalocean.OwnerNone || pool.Least() > 0 {
 			continue
 		}
 		fix := e.setLimit(pool, pooltags.Min, 1)

@@ -29,15 +29,7 @@ func (e *examination) checkDefaultMax() Check {
 }
 
 func (e *examination) dropletsElsewhere() int {
-	here := 0
-	for _, pool := range e.pools.All {
-		for _, node := range pool.API.Nodes {
-			if node.DropletID != "" {
-				here++
-			}
-		}
-	}
-	return max(e.account.droplets-here, 0)
+	return survey.DropletsElsewhere(e.account.droplets, e.DOKS.Pools)
 }
 
 func (e *examination) checkDropletLimit() Check {
@@ -45,7 +37,7 @@ func (e *examination) checkDropletLimit() Check {
 	if a.limitErr != nil || a.dropletLimit == 0 {
 		return skip("the Droplet limit cannot be read without the optional scopes account:read and droplet:read")
 	}
-	most, elsewhere := largest(e.pools.All), e.dropletsElsewhere()
+	most, elsewhere := advice.Largest(e.pools.All), e.dropletsElsewhere()
 	sum := fmt.Sprintf("the pools can reach %s; the team has %d elsewhere, and a limit of %d", output.Count(most, "Droplet"), elsewhere, a.dropletLimit)
 	if a.dropletsErr != nil {
 		sum = fmt.Sprintf("the pools can reach %s; the team's limit is %d", output.Count(most, "Droplet"), a.dropletLimit)

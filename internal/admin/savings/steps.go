@@ -1,210 +1,131 @@
 package savings
 
 import (
-	"cmp"
 	"context"
+	"maps"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 )
 
-// searchTime bounds the search of all steps together. It leaves a fifth of what a command's timeout has left for the answer.
-func searchTime(ctx context.Context, nodes int) time.Duration {
-	limit := max(3*time.Second, time.Duration(nodes)*10*time.Millisecond)
-	if deadline, has := ctx.Deadline(); has {
-		limit = min(limit, time.Until(deadline)*4/5)
-	}
-	return limit
-}
-
-// Step is one thing to do, after those before it.
+// Step is one thing to do. Its figures are those of pasting it together with the steps before it.
 type Step struct {
 	Name    string  `json:"name"`
 	Monthly float64 `json:"monthly"`
 	Saves   float64 `json:"saves"`
 	// OffDedicated counts the pods that end up on shared CPUs, having been on dedicated ones.
-	OffDedicated int      `json:"podsOffDedicatedCPUs"`
-	PodMoves     int      `json:"podMoves"`
-	Commands     []string `json:"commands"`
+	OffDedicated int `json:"podsOffDedicatedCPUs"`
+	PodMoves     int `json:"podMoves"`
+	// Commands is empty if it would save nothing.
+	Commands []string `json:"commands"`
 }
 
-// plan is the cluster as the steps so far leave it. Its first offerings are those of the pools.
-type plan struct {
-	*survey.Cluster
-	advice.Invocation
-	// heads holds the limits of each pool that takes part, by its offering.
-	heads map[int]limits
-	// parents holds the head of each offering.
-	parents []int
-	// untagged names the nodes of the pools that have yet to get consolidate-after. Only scale-down takes those.
-	untagged sets.Set[string]
+// Move is one that is foreseen.
+type Move struct {
+	Kind moves.Kind `json:"kind"`
+	// Nodes has [NewNode] for one that does not exist yet.
+	Nodes []string `json:"nodes"`
+	Pods  int      `json:"pods"`
+	Buys  string   `json:"buys"`
+	// HourlySaving is in USD.
+	HourlySaving float64 `json:"hourlySaving"`
 }
 
-type limits struct{ min, max int }
+// NewNode stands for the name of a node that an earlier move buys.
+const NewNode = "(a new node)"
 
-// play takes more sizes last: nodes that are already there change size only through consolidation.
-func play(ctx context.Context, c *survey.Cluster, invocation advice.Invocation) (steps []Step, cutShort bool) {
-	p := &plan{Cluster: c, Invocation: invocation, heads: map[int]limits{}, untagged: sets.New[string]()}
-	for _, n := range slices.Clone(c.Nodes) {
-		// The steps decide anew which nodes are needed.
-		if n.Node = doksnode.WithoutTaints(n.Node, doksnode.TaintCandidate, doksnode.TaintDraining); n.Deleted {
-			c.Delete(n)
+// leastSaving is what a change must save to be proposed, in USD a month.
+const leastSaving = 1
+
+// played is some edits with their outcome, counted from the cluster as it is.
+type played struct {
+	edits edits
+	outcome
+}
+
+// takeSteps fills in the steps and the moves, and returns the edits of all their commands. It leaves the snapshot
+// where all steps would take it, even those that save nothing, and returns that too.
+func (p *player) takeSteps(ctx context.Context, r *Report) (chosen edits, end played) {
+	steps := []struct {
+		name string
+		add  func(edits) edits
+	}{{"autoscaling", p.optIn}, {"consolidation", p.consolidate}, {"more sizes", p.addSizes}}
+	dedicated, revert := p.podsOn(doks.DedicatedCPU), p.Fork()
+	replay := func(e edits, share float64) played {
+		// The moves of a large cluster take too long to be found more than once, so there each step goes on from the last.
+		before := end.outcome
+		if len(p.offeringOf) <= moves.Large {
+			revert()
+			before, revert = outcome{}, p.Fork()
 		}
+		o, complete := p.play(ctx, scenario{edits: e}, share)
+		o.moves, o.touched, p.cutShort = slices.Concat(before.moves, o.moves), o.touched.Union(before.touched), p.cutShort || !complete
+		if len(o.helped) == 0 {
+			o.bought, o.helped = before.bought, before.helped
+		}
+		return played{e, o}
 	}
-	for i := range c.Offerings {
-		head := c.Head(i)
-		p.parents = append(p.parents, slices.IndexFunc(c.Pool, func(pool survey.Pool) bool { return pool.GroupID == head.GroupID }))
-	}
-	all := []struct {
-		name  string
-		apply func() []string
-	}{{"autoscaling", p.autoscale}, {"consolidation", p.consolidate}, {"more sizes", p.addSizes}}
-	end := time.Now().Add(searchTime(ctx, len(c.Nodes)))
-	for i, step := range all {
-		bill, dedicated := c.Bill(), p.podsOn(Dedicated)
-		commands := step.apply()
-		p.applyLimits()
-		search, cancel := context.WithTimeout(ctx, time.Until(end)/time.Duration(len(all)-i))
-		planner := moves.New(c.Snapshot, c.Rules)
-		planner.Unsettled = p.untagged
-		pods := planner.Settle(search)
-		cutShort = cutShort || search.Err() != nil
-		cancel()
-		steps = append(steps, Step{
-			Name: step.name, Monthly: monthly(c.Bill()), Saves: monthly(bill - c.Bill()),
-			OffDedicated: dedicated.Intersection(p.podsOn(Shared)).Len(), PodMoves: pods, Commands: append([]string{}, commands...),
+
+	// Some nodes may go without any command.
+	end = replay(nil, 0.2)
+	best, last := end, Step{Monthly: r.Monthly}
+	for i, step := range steps {
+		before, commands := end.edits, []string{}
+		if wanted := step.add(before); len(p.commands(wanted, before)) > 0 {
+			if end = replay(wanted, 1/float64(len(steps)+1-i)); end.monthly <= best.monthly-leastSaving {
+				needed := p.needed(end, before, chosen)
+				best, commands, chosen = end, p.commands(needed, chosen), needed
+			}
+		}
+		total := Step{Monthly: cents(best.monthly), OffDedicated: dedicated.Intersection(best.onShared).Len()}
+		for _, m := range best.moves {
+			total.PodMoves += m.Pods
+		}
+		r.Steps = append(r.Steps, Step{
+			Name: step.name, Monthly: total.Monthly, Saves: cents(last.Monthly - total.Monthly), Commands: commands,
+			OffDedicated: max(total.OffDedicated-last.OffDedicated, 0), PodMoves: max(total.PodMoves-last.PodMoves, 0),
 		})
+		last = total
 	}
-	return steps, cutShort
+	for _, m := range best.moves {
+		r.Moves = append(r.Moves, p.describe(m))
+	}
+	return chosen, end
 }
 
-// autoscale lets every pool shrink to zero but the cheapest that takes any pod, where the autoscaler itself can run.
-func (p *plan) autoscale() (commands []string) {
-	home := -1
-	for i, pool := range p.Pools.All {
-		if pool.Target > 0 && len(pool.API.Taints) == 0 && cpuOf(pool.Size) != GPU && (home < 0 || pool.HourlyPrice < p.Pools.All[home].HourlyPrice) {
-			home = i
+// needed returns the edits that an outcome rests on, beside those that are chosen already. A pool that gets no other size keeps
+// the edits from before it was offered any. Managed pools are adopted together, or two autoscalers would buy for the same pod.
+func (p *player) needed(result played, withoutSizes, chosen edits) edits {
+	needed, touched, resized := edits(maps.Collect(maps.All(chosen))), sets.New[int](), sets.New[int]()
+	for offering := range result.touched {
+		if touched.Insert(p.heads[offering]); offering >= len(p.Pool) {
+			resized.Insert(p.heads[offering])
 		}
 	}
-	for i, pool := range p.Pools.All {
+	for head, r := range result.edits {
+		_, sized := r.Set[pooltags.SizeFamily]
+		plain, edited := withoutSizes[head]
 		switch {
-		case pool.Parent != "":
-		case pool.Owner == digitalocean.OwnerThis:
-			p.heads[i] = limits{pool.ConfiguredMin, pool.ConfiguredMax}
-		case pool.Owner == digitalocean.OwnerManaged:
-			p.heads[i] = limits{pool.ConfiguredMin, pool.ConfiguredMax}
-			commands = append(commands, p.Set(p.Pools, pool, advice.OptIn(pool)))
-		case pool.Target > 0 && pool.HourlyPrice > 0 && !doksnode.IsSpot(pool.Size) && !slices.ContainsFunc(pool.API.Tags, pooltags.Ours):
-			l := limits{0, min(2*pool.Target+2, pooltags.MaxNodes)}
-			if i == home || home < 0 {
-				l.min = 1
-			}
-			r := advice.Limit(pooltags.Min, l.min)
-			r.Set[pooltags.Enabled], r.Set[pooltags.Max] = "true", strconv.Itoa(l.max)
-			p.heads[i], commands = l, append(commands, p.Set(p.Pools, pool, r))
+		case resized.Has(head), !sized && (touched.Has(head) || r.Adopt):
+			needed[head] = r
+		case edited && (touched.Has(head) || r.Adopt):
+			needed[head] = plain
 		}
 	}
-	p.applyGuards()
-	return commands
+	return needed
 }
 
-// applyGuards makes the guards of consolidation hold from the first step on. The commands are
-// pasted together, so a node that only the autoscaler would remove is never saved.
-func (p *plan) applyGuards() {
-	for _, n := range p.Nodes {
-		if n.Offering != cluster.NoOffering && !p.Offerings[n.Offering].Consolidates {
-			p.untagged.Insert(n.Name)
+func (p *player) describe(m *moves.Move) Move {
+	nodes := slices.Clone(m.Nodes)
+	for i, name := range nodes {
+		if _, exists := p.offeringOf[name]; !exists {
+			nodes[i] = NewNode
 		}
 	}
-	for i, head := range p.parents {
-		if _, ours := p.heads[head]; ours {
-			p.Offerings[i].Consolidates = true
-		}
-	}
-}
-
-func (p *plan) consolidate() (commands []string) {
-	clear(p.untagged)
-	for i, head := range p.parents {
-		if _, ours := p.heads[head]; ours && i == head && p.Pool[i].Settings.ConsolidateAfter == nil {
-			commands = append(commands, p.Set(p.Pools, p.Pool[i], pooledit.Request{Set: map[pooltags.Key]string{pooltags.ConsolidateAfter: advice.ConsolidateAfter}}))
-		}
-	}
-	return commands
-}
-
-// addSizes gives a pool only sizes of its own class of CPU.
-func (p *plan) addSizes() (commands []string) {
-	for i, pool := range p.Pools.All {
-		families := map[CPU][]string{Shared: {"s"}, Dedicated: {"c", "g", "m"}}[cpuOf(pool.Size)]
-		families = slices.DeleteFunc(families, func(name string) bool {
-			return len(p.Offers.Sizes(pooltags.Settings{SizeFamilies: pooltags.List(name)})) == 0 || slices.Contains(pool.Settings.SizeFamilies.Values(), name)
-		})
-		if _, ours := p.heads[i]; !ours || len(families) == 0 {
-			continue
-		}
-		for _, slug := range p.Offers.Sizes(pooltags.Settings{SizeFamilies: pooltags.List(strings.Join(families, ","))}) {
-			if slug == pool.Size || slices.Contains(pool.OtherSizes, slug) {
-				continue
-			}
-			sibling := survey.Pool{API: family.Sibling(pool.API, slug)}
-			sibling.PoolStatus = digitalocean.PoolStatus{Name: sibling.API.Name, Size: slug, Parent: pool.ID, HourlyPrice: p.Sizes[slug].PriceHourly, Settings: pool.Settings}
-			p.AddOffering(sibling, nil)
-			p.Offerings[len(p.parents)].Consolidates, p.parents = true, append(p.parents, i)
-		}
-		all := strings.Join(slices.Concat(pool.Settings.SizeFamilies.Values(), families), ",")
-		commands = append(commands, p.Set(p.Pools, pool, pooledit.Request{Set: map[pooltags.Key]string{pooltags.SizeFamily: all}}))
-	}
-	return commands
-}
-
-// applyLimits does what the provider would: a family shares what its parent's max pays for, and keeps its family-min.
-func (p *plan) applyLimits() {
-	p.Allowances, p.Floors = nil, nil
-	for head, parent := range p.Pools.All {
-		l, ours := p.heads[head]
-		if !ours {
-			continue
-		}
-		limit := cluster.Allowance{Left: float64(l.max), Takes: make([]float64, len(p.Offerings))}
-		floor := cluster.Floor{Nodes: *cmp.Or(parent.Settings.FamilyMin, new(0))}
-		for i := range p.Offerings {
-			if g := &p.Offerings[i]; p.parents[i] == head {
-				limit.Takes[i] = cmp.Or(family.Weight(p.Sizes[g.Size], p.Sizes[parent.Size]), 1)
-				limit.Left, floor.Offerings = limit.Left-float64(g.Count)*limit.Takes[i], append(floor.Offerings, i)
-				if g.Gain, g.Lose = math.MaxInt32, g.Count; i == head {
-					g.Lose = max(g.Count-l.min, 0)
-				}
-			}
-		}
-		p.Allowances, p.Floors = append(p.Allowances, limit), append(p.Floors, floor)
-	}
-}
-
-// podsOn returns the pods that run on a class of CPU and could move. A successor has the object of the pod that it follows.
-func (p *plan) podsOn(cpu CPU) sets.Set[*corev1.Pod] {
-	pods := sets.New[*corev1.Pod]()
-	for _, n := range p.Nodes {
-		if n.Offering != cluster.NoOffering && cpuOf(p.Offerings[n.Offering].Size) == cpu {
-			for _, pod := range n.Movable() {
-				pods.Insert(pod.Pod)
-			}
-		}
-	}
-	return pods
+	return Move{Kind: m.Kind, Nodes: nodes, Pods: m.Pods, Buys: moves.Purchase(m.Buys, p.Offerings), HourlySaving: math.Round(m.Saving*1e5) / 1e5}
 }

@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodetemplate"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
@@ -19,23 +21,22 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
-// Cluster is all that `why` and `savings` read. Unlike the daemon's state, it has an offering for every pool.
+// Cluster is all that `why`, `savings` and `report` read. Unlike the daemon's state, it has an offering for every pool.
 type Cluster struct {
 	*state.State
+	Market
 	// Pool holds the pool of each offering.
 	Pool    []Pool
 	Pools   Pools
 	Objects objects.Set
 	Kube    *Kubernetes
 	DOKS    doks.Cluster
-	Sizes   map[string]doks.Size
-	// Offers is nil if they cannot be read.
-	Offers family.Offers
 	// FlagsAssumed is set if neither a daemon nor a Deployment shows the autoscaler's flags.
 	FlagsAssumed bool
 
-	// ofSize holds what the Nodes of each size offer.
-	ofSize map[string]corev1.ResourceList
+	// samples holds a Node of each offering that has one, and ofSize what the Nodes of each size offer.
+	samples map[int]*corev1.Node
+	ofSize  map[string]corev1.ResourceList
 	// features is what the Nodes declare.
 	features []string
 }
@@ -45,7 +46,7 @@ func (s *Session) ReadCluster(ctx context.Context) (*Cluster, error) {
 	if err := s.Open(ctx); err != nil {
 		return nil, err
 	}
-	c := &Cluster{Kube: s.Kubernetes(ctx), DOKS: s.DOKS, Sizes: map[string]doks.Size{}}
+	c := &Cluster{Kube: s.Kubernetes(ctx), DOKS: s.DOKS}
 	err := c.Kube.Err
 	if err == nil {
 		c.Pools, err = s.Pools(ctx)
@@ -56,16 +57,8 @@ func (s *Session) ReadCluster(ctx context.Context) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Without these, empty pools have no template and no price, which each answer says.
-	sizes, _ := s.API.Sizes(ctx)
-	for _, size := range sizes {
-		c.Sizes[size.Slug] = size
-	}
-	if ofDOKS, err := s.API.KubernetesSizes(ctx); err == nil {
-		c.Offers = family.NewOffers(sizes, ofDOKS, s.DOKS.Region)
-	}
-	c.State = state.New(&c.Objects, c.readFlags(), time.Now())
-	c.addOfferings()
+	c.Market = readMarket(ctx, s.API, s.DOKS)
+	c.build(c.readFlags())
 	return c, ctx.Err()
 }
 
@@ -80,9 +73,10 @@ func (s *Cluster) readFlags() drain.Flags {
 	return drain.ParseFlags(slices.Concat(argv, own.Container.Command, own.Container.Args))
 }
 
-func (s *Cluster) addOfferings() {
-	s.Pool, s.ofSize = slices.Concat(s.Pools.All, s.Pools.Uncreated), map[string]corev1.ResourceList{}
-	index, samples := NewIndex(s.DOKS.Pools), map[int]*corev1.Node{}
+func (s *Cluster) build(flags drain.Flags) {
+	s.State, s.Pool = state.New(&s.Objects, flags, time.Now()), slices.Concat(s.Pools.All, s.Pools.Uncreated)
+	s.samples, s.ofSize = map[int]*corev1.Node{}, map[string]corev1.ResourceList{}
+	index := NewIndex(s.DOKS.Pools)
 	for _, n := range slices.Backward(s.Nodes) {
 		id, found := index.PoolID(kube.Node{ProviderID: n.Spec.ProviderID, Labels: n.Labels})
 		if n.Offering = slices.IndexFunc(s.Pool, func(p Pool) bool { return found && p.ID == id }); n.Offering == cluster.NoOffering {
@@ -93,13 +87,19 @@ func (s *Cluster) addOfferings() {
 			return listed.State.Leaving() && doksnode.ProviderID(listed.DropletID) == n.Spec.ProviderID
 		})
 		if n.Usable() {
-			samples[n.Offering], s.ofSize[pool.Size], s.features = n.Node, nodetemplate.OfSize(s.ofSize[pool.Size], n.Status.Allocatable), n.Status.DeclaredFeatures
+			s.samples[n.Offering], s.ofSize[pool.Size], s.features = n.Node, nodetemplate.OfSize(s.ofSize[pool.Size], n.Status.Allocatable), n.Status.DeclaredFeatures
 		}
 	}
-	for i, pool := range s.Pool {
-		s.AddOffering(pool, samples[i])
+	s.Suppose(s.Pool, s.Pools.Allowances)
+}
+
+// Suppose makes the offerings those of some pools, which begin with the cluster's own in their order.
+func (s *Cluster) Suppose(pools []Pool, allowances []digitalocean.Allowance) {
+	s.Offerings, s.Status = nil, nil
+	for i, pool := range pools {
+		s.addOffering(pool, s.samples[i])
 	}
-	s.Share(s.Pools.Allowances)
+	s.Share(allowances)
 }
 
 // NextNode predicts a pool's next node without a sample. It is nil for a size that is unknown.
@@ -110,8 +110,8 @@ func (s *Cluster) NextNode(pool doks.Pool) *corev1.Node {
 	return node
 }
 
-// AddOffering predicts a pool's next node as the autoscaler does: from a sample if there is one.
-func (s *Cluster) AddOffering(pool Pool, sample *corev1.Node) {
+// addOffering predicts a pool's next node as the autoscaler does: from a sample if there is one.
+func (s *Cluster) addOffering(pool Pool, sample *corev1.Node) {
 	pool.API.Size = pool.Size
 	template := s.NextNode(pool.API)
 	if sample != nil {
@@ -128,10 +128,17 @@ func (s *Cluster) AddOffering(pool Pool, sample *corev1.Node) {
 	}
 }
 
-// Head returns the pool whose tags count for an offering: a sibling's parent, or the pool itself.
-func (s *Cluster) Head(offering int) Pool {
-	if i := slices.IndexFunc(s.Pool, func(p Pool) bool { return p.ID != "" && p.ID == s.Pool[offering].Parent }); i >= 0 {
-		return s.Pool[i]
-	}
-	return s.Pool[offering]
+// Head returns the pool whose tags count for an offering.
+func (s *Cluster) Head(offering int) Pool { return s.Pools.Head(s.Pool[offering]) }
+
+// Installed reports whether our autoscaler is seen to run, or to be meant to. A dry run does not count.
+func (s *Cluster) Installed() bool {
+	own, deployed := s.Kube.Own()
+	return s.Pools.Daemon.Document != nil || deployed && own.Running() && !own.DryRun()
+}
+
+// IsOwn reports whether a pod is one of our autoscaler, or of a dry run.
+func (s *Cluster) IsOwn(pod *cluster.Pod) bool {
+	own, deployed := s.Kube.Own()
+	return deployments.IsOurPod(pod.Pod) || deployed && own.Deployment.UID != "" && pod.Workload.UID == own.Deployment.UID
 }

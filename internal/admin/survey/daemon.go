@@ -14,6 +14,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/stored"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
@@ -140,3 +141,8 @@ func (o daemonState) Load(context.Context) ([]byte, error) {
 }
 
 func (daemonState) Save(context.Context, []byte) error { return errors.ErrUnsupported }
+
+// History reads what a daemon or a dry run has recorded. It comes after [Session.Pools].
+func (s *Session) History(ctx context.Context) history.Found {
+	return history.Find(ctx, s.conn.Client, s.homeNamespace(), s.DOKS.ID)
+}

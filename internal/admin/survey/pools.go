@@ -1,6 +1,7 @@
 package survey
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
@@ -125,3 +126,14 @@ func (x Index) PoolID(node kube.Node) (string, bool) {
 	id, ok := x.byID[node.Labels[doksnode.LabelPoolID]]
 	return id, ok
 }
+
+// Head returns the pool whose tags count for one: a sibling's parent, or the pool itself.
+func (p Pools) Head(pool Pool) Pool {
+	if i := slices.IndexFunc(p.All, func(other Pool) bool { return other.ID == pool.Parent }); i >= 0 {
+		return p.All[i]
+	}
+	return pool
+}
+
+// Least returns the nodes that a pool and its siblings keep together.
+func (p Pool) Least() int { return max(p.ConfiguredMin, *cmp.Or(p.Settings.FamilyMin, new(0))) }

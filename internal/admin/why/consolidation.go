@@ -27,7 +27,7 @@ func (q Question) consolidation(ctx context.Context, n *cluster.Node, a *Answer)
 	for _, b := range prospect.Causes {
 		// The pool's own line says more about its min.
 		if b.Cause != moves.AtMin || len(a.Lines) == 0 {
-			a.Lines = append(a.Lines, Line{Reason: Verdict(b.Cause), Message: b.String() + "; " + moves.Remedy(b.Cause), fix: q.lift(n, b)})
+			a.Lines = append(a.Lines, q.blocked(n, b, b.String()+"; "+q.Remedy(q.Cluster, n, b).Change))
 		}
 	}
 	if r := moves.RecordOn(n.Node); r != nil && r.Failure.Until.After(q.Now) {

@@ -85,6 +85,9 @@ func (q Question) stays(n *cluster.Node, a *Answer) bool {
 	}
 	if len(a.Lines) > 0 {
 		a.decide(a.Lines[0].Reason, "it stays, as "+a.Lines[0].Message, cmp.Or(a.Lines[0].fix, q.Self("pools", "--watch")))
+		if risk := a.Lines[0].risk; risk != "" {
+			a.Caveats = append(a.Caveats, "Ending that has a risk. "+risk)
+		}
 	}
 	return len(a.Lines) > 0
 }
@@ -100,27 +103,37 @@ func (q Question) poolKeeps(n *cluster.Node) (lines []Line) {
 	case !q.ScaleDown:
 		add(ScaleDownOff, "the autoscaler has --scale-down-enabled=false", "")
 	case pool.Target <= pool.ConfiguredMin:
-		add(AtMin, fmt.Sprintf("its pool %q is at its min of %d", pool.Name, pool.ConfiguredMin), q.Set(q.Pools, pool, advice.Limit(pooltags.Min, max(pool.Target-1, 0))))
+		message := fmt.Sprintf("its pool %q is at its min of %d", pool.Name, pool.ConfiguredMin)
+		lines = append(lines, q.lower(n, Line{Pool: pool.Name, Reason: AtMin, Message: message}, pooltags.Min, max(pool.Target-1, 0), *cmp.Or(pool.Settings.FamilyMin, new(0))))
 	case pool.Target <= pool.Min:
 		for _, note := range state.Notes(pool.PoolStatus, func(n digitalocean.Note) bool { return n.StopsShrinking }) {
-			add(Verdict(note.Reason), note.Message, q.lowerFamilyMin(n.Offering, note))
+			line := Line{Pool: pool.Name, Reason: Verdict(note.Reason), Message: note.Message}
+			if head := q.Head(n.Offering); note.Reason == digitalocean.ReasonFamilyMin && head.Settings.FamilyMin != nil {
+				line = q.lower(n, line, pooltags.FamilyMin, max(min(*head.Settings.FamilyMin, head.Target+head.SiblingNodes)-1, 0), head.ConfiguredMin)
+			}
+			lines = append(lines, line)
 		}
 	}
 	return lines
 }
 
-// lowerFamilyMin returns the command that lets a family lose a node, if that is what a note is about.
-func (q Question) lowerFamilyMin(offering int, note digitalocean.Note) string {
-	head := q.Head(offering)
-	if note.Reason != digitalocean.ReasonFamilyMin || head.Settings.FamilyMin == nil {
-		return ""
+// lower gives a line the command that lowers min or family-min, given the other of the two. It says why not if that would leave too few nodes.
+func (q Question) lower(n *cluster.Node, line Line, key pooltags.Key, to, other int) Line {
+	head := q.Head(n.Offering)
+	if floor, why := advice.Floor(q.Cluster, head); max(to, other) < floor {
+		line.Message += ", and should keep it, as " + why
+		return line
 	}
-	return q.Set(q.Pools, head, advice.Limit(pooltags.FamilyMin, max(min(*head.Settings.FamilyMin, head.Target+head.SiblingNodes)-1, 0)))
+	line.fix = q.Set(q.Pools, head, advice.Limit(key, to))
+	if i := slices.IndexFunc(n.Movable(), (*cluster.Pod).HasClaims); i >= 0 {
+		line.risk = "The pod of " + n.Movable()[i].Workload.String() + " may then be moved, and is " + advice.VolumeRisk + "."
+	}
+	return line
 }
 
 func (q Question) podsKeep(n *cluster.Node) (lines []Line) {
 	for _, b := range q.Blockers(n) {
-		lines = append(lines, Line{Reason: Verdict(b.Cause), Message: b.String(), fix: q.lift(n, b)})
+		lines = append(lines, q.blocked(n, b, b.String()))
 	}
 	consolidate := q.Self("savings")
 	if head := q.Head(n.Offering); head.Settings.ConsolidateAfter == nil {
@@ -139,27 +152,10 @@ func (q Question) podsKeep(n *cluster.Node) (lines []Line) {
 	return lines
 }
 
-// lift returns the command that ends a blocker, or that shows what does. It may be empty.
-func (q Question) lift(n *cluster.Node, b drain.Blocker) string {
-	namespace, head := "--namespace="+b.Namespace, q.Head(n.Offering)
-	switch b.Cause {
-	case drain.Disabled:
-		return q.Kubectl("annotate", "node", b.Name, doksnode.ScaleDownDisabled+"-")
-	case drain.Budget:
-		return q.Kubectl("get", "poddisruptionbudgets", namespace)
-	case drain.NotSafe, drain.Bare, drain.System, drain.LocalStorage:
-		return q.Kubectl("annotate", "pod", b.Name, namespace, "--overwrite", doksnode.SafeToEvict+"=true")
-	case moves.Cordoned:
-		return q.Kubectl("uncordon", b.Name)
-	case moves.Volume:
-		return q.Set(q.Pools, head, pooledit.Request{Set: map[pooltags.Key]string{pooltags.ConsolidateVolumes: "true"}})
-	case moves.AtMin, moves.AtMax:
-		return q.Self("pools")
-	}
-	if b.Namespace == "" {
-		return q.Kubectl("describe", "node", b.Name)
-	}
-	return q.Kubectl("describe", strings.ToLower(b.Kind), b.Name, namespace)
+// blocked returns the line of a blocker.
+func (q Question) blocked(n *cluster.Node, b drain.Blocker, message string) Line {
+	r := q.Remedy(q.Cluster, n, b)
+	return Line{Reason: Verdict(b.Cause), Message: message, fix: r.Command, risk: r.Risk}
 }
 
 // noRoom leaves out the nodes that the autoscaler has already given up.

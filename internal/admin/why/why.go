@@ -47,7 +47,9 @@ type Line struct {
 	Message string  `json:"message"`
 
 	// gist is the message without the pool's own figures, if it has any.
-	gist, fix string
+	gist string
+	// fix is the command that would help, and risk what it could cost.
+	fix, risk string
 }
 
 // Folded returns the lines as text, with one for all the pools that give the same answer.

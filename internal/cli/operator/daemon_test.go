@@ -27,6 +27,7 @@ func (w *world) daemon() (web *digitalocean.NodeGroup, loop func(time.Duration))
 	r := &reporter.Reporter{
 		Provider: provider, ClusterID: dokstest.ClusterID, Flags: drain.ParseFlags(nil), Consolidation: func() consolidation.Status { return consolidation.Status{} },
 		View: view.Once(w.kube), ConfigMaps: w.kube.CoreV1().ConfigMaps("ours"), Events: &record.FakeRecorder{}, Check: func(context.Context) error { return nil },
+		Decisions: func() []digitalocean.Decision { return nil },
 	}
 	loop = func(d time.Duration) {
 		time.Sleep(d)

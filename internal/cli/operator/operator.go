@@ -1,4 +1,4 @@
-// Package operator holds the commands that explain and edit a cluster: pools, doctor, inventory, why, savings and probe.
+// Package operator holds the commands that explain and edit a cluster: pools, doctor, inventory, why, savings, report and probe.
 package operator
 
 import (
@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,7 +33,10 @@ func Commands() []*cobra.Command { return commands(survey.Options{Connect: kube.
 func commands(base survey.Options) []*cobra.Command {
 	pools := poolsCommand(newTarget(base))
 	pools.AddCommand(setCommand(newTarget(base)))
-	return []*cobra.Command{pools, doctorCommand(newTarget(base)), inventoryCommand(newTarget(base)), whyCommand(base), savingsCommand(newTarget(base)), probeCommand(newTarget(base))}
+	return []*cobra.Command{
+		pools, doctorCommand(newTarget(base)), inventoryCommand(newTarget(base)), whyCommand(base),
+		savingsCommand(newTarget(base)), reportCommand(newTarget(base)), probeCommand(newTarget(base)),
+	}
 }
 
 // target holds the flags that all the commands share.
@@ -40,7 +44,9 @@ type target struct {
 	options             survey.Options
 	cloudConfig, apiURL string
 	format              output.Format
-	timeout             time.Duration
+	// documents is set for a command that can print Markdown.
+	documents bool
+	timeout   time.Duration
 	// connection is the flags that choose the cluster.
 	connection *pflag.FlagSet
 }
@@ -59,11 +65,19 @@ func (t *target) bind(cmd *cobra.Command, run func(cmd *cobra.Command, args []st
 	t.options.Kube.AddFlags(t.connection)
 
 	cmd.Flags().AddFlagSet(t.connection)
-	cmd.Flags().VarP(&t.format, "output", "o", "table, json or yaml")
-	cmd.Flags().DurationVar(&t.timeout, "timeout", t.timeout, "time limit for the command; 0 for none")
 	formats := []string{string(output.Table), string(output.JSON), string(output.YAML)}
+	if t.documents {
+		formats = append(formats, string(output.Markdown))
+	}
+	cmd.Flags().VarP(&t.format, "output", "o", "one of "+strings.Join(formats, ", "))
+	cmd.Flags().DurationVar(&t.timeout, "timeout", t.timeout, "time limit for the command; 0 for none")
 	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)) // fails only without the flag
-	cmd.RunE = func(cmd *cobra.Command, args []string) error { return printable(run(cmd, args)) }
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !slices.Contains(formats, string(t.format)) {
+			return fmt.Errorf("only savings and report print %s; use one of %s", t.format, strings.Join(formats, ", "))
+		}
+		return printable(run(cmd, args))
+	}
 }
 
 // printable makes an error fit for a terminal, as it may quote the API or a token typed in the wrong place.
@@ -137,4 +151,14 @@ func (t *target) givenFlags() []string {
 		}
 	})
 	return given
+}
+
+// wholeCluster refuses a --namespace that seems to narrow a command which covers all of them. It may name the one that we run in.
+func (t *target) wholeCluster(c *survey.Cluster, ours string) error {
+	own, deployed := c.Kube.Own()
+	named := t.options.Kube.Namespace
+	if named == "" || named == ours || named == deployments.Name || deployed && named == own.Deployment.Namespace {
+		return nil
+	}
+	return fmt.Errorf("this covers the whole cluster, as namespaces share its nodes; leave out --namespace=%s, and see what each one costs with doks-autoscaler report", named)
 }

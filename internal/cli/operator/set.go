@@ -13,6 +13,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
@@ -136,6 +137,9 @@ func (o *setOptions) run(cmd *cobra.Command, ref string) error {
 		plan, err := pooledit.NewPlan(pool, request)
 		if err != nil {
 			return err
+		}
+		if plan.Changes() && advice.Terraformed(session.DOKS.Pools) {
+			warn(cmd, "Terraform owns this cluster. If it owns the pool too, make the same change there, or its next apply undoes this one")
 		}
 		if problems, err := session.CheckSizes(ctx, pooledit.Missing(plan.After.Tags, plan.Before.Tags)); err != nil || len(problems) > 0 {
 			return fmt.Errorf("pool %q was not changed: %w", pool.Name, cmp.Or[error](err, problems))

@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -16,7 +15,6 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/savings"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
@@ -27,6 +25,10 @@ func (w *world) join() {
 		state := pool.State()
 		for _, n := range state.In(dokstest.Running) {
 			joined := node(n.Name, n.ProviderID(), doksnode.LabelPoolID, state.ID, doksnode.LabelPool, state.Name, corev1.LabelHostname, n.Name)
+			joined.CreationTimestamp = metav1.NewTime(n.OrderedAt)
+			for _, taint := range state.Taints {
+				joined.Spec.Taints = append(joined.Spec.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
+			}
 			joined.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 			joined.Status.Allocatable = corev1.ResourceList{
 				"cpu": resource.MustParse(fmt.Sprint(state.Size.AllocatableMilliCPU, "m")), "memory": resource.MustParse(fmt.Sprint(state.Size.AllocatableMiB, "Mi")), "pods": resource.MustParse("110"),
@@ -109,44 +111,4 @@ func (w *world) editPod(name string, edit func(*corev1.Pod)) {
 	edit(pod)
 	_, err = pods.Update(w.t.Context(), pod, metav1.UpdateOptions{})
 	require.NoError(w.t, err)
-}
-
-func TestSavingsNeedsNothingInstalled(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.web.SetTags()
-		db := w.AddPool(dokstest.PoolSpec{Name: "db", Size: "g-8vcpu-32gb", Count: 2})
-		w.join()
-		for i, n := range w.web.State().Nodes {
-			w.pod(fmt.Sprint("api-", i), "ReplicaSet", "2", n.Name)
-		}
-		w.pod("cron", "", "100m", db.State().Nodes[0].Name)
-		w.pod("db", "StatefulSet", "7", db.State().Nodes[1].Name)
-		w.DenyScopes(dokstest.ScopeKubernetesUpdate)
-		w.golden("savings.txt", w.succeed("savings").stdout)
-		assert.Empty(t, w.Writes())
-
-		var report savings.Report
-		require.NoError(t, json.Unmarshal([]byte(w.exec(w.t.Context(), "savings", "-o", "json").stdout), &report))
-		w.DenyScopes()
-		for _, step := range report.Steps {
-			for _, command := range step.Commands {
-				w.paste(command)
-			}
-		}
-		assert.NotContains(t, db.State().Tags, tags("size-family:s")[0], "a dedicated pool gets no shared sizes")
-		assert.NotContains(t, w.succeed("savings").stdout, "pools set")
-	})
-}
-
-func TestSavingsPromisesNoNodeThatAGuardKeeps(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.web.SetTags()
-		w.join()
-		for i, n := range w.web.State().Nodes {
-			w.replica(fmt.Sprint("api-", i), "ReplicaSet", "api", "100m", n.Name)
-		}
-		var report savings.Report
-		require.NoError(t, json.Unmarshal([]byte(w.exec(w.t.Context(), "savings", "-o", "json").stdout), &report))
-		assert.InDelta(t, 72, report.Steps[0].Monthly, 0.5, "the system node and one of web, as the replicas stay on two")
-	})
 }

@@ -32,6 +32,9 @@ cluster-autoscaler, this program is this command. It exits with the autoscaler's
 				return cmd.Help()
 			}
 			log := textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(cmd.ErrOrStderr()), textlogger.Verbosity(args.Verbosity)))
+			if args.DryRun {
+				return daemon.RunDry(cmd.Context(), args, foresee(), log)
+			}
 			status, err := daemon.Run(cmd.Context(), args, log, cmd.OutOrStdout(), cmd.ErrOrStderr())
 			if err == nil && status != 0 {
 				return exit.Status(status)
@@ -45,6 +48,7 @@ cluster-autoscaler, this program is this command. It exits with the autoscaler's
 	flags.String("autoscaler-version", "", "its version, such as 1.36.1, where the binary does not tell")
 	flags.String("cloud-config", "", "the provider's config, JSON or YAML (default: none, with the token in the environment)")
 	flags.String("cloud-provider", "digitalocean", "accepted for compatibility")
+	flags.Bool("dry-run", false, "start no autoscaler and change nothing; record what would be bought and moved, for report")
 	flags.String("metrics-address", "", "serve the provider's /metrics, /healthz and /readyz on this host:port")
 	flags.StringArray("nodes", nil, "MIN:MAX:POOL opts a pool in without tags; may be repeated")
 	flags.String("rollout-deployment", "", "restart this Deployment when a ConfigMap that it uses is edited")

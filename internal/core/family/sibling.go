@@ -59,7 +59,7 @@ func Sibling(parent doks.Pool, slug string) doks.Pool {
 	return doks.Pool{
 		Name: name(parent.Name, parent.ID, slug), Size: slug, Labels: parent.Labels, Taints: parent.Taints,
 		// The other prefix may be dropped at creation.
-		Tags: append(usersTags(parent.Tags), pooltags.Settings{SiblingOf: &parent.ID}.Tags(pooltags.AliasPrefix)...),
+		Tags: append(UsersTags(parent.Tags), pooltags.Settings{SiblingOf: &parent.ID}.Tags(pooltags.AliasPrefix)...),
 	}
 }
 
@@ -89,8 +89,8 @@ func Successor(sibling doks.Pool, pools []doks.Pool) int {
 	return -1
 }
 
-// usersTags leaves out ours, those of DOKS, and Terraform's, by which it would take a sibling for its own pool.
-func usersTags(tags []string) []string {
+// UsersTags leaves out ours, those of DOKS, and Terraform's, by which it would take a sibling for its own pool.
+func UsersTags(tags []string) []string {
 	return slices.DeleteFunc(slices.Clone(tags), func(tag string) bool {
 		tag = strings.ToLower(tag)
 		return pooltags.Ours(tag) || isSystemTag(tag) || strings.HasPrefix(tag, "terraform:")

@@ -32,11 +32,11 @@ func (s State) String() string { return [...]string{"pending", "running", "delet
 type Instance struct {
 	// ID is what the autoscaler calls it: a placeholder until there is a Droplet.
 	ID string
-	// NodeID is the API's UUID, and empty for a slot.
-	NodeID     string
-	HasDroplet bool
-	State      State
-	OrderedAt  time.Time
+	// NodeID and Name are the API's, and empty for a slot.
+	NodeID, Name string
+	HasDroplet   bool
+	State        State
+	OrderedAt    time.Time
 	// RunningAt is when it was first seen running, or, if it already was, when it was ordered.
 	RunningAt time.Time
 	// DeletingAt is when it was deleted, or first seen deleting.

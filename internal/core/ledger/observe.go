@@ -123,7 +123,7 @@ func (l *Ledger) discover(node doks.Node, now time.Time) Instance {
 
 // update reports false if the node is shown as it was before its deletion.
 func (in *Instance) update(node doks.Node, now time.Time) (current bool) {
-	in.NodeID, in.omitted = node.ID, false
+	in.NodeID, in.Name, in.omitted = node.ID, node.Name, false
 	if node.DropletID != "" {
 		in.ID, in.HasDroplet = doksnode.ProviderID(node.DropletID), true
 	}

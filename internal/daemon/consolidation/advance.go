@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
@@ -29,7 +30,7 @@ type stage struct {
 
 // ending is why a move cannot go on.
 type ending struct {
-	how result
+	how decision.Outcome
 	why string
 	// groups holds those in which no move is to buy for a while.
 	groups []string
@@ -56,7 +57,7 @@ func (m *Mover) advance(ctx context.Context, s *state.State) {
 		case st.Stuck != "" && !st.draining() && !st.adoptedAt.IsZero() && m.awaitOrder(ctx, st):
 		case st.isHindered():
 			if s.Now.Sub(st.hinderedSince) >= s.Loops(hinderedLoops) {
-				e = &ending{how: calledOff, why: st.hindrance()}
+				e = &ending{how: decision.CalledOff, why: st.hindrance()}
 			}
 		case st.draining():
 			m.drain(ctx, st)
@@ -65,11 +66,11 @@ func (m *Mover) advance(ctx context.Context, s *state.State) {
 		}
 		switch {
 		case len(st.Nodes) == 0:
-			m.end(ctx, st.move, finished, "")
+			m.end(ctx, st.move, decision.Finished, "")
 		case e != nil:
 			m.end(ctx, st.move, e.how, e.why, e.groups...)
 		case s.Now.After(st.deadline):
-			m.end(ctx, st.move, failed, "it waited too long for "+st.waitsFor)
+			m.end(ctx, st.move, decision.Failed, "it waited too long for "+st.waitsFor)
 		}
 	}
 }
@@ -110,10 +111,10 @@ func (st stage) lostPool() bool {
 func (m *Mover) obstacle(ctx context.Context, st stage) *ending {
 	s := st.s
 	if err := m.upgrading(ctx, s); errors.Is(err, errUpgrade) {
-		return &ending{how: calledOff, why: err.Error()}
+		return &ending{how: decision.CalledOff, why: err.Error()}
 	}
 	if st.lostPool() {
-		return &ending{how: calledOff, why: "its pool is no longer ours"}
+		return &ending{how: decision.CalledOff, why: "its pool is no longer ours"}
 	}
 	for _, n := range s.Nodes {
 		if n.Offering == cluster.NoOffering || n.Ready() {
@@ -123,7 +124,7 @@ func (m *Mover) obstacle(ctx context.Context, st stage) *ending {
 		_, gains := st.record.Gain[id]
 		named := slices.Contains(st.New, moves.NewNode{Offering: id, Name: n.Name})
 		if named || gains && !n.CreationTimestamp.Time.Before(st.Began) && state.BrokeDown(n) {
-			return &ending{how: failed, why: "its new node " + n.Name + " is not ready"}
+			return &ending{how: decision.Failed, why: "its new node " + n.Name + " is not ready"}
 		}
 	}
 	return st.undelivered()
@@ -211,7 +212,7 @@ func (st stage) undelivered() *ending {
 	for _, g := range st.s.Status {
 		awaited := slices.Contains(st.New, moves.NewNode{Offering: g.GroupID}) && st.Buys[g.GroupID] == 0
 		if _, gains := st.record.Gain[g.GroupID]; (awaited || gains && !st.adoptedAt.IsZero()) && !st.draining() && g.Failed+g.Open > 0 {
-			return &ending{failed, fmt.Sprintf("pool %q did not deliver its nodes", g.Name), []string{g.GroupID}}
+			return &ending{decision.Failed, fmt.Sprintf("pool %q did not deliver its nodes", g.Name), []string{g.GroupID}}
 		}
 	}
 	return nil
@@ -238,13 +239,13 @@ func (m *Mover) order(ctx context.Context, st stage) *ending {
 	for _, id := range slices.Sorted(maps.Keys(st.Buys)) {
 		group := m.Provider.NodeGroup(id)
 		if group == nil {
-			return &ending{how: calledOff, why: "the tags of its pools have changed"}
+			return &ending{how: decision.CalledOff, why: "the tags of its pools have changed"}
 		}
 		switch err := group.GrowTo(ctx, st.record.Gain[id], st.String()); {
 		case errors.Is(err, digitalocean.ErrAtLimit):
-			return &ending{how: calledOff, why: err.Error()}
+			return &ending{how: decision.CalledOff, why: err.Error()}
 		case errors.Is(err, digitalocean.ErrSoldOut), errors.Is(err, digitalocean.ErrDenied):
-			return &ending{failed, err.Error(), []string{id}}
+			return &ending{decision.Failed, err.Error(), []string{id}}
 		case err != nil:
 			st.waitsFor += ": " + err.Error()
 			return nil

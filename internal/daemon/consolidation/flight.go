@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
@@ -208,7 +209,7 @@ func (f *flight) checkWaiting(s *state.State, next *corev1.Pod) *ending {
 	// The old pod holds its volumes until it has ended.
 	if pod := s.Parse(next); cluster.IsWaiting(next) && (!pod.HasClaims() || s.Workload(f.workload).Terminating == 0) {
 		if f.waitingSince = cmp.Or(f.waitingSince, s.Now); s.Now.Sub(f.waitingSince) >= schedulerBackoff || !slices.ContainsFunc(s.Nodes, s.Judge(pod).Fits) {
-			return &ending{how: failed, why: "the successor of pod " + nameOf(f.pod) + " found no room"}
+			return &ending{how: decision.Failed, why: "the successor of pod " + nameOf(f.pod) + " found no room"}
 		}
 	}
 	return nil
@@ -218,7 +219,7 @@ func (f *flight) checkWaiting(s *state.State, next *corev1.Pod) *ending {
 func (m *Mover) checkLanding(f *flight, next *corev1.Pod) *ending {
 	node := next.Spec.NodeName
 	if f.unsafe.Has(node) || node == f.pod.Spec.NodeName {
-		return &ending{how: failed, why: fmt.Sprintf("the scheduler put the successor of pod %s on node %s, and not on %s", nameOf(f.pod), node, f.to)}
+		return &ending{how: decision.Failed, why: fmt.Sprintf("the scheduler put the successor of pod %s on node %s, and not on %s", nameOf(f.pod), node, f.to)}
 	}
 	if !f.harmless.Has(node) {
 		m.Log.Info("A successor has not landed as planned", "pod", nameOf(next), "node", node, "planned", f.to)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
@@ -101,16 +102,16 @@ type rest struct {
 const calledOffLoops, failedLoops, mostDoublings = 30, 360, 6
 
 // end takes a move off the list, and lets its nodes rest unless it has finished. The next sync of the marks gives them back.
-func (m *Mover) end(ctx context.Context, mv *move, how result, why string, groups ...string) {
+func (m *Mover) end(ctx context.Context, mv *move, how decision.Outcome, why string, groups ...string) {
 	m.drop(ctx, mv)
-	if how != finished {
+	if how != decision.Finished {
 		failure, loops := &moves.Failure{Why: why, InARow: 1, Groups: groups}, calledOffLoops
 		for _, name := range mv.Nodes {
 			if last := m.rests[name]; last != nil {
 				failure.InARow = max(failure.InARow, last.Failure.InARow+1)
 			}
 		}
-		if how == failed {
+		if how == decision.Failed {
 			loops = failedLoops
 		}
 		failure.Until = time.Now().Add(m.Flags.Loops(loops) << min(failure.InARow-1, mostDoublings)).UTC().Truncate(time.Second)
@@ -130,6 +131,6 @@ func (m *Mover) drop(ctx context.Context, mv *move) {
 
 func (m *Mover) endAll(ctx context.Context, why string) {
 	for _, mv := range slices.Clone(m.active) {
-		m.end(ctx, mv, calledOff, why)
+		m.end(ctx, mv, decision.CalledOff, why)
 	}
 }

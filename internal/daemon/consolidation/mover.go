@@ -12,13 +12,13 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/record"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
@@ -36,10 +36,10 @@ type Options struct {
 	Client   kubernetes.Interface
 	Flags    drain.Flags
 	// Upgrading asks the API whether the cluster is being upgraded.
-	Upgrading  func(context.Context) (bool, error)
-	Events     record.EventRecorder
-	Registerer prometheus.Registerer
-	Log        logr.Logger
+	Upgrading func(context.Context) (bool, error)
+	Events    record.EventRecorder
+	Record    func(decision.Decision)
+	Log       logr.Logger
 }
 
 // Role is what a process may do.
@@ -56,8 +56,7 @@ const (
 // Mover makes the moves. Only Status may be called beside Run.
 type Mover struct {
 	Options
-	metrics metrics
-	status  atomic.Pointer[Status]
+	status atomic.Pointer[Status]
 
 	rights  rights
 	marker  marker
@@ -74,11 +73,11 @@ type Mover struct {
 	}
 }
 
-// New registers the metrics, and keeps the autoscaler from removing the nodes that are ours to remove.
+// New keeps the autoscaler from removing the nodes that are ours to remove.
 func New(o Options) *Mover {
 	o.Provider.SetConsolidating(true)
 	return &Mover{
-		Options: o, metrics: newMetrics(o.Registerer), rests: map[string]*rest{},
+		Options: o, rests: map[string]*rest{},
 		marker: marker{nodes: o.Client.CoreV1().Nodes(), holder: strings.ToLower(rand.Text()[:8]), written: map[string]marks{}, log: o.Log},
 	}
 }
@@ -168,7 +167,7 @@ func (m *Mover) read(ctx context.Context, pools digitalocean.Status) *state.Stat
 	const stale = "its view of Kubernetes or of the pools is stale"
 	for _, mv := range slices.Clone(m.active) {
 		if mv.waitsFor = "a fresh view"; time.Now().After(mv.deadline) {
-			m.end(ctx, mv, calledOff, stale)
+			m.end(ctx, mv, decision.CalledOff, stale)
 		}
 	}
 	m.idle = "it holds still, as " + stale

@@ -1,89 +1,41 @@
 package consolidation
 
 import (
-	"cmp"
-	"fmt"
-	"strings"
+	"maps"
+	"slices"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
-// result is how a move ended.
-type result string
-
-const (
-	finished  result = "finished"
-	failed    result = "failed"
-	calledOff result = "called_off"
-)
-
-type metrics struct {
-	moves        *prometheus.CounterVec
-	pods, saving prometheus.Counter
-}
-
-func newMetrics(registerer prometheus.Registerer) metrics {
-	with := promauto.With(registerer)
-	m := metrics{
-		moves:  with.NewCounterVec(prometheus.CounterOpts{Name: "doks_autoscaler_moves_total", Help: "Moves that have ended."}, []string{"kind", "result"}),
-		pods:   with.NewCounter(prometheus.CounterOpts{Name: "doks_autoscaler_moved_pods_total", Help: "Pods on the nodes of finished moves."}),
-		saving: with.NewCounter(prometheus.CounterOpts{Name: "doks_autoscaler_move_savings_dollars_total", Help: "What finished moves took off the hourly bill."}),
-	}
-	for _, kind := range moves.Kinds() {
-		for _, how := range []result{finished, failed, calledOff} {
-			m.moves.WithLabelValues(string(kind), string(how))
-		}
-	}
-	return m
-}
-
-func money(saving float64) string {
-	if saving < 0 {
-		return fmt.Sprintf("costs $%.4f an hour more", -saving)
-	}
-	return fmt.Sprintf("saves $%.4f an hour", saving)
-}
-
 func (m *Mover) reportStart(s *state.State, mv *move) {
-	var buys []string
-	for _, o := range s.Offerings {
-		if count := mv.Buys[o.ID]; count > 0 {
-			buys = append(buys, fmt.Sprintf("%d x %s", count, o.Size))
-		}
-	}
-	r, bought := &mv.record, cmp.Or(strings.Join(buys, ", "), "nothing")
-	m.Log.Info("Starting a move", "kind", r.Kind, "nodes", r.Nodes, "pods", r.Pods, "buys", bought, "hourlySaving", r.Saving)
-	m.event(mv, corev1.EventTypeNormal, "MoveStarted", fmt.Sprintf("A move (%s) of %d pods buys %s and %s", r.Kind, r.Pods, bought, money(r.Saving)))
+	buys := moves.Purchase(mv.Buys, s.Offerings)
+	d := mv.decision(decision.Started, "Begin to "+mv.Kind.Action(mv.record.Pods, buys), mv.Kind.Reason())
+	d.Move.Buys = buys
+	m.Record(d)
 }
 
-func (m *Mover) reportEnd(mv *move, how result, why string) {
+func (m *Mover) reportEnd(mv *move, how decision.Outcome, why string) {
+	if how == decision.Finished {
+		m.Record(mv.decision(how, "The move has finished", mv.Kind.Reason()))
+		return
+	}
+	d := mv.decision(how, "The move failed", why)
+	if d.HourlyChange, d.Move.RestsUntil = 0, mv.record.Failure.Until; how == decision.CalledOff {
+		d.What = "The move was called off"
+	}
+	m.Record(d)
+}
+
+func (mv *move) decision(outcome decision.Outcome, what, why string) decision.Decision {
 	r := &mv.record
-	m.metrics.moves.WithLabelValues(string(r.Kind), string(how)).Inc()
-	log := m.Log.WithValues("kind", r.Kind, "nodes", r.Nodes, "took", time.Since(r.Started).Round(time.Second))
-	switch how {
-	case finished:
-		m.metrics.pods.Add(float64(r.Pods))
-		m.metrics.saving.Add(max(r.Saving, 0))
-		log.Info("Finished a move", "hourlySaving", r.Saving)
-		m.event(mv, corev1.EventTypeNormal, "MoveFinished", "The move has finished, and "+money(r.Saving))
-	case calledOff:
-		log.Info("Called off a move", "why", why, "restsUntil", r.Failure.Until)
-		m.event(mv, corev1.EventTypeNormal, "MoveCalledOff", "The move was called off: "+why)
-	case failed:
-		log.Info("Warning: a move failed", "why", why, "restsUntil", r.Failure.Until)
-		m.event(mv, corev1.EventTypeWarning, "MoveFailed", "The move failed: "+why)
-	}
-}
-
-func (m *Mover) event(mv *move, kind, reason, message string) {
-	for name, uid := range mv.uids {
-		m.Events.Event(&corev1.ObjectReference{Kind: "Node", APIVersion: "v1", Name: name, UID: uid}, kind, reason, message)
+	return decision.Decision{
+		Kind: decision.Move, Outcome: outcome, Nodes: slices.Clone(r.Nodes), What: what, Why: why, HourlyChange: -r.Saving,
+		Move: &decision.MoveDetails{Kind: string(r.Kind), Pods: r.Pods, UIDs: maps.Clone(mv.uids), Took: time.Since(r.Started).Round(time.Second)},
 	}
 }
 

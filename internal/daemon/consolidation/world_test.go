@@ -9,7 +9,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -26,6 +25,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/logtest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
@@ -112,7 +112,7 @@ func (w *world) restart() {
 		digitalocean.WithTransport(w.sim.Transport()), digitalocean.WithLogger(w.log.Logger(0)), digitalocean.WithClusterView(watched{w}))
 	require.NoError(w, err)
 	w.Mover = New(Options{
-		Provider: provider, View: watched{w}, Client: w.kube, Flags: drain.ParseFlags(w.flags), Events: &record.FakeRecorder{}, Registerer: prometheus.NewRegistry(),
+		Provider: provider, View: watched{w}, Client: w.kube, Flags: drain.ParseFlags(w.flags), Events: &record.FakeRecorder{}, Record: func(d decision.Decision) { d.Log(w.log.Logger(0)) },
 		Log: w.log.Logger(0), Upgrading: func(context.Context) (bool, error) { return w.sim.Pools()[0].State().Upgrading, nil },
 	})
 	require.NoError(w, provider.Refresh(w.Context()))

@@ -15,17 +15,17 @@ import (
 // schedulerBackoff outlasts the scheduler's longest wait before it tries a pod again.
 const schedulerBackoff = 15 * time.Second
 
-// decision is a choice among the options of a request, if one was found for the pods that have no node coming.
-type decision struct {
+// answer is a choice among the options of a request, if one was found for the pods that have no node coming.
+type answer struct {
 	choice.Choice
 	found   bool
 	request *request
 	pods    []*cluster.Pod
 }
 
-func (e *Expander) decide(ctx context.Context, r *request, before mix, ordersLeft int) (d decision, err error) {
+func (e *Expander) decide(ctx context.Context, r *request, before mix, ordersLeft int) (d answer, err error) {
 	if rest := before.remainder(r, state.Allowances(r.allowances, r.groups)); rest != nil {
-		return decision{Choice: r.question(r.queue).Continue(rest), found: true, request: r}, nil
+		return answer{Choice: r.question(r.queue).Continue(rest), found: true, request: r}, nil
 	}
 	levels := [][]string{nil}
 	for _, g := range r.groups {
@@ -44,14 +44,14 @@ func (e *Expander) decide(ctx context.Context, r *request, before mix, ordersLef
 		d = e.choose(ctx, r, levels, slices.DeleteFunc(slices.Clone(r.queue), func(p *cluster.Pod) bool { return !r.pods.has(p) }), ordersLeft)
 	}
 	if e.awaitsBetterOption(r, d) {
-		return decision{}, nil
+		return answer{}, nil
 	}
 	return d, nil
 }
 
 // awaitsBetterOption reports whether to put an order off for a few loops. The autoscaler offers only the sizes that suit the pods that
 // it has left over, and draws those anew in each loop. So a cheaper size for the pod that we have left over may be among its next options.
-func (e *Expander) awaitsBetterOption(r *request, d decision) bool {
+func (e *Expander) awaitsBetterOption(r *request, d answer) bool {
 	const mostLoops = 5
 	unasked := slices.DeleteFunc(slices.Clone(d.pods), r.pods.has)
 	better := d.found && r.Demand(unasked, func(i int) bool {
@@ -67,7 +67,7 @@ func (e *Expander) awaitsBetterOption(r *request, d decision) bool {
 }
 
 // choose gives a lower priority its turn only if no option of a higher one can work.
-func (e *Expander) choose(ctx context.Context, r *request, levels [][]string, pods []*cluster.Pod, ordersLeft int) (d decision) {
+func (e *Expander) choose(ctx context.Context, r *request, levels [][]string, pods []*cluster.Pod, ordersLeft int) (d answer) {
 	for d.pods = pods; len(levels) > 0 && !d.found; levels = levels[1:] {
 		d.request = r.only(levels[0])
 		q := d.request.question(pods)

@@ -5,6 +5,7 @@
 package expander
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,11 +17,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/choice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
 const (
@@ -40,6 +43,7 @@ type Options struct {
 	Levels func(context.Context, []string) ([][]string, error)
 	// View may be nil, and may fail. DOKS's own DaemonSets are then assumed, and no order is put off.
 	View       state.View
+	Record     func(decision.Decision)
 	Registerer prometheus.Registerer
 	Log        logr.Logger
 }
@@ -128,9 +132,6 @@ func (e *Expander) reportNone(r *request, pods []*cluster.Pod) {
 }
 
 func (e *Expander) report(r *request, c choice.Choice) {
-	price := func(option, nodes int) string {
-		return fmt.Sprintf("%.4f", float64(nodes)*r.offers[option].Price)
-	}
 	nodesOf := func(option, nodes int) string { return fmt.Sprintf("%d x %s", nodes, r.groups[option].Size) }
 	var mix []string
 	for option, nodes := range c.Mix {
@@ -138,12 +139,16 @@ func (e *Expander) report(r *request, c choice.Choice) {
 			mix = append(mix, nodesOf(option, nodes))
 		}
 	}
-	runnerUp, runnerUpPrice := "none", "none"
-	if i := c.RunnerUp; i >= 0 {
-		runnerUp, runnerUpPrice = nodesOf(i, r.options[i].Nodes), price(i, r.options[i].Nodes)
+	g, details := r.groups[c.Option], &decision.ChoiceDetails{Order: nodesOf(c.Option, c.Nodes), Plan: strings.Join(mix, ", "), PlanPrice: c.Cost, Pods: len(r.pods.all)}
+	d := decision.Decision{
+		Kind: decision.Choice, Outcome: decision.Outcome(c.Basis), Pool: g.Name, PoolID: g.GroupID, Choice: details, HourlyChange: float64(c.Nodes) * r.offers[c.Option].Price,
+		What: fmt.Sprintf("Choose %s in pool %s", details.Order, g.Name),
+		Why:  fmt.Sprintf("the plan for %s is %s", output.Count(details.Pods, "waiting pod"), cmp.Or(details.Plan, details.Order)),
 	}
-	e.metrics.requests.WithLabelValues(string(c.Basis)).Inc()
-	e.Log.Info("Chose nodes", "pool", r.groups[c.Option].Name, "order", nodesOf(c.Option, c.Nodes), "hourlyPrice", price(c.Option, c.Nodes),
-		"basis", c.Basis, "pods", len(r.pods.all), "plan", strings.Join(mix, ", "), "planPrice", fmt.Sprintf("%.4f", c.Cost),
-		"runnerUp", runnerUp, "runnerUpPrice", runnerUpPrice)
+	if i := c.RunnerUp; i >= 0 {
+		details.RunnerUp, details.RunnerUpPrice = nodesOf(i, r.options[i].Nodes), float64(r.options[i].Nodes)*r.offers[i].Price
+		d.Why += fmt.Sprintf(", and the next best option is %s at $%.4f an hour", details.RunnerUp, details.RunnerUpPrice)
+	}
+	e.metrics.requests.WithLabelValues(string(d.Outcome)).Inc()
+	e.Record(d)
 }

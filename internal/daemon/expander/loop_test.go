@@ -19,6 +19,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
@@ -58,7 +59,7 @@ func (w *world) start(v state.View) {
 	require.NoError(w, err)
 	require.NoError(w, provider.Refresh(w.Context()))
 	provider.NodeGroups()[0].GetOptions(digitalocean.Defaults{})
-	w.Expander = New(Options{Provider: provider, Flags: drain.ParseFlags(nil), View: v, Registerer: prometheus.NewRegistry()})
+	w.Expander = New(Options{Provider: provider, Flags: drain.ParseFlags(nil), View: v, Record: func(decision.Decision) {}, Registerer: prometheus.NewRegistry()})
 	time.Sleep(time.Minute)
 }
 

@@ -3,6 +3,7 @@
 package launcher
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -21,7 +22,7 @@ type Args struct {
 	MetricsAddress    string
 	RolloutDeployment string
 	NodeSpecs         []string
-	Help              bool
+	Help, DryRun      bool
 
 	// These are the child's, and we read them too.
 	Namespace  string
@@ -103,12 +104,23 @@ func (a *Args) setVerbosity(value string) error {
 // take reads the flag at the head of argv, and returns how many words it has.
 func (a *Args) take(flags map[string]flag, argv []string) (int, error) {
 	word := argv[0]
-	if name, _, _ := splitFlag("-" + word); len(name) > 1 && flags[name].set != nil {
+	if name, _, _ := splitFlag("-" + word); len(name) > 1 && flags[name].set != nil || name == "dry-run" {
 		return 0, fmt.Errorf("-%s needs two dashes: write --%[1]s", name)
 	}
 	name, value, hasValue := splitFlag(word)
 	if name == "help" {
 		a.Help = true
+		return 1, nil
+	}
+	if name == "dry-run" {
+		var err error
+		if a.DryRun, err = strconv.ParseBool(value); !hasValue {
+			a.DryRun, err = true, nil
+		}
+		// A "false" in the next word would otherwise be a dry run, and a slip in the value a real one.
+		if err != nil || !hasValue && len(argv) > 1 && !strings.HasPrefix(argv[1], "-") {
+			return 0, errors.New("write --dry-run, or --dry-run=false")
+		}
 		return 1, nil
 	}
 	used := 1

@@ -11,16 +11,20 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
 // mostPods bounds the Events of one change, as a burst may have thousands of pods.
 const mostPods = 25
 
-// news is an Event about a group.
+// news is an Event. Its group is empty unless waiting pods are to hear of it too.
 type news struct{ group, kind, reason, message string }
 
 type told struct {
@@ -28,70 +32,82 @@ type told struct {
 	group, reason string
 }
 
-// pauses returns what keeps a group from growing.
-func pauses(g digitalocean.PoolStatus) (all []news) {
-	for _, n := range g.Notes {
-		reason := "PoolPaused"
-		switch {
-		case g.Owner != digitalocean.OwnerThis:
-			continue
-		case n.Reason == digitalocean.ReasonSoldOut:
-			reason = "SizeSoldOut"
-		case n.Reason == digitalocean.ReasonBudget && n.StopsGrowth:
-			reason = "BudgetReached"
-		case n.Kind != digitalocean.NotePause:
-			continue
-		}
-		all = append(all, news{g.GroupID, corev1.EventTypeWarning, reason, fmt.Sprintf("Pool %s (%s): %s", g.Name, n.Reason, n.Message)})
-	}
-	return all
-}
-
-func changes(before, after digitalocean.PoolStatus) (all []news) {
-	was, is := pauses(before), pauses(after)
-	for _, n := range is {
-		if !slices.ContainsFunc(was, func(old news) bool { return old.reason == n.reason }) {
-			all = append(all, n)
-		}
-	}
-	tell := func(reason, format string, args ...any) {
-		all = append(all, news{cmp.Or(after.GroupID, before.GroupID), corev1.EventTypeNormal, reason, fmt.Sprintf(format, args...)})
-	}
+// newsOf returns the Event of a decision. A pause that ends while another remains has none, and so no reason.
+func newsOf(d decision.Decision) news {
+	n := news{kind: corev1.EventTypeNormal, message: output.Safe(doks.Redact(d.String()))}
 	switch {
-	case len(was) > 0 && len(is) == 0 && after.Owner == digitalocean.OwnerThis:
-		tell("PoolFreed", "Pool %s is no longer held back", after.Name)
-	case before.Parent != "" && before.ID != "" && after.ID == "":
-		tell("SiblingDeleted", "Pool %s of size %s was deleted", before.Name, before.Size)
+	case d.Outcome == decision.Foreseen:
+		n.reason = "DryRun"
+	case d.Kind == decision.Move:
+		n.reason = map[decision.Outcome]string{
+			decision.Started: "MoveStarted", decision.Finished: "MoveFinished", decision.CalledOff: "MoveCalledOff", decision.Failed: "MoveFailed",
+		}[d.Outcome]
+	case d.Kind == decision.Choice:
+		n.reason = "NodesChosen"
+	case d.Kind == decision.Tags:
+		n.kind, n.reason = corev1.EventTypeWarning, "TagsLost"
+	case d.Kind == decision.Pause && d.Outcome == decision.Started:
+		n.group, n.kind, n.reason = d.PoolID, corev1.EventTypeWarning, pauseReason(digitalocean.Reason(d.Pause.Reason))
+	case d.Kind == decision.Pause && d.Pause.Last:
+		n.group, n.reason = d.PoolID, "PoolFreed"
+	case d.Kind == decision.Pause:
+	case d.Outcome != decision.Applied:
+		n.kind, n.reason = corev1.EventTypeWarning, "ChangeFailed"
+	case d.Kind == decision.Sibling && d.Write.Operation != "edit":
+		if n.group, n.reason = d.PoolID, "SiblingDeleted"; d.Write.After > 0 {
+			n.reason = "SiblingCreated"
+		}
+	default:
+		n.reason = "PoolChanged"
 	}
-	if after.Parent != "" && after.ID != "" && before.GroupID != "" && before.ID == "" {
-		tell("SiblingCreated", "Pool %s of size %s was created", after.Name, after.Size)
+	if d.Outcome == decision.Failed {
+		n.kind = corev1.EventTypeWarning
 	}
-	return all
+	return n
 }
 
-func (r *Reporter) announce(ctx context.Context, s digitalocean.Status, now time.Time) {
-	groups := map[string]digitalocean.PoolStatus{}
+func pauseReason(reason digitalocean.Reason) string {
+	return cmp.Or(map[digitalocean.Reason]string{digitalocean.ReasonSoldOut: "SizeSoldOut", digitalocean.ReasonBudget: "BudgetReached"}[reason], "PoolPaused")
+}
+
+// announce sends the Events of some decisions. The everyday ones have a subject of their own, as Events are limited for each.
+func (r *Reporter) announce(ctx context.Context, decisions []decision.Decision, s digitalocean.Status, now time.Time) {
 	var fresh, standing []news
+	for _, d := range decisions {
+		switch n := newsOf(d); {
+		case n.reason == "":
+		case d.Move != nil:
+			for name, uid := range d.Move.UIDs {
+				r.Events.Event(&corev1.ObjectReference{Kind: "Node", APIVersion: "v1", Name: name, UID: uid}, n.kind, n.reason, n.message)
+			}
+		case r.DryRun || n.group == "" && d.Kind != decision.Tags:
+			r.Events.Event(r.configMap(history.DecisionsName, r.decisionsUID), n.kind, n.reason, n.message)
+		default:
+			r.Events.Event(r.configMap(status.Name, r.statusUID), n.kind, n.reason, n.message)
+			fresh = append(fresh, n)
+		}
+	}
+	parents := map[string]string{}
 	for _, g := range state.Groups(s) {
-		groups[g.GroupID] = g
-		fresh, standing = append(fresh, changes(r.last[g.GroupID], g)...), append(standing, pauses(g)...)
-		delete(r.last, g.GroupID)
-	}
-	for _, gone := range r.last {
-		fresh = append(fresh, changes(gone, digitalocean.PoolStatus{})...)
-	}
-	r.last = groups
-	for _, n := range fresh {
-		r.Events.Event(r.subject, n.kind, n.reason, output.Safe(n.message))
+		for _, n := range g.Notes {
+			if parents[g.GroupID] = g.Parent; g.Owner == digitalocean.OwnerThis && n.Pauses() && !r.DryRun {
+				message := output.Safe(fmt.Sprintf("Pool %s is held back (%s): %s", g.Name, n.Reason, n.Message))
+				standing = append(standing, news{g.GroupID, corev1.EventTypeWarning, pauseReason(n.Reason), message})
+			}
+		}
 	}
 	if len(fresh) > 0 || len(standing) > 0 && now.Sub(r.lookedAt) >= retry {
 		r.lookedAt = now
-		r.tellPods(ctx, slices.Concat(fresh, standing))
+		r.tellPods(ctx, slices.Concat(fresh, standing), parents)
 	}
 }
 
+func (r *Reporter) configMap(name string, uid types.UID) *corev1.ObjectReference {
+	return &corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: r.Namespace, Name: name, UID: uid}
+}
+
 // tellPods repeats news on the pods that wait for a node of its group, once each.
-func (r *Reporter) tellPods(ctx context.Context, all []news) {
+func (r *Reporter) tellPods(ctx context.Context, all []news, parents map[string]string) {
 	ctx, cancel := context.WithTimeout(ctx, retry)
 	defer cancel()
 	pods, err := r.View.Pods(ctx)
@@ -113,11 +129,11 @@ func (r *Reporter) tellPods(ctx context.Context, all []news) {
 		template := s.Template(node, cluster.NoOffering)
 		for _, pod := range s.Waiting {
 			// A budget stops a whole family at once, which is one piece of news.
-			key := told{pod.UID, cmp.Or(r.last[n.group].Parent, n.group), n.reason}
+			key := told{pod.UID, cmp.Or(parents[n.group], n.group), n.reason}
 			if before[key] || r.told[key] {
 				r.told[key] = true
 			} else if sent < mostPods && template.CouldTake(pod) {
-				r.Events.Event(pod.Pod, n.kind, n.reason, output.Safe(n.message))
+				r.Events.Event(pod.Pod, n.kind, n.reason, n.message)
 				r.told[key] = true
 				sent++
 			}

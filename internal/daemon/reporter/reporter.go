@@ -1,4 +1,4 @@
-// Package reporter tells Kubernetes what the daemon knows: in a status document, in Events and in metrics of cost.
+// Package reporter tells Kubernetes what the daemon knows: in a status document, in Events and in the list of decisions.
 package reporter
 
 import (
@@ -9,11 +9,15 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/consolidation"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/journal"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
@@ -22,7 +26,7 @@ import (
 // retry paces the writes that fail, and the looks at the ConfigMap and at the waiting pods.
 const retry = 10 * time.Second
 
-// Reporter is for the leader. Only its metrics may be read beside Sync.
+// Reporter is for the leader, and is not safe for concurrent use.
 type Reporter struct {
 	Provider *digitalocean.Provider
 	// Budget is max_hourly_cost, or nil.
@@ -34,6 +38,10 @@ type Reporter struct {
 	Namespace     string
 	ConfigMaps    typedv1.ConfigMapInterface
 	Events        record.EventRecorder
+	// Decisions hands over the new ones.
+	Decisions func() []decision.Decision
+	// DryRun publishes no status, which would pass for that of an autoscaler, and puts no Event on a pod.
+	DryRun bool
 	// Check comes before a write, and fails for the wrong cluster.
 	Check func(context.Context) error
 	Log   logr.Logger
@@ -43,9 +51,13 @@ type Reporter struct {
 	stored                     *corev1.ConfigMap
 	synced, retryAt, checkedAt time.Time
 	warned                     bool
-	// subject is what the pools' Events are about. It is nil until the cluster has been checked.
-	subject *corev1.ObjectReference
-	last    map[string]digitalocean.PoolStatus
+	// checked is set once the cluster is known to be the right one.
+	checked                 bool
+	statusUID, decisionsUID types.UID
+	// unstored holds the decisions that have yet to be written, which is next tried at storeAt.
+	unstored    []decision.Decision
+	storeAt     time.Time
+	storeFailed bool
 	// told holds the waiting pods that have their Event.
 	told     map[told]bool
 	lookedAt time.Time
@@ -56,19 +68,57 @@ func (r *Reporter) Sync(ctx context.Context) {
 	now, s := time.Now(), r.Provider.Status()
 	if now.Sub(r.synced) > time.Minute {
 		// Another replica may have led meanwhile.
-		r.written, r.stored, r.last = status.Document{}, nil, nil
+		r.written, r.stored = status.Document{}, nil
 	}
-	r.synced = now
-	r.verify(ctx, now)
-	moves := r.Consolidation()
-	r.publish(ctx, status.Document{
-		Consolidation: moves.Summary, AutoscalerDrains: moves.AutoscalerDrains, Nodes: moves.Nodes,
-		ClusterID: r.ClusterID, MaxHourlyCost: r.Budget, Flags: state.Flags(r.Flags, s).Args(), Groups: status.Groups(state.Groups(s)),
-		Siblings: status.Siblings(s.Pools), Warnings: status.Reasons(slices.DeleteFunc(s.Warnings, func(n digitalocean.Note) bool { return !n.Remembered })),
-	}, now)
-	if r.subject != nil {
-		r.announce(ctx, s, now)
+	if r.synced = now; !r.check(ctx, now) {
+		return
 	}
+	if !r.DryRun {
+		r.verify(ctx, now)
+		moves := r.Consolidation()
+		r.publish(ctx, status.Document{
+			Consolidation: moves.Summary, AutoscalerDrains: moves.AutoscalerDrains, Nodes: moves.Nodes,
+			ClusterID: r.ClusterID, MaxHourlyCost: r.Budget, Flags: state.Flags(r.Flags, s).Args(), Groups: status.Groups(state.Groups(s)),
+			Siblings: status.Siblings(s.Pools), Warnings: status.Reasons(slices.DeleteFunc(s.Warnings, func(n digitalocean.Note) bool { return !n.Remembered })),
+		}, now)
+	}
+	decisions := r.Decisions()
+	if r.unstored = journal.Latest(append(r.unstored, decisions...)); !now.Before(r.storeAt) {
+		r.store(ctx)
+	}
+	r.announce(ctx, decisions, s, now)
+}
+
+// Stop stores the last decisions of a process that has led.
+func (r *Reporter) Stop(ctx context.Context) {
+	if r.checked {
+		r.unstored = append(r.unstored, r.Decisions()...)
+		r.store(ctx)
+	}
+}
+
+// check reports whether the cluster may be written to.
+func (r *Reporter) check(ctx context.Context, now time.Time) bool {
+	if !r.checked && !now.Before(r.retryAt) {
+		err := r.Check(ctx)
+		if r.checked = err == nil; err != nil {
+			r.warn(ctx, err, now)
+		}
+	}
+	return r.checked
+}
+
+func (r *Reporter) store(ctx context.Context) {
+	if len(r.unstored) == 0 {
+		return
+	}
+	stored, err := history.Store{ConfigMaps: r.ConfigMaps, ClusterID: r.ClusterID}.Append(ctx, r.unstored)
+	if err == nil {
+		r.unstored, r.decisionsUID = nil, stored.UID
+	} else if !r.storeFailed && ctx.Err() == nil {
+		r.Log.Info("Warning: the decisions are not stored, so report cannot list them", "err", err)
+	}
+	r.storeAt, r.storeFailed = time.Now().Add(retry/2), err != nil
 }
 
 // verify has the document written again if someone has edited or deleted it.
@@ -88,21 +138,17 @@ func (r *Reporter) publish(ctx context.Context, d status.Document, now time.Time
 	if reflect.DeepEqual(d, r.written) || now.Before(r.retryAt) {
 		return
 	}
-	var err error
-	if r.subject == nil {
-		if err = r.Check(ctx); err == nil {
-			r.subject = &corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: r.Namespace, Name: status.Name}
-		}
+	dated := d
+	dated.ChangedAt = now.UTC().Truncate(time.Second)
+	stored, err := status.Publish(ctx, r.ConfigMaps, dated)
+	if err != nil {
+		r.warn(ctx, err, now)
+		return
 	}
-	if err == nil {
-		dated := d
-		dated.ChangedAt = now.UTC().Truncate(time.Second)
-		var stored *corev1.ConfigMap
-		if stored, err = status.Publish(ctx, r.ConfigMaps, dated); err == nil {
-			r.written, r.stored, r.warned, r.subject.UID = d, stored, false, stored.UID
-			return
-		}
-	}
+	r.written, r.stored, r.warned, r.statusUID = d, stored, false, stored.UID
+}
+
+func (r *Reporter) warn(ctx context.Context, err error, now time.Time) {
 	if !r.warned && ctx.Err() == nil {
 		r.Log.Info("Warning: the status is not published, so the commands cannot show pauses", "fix", "allow the ServiceAccount to get, create and update ConfigMap "+status.Name, "err", err)
 	}

@@ -35,6 +35,7 @@ func TestTheStatusIsWrittenOnlyOnChangeAndOnlyToItsCluster(t *testing.T) {
 			Log:      log.Logger(0),
 			Provider: provider, ClusterID: dokstest.ClusterID, Consolidation: func() consolidation.Status { return consolidation.Status{} }, View: view.Once(kube),
 			ConfigMaps: kube.CoreV1().ConfigMaps("ours"), Events: &record.FakeRecorder{}, Check: func(context.Context) error { return wrongCluster },
+			Decisions: func() []digitalocean.Decision { return nil },
 		}
 		writes := func() (n int) {
 			kube.ClearActions()

@@ -3,7 +3,6 @@ package statestore
 
 import (
 	"context"
-	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -29,22 +28,15 @@ func (s Store) Load(ctx context.Context) ([]byte, error) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, explain(err)
+		return nil, kube.ExplainConfigMap(err, name)
 	}
 	return []byte(stored.Data[key]), nil
 }
 
 // Save creates or updates the ConfigMap.
 func (s Store) Save(ctx context.Context, data []byte) error {
-	return explain(kube.EditConfigMap(ctx, s.ConfigMaps, name, func(stored *corev1.ConfigMap) error {
+	return kube.ExplainConfigMap(kube.EditConfigMap(ctx, s.ConfigMaps, name, func(stored *corev1.ConfigMap) error {
 		stored.Data[key] = string(data)
 		return nil
-	}))
-}
-
-func explain(err error) error {
-	if apierrors.IsForbidden(err) {
-		return fmt.Errorf("%w; allow the ServiceAccount to get, create and update ConfigMap %s", err, name)
-	}
-	return err
+	}), name)
 }

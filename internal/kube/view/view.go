@@ -102,6 +102,9 @@ func (v *View) Nodes(ctx context.Context) ([]*corev1.Node, error) { return v.nod
 // Pods returns every pod; see [TrimPod].
 func (v *View) Pods(ctx context.Context) ([]*corev1.Pod, error) { return v.pods(ctx) }
 
+// Namespaces returns every Namespace.
+func (v *View) Namespaces(ctx context.Context) ([]*corev1.Namespace, error) { return v.namespaces(ctx) }
+
 // LocalServices returns the Services whose load balancers send traffic only to the nodes of their pods.
 func (v *View) LocalServices(ctx context.Context) ([]*corev1.Service, error) {
 	all, err := v.services(ctx)

@@ -130,8 +130,9 @@ func (r Rules) protection(p *cluster.Pod) Blocker {
 	if p.Annotations[doksnode.SafeToEvict] == "false" {
 		return ByPod(p, NotSafe, "has the annotation "+doksnode.SafeToEvict+"=false")
 	}
-	if name := localVolume(p); r.SkipLocalStorage && name != "" {
-		return ByPod(p, LocalStorage, "keeps data on the node, in the volume "+name)
+	safe := strings.Split(p.Annotations[doksnode.SafeLocalVolumes], ",")
+	if atRisk := slices.DeleteFunc(LocalVolumes(p), func(name string) bool { return slices.Contains(safe, name) }); r.SkipLocalStorage && len(atRisk) > 0 {
+		return ByPod(p, LocalStorage, "keeps data on the node, in the volume "+atRisk[0])
 	}
 	return Blocker{}
 }
@@ -146,14 +147,14 @@ func (r Rules) Overridden(n *cluster.Node) (all []Blocker) {
 	return all
 }
 
-func localVolume(p *cluster.Pod) string {
+// LocalVolumes names the volumes of a pod that are on its node's disk.
+func LocalVolumes(p *cluster.Pod) (names []string) {
 	for _, v := range p.Spec.Volumes {
-		if (v.HostPath != nil || v.EmptyDir != nil && v.EmptyDir.Medium != corev1.StorageMediumMemory) &&
-			!slices.Contains(strings.Split(p.Annotations[doksnode.SafeToEvict+"-local-volumes"], ","), v.Name) {
-			return v.Name
+		if v.HostPath != nil || v.EmptyDir != nil && v.EmptyDir.Medium != corev1.StorageMediumMemory {
+			names = append(names, v.Name)
 		}
 	}
-	return ""
+	return names
 }
 
 // Guard returns what asks for a node to be left alone by Karpenter's annotation, or the zero value. The autoscaler does not know that.
@@ -201,12 +202,16 @@ func Requested(nodes ...*cluster.Node) (share float64) {
 	return share
 }
 
-// fullest goes by the GPUs alone for a node that has some.
-func fullest(n *cluster.Node, all, used cluster.Resources) (share float64, of corev1.ResourceName) {
-	names := []corev1.ResourceName{corev1.ResourceMemory, corev1.ResourceCPU}
+// Scarce returns the resources by which a node counts as full. Those are its GPUs alone if it has any.
+func Scarce(n *cluster.Node) []corev1.ResourceName {
 	if brand := n.Labels[doksnode.LabelGPUBrand]; brand != "" {
-		names = []corev1.ResourceName{corev1.ResourceName(doksnode.GPUResource(brand))}
+		return []corev1.ResourceName{corev1.ResourceName(doksnode.GPUResource(brand))}
 	}
+	return []corev1.ResourceName{corev1.ResourceMemory, corev1.ResourceCPU}
+}
+
+func fullest(n *cluster.Node, all, used cluster.Resources) (share float64, of corev1.ResourceName) {
+	names := Scarce(n)
 	of = names[0]
 	for _, name := range names {
 		if part := float64(used.Get(name)) / float64(all.Get(name)); all.Get(name) > 0 && part > share {

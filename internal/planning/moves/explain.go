@@ -70,9 +70,9 @@ func (p *Planner) moveOf(ctx context.Context, c *candidate) (Kind, layout, plan)
 
 // withoutGuards returns what one of some guards protects from a move that only they stop, or the zero value.
 func (p *Planner) withoutGuards(ctx context.Context, c *candidate, waived []drain.Cause) drain.Blocker {
-	p.waived = waived
+	p.Waived = waived
 	kind, l, found := p.moveOf(ctx, c)
-	if p.waived = nil; kind == "" {
+	if p.Waived = nil; kind == "" {
 		return drain.Blocker{}
 	}
 	defer p.Fork()()

@@ -30,29 +30,29 @@ type Baseline struct {
 	Memory map[types.UID]int64 `json:"memory,omitempty"`
 }
 
-// leastNodes is on how many nodes a workload's replicas stay, if they are on that many.
-func leastNodes(pod *cluster.Pod) int {
+// LeastNodes is on how many nodes a workload's replicas stay, if they are on that many.
+func LeastNodes(pod *cluster.Pod) int {
 	if pod.AsksToBeApart() {
 		return 3
 	}
 	return 2
 }
 
-// lacksRequest leaves out the pods of kube-system. They are small, and DOKS lets nobody give them a request.
-func lacksRequest(pod *cluster.Pod) bool {
+// LacksRequest reports whether a pod keeps the free memory beside it. Those of kube-system do not: they are small, and DOKS lets nobody give them a request.
+func LacksRequest(pod *cluster.Pod) bool {
 	return pod.Requests.Memory == 0 && pod.Movable() && pod.Namespace != metav1.NamespaceSystem
 }
 
 func baselineOf(sources []*candidate) Baseline {
 	b, pods := Baseline{Nodes: map[types.UID]int{}, Memory: map[types.UID]int64{}}, map[types.UID]int64{}
 	for _, c := range sources {
-		sharers := slices.DeleteFunc(slices.Clone(c.Pods), func(pod *cluster.Pod) bool { return !lacksRequest(pod) })
+		sharers := slices.DeleteFunc(slices.Clone(c.Pods), func(pod *cluster.Pod) bool { return !LacksRequest(pod) })
 		for _, pod := range c.movable {
 			w := pod.Workload
-			if nodes := w.NodesBeside(nil); len(w.Replicas) > 1 && nodes < leastNodes(pod) {
+			if nodes := w.NodesBeside(nil); len(w.Replicas) > 1 && nodes < LeastNodes(pod) {
 				b.Nodes[w.UID] = nodes
 			}
-			if lacksRequest(pod) {
+			if LacksRequest(pod) {
 				b.Memory[w.UID] += max(c.Free.Memory, 0) / int64(len(sharers))
 				pods[w.UID]++
 			}
@@ -85,7 +85,7 @@ func (g *guards) refuses(pod *cluster.Pod, from, to *cluster.Node) drain.Cause {
 		return Apart
 	case to.Allocatable.Memory < from.Allocatable.Memory && g.limitOf(pod) > memoryForPods(to) && !slices.Contains(g.waived, MemoryLimit):
 		return MemoryLimit
-	case (g.memoryOf(pod) > max(g.spareMemory(to), 0) || lacksRequest(pod) && g.shares(to)) && !slices.Contains(g.waived, NoRequest):
+	case (g.memoryOf(pod) > max(g.spareMemory(to), 0) || LacksRequest(pod) && g.shares(to)) && !slices.Contains(g.waived, NoRequest):
 		return NoRequest
 	}
 	return ""
@@ -100,7 +100,7 @@ func (g *guards) nodesFor(pod *cluster.Pod) int {
 	if had, fewer := g.Nodes[pod.Workload.UID]; fewer {
 		return had
 	}
-	return leastNodes(pod)
+	return LeastNodes(pod)
 }
 
 // shares reports whether another move counts on a node. To that one, a pod without a request there would seem to keep all its memory.
@@ -130,7 +130,7 @@ func memoryForPods(n *cluster.Node) int64 {
 
 // memoryOf returns what a pod requests, or else what it keeps.
 func (g *guards) memoryOf(pod *cluster.Pod) int64 {
-	if lacksRequest(pod) && !slices.Contains(g.waived, NoRequest) {
+	if LacksRequest(pod) && !slices.Contains(g.waived, NoRequest) {
 		return g.Memory[pod.Workload.UID]
 	}
 	return pod.Requests.Memory
@@ -140,7 +140,7 @@ func (g *guards) memoryOf(pod *cluster.Pod) int64 {
 func (g *guards) spareMemory(n *cluster.Node) int64 {
 	spare := n.Free.Memory
 	for _, pod := range n.Pods {
-		if !lacksRequest(pod) || slices.Contains(g.waived, NoRequest) {
+		if !LacksRequest(pod) || slices.Contains(g.waived, NoRequest) {
 			continue
 		}
 		share, moved := g.Memory[pod.Workload.UID]
@@ -159,8 +159,8 @@ func (g *guards) explain(cause drain.Cause, pod *cluster.Pod, to *cluster.Node) 
 		return drain.Blocker{Cause: cause, Kind: w.Kind, Namespace: w.Namespace, Name: w.Name, Detail: fmt.Sprintf("keeps its replicas on %d nodes", g.nodesFor(pod))}
 	case cause == MemoryLimit:
 		return drain.ByPod(pod, cause, fmt.Sprintf("has a memory limit of %d MiB, which no cheaper node holds", g.limitOf(pod)>>20))
-	case !lacksRequest(pod):
-		pod = to.Pods[slices.IndexFunc(to.Pods, lacksRequest)]
+	case !LacksRequest(pod):
+		pod = to.Pods[slices.IndexFunc(to.Pods, LacksRequest)]
 	}
 	return drain.ByPod(pod, cause, "has no memory request, so it keeps the free memory beside it")
 }

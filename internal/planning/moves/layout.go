@@ -29,7 +29,7 @@ type layout struct {
 }
 
 func (p *Planner) newLayout(sources []*candidate, baseline Baseline, began time.Time) layout {
-	g := &guards{Baseline: baseline, moving: map[*corev1.Pod]bool{}, began: began, waived: p.waived, claims: p.claims, limits: map[*corev1.Pod]int64{}}
+	g := &guards{Baseline: baseline, moving: map[*corev1.Pod]bool{}, began: began, waived: p.Waived, claims: p.claims, limits: map[*corev1.Pod]int64{}}
 	for _, c := range sources {
 		g.sources = append(g.sources, c.Node)
 		for _, pod := range c.movable {

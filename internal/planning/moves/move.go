@@ -2,12 +2,15 @@ package moves
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
 // Kind is what a move does.
@@ -23,6 +26,35 @@ const (
 
 // Kinds returns them all.
 func Kinds() []Kind { return []Kind{ScaleDown, Repack, Replace, Return} }
+
+// Reason says why a move of the kind is made.
+func (k Kind) Reason() string {
+	return map[Kind]string{
+		ScaleDown: "the node is empty, unready or below the scale-down threshold",
+		Repack:    "the pods fit on the other nodes",
+		Replace:   "cheaper nodes hold the pods",
+		Return:    "a pool of a higher priority can take the pods",
+	}[k]
+}
+
+// Action says what a move of the kind does, given its pods and its [Purchase].
+func (k Kind) Action(pods int, purchase string) string {
+	if pods == 0 {
+		return fmt.Sprintf("remove an empty node (%s)", k)
+	}
+	return fmt.Sprintf("move %s (%s) and buy %s", output.Count(pods, "pod"), k, purchase)
+}
+
+// Purchase spells how many nodes are bought of each offering, by its id.
+func Purchase(counts map[string]int, offerings []cluster.Offering) string {
+	var parts []string
+	for _, o := range offerings {
+		if count := counts[o.ID]; count > 0 {
+			parts = append(parts, fmt.Sprintf("%d x %s", count, o.Size))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "nothing")
+}
 
 // Move is nodes to empty, and where their pods go. It names all that by what outlasts a snapshot.
 type Move struct {

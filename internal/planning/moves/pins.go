@@ -45,7 +45,7 @@ func (p *Planner) Pins(n *cluster.Node, unneeded bool) []Pin {
 
 func (p *Planner) findPins(c *candidate, unneeded bool) (pins []Pin) {
 	add := func(b drain.Blocker, passing bool) {
-		if pin := (Pin{b, passing}); b.Cause != "" && !slices.Contains(pins, pin) {
+		if pin := (Pin{b, passing}); p.counts(b) && !slices.Contains(pins, pin) {
 			pins = append(pins, pin)
 		}
 	}
@@ -75,6 +75,10 @@ func (p *Planner) findPins(c *candidate, unneeded bool) (pins []Pin) {
 		add(byClaims(pod, unneeded || p.Offerings[c.Offering].MovesVolumes), false)
 	}
 	return pins
+}
+
+func (p *Planner) counts(b drain.Blocker) bool {
+	return b.Cause != "" && (p.Overlooks == nil || !p.Overlooks(b))
 }
 
 // byClaims returns why a pod's resource claims or volume claims keep it where it is, if they do.
@@ -121,7 +125,7 @@ func Remedy(cause drain.Cause) string {
 		drain.NotSafe:      "remove that annotation",
 		drain.Bare:         "annotate it with " + doksnode.SafeToEvict + "=true if it may end",
 		drain.System:       "give it a disruption budget",
-		drain.LocalStorage: "name the volume in its workload's pod annotation " + doksnode.SafeToEvict + "-local-volumes if the data may be lost",
+		drain.LocalStorage: "name the volume in its workload's pod annotation " + doksnode.SafeLocalVolumes + " if the data may be lost",
 		drain.Budget:       "let one budget allow one disruption",
 		Busy:               "raise scale-down-utilization",
 		Cordoned:           "uncordon it",

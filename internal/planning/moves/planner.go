@@ -25,6 +25,9 @@ type Planner struct {
 	MostNodes int
 	// Coming is how many nodes of each offering are on order and cannot take pods yet. It may be nil.
 	Coming []int
+	// Waived holds guards to do without, and Overlooks says which pins, to see what they cost. It may be nil.
+	Waived    []drain.Cause
+	Overlooks func(drain.Blocker) bool
 
 	candidates map[*cluster.Node]*candidate
 	// leaving holds the nodes that a move is to empty, and receiving those that are to get its pods.
@@ -35,8 +38,6 @@ type Planner struct {
 	spares map[int]int
 	// minimums are the autoscaler's lower limits on the cluster's totals.
 	minimums []total
-	// waived is the guard that an explanation does without, to see whether that is what stops a move.
-	waived []drain.Cause
 }
 
 // candidate is what the search has found out about a node.

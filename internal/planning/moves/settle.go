@@ -7,29 +7,30 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
-// Settle removes the unneeded nodes of all pools, and makes moves until none is left or ctx ends. It returns how many pods were
-// moved. A large cluster needs hundreds of moves, so there it takes the first that it finds instead of the best, and several in a row.
-func (p *Planner) Settle(ctx context.Context) (pods int) {
-	const large = 50
+// Large is the number of nodes above which [Planner.Settle] takes the first move that it finds instead of the best, and several in a row.
+const Large = 50
+
+// Settle removes the unneeded nodes of all pools, and makes moves until none is left or ctx ends. It returns them in their order.
+func (p *Planner) Settle(ctx context.Context) (all []*Move) {
 	var failed map[sourceSet]bool
-	if len(p.Nodes) > large {
+	if len(p.Nodes) > Large {
 		failed = map[sourceSet]bool{}
 	}
 	for moved := true; moved && ctx.Err() == nil; {
-		pods, moved = pods+p.removeUnneeded(ctx), false
-		for range 1 + len(p.Nodes)/(large+1)*10 {
+		all, moved = append(all, p.removeUnneeded(ctx)...), false
+		for range 1 + len(p.Nodes)/(Large+1)*10 {
 			m := p.find(ctx, failed, nil).begin()
 			if m == nil {
 				break
 			}
 			p.finish()
-			pods, moved = pods+m.Pods, true
+			all, moved = append(all, m), true
 		}
 	}
-	return pods
+	return all
 }
 
-func (p *Planner) removeUnneeded(ctx context.Context) (pods int) {
+func (p *Planner) removeUnneeded(ctx context.Context) (all []*Move) {
 	among := p.roomiest()
 	unmodelled := func(pod *cluster.Pod) bool { return pod.Unmodelled != "" }
 	for _, c := range p.belowThreshold(nil) {
@@ -38,11 +39,11 @@ func (p *Planner) removeUnneeded(ctx context.Context) (pods int) {
 		}
 		if l, placements, ok := p.scaleDown(c, among); ok {
 			l.reserve(placements)
-			pods += len(placements)
+			all = append(all, &Move{Kind: ScaleDown, Nodes: []string{c.Name}, Pods: len(placements), Saving: p.Offerings[c.Offering].Price})
 		}
 	}
 	p.finish()
-	return pods
+	return all
 }
 
 // finish deletes the nodes that the moves so far have emptied.

@@ -62,7 +62,7 @@ func (p *Planner) scaleDown(c *candidate, among []*cluster.Node) (l layout, plac
 	if p.Offerings[c.Offering].Consolidates {
 		l, ok = p.newLayoutNow(sources), !slices.ContainsFunc(p.Pins(c.Node, true), lasts)
 	} else {
-		l, ok = layout{Planner: p, sources: sources}, len(p.Rules.Blockers(c.Node)) == 0
+		l, ok = layout{Planner: p, sources: sources}, !slices.ContainsFunc(p.Rules.Blockers(c.Node), p.counts)
 	}
 	if !ok {
 		return l, nil, false

@@ -20,6 +20,8 @@ const (
 	Table Format = "table"
 	JSON  Format = "json"
 	YAML  Format = "yaml"
+	// Markdown is the page of Table as a document.
+	Markdown Format = "markdown"
 )
 
 func (f *Format) String() string { return string(*f) }
@@ -30,11 +32,11 @@ func (f *Format) Type() string { return "format" }
 // Set implements pflag.Value.
 func (f *Format) Set(value string) error {
 	switch format := Format(strings.ToLower(value)); format {
-	case Table, JSON, YAML:
+	case Table, JSON, YAML, Markdown:
 		*f = format
 		return nil
 	default:
-		return errors.New("use table, json or yaml")
+		return errors.New("use table, json or yaml, or markdown for savings and report")
 	}
 }
 
@@ -49,8 +51,8 @@ func Write[T any](w io.Writer, format Format, value T, draw func(*Page, T)) erro
 		data, err = marshalJSON(value, jsonEscape)
 	case YAML:
 		data, err = MarshalYAML(value)
-	case Table:
-		page := Page{colour: wantsColour(w)}
+	case Table, Markdown:
+		page := Page{colour: wantsColour(w), markdown: format == Markdown}
 		draw(&page, value)
 		data = page.text.Bytes()
 	}

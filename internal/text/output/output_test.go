@@ -78,5 +78,23 @@ func TestFormatFlag(t *testing.T) {
 	var format Format
 	require.NoError(t, format.Set("JSON"))
 	assert.Equal(t, JSON, format)
-	assert.EqualError(t, format.Set("xml"), "use table, json or yaml")
+	assert.EqualError(t, format.Set("xml"), "use table, json or yaml, or markdown for savings and report")
+}
+
+func TestNamesStayTextInMarkdown(t *testing.T) {
+	var out strings.Builder
+	require.NoError(t, Write(&out, Markdown, "", func(page *Page, _ string) {
+		page.Titlef("%s", "a\n# b <img src=x> $1 and $2")
+		page.Itemf(Plain, "%s", "1. [x](https://www.example.com) @all")
+		page.Itemf(Plain, "%s", "- `a` *b* _c_ ~d~ &amp; \\")
+		page.Table([]string{"A"}, []Row{{Cells: []string{"a|b"}}})
+		page.Commands([]string{"echo '```'"})
+	}))
+	assert.Equal(t, strings.Join([]string{
+		`# a\\n\# b \<img src=x\> \$1 and \$2`, "",
+		`- 1\. \[x\](https\://www\.example.com) \@all`,
+		"- \\- \\`a\\` " + `\*b\* \_c\_ \~d\~ \&amp; \\`, "",
+		"| A |", "|---|", `| a\|b |`, "",
+		"````", "echo '```'", "````", "",
+	}, "\n"), out.String())
 }

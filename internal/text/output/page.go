@@ -28,6 +28,8 @@ const (
 type Page struct {
 	text   bytes.Buffer
 	colour bool
+	// markdown is set for a document, and inList while that ends in a list.
+	markdown, inList bool
 }
 
 // Row is one line of a table.
@@ -36,8 +38,19 @@ type Row struct {
 	Cells []string
 }
 
-// Linef adds one line.
+// Titlef gives a document its title. A terminal shows none.
+func (p *Page) Titlef(format string, args ...any) {
+	if p.markdown {
+		p.block("# " + markdownText(fmt.Sprintf(format, args...)))
+	}
+}
+
+// Linef adds one line, which in a document is a paragraph or a heading.
 func (p *Page) Linef(style Style, format string, args ...any) {
+	if p.markdown {
+		p.block(map[Style]string{Heading: "## "}[style] + markdownText(fmt.Sprintf(format, args...)))
+		return
+	}
 	line := strings.TrimRight(Safe(fmt.Sprintf(format, args...)), " ")
 	if p.colour && style != Plain {
 		line = "\x1b[" + string(style) + "m" + line + "\x1b[0m"
@@ -45,11 +58,47 @@ func (p *Page) Linef(style Style, format string, args ...any) {
 	p.text.WriteString(line + "\n")
 }
 
-// Blank adds an empty line.
-func (p *Page) Blank() { p.text.WriteByte('\n') }
+// Itemf adds an item of a list.
+func (p *Page) Itemf(style Style, format string, args ...any) {
+	if !p.markdown {
+		p.Linef(style, "  "+format, args...)
+	} else if item := "- " + markdownText(fmt.Sprintf(format, args...)); p.inList {
+		p.text.WriteString(item + "\n")
+	} else {
+		p.block(item)
+		p.inList = true
+	}
+}
+
+// Commands adds lines for a shell.
+func (p *Page) Commands(lines []string) { p.code("   $ ", lines) }
+
+// Code adds lines for a file.
+func (p *Page) Code(lines []string) { p.code("   ", lines) }
+
+func (p *Page) code(prefix string, lines []string) {
+	if p.markdown && len(lines) > 0 {
+		p.block(fenced(lines))
+		return
+	}
+	for _, line := range lines {
+		p.Linef(Plain, "%s%s", prefix, line)
+	}
+}
+
+// Blank adds an empty line. A document has its own.
+func (p *Page) Blank() {
+	if !p.markdown {
+		p.text.WriteByte('\n')
+	}
+}
 
 // Table adds aligned columns. An empty cell shows as a dash, so that awk counts the columns right.
 func (p *Page) Table(header []string, rows []Row) {
+	if p.markdown {
+		p.block(markdownTable(header, rows))
+		return
+	}
 	rows = append([]Row{{Style: Heading, Cells: header}}, rows...)
 
 	var aligned strings.Builder

@@ -143,6 +143,12 @@ func (a *Autoscaler) binary() string {
 	if !a.options.StandIn {
 		return AutoscalerBinary(t)
 	}
+	return StandInBinary(t)
+}
+
+// StandInBinary returns the program that [AutoscalerOptions] describes.
+func StandInBinary(t testing.TB) string {
+	t.Helper()
 	path, err := buildStandIn()
 	require.NoError(t, err)
 	return path

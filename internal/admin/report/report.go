@@ -1,0 +1,206 @@
+// Package report tells what a month's invoice is, who caused it, and what the daemon did. It only reads.
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/invoice"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/text/suggest"
+)
+
+// Report is the output of `report`, in USD. Scripts rely on its JSON names.
+type Report struct {
+	Cluster string    `json:"cluster"`
+	At      time.Time `json:"at"`
+	Month   string    `json:"month"`
+	// Recorded is set if a daemon has kept a record. Without one, all follows from the present nodes and pods.
+	Recorded bool    `json:"recorded"`
+	SoFar    float64 `json:"soFar"`
+	Forecast float64 `json:"forecast"`
+	// Hourly is what the nodes cost now.
+	Hourly float64 `json:"hourly"`
+	// LastMonth is the invoice of the month before, if there is a record of that.
+	LastMonth *float64       `json:"lastMonth,omitempty"`
+	Pools     []history.Line `json:"pools"`
+	// Days holds each day's cost at hourly prices, and so before the cap.
+	Days []float64 `json:"days"`
+
+	// By is [ByNamespace] or the key of a label. Causes and Unrequested add up to SoFar.
+	By          string  `json:"by"`
+	Causes      []Cause `json:"causes"`
+	Unrequested float64 `json:"unrequested"`
+
+	Moves  history.Moves `json:"moves"`
+	DryRun *DryRun       `json:"dryRun,omitempty"`
+	// Decisions holds those since a time, the oldest first.
+	Since     time.Time           `json:"since"`
+	Decisions []decision.Decision `json:"decisions"`
+	Gaps      []history.Gap       `json:"gaps"`
+	LeftOut   []string            `json:"leftOut"`
+}
+
+// Cause is a namespace or a label's value, with its part of the invoice.
+type Cause struct {
+	Name  string  `json:"name"`
+	SoFar float64 `json:"soFar"`
+}
+
+// ByNamespace is the value of --by that names no label.
+const ByNamespace = "namespace"
+
+// Unlabelled is the cause that stands for the pods without the label. No value can be spelled so.
+const Unlabelled = "(no label)"
+
+// DryRun compares the nodes as they were with those that we would have had.
+type DryRun struct {
+	From  time.Time `json:"from"`
+	To    time.Time `json:"to"`
+	Hours float64   `json:"hours"`
+	// Advised is set if no pool was ours, so that the steps of `savings` were assumed.
+	Advised bool `json:"advised"`
+	// Actual and WouldBe are for those hours, and the monthly figures for a month that is like them throughout.
+	Actual         float64   `json:"actual"`
+	WouldBe        float64   `json:"wouldBe"`
+	ActualMonthly  float64   `json:"actualMonthly"`
+	WouldBeMonthly float64   `json:"wouldBeMonthly"`
+	PeakHourly     float64   `json:"peakHourly"`
+	PeakAt         time.Time `json:"peakAt"`
+}
+
+// Options says what to report.
+type Options struct {
+	By string
+	// Since is zero for the start of the month.
+	Since     time.Time
+	LastMonth bool
+}
+
+func cents(dollars float64) float64 { return math.Round(dollars*100) / 100 }
+
+// Make takes the record up to the present as the daemon would, and reads it. It changes found.
+func Make(c *survey.Cluster, found history.Found, o Options) (Report, error) {
+	u, sample := found.Usage, sampleOf(c)
+	sample.At = slices.MaxFunc([]time.Time{c.Now, u.At}, time.Time.Compare)
+	u.Advance(sample)
+	start, end := invoice.MonthOf(u.At)
+	if o.LastMonth {
+		if start, end = start.AddDate(0, -1, 0), start; u.Months[history.MonthKey(start)] == nil {
+			return Report{}, fmt.Errorf("no daemon has kept a record of %s; leave out --last-month", history.MonthKey(start))
+		}
+	}
+	r := Report{Cluster: c.DOKS.Name, At: c.Now.UTC().Truncate(time.Second), Month: history.MonthKey(start), Recorded: found.Namespace != "", By: o.By, Since: cmp.Or(o.Since, start).UTC()}
+	month := cmp.Or(u.Months[r.Month], &history.Month{})
+	r.addInvoice(u, month, history.MonthKey(start.AddDate(0, -1, 0)))
+	for _, pool := range sample.Pools {
+		r.Hourly += float64(len(pool.Since)) * pool.Rate.Hourly
+	}
+	r.Hourly, r.DryRun, r.Gaps = math.Round(r.Hourly*1e5)/1e5, dryRunOf(u.DryRun), append([]history.Gap{}, month.Gaps...)
+	r.Decisions = slices.DeleteFunc(append([]decision.Decision{}, found.Decisions.All...), func(d decision.Decision) bool {
+		return d.At.Before(r.Since) || o.LastMonth && !d.At.Before(end)
+	})
+	err := r.addCauses(month.Costs)
+	r.addLeftOut(found)
+	return r, err
+}
+
+func sampleOf(c *survey.Cluster) history.Sample {
+	var groups []digitalocean.PoolStatus
+	for _, pool := range c.Pool {
+		groups = append(groups, pool.PoolStatus)
+	}
+	pools := history.SamplePools(groups, c.Objects.Nodes)
+	return history.Sample{Pools: pools, Costs: history.CostsOf(pools, c.Nodes, c.Objects.Namespaces)}
+}
+
+func (r *Report) addInvoice(u *history.Usage, month *history.Month, monthBefore string) {
+	r.Pools, r.Days, r.Moves = u.Invoice(r.Month), []float64{}, month.Moves
+	for i := range r.Pools {
+		line := &r.Pools[i]
+		r.SoFar, r.Forecast = r.SoFar+line.SoFar, r.Forecast+line.Forecast
+		line.SoFar, line.Forecast, line.NodeHours = cents(line.SoFar), cents(line.Forecast), cents(line.NodeHours)
+	}
+	beforeCap := 0.0
+	for _, dollars := range month.Days {
+		r.Days, beforeCap = append(r.Days, cents(dollars)), beforeCap+dollars
+	}
+	// The hours that the cap makes free would have been free for the removed nodes too.
+	r.Moves.Saved = cents(r.Moves.Saved * min(r.SoFar/max(beforeCap, 1e-9), 1))
+	if r.SoFar, r.Forecast = cents(r.SoFar), cents(r.Forecast); u.Months[monthBefore] != nil {
+		total := 0.0
+		for _, line := range u.Invoice(monthBefore) {
+			total += line.SoFar
+		}
+		r.LastMonth = new(cents(total))
+	}
+}
+
+// addCauses splits the invoice as the recorded costs are split.
+func (r *Report) addCauses(costs history.Costs) error {
+	shares, scale := costs.Namespaces, r.SoFar/max(costs.Total(), 1e-9)
+	if r.By != ByNamespace {
+		if costs.Labels[r.By] == nil {
+			return unknownLabel(r.By, costs)
+		}
+		rest := costs.Total() - costs.Unrequested
+		for _, dollars := range costs.Labels[r.By] {
+			rest -= dollars
+		}
+		if shares = maps.Clone(costs.Labels[r.By]); rest > 1e-6*costs.Total() {
+			shares[Unlabelled] = rest
+		}
+	}
+	r.Causes, r.Unrequested = []Cause{}, cents(costs.Unrequested*scale)
+	for _, name := range slices.SortedFunc(maps.Keys(shares), func(a, b string) int { return cmp.Or(cmp.Compare(shares[b], shares[a]), cmp.Compare(a, b)) }) {
+		r.Causes = append(r.Causes, Cause{Name: name, SoFar: cents(shares[name] * scale)})
+	}
+	return nil
+}
+
+func unknownLabel(key string, costs history.Costs) error {
+	switch {
+	case !history.IsRecorded(key):
+		return fmt.Errorf("--by: no costs are kept for the label %q, which differs from pod to pod or repeats the namespace; use another, or %s", key, ByNamespace)
+	case costs.KeysLeftOut:
+		return fmt.Errorf("--by: no costs are kept for the label %q: no pod has had it, or this month's record had no room for one more; use another, or %s", key, ByNamespace)
+	}
+	return fmt.Errorf("--by: no pod that requests anything has had the label %q, nor has its namespace; did you mean %s?", key,
+		suggest.Nearest(key, append(slices.Sorted(maps.Keys(costs.Labels)), ByNamespace)))
+}
+
+func dryRunOf(run *history.DryRun) *DryRun {
+	if run == nil {
+		return nil
+	}
+	actual, actualMonthly := run.Cost(run.Actual)
+	wouldBe, wouldBeMonthly := run.Cost(run.WouldBe)
+	return &DryRun{
+		From: run.From, To: run.To, Hours: cents(run.Seconds / 3600), Advised: run.Advised, PeakHourly: math.Round(run.PeakHourly*1e5) / 1e5, PeakAt: run.PeakAt,
+		Actual: cents(actual), WouldBe: cents(wouldBe), ActualMonthly: cents(actualMonthly), WouldBeMonthly: cents(wouldBeMonthly),
+	}
+}
+
+func (r *Report) addLeftOut(found history.Found) {
+	r.LeftOut = []string{"Everything but nodes: the control plane, volumes, load balancers, traffic, credits and tax. Prices are today's list prices."}
+	add := func(is bool, format string, args ...any) {
+		if is {
+			r.LeftOut = append(r.LeftOut, fmt.Sprintf(format, args...))
+		}
+	}
+	add(found.Err != nil, "A record that cannot be read: %v.", found.Err)
+	add(!r.Recorded, "Nodes that are gone, and all decisions: no daemon has kept a record. The present nodes count from when they came, with the present pods.")
+	add(r.Recorded && len(r.Gaps) > 0, "Nodes that came and went within a gap. The others count from when they came, and until the middle of the gap if they went in it.")
+	add(found.Decisions.DroppedUntil.After(r.Since), "Decisions up to %s, which have made room for newer ones.", found.Decisions.DroppedUntil.Format(time.RFC3339))
+	add(r.DryRun != nil, "In the dry run: sizes that would have been sold out, boot times, and the nodes that overlap during a move.")
+	for _, line := range r.Pools {
+		add(line.Unpriced, "Pool %q, as size %s has no known price.", line.Name, line.Size)
+	}
+}

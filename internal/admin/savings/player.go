@@ -1,0 +1,286 @@
+package savings
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
+)
+
+// player plays what the autoscaler and the moves would do to a cluster whose pools had other tags.
+type player struct {
+	*survey.Cluster
+	advice.Invocation
+	// groups holds the pool of each offering, with the sizes that a step may add. heads holds the offering whose tags count for each.
+	groups []survey.Pool
+	heads  []int
+	// floors holds the fewest nodes that are safe for each head and its siblings.
+	floors map[int]int
+	// offeringOf holds that of each real node, by name.
+	offeringOf map[string]int
+	// homeless holds the pods that wait for a node, and recovering the workloads that only lack those.
+	homeless   []*cluster.Pod
+	recovering sets.Set[string]
+
+	// end is when the search must be over, and cutShort is set if that was too soon for a step.
+	end      time.Time
+	cutShort bool
+}
+
+// searchTime bounds all searches together. It leaves a fifth of what a command's timeout has left for the answer.
+func searchTime(ctx context.Context, nodes int) time.Duration {
+	limit := max(4*time.Second, time.Duration(nodes)*10*time.Millisecond)
+	if deadline, has := ctx.Deadline(); has {
+		limit = min(limit, time.Until(deadline)*4/5)
+	}
+	return limit
+}
+
+// newPlayer makes the snapshot what it is once the autoscaler runs, and all that is on its way has come or gone.
+func newPlayer(ctx context.Context, c *survey.Cluster, invocation advice.Invocation) *player {
+	p := &player{
+		Cluster: c, Invocation: invocation, floors: map[int]int{}, offeringOf: map[string]int{}, homeless: slices.Clone(c.Waiting), recovering: sets.New[string](),
+		end: time.Now().Add(searchTime(ctx, len(c.Nodes))),
+	}
+	for _, n := range slices.Clone(c.Nodes) {
+		// The steps decide anew which nodes are needed.
+		n.Node, p.offeringOf[n.Name] = doksnode.WithoutTaints(n.Node, doksnode.TaintCandidate, doksnode.TaintDraining, doksnode.TaintAvoid), n.Offering
+		if n.Deleted || c.IsStarting(n) && n.Empty() {
+			c.Delete(n)
+		}
+	}
+	p.addGroups()
+	for i, pool := range c.Pool {
+		// What DOKS's autoscaler has on order, we would have chosen ourselves.
+		if pool.Owner != digitalocean.OwnerManaged {
+			p.fill(i, pool.Target)
+		}
+	}
+	for _, pod := range p.homeless {
+		p.recovering.Insert(pod.Workload.String())
+	}
+	for head, pool := range c.Pools.All {
+		p.floors[head], _ = advice.Floor(c, pool)
+	}
+	if !c.Installed() {
+		p.install()
+	}
+	// A system pod keeps its node only while it is young.
+	c.Now = c.Now.Add(c.SystemPodTimeout + time.Second)
+	return p
+}
+
+// addGroups adds a group for each size that a step may give a pool.
+func (p *player) addGroups() {
+	p.groups = slices.Clone(p.Pool)
+	for i := range p.Pool {
+		p.heads = append(p.heads, slices.IndexFunc(p.Pool, func(pool survey.Pool) bool { return pool.GroupID == p.Head(i).GroupID }))
+	}
+	for head, pool := range p.Pools.All {
+		named := pool.Settings
+		named.SizeFamilies = pooltags.List(strings.Join(slices.Concat(named.SizeFamilies.Values(), p.familiesLike(pool.Size)), ","))
+		for _, slug := range p.Offers.Sizes(named) {
+			if size := p.Sizes[slug]; pool.Parent == "" && slug != pool.Size && !slices.Contains(pool.OtherSizes, slug) {
+				sibling := survey.Pool{API: family.Sibling(pool.API, slug)}
+				sibling.PoolStatus = digitalocean.PoolStatus{
+					GroupID: family.GroupID(pool.ID, slug), Name: sibling.API.Name, Size: slug, Parent: pool.ID, HourlyPrice: size.PriceHourly, MonthlyPrice: size.PriceMonthly,
+				}
+				p.groups, p.heads = append(p.groups, sibling), append(p.heads, head)
+			}
+		}
+	}
+}
+
+// fill adds new nodes to an offering until it has some number.
+func (p *player) fill(offering, nodes int) {
+	if template := p.Offerings[offering].Template; template != nil {
+		for range nodes - p.counts()[offering] {
+			p.Add(template)
+		}
+	}
+}
+
+func (p *player) counts() []int {
+	counts := make([]int, len(p.groups))
+	for _, n := range p.Nodes {
+		if n.Offering != cluster.NoOffering {
+			counts[n.Offering]++
+		}
+	}
+	return counts
+}
+
+// install adds our own pod as the chart has it, in place of that of a dry run. Any pool that it may land on keeps a node, or `doctor` would object.
+func (p *player) install() {
+	for _, n := range p.Nodes {
+		for _, pod := range n.Movable() {
+			if p.IsOwn(pod) {
+				p.Remove(pod, n)
+			}
+		}
+	}
+	own := p.Parse(&corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: deployments.Name, Name: deployments.Name, Labels: deployments.PodLabels(), Annotations: map[string]string{doksnode.SafeToEvict: "false"},
+			OwnerReferences: []metav1.OwnerReference{{Kind: "Deployment", Name: deployments.Name, UID: deployments.Name, Controller: new(true)}},
+		},
+		Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(ownCPU), corev1.ResourceMemory: resource.MustParse(ownMemory)},
+		}}}},
+	})
+	usable := slices.DeleteFunc(slices.Clone(p.Nodes), func(n *cluster.Node) bool { return !n.Usable() })
+	for _, n := range usable {
+		if n.Offering != cluster.NoOffering && n.CouldTake(own) {
+			p.floors[p.heads[n.Offering]] = max(p.floors[p.heads[n.Offering]], 1)
+		}
+	}
+	if p.Schedule(own, usable) == nil {
+		p.homeless = append(p.homeless, own)
+	}
+}
+
+// These are the requests in the chart's values.
+const ownCPU, ownMemory = "100m", "450Mi"
+
+// scenario is the tags to play with, and what to do without.
+type scenario struct {
+	edits edits
+	// lifted holds blockers by [workloadOf], and waived guards.
+	lifted sets.Set[drain.Blocker]
+	waived []drain.Cause
+}
+
+// outcome is what a scenario comes to.
+type outcome struct {
+	monthly float64
+	counts  []int
+	moves   []*moves.Move
+	// bought holds the nodes for waiting pods by the ids of their offerings, and helped names those pods.
+	bought map[string]int
+	helped []string
+	// touched holds the offerings that gain or lose a node.
+	touched  sets.Set[int]
+	onShared sets.Set[*corev1.Pod]
+}
+
+// play takes the snapshot from where it is to where it comes to rest. It may take a share of the time that is left.
+func (p *player) play(ctx context.Context, s scenario, share float64) (o outcome, complete bool) {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(float64(time.Until(p.end))*share))
+	defer cancel()
+	before := p.counts()
+	p.suppose(s.edits)
+	for i, g := range p.Status {
+		if g.Owner == digitalocean.OwnerThis && g.Target < g.Min {
+			p.fill(i, g.Min)
+			p.Resize(i, g.Min-g.Target)
+		}
+	}
+	if o.bought, o.helped = p.buy(ctx); p.ScaleDown {
+		o.moves = p.planner(s).Settle(ctx)
+	}
+	o.touched, o.onShared = sets.New[int](), p.podsOn(doks.SharedCPU)
+	for i, offering := range p.Offerings {
+		o.counts, o.monthly = append(o.counts, offering.Count), o.monthly+float64(offering.Count)*monthlyPrice(p.groups[i])
+		if p.Status[i].Owner == digitalocean.OwnerThis && offering.Count != before[i] {
+			o.touched.Insert(i)
+		}
+	}
+	return o, ctx.Err() == nil
+}
+
+func (p *player) planner(s scenario) *moves.Planner {
+	planner, owners := moves.New(p.Snapshot, p.Rules), map[string]*cluster.Workload{}
+	if len(s.lifted) > 0 {
+		for _, n := range p.Nodes {
+			for _, pod := range n.Pods {
+				owners[pod.String()] = pod.Workload
+			}
+		}
+	}
+	planner.Waived, planner.Overlooks = s.waived, func(b drain.Blocker) bool {
+		if w := owners[b.Namespace+"/"+b.Name]; w != nil && b.Kind == "pod" {
+			b.Kind, b.Name = w.Kind, w.Name
+		}
+		// A Job ends by itself.
+		return b.Cause == moves.RunningJob || s.lifted.Has(b) || b.Cause == moves.Degraded && p.recovering.Has(b.Kind+" "+b.Namespace+"/"+b.Name)
+	}
+	return planner
+}
+
+// suppose gives the offerings the limits that the provider would after some edits. A family shares what its parent's max pays for.
+func (p *player) suppose(e edits) {
+	groups, counts := slices.Clone(p.groups), p.counts()
+	families, settings := map[int]*digitalocean.Allowance{}, map[int]pooltags.Settings{}
+	budget := digitalocean.Allowance{Left: *cmp.Or(p.Pools.Budget, new(math.Inf(1))), Takes: map[string]float64{}}
+	droplets := digitalocean.Allowance{Left: float64(*cmp.Or(p.DropletRoom, new(math.MaxInt32))), Takes: map[string]float64{}}
+	take := func(a *digitalocean.Allowance, g *survey.Pool, each float64) {
+		a.Takes[g.GroupID], a.Left = each, a.Left-float64(g.Target)*each
+	}
+	for i := range groups {
+		g, head := &groups[i], p.heads[i]
+		if g.Notes = nil; !p.scales(e, head) {
+			g.Owner, g.Min, g.Max = digitalocean.OwnerNone, g.Target, g.Target
+			take(&droplets, g, 1)
+			continue
+		}
+		if families[head] == nil {
+			settings[head] = p.settings(e, head)
+			_, most := p.limits(settings[head], head)
+			families[head] = &digitalocean.Allowance{Left: float64(most), Takes: map[string]float64{}}
+		}
+		g.Owner, g.Settings, g.Target, g.ConfiguredMin, g.Max = digitalocean.OwnerThis, settings[head], counts[i], 0, counts[i]
+		if i == head {
+			g.ConfiguredMin, _ = p.limits(g.Settings, head)
+		}
+		if g.Min = g.ConfiguredMin; (i == head || family.Covers(g.Settings, g.Size)) && !doksnode.IsSpot(g.Size) {
+			g.Max = pooltags.MaxNodes
+		}
+		take(families[head], g, cmp.Or(family.Weight(p.Sizes[g.Size], p.Sizes[groups[head].Size]), 1))
+		take(&budget, g, g.HourlyPrice)
+		take(&droplets, g, 1)
+	}
+	allowances := []digitalocean.Allowance{budget, droplets}
+	for _, a := range families {
+		allowances = append(allowances, *a)
+	}
+	p.Suppose(groups, allowances)
+}
+
+func (p *player) limits(settings pooltags.Settings, head int) (least, most int) {
+	if pool := p.Pool[head]; pool.FromFlag {
+		return pool.ConfiguredMin, pool.ConfiguredMax
+	}
+	return settings.Limits()
+}
+
+// podsOn returns the pods that run on a class of CPU and could move. A successor has the object of the pod that it follows.
+func (p *player) podsOn(class doks.CPUClass) sets.Set[*corev1.Pod] {
+	pods := sets.New[*corev1.Pod]()
+	for _, n := range p.Nodes {
+		if n.Offering != cluster.NoOffering && p.Sizes[p.groups[n.Offering].Size].Class() == class {
+			for _, pod := range n.Movable() {
+				pods.Insert(pod.Pod)
+			}
+		}
+	}
+	return pods
+}

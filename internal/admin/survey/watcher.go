@@ -1,0 +1,42 @@
+package survey
+
+import (
+	"context"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
+)
+
+// Watcher reads a cluster again and again for a dry run, through its daemon's provider and view. It is not safe for concurrent use.
+type Watcher struct {
+	API      *doks.Client
+	Config   digitalocean.Config
+	Provider *digitalocean.Provider
+	View     state.View
+	Flags    drain.Flags
+
+	market Market
+	readAt time.Time
+}
+
+// ReadCluster costs one request, and a few more each hour.
+func (w *Watcher) ReadCluster(ctx context.Context) (c *Cluster, err error) {
+	c = &Cluster{Kube: &Kubernetes{Connection: &kube.Connection{}}}
+	if c.DOKS, err = w.API.Cluster(ctx, w.Config.ClusterID); err != nil {
+		return nil, err
+	}
+	if c.Objects, err = w.View.Objects(ctx); err != nil {
+		return nil, err
+	}
+	if time.Since(w.readAt) > time.Hour || len(w.market.Sizes) == 0 {
+		w.market, w.readAt = readMarket(ctx, w.API, c.DOKS), time.Now()
+	}
+	c.Market, c.Pools = w.market, join(w.Provider.Status(), c.DOKS.Pools, Daemon{})
+	c.Pools.Budget = w.Config.MaxHourlyCost
+	c.build(w.Flags)
+	return c, nil
+}

@@ -1,0 +1,72 @@
+package decision
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/go-logr/logr"
+)
+
+// Log writes the one line that a decision gets.
+func (d Decision) Log(log logr.Logger) {
+	switch {
+	case d.Write != nil:
+		d.logWrite(log.WithValues("pool", d.Pool, "poolID", d.PoolID))
+	case d.Pause != nil:
+		d.logPause(log.WithValues("pool", d.Pool, "poolID", d.PoolID))
+	case d.Choice != nil:
+		d.logChoice(log)
+	case d.Move != nil:
+		d.logMove(log.WithValues("kind", d.Move.Kind, "nodes", d.Nodes))
+	case d.Kind == Tags:
+		log.Info("Warning: the pool has lost its tags", "pool", d.Pool, "poolID", d.PoolID, "why", d.Why)
+	default:
+		log.Info("Dry run", "what", d.What, "nodes", d.Nodes, "why", d.Why, "hourlyChange", d.HourlyChange)
+	}
+}
+
+func (d Decision) logWrite(log logr.Logger) {
+	w := d.Write
+	if log = log.WithValues("operation", w.Operation, "outcome", d.Outcome); w.NodeID != "" {
+		log = log.WithValues("nodeID", w.NodeID, "nodes", d.Nodes)
+	}
+	if w.Err == nil {
+		log.Info("Changed the pool", "before", w.Before, "after", w.After, "why", w.Cause)
+	} else {
+		log.Info("Warning: a write failed", "before", w.Before, "wanted", w.After, "why", w.Cause, "err", w.Err)
+	}
+}
+
+func (d Decision) logPause(log logr.Logger) {
+	switch {
+	case d.Outcome == Ended:
+		log.Info("A restriction on the pool has ended", "reason", d.Pause.Reason)
+	case d.Pause.Failure:
+		log.Info("Warning: the pool is restricted", "reason", d.Pause.Reason, "why", d.Why)
+	default:
+		log.Info("The pool is restricted", "reason", d.Pause.Reason, "why", d.Why)
+	}
+}
+
+func (d Decision) logChoice(log logr.Logger) {
+	price := func(hourly float64) string { return fmt.Sprintf("%.4f", hourly) }
+	c, runnerUpPrice := d.Choice, "none"
+	if c.RunnerUp != "" {
+		runnerUpPrice = price(c.RunnerUpPrice)
+	}
+	log.Info("Chose nodes", "pool", d.Pool, "order", c.Order, "hourlyPrice", price(d.HourlyChange), "basis", d.Outcome, "pods", c.Pods,
+		"plan", c.Plan, "planPrice", price(c.PlanPrice), "runnerUp", cmp.Or(c.RunnerUp, "none"), "runnerUpPrice", runnerUpPrice)
+}
+
+func (d Decision) logMove(log logr.Logger) {
+	switch m := d.Move; d.Outcome {
+	case Started:
+		log.Info("Starting a move", "pods", m.Pods, "buys", m.Buys, "hourlySaving", 0-d.HourlyChange)
+	case Finished:
+		log.Info("Finished a move", "took", m.Took, "hourlySaving", 0-d.HourlyChange)
+	case CalledOff:
+		log.Info("Called off a move", "took", m.Took, "why", d.Why, "restsUntil", m.RestsUntil)
+	default:
+		log.Info("Warning: a move failed", "took", m.Took, "why", d.Why, "restsUntil", m.RestsUntil)
+	}
+}

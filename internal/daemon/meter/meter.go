@@ -1,0 +1,173 @@
+// Package meter keeps the record of what the cluster's nodes cost, and serves it as metrics.
+package meter
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
+)
+
+// retry paces the writes, and the reads that fail.
+const retry = 10 * time.Second
+
+// View is the cache of Kubernetes.
+type View interface {
+	digitalocean.ClusterView
+	Namespaces(context.Context) ([]*corev1.Namespace, error)
+}
+
+// Meter is for the leader. Only its metrics may be read beside Sync.
+type Meter struct {
+	Status func() digitalocean.Status
+	View   View
+	Store  history.Store
+	Flags  drain.Flags
+	// Decisions hands over the new ones, and Record makes one.
+	Decisions func() []decision.Decision
+	Record    func(decision.Decision)
+	// WouldBe is set in a dry run. It returns nil while nothing is foreseen.
+	WouldBe func() *history.Foresight
+	// Check comes before the record is read, and fails for the wrong cluster.
+	Check func(context.Context) error
+	Log   logr.Logger
+
+	// usage is nil until the stored one has been read.
+	usage *history.Usage
+	// costs and unrequested are from the last look at the pods.
+	costs       history.Costs
+	unrequested map[string]float64
+	// stored holds the nodes of each group as they were last written, and changed is set if something else is worth a write.
+	stored  map[string]int
+	changed bool
+
+	syncedAt, savedAt, retryAt, nextLook time.Time
+	warned                               bool
+	shown                                atomic.Pointer[readings]
+}
+
+// Sync takes a sample, and writes the record if that is due.
+func (m *Meter) Sync(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, retry)
+	defer cancel()
+	if time.Since(m.syncedAt) > time.Minute {
+		m.usage = nil // another replica may have led meanwhile
+	}
+	if m.syncedAt = time.Now(); m.usage == nil && !time.Now().Before(m.retryAt) {
+		m.load(ctx)
+	}
+	status := m.Status()
+	nodes, err := m.View.Nodes(ctx)
+	if err != nil {
+		return // the view has said why, and the next sample covers this time
+	}
+	sample := history.Sample{Pools: history.SamplePools(state.Groups(status), nodes)}
+	m.lookAtPods(ctx, sample.Pools, nodes)
+	if sample.At, sample.Costs = time.Now(), m.costs; m.WouldBe != nil {
+		sample.WouldBe = m.WouldBe()
+	}
+	if m.usage != nil {
+		m.take(sample, status)
+		m.saveIfDue(ctx)
+	}
+	m.show(sample, status)
+}
+
+func (m *Meter) load(ctx context.Context) {
+	err := m.Check(ctx)
+	if err == nil {
+		m.usage, err = m.Store.LoadUsage(ctx)
+	}
+	if m.stored = nil; errors.Is(err, history.ErrDamaged) {
+		m.Log.Info("Warning: the record of usage begins anew, and the old text is set aside in its ConfigMap", "err", err)
+	} else if err != nil {
+		m.warn(ctx, err)
+	}
+}
+
+// lookAtPods takes a fiftieth of one core at most.
+func (m *Meter) lookAtPods(ctx context.Context, pools map[string]history.PoolSample, nodes []*corev1.Node) {
+	if time.Now().Before(m.nextLook) {
+		return
+	}
+	pods, err := m.View.Pods(ctx)
+	if err != nil {
+		m.costs, m.unrequested = history.Costs{}, nil
+		return
+	}
+	namespaces, _ := m.View.Namespaces(ctx) // without them, only the pods' own labels count
+	began, byPool := time.Now(), map[string][]*cluster.Node{}
+	all := state.New(&objects.Set{Nodes: nodes, Pods: pods}, m.Flags, began).Nodes
+	for _, n := range all {
+		byPool[n.Labels[doksnode.LabelPoolID]] = append(byPool[n.Labels[doksnode.LabelPoolID]], n)
+	}
+	m.costs, m.unrequested = history.CostsOf(pools, all, namespaces), map[string]float64{}
+	for id, pool := range pools {
+		if nodes := byPool[pool.ID]; pool.ID != "" && len(nodes) > 0 {
+			m.unrequested[id] = 1 - drain.Requested(nodes...)
+		}
+	}
+	m.nextLook = began.Add(max(m.Flags.Loops(3), 50*time.Since(began)))
+}
+
+func (m *Meter) take(sample history.Sample, status digitalocean.Status) {
+	first := m.usage.DryRun == nil
+	m.usage.Advance(sample)
+	for _, d := range m.Decisions() {
+		m.usage.Note(d)
+		m.changed = m.changed || d.Outcome == decision.Finished || d.Outcome == decision.Foreseen
+	}
+	m.changed = m.watchTags(status) || m.changed || first && m.usage.DryRun != nil
+}
+
+// saveIfDue writes soon after a change, so that a kill loses none, and otherwise often enough to leave no gap.
+func (m *Meter) saveIfDue(ctx context.Context) {
+	m.changed = m.changed || m.stored == nil || !maps.Equal(m.stored, m.counts())
+	if (m.changed || time.Since(m.savedAt) >= history.LongestStep/2) && !time.Now().Before(m.retryAt) {
+		m.save(ctx)
+	}
+}
+
+func (m *Meter) counts() map[string]int {
+	counts := map[string]int{}
+	for id, l := range m.usage.Latest {
+		counts[id] = l.Nodes
+	}
+	return counts
+}
+
+func (m *Meter) save(ctx context.Context) {
+	if err := m.Store.SaveUsage(ctx, m.usage); err != nil {
+		m.warn(ctx, err)
+		return
+	}
+	m.stored, m.changed, m.warned = m.counts(), false, false
+	m.savedAt, m.retryAt = time.Now(), time.Now().Add(min(retry, m.Flags.Scan))
+}
+
+func (m *Meter) warn(ctx context.Context, err error) {
+	if !m.warned && !errors.Is(ctx.Err(), context.Canceled) {
+		m.Log.Info("Warning: the usage is not recorded, so report can only estimate the invoice", "err", err)
+	}
+	m.warned, m.retryAt = true, time.Now().Add(retry)
+}
+
+// Stop writes the record once more, unless another replica may have done so since the last sample.
+func (m *Meter) Stop(ctx context.Context) {
+	if m.usage != nil && time.Since(m.syncedAt) < retry {
+		m.save(ctx)
+	}
+}

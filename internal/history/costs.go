@@ -1,0 +1,155 @@
+package history
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
+)
+
+// Others stands for the namespaces, or the values of a label, that the record has no room for. No name can be spelled so.
+const Others = "(others)"
+
+// These bound a month's record.
+const mostNamespaces, mostLabelKeys, mostValuesOfKey, mostLabelValues = 400, 60, 150, 1200
+
+// Costs splits dollars by who requests the nodes. A sample has dollars an hour.
+type Costs struct {
+	Unrequested float64            `json:"unrequested"`
+	Namespaces  map[string]float64 `json:"namespaces,omitempty"`
+	// Labels goes by key and then by value. A pod without a key has that of its namespace, if any.
+	Labels map[string]map[string]float64 `json:"labels,omitempty"`
+	// KeysLeftOut is set once the record has had no room for a key.
+	KeysLeftOut bool `json:"keysLeftOut,omitempty"`
+}
+
+// Total returns all the dollars.
+func (c Costs) Total() float64 {
+	total := c.Unrequested
+	for _, dollars := range c.Namespaces {
+		total += dollars
+	}
+	return total
+}
+
+// IsRecorded reports whether costs are kept for a label. They are not for those that tell one pod or one rollout from another.
+func IsRecorded(key string) bool {
+	return !strings.HasPrefix(key, "batch.kubernetes.io/") && !slices.Contains([]string{
+		appsv1.DefaultDeploymentUniqueLabelKey, appsv1.ControllerRevisionHashLabelKey, appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel,
+		batchv1.JobNameLabel, "job-name", "controller-uid", "pod-template-generation", corev1.LabelMetadataName,
+	}, key)
+}
+
+// CostsOf splits each node's price. Its requested part goes by its fullest resource, and each pod's share of that by all that it requests.
+func CostsOf(pools map[string]PoolSample, nodes []*cluster.Node, namespaces []*corev1.Namespace) Costs {
+	prices, inherited := map[string]float64{}, map[string]map[string]string{}
+	for _, p := range pools {
+		prices[p.ID] = p.Rate.Hourly
+	}
+	for _, namespace := range namespaces {
+		inherited[namespace.Name] = namespace.Labels
+	}
+	c := Costs{Namespaces: map[string]float64{}, Labels: map[string]map[string]float64{}}
+	for _, n := range nodes {
+		id := n.Labels[doksnode.LabelPoolID]
+		if id == "" {
+			continue
+		}
+		pods, weights := slices.Concat(n.Pods, n.Expendable), 0.0
+		for _, pod := range pods {
+			weights += weight(pod, n)
+		}
+		requested := prices[id] * drain.Requested(n)
+		c.Unrequested += prices[id] - requested
+		for _, pod := range pods {
+			if requested > 0 && weight(pod, n) > 0 {
+				c.charge(pod, inherited[pod.Namespace], requested*weight(pod, n)/weights)
+			}
+		}
+	}
+	return c
+}
+
+// weight goes by the GPUs alone on a node that has some, as those are what it is paid for.
+func weight(pod *cluster.Pod, n *cluster.Node) (share float64) {
+	for _, name := range drain.Scarce(n) {
+		share += float64(pod.Requests.Get(name)) / float64(max(n.Allocatable.Get(name), 1))
+	}
+	return share
+}
+
+func (c *Costs) charge(pod *cluster.Pod, inherited map[string]string, dollars float64) {
+	c.Namespaces[pod.Namespace] += dollars
+	labels := maps.Collect(maps.All(inherited))
+	maps.Copy(labels, pod.Labels)
+	for key, value := range labels {
+		if !IsRecorded(key) {
+			continue
+		}
+		if c.Labels[key] == nil {
+			c.Labels[key] = map[string]float64{}
+		}
+		c.Labels[key][value] += dollars
+	}
+}
+
+// add splits some dollars as a sample is split, within the bounds of a record.
+func (c *Costs) add(sample Costs, dollars float64) {
+	total := sample.Total()
+	if total == 0 || dollars == 0 {
+		return
+	}
+	scale, values := dollars/total, 0
+	c.Unrequested += sample.Unrequested * scale
+	c.Namespaces = addShares(c.Namespaces, sample.Namespaces, scale, mostNamespaces)
+	for _, shares := range c.Labels {
+		values += len(shares)
+	}
+	if c.Labels == nil {
+		c.Labels = map[string]map[string]float64{}
+	}
+	// The keys with the fewest values come first, as those are the ones that people group by.
+	for _, key := range slices.SortedFunc(maps.Keys(sample.Labels), func(a, b string) int {
+		return cmp.Or(len(sample.Labels[a])-len(sample.Labels[b]), strings.Compare(a, b))
+	}) {
+		had := len(c.Labels[key])
+		if had == 0 && len(c.Labels) >= mostLabelKeys {
+			c.KeysLeftOut = true
+			continue
+		}
+		c.Labels[key] = addShares(c.Labels[key], sample.Labels[key], scale, min(mostValuesOfKey, had+mostLabelValues-values))
+		values += len(c.Labels[key]) - had
+	}
+}
+
+// addShares gives a name of its own to no more than some number of shares. The largest new ones get theirs first.
+func addShares(sum, shares map[string]float64, scale float64, most int) map[string]float64 {
+	if sum == nil {
+		sum = map[string]float64{}
+	}
+	var fresh []string
+	for name, dollars := range shares {
+		if _, known := sum[name]; known {
+			sum[name] += dollars * scale
+		} else {
+			fresh = append(fresh, name)
+		}
+	}
+	slices.SortFunc(fresh, func(a, b string) int { return cmp.Compare(shares[b], shares[a]) })
+	for _, name := range fresh {
+		if len(sum) < most {
+			sum[name] = shares[name] * scale
+		} else {
+			sum[Others] += shares[name] * scale
+		}
+	}
+	return sum
+}

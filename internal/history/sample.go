@@ -1,0 +1,55 @@
+package history
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/invoice"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
+)
+
+// Sample is a cluster at one moment.
+type Sample struct {
+	At    time.Time
+	Pools map[string]PoolSample
+	// Costs is zero if the pods cannot be read.
+	Costs Costs
+	// WouldBe is nil outside a dry run.
+	WouldBe *Foresight
+}
+
+// PoolSample is a node group at one moment.
+type PoolSample struct {
+	Pool
+	Scaled bool
+	// Since holds when each node that is billed came, the oldest first.
+	Since []time.Time
+}
+
+// PoolOf describes a node group.
+func PoolOf(g digitalocean.PoolStatus) Pool {
+	return Pool{ID: g.ID, Name: g.Name, Size: g.Size, Rate: invoice.RateOf(g.HourlyPrice, g.MonthlyPrice)}
+}
+
+// SamplePools finds the nodes that are billed: those that are ready or have been. The Nodes beyond a pool's count
+// are free, as they are the surge of an upgrade or have lost their Droplet.
+func SamplePools(groups []digitalocean.PoolStatus, nodes []*corev1.Node) map[string]PoolSample {
+	since := map[string][]time.Time{}
+	for _, node := range nodes {
+		if n, id := (&cluster.Node{Node: node}), node.Labels[doksnode.LabelPoolID]; id != "" && (n.Ready() || state.BrokeDown(n)) {
+			since[id] = append(since[id], node.CreationTimestamp.Time)
+		}
+	}
+	pools := map[string]PoolSample{}
+	for _, g := range groups {
+		times := since[g.ID]
+		slices.SortFunc(times, time.Time.Compare)
+		pools[g.GroupID] = PoolSample{Pool: PoolOf(g), Scaled: g.Owner != digitalocean.OwnerNone, Since: times[:min(len(times), g.Target+g.Deleting+g.Open)]}
+	}
+	return pools
+}
