@@ -180,7 +180,8 @@ func sizeWarnings(parent *pool, offers family.Offers) (messages []string) {
 
 func (r *reporter) reportWarnings(last, notes []Note) {
 	for _, n := range notes {
-		if !slices.Contains(last, n) {
+		// An observer is of use without a pool.
+		if !slices.Contains(last, n) && (n.Reason != ReasonNoPools || !r.memory.observer) {
 			r.log.Info("Warning: check the set-up", "reason", n.Reason, "why", n.Message)
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/invoice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
 )
 
@@ -89,7 +90,7 @@ func Flags(flags drain.Flags, status digitalocean.Status) drain.Flags {
 func (s *State) Offer(g digitalocean.PoolStatus, template *corev1.Node) {
 	o := cluster.Offering{
 		ID: g.GroupID, Name: g.Name, Size: g.Size, Price: g.HourlyPrice, Priority: *cmp.Or(g.Settings.Priority, new(-1)), Threshold: s.Threshold,
-		Count: g.Target, Gain: max(g.Max-g.Target, 0), Lose: max(g.Target-g.Min, 0),
+		Monthly: invoice.RateOf(g.HourlyPrice, g.MonthlyPrice).Monthly(), Count: g.Target, Gain: max(g.Max-g.Target, 0), Lose: max(g.Target-g.Min, 0),
 		Consolidates: g.Settings.ConsolidateAfter != nil && g.Owner == digitalocean.OwnerThis, MovesVolumes: *cmp.Or(g.Settings.ConsolidateVolumes, new(false)),
 	}
 	// A move may take a node that family-min keeps, if it buys another. The snapshot's floors see to that.

@@ -109,7 +109,7 @@ func (p *player) pricePins(ctx context.Context, r *Report, chosen edits, end pla
 // unrequested returns what the part of some nodes costs a month that no pod requests.
 func (p *player) unrequested(nodes []*cluster.Node) (monthly float64) {
 	for _, n := range nodes {
-		monthly += monthlyPrice(p.groups[n.Offering]) * (1 - drain.Requested(n))
+		monthly += p.Offerings[n.Offering].Monthly * (1 - drain.Requested(n))
 	}
 	return monthly
 }

@@ -199,7 +199,7 @@ func (p *player) play(ctx context.Context, s scenario, share float64) (o outcome
 	}
 	o.touched, o.onShared = sets.New[int](), p.podsOn(doks.SharedCPU)
 	for i, offering := range p.Offerings {
-		o.counts, o.monthly = append(o.counts, offering.Count), o.monthly+float64(offering.Count)*monthlyPrice(p.groups[i])
+		o.counts, o.monthly = append(o.counts, offering.Count), o.monthly+float64(offering.Count)*offering.Monthly
 		if p.Status[i].Owner == digitalocean.OwnerThis && offering.Count != before[i] {
 			o.touched.Insert(i)
 		}

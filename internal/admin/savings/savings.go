@@ -13,7 +13,6 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
@@ -59,9 +58,6 @@ var errNoPrices = errors.New("the prices cannot be read; check that the token ha
 
 func cents(dollars float64) float64 { return math.Round(dollars*100) / 100 }
 
-// monthlyPrice returns what one node of a pool adds to the invoice.
-func monthlyPrice(pool survey.Pool) float64 { return history.PoolOf(pool.PoolStatus).Rate.Monthly() }
-
 // Make plays each step on the snapshot, which it changes, with the planner that the daemon uses.
 func Make(ctx context.Context, c *survey.Cluster, invocation advice.Invocation) (Report, error) {
 	if len(c.Sizes) == 0 {
@@ -98,7 +94,7 @@ func present(c *survey.Cluster) Report {
 	r := Report{Cluster: c.DOKS.Name, At: c.Now.UTC().Truncate(time.Second), Pools: []Pool{}, Moves: []Move{}, Terraform: []Terraform{}, Pins: []Pin{}, PinsNeed: []string{}}
 	for i, pool := range c.Pools.All {
 		nodes := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *cluster.Node) bool { return n.Offering != i || n.Deleted })
-		cost, used := float64(pool.Target)*monthlyPrice(pool), drain.Requested(nodes...)*float64(min(len(nodes), pool.Target))*monthlyPrice(pool)
+		cost, used := float64(pool.Target)*c.Offerings[i].Monthly, drain.Requested(nodes...)*float64(min(len(nodes), pool.Target))*c.Offerings[i].Monthly
 		r.Monthly, r.Requested = cents(r.Monthly+cost), cents(r.Requested+used)
 		r.Pools = append(r.Pools, Pool{Name: pool.Name, Size: pool.Size, CPU: c.Sizes[pool.Size].Class(), Nodes: pool.Target, Monthly: cents(cost), Requested: cents(used)})
 		if pool.HourlyPrice == 0 {

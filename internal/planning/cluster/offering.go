@@ -8,9 +8,9 @@ import (
 // Offering is a node group: a pool, or a size that has no pool yet.
 type Offering struct {
 	ID, Name, Size string
-	// Price is that of one node, in USD an hour.
-	Price    float64
-	Priority int
+	// Price is that of one node in USD an hour, and Monthly what one that stays adds to a month's invoice.
+	Price, Monthly float64
+	Priority       int
 	// Template is its next node, or nil if that is unknown.
 	Template *Node
 	// Count is the target size, which a plan may raise by Gain or lower by Lose.

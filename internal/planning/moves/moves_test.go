@@ -302,3 +302,18 @@ func BenchmarkSettle(b *testing.B) {
 		b.ReportMetric(p.Bill()/before, "bill")
 	}
 }
+
+func TestASizeWithoutACapMustBeCheaperByTheMonth(t *testing.T) {
+	for monthly, worth := range map[float64]bool{93 * 730: false, 93 * 672: true} {
+		c := clustertest.New()
+		c.Offer("capped", 100, 4000, 8000)
+		c.Offer("other", 93, 4000, 8000)
+		c.Offer("small", 1, 1000, 1000)
+		c.Node(0, c.Pod("app", 2500, 100))
+		c.Node(2, c.Pod("a", 10, 10), c.Pod("b", 10, 10)) // cheap pods, beside which 7% are worth a move
+		s := c.Snapshot()
+		s.Offerings[0].Monthly, s.Offerings[1].Monthly, s.Offerings[0].Consolidates = 100*672, monthly, true
+		s.Offerings[2].Consolidates = false
+		assert.Equal(t, worth, New(s, drain.Rules{Flags: drain.ParseFlags(nil), Now: time.Now()}).Best(t.Context()) != nil)
+	}
+}

@@ -279,7 +279,7 @@ func (s *search) try(ctx context.Context, t trial) bool {
 		for _, offering := range buy.nodes {
 			change[offering]++
 		}
-		if !s.allows(change) {
+		if !s.allows(change) || t.kind == Replace && s.addsMonthly(change) > cluster.Rounding {
 			return false
 		}
 		tried++
@@ -296,6 +296,14 @@ func (s *search) try(ctx context.Context, t trial) bool {
 	// Many pods may need more nodes than any small purchase has.
 	return (len(t.sources) > 3 || len(t.sources) == 1) && s.leastPrice(t.need(), t.mayBuy) < t.spend &&
 		(attempt(s.packed(ctx, t.sources, t.mayBuy, 0)) || attempt(s.packed(ctx, t.sources, t.mayBuy, 0.15)))
+}
+
+// addsMonthly returns what a change of the offerings' counts adds to a month. A size without a cap can cost less an hour, and still more.
+func (s *search) addsMonthly(change map[int]int) (dollars float64) {
+	for offering, nodes := range change {
+		dollars += float64(nodes) * s.Offerings[offering].Monthly
+	}
+	return dollars
 }
 
 // keep makes a purchase the best plan if the pods find room with it.

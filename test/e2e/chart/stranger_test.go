@@ -79,7 +79,7 @@ func TestAStrangersWay(t *testing.T) {
 	daemon, _ := start("--address="+harness.FreeAddress(t), "--autoscaler-binary="+binary)
 	daemon.WaitFor("the promised bill", func() bool { return cloud.Bill()*672 < 1.1*(promise.Monthly-promise.Saves) })
 	c.WaitForPods(app.Name, app.Count)
-	laptop.Run("doks-autoscaler doctor")
+	laptop.Run("doks-autoscaler doctor --cluster=" + dokstest.ClusterName)
 
 	// Nodes are seen to come and go to the second, so the figures meet once the test has run for long enough.
 	var invoice float64

@@ -199,3 +199,18 @@ tests:
         exp_samples:
           - {labels: '{alertname="DOKSAutoscalerDown"}', value: 1}
           - {labels: '{alertname="DOKSAutoscalerLoopStopped"}', value: 1}
+
+  - name: a pool has lost its tags
+    interval: 1m
+    input_series:
+      - series: 'doks_autoscaler_active{namespace="doks-autoscaler", instance="leader"}'
+        values: 1x10
+      - series: 'doks_autoscaler_pool_tags_lost{namespace="doks-autoscaler", instance="leader", pool="web"}'
+        values: 1x10
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: DOKSAutoscalerPoolLostItsTags
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: doks-autoscaler, instance: leader, pool: web}
+            exp_annotations:
+              summary: "Pool web has lost its tags, perhaps to a Terraform apply, and nothing scales it. Run doks-autoscaler doctor."
