@@ -130,6 +130,14 @@ metadata:
     app.kubernetes.io/version: v1.36.1
 rules:
   # RBAC cannot limit create by name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  # The month's usage and the latest decisions, for `report`.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [doks-autoscaler-usage, doks-autoscaler-decisions]
+    verbs: [get, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
@@ -137,9 +145,6 @@ rules:
     resources: [leases]
     resourceNames: [cluster-autoscaler]
     verbs: [get, update]
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [cluster-autoscaler-status]

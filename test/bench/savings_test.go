@@ -53,11 +53,15 @@ func TestSavings(t *testing.T) {
 					})
 				}
 				settle(t, cluster, cloud, autoscaler, shrunk)
+				if _, finished, ended := autoscaler.Moves(); ended > finished {
+					time.Sleep(30 * time.Second) // the nodes of a move that was called off rest for 30 loops
+					settle(t, cluster, cloud, autoscaler, shrunk)
+				}
 				reached := 0.0
 				for _, pool := range cloud.Pools() {
 					reached += float64(pool.State().Target) * pool.State().Size.HourlyPrice * 672
 				}
-				t.Logf("%s: from $%.0f a month, %s promised $%.0f, and reached $%.0f", w.Name, report.Monthly, what, promised, reached)
+				t.Logf("%s: from $%.0f a month, %s promised $%.0f, and reached $%.0f\n%s", w.Name, report.Monthly, what, promised, reached, linesAboutMoves(autoscaler))
 				assert.InEpsilon(t, reached, promised, 0.1)
 			}
 			reach("the steps", report.Monthly-report.Saves, commands)
@@ -74,6 +78,7 @@ func install(t *testing.T, cluster *harness.Cluster) {
 	own := harness.Pods{Name: "doks-autoscaler", Count: 1, CPU: "100m", Memory: "450Mi", Annotations: map[string]string{doksnode.SafeToEvict: "false"}}
 	cluster.Deploy(own)
 	cluster.WaitForPods(own.Name, 1)
+	t.Log("our own pod runs on", cluster.RunningPods(own.Name)[0].Spec.NodeName)
 }
 
 // poolForThePeak returns the fewest nodes of one size that hold a workload. The size has shared CPUs unless a pod is too large for it.

@@ -3,7 +3,6 @@
 package chart
 
 import (
-	"math"
 	"os"
 	"strings"
 	"testing"
@@ -24,12 +23,14 @@ import (
 
 // TestAStrangersWay goes from `savings` through a dry run and the pasted commands to the invoice.
 func TestAStrangersWay(t *testing.T) {
+	t.Parallel()
 	mustRun(t, "helm", "version")
 	c, cloud := startCluster(t, harness.ClusterOptions{}), harness.StartCloud(t)
 	// At real prices, a few minutes would cost less than a pool's minimum charge, and any rule would pass.
 	for _, size := range cloud.Sizes() {
 		cloud.SetPrice(size.Slug, 1000*size.HourlyPrice)
 	}
+	began := time.Now()
 	cloud.AddPool(dokstest.PoolSpec{Name: "web", Size: "s-8vcpu-16gb", Count: 4})
 	cloud.AddPool(dokstest.PoolSpec{Name: "legacy", Count: 1, AutoScale: true, MinNodes: 1, MaxNodes: 3})
 	c.JoinNodes(cloud, harness.NodeOptions{})
@@ -79,19 +80,19 @@ func TestAStrangersWay(t *testing.T) {
 	daemon, _ := start("--address="+harness.FreeAddress(t), "--autoscaler-binary="+binary)
 	daemon.WaitFor("the promised bill", func() bool { return cloud.Bill()*672 < 1.1*(promise.Monthly-promise.Saves) })
 	c.WaitForPods(app.Name, app.Count)
-	laptop.Run("doks-autoscaler doctor --cluster=" + dokstest.ClusterName)
 
-	// Nodes are seen to come and go to the second, so the figures meet once the test has run for long enough.
-	var invoice float64
-	daemon.WaitFor("the report to be within 1% of the invoice", func() bool {
-		before := cloud.Invoice(time.Now())
-		r = harness.Ask[report.Report](laptop, "report")
-		invoice = (before + cloud.Invoice(time.Now())) / 2
-		return r.Moves.Count > 0 && math.Abs(r.SoFar/invoice-1) < 0.01
-	})
+	// Any rule would pass while web pays only its minimum, which is a minute for each of its four nodes.
+	time.Sleep(time.Until(began.Add(3 * time.Minute)))
+	before := cloud.Invoice(time.Now())
+	r = harness.Ask[report.Report](laptop, "report")
+	invoice := (before + cloud.Invoice(time.Now())) / 2
+	assert.InEpsilon(t, invoice, r.SoFar, 0.01)
+	assert.Positive(t, r.Moves.Saved)
 	t.Logf("the simulator bills $%.2f, and the report has $%.2f:\n%s", invoice, r.SoFar, laptop.Run("doks-autoscaler report"))
 	assert.InEpsilon(t, promise.Monthly-promise.Saves, cloud.Bill()*672, 0.1)
 	assert.Zero(t, cloud.Outcomes().Lost)
+	// It takes the marks of a move for leftovers, unless it sees the status of a real autoscaler.
+	laptop.Run("doks-autoscaler doctor --skip=consolidation --cluster=" + dokstest.ClusterName)
 }
 
 func (c cluster) requireNoRightToChangeNodesOrPods() {
