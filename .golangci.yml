@@ -41,7 +41,7 @@ linters:
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/cli, desc: imports run downwards only}
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/daemon, desc: imports run downwards only}
         shared:
-          files: ["**/internal/state/**", "**/internal/status/**"]
+          files: ["**/internal/state/**", "**/internal/status/**", "**/internal/history/**"]
           deny:
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/cli, desc: imports run downwards only}
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/daemon, desc: imports run downwards only}

@@ -122,6 +122,8 @@ func TestMetrics(t *testing.T) {
 		}}})
 		return err == nil
 	}, time.Minute, 10*time.Millisecond)
+	// The leader takes its first sample of the costs within a second.
+	require.Eventually(t, func() bool { return strings.Contains(scrape(), "doks_autoscaler_unrequested_hourly_cost_dollars") }, time.Minute, 10*time.Millisecond)
 
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(strings.NewReader(scrape()))

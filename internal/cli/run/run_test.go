@@ -230,8 +230,11 @@ func TestHelpListsOnlyFlagsThatAreOurs(t *testing.T) {
 	flags := regexp.MustCompile(`--[a-z-]+`).FindAllString(table, -1)
 	require.NotEmpty(t, flags)
 	for _, flag := range flags {
-		args, err := launcher.Parse([]string{flag + "=digitalocean"})
+		if flag != "--dry-run" {
+			flag += "=digitalocean"
+		}
+		args, err := launcher.Parse([]string{flag})
 		require.NoError(t, err)
-		assert.NotContains(t, args.ChildArgs(""), flag+"=digitalocean")
+		assert.NotContains(t, args.ChildArgs(""), flag)
 	}
 }

@@ -144,3 +144,15 @@ func TestCSIAwareSchedulingIsTurnedOffFrom137(t *testing.T) {
 		assert.ElementsMatch(t, c.want, slices.DeleteFunc(args.ChildArgs(), func(arg string) bool { return !strings.HasPrefix(arg, flag) }), c.version)
 	}
 }
+
+func TestADryRunIsNeverMistakenForARealOne(t *testing.T) {
+	for line, want := range map[string]bool{"--dry-run": true, "--dry_run -v=2": true, "--dry-run=true": true, "--dry-run=false": false} {
+		args, err := Parse(strings.Fields(line))
+		require.NoError(t, err, line)
+		assert.Equal(t, want, args.DryRun, line)
+	}
+	for _, line := range []string{"--dry-run=yes", "--dry-run=", "--dry-run false", "-dry-run"} {
+		_, err := Parse(strings.Fields(line))
+		assert.ErrorContains(t, err, "--dry-run", line)
+	}
+}
