@@ -4,3 +4,4 @@ token_file: /etc/doks-autoscaler/token
 url: https://api.digitalocean.com
 refresh_interval: 30s
 max_hourly_cost: 12.50
+time_zone: Europe/Berlin

@@ -81,7 +81,7 @@ groups:
           summary: "Pool {{ $labels.pool }} has lost its tags, perhaps to a Terraform apply, and nothing scales it. Run doks-autoscaler doctor."
       - alert: DOKSAutoscalerPoolBlocked
         expr: >-
-          doks_autoscaler_pool_restricted{namespace="__NAMESPACE__", reason=~"sold_out|size_refused|open_orders|droplet_limit|never_joined|price_unknown|delete_refused|unused_nodes|stuck_deleting"} == 1
+          doks_autoscaler_pool_restricted{namespace="__NAMESPACE__", reason=~"sold_out|size_refused|open_orders|droplet_limit|never_joined|price_unknown|delete_refused|unused_nodes|stuck_deleting|schedule_unmet"} == 1
           and on (instance) doks_autoscaler_active == 1
         for: 2m
         labels:

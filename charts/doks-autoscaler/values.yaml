@@ -30,6 +30,8 @@ cloudConfig:
   refresh_interval: ""
   # In USD, over all tagged pools.
   max_hourly_cost: ""
+  # The IANA zone of the windows in tags. Default: UTC.
+  time_zone: ""
 
 # A cloud config that you keep yourself, in place of cloudConfig.
 existingConfigMap:

@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/schedule"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 )
 
@@ -27,6 +28,8 @@ type Config struct {
 	RefreshInterval *time.Duration
 	// MaxHourlyCost caps all opted-in pools together, in USD. Nil means no cap.
 	MaxHourlyCost *float64
+	// TimeZone is the IANA name of the zone that the windows in tags are in. Empty means UTC.
+	TimeZone string
 }
 
 // Token is an API token. It prints and marshals as "[redacted]".
@@ -50,6 +53,9 @@ func (c Config) validate() error {
 		errs = append(errs, errors.New("cluster_id holds an API token; put the cluster's UUID there"))
 	}
 	if _, err := doks.ParseURL(c.URL); err != nil {
+		errs = append(errs, err)
+	}
+	if _, err := schedule.Zone(c.TimeZone); err != nil {
 		errs = append(errs, err)
 	}
 	if c.RefreshInterval != nil && *c.RefreshInterval < 0 {

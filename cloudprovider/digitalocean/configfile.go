@@ -82,6 +82,7 @@ func (c *Config) setters() map[string]func(string) error {
 		"cluster_id": text(&c.ClusterID),
 		"token":      text((*string)(&c.Token)),
 		"token_file": text(&c.TokenFile),
+		"time_zone":  text(&c.TimeZone),
 		"url":        text(&c.URL),
 		"refresh_interval": func(v string) error {
 			d, err := time.ParseDuration(v)

@@ -16,6 +16,8 @@ import (
 type lessons struct {
 	byGroup map[string]nodetemplate.Learned
 	bySize  map[string]corev1.ResourceList
+	// boot holds how long the nodes of each group take from their order until they can take pods.
+	boot map[string]time.Duration
 	// features is what the newest Node declares. All of a cluster's new nodes have one version, and so the same.
 	features []string
 	// changed is set until the store has been told.

@@ -54,6 +54,12 @@ func (m *maintainer) maintain(ctx context.Context) {
 			m.p.update(func(now time.Time) { pl.retryAt[j] = now.Add(j.pause(err)) })
 		}
 	})
+	// The caller is about to read the targets, and so sees all that has been ordered by now.
+	m.p.mu.Lock()
+	defer m.p.mu.Unlock()
+	for _, pl := range m.p.roster.pools {
+		pl.invitation.forestalled = 0
+	}
 }
 
 func (m *maintainer) next() (*pool, job) {
@@ -65,7 +71,7 @@ func (m *maintainer) next() (*pool, job) {
 	}
 	now := time.Now()
 	for _, pl := range p.roster.pools {
-		for _, j := range [...]job{unwantedNodes{p}, lostNodes{p}, abandonedOrders{p}, emptySiblings{}, editedParents{}} {
+		for _, j := range [...]job{unwantedNodes{p}, lostNodes{p}, abandonedOrders{p}, scheduledNodes{p}, emptySiblings{}, editedParents{}} {
 			if pl.listed && pl.ours() && now.After(pl.retryAt[j]) && j.due(pl, now) {
 				return pl, j
 			}

@@ -54,10 +54,13 @@ var ErrNoTemplate = errors.New("no template is known for the pool")
 // parent's UUID, a dash and the size's slug.
 func (g *NodeGroup) ID() string { return g.member.id }
 
+// Name returns the name of the pool, or the one that it will get.
+func (g *NodeGroup) Name() string { return g.state.Load().status.Name }
+
 // Debug describes the group, with the reasons for any restriction.
 func (g *NodeGroup) Debug() string { return g.state.Load().debug }
 
-// MinSize is the user's min, or more while nodes must not be removed.
+// MinSize is the user's min, or more while nodes must not be removed or a window of min-during asks for them.
 func (g *NodeGroup) MinSize() int { return g.state.Load().min }
 
 // MaxSize is the user's max, or less while nodes must not be bought. Just after a start it

@@ -32,6 +32,7 @@ type pool struct {
 	writeState
 	kubeState
 	upkeep
+	scheduling
 	reported reported
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/catalog"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodetemplate"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/ownership"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/schedule"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/safelog"
@@ -30,6 +31,7 @@ type Provider struct {
 	log      logr.Logger
 	metrics  *metrics
 	observer bool
+	zone     *time.Location
 	// onDecision may be nil.
 	onDecision func(Decision)
 
@@ -71,6 +73,7 @@ func New(config Config, opts ...Option) (*Provider, error) {
 		config: config, log: safelog.Wrap(o.log), observer: o.observer, onDecision: o.onDecision, metrics: newMetrics(), holds: holdBook{byOwner: map[Reason]map[string]Hold{}},
 		refreshing: semaphore.NewWeighted(1), orderPace: rate.NewLimiter(rate.Every(orderInterval), 5),
 	}
+	p.zone, _ = schedule.Zone(config.TimeZone) // it has been validated
 	var clusterErr, apiErr error
 	if config.ClusterID == "" {
 		clusterErr = errors.New("cluster_id is not set; put the cluster's UUID in the cloud config (doctl kubernetes cluster list shows it)")
@@ -105,7 +108,7 @@ func (p *Provider) assemble(o options, specs []ownership.Spec) {
 		},
 	}
 	p.kube = &kubeView{view: o.view, listNodes: o.listNodes, autoscaler: p.autoscaler, log: p.log}
-	p.lessons = &lessons{byGroup: map[string]nodetemplate.Learned{}, bySize: map[string]corev1.ResourceList{}}
+	p.lessons = &lessons{byGroup: map[string]nodetemplate.Learned{}, bySize: map[string]corev1.ResourceList{}, boot: map[string]time.Duration{}}
 	p.memory = &memory{
 		store: o.store, observer: o.observer, roster: p.roster, lessons: p.lessons, kube: p.kube, log: p.log, mu: &p.mu, attempts: map[string]int64{},
 	}
@@ -118,7 +121,7 @@ func (p *Provider) assemble(o options, specs []ownership.Spec) {
 	}
 	p.brakes = &brakes{mu: &p.mu, roster: p.roster, kube: p.kube, limiter: p.limiter, catalog: p.catalog}
 	p.publisher = &publisher{
-		roster: p.roster, limiter: p.limiter, autoscaler: p.autoscaler, kube: p.kube,
+		roster: p.roster, limiter: p.limiter, autoscaler: p.autoscaler, kube: p.kube, zone: p.zone,
 		reporter: &reporter{log: p.log, record: p.record, roster: p.roster, catalog: p.catalog, autoscaler: p.autoscaler, memory: p.memory},
 	}
 	p.publisher.latest.Store(&snapshot{})
@@ -133,6 +136,14 @@ func (p *Provider) NodeGroups() []*NodeGroup { return slices.Clone(p.publisher.l
 
 // NodeGroup returns the group with an id, or nil; see [NodeGroup.ID].
 func (p *Provider) NodeGroup(id string) *NodeGroup { return p.publisher.latest.Load().groupByID[id] }
+
+// NodeGroupByName returns the group of the pool with a name. It is nil if no group has that name, or if several have.
+func (p *Provider) NodeGroupByName(name string) *NodeGroup {
+	if named := slices.DeleteFunc(p.NodeGroups(), func(g *NodeGroup) bool { return g.Name() != name }); len(named) == 1 {
+		return named[0]
+	}
+	return nil
+}
 
 // NodeGroupForNode returns the group of a node or a placeholder, or nil if it is in none.
 func (p *Provider) NodeGroupForNode(providerID string) *NodeGroup {

@@ -22,6 +22,9 @@ const refreshTimeout = 20 * time.Second
 // It fails only while the pools have never been loaded. After that it keeps the last list,
 // because an error would stop the autoscaler; [Provider.Status] has the cause.
 // From then on it waits a second at most for any request, which goes on in the background.
+//
+// After the first, it also makes the writes that nobody asks for: it orders the nodes of min-during, replaces lost nodes,
+// deletes unwanted ones, and edits and deletes sibling pools. [AsObserver] turns that off.
 func (p *Provider) Refresh(ctx context.Context) error {
 	return p.refresh(ctx, loopWait, func(now time.Time) bool {
 		p.autoscaler.loops.tick(now)
@@ -132,9 +135,13 @@ func (p *Provider) beginLoop(now time.Time) {
 		p.metrics.forget(gone.id)
 		p.limiter.restrictions.Forget(gone.scope())
 		delete(p.lessons.byGroup, gone.id)
+		delete(p.lessons.boot, gone.id)
 	}
 	p.roster.link(now)
 	p.holds.apply(p.roster, p.kube.otherCluster)
+	for _, pl := range p.roster.pools {
+		p.followSchedule(pl, now)
+	}
 	p.limiter.decideWithholding(now)
 	for m := range p.roster.members() {
 		m.invitation = invitation{}

@@ -139,6 +139,10 @@ func (r *reporter) warnings() []Note {
 				warn(ReasonSizeNotOffered, fmt.Sprintf("pool %q: %s", pl.api.Name, message))
 			}
 		}
+		if s := pl.optIn.Settings; s.ConsolidateDuring != "" && s.ConsolidateAfter == nil && pl.ours() && pl.siblingOf == "" {
+			warn(ReasonWindowUnused, fmt.Sprintf("pool %q: the autoscaler drains its nodes at any time, as consolidate-during holds only for our moves; "+
+				"add the tag consolidate-after", pl.api.Name))
+		}
 		if own := pl.optIn.Settings.ProvisionTimeout; own != nil && pl.ours() && pl.siblingOf == "" && autoscaler.known && *own > autoscaler.provisionTimeout {
 			warn(ReasonProvisionTimeout, fmt.Sprintf("pool %q: the tag provision-timeout (%s) is longer than the autoscaler's "+
 				"--max-node-provision-time (%s), which it can only shorten; raise the flag or lower the tag", pl.api.Name, *own, autoscaler.provisionTimeout))

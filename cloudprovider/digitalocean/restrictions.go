@@ -76,6 +76,7 @@ func (l *limiter) within(t totals, m *member, now time.Time) limits.Limits {
 	if pl := m.pool; pl != nil {
 		_, occupying := pl.ledger.Stuck(now)
 		s.Target, s.Open, s.InFlight = pl.ledger.Target(), pl.ledger.Open(), l.autoscaler.inFlight(pl, now)
+		s.Scheduled = pl.scheduled
 		s.Surge, s.Occupied = pl.ledger.Disagrees(), pl.ledger.Occupied()-occupying
 	}
 	if notes := m.whyNotOurs(); len(notes) > 0 {

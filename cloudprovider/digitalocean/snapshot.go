@@ -9,6 +9,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/ledger"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/limits"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/schedule"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
@@ -43,6 +44,7 @@ type publisher struct {
 	autoscaler *autoscaler
 	kube       *kubeView
 	reporter   *reporter
+	zone       *time.Location
 	latest     atomic.Pointer[snapshot]
 }
 
@@ -95,7 +97,7 @@ func (p *publisher) stateOf(m *member, l limits.Limits, now time.Time) *groupSta
 	switch {
 	case m.ours():
 		s.Owner, s.ConfiguredMin, s.ConfiguredMax = OwnerThis, m.optIn.Min, m.optIn.Max
-		notes = l.Notes()
+		s.MovesFrom, notes = schedule.Of(s.Settings.ConsolidateDuring.Values()).ClosedUntil(now.In(p.zone)), l.Notes()
 	case m.api.AutoScale:
 		s.Owner, s.ConfiguredMin, s.ConfiguredMax = OwnerManaged, m.api.MinNodes, m.api.MaxNodes
 	default:
@@ -113,6 +115,7 @@ func (p *publisher) stateOf(m *member, l limits.Limits, now time.Time) *groupSta
 	hidden := 0
 	if pl := m.pool; pl != nil {
 		s.InFlight, v.instances = p.autoscaler.inFlight(pl, now), p.instancesOf(pl, &s, now)
+		s.ScheduledMin = pl.scheduled.Nodes
 		hidden = p.kube.hiddenOrders(pl, s.Failed, now)
 	}
 	shown := m.shown(l)

@@ -37,6 +37,10 @@ type PoolStatus struct {
 	Settings pooltags.Settings
 	// ConfiguredMin and ConfiguredMax are the owner's limits, and the target for a fixed pool. A sibling has its parent's max.
 	ConfiguredMin, ConfiguredMax int
+	// ScheduledMin is what min-during asks for now, or 0.
+	ScheduledMin int
+	// MovesFrom is when the next window of consolidate-during opens. It is zero in a window, and without that tag.
+	MovesFrom time.Time
 	// Min and Max are the limits that hold for this autoscaler now.
 	Min, Max, Target int
 	// Failed nodes are overdue, and not counted as pending.
@@ -111,30 +115,32 @@ const (
 
 // Why a pool is restricted.
 const (
-	ReasonUpgrade                  = Reason(limits.Upgrade)      // more live nodes than the count
-	ReasonDeleting                 = Reason(limits.Deleting)     // deleting nodes still take up room below max
-	ReasonStaleList         Reason = "stale_list"                // the API cannot be read
-	ReasonRateLimited       Reason = "rate_limited"              // the API asked for a pause
-	ReasonDeleteRefused     Reason = "delete_refused"            // a delete failed just now
-	ReasonLastFixedPool     Reason = "last_fixed_pool"           // DOKS refused to empty it
-	ReasonSoldOut           Reason = "sold_out"                  // its size is sold out
-	ReasonSizeRefused       Reason = "size_refused"              // the account may not buy its size
-	ReasonOpenOrders        Reason = "open_orders"               // see PoolStatus.Open
-	ReasonDropletLimit      Reason = "droplet_limit"             // the account is full
-	ReasonNeverJoined       Reason = "never_joined"              // its nodes keep failing to join
-	ReasonBudget                   = Reason(limits.Budget)       // max_hourly_cost
-	ReasonPriceUnknown             = Reason(limits.PriceUnknown) // a budget, and no price to check it by
-	ReasonYoungNodes        Reason = "young_nodes"               // see NodeGroup.GetOptions
-	ReasonStuckProvisioning Reason = "stuck_provisioning"        // DOKS refused to delete a provisioning node
-	ReasonStuckDeleting     Reason = "stuck_deleting"            // a node has been deleting for ten minutes
-	ReasonUnusedNodes       Reason = "unused_nodes"              // its new nodes do not take the pods that they were bought for
-	ReasonFamilyMax                = Reason(limits.FamilyMax)    // a parent and its siblings cost what the parent's max allows
-	ReasonFamilyMin                = Reason(limits.FamilyMin)    // they have no node to spare
-	ReasonRetired           Reason = "retired"                   // a sibling that its parent no longer asks for
-	ReasonCreating          Reason = "creating"                  // a sibling's creation is in doubt, or was refused
-	ReasonMoving            Reason = "moving"                    // see Provider.SetHolds
-	ReasonSpot              Reason = "spot"                      // a spot pool cannot grow
-	ReasonGPUPluginOff      Reason = "gpu_plugin_off"            // its nodes are not known to offer their GPUs
+	ReasonUpgrade                  = Reason(limits.Upgrade)       // more live nodes than the count
+	ReasonDeleting                 = Reason(limits.Deleting)      // deleting nodes still take up room below max
+	ReasonStaleList         Reason = "stale_list"                 // the API cannot be read
+	ReasonRateLimited       Reason = "rate_limited"               // the API asked for a pause
+	ReasonDeleteRefused     Reason = "delete_refused"             // a delete failed just now
+	ReasonLastFixedPool     Reason = "last_fixed_pool"            // DOKS refused to empty it
+	ReasonSoldOut           Reason = "sold_out"                   // its size is sold out
+	ReasonSizeRefused       Reason = "size_refused"               // the account may not buy its size
+	ReasonOpenOrders        Reason = "open_orders"                // see PoolStatus.Open
+	ReasonDropletLimit      Reason = "droplet_limit"              // the account is full
+	ReasonNeverJoined       Reason = "never_joined"               // its nodes keep failing to join
+	ReasonBudget                   = Reason(limits.Budget)        // max_hourly_cost
+	ReasonPriceUnknown             = Reason(limits.PriceUnknown)  // a budget, and no price to check it by
+	ReasonYoungNodes        Reason = "young_nodes"                // see NodeGroup.GetOptions
+	ReasonStuckProvisioning Reason = "stuck_provisioning"         // DOKS refused to delete a provisioning node
+	ReasonStuckDeleting     Reason = "stuck_deleting"             // a node has been deleting for ten minutes
+	ReasonUnusedNodes       Reason = "unused_nodes"               // its new nodes do not take the pods that they were bought for
+	ReasonFamilyMax                = Reason(limits.FamilyMax)     // a parent and its siblings cost what the parent's max allows
+	ReasonFamilyMin                = Reason(limits.FamilyMin)     // they have no node to spare
+	ReasonSchedule                 = Reason(limits.Schedule)      // a window of min-during is open, or about to be
+	ReasonScheduleUnmet            = Reason(limits.ScheduleUnmet) // a limit or a pause keeps the pool from those nodes
+	ReasonRetired           Reason = "retired"                    // a sibling that its parent no longer asks for
+	ReasonCreating          Reason = "creating"                   // a sibling's creation is in doubt, or was refused
+	ReasonMoving            Reason = "moving"                     // see Provider.SetHolds
+	ReasonSpot              Reason = "spot"                       // a spot pool cannot grow
+	ReasonGPUPluginOff      Reason = "gpu_plugin_off"             // its nodes are not known to offer their GPUs
 )
 
 // The reasons in Status.Warnings.
@@ -144,6 +150,7 @@ const (
 	ReasonUnmatchedSpec    Reason = "unmatched_nodes"   // a --nodes flag names no pool
 	ReasonSizeNotOffered   Reason = "size_not_offered"  // a size tag brings in nothing for this account, or in this region
 	ReasonProvisionTimeout Reason = "provision_timeout" // a provision-timeout tag is longer than the flag
+	ReasonWindowUnused     Reason = "window_unused"     // consolidate-during, without consolidate-after
 	ReasonStateNotStored   Reason = "state_not_stored"  // the Store cannot be read or written
 )
 

@@ -95,6 +95,9 @@ func (m *memory) load(ctx context.Context) error {
 	maps.Copy(m.attempts, document.Creating)
 	maps.Copy(m.lessons.byGroup, document.Pools)
 	maps.Copy(m.lessons.bySize, document.Sizes)
+	for id, seconds := range document.BootSeconds {
+		m.lessons.boot[id] = time.Duration(seconds) * time.Second
+	}
 	for _, pl := range m.roster.pools {
 		if learned := document.Pools[pl.id].Allocatable; len(learned) > 0 && len(m.lessons.bySize[pl.api.Size]) == 0 {
 			m.lessons.bySize[pl.api.Size] = nodetemplate.OfSize(nil, learned)
@@ -180,11 +183,14 @@ func (m *memory) document() stored.Document {
 	maps.DeleteFunc(m.attempts, func(_ string, at int64) bool { return time.Since(time.Unix(at, 0)) >= creationDoubt })
 	d := stored.Document{
 		Pools: map[string]nodetemplate.Learned{}, Sizes: maps.Clone(m.lessons.bySize),
-		Creating: maps.Clone(m.attempts), Open: m.openOrders(), Siblings: maps.Clone(m.roster.made),
+		Creating: maps.Clone(m.attempts), Open: m.openOrders(), Siblings: maps.Clone(m.roster.made), BootSeconds: map[string]int{},
 	}
 	for group := range m.roster.members() {
 		if learned := m.lessons.byGroup[group.id]; len(learned.Allocatable) > 0 {
 			d.Pools[group.id] = learned
+		}
+		if boot := m.lessons.boot[group.id]; boot > 0 && group.optIn.Settings.MinDuring != "" {
+			d.BootSeconds[group.id] = int(boot.Seconds())
 		}
 	}
 	return d

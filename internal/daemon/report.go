@@ -18,11 +18,11 @@ func (d *Daemon) buildReporters(context.Context) error {
 	namespace := cmp.Or(c.Namespace, c.conn.Namespace)
 	configMaps := c.conn.Client.CoreV1().ConfigMaps(namespace)
 	d.reporter = &reporter.Reporter{
-		Provider: d.provider, Budget: config.MaxHourlyCost, ClusterID: config.ClusterID, Flags: d.flags(), Consolidation: d.mover.Status, View: c.view,
+		Provider: d.provider, Budget: config.MaxHourlyCost, ClusterID: config.ClusterID, TimeZone: config.TimeZone, Flags: d.flags(), Consolidation: d.mover.Status, View: c.view,
 		Namespace: namespace, ConfigMaps: configMaps, Events: c.events, Decisions: d.journal.Subscribe(), DryRun: d.options.DryRun != nil, Check: d.checkCluster, Log: d.log,
 	}
 	d.meter = &meter.Meter{
-		Status: d.provider.Status, View: c.view, Store: history.Store{ConfigMaps: configMaps, ClusterID: config.ClusterID}, Flags: d.flags(),
+		Provider: d.provider, View: c.view, Store: history.Store{ConfigMaps: configMaps, ClusterID: config.ClusterID}, Flags: d.flags(),
 		Decisions: d.journal.Subscribe(), Record: d.journal.Record, Check: d.checkCluster, Log: d.log,
 	}
 	d.buildDryRun()

@@ -10,7 +10,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
@@ -49,7 +48,7 @@ func IsRecorded(key string) bool {
 }
 
 // CostsOf splits each node's price. Its requested part goes by its fullest resource, and each pod's share of that by all that it requests.
-func CostsOf(pools map[string]PoolSample, nodes []*cluster.Node, namespaces []*corev1.Namespace) Costs {
+func CostsOf(pools map[string]PoolSample, nodes []*cluster.Node, namespaces []*corev1.Namespace, poolOf PoolFinder) Costs {
 	prices, inherited := map[string]float64{}, map[string]map[string]string{}
 	for _, p := range pools {
 		prices[p.ID] = p.Rate.Hourly
@@ -59,7 +58,7 @@ func CostsOf(pools map[string]PoolSample, nodes []*cluster.Node, namespaces []*c
 	}
 	c := Costs{Namespaces: map[string]float64{}, Labels: map[string]map[string]float64{}}
 	for _, n := range nodes {
-		id := n.Labels[doksnode.LabelPoolID]
+		id := poolOf(n.Node)
 		if id == "" {
 			continue
 		}

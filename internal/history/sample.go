@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/invoice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
@@ -31,6 +30,9 @@ type PoolSample struct {
 	Since []time.Time
 }
 
+// PoolFinder returns the UUID of a Node's pool, or is empty.
+type PoolFinder func(*corev1.Node) string
+
 // PoolOf describes a node group.
 func PoolOf(g digitalocean.PoolStatus) Pool {
 	return Pool{ID: g.ID, Name: g.Name, Size: g.Size, Rate: invoice.RateOf(g.HourlyPrice, g.MonthlyPrice)}
@@ -38,10 +40,10 @@ func PoolOf(g digitalocean.PoolStatus) Pool {
 
 // SamplePools finds the nodes that are billed: those that are ready or have been. The Nodes beyond a pool's count
 // are free, as they are the surge of an upgrade or have lost their Droplet.
-func SamplePools(groups []digitalocean.PoolStatus, nodes []*corev1.Node) map[string]PoolSample {
+func SamplePools(groups []digitalocean.PoolStatus, nodes []*corev1.Node, poolOf PoolFinder) map[string]PoolSample {
 	since := map[string][]time.Time{}
 	for _, node := range nodes {
-		if n, id := (&cluster.Node{Node: node}), node.Labels[doksnode.LabelPoolID]; id != "" && (n.Ready() || state.BrokeDown(n)) {
+		if n, id := (&cluster.Node{Node: node}), poolOf(node); id != "" && (n.Ready() || state.BrokeDown(n)) {
 			since[id] = append(since[id], node.CreationTimestamp.Time)
 		}
 	}

@@ -95,7 +95,7 @@ func (s *State) Offer(g digitalocean.PoolStatus, template *corev1.Node) {
 	}
 	// A move may take a node that family-min keeps, if it buys another. The snapshot's floors see to that.
 	if g.Settings.FamilyMin != nil && len(Notes(g, func(n digitalocean.Note) bool { return n.StopsShrinking && n.Reason != digitalocean.ReasonFamilyMin })) == 0 {
-		o.Lose = max(g.Target-g.ConfiguredMin, 0)
+		o.Lose = max(g.Target-max(g.ConfiguredMin, g.ScheduledMin), 0)
 	}
 	note, stopped := StopsGrowth(g)
 	o.Capped = g.Owner == digitalocean.OwnerThis && (!stopped || slices.Contains([]digitalocean.Reason{digitalocean.ReasonFamilyMax, digitalocean.ReasonBudget}, note.Reason))

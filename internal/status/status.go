@@ -17,6 +17,7 @@ import (
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/schedule"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 )
@@ -34,6 +35,7 @@ type Document struct {
 	// ChangedAt is when the rest last changed.
 	ChangedAt     time.Time `json:"changedAt"`
 	MaxHourlyCost *float64  `json:"maxHourlyCost,omitempty"`
+	TimeZone      string    `json:"timeZone,omitempty"`
 	// Flags are the autoscaler's that bear on scale-down, where they differ from its defaults.
 	Flags         []string `json:"flags,omitempty"`
 	Consolidation string   `json:"consolidation,omitempty"`
@@ -175,6 +177,9 @@ func parse(text string) (*Document, error) {
 	}
 	if d.ClusterID == "" || d.MaxHourlyCost != nil && *d.MaxHourlyCost < 0 {
 		return nil, errors.New("its cluster or its budget cannot be right")
+	}
+	if _, err := schedule.Zone(d.TimeZone); err != nil {
+		return nil, errors.New("its time zone cannot be right")
 	}
 	for id, g := range d.Groups {
 		if counts := []int{g.Min, g.Target, g.Max, g.Overdue, g.Open}; slices.Min(counts) < 0 || slices.Max(counts) > math.MaxInt32 {

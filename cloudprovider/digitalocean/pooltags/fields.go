@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/schedule"
 )
 
 // field binds a key to its place in Settings, for parsing and printing alike.
@@ -34,8 +36,11 @@ func (s *Settings) fields() []field {
 		number(ScaleDownGPUUtilization, &s.ScaleDownGPUUtilization, 100, "50"),
 		duration(ConsolidateAfter, &s.ConsolidateAfter, 0),
 		boolean(ConsolidateVolumes, &s.ConsolidateVolumes),
-		list(Size, &s.Sizes, slugSyntax, "the slug of a size", "s-4vcpu-8gb"),
-		list(SizeFamily, &s.SizeFamilies, familySyntax, "the part of a slug before its first dash", "s"),
+		list(ConsolidateDuring, &s.ConsolidateDuring, isWindow(false), "a window DAYS_HHMM-HHMM, "+windowRules, "mon-fri_2200-0600"),
+		list(MinDuring, &s.MinDuring, isWindow(true), "a window with its nodes, DAYS_HHMM-HHMM:N, "+windowRules, "mon-fri_0800-1800:5"),
+		duration(RepairAfter, &s.RepairAfter, time.Second),
+		list(Size, &s.Sizes, slugSyntax.MatchString, "the slug of a size", "s-4vcpu-8gb"),
+		list(SizeFamily, &s.SizeFamilies, familySyntax.MatchString, "the part of a slug before its first dash", "s"),
 		number(FamilyMin, &s.FamilyMin, MaxNodes, "3"),
 		bind(field{key: SiblingOf, wants: "a pool's UUID", example: "UUID"}, &s.SiblingOf,
 			func(text string) (string, bool) { return text, uuidSyntax.MatchString(text) }, func(id string) string { return id }),
@@ -66,11 +71,20 @@ var (
 	uuidSyntax   = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 )
 
-func list(key Key, place *List, syntax *regexp.Regexp, wants, example string) field {
+const windowRules = "where DAYS is daily, a day or a range of days, and the two times differ"
+
+func isWindow(withNodes bool) func(string) bool {
+	return func(text string) bool {
+		window, hasNodes, ok := schedule.Parse(text)
+		return ok && hasNodes == withNodes && window.Nodes <= MaxNodes
+	}
+}
+
+func list(key Key, place *List, valid func(string) bool, wants, example string) field {
 	return field{
 		key: key, wants: wants, example: example,
 		set: func(text string) bool {
-			ok := syntax.MatchString(text)
+			ok := valid(text)
 			if ok {
 				*place = List(strings.Join(slices.Compact(slices.Sorted(slices.Values(append(place.Values(), text)))), ","))
 			}

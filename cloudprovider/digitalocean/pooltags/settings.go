@@ -37,15 +37,21 @@ const (
 	ScaleDownGPUUtilization Key = "scale-down-gpu-utilization"
 	ConsolidateAfter        Key = "consolidate-after"
 	ConsolidateVolumes      Key = "consolidate-volumes"
-	// Size and SizeFamily may repeat.
-	Size       Key = "size"
-	SizeFamily Key = "size-family"
-	FamilyMin  Key = "family-min"
-	SiblingOf  Key = "sibling-of"
+	RepairAfter             Key = "repair-after"
+	// These four may repeat.
+	ConsolidateDuring Key = "consolidate-during"
+	MinDuring         Key = "min-during"
+	Size              Key = "size"
+	SizeFamily        Key = "size-family"
+
+	FamilyMin Key = "family-min"
+	SiblingOf Key = "sibling-of"
 )
 
 // Repeats reports whether a pool may have several tags of the key.
-func (k Key) Repeats() bool { return k == Size || k == SizeFamily }
+func (k Key) Repeats() bool {
+	return k == Size || k == SizeFamily || k == ConsolidateDuring || k == MinDuring
+}
 
 // List holds the values of a key that repeats, in order and joined by commas. It is empty without such a tag.
 type List string
@@ -71,6 +77,11 @@ type Settings struct {
 	ConsolidateAfter *time.Duration
 	// ConsolidateVolumes lets moves take pods with volume claims off a node that is above the scale-down threshold.
 	ConsolidateVolumes *bool
+	// ConsolidateDuring holds the windows in which a move may begin to disturb pods, such as mon-fri_2200-0600.
+	// MinDuring holds windows with the nodes that the pool has then, such as mon-fri_0800-1800:5.
+	ConsolidateDuring, MinDuring List
+	// RepairAfter has a node replaced that is not ready for this long.
+	RepairAfter *time.Duration
 
 	// Sizes and SizeFamilies name the other sizes that the pool's pods may run on.
 	Sizes, SizeFamilies List

@@ -9,10 +9,13 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/invoice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/suggest"
 )
@@ -117,8 +120,13 @@ func sampleOf(c *survey.Cluster) history.Sample {
 	for _, pool := range c.Pool {
 		groups = append(groups, pool.PoolStatus)
 	}
-	pools := history.SamplePools(groups, c.Objects.Nodes)
-	return history.Sample{Pools: pools, Costs: history.CostsOf(pools, c.Nodes, c.Objects.Namespaces)}
+	index := survey.NewIndex(c.DOKS.Pools)
+	poolOf := func(node *corev1.Node) string {
+		id, _ := index.PoolID(kube.Node{ProviderID: node.Spec.ProviderID, Labels: node.Labels})
+		return id
+	}
+	pools := history.SamplePools(groups, c.Objects.Nodes, poolOf)
+	return history.Sample{Pools: pools, Costs: history.CostsOf(pools, c.Nodes, c.Objects.Namespaces, poolOf)}
 }
 
 func (r *Report) addInvoice(u *history.Usage, month *history.Month, monthBefore string) {

@@ -145,7 +145,7 @@ func (p *player) ofMin(e edits, head int) *suspect {
 	nodes, edit := p.nodesOf(head), p.toFloor(e, head)
 	pin := Pin{What: fmt.Sprintf("pool %s has a min of %d", g.Name, g.Min), Change: "let it shrink to " + output.Count(p.floors[head], "node")}
 	switch {
-	case g.FromFlag:
+	case g.FromFlag || g.ScheduledMin > g.ConfiguredMin:
 		return nil
 	case familyMin > p.floors[head] && len(nodes) <= familyMin:
 		pin.What = fmt.Sprintf("pool %s has a family-min of %d", g.Name, familyMin)

@@ -251,7 +251,7 @@ func (p *player) suppose(e edits) {
 		if i == head {
 			g.ConfiguredMin, _ = p.limits(g.Settings, head)
 		}
-		if g.Min = g.ConfiguredMin; (i == head || family.Covers(g.Settings, g.Size)) && !doksnode.IsSpot(g.Size) {
+		if g.Min = max(g.ConfiguredMin, min(g.ScheduledMin, g.ConfiguredMax)); (i == head || family.Covers(g.Settings, g.Size)) && !doksnode.IsSpot(g.Size) {
 			g.Max = pooltags.MaxNodes
 		}
 		take(families[head], g, cmp.Or(family.Weight(p.Sizes[g.Size], p.Sizes[groups[head].Size]), 1))

@@ -18,7 +18,9 @@ type Pools struct {
 	Uncreated []Pool
 	Daemon    Daemon
 	// Budget is max_hourly_cost, or nil.
-	Budget     *float64
+	Budget *float64
+	// TimeZone is the name of that of the windows, or empty for UTC.
+	TimeZone   string
 	Warnings   []digitalocean.Note
 	Allowances []digitalocean.Allowance
 	// ListError is why the view could not be brought up to date, if it could not.

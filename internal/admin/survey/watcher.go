@@ -36,7 +36,7 @@ func (w *Watcher) ReadCluster(ctx context.Context) (c *Cluster, err error) {
 		w.market, w.readAt = readMarket(ctx, w.API, c.DOKS), time.Now()
 	}
 	c.Market, c.Pools = w.market, join(w.Provider.Status(), c.DOKS.Pools, Daemon{})
-	c.Pools.Budget = w.Config.MaxHourlyCost
+	c.Pools.Budget, c.Pools.TimeZone = w.Config.MaxHourlyCost, w.Config.TimeZone
 	c.build(w.Flags)
 	return c, nil
 }

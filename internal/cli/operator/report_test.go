@@ -51,7 +51,7 @@ func (w *world) dryRun() func(time.Duration) {
 		return savings.Foresee(ctx, c)
 	}}
 	m := &meter.Meter{
-		Status: provider.Status, View: v, Store: history.Store{ConfigMaps: configMaps, ClusterID: config.ClusterID}, Flags: flags,
+		Provider: provider, View: v, Store: history.Store{ConfigMaps: configMaps, ClusterID: config.ClusterID}, Flags: flags,
 		Decisions: j.Subscribe(), Record: j.Record, WouldBe: run.WouldBe, Check: trust,
 	}
 	r := &reporter.Reporter{Provider: provider, ClusterID: config.ClusterID, View: v, ConfigMaps: configMaps, Events: &record.FakeRecorder{}, Decisions: j.Subscribe(), DryRun: true, Check: trust}

@@ -16,6 +16,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/suggest"
 )
@@ -90,6 +91,9 @@ func tagFlags() *pflag.FlagSet {
 	flags.String(string(pooltags.ScaleDownGPUUtilization), "", "a GPU node used below this `PERCENT` may be removed")
 	flags.String(string(pooltags.ConsolidateAfter), "", "replace nodes to save money, once their pods have been left alone for this `DURATION`")
 	flags.Bool(string(pooltags.ConsolidateVolumes), false, "let those moves take pods with volume claims too")
+	flags.StringSlice(string(pooltags.ConsolidateDuring), nil, "let a move begin to disturb pods only in this `WINDOW`, such as mon-fri_2200-0600; may be repeated, and replaces the list")
+	flags.StringSlice(string(pooltags.MinDuring), nil, "have N nodes ready in a `WINDOW:N`, such as mon-fri_0800-1800:5; may be repeated, and replaces the list")
+	flags.String(string(pooltags.RepairAfter), "", "replace a node that has not been ready for this `DURATION`")
 	flags.StringSlice(string(pooltags.Size), nil, "the pool's pods may also run on the size `SLUG`; may be repeated, and replaces the list")
 	flags.StringSlice(string(pooltags.SizeFamily), nil, "the same for every size of a `FAMILY`, such as s, g or m")
 	flags.String(string(pooltags.FamilyMin), "", "keep at least `N` nodes, of any of those sizes")
@@ -138,14 +142,14 @@ func (o *setOptions) run(cmd *cobra.Command, ref string) error {
 		if err != nil {
 			return err
 		}
-		if plan.Changes() && advice.Terraformed(session.DOKS.Pools) {
-			warn(cmd, "Terraform owns this cluster. If it owns the pool too, make the same change there, or its next apply undoes this one")
-		}
+		warnOfEdit(cmd, session, plan)
 		if problems, err := session.CheckSizes(ctx, pooledit.Missing(plan.After.Tags, plan.Before.Tags)); err != nil || len(problems) > 0 {
 			return fmt.Errorf("pool %q was not changed: %w", pool.Name, cmp.Or[error](err, problems))
 		}
 		if o.dryRun {
-			return output.Write(cmd.OutOrStdout(), o.format, newEdit(plan, true), drawEdit)
+			result := newEdit(plan, true)
+			result.Windows = windowsAfter(ctx, cmd, session, plan)
+			return output.Write(cmd.OutOrStdout(), o.format, result, drawEdit)
 		}
 		outcome, err := pooledit.Apply(ctx, session.API, session.DOKS.ID, plan)
 		if err != nil {
@@ -157,8 +161,33 @@ func (o *setOptions) run(cmd *cobra.Command, ref string) error {
 		plan.After = outcome.State
 		result := newEdit(plan, false)
 		result.Now = judge(ctx, cmd, session, pool.ID, plan.After)
+		result.Windows = windowsAfter(ctx, cmd, session, plan)
 		return output.Write(cmd.OutOrStdout(), o.format, result, drawEdit)
 	})
+}
+
+func warnOfEdit(cmd *cobra.Command, session *survey.Session, plan pooledit.Plan) {
+	if plan.Changes() && advice.Terraformed(session.DOKS.Pools) {
+		warn(cmd, "Terraform owns this cluster. If it owns the pool too, make the same change there, or its next apply undoes this one")
+	}
+	for _, sibling := range session.DOKS.Pools {
+		if plan.After.Managed.On && family.ParentOf(sibling) == plan.Pool.ID {
+			warn(cmd, fmt.Sprintf("its sibling %q stays, with %s that nothing will scale; doks-autoscaler doctor shows how to remove it", sibling.Name, output.Count(sibling.Count, "node")))
+		}
+	}
+}
+
+// windowsAfter takes the zone from the cloud config or the daemon, and warns if neither can be read.
+func windowsAfter(ctx context.Context, cmd *cobra.Command, session *survey.Session, plan pooledit.Plan) []survey.Window {
+	settings, _ := pooltags.Parse(plan.After.Tags) // the plan has checked them
+	if settings.MinDuring+settings.ConsolidateDuring == "" {
+		return nil
+	}
+	pools, _ := session.Pools(ctx) // without them, the zone is unknown
+	if pools.TimeZone == "" && pools.Daemon.Document == nil && session.Config.ClusterID == "" {
+		warn(cmd, "the daemon's time_zone cannot be read from here, so the windows are shown in UTC, which is its default")
+	}
+	return survey.WindowsOf(settings, pools.TimeZone)
 }
 
 // judge asks the provider what it makes of the pool. The change stands even if it cannot say.
@@ -176,7 +205,7 @@ func judge(ctx context.Context, cmd *cobra.Command, session *survey.Session, id 
 			continue
 		}
 		for _, note := range pools.Warnings {
-			if note.Reason == digitalocean.ReasonSizeNotOffered {
+			if note.Reason == digitalocean.ReasonSizeNotOffered || note.Reason == digitalocean.ReasonWindowUnused {
 				warn(cmd, note.Message)
 			}
 		}
@@ -198,6 +227,8 @@ type edit struct {
 	RemovedTags []string  `json:"removedTags"`
 	AutoScale   *managing `json:"autoScale,omitempty"`
 	Now         *poolRow  `json:"now,omitempty"`
+	// Windows holds all that the pool has afterwards.
+	Windows []survey.Window `json:"windows,omitempty"`
 }
 
 // managing is the new setting of DOKS's managed autoscaler.
@@ -237,6 +268,9 @@ func drawEdit(page *output.Page, e edit) {
 		page.Linef(output.Plain, "  auto_scale on, from %d to %d", m.Min, m.Max)
 	} else if m != nil {
 		page.Linef(output.Plain, "  auto_scale off")
+	}
+	for _, window := range e.Windows {
+		page.Linef(output.Plain, "  %s", window)
 	}
 	if e.Now == nil {
 		return

@@ -44,6 +44,7 @@ func Of(s State) Limits {
 	for _, b := range l.bounds {
 		l.Min, l.Max = max(l.Min, b.floor), min(l.Max, b.ceiling)
 	}
+	l.schedule(s)
 	if l.Min > l.Max {
 		// The pool is outside its own range and may not move towards it.
 		l.Min = min(l.Min, max(l.Max, s.Target))

@@ -20,13 +20,15 @@ const (
 	PoolGone      Reason = "pool_gone"
 	ParentStopped Reason = "parent_stopped"
 
-	Upgrade      Reason = "upgrade"
-	Deleting     Reason = "deleting"
-	StaleList    Reason = "stale_list"
-	FamilyMax    Reason = "family_max"
-	FamilyMin    Reason = "family_min"
-	Budget       Reason = "budget"
-	PriceUnknown Reason = "price_unknown"
+	Upgrade       Reason = "upgrade"
+	Deleting      Reason = "deleting"
+	StaleList     Reason = "stale_list"
+	FamilyMax     Reason = "family_max"
+	FamilyMin     Reason = "family_min"
+	Budget        Reason = "budget"
+	Schedule      Reason = "schedule"
+	ScheduleUnmet Reason = "schedule_unmet"
+	PriceUnknown  Reason = "price_unknown"
 )
 
 // These refuse one call, and are no state of the pool.

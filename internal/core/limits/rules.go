@@ -32,6 +32,8 @@ type State struct {
 	// Family is nil for a pool that has no other sizes.
 	Family *Family
 	Floor  Floor
+	// Scheduled is zero outside the windows of min-during.
+	Scheduled Scheduled
 }
 
 // Hold keeps a pool from shrinking below a size.

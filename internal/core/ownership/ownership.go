@@ -103,7 +103,7 @@ func OfSibling(pool doks.Pool, parentName string, parent OptIn) OptIn {
 		OptedIn: own.Settings.Enabled == nil || own.OptedIn, Max: parent.Max, Restrictions: slices.DeleteFunc(own.Restrictions, notEnabled),
 		Settings: pooltags.Settings{
 			SiblingOf: own.Settings.SiblingOf, FamilyMin: s.FamilyMin, Priority: s.Priority, ProvisionTimeout: s.ProvisionTimeout,
-			ConsolidateAfter: s.ConsolidateAfter, ConsolidateVolumes: s.ConsolidateVolumes,
+			ConsolidateAfter: s.ConsolidateAfter, ConsolidateVolumes: s.ConsolidateVolumes, ConsolidateDuring: s.ConsolidateDuring, RepairAfter: s.RepairAfter,
 			ScaleDownUnneededTime: s.ScaleDownUnneededTime, ScaleDownUnreadyTime: s.ScaleDownUnreadyTime,
 			ScaleDownUtilization: s.ScaleDownUtilization, ScaleDownGPUUtilization: s.ScaleDownGPUUtilization,
 		},

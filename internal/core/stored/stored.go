@@ -28,7 +28,12 @@ type Document struct {
 	Open map[string]Open `json:"open,omitempty"`
 	// Siblings holds the parent's UUID by that of each pool that we made, which outlasts a change of its name.
 	Siblings map[string]string `json:"siblings,omitempty"`
+	// BootSeconds holds how long the nodes of each group with min-during have taken from their order to their first pod.
+	BootSeconds map[string]int `json:"bootSeconds,omitempty"`
 }
+
+// LongestBoot bounds a boot time.
+const LongestBoot = time.Hour
 
 // Open is how many orders of a pool were given up. It says nothing once the pool has another count.
 type Open struct {
@@ -38,7 +43,7 @@ type Open struct {
 
 // Empty reports whether there is nothing to keep.
 func (d Document) Empty() bool {
-	return len(d.Pools)+len(d.Sizes)+len(d.Creating)+len(d.Open)+len(d.Siblings) == 0
+	return len(d.Pools)+len(d.Sizes)+len(d.Creating)+len(d.Open)+len(d.Siblings)+len(d.BootSeconds) == 0
 }
 
 // wire is a Document with its amounts as text, because the parser of quantities can run for ever on an exponent.
@@ -80,6 +85,9 @@ func Parse(data []byte, now time.Time) (Document, error) {
 	})
 	maps.DeleteFunc(d.Open, func(id string, o Open) bool {
 		return c.drops(o.Orders <= 0 || o.Orders > o.Count, "the open orders of %.80q", id)
+	})
+	maps.DeleteFunc(d.BootSeconds, func(id string, seconds int) bool {
+		return c.drops(seconds <= 0 || seconds > int(LongestBoot.Seconds()), "the boot time of %.80q", id)
 	})
 
 	const mostNamed = 5

@@ -32,10 +32,10 @@ type View interface {
 
 // Meter is for the leader. Only its metrics may be read beside Sync.
 type Meter struct {
-	Status func() digitalocean.Status
-	View   View
-	Store  history.Store
-	Flags  drain.Flags
+	Provider *digitalocean.Provider
+	View     View
+	Store    history.Store
+	Flags    drain.Flags
 	// Decisions hands over the new ones, and Record makes one.
 	Decisions func() []decision.Decision
 	Record    func(decision.Decision)
@@ -69,13 +69,14 @@ func (m *Meter) Sync(ctx context.Context) {
 	if m.syncedAt = time.Now(); m.usage == nil && !time.Now().Before(m.retryAt) {
 		m.load(ctx)
 	}
-	status := m.Status()
+	status := m.Provider.Status()
 	nodes, err := m.View.Nodes(ctx)
 	if err != nil {
 		return // the view has said why, and the next sample covers this time
 	}
-	sample := history.Sample{Pools: history.SamplePools(state.Groups(status), nodes)}
-	m.lookAtPods(ctx, sample.Pools, nodes)
+	poolOf := m.poolFinder(status)
+	sample := history.Sample{Pools: history.SamplePools(state.Groups(status), nodes, poolOf)}
+	m.lookAtPods(ctx, sample.Pools, nodes, poolOf)
 	if sample.At, sample.Costs = time.Now(), m.costs; m.WouldBe != nil {
 		sample.WouldBe = m.WouldBe()
 	}
@@ -84,6 +85,20 @@ func (m *Meter) Sync(ctx context.Context) {
 		m.saveIfDue(ctx)
 	}
 	m.show(sample, status)
+}
+
+// poolFinder goes by provider ID in the pools that we scale, as the autoscaler does, and by label in the others.
+func (m *Meter) poolFinder(status digitalocean.Status) history.PoolFinder {
+	uuids := map[string]string{}
+	for _, pool := range status.Pools {
+		uuids[pool.GroupID] = pool.ID
+	}
+	return func(node *corev1.Node) string {
+		if group := m.Provider.NodeGroupForNode(node.Spec.ProviderID); group != nil {
+			return uuids[group.ID()]
+		}
+		return node.Labels[doksnode.LabelPoolID]
+	}
 }
 
 func (m *Meter) load(ctx context.Context) {
@@ -99,7 +114,7 @@ func (m *Meter) load(ctx context.Context) {
 }
 
 // lookAtPods takes a fiftieth of one core at most.
-func (m *Meter) lookAtPods(ctx context.Context, pools map[string]history.PoolSample, nodes []*corev1.Node) {
+func (m *Meter) lookAtPods(ctx context.Context, pools map[string]history.PoolSample, nodes []*corev1.Node, poolOf history.PoolFinder) {
 	if time.Now().Before(m.nextLook) {
 		return
 	}
@@ -112,9 +127,9 @@ func (m *Meter) lookAtPods(ctx context.Context, pools map[string]history.PoolSam
 	began, byPool := time.Now(), map[string][]*cluster.Node{}
 	all := state.New(&objects.Set{Nodes: nodes, Pods: pods}, m.Flags, began).Nodes
 	for _, n := range all {
-		byPool[n.Labels[doksnode.LabelPoolID]] = append(byPool[n.Labels[doksnode.LabelPoolID]], n)
+		byPool[poolOf(n.Node)] = append(byPool[poolOf(n.Node)], n)
 	}
-	m.costs, m.unrequested = history.CostsOf(pools, all, namespaces), map[string]float64{}
+	m.costs, m.unrequested = history.CostsOf(pools, all, namespaces, poolOf), map[string]float64{}
 	for id, pool := range pools {
 		if nodes := byPool[pool.ID]; pool.ID != "" && len(nodes) > 0 {
 			m.unrequested[id] = 1 - drain.Requested(nodes...)

@@ -54,7 +54,7 @@ func inWorld(t *testing.T, test func(*world)) {
 
 func (w *world) restart() {
 	w.meter = &Meter{
-		Status: w.provider.Status, View: w, Store: w.store(), Flags: drain.ParseFlags(nil), Check: func(context.Context) error { return nil }, Log: w.log.Logger(0),
+		Provider: w.provider, View: w, Store: w.store(), Flags: drain.ParseFlags(nil), Check: func(context.Context) error { return nil }, Log: w.log.Logger(0),
 		Decisions: func() []decision.Decision { return nil }, Record: func(d decision.Decision) { w.made = append(w.made, d) },
 	}
 }

@@ -30,14 +30,14 @@ const retry = 10 * time.Second
 type Reporter struct {
 	Provider *digitalocean.Provider
 	// Budget is max_hourly_cost, or nil.
-	Budget        *float64
-	ClusterID     string
-	Flags         drain.Flags
-	Consolidation func() consolidation.Status
-	View          state.View
-	Namespace     string
-	ConfigMaps    typedv1.ConfigMapInterface
-	Events        record.EventRecorder
+	Budget              *float64
+	ClusterID, TimeZone string
+	Flags               drain.Flags
+	Consolidation       func() consolidation.Status
+	View                state.View
+	Namespace           string
+	ConfigMaps          typedv1.ConfigMapInterface
+	Events              record.EventRecorder
 	// Decisions hands over the new ones.
 	Decisions func() []decision.Decision
 	// DryRun publishes no status, which would pass for that of an autoscaler, and puts no Event on a pod.
@@ -78,7 +78,7 @@ func (r *Reporter) Sync(ctx context.Context) {
 		moves := r.Consolidation()
 		r.publish(ctx, status.Document{
 			Consolidation: moves.Summary, AutoscalerDrains: moves.AutoscalerDrains, Nodes: moves.Nodes,
-			ClusterID: r.ClusterID, MaxHourlyCost: r.Budget, Flags: state.Flags(r.Flags, s).Args(), Groups: status.Groups(state.Groups(s)),
+			ClusterID: r.ClusterID, TimeZone: r.TimeZone, MaxHourlyCost: r.Budget, Flags: state.Flags(r.Flags, s).Args(), Groups: status.Groups(state.Groups(s)),
 			Siblings: status.Siblings(s.Pools), Warnings: status.Reasons(slices.DeleteFunc(s.Warnings, func(n digitalocean.Note) bool { return !n.Remembered })),
 		}, now)
 	}
