@@ -12,7 +12,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
 )
 
-// The steps are those of docs/migration.md, under an autoscaler that is already running.
+// The steps are those of docs/guides/migrate.md and leave.md, under an autoscaler that is already running.
 func TestMovingOverAndBack(t *testing.T) {
 	harness.AutoscalerBinary(t)
 	l := newLaptop(t)
