@@ -3,64 +3,65 @@
 package chart
 
 import (
-	"os"
-	"regexp"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/report"
 	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
 )
 
-// tutorialShell keeps variables from one block to the next, and answers yes. There is no registry to push to.
-const tutorialShell = `
-make() { if [ "$1" = push ]; then command make -n image "${@:2}"; else HOME=$GO_HOME command make "$@"; fi; }
-[ ! -e ~/env ] || . ~/env
-trap 'export -p >~/env' EXIT
-exec <<<y
-`
-
+// TestTheTutorial also follows the guides before and after it: trying, and migrating.
 func TestTheTutorial(t *testing.T) {
-	mustRun(t, "helm", "version")
-	c, cloud := startCluster(t, harness.ClusterOptions{}), harness.StartCloud(t)
-	web := cloud.AddPool(dokstest.PoolSpec{Name: "web", Count: 1})
-	c.JoinNodes(cloud, harness.NodeOptions{})
-	laptop := c.Laptop(cloud, harness.Binary(t))
-	for _, entry := range os.Environ() {
-		if strings.HasPrefix(entry, "GO") {
-			laptop.Env = append(laptop.Env, entry)
-		}
-	}
-	laptop.Env = append(laptop.Env, "GO_HOME="+os.Getenv("HOME"))
-	laptop.Run("echo $DIGITALOCEAN_ACCESS_TOKEN >~/token")
+	t.Parallel()
+	var web *dokstest.Pool
+	r := newReader(t, func(cloud *harness.Cloud) { web = cloud.AddPool(dokstest.PoolSpec{Name: "web", Count: 1}) })
+	// The dry run refers to the tutorial for its image.
+	r.run("export IMAGE=registry.invalid/mine")
 
-	var transcript strings.Builder
-	var autoscaler *harness.Process
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(readFile(t, harness.Root(), "docs", "tutorial.md"), -1) {
-		transcript.WriteString(laptop.Run(tutorialShell + block[1]))
-		switch stock := os.Getenv("CLUSTER_AUTOSCALER_BIN"); {
-		case strings.Contains(block[1], "helm install") && stock != "":
-			// No kubelet runs the pod, and it must reach the simulator.
-			c.editConfigMap(name, func(m *corev1.ConfigMap) { m.Data[configKey] += "refresh_interval: 1s\nurl: " + cloud.URL })
-			autoscaler = c.newPod(c.deployment().Spec.Template.Spec).startProcess(0,
-				append(harness.FastFlags(), "--address="+harness.FreeAddress(t), "--metrics-address=", "--autoscaler-binary="+stock)...)
-		case strings.Contains(block[1], "kubectl scale") && stock == "":
-			web.Resize(2)
-		case strings.Contains(block[1], "delete deployment") && stock != "":
-			autoscaler.WaitFor("the scale-down", func() bool { return web.State().Target == 1 })
-		}
-	}
-	t.Log(transcript.String())
-	for _, seen := range []string{"a month", "template_against_node", "0 findings", "(scheduled)", "successfully rolled out"} {
-		assert.Contains(t, transcript.String(), seen)
-	}
-	assert.Empty(t, web.State().Tags)
-	require.Eventually(t, func() bool { return len(cloud.Pools()) == 1 }, time.Minute, time.Second)
-	assert.Empty(t, c.existing(render(t)))
+	r.follow("guides/try.md", checks{
+		"doks-autoscaler savings": func(out string) { assert.Contains(t, out, "cost $24 a month") },
+		"dryRun=true": func(string) {
+			r.daemon.WaitFor("the dry run's record", func() bool { return harness.Ask[report.Report](r.laptop, "report").DryRun != nil })
+		},
+		"doks-autoscaler report": func(out string) { assert.Contains(t, out, "dry run") },
+	})
+	assert.Empty(t, r.cloud.Writes())
+
+	r.follow("install.md", checks{
+		"doks-autoscaler probe": func(out string) {
+			assert.Contains(t, out, "template_against_node")
+			harness.WaitFor(t, "the scratch pool to go", func() bool { return len(r.cloud.Pools()) == 1 })
+		},
+		"--install": func(string) { assert.NotContains(t, r.deployment().Spec.Template.Spec.Containers[0].Args, "--dry-run") },
+		"doctor":    func(out string) { assert.Contains(t, out, "\n0 findings") },
+		"why pod": func(out string) {
+			assert.Contains(t, out, "(scheduled)")
+			if r.stock == "" {
+				web.Resize(2)
+			}
+		},
+		"delete deployment": func(out string) {
+			assert.Contains(t, out, "successfully rolled out")
+			assert.Regexp(t, `web +\S+ +doks-autoscaler +1 +2 +5 +2 `, out)
+			if r.stock != "" {
+				r.daemon.WaitFor("the scale-down", func() bool { return len(web.State().Nodes) == 1 })
+			}
+		},
+		"--reset-then-reuse-values": func(out string) { assert.Contains(t, out, "has been upgraded") },
+	})
+
+	legacy := r.cloud.AddPool(dokstest.PoolSpec{Name: "legacy", Count: 1, AutoScale: true, MinNodes: 1, MaxNodes: 3})
+	r.run("kubectl wait --for=create --timeout=2m node/" + legacy.State().Nodes[0].Name)
+	r.follow("guides/migrate.md", checks{
+		"inventory --save": func(string) {
+			assert.Contains(t, r.configMap(name, name+"-inventory").Data["inventory.yaml"], "doks-managed")
+		},
+		"--adopt": func(out string) { assert.Contains(t, out, "\n0 findings") },
+	})
+	assert.False(t, legacy.State().AutoScale)
+	assert.ElementsMatch(t, harness.Tags("enabled:true", "min:1", "max:3"), legacy.State().Tags)
 	assert.Zero(t, web.Outcomes().Lost)
+	assert.Zero(t, legacy.Outcomes().Lost)
 }
