@@ -77,6 +77,10 @@ const (
 	DoNotDisrupt      = "karpenter.sh/do-not-disrupt"
 	// Move is ours, on the nodes that consolidation replaces.
 	Move = "doks-autoscaler/move"
+	// Replace asks the daemon to replace a node, whatever its value. The daemon removes it when it begins or refuses.
+	Replace = "doks-autoscaler/replace"
+	// Replacement is ours, on a node that came while another of its pool was broken. It holds that one's name.
+	Replacement = "doks-autoscaler/replacement"
 	// Replaced is ours, on a pod that runs on outside its ReplicaSet until its successor is ready. It holds the pod's template hash.
 	Replaced = "doks-autoscaler/replaced"
 )

@@ -91,11 +91,11 @@ func (s *State) Offer(g digitalocean.PoolStatus, template *corev1.Node) {
 	o := cluster.Offering{
 		ID: g.GroupID, Name: g.Name, Size: g.Size, Price: g.HourlyPrice, Priority: *cmp.Or(g.Settings.Priority, new(-1)), Threshold: s.Threshold,
 		Monthly: invoice.RateOf(g.HourlyPrice, g.MonthlyPrice).Monthly(), Count: g.Target, Gain: max(g.Max-g.Target, 0), Lose: max(g.Target-g.Min, 0),
-		Consolidates: g.Settings.ConsolidateAfter != nil && g.Owner == digitalocean.OwnerThis, MovesVolumes: *cmp.Or(g.Settings.ConsolidateVolumes, new(false)),
+		Least: max(g.ConfiguredMin, min(g.ScheduledMin, g.ConfiguredMax)), Consolidates: g.Settings.ConsolidateAfter != nil && g.Owner == digitalocean.OwnerThis, MovesVolumes: *cmp.Or(g.Settings.ConsolidateVolumes, new(false)),
 	}
 	// A move may take a node that family-min keeps, if it buys another. The snapshot's floors see to that.
 	if g.Settings.FamilyMin != nil && len(Notes(g, func(n digitalocean.Note) bool { return n.StopsShrinking && n.Reason != digitalocean.ReasonFamilyMin })) == 0 {
-		o.Lose = max(g.Target-max(g.ConfiguredMin, g.ScheduledMin), 0)
+		o.Lose = max(g.Target-o.Least, 0)
 	}
 	note, stopped := StopsGrowth(g)
 	o.Capped = g.Owner == digitalocean.OwnerThis && (!stopped || slices.Contains([]digitalocean.Reason{digitalocean.ReasonFamilyMax, digitalocean.ReasonBudget}, note.Reason))

@@ -73,3 +73,12 @@ func (s *State) Planner() *moves.Planner {
 	}
 	return p
 }
+
+// ClosedUntil returns when the next window of consolidate-during opens, if a move must wait for that to take a node. It need not
+// if it would disturb no pod: Jobs are left to finish, and the pods of a node that is not ready are down already.
+func (s *State) ClosedUntil(n *cluster.Node) time.Time {
+	if !n.Ready() || len(n.LongLived()) == 0 {
+		return time.Time{}
+	}
+	return s.Status[n.Offering].MovesFrom
+}

@@ -57,6 +57,8 @@ type Node struct {
 	PodLeft time.Time `json:"podLeft,omitzero"`
 	// Move says what the move that takes it is waiting for.
 	Move string `json:"move,omitempty"`
+	// Repair says why its repair has not begun.
+	Repair string `json:"repair,omitempty"`
 }
 
 // Group is one node group's part, under its id.

@@ -179,7 +179,7 @@ func (p *player) ofBlockers(e edits, nodes []*cluster.Node) (all []*suspect) {
 		blockers := p.Blockers(n)
 		if p.Offerings[n.Offering].Consolidates {
 			blockers = nil
-			for _, pin := range planner.Pins(n, false) {
+			for _, pin := range planner.Pins(n, moves.Replace) {
 				blockers = append(blockers, pin.Blocker)
 			}
 		}

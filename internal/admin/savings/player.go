@@ -9,14 +9,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
@@ -81,11 +78,10 @@ func newPlayer(ctx context.Context, c *survey.Cluster, invocation advice.Invocat
 	for head, pool := range c.Pools.All {
 		p.floors[head], _ = advice.Floor(c, pool)
 	}
-	if !c.Installed() {
-		p.install()
-	}
 	// A system pod keeps its node only while it is young.
-	c.Now = c.Now.Add(c.SystemPodTimeout + time.Second)
+	if c.Now = c.Now.Add(c.SystemPodTimeout + time.Second); !c.Installed() {
+		p.install(ctx)
+	}
 	return p
 }
 
@@ -128,38 +124,6 @@ func (p *player) counts() []int {
 	}
 	return counts
 }
-
-// install adds our own pod as the chart has it, in place of that of a dry run. Any pool that it may land on keeps a node, or `doctor` would object.
-func (p *player) install() {
-	for _, n := range p.Nodes {
-		for _, pod := range n.Movable() {
-			if p.IsOwn(pod) {
-				p.Remove(pod, n)
-			}
-		}
-	}
-	own := p.Parse(&corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: deployments.Name, Name: deployments.Name, Labels: deployments.PodLabels(), Annotations: map[string]string{doksnode.SafeToEvict: "false"},
-			OwnerReferences: []metav1.OwnerReference{{Kind: "Deployment", Name: deployments.Name, UID: deployments.Name, Controller: new(true)}},
-		},
-		Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{
-			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(ownCPU), corev1.ResourceMemory: resource.MustParse(ownMemory)},
-		}}}},
-	})
-	usable := slices.DeleteFunc(slices.Clone(p.Nodes), func(n *cluster.Node) bool { return !n.Usable() })
-	for _, n := range usable {
-		if n.Offering != cluster.NoOffering && n.CouldTake(own) {
-			p.floors[p.heads[n.Offering]] = max(p.floors[p.heads[n.Offering]], 1)
-		}
-	}
-	if p.Schedule(own, usable) == nil {
-		p.homeless = append(p.homeless, own)
-	}
-}
-
-// These are the requests in the chart's values.
-const ownCPU, ownMemory = "100m", "450Mi"
 
 // scenario is the tags to play with, and what to do without.
 type scenario struct {

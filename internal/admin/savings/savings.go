@@ -80,7 +80,7 @@ func Make(ctx context.Context, c *survey.Cluster, invocation advice.Invocation) 
 		r.LeftOut = append(r.LeftOut, fmt.Sprintf("The first figure has no nodes for %s. The steps buy them where they can.", output.Count(waiting, "pending pod")))
 	}
 	if !installed {
-		r.LeftOut = append(r.LeftOut, "Where the autoscaler's own pod lands, which keeps its node: the steps take the scheduler's likely choice.")
+		r.LeftOut = append(r.LeftOut, "Where the autoscaler's own pod lands, which keeps its node: of the scheduler's likely choices, the steps take the dearest.")
 	}
 	r.LeftOut = append(r.LeftOut,
 		"Everything but nodes: the control plane, volumes, load balancers, traffic, credits and tax.",

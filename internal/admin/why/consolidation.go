@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/schedule"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
@@ -42,6 +43,8 @@ func (q Question) consolidation(ctx context.Context, n *cluster.Node, a *Answer)
 	}
 	watch, worth := q.Self("pools", "--watch"), fmt.Sprintf("a move (%s) is worth making", prospect.Kind)
 	switch quietAt := q.QuietAt(n, q.remembered(n).PodLeft); {
+	case !q.ClosedUntil(n).IsZero():
+		a.decide(OutsideWindow, fmt.Sprintf("%s once a window of consolidate-during opens, which is on %s", worth, schedule.Moment(q.ClosedUntil(n))), watch)
 	case prospect.Kind == moves.ScaleDown:
 		a.GoesAt = q.RemovableAt(n, cmp.Or(q.remembered(n).UnneededSince, q.Now))
 		a.decide(WillGo, a.goesAt(fmt.Sprintf("nothing keeps it once it has been unneeded for %s", q.UnneededFor(n))), watch)

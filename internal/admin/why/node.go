@@ -12,6 +12,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
@@ -21,16 +22,18 @@ import (
 
 // Verdicts about a node. A pod or a budget that blocks it has its [drain.Cause].
 const (
-	Leaving      Verdict = "leaving"
-	Moving       Verdict = "moving"
-	ScaleDownOff Verdict = "scale_down_off"
-	AtMin        Verdict = "at_min"
-	Busy         Verdict = "utilization"
-	NoRoom       Verdict = "no_room"
-	AfterScaleUp Verdict = "after_scale_up"
-	WillGo       Verdict = "will_go"
-	Resting      Verdict = "resting"
-	Unsettled    Verdict = "unsettled"
+	Leaving       Verdict = "leaving"
+	Moving        Verdict = "moving"
+	ScaleDownOff  Verdict = "scale_down_off"
+	AtMin         Verdict = "at_min"
+	Busy          Verdict = "utilization"
+	NoRoom        Verdict = "no_room"
+	AfterScaleUp  Verdict = "after_scale_up"
+	WillGo        Verdict = "will_go"
+	Resting       Verdict = "resting"
+	Unsettled     Verdict = "unsettled"
+	OutsideWindow Verdict = "outside_window"
+	NotReady      Verdict = "not_ready"
 )
 
 // Node says what keeps a node.
@@ -60,6 +63,11 @@ func (q Question) Node(ctx context.Context, name string) (Answer, error) {
 		return a, nil
 	}
 
+	if at, refusal := q.RepairAt(n); !at.IsZero() && refusal == "" && q.remembered(n).Repair == "" && q.Pools.Daemon.Document != nil {
+		a.GoesAt = at
+		a.decide(WillGo, a.goesAt("it is not ready, and repair-after replaces it"), watch)
+		return a, nil
+	}
 	if a.Lines = append(a.Lines, q.poolKeeps(n)...); q.Offerings[n.Offering].Consolidates {
 		q.consolidation(ctx, n, &a)
 		return a, nil
@@ -83,6 +91,9 @@ func (q Question) stays(n *cluster.Node, a *Answer) bool {
 	if stopped, is := q.standstill(); is && q.Pool[n.Offering].Owner == digitalocean.OwnerThis {
 		a.Lines = append(a.Lines, stopped)
 	}
+	if len(a.Lines) > 0 && q.Pool[n.Offering].Owner == digitalocean.OwnerThis && !q.UnreadySince(n).IsZero() {
+		a.Lines = slices.Insert(a.Lines, 0, q.notReady(n, a.Lines[0]))
+	}
 	if len(a.Lines) > 0 {
 		a.decide(a.Lines[0].Reason, "it stays, as "+a.Lines[0].Message, cmp.Or(a.Lines[0].fix, q.Self("pools", "--watch")))
 		if risk := a.Lines[0].risk; risk != "" {
@@ -90,6 +101,15 @@ func (q Question) stays(n *cluster.Node, a *Answer) bool {
 		}
 	}
 	return len(a.Lines) > 0
+}
+
+// notReady comes before what keeps a node, as an operator will want it replaced, and not only removed.
+func (q Question) notReady(n *cluster.Node, keeps Line) Line {
+	message := fmt.Sprintf("%s, though it has not been ready for %s", keeps.Message, survey.Age(q.UnreadySince(n)))
+	if _, refusal := q.RepairAt(n); cmp.Or(q.remembered(n).Repair, refusal) != "" {
+		message += "; repair-after does not replace it, as " + cmp.Or(q.remembered(n).Repair, refusal)
+	}
+	return Line{Reason: NotReady, Message: message, fix: q.Self("replace", n.Name)}
 }
 
 func (q Question) poolKeeps(n *cluster.Node) (lines []Line) {
@@ -228,6 +248,11 @@ func (q Question) caveats(n *cluster.Node) (all []string) {
 	}
 	if d := q.Pools.Daemon.Document; d != nil && q.Pool[n.Offering].Settings.ConsolidateAfter != nil && d.Consolidation != "" {
 		all = append(all, "Consolidation: "+d.Consolidation+".")
+	}
+	for _, window := range q.Pools.Windows(q.Head(n.Offering)) {
+		if window.InForce {
+			all = append(all, "Its pool's schedule: "+window.String()+".")
+		}
 	}
 	if q.FlagsAssumed {
 		all = append(all, "The autoscaler's flags cannot be seen, so its defaults are assumed.")

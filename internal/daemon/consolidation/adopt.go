@@ -49,7 +49,7 @@ func (m *Mover) adopt(pools digitalocean.Status, nodes []*corev1.Node) {
 
 // adoptNode adds a Node to the move that is written on it. A move takes only the nodes that carry its record.
 func (m *Mover) adoptNode(node *corev1.Node, r *moves.Record, now time.Time) {
-	if slices.ContainsFunc(m.active, func(mv *move) bool { return slices.Contains(mv.Nodes, node.Name) }) {
+	if m.takes(node.Name) {
 		return
 	}
 	at := slices.IndexFunc(m.active, func(mv *move) bool {
@@ -60,6 +60,12 @@ func (m *Mover) adoptNode(node *corev1.Node, r *moves.Record, now time.Time) {
 			Move:   &moves.Move{Kind: r.Kind, Pods: r.Pods, Saving: r.Saving, Began: r.Started, Baseline: r.Baseline},
 			record: *r, uids: map[string]types.UID{}, excludedAt: map[string]time.Time{}, adoptedAt: now, drainingSince: now, deadline: r.Deadline,
 		})
+		if r.Kind == moves.Repair {
+			// Its pods may fit elsewhere, and it must wait for its node all the same.
+			for id := range r.Gain {
+				m.active[at].New = append(m.active[at].New, moves.NewNode{Offering: id})
+			}
+		}
 		patience := moves.Patience(m.Flags)
 		m.active[at].extend(now.Add(readLag+patience), patience)
 		if !doksnode.HasTaint(node, doksnode.TaintDraining) {

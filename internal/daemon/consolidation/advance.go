@@ -51,9 +51,11 @@ func (m *Mover) advance(ctx context.Context, s *state.State) {
 	for _, st := range m.stages(s) {
 		st.noteReplaced()
 		st.noteAdoption()
-		e := m.obstacle(ctx, st)
+		e, marked := m.obstacle(ctx, st), len(st.Sources) == 0 || m.markReplacements(ctx, st)
 		switch {
 		case e != nil || len(st.Sources) == 0:
+		case !marked:
+			st.waitsFor = "its Nodes to be marked"
 		case st.Stuck != "" && !st.draining() && !st.adoptedAt.IsZero() && m.awaitOrder(ctx, st):
 		case st.isHindered():
 			if s.Now.Sub(st.hinderedSince) >= s.Loops(hinderedLoops) {
@@ -174,7 +176,7 @@ func (st stage) isHindered() bool {
 
 // hindrance says why a move must not go on as things stand, or is empty.
 func (st stage) hindrance() string {
-	if !st.s.ScaleDown || slices.ContainsFunc(st.Sources, func(n *cluster.Node) bool { return !consolidates(st.s, n) }) {
+	if st.Kind != moves.Repair && (!st.s.ScaleDown || slices.ContainsFunc(st.Sources, func(n *cluster.Node) bool { return !consolidates(st.s, n) })) {
 		return "the tags of its pool or the autoscaler's flags have changed"
 	}
 	for _, pin := range st.Pins {

@@ -26,6 +26,9 @@ type history struct {
 	jobsAt time.Time
 
 	workloads map[types.UID]growth
+
+	// repairs says why each node that is to be replaced has to wait.
+	repairs map[string]string
 }
 
 // growth is how many replicas a workload wants, and when it last gained any.

@@ -21,10 +21,6 @@ func (m *Mover) look(ctx context.Context, s *state.State) (again bool) {
 	m.history.notePods(s)
 	expected := slices.Concat(m.history.noteJobs(s), m.history.noteGrowth(s))
 	m.restoreStrays(ctx, s)
-	if m.idle = standstill(s); m.idle != "" {
-		m.history.unneeded = nil
-		return false
-	}
 	p := m.planner(s)
 	m.leaveOut(s, p)
 	undecided := false
@@ -32,6 +28,18 @@ func (m *Mover) look(ctx context.Context, s *state.State) (again bool) {
 		// Until its nodes have come, it is not known which room a move that was read back needs.
 		undecided = undecided || progress.Stuck != "" && !m.active[i].adoptedAt.IsZero() && !m.active[i].draining()
 	}
+	if m.startRepair(ctx, s, p) {
+		return true
+	}
+	_, consolidating := shortestWait(s.Status)
+	if m.idle = ""; consolidating {
+		m.idle = standstill(s)
+	}
+	if !consolidating || m.idle != "" {
+		m.history.unneeded = nil
+		return false
+	}
+	m.holdPurchases(s)
 
 	search, cancel := context.WithTimeout(ctx, searchWithin)
 	defer cancel()
@@ -96,22 +104,33 @@ func (m *Mover) resume(p *moves.Planner) []*moves.Progress {
 	return p.Resume(all...)
 }
 
-// leaveOut tells the planner which nodes must wait, and in which groups nothing is to be bought.
+// leaveOut tells the planner which nodes must wait.
 func (m *Mover) leaveOut(s *state.State, p *moves.Planner) {
 	for _, n := range s.Nodes {
-		if consolidates(s, n) && s.Now.Before(s.QuietAt(n, m.history.podLeft[n.Name])) {
-			p.Unsettled.Insert(n.Name)
-		}
-	}
-	var resting []string
-	for name, r := range m.rests {
-		n := s.Node(name)
-		if r.over || n == nil {
+		if !consolidates(s, n) {
 			continue
 		}
+		if s.Now.Before(s.QuietAt(n, m.history.podLeft[n.Name])) {
+			p.Unsettled.Insert(n.Name)
+		}
+		if !s.ClosedUntil(n).IsZero() {
+			p.Closed.Insert(n.Name)
+		}
+	}
+	for name, r := range m.rests {
 		// What kept its pods from moving does not keep a node that they have left.
-		if resting = append(resting, r.Failure.Groups...); r.Pods == 0 || !n.Empty() {
+		if n := s.Node(name); !r.over && n != nil && (r.Pods == 0 || !n.Empty()) {
 			p.Excluded.Insert(name)
+		}
+	}
+}
+
+// holdPurchases tells the planner in which groups nothing is to be bought for a saving.
+func (m *Mover) holdPurchases(s *state.State) {
+	var resting []string
+	for name, r := range m.rests {
+		if !r.over && s.Node(name) != nil {
+			resting = append(resting, r.Failure.Groups...)
 		}
 	}
 	// A pod that has waited longer than an order takes is not going to get a node.

@@ -46,6 +46,9 @@ type move struct {
 }
 
 func (mv *move) String() string {
+	if mv.Kind == moves.Repair {
+		return fmt.Sprintf("a move (%s) replaces %s", mv.Kind, strings.Join(mv.record.Nodes, ", "))
+	}
 	if mv.record.Pods == 0 {
 		return fmt.Sprintf("a move (%s) removes %s", mv.Kind, strings.Join(mv.record.Nodes, ", "))
 	}
@@ -65,6 +68,12 @@ func (mv *move) extend(deadline time.Time, patience time.Duration) {
 }
 
 func (m *Mover) start(s *state.State, found *moves.Move) {
+	mv := newMove(s, found)
+	m.active = append(m.active, mv)
+	m.reportStart(s, mv)
+}
+
+func newMove(s *state.State, found *moves.Move) *move {
 	mv := &move{Move: found, uids: map[string]types.UID{}, excludedAt: map[string]time.Time{}, record: moves.Record{
 		Version: moves.RecordVersion, Kind: found.Kind, Started: s.Now.UTC().Truncate(time.Second), Nodes: slices.Clone(found.Nodes),
 		Pods: found.Pods, Saving: math.Round(found.Saving*1e5) / 1e5, Gain: map[string]int{}, Lose: map[string]int{}, Baseline: found.Baseline,
@@ -87,8 +96,7 @@ func (m *Mover) start(s *state.State, found *moves.Move) {
 	}
 	patience := moves.Patience(s.Flags)
 	mv.extend(s.Now.Add(patience), patience)
-	m.active = append(m.active, mv)
-	m.reportStart(s, mv)
+	return mv
 }
 
 // rest is a node's last move, which did not finish.

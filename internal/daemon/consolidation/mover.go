@@ -1,5 +1,5 @@
 // Package consolidation removes and replaces the nodes of the pools that have the tag consolidate-after. There it alone
-// moves pods, and the autoscaler only buys. A move is written on its Nodes, so the next leader can go on with it.
+// moves pods, and the autoscaler only buys. It also repairs a node of any pool. A move is written on its Nodes, so the next leader can go on with it.
 package consolidation
 
 import (
@@ -118,7 +118,7 @@ func (m *Mover) Step(ctx context.Context, role Role) (reading time.Duration) {
 	if err == nil {
 		m.adopt(pools, nodes)
 	}
-	if _, wanted := shortestWait(pools.Pools); wanted || len(m.active) > 0 {
+	if _, wanted := shortestWait(pools.Pools); wanted || len(m.active) > 0 || m.mayNeedRepairs(pools.Pools, nodes) {
 		reading = m.work(ctx, pools)
 	} else {
 		m.history, m.idle = history{}, ""
@@ -146,8 +146,11 @@ func (m *Mover) work(ctx context.Context, pools digitalocean.Status) (reading ti
 		if s := m.read(ctx, m.Provider.Status()); s != nil {
 			again := m.look(ctx, s)
 			// The search may take a twentieth of one core.
-			wait, _ := shortestWait(s.Status)
-			if m.nextLook = began.Add(max(min(s.Scan, wait/4), 20*time.Since(began))); again {
+			pause := s.Scan
+			if wait, consolidating := shortestWait(s.Status); consolidating {
+				pause = min(pause, wait/4)
+			}
+			if m.nextLook = began.Add(max(pause, 20*time.Since(began))); again {
 				m.nextLook = began.Add(4 * time.Since(began))
 			}
 		}

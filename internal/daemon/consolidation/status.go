@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/schedule"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
@@ -46,6 +48,10 @@ func (m *Mover) publishStatus() {
 		edit(name, func(n *status.Node) { n.PodLeft = at.UTC().Truncate(time.Second) })
 	}
 	var texts []string
+	for _, name := range slices.Sorted(maps.Keys(m.history.repairs)) {
+		texts = append(texts, "node "+name+" is not replaced for now, as "+m.history.repairs[name])
+		edit(name, func(n *status.Node) { n.Repair = m.history.repairs[name] })
+	}
 	for _, mv := range m.active {
 		waits := "it waits for " + cmp.Or(mv.waitsFor, "its first step")
 		texts = append(texts, mv.String()+", and "+waits)
@@ -74,8 +80,9 @@ func (m *Mover) explain(ctx context.Context, s *state.State, p *moves.Planner, e
 		return !consolidates(s, n) || n.Deleted || n.Spec.ProviderID == "" || s.IsStarting(n) || p.Waste(n) <= moves.LeastShare*s.Offerings[n.Offering].Price
 	})
 	slices.SortStableFunc(nodes, func(a, b *cluster.Node) int { return cmp.Compare(p.Waste(b), p.Waste(a)) })
-	// A search that may take unsettled nodes shows whether only that keeps one.
+	// A search that may take the nodes which have to wait shows whether only that keeps one.
 	clear(p.Unsettled)
+	clear(p.Closed)
 	var texts, kinds []string
 	for _, n := range nodes[:min(len(nodes), mostAsked)] {
 		if kind, text := m.explainNode(ctx, s, p, n); text != "" && !slices.Contains(kinds, kind) {
@@ -110,10 +117,13 @@ func (m *Mover) explainNode(ctx context.Context, s *state.State, p *moves.Planne
 		b := prospect.Causes[0]
 		return string(b.Cause), fmt.Sprintf("stays, as %s; %s", b, moves.Remedy(b.Cause))
 	}
+	if opens := s.ClosedUntil(n); prospect.Kind != "" && !opens.IsZero() {
+		return "window", "is worth moving once a window of consolidate-during opens, from " + schedule.Moment(opens)
+	}
 	if quietAt := s.QuietAt(n, m.history.podLeft[n.Name]); prospect.Kind != "" && quietAt.After(s.Now) {
 		return "unsettled", "is worth moving once its pods have been left alone, from " + at(quietAt)
 	}
-	if pins := p.Pins(n, prospect.Kind == moves.ScaleDown); prospect.Kind != "" && len(pins) > 0 {
+	if pins := p.Pins(n, prospect.Kind); prospect.Kind != "" && len(pins) > 0 {
 		return "passing", "waits, as " + pins[0].String()
 	}
 	return "", ""

@@ -133,7 +133,7 @@ func identity(m metav1.ObjectMeta) metav1.ObjectMeta {
 
 func trimNode(node *corev1.Node) *corev1.Node {
 	trimmed := &corev1.Node{
-		ObjectMeta: trimMeta(node.ObjectMeta, doksnode.Move),
+		ObjectMeta: trimMeta(node.ObjectMeta, doksnode.Move, doksnode.Replace, doksnode.Replacement),
 		Spec:       corev1.NodeSpec{ProviderID: node.Spec.ProviderID, Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
 		Status:     corev1.NodeStatus{Capacity: node.Status.Capacity, Allocatable: node.Status.Allocatable, DeclaredFeatures: node.Status.DeclaredFeatures},
 	}

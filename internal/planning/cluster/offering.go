@@ -15,6 +15,8 @@ type Offering struct {
 	Template *Node
 	// Count is the target size, which a plan may raise by Gain or lower by Lose.
 	Count, Gain, Lose int
+	// Least is the count below which the provider deletes no node. Lose may be less for a while, as when the pool is held.
+	Least int
 	// Capped is set if only a max or the budget limits Gain.
 	Capped bool
 	// Consolidates is set if moves remove the pool's nodes, and the autoscaler does not. MovesVolumes is the tag consolidate-volumes.

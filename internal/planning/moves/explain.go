@@ -31,7 +31,11 @@ func (p *Planner) Prospect(ctx context.Context, n *cluster.Node) Prospect {
 		return Prospect{Kind: kind}
 	}
 	var causes []drain.Blocker
-	for _, pin := range p.Pins(n, len(c.movable) == 0 || !n.Started()) {
+	kind := Replace
+	if len(c.movable) == 0 || !n.Started() {
+		kind = ScaleDown
+	}
+	for _, pin := range p.Pins(n, kind) {
 		if !pin.Passing {
 			causes = append(causes, pin.Blocker)
 		}

@@ -22,10 +22,11 @@ const (
 	Repack    Kind = "repack"     // onto the nodes that are there
 	Replace   Kind = "replace"    // with cheaper nodes
 	Return    Kind = "return"     // to a group of higher priority
+	Repair    Kind = "repair"     // of one node, with another of its pool
 )
 
 // Kinds returns them all.
-func Kinds() []Kind { return []Kind{ScaleDown, Repack, Replace, Return} }
+func Kinds() []Kind { return []Kind{ScaleDown, Repack, Replace, Return, Repair} }
 
 // Reason says why a move of the kind is made.
 func (k Kind) Reason() string {
@@ -34,12 +35,13 @@ func (k Kind) Reason() string {
 		Repack:    "the pods fit on the other nodes",
 		Replace:   "cheaper nodes hold the pods",
 		Return:    "a pool of a higher priority can take the pods",
+		Repair:    "the node has stayed unready, or someone has asked for it to be replaced",
 	}[k]
 }
 
 // Action says what a move of the kind does, given its pods and its [Purchase].
 func (k Kind) Action(pods int, purchase string) string {
-	if pods == 0 {
+	if pods == 0 && k == ScaleDown {
 		return fmt.Sprintf("remove an empty node (%s)", k)
 	}
 	return fmt.Sprintf("move %s (%s) and buy %s", output.Count(pods, "pod"), k, purchase)
@@ -113,12 +115,12 @@ func (l layout) reserve(placements []placement) {
 	}
 }
 
-// admits reports whether a move of a kind may put the pods of some nodes on another. Only scale-down counts on a lower priority.
+// admits reports whether a move of a kind may put the pods of some nodes on another. Only scale-down and repairs count on a lower priority.
 func (p *Planner) admits(kind Kind, sources []*candidate, n *cluster.Node) bool {
 	if !p.stays(n) || slices.ContainsFunc(sources, func(c *candidate) bool { return c.Node == n }) {
 		return false
 	}
-	if kind == ScaleDown || n.Offering == cluster.NoOffering {
+	if kind == ScaleDown || kind == Repair || n.Offering == cluster.NoOffering {
 		return kind != Return
 	}
 	from, to := p.Offerings[sources[0].Offering].Priority, p.Offerings[n.Offering].Priority

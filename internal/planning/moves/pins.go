@@ -32,29 +32,33 @@ type Pin struct {
 // Patience is how long a move waits for a step that makes no progress. It is also how long a Job may run and count as short.
 func Patience(f drain.Flags) time.Duration { return f.Loops(60) }
 
-// Pins returns what keeps a node from a move. Some pods may leave a node that is unneeded, and no other.
-func (p *Planner) Pins(n *cluster.Node, unneeded bool) []Pin {
+// Pins returns what keeps a node from a kind of move. Some pods may leave a node that is unneeded or is to be repaired, and no other.
+func (p *Planner) Pins(n *cluster.Node, kind Kind) []Pin {
+	if kind != ScaleDown && kind != Repair {
+		kind = Replace
+	}
 	c := p.candidate(n)
-	pins, known := c.pins[unneeded]
+	pins, known := c.pins[kind]
 	if !known {
-		pins = p.findPins(c, unneeded)
-		c.pins[unneeded] = pins
+		pins = p.findPins(c, kind)
+		c.pins[kind] = pins
 	}
 	return pins
 }
 
-func (p *Planner) findPins(c *candidate, unneeded bool) (pins []Pin) {
+func (p *Planner) findPins(c *candidate, kind Kind) (pins []Pin) {
+	forMoney := kind == Replace
 	add := func(b drain.Blocker, passing bool) {
 		if pin := (Pin{b, passing}); p.counts(b) && !slices.Contains(pins, pin) {
 			pins = append(pins, pin)
 		}
 	}
-	if unneeded && !p.isBelowThreshold(c) {
+	if kind == ScaleDown && !p.isBelowThreshold(c) {
 		add(drain.Blocker{Cause: Busy, Kind: "node", Name: c.Name, Detail: "is not below the scale-down threshold"}, false)
 	}
 	add(drain.Disables(c.Node), false)
 	add(drain.Guard(c.Node), false)
-	if c.Spec.Unschedulable && !unneeded {
+	if c.Spec.Unschedulable && forMoney {
 		add(drain.Blocker{Cause: Cordoned, Kind: "node", Name: c.Name, Detail: "is cordoned"}, false)
 	}
 	for _, pod := range slices.Concat(c.jobs, c.Expendable) {
@@ -64,7 +68,7 @@ func (p *Planner) findPins(c *candidate, unneeded bool) (pins []Pin) {
 	}
 	// The autoscaler would evict an old system pod whatever protects it.
 	for _, b := range p.Rules.Overridden(c.Node) {
-		if b.Cause == drain.NotSafe || !unneeded {
+		if b.Cause == drain.NotSafe || forMoney {
 			add(b, false)
 		}
 	}
@@ -72,7 +76,7 @@ func (p *Planner) findPins(c *candidate, unneeded bool) (pins []Pin) {
 		b := p.Rules.Blocker(pod)
 		add(b, b.Cause == drain.Budget && p.recovers(pod.Workload))
 		add(p.degraded(pod), p.recovers(pod.Workload))
-		add(byClaims(pod, unneeded || p.Offerings[c.Offering].MovesVolumes), false)
+		add(byClaims(pod, !forMoney || p.Offerings[c.Offering].MovesVolumes), false)
 	}
 	return pins
 }
@@ -137,6 +141,7 @@ func Remedy(cause drain.Cause) string {
 		MemoryLimit:        "lower the limit",
 		NoRequest:          "give it a memory request",
 		Unsteerable:        "narrow its tolerations or its preferences",
+		NoRoom:             "make room for it on another node",
 		Receiving:          "it is judged again once they have come",
 		AtMin:              "lower min or family-min",
 		AtMax:              "raise max or max_hourly_cost, which must hold the old and the new nodes together",

@@ -19,8 +19,8 @@ type Planner struct {
 	*cluster.Snapshot
 	Rules drain.Rules
 	// Unsettled names the nodes whose pods have not been left alone for long enough. They may still go as unneeded.
-	// Excluded names those that no move may take for now.
-	Unsettled, Excluded sets.Set[string]
+	// Excluded names those that no move may take for now, and Closed those whose pods must wait for a window.
+	Unsettled, Excluded, Closed sets.Set[string]
 	// MostNodes is how many nodes may be losing their pods at once: a tenth of all, or three.
 	MostNodes int
 	// Coming is how many nodes of each offering are on order and cannot take pods yet. It may be nil.
@@ -48,8 +48,8 @@ type candidate struct {
 	utilization   float64
 	// worth is the least that its pods could cost, once that has been needed.
 	worth float64
-	// pins holds what keeps the node, once that has been needed, by whether the node is to go as unneeded.
-	pins map[bool][]Pin
+	// pins holds what keeps the node, once that has been needed, by the kind of move.
+	pins map[Kind][]Pin
 }
 
 // New returns a planner for a snapshot. It takes our soft taints off the nodes there, as they follow from the plans.
@@ -59,7 +59,7 @@ func New(s *cluster.Snapshot, rules drain.Rules) *Planner {
 	}
 	p := &Planner{
 		Snapshot: s, Rules: rules, MostNodes: max(len(s.Nodes)/10, 3),
-		candidates: map[*cluster.Node]*candidate{}, Unsettled: sets.New[string](), Excluded: sets.New[string](),
+		candidates: map[*cluster.Node]*candidate{}, Unsettled: sets.New[string](), Excluded: sets.New[string](), Closed: sets.New[string](),
 		leaving: sets.New[*cluster.Node](), receiving: sets.New[*cluster.Node](), claims: map[*cluster.Node][]*guards{}, spares: map[int]int{},
 	}
 	p.addTotals()
@@ -70,7 +70,7 @@ func (p *Planner) candidate(n *cluster.Node) *candidate {
 	c := p.candidates[n]
 	if c == nil {
 		jobs := slices.DeleteFunc(n.Movable(), func(pod *cluster.Pod) bool { return !pod.IsJob() })
-		c = &candidate{Node: n, movable: n.LongLived(), jobs: jobs, pins: map[bool][]Pin{}}
+		c = &candidate{Node: n, movable: n.LongLived(), jobs: jobs, pins: map[Kind][]Pin{}}
 		c.utilization, _ = p.Rules.Utilization(n)
 		p.candidates[n] = c
 	}
@@ -146,5 +146,5 @@ func (p *Planner) stays(n *cluster.Node) bool {
 // mayTake reports whether a node is free to be emptied, apart from what pins it.
 func (p *Planner) mayTake(n *cluster.Node) bool {
 	return n.Offering != cluster.NoOffering && p.Offerings[n.Offering].Lose > 0 && !n.Deleted && !doksnode.HasTaint(n.Node, doksnode.TaintToBeDeleted) &&
-		!p.leaving.Has(n) && !p.receiving.Has(n) && !p.Excluded.Has(n.Name)
+		!p.leaving.Has(n) && !p.receiving.Has(n) && !p.Excluded.Has(n.Name) && !p.Closed.Has(n.Name)
 }

@@ -49,7 +49,7 @@ func (p *Planner) resume(m *Move) *Progress {
 		if n := p.Node(name); n != nil && !n.Deleted && n.Offering != cluster.NoOffering {
 			c := p.candidate(n)
 			sources, progress.Sources = append(sources, c), append(progress.Sources, n)
-			if progress.Pins = append(progress.Pins, p.Pins(n, m.Kind == ScaleDown)...); n.Ready() {
+			if progress.Pins = append(progress.Pins, p.Pins(n, m.Kind)...); n.Ready() {
 				progress.Jobs = append(progress.Jobs, c.jobs...)
 			}
 			change[n.Offering]--
@@ -76,7 +76,7 @@ func (p *Planner) resume(m *Move) *Progress {
 			m.setSteps(placements, added)
 		}
 	}
-	if !p.allows(change) {
+	if m.Kind == Repair && !p.mayLoseOne(sources[0].Offering) || m.Kind != Repair && !p.allows(change) {
 		progress.Stuck = "its pool may not shrink now"
 	}
 	l.reserve(placements)

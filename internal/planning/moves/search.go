@@ -34,7 +34,7 @@ func (l layout) begin(found plan) *Move {
 	m := &Move{Kind: found.kind, Pods: len(found.placements), Saving: found.saving, Buys: map[string]int{}, Began: l.Rules.Now, Baseline: new(l.guards.Baseline)}
 	m.setSteps(found.placements, found.added)
 	for _, c := range l.sources {
-		m.Nodes, m.Held = append(m.Nodes, c.Name), m.Held || len(l.Pins(c.Node, found.kind == ScaleDown)) > 0
+		m.Nodes, m.Held = append(m.Nodes, c.Name), m.Held || len(l.Pins(c.Node, found.kind)) > 0
 	}
 	slices.Sort(m.Nodes)
 	for _, offering := range found.bought {
@@ -147,7 +147,7 @@ func (p *Planner) priorityOf(c *candidate) int { return p.Offerings[c.Offering].
 // isSource reports whether a move other than a scale-down may take a node. One without pods is left to scale-down.
 func (p *Planner) isSource(n *cluster.Node) bool {
 	return p.mayTake(n) && n.Usable() && p.Offerings[n.Offering].Consolidates && p.Offerings[n.Offering].Price > 0 && !p.Unsettled.Has(n.Name) &&
-		len(p.candidate(n).movable) > 0 && !slices.ContainsFunc(p.Pins(n, false), lasts)
+		len(p.candidate(n).movable) > 0 && !slices.ContainsFunc(p.Pins(n, Replace), lasts)
 }
 
 // sourceSets lists the sets of nodes to try: few nodes, and the most wasteful up to a tenth of all.

@@ -60,7 +60,7 @@ func (p *Planner) scaleDown(c *candidate, among []*cluster.Node) (l layout, plac
 	}
 	sources := []*candidate{c}
 	if p.Offerings[c.Offering].Consolidates {
-		l, ok = p.newLayoutNow(sources), !slices.ContainsFunc(p.Pins(c.Node, true), lasts)
+		l, ok = p.newLayoutNow(sources), !slices.ContainsFunc(p.Pins(c.Node, ScaleDown), lasts)
 	} else {
 		l, ok = layout{Planner: p, sources: sources}, !slices.ContainsFunc(p.Rules.Blockers(c.Node), p.counts)
 	}
