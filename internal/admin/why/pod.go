@@ -46,7 +46,9 @@ func (q Question) Pod(ctx context.Context, namespace, name string) (Answer, erro
 	if pod.Unmodelled != "" {
 		a.Caveats = append(a.Caveats, "The pod has "+pod.Unmodelled+", which are not modelled, so a node that fits here may not.")
 	}
-	a.Caveats = append(a.Caveats, q.Pools.Daemon.Summary())
+	if common == "" { // no pause matters to a pod that no pool would take
+		a.Caveats = append(a.Caveats, q.Pools.Daemon.Summary())
+	}
 
 	j, usable := q.Judge(pod), slices.DeleteFunc(slices.Clone(q.Nodes), func(n *cluster.Node) bool { return !n.Usable() })
 	room := slices.IndexFunc(usable, j.Fits)
@@ -116,6 +118,7 @@ func (q Question) conclude(a *Answer, pod *cluster.Pod, common, describe string)
 	stopped, isStopped := q.standstill()
 	switch {
 	case best.Reason == NoFit && common != "":
+		a.summedUp = true
 		a.decide(NoFit, "it fits a new node of no pool, as it "+common, cmp.Or(q.addSize(pod), describe))
 	case best.Reason == NoFit:
 		a.decide(NoFit, "it fits a new node of no pool", cmp.Or(q.addSize(pod), describe))

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
@@ -53,7 +55,19 @@ func (q Question) addLines(ctx context.Context, a *Answer, pod *cluster.Pod) (co
 	for i := range a.Lines {
 		a.Lines[i].gist = "the pod " + everywhere[0].Detail
 	}
+	if q.wantsMissingZones(pod) {
+		return "wants a spread over the label " + corev1.LabelTopologyZone + ", which DOKS's nodes lack; spread it over " + corev1.LabelHostname + " instead"
+	}
 	return everywhere[0].Detail
+}
+
+// wantsMissingZones reports whether a pod insists on a spread over zones, and no pool has been given that label.
+func (q Question) wantsMissingZones(pod *cluster.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
+		return c.TopologyKey == corev1.LabelTopologyZone && c.WhenUnsatisfiable == corev1.DoNotSchedule
+	}) && !slices.ContainsFunc(q.Offerings, func(o cluster.Offering) bool {
+		return o.Template != nil && o.Template.Labels[corev1.LabelTopologyZone] != ""
+	})
 }
 
 // line says what a new node of one offering would do for a pod. coming counts its nodes on order, if one of them is for the pod.

@@ -37,6 +37,9 @@ type Answer struct {
 	Caveats []string `json:"caveats"`
 	// Fix holds shell commands that would help.
 	Fix []string `json:"fix"`
+
+	// summedUp is set if the lines would only repeat the summary.
+	summedUp bool
 }
 
 // Line is what one pool or size means for a pod, or one thing that keeps a node.
@@ -54,6 +57,9 @@ type Line struct {
 
 // Folded returns the lines as text, with one for all the pools that give the same answer.
 func (a Answer) Folded() (texts []string) {
+	if a.summedUp {
+		return nil
+	}
 	const mostNamed = 3
 	gist := func(l Line) string { return cmp.Or(l.gist, l.Message) }
 	for rest := slices.Clone(a.Lines); len(rest) > 0; {

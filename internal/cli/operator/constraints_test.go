@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -52,5 +53,6 @@ func TestWhyNamesTheNeighbourTheLabelOrTheVolume(t *testing.T) {
 			fmt.Fprintf(&transcript, "# why %s\n%s\n", question, w.succeed("why "+question).stdout)
 		}
 		w.golden("why-constraints.txt", transcript.String())
+		assert.Regexp(t, `^zonal: .* topology.kubernetes.io/zone, which DOKS's nodes lack.*\n\$ .*\n$`, w.succeed("why pod zonal -n shop").stdout)
 	})
 }
