@@ -4,8 +4,10 @@ package kube
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -111,6 +113,19 @@ func (c *Connection) EndpointCluster() string {
 		return id
 	}
 	return ""
+}
+
+// DoctlContext returns the context with which the kubeconfig has doctl sign in, or else "".
+func (c *Connection) DoctlContext() string {
+	if c == nil || c.Config.ExecProvider == nil || strings.TrimSuffix(filepath.Base(c.Config.ExecProvider.Command), ".exe") != "doctl" {
+		return ""
+	}
+	flags := pflag.NewFlagSet("doctl", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	flags.SetOutput(io.Discard)
+	name := flags.String("context", "", "")
+	_ = flags.Parse(c.Config.ExecProvider.Args) // doctl reports a wrong argument when it runs
+	return *name
 }
 
 func (o Options) loader() clientcmd.ClientConfig {

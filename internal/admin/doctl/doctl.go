@@ -15,35 +15,59 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/textfile"
 )
 
-// Token returns doctl's current context and its token. Both are empty if doctl has not been set up.
-func Token() (context, token string, err error) {
+// ContextEnv names a context, for doctl and for us.
+const ContextEnv = "DIGITALOCEAN_CONTEXT"
+
+// Login is one of doctl's contexts.
+type Login struct {
+	// Context is empty if doctl has not been set up, and Token also if it has none for that context.
+	Context, Token string
+	// FromKubeconfig is set if the kubeconfig chose the context over doctl's current one.
+	FromKubeconfig bool
+}
+
+// Find returns the context that [ContextEnv] names, else the one that the kubeconfig does, else doctl's current one.
+func Find(inKubeconfig string) (Login, error) {
 	dir, err := os.UserConfigDir()
 	if err != nil {
-		return "", "", nil //nolint:nilerr // without a home there is no doctl
+		return Login{}, nil //nolint:nilerr // without a home there is no doctl
 	}
 	path := filepath.Join(dir, "doctl", "config.yaml")
 	data, err := textfile.Read(path, 1<<20)
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", "", nil
+		return Login{}, nil
 	}
 	if err != nil {
-		return "", "", fmt.Errorf("cannot read doctl's config: %w", err)
+		return Login{}, fmt.Errorf("cannot read doctl's config: %w", err)
 	}
+	// The contexts stay undecoded, so that only the wanted one has to be a token.
 	var config struct {
 		Context  string
-		Token    string            `yaml:"access-token"`
-		Contexts map[string]string `yaml:"auth-contexts"`
+		Token    string               `yaml:"access-token"`
+		Contexts map[string]yaml.Node `yaml:"auth-contexts"`
 	}
 	// The parser's error may quote a token.
 	if yaml.Unmarshal(data, &config) != nil {
-		return "", "", fmt.Errorf("%s is not doctl's YAML; run doctl auth init", path)
+		return Login{}, fmt.Errorf("%s is not doctl's YAML; run doctl auth init", path)
 	}
-	context, token = strings.ToLower(cmp.Or(os.Getenv("DIGITALOCEAN_CONTEXT"), config.Context, "default")), config.Token
-	if context != "default" {
-		token = config.Contexts[context]
+	current, chosen := strings.ToLower(cmp.Or(config.Context, "default")), os.Getenv(ContextEnv)
+	login := Login{Context: strings.ToLower(cmp.Or(chosen, inKubeconfig, current)), Token: config.Token}
+	login.FromKubeconfig = chosen == "" && login.Context != current
+	if login.Context != "default" {
+		login.Token = tokenOf(login.Context, config.Contexts)
 	}
-	if token == "" {
-		return "", "", nil
+	return login, nil
+}
+
+// tokenOf returns a context's token, or "". An old doctl saved the context me@example.com as com under me@example.
+func tokenOf(context string, entries map[string]yaml.Node) (token string) {
+	if entry, ok := entries[context]; ok && entry.Decode(&token) == nil {
+		return token
 	}
-	return context, token, nil
+	head, rest, dotted := strings.Cut(context, ".")
+	var nested map[string]yaml.Node
+	if entry, ok := entries[head]; !dotted || !ok || entry.Decode(&nested) != nil {
+		return ""
+	}
+	return tokenOf(rest, nested)
 }

@@ -3,6 +3,7 @@
 package survey
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,7 +39,7 @@ type Options struct {
 	Kube      kube.Options
 	// NeedsKubernetes takes the current context even where nothing shows that it is meant.
 	NeedsKubernetes bool
-	// Doctl names the context of doctl whose token is in Config, if it is.
+	// Doctl names the context of doctl that the token in Config is taken from, if it is.
 	Doctl string
 	// Connect reaches Kubernetes, and Transport, if set, DigitalOcean's API.
 	Connect   func(kube.Options) (*kube.Connection, error)
@@ -74,6 +75,15 @@ func New(o Options) (*Session, error) {
 		return nil, s.connErr
 	}
 	return s, nil
+}
+
+// KubeconfigsDoctl returns the context of doctl that the kubeconfig names, unless that is known to be for another cluster.
+func (s *Session) KubeconfigsDoctl() string {
+	wanted, served := cmp.Or(s.Cluster, s.Config.ClusterID), s.conn.EndpointCluster()
+	if served != "" && uuid.Validate(wanted) == nil && !strings.EqualFold(wanted, served) {
+		return ""
+	}
+	return s.conn.DoctlContext()
 }
 
 // Close releases the session's connections.
@@ -204,7 +214,7 @@ func (s *Session) Pools(ctx context.Context) (Pools, error) {
 	status, daemon := s.provider.Status(), s.daemon
 	s.checkAlive(ctx, &daemon, state.Groups(status))
 	pools := join(status, s.DOKS.Pools, daemon)
-	pools.Budget = s.Config.MaxHourlyCost
+	pools.Budget, pools.TimeZone = s.Config.MaxHourlyCost, s.Config.TimeZone
 	return pools, nil
 }
 
@@ -217,8 +227,8 @@ func (s *Session) startProvider(ctx context.Context) (err error) {
 		}
 	}
 	s.daemon = s.readDocument(ctx)
-	if d := s.daemon.Document; d != nil && s.Config.MaxHourlyCost == nil {
-		s.Config.MaxHourlyCost = d.MaxHourlyCost
+	if d := s.daemon.Document; d != nil {
+		s.Config.MaxHourlyCost, s.Config.TimeZone = cmp.Or(s.Config.MaxHourlyCost, d.MaxHourlyCost), cmp.Or(s.Config.TimeZone, d.TimeZone)
 	}
 	config := s.Config
 	config.ClusterID, config.RefreshInterval = s.DOKS.ID, new(time.Duration(0)) // the caller sets the pace

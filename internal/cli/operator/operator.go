@@ -111,20 +111,14 @@ func (t *target) within(cmd *cobra.Command, run func(context.Context, *survey.Se
 		options.Config = config
 	}
 	options.Config.URL = cmp.Or(t.apiURL, options.Config.URL, os.Getenv(apiURLEnv))
-	if options.Config.Token == "" && options.Config.TokenFile == "" && !slices.ContainsFunc(doks.TokenVariables(), func(name string) bool { return os.Getenv(name) != "" }) {
-		name, token, err := doctl.Token()
-		if err != nil {
-			return err
-		}
-		if options.Doctl, options.Config.Token = name, digitalocean.Token(token); name != "" {
-			_, _ = fmt.Fprintf(cmd.ErrOrStderr(), "Using the token of doctl's context %q.\n", doks.Redact(name)) // nowhere else to say it
-		}
-	}
 	session, err := survey.New(options)
 	if err != nil {
 		return err
 	}
 	defer session.Close()
+	if err := borrowDoctlsToken(cmd, session); err != nil {
+		return err
+	}
 
 	ctx := cmd.Context()
 	if t.timeout > 0 {
@@ -133,6 +127,28 @@ func (t *target) within(cmd *cobra.Command, run func(context.Context, *survey.Se
 		defer cancel()
 	}
 	return run(ctx, session)
+}
+
+// borrowDoctlsToken gives a session the token that doctl has saved, unless it has one from the cloud config or the environment.
+func borrowDoctlsToken(cmd *cobra.Command, session *survey.Session) error {
+	if c := session.Config; c.Token != "" || c.TokenFile != "" || slices.ContainsFunc(doks.TokenVariables(), func(name string) bool { return os.Getenv(name) != "" }) {
+		return nil
+	}
+	login, err := doctl.Find(session.KubeconfigsDoctl())
+	if err != nil || login.Context == "" {
+		return err
+	}
+	session.Doctl, session.Config.Token = doks.Redact(login.Context), digitalocean.Token(login.Token)
+	named := fmt.Sprintf("context %q", session.Doctl)
+	if login.FromKubeconfig {
+		named += ", which the kubeconfig names; " + doctl.ContextEnv + " chooses another"
+	}
+	if login.Token == "" {
+		warn(cmd, "doctl has no token for its "+named+". To save one: "+output.Command("doctl", "auth", "init", "--context="+session.Doctl))
+		return nil
+	}
+	_, _ = fmt.Fprintf(cmd.ErrOrStderr(), "Using the token of doctl's %s.\n", named) // nowhere else to say it
+	return nil
 }
 
 // givenFlags returns the connection flags that the user typed.

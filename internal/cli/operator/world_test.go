@@ -25,6 +25,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/rest"
 	k8stesting "k8s.io/client-go/testing"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
@@ -54,6 +55,8 @@ type world struct {
 	kube          *fake.Clientset
 	server, stdin string
 	transport     http.RoundTripper
+	// plugin is how the kubeconfig signs in.
+	plugin *clientcmdapi.ExecConfig
 }
 
 func inWorld(t *testing.T, test func(*world)) {
@@ -124,6 +127,7 @@ func (w *world) editOwn(change func(*appsv1.Deployment)) {
 
 func node(name, providerID string, labelPairs ...string) *corev1.Node {
 	n := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{}}, Spec: corev1.NodeSpec{ProviderID: providerID}}
+	n.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	for i := 0; i < len(labelPairs); i += 2 {
 		n.Labels[labelPairs[i]] = labelPairs[i+1]
 	}
@@ -147,7 +151,7 @@ func (w *world) connect(options kube.Options) (*kube.Connection, error) {
 	if w.kube == nil {
 		return nil, kube.ErrNoConfig
 	}
-	return &kube.Connection{Config: &rest.Config{Host: w.server}, Client: w.kube, Namespace: options.Namespace}, nil
+	return &kube.Connection{Config: &rest.Config{Host: w.server, ExecProvider: w.plugin}, Client: w.kube, Namespace: options.Namespace}, nil
 }
 
 type result struct {
