@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,13 +38,18 @@ type Node struct {
 	Name       string
 	ProviderID string
 	Labels     map[string]string
+	// Ready is set while its condition of that name is true.
+	Ready bool
 }
 
 // Nodes lists every Node.
 func Nodes(ctx context.Context, client kubernetes.Interface) ([]Node, error) {
 	var nodes []Node
 	err := Each(ctx, client.CoreV1().Nodes().List, metav1.ListOptions{}, func(node *corev1.Node) {
-		nodes = append(nodes, Node{Name: node.Name, ProviderID: node.Spec.ProviderID, Labels: node.Labels})
+		ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+		})
+		nodes = append(nodes, Node{Name: node.Name, ProviderID: node.Spec.ProviderID, Labels: node.Labels, Ready: ready})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list Nodes: %w", err)

@@ -27,6 +27,10 @@ type Daemon struct {
 	Autoscaler *status.Autoscaler
 	// Stopped is set if no autoscaler is seen to loop over our pools, where one would be seen.
 	Stopped bool
+	// LastLoop is when an autoscaler that has stopped last wrote its status, if that is still there.
+	LastLoop time.Time
+	// AutoscalerErr is why the autoscaler's status could not be looked for everywhere.
+	AutoscalerErr error
 	// Unknown says why there is no Document.
 	Unknown string
 	// Damaged is set if that is because its ConfigMap cannot be used, and Missing if there is none.
@@ -50,7 +54,7 @@ func Age(since time.Time) string { return duration.HumanDuration(max(time.Since(
 
 func (s *Session) readDocument(ctx context.Context) Daemon {
 	if !s.kubeIsMeant() {
-		return Daemon{Unknown: "pass --kubeconfig or --context for this cluster"}
+		return Daemon{Unknown: passKubeconfig}
 	}
 	ctx, cancel := context.WithTimeout(ctx, briefTimeout)
 	defer cancel()
@@ -93,9 +97,9 @@ func (s *Session) checkAlive(ctx context.Context, d *Daemon, groups []digitaloce
 	case a != nil && time.Since(a.LoopedAt) < longest:
 		d.Autoscaler = a
 	case a != nil:
-		*d = Daemon{Stopped: true, Unknown: "the autoscaler's last loop was at " + a.LoopedAt.UTC().Format(time.RFC3339)}
+		*d = Daemon{Stopped: true, LastLoop: a.LoopedAt, Unknown: "the autoscaler's last loop was at " + a.LoopedAt.UTC().Format(time.RFC3339)}
 	default:
-		d.Stopped = err == nil && d.Document == nil
+		d.Stopped, d.AutoscalerErr = err == nil && d.Document == nil, err
 	}
 }
 

@@ -1,7 +1,9 @@
 package survey
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -9,12 +11,16 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/clusterid"
 )
 
 // briefTimeout bounds a look at Kubernetes by a command that can do without.
 const briefTimeout = 5 * time.Second
+
+// passKubeconfig is the advice of a command that has not asked Kubernetes.
+const passKubeconfig = "pass --kubeconfig or --context for this cluster"
 
 // Kubernetes is what the cluster's own API says.
 type Kubernetes struct {
@@ -65,6 +71,32 @@ func (s *Session) readNodes(ctx context.Context) ([]kube.Node, error) {
 		return nil, fmt.Errorf("%w than %q: none of its Nodes is in one of that cluster's pools", clusterid.ErrOtherCluster, s.DOKS.Name)
 	}
 	return nodes, nil
+}
+
+// ReadyNodes asks Kubernetes afresh how many nodes of each pool are ready, by the pool's id. It leaves out those that DOKS is deleting.
+func (s *Session) ReadyNodes(ctx context.Context) (map[string]int, error) {
+	if !s.kubeIsMeant() {
+		return nil, errors.New(passKubeconfig)
+	}
+	ctx, cancel := context.WithTimeout(ctx, briefTimeout)
+	defer cancel()
+	nodes, err := s.readNodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	index, leaving, ready := NewIndex(s.DOKS.Pools), map[string]bool{}, map[string]int{}
+	for _, pool := range s.DOKS.Pools {
+		for _, node := range pool.Nodes {
+			leaving[doksnode.ProviderID(node.DropletID)] = node.State.Leaving()
+		}
+	}
+	for _, node := range nodes {
+		// The label alone tells a pool that was created after the session opened.
+		if id, _ := index.PoolID(node); node.Ready && !leaving[node.ProviderID] {
+			ready[cmp.Or(id, node.Labels[doksnode.LabelPoolID])]++
+		}
+	}
+	return ready, nil
 }
 
 func (s *Session) kubeFlagGiven() bool {

@@ -24,8 +24,12 @@ type poolList struct {
 	Consolidation   string     `json:"consolidation,omitempty"`
 	// PausedSizes are the siblings that have no pool yet, and cannot get one now.
 	PausedSizes []poolRow `json:"pausedSizes,omitempty"`
-	total       survey.Cost
-	daemon      survey.Daemon
+	// ReadyInKubernetes is false if Kubernetes could not be asked, so that every running node counts as ready.
+	ReadyInKubernetes bool `json:"readyInKubernetes"`
+	zoneAssumed       bool
+	whyNotAsked       string
+	total             survey.Cost
+	daemon            survey.Daemon
 }
 
 type poolRow struct {
@@ -40,7 +44,9 @@ type poolRow struct {
 	EffectiveMin int `json:"effectiveMin"`
 	EffectiveMax int `json:"effectiveMax"`
 	Ready        int `json:"ready"`
-	Pending      int `json:"pending"`
+	// Unready counts the nodes that DigitalOcean lists as running, and that are not ready in Kubernetes or have not joined it.
+	Unready int `json:"unready,omitempty"`
+	Pending int `json:"pending"`
 	// Overdue counts those of the pending nodes that the provider reports as failed.
 	Overdue  int `json:"overdue"`
 	Deleting int `json:"deleting"`
@@ -53,6 +59,8 @@ type poolRow struct {
 	// Parent is the id of a sibling's parent, whose cost at max includes the sibling's.
 	Parent     string   `json:"parent,omitempty"`
 	OtherSizes []string `json:"otherSizes,omitempty"`
+	// Windows are those of a pool that we scale, and cover its siblings.
+	Windows []survey.Window `json:"windows,omitempty"`
 
 	capped                   bool
 	siblingNodes, maxInForce int
@@ -69,11 +77,16 @@ type reason struct {
 func newPoolList(cluster doks.Cluster, pools survey.Pools) poolList {
 	list := poolList{Cluster: cluster.Name, ClusterID: cluster.ID, Pools: []poolRow{}, total: pools.Cost()}
 	for _, pool := range pools.All {
-		list.Pools = append(list.Pools, newPoolRow(pool))
+		row := newPoolRow(pool)
+		if pool.Owner == digitalocean.OwnerThis {
+			row.Windows = pools.Windows(pool)
+		}
+		list.Pools = append(list.Pools, row)
 	}
 	if list.daemon = pools.Daemon; list.daemon.Document != nil {
 		list.StatusChangedAt, list.Consolidation = &list.daemon.Document.ChangedAt, list.daemon.Document.Consolidation
 	}
+	list.daemon.AutoscalerErr = nil // it is not shown, so another error is no change to --watch
 	if list.daemon.Autoscaler != nil {
 		list.daemon.Autoscaler = &status.Autoscaler{} // each of its loops would be a change to --watch
 	}
@@ -91,6 +104,19 @@ func newPoolList(cluster doks.Cluster, pools survey.Pools) poolList {
 	}
 	slices.SortFunc(list.Pools, func(a, b poolRow) int { return slices.Compare(place(a), place(b)) })
 	return list
+}
+
+// countReady takes Kubernetes's word for which of the running nodes are ready, if it could be asked.
+func (l *poolList) countReady(byPool map[string]int, err error) {
+	if l.ReadyInKubernetes = err == nil; err != nil {
+		l.whyNotAsked = err.Error()
+		return
+	}
+	for i := range l.Pools {
+		p := &l.Pools[i]
+		p.Unready = max(p.Ready-byPool[p.ID], 0)
+		p.Ready -= p.Unready
+	}
 }
 
 func newPoolRow(p survey.Pool) poolRow {
@@ -135,8 +161,14 @@ func drawPools(page *output.Page, list poolList) {
 	for _, p := range slices.Concat(list.Pools, list.PausedSizes) {
 		p.explain(page)
 	}
+	if list.zoneAssumed && slices.ContainsFunc(list.Pools, func(p poolRow) bool { return len(p.Windows) > 0 }) {
+		page.Linef(output.Faint, "The windows are shown in UTC, as neither the cloud config nor the daemon's status tells the time_zone.")
+	}
 	if list.Consolidation != "" {
 		page.Linef(output.Plain, "Consolidation: %s.", list.Consolidation)
+	}
+	if !list.ReadyInKubernetes {
+		page.Linef(output.Faint, "READY counts every node that DigitalOcean lists as running, as Kubernetes cannot be asked: %s.", list.whyNotAsked)
 	}
 	if slices.ContainsFunc(list.Pools, func(p poolRow) bool { return p.Owner == digitalocean.OwnerThis }) {
 		page.Linef(output.Faint, "%s", list.daemon.Summary())
@@ -145,7 +177,7 @@ func drawPools(page *output.Page, list poolList) {
 
 func (p poolRow) style() output.Style {
 	switch {
-	case p.Overdue > 0 || slices.ContainsFunc(p.Reasons, reason.needsWords):
+	case p.Overdue > 0 || p.Unready > 0 || slices.ContainsFunc(p.Reasons, reason.needsWords):
 		return output.Warning
 	case p.Owner != digitalocean.OwnerThis:
 		return output.Faint
@@ -163,9 +195,19 @@ func (p poolRow) explain(page *output.Page) {
 	if p.Overdue > 0 {
 		page.Linef(output.Warning, "%s: DigitalOcean has not delivered %s in time", p.Name, output.Count(p.Overdue, "node"))
 	}
+	if p.Unready > 0 {
+		page.Linef(output.Warning, "%s: DigitalOcean runs %s that Kubernetes does not count as ready; if that lasts, run doctor", p.Name, output.Count(p.Unready, "node"))
+	}
 	if len(p.OtherSizes) > 0 {
 		page.Linef(output.Plain, "%s: with its siblings it has %s, which take %.4g of its max of %d; their sizes are %s",
 			p.Name, output.Count(p.Target+p.siblingNodes, "node"), p.used, p.Max, strings.Join(p.OtherSizes, ", "))
+	}
+	for _, window := range p.Windows {
+		style := output.Plain
+		if window.InForce {
+			style = output.Good
+		}
+		page.Linef(style, "%s: %s", p.Name, window)
 	}
 	if p.Owner == digitalocean.OwnerThis && p.Parent == "" && p.Target >= p.Max {
 		page.Linef(output.Plain, "%s: the pool has reached its max, so it cannot grow", p.Name)

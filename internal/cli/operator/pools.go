@@ -33,7 +33,7 @@ func poolsCommand(t *target) *cobra.Command {
 		Short: "Show every node pool, who scales it, and why not",
 		Long: `Show every node pool with its owner, limits, nodes and cost, and the reason where it is not scaled.
 
-The token comes from the cloud config or from DIGITALOCEAN_ACCESS_TOKEN.`,
+The token comes from the cloud config, from DIGITALOCEAN_ACCESS_TOKEN, or from doctl.`,
 		Example: `  doks-autoscaler pools --cluster prod
 
   # Follow a scale-up
@@ -65,7 +65,7 @@ func (o poolsOptions) run(cmd *cobra.Command) error {
 			warn(cmd, note.Message)
 		}
 		if !o.watch {
-			return output.Write(cmd.OutOrStdout(), o.format, newPoolList(session.DOKS, pools), drawPools)
+			return output.Write(cmd.OutOrStdout(), o.format, readPoolList(ctx, session, pools), drawPools)
 		}
 		if !cmd.Flags().Changed("timeout") {
 			ctx = cmd.Context()
@@ -74,11 +74,19 @@ func (o poolsOptions) run(cmd *cobra.Command) error {
 	})
 }
 
+func readPoolList(ctx context.Context, session *survey.Session, pools survey.Pools) poolList {
+	list := newPoolList(session.DOKS, pools)
+	list.zoneAssumed = pools.TimeZone == "" && pools.Daemon.Document == nil && session.Config.ClusterID == ""
+	list.countReady(session.ReadyNodes(ctx))
+	return list
+}
+
 // follow prints each new state until ctx ends. The provider slows down by itself when requests run short.
 func (o poolsOptions) follow(ctx context.Context, cmd *cobra.Command, session *survey.Session, pools survey.Pools) error {
 	var shown poolList
 	for {
-		if list := newPoolList(session.DOKS, pools); !reflect.DeepEqual(list, shown) {
+		// A listing of the Nodes that the end of the watch has cut short is no change.
+		if list := readPoolList(ctx, session, pools); ctx.Err() == nil && !reflect.DeepEqual(list, shown) {
 			if err := o.printChange(cmd.OutOrStdout(), list, shown.ClusterID == ""); err != nil {
 				return err
 			}

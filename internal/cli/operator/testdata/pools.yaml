@@ -145,4 +145,5 @@ pools:
   reasons: []
   size: s-4vcpu-8gb
   target: 5
+readyInKubernetes: false
 statusChangedAt: null
