@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -121,6 +122,19 @@ func (a Autoscaler) Replicas() int {
 // Running reports whether the Deployment asks for any pod.
 func (a Autoscaler) Running() bool { return a.Replicas() > 0 }
 
+// Selector selects the Deployment's pods.
+func (a Autoscaler) Selector() string { return metav1.FormatLabelSelector(a.Deployment.Spec.Selector) }
+
+// DownSince returns since when Kubernetes has counted the Deployment as unavailable, if it does.
+func (a Autoscaler) DownSince() (since time.Time, down bool) {
+	for _, c := range a.Deployment.Status.Conditions {
+		if c.Type == appsv1.DeploymentAvailable && c.Status == corev1.ConditionFalse && a.Deployment.Status.AvailableReplicas == 0 {
+			return c.LastTransitionTime.Time, true
+		}
+	}
+	return time.Time{}, false
+}
+
 // DryRun reports whether it is ours, and only watches.
 func (a Autoscaler) DryRun() bool {
 	return a.Ours && (slices.Contains(a.Container.Args, "--dry-run") || slices.Contains(a.Container.Args, "--dry-run=true"))
@@ -197,9 +211,11 @@ func (a Autoscaler) Secret() string {
 	return ""
 }
 
-// Own returns our Deployment. Of several, it prefers a running one, then one in the namespace.
+// Own returns our Deployment. Of several, it prefers a running one, then one that is no dry run, then one in the namespace.
 func Own(all []Autoscaler, namespace string) (Autoscaler, bool) {
 	for _, fits := range []func(Autoscaler) bool{
+		func(a Autoscaler) bool { return a.Running() && !a.DryRun() && a.Deployment.Namespace == namespace },
+		func(a Autoscaler) bool { return a.Running() && !a.DryRun() },
 		func(a Autoscaler) bool { return a.Running() && a.Deployment.Namespace == namespace },
 		Autoscaler.Running,
 		func(Autoscaler) bool { return true },

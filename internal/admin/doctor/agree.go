@@ -22,11 +22,14 @@ func (e *examination) set(pool survey.Pool, r pooledit.Request) string {
 		return e.Set(e.pools, pool, r)
 	}
 	i := e.intended[pool.ID]
+	if n, err := strconv.Atoi(r.Set[pooltags.Min]); err == nil {
+		// The highest min stands, so that no fix undoes an earlier one.
+		i.min = new(max(n, *cmp.Or(i.min, &n)))
+		r.Set = maps.Clone(r.Set)
+		r.Set[pooltags.Min] = strconv.Itoa(*i.min)
+	}
 	if r.Adopt {
 		i = intent{cmp.Or(i.min, &pool.API.MinNodes), cmp.Or(i.max, &pool.API.MaxNodes)}
-	}
-	if n, err := strconv.Atoi(r.Set[pooltags.Min]); err == nil {
-		i.min = &n
 	}
 	n, err := strconv.Atoi(r.Set[pooltags.Max])
 	if err == nil && (i.max == nil || r.Adopt || n < *i.max) {

@@ -21,14 +21,17 @@ import (
 
 func (e *examination) checkAutoscalers() Check {
 	own, installed := e.kube.Own()
+	if installed && own.DryRun() {
+		return verdict(fmt.Sprintf("Deployment %s is a dry run, which buys nothing and so may run beside any autoscaler", own))
+	}
 	var findings []Finding
 	for _, a := range e.kube.Autoscalers {
 		switch {
+		case a.DryRun():
 		case installed && a.Deployment == own.Deployment && !a.Running():
 			findings = append(findings, Finding{Message: fmt.Sprintf("Deployment %s has no replicas, so nothing scales our pools", a), Fix: []string{e.scale(a, 1)}})
 		case !a.Running() || installed && a.Deployment == own.Deployment:
-		case !installed && slices.Contains(a.Flag("cloud-provider"), "externalgrpc"):
-			// It may be the client of a `serve` that runs elsewhere.
+		case !installed && mayBeOurClient(a):
 		default:
 			findings = append(findings, Finding{
 				Message: fmt.Sprintf("Deployment %s runs another cluster autoscaler, so two may buy a node for one pod", a), Fix: []string{e.scale(a, 0)},
@@ -39,6 +42,11 @@ func (e *examination) checkAutoscalers() Check {
 		return verdict("no other autoscaler runs; neither does any Deployment of doks-autoscaler", findings...)
 	}
 	return verdict(fmt.Sprintf("Deployment %s is the only one", own), findings...)
+}
+
+// mayBeOurClient reports whether a stock autoscaler may be calling a `serve` that runs elsewhere.
+func mayBeOurClient(a deployments.Autoscaler) bool {
+	return !a.Ours && slices.Contains(a.Flag("cloud-provider"), "externalgrpc")
 }
 
 func (e *examination) checkVersion() Check {
@@ -81,16 +89,10 @@ func (e *examination) changeVersion(own deployments.Autoscaler, release string) 
 	return append(commands, e.kubectl(own, "set", "image", "deployment/"+own.Deployment.Name, own.Container.Name+"="+repository+":"+tag))
 }
 
-func (e *examination) checkOwnPod(ctx context.Context) Check {
-	hosts, err := e.ownNodes(ctx)
+func (e *examination) checkOwnPod() Check {
+	hosting, err := e.hosting()
 	if err != nil {
 		return skip(err.Error())
-	}
-	index, hosting := survey.NewIndex(e.DOKS.Pools), map[string]bool{}
-	for _, node := range e.kube.Nodes {
-		if id, ok := index.PoolID(node); ok && slices.Contains(hosts, node.Name) {
-			hosting[id] = true
-		}
 	}
 	var findings []Finding
 	for _, pool := range e.pools.All {
@@ -110,6 +112,18 @@ func (e *examination) checkOwnPod(ctx context.Context) Check {
 	return verdict("the autoscaler's pod is on no pool that can reach zero", findings...)
 }
 
+// poolsOfOwnPods returns the ids of the pools that our pods are on.
+func (e *examination) poolsOfOwnPods(ctx context.Context) (map[string]bool, error) {
+	hosts, err := e.ownNodes(ctx)
+	index, hosting := survey.NewIndex(e.DOKS.Pools), map[string]bool{}
+	for _, node := range e.kube.Nodes {
+		if id, ok := index.PoolID(node); ok && slices.Contains(hosts, node.Name) {
+			hosting[id] = true
+		}
+	}
+	return hosting, err
+}
+
 // ownNodes returns the names of the Nodes that our pods are on.
 func (e *examination) ownNodes(ctx context.Context) ([]string, error) {
 	var nodes []string
@@ -117,7 +131,7 @@ func (e *examination) ownNodes(ctx context.Context) ([]string, error) {
 		nodes = append(nodes, e.Node)
 	}
 	if own, ok := e.kube.Own(); ok {
-		options := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(own.Deployment.Spec.Selector)}
+		options := metav1.ListOptions{LabelSelector: own.Selector()}
 		err := kube.Each(ctx, e.kube.Client.CoreV1().Pods(own.Deployment.Namespace).List, options, func(pod *corev1.Pod) {
 			if done := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed; !done && pod.Spec.NodeName != "" {
 				nodes = append(nodes, pod.Spec.NodeName)

@@ -14,7 +14,6 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 )
@@ -26,7 +25,7 @@ func (e *examination) checkConsolidation(ctx context.Context) Check {
 	if !slices.ContainsFunc(e.owned(digitalocean.OwnerThis), func(pool survey.Pool) bool { return pool.Settings.ConsolidateAfter != nil }) {
 		return verdict("no pool asks for it")
 	}
-	if why := cmp.Or(e.needDeployments(), e.needOwn()); why != "" {
+	if why := cmp.Or(e.needDeployments(), e.needOwn(), e.needNoDryRun()); why != "" {
 		return skip(why)
 	}
 	own, _ := e.kube.Own()
@@ -58,7 +57,7 @@ func (e *examination) leftovers(ctx context.Context) (findings []Finding) {
 	if daemon := e.pools.Daemon; e.kube.Err != nil || daemon.Autoscaler != nil && !cmp.Or(daemon.Document, &status.Document{}).AutoscalerDrains {
 		return nil
 	}
-	nodes, _ := view.Once(e.kube.Client).Nodes(ctx) // the check of the kubeconfig reports a failure
+	nodes, _ := e.nodes() // the check of the kubeconfig reports a failure
 	for _, node := range nodes {
 		if fix := e.unmark(node); len(fix) > 0 {
 			message := fmt.Sprintf("node %q has our marks, which keep pods or traffic off it, and no daemon is seen that would remove them. Start one, or run:", node.Name)

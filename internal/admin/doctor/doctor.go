@@ -7,10 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/suggest"
 )
 
@@ -65,6 +70,11 @@ type examination struct {
 	pools    survey.Pools
 	kube     *survey.Kubernetes
 	account  account
+	// The checks may run twice, so these read once, and only if a check asks.
+	nodes   func() ([]*corev1.Node, error)
+	crowds  func() ([]crowd, error)
+	history func() history.Found
+	hosting func() (map[string]bool, error)
 	// intended holds what the fixes ask of each pool, and agreed the one max that they all name, by pool id.
 	intended map[string]intent
 	agreed   map[string]int
@@ -93,6 +103,10 @@ func Run(ctx context.Context, session *survey.Session, invocation advice.Invocat
 	if e.reachErr == nil {
 		e.account = readAccount(ctx, session.API)
 	}
+	e.nodes = sync.OnceValues(func() ([]*corev1.Node, error) { return view.Once(e.kube.Client).Nodes(ctx) })
+	e.crowds = sync.OnceValues(func() ([]crowd, error) { return findCrowds(ctx, e.kube.Client) })
+	e.history = sync.OnceValue(func() history.Found { return session.History(ctx) })
+	e.hosting = sync.OnceValues(func() (map[string]bool, error) { return e.poolsOfOwnPods(ctx) })
 
 	report := e.report(ctx, skipped)
 	if len(e.intended) > 0 {
@@ -130,7 +144,8 @@ type check struct {
 func (e *examination) checks(ctx context.Context) []check {
 	cloud := []need{e.needCloud}
 	tags := []need{e.needCloud, e.needTags}
-	own := []need{e.needCloud, e.needDeployments, e.needOwn}
+	own := []need{e.needCloud, e.needDeployments, e.needOwn, e.needNoDryRun}
+	both := []need{e.needCloud, e.needTags, e.needNodes}
 	return []check{
 		{"token", nil, e.checkToken},
 		{"cluster", nil, e.checkCluster},
@@ -138,6 +153,7 @@ func (e *examination) checks(ctx context.Context) []check {
 		{"request-budget", nil, e.checkRequestBudget},
 		{"pools", tags, e.checkPools},
 		{"tags", tags, func() Check { return e.checkTags(ctx) }},
+		{"lost-tags", both, e.checkLostTags},
 		{"misplaced-tags", tags, e.checkMisplacedTags},
 		{"two-owners", tags, e.checkTwoOwners},
 		{"overlap", tags, e.checkOverlap},
@@ -150,11 +166,15 @@ func (e *examination) checks(ctx context.Context) []check {
 		{"stuck-nodes", cloud, e.checkStuckNodes},
 		{"kubeconfig", cloud, e.checkKubeconfig},
 		{"unjoined-nodes", []need{e.needCloud, e.needNodes}, e.checkUnjoinedNodes},
+		{"unready-nodes", []need{e.needCloud, e.needNodes}, e.checkUnreadyNodes},
+		{"replicas", both, e.checkReplicas},
 		{"autoscalers", []need{e.needCloud, e.needDeployments}, e.checkAutoscalers},
 		{"version", own, e.checkVersion},
 		{"config-maps", own, e.checkConfigMaps},
 		{"consolidation", tags, func() Check { return e.checkConsolidation(ctx) }},
-		{"own-pod", []need{e.needCloud, e.needTags, e.needNodes}, func() Check { return e.checkOwnPod(ctx) }},
+		{"own-pod", []need{e.needCloud, e.needTags, e.needNodes, e.needNoDryRun}, e.checkOwnPod},
+		// This comes last, as its fix may remove the tags that the others set.
+		{"scaling", []need{e.needCloud, e.needTags, e.needDeployments}, e.checkScaling},
 	}
 }
 
@@ -198,6 +218,14 @@ func (e *examination) needDeployments() string {
 func (e *examination) needOwn() string {
 	if _, ok := e.kube.Own(); !ok {
 		return "no Deployment runs doks-autoscaler"
+	}
+	return ""
+}
+
+// needNoDryRun is for the checks that take our Deployment to scale.
+func (e *examination) needNoDryRun() string {
+	if own, ok := e.kube.Own(); ok && own.DryRun() {
+		return fmt.Sprintf("Deployment %s is a dry run", own)
 	}
 	return ""
 }

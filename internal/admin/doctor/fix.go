@@ -6,6 +6,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
@@ -15,6 +16,17 @@ import (
 
 func (e *examination) setLimit(pool survey.Pool, key pooltags.Key, n int) string {
 	return e.set(pool, advice.Limit(key, n))
+}
+
+// release gives a pool to DOKS's autoscaler. The limits are widened to hold its count, so that DOKS does not resize it at once.
+func (e *examination) release(pool survey.Pool, least, most int) string {
+	return e.set(pool, pooledit.Request{Release: true, Set: map[pooltags.Key]string{
+		pooltags.Min: strconv.Itoa(min(least, pool.API.Count)), pooltags.Max: strconv.Itoa(max(most, pool.API.Count)),
+	}})
+}
+
+func (e *examination) replaceByDOKS(pool survey.Pool, node doks.Node) string {
+	return doctl("node-pool", "replace-node", e.DOKS.ID, pool.ID, node.ID)
 }
 
 func doctl(args ...string) string {

@@ -47,7 +47,7 @@ func (e *examination) overdue(late func(doks.Node) bool, state string) []Finding
 			}
 			if age := time.Since(node.CreatedAt); late(node) && !node.CreatedAt.IsZero() && age > limit {
 				message := fmt.Sprintf("node %q %s, %d minutes after it was ordered", cmp.Or(node.Name, node.ID), state, int(age.Minutes()))
-				findings = append(findings, about(pool, message, doctl("node-pool", "replace-node", e.DOKS.ID, pool.ID, node.ID)))
+				findings = append(findings, about(pool, message, e.replaceByDOKS(pool, node)))
 			}
 		}
 	}

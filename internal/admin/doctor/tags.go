@@ -25,6 +25,9 @@ func (e *examination) checkPools() Check {
 	ours := e.owned(digitalocean.OwnerThis)
 	siblings := len(slices.DeleteFunc(slices.Clone(e.pools.All), func(p survey.Pool) bool { return !p.Capped || p.Owner != digitalocean.OwnerThis }))
 	if len(ours) == 0 {
+		if e.needNoDryRun() != "" {
+			return verdict("no pool is tagged yet, and a dry run needs none", findings...)
+		}
 		findings = append(findings, e.noPools())
 	}
 	return verdict(fmt.Sprintf("doks-autoscaler scales %d of %s", len(ours)+siblings, output.Count(len(e.pools.All), "pool")), findings...)
@@ -32,9 +35,15 @@ func (e *examination) checkPools() Check {
 
 // noPools has a pool to propose, as the provider takes an empty list for a fault.
 func (e *examination) noPools() Finding {
+	if i := slices.IndexFunc(e.pools.All, e.hasLostTags); i >= 0 {
+		pool := e.pools.All[i]
+		return Finding{Message: fmt.Sprintf("no pool is scaled by doks-autoscaler, as pool %q has lost its tags", pool.Name), Fix: []string{e.restoreTags(pool)}}
+	}
 	// The likeliest candidate: one that the user has begun on, else one that DOKS scales, else the largest.
 	rank := func(p survey.Pool) int {
 		switch {
+		case p.Parent != "":
+			return -1
 		case slices.ContainsFunc(p.API.Tags, pooltags.Ours):
 			return 2 * pooltags.MaxNodes
 		case p.Owner == digitalocean.OwnerManaged:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -177,7 +178,7 @@ func kubernetesAilments() []ailment {
 func TestEveryFindingHasAFixThatClearsIt(t *testing.T) {
 	raised := map[string]bool{}
 	var transcript strings.Builder
-	for _, a := range append(cloudAilments(), kubernetesAilments()...) {
+	for _, a := range slices.Concat(cloudAilments(), kubernetesAilments(), operatorsAilments()) {
 		name, _, _ := strings.Cut(a.name, "/")
 		raised[name] = true
 		t.Run(a.name, func(t *testing.T) {
@@ -223,7 +224,7 @@ func TestDoctorSaysWhatItSkips(t *testing.T) {
 		w.golden("doctor-findings.txt", w.run("doctor").stdout)
 		w.golden("doctor-findings.yaml", w.run("doctor -o yaml").stdout)
 		for _, action := range w.kube.Actions() {
-			assert.Equal(t, "list", action.GetVerb())
+			assert.Contains(t, []string{"get", "list"}, action.GetVerb())
 		}
 	})
 }

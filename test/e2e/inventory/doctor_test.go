@@ -3,6 +3,8 @@
 package inventory_test
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -29,13 +31,36 @@ func TestDoctorsFixesWorkAsPrinted(t *testing.T) {
 
 	const doctor = "doks-autoscaler doctor --cluster sample"
 	l.followAdvice(doctor, "", "tags", "autoscalers", "version", "own-pod")
-	assert.Contains(t, l.succeed(doctor), "0 findings, 4 checks skipped.", "the two budgets are not set, and no daemon runs")
-	assert.Contains(t, l.asReader().succeed(doctor), "skip  own-pod: list Pods")
+	assert.Contains(t, l.succeed(doctor), "0 findings, 6 checks skipped.", "the two budgets are not set, and no daemon runs")
+	withFewRights := l.asReader().succeed(doctor)
+	assert.Contains(t, withFewRights, "skip  own-pod: list Pods")
+	assert.Regexp(t, "skip  replicas: .*forbidden", withFewRights)
 
 	l.cloud.AddPool(dokstest.PoolSpec{ClusterID: l.cloud.AddCluster("staging"), Name: "web", Count: 1})
 	out, status := l.shell("doks-autoscaler doctor --cluster staging")
 	assert.Equal(t, 1, status)
 	assert.Contains(t, out, "FAIL  kubeconfig:")
+}
+
+func TestDoctorsFixPutsReplicasApart(t *testing.T) {
+	l := newLaptop(t)
+	l.need("kubectl")
+	web := l.cloud.AddPool(dokstest.PoolSpec{Name: "web", Count: 1})
+	l.cluster.JoinNodes(l.cloud, harness.NodeOptions{})
+	app := harness.Pods{Name: "shop", Count: 2, CPU: "100m", Memory: "64Mi"}
+	l.cluster.Deploy(app)
+	l.cluster.WaitForPods(app.Name, app.Count)
+	web.Resize(2)
+
+	const doctor = "doks-autoscaler doctor --cluster sample --skip=pools"
+	harness.WaitFor(t, "the second node to have room", func() bool {
+		out, _ := l.shell(doctor)
+		return strings.Contains(out, "FAIL  replicas:") && !strings.Contains(out, "No other node")
+	})
+	l.followAdvice(doctor, "", "replicas")
+	assert.Contains(t, l.succeed(doctor), "ok    replicas:")
+	assert.Len(t, slices.Compact(strings.Fields(l.succeed("kubectl get pods -o jsonpath={.items[*].spec.nodeName}"))), 2)
+	assert.NotContains(t, l.succeed("kubectl get nodes"), "SchedulingDisabled")
 }
 
 func TestDoctorsHelmFixesWorkAsPrinted(t *testing.T) {

@@ -18,6 +18,9 @@ checks:
 - message: all are valid
   name: tags
   status: passed
+- message: no daemon has recorded any tags
+  name: lost-tags
+  status: skipped
 - message: none is on the cluster, or written as a label
   name: misplaced-tags
   status: passed
@@ -63,6 +66,12 @@ checks:
 - message: every running node has joined
   name: unjoined-nodes
   status: passed
+- message: no node has stayed unready
+  name: unready-nodes
+  status: passed
+- message: no workload has all its replicas on one node
+  name: replicas
+  status: passed
 - message: Deployment doks-autoscaler/doks-autoscaler is the only one
   name: autoscalers
   status: passed
@@ -78,5 +87,9 @@ checks:
 - message: the autoscaler's pod is on no pool that can reach zero
   name: own-pod
   status: passed
+- message: Deployment doks-autoscaler/doks-autoscaler should scale our pools, but
+    no status of its autoscaler names one yet
+  name: scaling
+  status: skipped
 cluster: sample
 clusterID: c1a57e40-0000-4000-8000-000000000001
