@@ -35,7 +35,7 @@ func commands(base survey.Options) []*cobra.Command {
 	pools.AddCommand(setCommand(newTarget(base)))
 	return []*cobra.Command{
 		pools, doctorCommand(newTarget(base)), inventoryCommand(newTarget(base)), whyCommand(base),
-		savingsCommand(newTarget(base)), reportCommand(newTarget(base)), probeCommand(newTarget(base)),
+		savingsCommand(newTarget(base)), reportCommand(newTarget(base)), replaceCommand(newTarget(base)), probeCommand(newTarget(base)),
 	}
 }
 
