@@ -31,6 +31,9 @@ func annotated(key string) func(*scene, string, string) {
 
 func lost(s *scene, _, node string) { s.LoseNode(node) }
 
+// No kubelet confirms the end of a pod on a lost node, so the daemon has to sit out its grace period.
+func withBriefGrace(spec *corev1.PodSpec) { spec.TerminationGracePeriodSeconds = new(int64(1)) }
+
 // playCandidates tries many cases in one cluster, as a control plane is slow to start. Each pool has a taint of its own,
 // so that pods can only go to the spare node, and the cases do not meet.
 func (s *scene) playCandidates(candidates map[string]candidate, flags ...string) {
@@ -80,8 +83,7 @@ func TestPlainScaleDownFollowsTheTags(t *testing.T) {
 	play(t, func(s *scene) {
 		s.volumesMayMove = true
 		one, busy := harness.Pods{Count: 1}, harness.Pods{Count: 1, CPU: "2"}
-		// No kubelet confirms the end of a pod on a lost node, so the daemon has to sit out its grace period.
-		brief := harness.Pods{Count: 1, Edit: func(spec *corev1.PodSpec) { spec.TerminationGracePeriodSeconds = new(int64(1)) }}
+		brief := harness.Pods{Count: 1, Edit: withBriefGrace}
 		candidates := map[string]candidate{
 			"empty":            {goes: true},
 			"below-threshold":  {goes: true, pods: harness.Pods{Count: 2}},
