@@ -63,7 +63,7 @@ func (a *autoscaler) cutoffs(pl *pool, now time.Time) ledger.Cutoffs {
 	return ledger.Cutoffs{Undelivered: now.Add(-a.deliveryTimeout(pl)), Delivered: now.Add(-a.provisionTimeout())}
 }
 
-// inFlight is the number of nodes from before a restart that the pool's next increases get without buying.
+// inFlight is the number of nodes, ordered before a restart or ahead of need, that the pool's next increases get without buying.
 func (a *autoscaler) inFlight(pl *pool, now time.Time) int {
 	if a.exactOrders {
 		return 0

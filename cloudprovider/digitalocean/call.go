@@ -33,6 +33,8 @@ type call struct {
 	waited bool
 	// exact is set if an order is to be placed whole or not at all.
 	exact bool
+	// ahead is set if the nodes of an order count towards the next increases.
+	ahead bool
 }
 
 // lock runs work under the group's write lock, after waiting gather for other calls to queue up.

@@ -20,8 +20,9 @@ var errBelowLiveNodes = errors.New("the count would be below the live nodes")
 // It first uses the orders that were given up. For a size that has no pool yet, it creates the pool.
 //
 // Unless [WithExactOrders] is set, it may add fewer than delta, or none, and succeed. Nodes that were on order at the first
-// Refresh count towards delta, once, as a restarted autoscaler asks for them again; see [Provider.Resume]. And an order
-// for nodes that MaxSize allowed at the last Refresh, and that the pool has lost since, gets what the limits now allow.
+// Refresh count towards delta, once, as a restarted autoscaler asks for them again; see [Provider.Resume]. So do those
+// that the provider has ordered for min-during. And an order for nodes that MaxSize allowed at the last Refresh,
+// and that the pool has lost since, gets what the limits now allow.
 // Once [NodeGroup.GetOptions] has shown that an autoscaler calls, so does every order that MaxSize has allowed since then,
 // and one that finds the API's reads lagging adds nothing.
 //
@@ -48,8 +49,18 @@ func (g *NodeGroup) IncreaseSize(ctx context.Context, delta int) error {
 // GrowTo raises the target to a size, unless it is that large already, so repeating the call buys nothing twice.
 // It orders all of those nodes or fails. The log gives why as the reason.
 func (g *NodeGroup) GrowTo(ctx context.Context, size int, why string) error {
+	return g.growTo(ctx, size, why, false)
+}
+
+// GrowAheadTo is GrowTo for nodes that the autoscaler may be about to ask for too. It overlooks what it has not
+// ordered itself, so until they have started, each counts once towards [NodeGroup.IncreaseSize].
+func (g *NodeGroup) GrowAheadTo(ctx context.Context, size int, why string) error {
+	return g.growTo(ctx, size, why, true)
+}
+
+func (g *NodeGroup) growTo(ctx context.Context, size int, why string, ahead bool) error {
 	return g.lock(ctx, opIncrease, 0, func(c *call) error {
-		c.exact = true
+		c.exact, c.ahead = true, ahead
 		c.listIfLimitsAreShared()
 		if c.writer() == nil && size > 0 {
 			if err := c.create(size, why); !errors.Is(err, errPoolExists) {
@@ -138,7 +149,7 @@ func (w *writer) planOrder(n int, why string, now time.Time) (step, error) {
 	c, reused := change{op: opIncrease, why: why, before: pl.ledger.Target(), delta: grow}, arrived+grow-buy
 	switch {
 	case buy == 0 && reused > 0:
-		pl.ledger.Reuse(reused, now)
+		w.claim(reused, reused, now)
 		c.why += ", and an order that was given up still stands"
 		w.report(c, nil)
 		return nil, nil
@@ -149,4 +160,11 @@ func (w *writer) planOrder(n int, why string, now time.Time) (step, error) {
 			"set the pool's count to its %d nodes", errBelowLiveNodes, pl.ledger.Live())
 	}
 	return &purchase{resize: w.resizeBy(buy, c), reused: reused}, nil
+}
+
+// claim records that an order of so many nodes stands, of which some had been given up before.
+func (w *writer) claim(nodes, reused int, now time.Time) {
+	if w.pl.ledger.Reuse(reused, now); w.ahead {
+		w.pl.ledger.MarkNewestInFlight(nodes)
+	}
 }

@@ -10,8 +10,6 @@ type invitation struct {
 	min, max, target int
 	// room is the largest order that the autoscaler can have worked out from them.
 	room int
-	// forestalled is the nodes that we have ordered for min-during after the Refresh had returned. The caller may not have seen them.
-	forestalled int
 }
 
 func (i *invitation) widen(l limits.Limits, target int) {
@@ -25,10 +23,6 @@ func (c *call) grant(l limits.Limits, n int) (int, error) {
 	m, a := c.member, c.p.autoscaler
 	target, shown := m.target(), m.invitation
 	asksAgain := a.asksAgain() && !c.exact
-	if n == shown.forestalled && !c.exact {
-		m.invitation.forestalled = 0
-		return 0, nil
-	}
 	if asksAgain && target+n <= shown.min {
 		// The order restores a min that was only there to keep nodes. If it is for a pod, that comes back.
 		n = max(min(n, l.Min-target), 0)

@@ -54,12 +54,6 @@ func (m *maintainer) maintain(ctx context.Context) {
 			m.p.update(func(now time.Time) { pl.retryAt[j] = now.Add(j.pause(err)) })
 		}
 	})
-	// The caller is about to read the targets, and so sees all that has been ordered by now.
-	m.p.mu.Lock()
-	defer m.p.mu.Unlock()
-	for _, pl := range m.p.roster.pools {
-		pl.invitation.forestalled = 0
-	}
 }
 
 func (m *maintainer) next() (*pool, job) {

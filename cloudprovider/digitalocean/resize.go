@@ -63,7 +63,7 @@ func (s *purchase) record(now time.Time) {
 
 func (s *purchase) settle(applied bool, now time.Time) {
 	if applied {
-		s.w.pl.ledger.Reuse(s.reused, now)
+		s.w.claim(s.by+s.reused, s.reused, now)
 	}
 }
 

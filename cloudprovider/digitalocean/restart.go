@@ -44,7 +44,7 @@ func (p *Provider) Resume(ctx context.Context) error {
 	return p.refresh(ctx, doks.RequestTimeout, func(time.Time) bool { return r.takeover })
 }
 
-// findStartingNodes asks Kubernetes about the young nodes that were in flight at a restart, if there are any.
+// findStartingNodes asks Kubernetes about the young nodes that the autoscaler does not know to be coming, if there are any.
 // DigitalOcean calls a node running before pods can run on it.
 func (p *Provider) findStartingNodes(ctx context.Context) {
 	k := p.kube

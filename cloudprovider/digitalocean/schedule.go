@@ -2,7 +2,6 @@ package digitalocean
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"time"
 
@@ -86,16 +85,11 @@ func (j scheduledNodes) due(pl *pool, now time.Time) bool {
 }
 
 func (j scheduledNodes) do(w *writer) error {
-	var nodes int
-	w.exact = true
+	w.exact, w.ahead = true, true
 	w.listIfLimitsAreShared()
-	ordered, err := w.apply(opIncrease, func(now time.Time) (step, error) {
-		nodes = j.p.shortfall(w.pl, now)
-		return w.planOrder(nodes, w.pl.scheduled.Why, now)
+	_, err := w.apply(opIncrease, func(now time.Time) (step, error) {
+		return w.planOrder(j.p.shortfall(w.pl, now), w.pl.scheduled.Why, now)
 	})
-	if ordered || errors.Is(err, errUnknownOutcome) {
-		j.p.update(func(time.Time) { w.pl.invitation.forestalled = nodes })
-	}
 	return err
 }
 

@@ -88,6 +88,19 @@ func TestOurOrderAndTheCallersAreOneIfTheyCross(t *testing.T) {
 	})
 }
 
+func TestPodsThatWaitDuringTheBootTakeTheScheduledNodes(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		web := f.add("web", "s-2vcpu-4gb", 1, "min-during:sat_0000-0200:4")
+		g := f.startWeb()
+		f.run(time.Minute)
+		require.Equal(f, 4, g.TargetSize())
+		f.grow(g, 2)
+		assert.Equal(f, 3, web.Outcomes().Ordered.API)
+		f.grow(g, 2)
+		assert.Equal(f, 4, web.Outcomes().Ordered.API, "each counts once")
+	})
+}
+
 func TestAScheduleGivesWayToMaxAndTheBudget(t *testing.T) {
 	for cause, c := range map[string]struct {
 		budget *float64

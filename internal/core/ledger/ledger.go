@@ -48,7 +48,7 @@ type Instance struct {
 
 	// givenUp marks an order that nobody waits for any more, and placed a slot that this process has ordered.
 	givenUp, placed bool
-	// inFlight marks an order from before a restart, which the autoscaler may repeat, and starting
+	// inFlight marks an order that the autoscaler does not know of and may repeat, and starting
 	// one of those that Kubernetes has shown not to take pods yet.
 	inFlight, starting bool
 	// counted marks a deleting node that the API's count still includes. Whether it does is

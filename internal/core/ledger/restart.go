@@ -1,6 +1,9 @@
 package ledger
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Cutoffs tell overdue orders from awaited ones: an instance is overdue if it was ordered before
 // the time for its kind, which is Delivered once it has a Droplet.
@@ -26,7 +29,21 @@ func (l *Ledger) MarkInFlight(now time.Time) (onOrder int) {
 	return onOrder
 }
 
-// MayBeStarting reports whether an instance in flight at the restart has a Droplet that is not known to take pods.
+// MarkNewestInFlight marks the last n instances that were ordered, for an order that the autoscaler has not placed itself.
+func (l *Ledger) MarkNewestInFlight(n int) {
+	var onOrder []*Instance
+	for i := range l.instances {
+		if in := &l.instances[i]; in.State == Pending && !in.givenUp && !in.inFlight {
+			onOrder = append(onOrder, in)
+		}
+	}
+	slices.SortStableFunc(onOrder, func(a, b *Instance) int { return b.OrderedAt.Compare(a.OrderedAt) })
+	for _, in := range onOrder[:min(n, len(onOrder))] {
+		in.inFlight = true
+	}
+}
+
+// MayBeStarting reports whether an instance in flight has a Droplet that is not known to take pods.
 func (l *Ledger) MayBeStarting(c Cutoffs) bool {
 	return l.tally(func(in *Instance) bool { return in.HasDroplet && in.awaited(c) }) > 0
 }

@@ -227,8 +227,9 @@ func (m *Mover) order(ctx context.Context, st stage) *ending {
 	}
 	first := st.retryAt.IsZero()
 	for _, g := range st.s.Status {
-		// On another try the count may fall with the pool's size, and never rises.
-		if final := g.Target + st.Buys[g.GroupID]; final > g.Target && (first || final < st.record.Gain[g.GroupID]) {
+		// On another try the count may fall with the pool's size, and never rises. Nor does it for a broken node, as the
+		// autoscaler may have just bought for the same pods.
+		if final := g.Target + st.Buys[g.GroupID]; final > g.Target && (first && !st.mendsBrokenNode() || final < st.record.Gain[g.GroupID]) {
 			st.record.Gain[g.GroupID] = final
 		}
 	}
@@ -243,7 +244,11 @@ func (m *Mover) order(ctx context.Context, st stage) *ending {
 		if group == nil {
 			return &ending{how: decision.CalledOff, why: "the tags of its pools have changed"}
 		}
-		switch err := group.GrowTo(ctx, st.record.Gain[id], st.String()); {
+		grow := group.GrowTo
+		if st.mendsBrokenNode() {
+			grow = group.GrowAheadTo
+		}
+		switch err := grow(ctx, st.record.Gain[id], st.String()); {
 		case errors.Is(err, digitalocean.ErrAtLimit):
 			return &ending{how: decision.CalledOff, why: err.Error()}
 		case errors.Is(err, digitalocean.ErrSoldOut), errors.Is(err, digitalocean.ErrDenied):

@@ -119,10 +119,12 @@ func (m *Mover) takeRequest(ctx context.Context, name string) (taken bool, err e
 	return taken, err
 }
 
+func (st stage) mendsBrokenNode() bool { return st.Kind == moves.Repair && !st.Sources[0].Ready() }
+
 // markReplacements writes on the nodes that have come since a repair's own broke down that they stand in for it. That
 // is what ends a chain of repairs, so it reports whether all of them are marked.
 func (m *Mover) markReplacements(ctx context.Context, st stage) (done bool) {
-	if st.Kind != moves.Repair || st.Sources[0].Ready() {
+	if !st.mendsBrokenNode() {
 		return true
 	}
 	broken, done := st.Sources[0], true

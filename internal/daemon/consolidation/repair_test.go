@@ -132,6 +132,18 @@ func TestARepairBuysNothingIfTheAutoscalerHasAlready(t *testing.T) {
 	})
 }
 
+func TestARepairAndTheAutoscalerBuyOneNodeWhicheverIsFirst(t *testing.T) {
+	for after := 4 * time.Minute; after < 6*time.Minute; after += 3 * time.Second {
+		inAiling(t, 3, []string{"repair-after:5m"}, func(w ailing) {
+			w.breakDown(w.sick)
+			if w.run(after); len(w.web.State().In(dokstest.Running)) == 3 && !w.isGone(w.sick) {
+				require.NoError(w, w.Provider.NodeGroup(w.web.ID()).IncreaseSize(w.Context(), 1))
+			}
+			w.assertReplaced()
+		})
+	}
+}
+
 func TestRepairsStopWhereNewNodesWillNotHelp(t *testing.T) {
 	inAiling(t, 5, []string{"repair-after:5m"}, func(w ailing) {
 		w.breakDown(w.sick)
