@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
@@ -21,14 +19,11 @@ func (s *State) UnreadySince(n *cluster.Node) time.Time {
 	if n.Ready() || n.Deleted || s.IsStarting(n) {
 		return time.Time{}
 	}
-	since := n.CreationTimestamp.Time
-	for _, c := range n.Status.Conditions {
-		if c.Type == corev1.NodeReady && c.LastTransitionTime.After(since) {
-			since = c.LastTransitionTime.Time
-		}
-	}
-	return since
+	return n.ReadinessChanged()
 }
+
+// Widespread reports whether so many of a cluster's nodes are unready that the cause lies outside them.
+func Widespread(unready, nodes int) bool { return unready > max(nodes/5, 1) }
 
 // RepairAt returns when repair-after is due for a node, and why it must not act then, if so. The time is zero if the tag does not apply.
 func (s *State) RepairAt(n *cluster.Node) (at time.Time, refusal string) {
@@ -39,7 +34,7 @@ func (s *State) RepairAt(n *cluster.Node) (at time.Time, refusal string) {
 	unready := len(slices.DeleteFunc(slices.Clone(s.Nodes), func(other *cluster.Node) bool { return s.UnreadySince(other).IsZero() }))
 	if before := n.Annotations[doksnode.Replacement]; before != "" && since.Sub(n.CreationTimestamp.Time) < probation {
 		refusal = fmt.Sprintf("it came in place of node %s and has failed within a day, so another node is unlikely to help", before)
-	} else if unready > 1 && 5*unready > len(s.Nodes) {
+	} else if Widespread(unready, len(s.Nodes)) {
 		refusal = fmt.Sprintf("%d of %d nodes are unready, which new nodes will not mend", unready, len(s.Nodes))
 	}
 	return since.Add(*s.Status[n.Offering].Settings.RepairAfter), refusal

@@ -135,6 +135,11 @@ func (a Autoscaler) DownSince() (since time.Time, down bool) {
 	return time.Time{}, false
 }
 
+// MayBeOurClient reports whether it is a stock autoscaler that may be calling a `serve` which runs elsewhere.
+func (a Autoscaler) MayBeOurClient() bool {
+	return !a.Ours && slices.Contains(a.Flag("cloud-provider"), "externalgrpc")
+}
+
 // DryRun reports whether it is ours, and only watches.
 func (a Autoscaler) DryRun() bool {
 	return a.Ours && (slices.Contains(a.Container.Args, "--dry-run") || slices.Contains(a.Container.Args, "--dry-run=true"))

@@ -31,7 +31,7 @@ func (e *examination) checkAutoscalers() Check {
 		case installed && a.Deployment == own.Deployment && !a.Running():
 			findings = append(findings, Finding{Message: fmt.Sprintf("Deployment %s has no replicas, so nothing scales our pools", a), Fix: []string{e.scale(a, 1)}})
 		case !a.Running() || installed && a.Deployment == own.Deployment:
-		case !installed && mayBeOurClient(a):
+		case !installed && a.MayBeOurClient():
 		default:
 			findings = append(findings, Finding{
 				Message: fmt.Sprintf("Deployment %s runs another cluster autoscaler, so two may buy a node for one pod", a), Fix: []string{e.scale(a, 0)},
@@ -42,11 +42,6 @@ func (e *examination) checkAutoscalers() Check {
 		return verdict("no other autoscaler runs; neither does any Deployment of doks-autoscaler", findings...)
 	}
 	return verdict(fmt.Sprintf("Deployment %s is the only one", own), findings...)
-}
-
-// mayBeOurClient reports whether a stock autoscaler may be calling a `serve` that runs elsewhere.
-func mayBeOurClient(a deployments.Autoscaler) bool {
-	return !a.Ours && slices.Contains(a.Flag("cloud-provider"), "externalgrpc")
 }
 
 func (e *examination) checkVersion() Check {

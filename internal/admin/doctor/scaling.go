@@ -63,7 +63,7 @@ func (e *examination) checkLoop(a deployments.Autoscaler) Check {
 }
 
 func (e *examination) client() (deployments.Autoscaler, bool) {
-	i := slices.IndexFunc(e.kube.Autoscalers, func(a deployments.Autoscaler) bool { return a.Running() && mayBeOurClient(a) })
+	i := slices.IndexFunc(e.kube.Autoscalers, func(a deployments.Autoscaler) bool { return a.Running() && a.MayBeOurClient() })
 	if i < 0 {
 		return deployments.Autoscaler{}, false
 	}

@@ -26,11 +26,11 @@ func (e *examination) checkUnreadyNodes() Check {
 	}
 	unready := slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return !e.staysUnready(node) })
 	slices.SortFunc(unready, func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
-	widespread := len(unready) > max(len(nodes)/5, 1)
+	widespread := state.Widespread(len(unready), len(nodes))
 
 	var findings []Finding
 	for _, node := range unready {
-		message := fmt.Sprintf("node %q has not been ready for %s", node.Name, survey.Age(unreadySince(node)))
+		message := fmt.Sprintf("node %q has not been ready for %s", node.Name, survey.Age((&cluster.Node{Node: node}).ReadinessChanged()))
 		describe := e.Kubectl("describe", "node", node.Name)
 		switch pool, listed, ok := e.find(node); {
 		case !ok:
@@ -56,16 +56,7 @@ func (e *examination) staysUnready(node *corev1.Node) bool {
 		allowed = e.provisionTime()
 	}
 	_, listed, ok := e.find(node)
-	return time.Since(unreadySince(node)) > allowed && (!ok || listed.State == doks.Running)
-}
-
-func unreadySince(node *corev1.Node) time.Time {
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady && !c.LastTransitionTime.IsZero() {
-			return c.LastTransitionTime.Time
-		}
-	}
-	return node.CreationTimestamp.Time
+	return time.Since(n.ReadinessChanged()) > allowed && (!ok || listed.State == doks.Running)
 }
 
 // find returns the pool that lists a Node, and its entry there.

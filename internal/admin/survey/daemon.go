@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/stored"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
@@ -98,9 +99,17 @@ func (s *Session) checkAlive(ctx context.Context, d *Daemon, groups []digitaloce
 		d.Autoscaler = a
 	case a != nil:
 		*d = Daemon{Stopped: true, LastLoop: a.LoopedAt, Unknown: "the autoscaler's last loop was at " + a.LoopedAt.UTC().Format(time.RFC3339)}
+	case err == nil && d.Document != nil && time.Since(d.Document.ChangedAt) > longest && s.isUninstalled(ctx):
+		*d = Daemon{Stopped: true, Unknown: "its status was left by an installation that is gone"}
 	default:
 		d.Stopped, d.AutoscalerErr = err == nil && d.Document == nil, err
 	}
+}
+
+// isUninstalled reports whether it is certain that no Deployment runs us or may be calling us.
+func (s *Session) isUninstalled(ctx context.Context) bool {
+	all, err := deployments.Find(ctx, s.conn.Client)
+	return err == nil && !slices.ContainsFunc(all, func(a deployments.Autoscaler) bool { return a.Ours || a.MayBeOurClient() })
 }
 
 // merge adds what only the daemon knows to a fresh reading of a group.

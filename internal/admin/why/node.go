@@ -141,7 +141,9 @@ func (q Question) poolKeeps(n *cluster.Node) (lines []Line) {
 func (q Question) lower(n *cluster.Node, line Line, key pooltags.Key, to, other int) Line {
 	head := q.Head(n.Offering)
 	if floor, why := advice.Floor(q.Cluster, head); max(to, other) < floor {
-		line.Message += ", and should keep it, as " + why
+		// The library's message ends with the advice to lower it.
+		fact, _, _ := strings.Cut(line.Message, "; ")
+		line.Message = fact + ", and should keep that, as " + why
 		return line
 	}
 	line.fix = q.Set(q.Pools, head, advice.Limit(key, to))

@@ -289,3 +289,10 @@ func TestPoolsCountsAsReadyWhatKubernetesDoes(t *testing.T) {
 		assert.Contains(t, w.succeed("pools --context=prod").stdout, "Kubernetes cannot be asked: list Nodes")
 	})
 }
+
+func TestReleaseWarnsOfTheSiblingsThatItLeaves(t *testing.T) {
+	inWorld(t, func(w *world) {
+		sibling := w.sibling("c-4", 2)
+		assert.Contains(t, w.succeed("pools set web --release --dry-run").stderr, sibling.State().Name)
+	})
+}

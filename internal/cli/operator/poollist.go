@@ -133,7 +133,8 @@ func newPoolRow(p survey.Pool) poolRow {
 	return row
 }
 
-func (r reason) needsWords() bool { return !r.chosen }
+// needsWords is false for a schedule, as each window has a line of its own.
+func (r reason) needsWords() bool { return !r.chosen && r.Reason != digitalocean.ReasonSchedule }
 
 func drawPools(page *output.Page, list poolList) {
 	rows := make([]output.Row, len(list.Pools))

@@ -34,6 +34,7 @@ func TestPoolsShowsWindowsInTheDaemonsZone(t *testing.T) {
 		assert.Contains(t, w.succeed("pools").stdout, "The windows are shown in UTC")
 
 		w.join()
+		w.install(w.system)
 		_, err := status.Publish(w.t.Context(), w.kube.CoreV1().ConfigMaps("ours"), status.Document{ClusterID: dokstest.ClusterID, ChangedAt: time.Now(), TimeZone: "Asia/Tokyo"})
 		require.NoError(t, err)
 		assert.Equal(t, []string{"sat_0800-1000:3"}, inForce("--context=prod"))
@@ -42,5 +43,16 @@ func TestPoolsShowsWindowsInTheDaemonsZone(t *testing.T) {
 
 		w.cloudConfig("time_zone: Europe/London")
 		assert.Equal(t, []string{"daily_2200-0600"}, inForce("--context=prod"))
+	})
+}
+
+func TestSetSaysAWindowBackInWords(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.cloudConfig("time_zone: America/New_York")
+		r := w.succeed("pools set web --min-during mon-fri_0800-1800:5 --min-during sat_1000-1400:3 --consolidate-during daily_2200-0600 --repair-after 15m")
+		assert.Contains(t, r.stdout, "at least 5 nodes Monday to Friday from 08:00 to 18:00 (America/New_York); next from Mon 2000-01-03 08:00 EST")
+		assert.Contains(t, r.stderr, "add the tag consolidate-after")
+		assert.Subset(t, w.web.State().Tags, tags("min-during:mon-fri_0800-1800:5 min-during:sat_1000-1400:3 consolidate-during:daily_2200-0600 repair-after:15m"))
+		assert.Contains(t, w.run("pools set web --min-during 9-5").stderr, "min-during:mon-fri_0800-1800:5")
 	})
 }

@@ -75,48 +75,15 @@ func TestReplaceSaysWhatItNeeds(t *testing.T) {
 	})
 }
 
-func TestWhyNoticesAnUnreadyNodeAndAClosedWindow(t *testing.T) {
+func TestAStatusThatAnUninstallLeftFoolsNoCommand(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.web.SetTags(tags("enabled:true min:3 max:5")...)
 		w.join()
-		_, loop := w.daemon()
-		nodes := w.web.State().Nodes
-		w.editNode(nodes[0].Name, func(node *corev1.Node) {
-			node.Status.Conditions[0].Status, node.Status.Conditions[0].LastTransitionTime = corev1.ConditionUnknown, metav1.Now()
-		})
-		loop(40 * time.Minute)
-		answer := w.succeed("why node " + nodes[0].Name).stdout
-		assert.Contains(t, answer, "it has not been ready for 40m (not_ready)")
-		assert.Contains(t, answer, "$ doks-autoscaler replace "+nodes[0].Name)
-
-		w.web.SetTags(tags("enabled:true max:5 repair-after:1h consolidate-after:5m consolidate-during:mon-fri_2200-0600 min-during:daily_0000-1200:2")...)
-		w.pod("api", "ReplicaSet", "100m", nodes[1].Name)
-		loop(time.Minute)
-		assert.Contains(t, w.succeed("why node "+nodes[0].Name).stdout, "repair-after replaces it, so it should go in 19m")
-
-		w.web.SetTags(tags("enabled:true max:5 consolidate-after:5m consolidate-during:mon-fri_1200-1300 min-during:daily_0000-1200:1")...)
-		w.pod("other", "ReplicaSet", "3", nodes[2].Name)
-		loop(time.Minute)
-		answer = w.succeed("why node " + nodes[1].Name).stdout
-		assert.Contains(t, answer, "which is on Mon 2000-01-03 12:00 UTC (outside_window)")
-		assert.Contains(t, answer, "at least 1 node every day from 00:00 to 12:00 (UTC); in force until Sat 2000-01-01 12:00 UTC")
-	})
-}
-
-func TestSetSaysAWindowBackInWords(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.cloudConfig("time_zone: America/New_York")
-		r := w.succeed("pools set web --min-during mon-fri_0800-1800:5 --min-during sat_1000-1400:3 --consolidate-during daily_2200-0600 --repair-after 15m")
-		assert.Contains(t, r.stdout, "at least 5 nodes Monday to Friday from 08:00 to 18:00 (America/New_York); next from Mon 2000-01-03 08:00 EST")
-		assert.Contains(t, r.stderr, "add the tag consolidate-after")
-		assert.Subset(t, w.web.State().Tags, tags("min-during:mon-fri_0800-1800:5 min-during:sat_1000-1400:3 consolidate-during:daily_2200-0600 repair-after:15m"))
-		assert.Contains(t, w.run("pools set web --min-during 9-5").stderr, "min-during:mon-fri_0800-1800:5")
-	})
-}
-
-func TestReleaseWarnsOfTheSiblingsThatItLeaves(t *testing.T) {
-	inWorld(t, func(w *world) {
-		sibling := w.sibling("c-4", 2)
-		assert.Contains(t, w.succeed("pools set web --release --dry-run").stderr, sibling.State().Name)
+		w.pod("api", "ReplicaSet", "3", "")
+		w.publishStatus()
+		time.Sleep(time.Hour)
+		node := w.web.State().Nodes[0].Name
+		assert.Contains(t, w.run("replace --yes "+node).stderr, "an installation that is gone")
+		assert.False(t, w.isRequested(node))
+		assert.Contains(t, w.succeed("savings").stdout, "once the autoscaler is installed")
 	})
 }

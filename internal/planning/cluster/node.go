@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -74,6 +75,16 @@ func (n *Node) CouldTake(p *Pod) bool {
 
 // Started reports whether the node is past its start, and ready.
 func (n *Node) Started() bool { return readiness.HasStarted(n.Node, "") }
+
+// ReadinessChanged returns when the node last became ready or unready, or else when it registered.
+func (n *Node) ReadinessChanged() time.Time {
+	for _, c := range n.Status.Conditions {
+		if c.Type == corev1.NodeReady && c.LastTransitionTime.After(n.CreationTimestamp.Time) {
+			return c.LastTransitionTime.Time
+		}
+	}
+	return n.CreationTimestamp.Time
+}
 
 // Ready reports whether the node's kubelet answers and is ready.
 func (n *Node) Ready() bool {
