@@ -46,17 +46,7 @@ func (r *reporter) reportPool(pl *pool, s PoolStatus) {
 	if last.ours && !now.ours {
 		log.Info("Warning: the pool is no longer ours; it stays listed, frozen", "for", frozenFor, "why", s.Notes[0].Message)
 	}
-	for _, n := range s.Notes {
-		if !slices.ContainsFunc(last.notes, n.same) && (!now.ours || !n.Pauses()) {
-			level, message := n.logLine(now.ours)
-			log.V(level).Info(message, "reason", n.Reason, "why", n.Message)
-		}
-	}
-	for _, n := range last.notes {
-		if level, _ := n.logLine(now.ours); now.ours && last.ours && !n.Pauses() && !slices.ContainsFunc(s.Notes, n.same) {
-			log.V(level).Info("A restriction on the pool has ended", "reason", n.Reason)
-		}
-	}
+	logNotes(log, last, now)
 	if now.failed > last.failed {
 		log.Info("Warning: ordered nodes were not delivered in time, and are reported as failed", "nodes", now.failed, "size", s.Size)
 	}
@@ -70,6 +60,21 @@ func (r *reporter) reportPool(pl *pool, s PoolStatus) {
 		}
 	}
 	pl.reported = now
+}
+
+// logNotes leaves the pauses of our pools to reportPauses.
+func logNotes(log logr.Logger, last, now reported) {
+	for _, n := range now.notes {
+		if !slices.ContainsFunc(last.notes, n.same) && (!now.ours || !n.Pauses()) {
+			level, message := n.logLine(now.ours)
+			log.V(level).Info(message, "reason", n.Reason, "why", n.Message)
+		}
+	}
+	for _, n := range last.notes {
+		if level, _ := n.logLine(now.ours); now.ours && last.ours && !n.Pauses() && !slices.ContainsFunc(now.notes, n.same) {
+			log.V(level).Info("A restriction on the pool has ended", "reason", n.Reason)
+		}
+	}
 }
 
 // reportPauses records the pauses that start and end. A size without a pool has only those that are about the size, as the

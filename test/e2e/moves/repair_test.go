@@ -42,7 +42,7 @@ func TestReplace(t *testing.T) {
 		assert.Contains(t, s.Laptop(s.cloud, harness.Binary(t)).Run("echo y | doks-autoscaler replace "+old), "has been replaced")
 		s.assertRepairedOnce(web, old)
 	})
-	playAs(t, "across a kill", func(t *testing.T, s *scene) {
+	playAs(t, "across a kill", func(_ *testing.T, s *scene) {
 		web, old := s.atItsMin()
 		s.annotate(old, doksnode.Replace, "true")
 		s.cloud.Inject(dokstest.Fault{Method: http.MethodPut, Applied: true, Effect: dokstest.Hang})
