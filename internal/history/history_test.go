@@ -66,8 +66,8 @@ func TestAMovesSavingLastsUntilTheAutoscalerBuysAgain(t *testing.T) {
 	}
 	hourWith(decision.Decision{Outcome: decision.Finished, HourlyChange: -3, Move: &decision.MoveDetails{Pods: 7}})
 	hourWith(decision.Decision{HourlyChange: 1, Write: &decision.WriteDetails{}})
-	hourWith(decision.Decision{HourlyChange: 1, Write: &decision.WriteDetails{ByAutoscaler: true}})
-	hourWith(decision.Decision{HourlyChange: 5, Write: &decision.WriteDetails{ByAutoscaler: true}})
+	hourWith(decision.Decision{HourlyChange: 1, Write: &decision.WriteDetails{ForDemand: true}})
+	hourWith(decision.Decision{HourlyChange: 5, Write: &decision.WriteDetails{ForDemand: true}})
 	assert.InDelta(t, 3+3+2, u.Months["2026-03"].Moves.Saved, 1e-6)
 	assert.Equal(t, 7, u.Months["2026-03"].Moves.Pods)
 }

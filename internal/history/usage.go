@@ -217,14 +217,14 @@ func (m *Month) addGap(gap Gap) {
 	}
 }
 
-// Note takes in what a decision means for the saving of moves. The autoscaler's next orders are taken to buy that room back.
+// Note takes in what a decision means for the saving of moves. The next orders for pods or for a min are taken to buy that room back.
 func (u *Usage) Note(d decision.Decision) {
 	switch {
 	case d.Move != nil && d.Outcome == decision.Finished:
 		moves := &entry(&u.Months, MonthKey(d.At)).Moves
 		moves.Count, moves.Pods = moves.Count+1, moves.Pods+d.Move.Pods
 		u.MoveSaving = max(u.MoveSaving-d.HourlyChange, 0)
-	case d.Write != nil && d.Write.ByAutoscaler && d.HourlyChange > 0:
+	case d.Write != nil && d.Write.ForDemand && d.HourlyChange > 0:
 		u.MoveSaving = max(u.MoveSaving-d.HourlyChange, 0)
 	}
 }

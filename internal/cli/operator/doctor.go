@@ -17,7 +17,7 @@ func doctorCommand(t *target) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Find what keeps the cluster from scaling, and how to fix it",
-		Long: `Check the token, the pools' tags and limits, the nodes, where replicas run, and that an autoscaler does. It changes nothing.
+		Long: `Check the token, the pools' tags and limits, the nodes, the spread of replicas, and that an autoscaler runs. It changes nothing.
 
 Each finding comes with a command that fixes it. Checks that need Kubernetes are skipped without access.
 The exit status is 0 without findings, 1 with, and 2 if the checks could not run.`,

@@ -1,4 +1,4 @@
-// Package operator holds the commands that explain and edit a cluster: pools, doctor, inventory, why, savings, report and probe.
+// Package operator holds the commands that explain and edit a cluster: pools, doctor, inventory, why, savings, report, replace and probe.
 package operator
 
 import (

@@ -59,7 +59,7 @@ type poolRow struct {
 	// Parent is the id of a sibling's parent, whose cost at max includes the sibling's.
 	Parent     string   `json:"parent,omitempty"`
 	OtherSizes []string `json:"otherSizes,omitempty"`
-	// Windows are those of a pool that we scale, and cover its siblings.
+	// Windows is set for a pool that we scale, and not for its siblings.
 	Windows []survey.Window `json:"windows,omitempty"`
 
 	capped                   bool

@@ -76,9 +76,14 @@ func (o poolsOptions) run(cmd *cobra.Command) error {
 
 func readPoolList(ctx context.Context, session *survey.Session, pools survey.Pools) poolList {
 	list := newPoolList(session.DOKS, pools)
-	list.zoneAssumed = pools.TimeZone == "" && pools.Daemon.Document == nil && session.Config.ClusterID == ""
+	list.zoneAssumed = zoneIsUnknown(session, pools)
 	list.countReady(session.ReadyNodes(ctx))
 	return list
+}
+
+// zoneIsUnknown reports whether neither a cloud config nor the daemon's status is there to tell the time zone.
+func zoneIsUnknown(session *survey.Session, pools survey.Pools) bool {
+	return pools.TimeZone == "" && pools.Daemon.Document == nil && session.Config.ClusterID == ""
 }
 
 // follow prints each new state until ctx ends. The provider slows down by itself when requests run short.

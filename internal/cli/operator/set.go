@@ -184,7 +184,7 @@ func windowsAfter(ctx context.Context, cmd *cobra.Command, session *survey.Sessi
 		return nil
 	}
 	pools, _ := session.Pools(ctx) // without them, the zone is unknown
-	if pools.TimeZone == "" && pools.Daemon.Document == nil && session.Config.ClusterID == "" {
+	if zoneIsUnknown(session, pools) {
 		warn(cmd, "the daemon's time_zone cannot be read from here, so the windows are shown in UTC, which is its default")
 	}
 	return survey.WindowsOf(settings, pools.TimeZone)

@@ -71,8 +71,8 @@ func (m *Meter) Sync(ctx context.Context) {
 	}
 	status := m.Provider.Status()
 	nodes, err := m.View.Nodes(ctx)
-	if err != nil {
-		return // the view has said why, and the next sample covers this time
+	if err != nil || len(status.Pools) == 0 {
+		return // the view or the provider has said why, and the next sample covers this time
 	}
 	poolOf := m.poolFinder(status)
 	sample := history.Sample{Pools: history.SamplePools(state.Groups(status), nodes, poolOf)}

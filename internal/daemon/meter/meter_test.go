@@ -42,14 +42,18 @@ func inWorld(t *testing.T, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{T: t, sim: dokstest.New(), kube: fake.NewSimpleClientset(), joined: map[string]time.Time{}}
 		w.sim.SetRateLimit(0, 0)
-		var err error
-		w.provider, err = digitalocean.New(digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
-			digitalocean.WithTransport(w.sim.Transport()), digitalocean.WithLogger(logr.Discard()))
-		require.NoError(t, err)
-		defer w.provider.Cleanup()
+		w.newProvider()
 		w.restart()
 		test(w)
 	})
+}
+
+func (w *world) newProvider() {
+	provider, err := digitalocean.New(digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
+		digitalocean.WithTransport(w.sim.Transport()), digitalocean.WithLogger(logr.Discard()))
+	require.NoError(w, err)
+	w.provider = provider
+	w.Cleanup(func() { provider.Cleanup() })
 }
 
 func (w *world) restart() {
@@ -187,6 +191,18 @@ func TestARecordThatCannotBeReadIsNotOverwritten(t *testing.T) {
 		soFar, _ := totals(w.meter.usage.Invoice("2000-01"))
 		assert.InEpsilon(t, w.sim.Invoice(time.Now()), soFar, 0.01)
 		assert.Len(t, w.stored().Months["2000-01"].Gaps, 1)
+	})
+}
+
+func TestADaemonThatHasNotListedThePoolsYetRecordsNothing(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 3, Tags: []string{"cluster-autoscaler-enabled:true"}})
+		w.run(time.Hour)
+		before := w.stored()
+		w.newProvider()
+		w.restart()
+		w.meter.Sync(w.Context())
+		assert.Equal(t, before, w.stored())
 	})
 }
 
