@@ -52,8 +52,8 @@ func (g *NodeGroup) GrowTo(ctx context.Context, size int, why string) error {
 	return g.growTo(ctx, size, why, false)
 }
 
-// GrowAheadTo is GrowTo for nodes that the autoscaler may be about to ask for too. It overlooks what it has not
-// ordered itself, so until they have started, each counts once towards [NodeGroup.IncreaseSize].
+// GrowAheadTo is GrowTo for nodes that the autoscaler may be about to ask for too. An autoscaler overlooks
+// the nodes that it has not ordered itself, so until these have started, each counts once towards [NodeGroup.IncreaseSize].
 func (g *NodeGroup) GrowAheadTo(ctx context.Context, size int, why string) error {
 	return g.growTo(ctx, size, why, true)
 }

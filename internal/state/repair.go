@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
@@ -41,10 +42,11 @@ func (s *State) RepairAt(n *cluster.Node) (at time.Time, refusal string) {
 }
 
 // Repair plans the replacement of a node, or returns what stops it. One that is not ready may have been stood in for: the
-// autoscaler has bought for its pods since, or an earlier repair has.
+// autoscaler has bought for its pods since, in any pool, or an earlier repair has.
 func (s *State) Repair(p *moves.Planner, n *cluster.Node) (*moves.Move, []drain.Blocker) {
 	g, since := s.Status[n.Offering], s.UnreadySince(n)
-	move, causes := p.Repair(n, !since.IsZero() && g.OrderedAt.After(since))
+	orderedSince := func(pool digitalocean.PoolStatus) bool { return pool.OrderedAt.After(since) }
+	move, causes := p.Repair(n, !since.IsZero() && slices.ContainsFunc(s.Status, orderedSince))
 	for i, b := range causes {
 		if note, stopped := StopsGrowth(g); b.Cause == moves.AtMax && stopped {
 			causes[i].Detail += ", as " + note.Message

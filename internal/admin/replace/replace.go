@@ -34,7 +34,7 @@ type Plan struct {
 	Node string `json:"node"`
 	Pool string `json:"pool"`
 	Size string `json:"size"`
-	// Buys is false if the pool has ordered a node since this one broke down, and needs no other.
+	// Buys is false if a node has been ordered since this one broke down, and no other is needed.
 	Buys bool `json:"buys"`
 	// HourlyPrice is that of one node, in USD.
 	HourlyPrice float64  `json:"hourlyPrice"`

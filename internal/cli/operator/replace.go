@@ -60,7 +60,7 @@ func sayPlan(say func(string), plan replace.Plan) {
 	case plan.Buys:
 		say(fmt.Sprintf("The daemon will buy one %s in pool %s, which costs $%.3f an hour more until %s is gone.", plan.Size, plan.Pool, plan.HourlyPrice, plan.Node))
 	default:
-		say(fmt.Sprintf("The daemon will buy nothing, as pool %s has ordered a node since %s broke down.", plan.Pool, plan.Node))
+		say(fmt.Sprintf("The daemon will buy nothing, as a node has been ordered since %s broke down, and no other is needed.", plan.Node))
 	}
 	say(fmt.Sprintf("It will move %s, one replica at a time, and then delete the node.", output.Count(len(plan.Pods), "pod")))
 	for _, risk := range plan.Risks {

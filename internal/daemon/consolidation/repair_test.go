@@ -132,6 +132,17 @@ func TestARepairBuysNothingIfTheAutoscalerHasAlready(t *testing.T) {
 	})
 }
 
+func TestARepairBuysNothingIfThePodsHaveGotANodeOfAnotherPool(t *testing.T) {
+	inAiling(t, 3, []string{"repair-after:15m"}, func(w ailing) {
+		w.web.SetTags(pooltags.Prefix+"enabled:true", pooltags.Prefix+"min:2", pooltags.Prefix+"repair-after:15m")
+		other := w.pool("other", small, 0)
+		w.breakDown(w.sick)
+		w.run(6 * time.Minute)
+		require.NoError(w, w.Provider.NodeGroup(other.ID()).IncreaseSize(w.Context(), 1))
+		w.assertReplaced()
+	})
+}
+
 func TestARepairAndTheAutoscalerBuyOneNodeWhicheverIsFirst(t *testing.T) {
 	for after := 4 * time.Minute; after < 6*time.Minute; after += 3 * time.Second {
 		inAiling(t, 3, []string{"repair-after:5m"}, func(w ailing) {

@@ -11,7 +11,7 @@ import (
 const NoRoom drain.Cause = "no_room"
 
 // Repair plans the replacement of a node with another of its pool, and plays it on the snapshot. Otherwise it returns what stops that.
-// With stoodInFor, the pool has got that node already, and none is bought unless the pool or the pods still need one.
+// With stoodInFor, a node has been bought already, and no other is unless the pool or the pods still need one.
 func (p *Planner) Repair(n *cluster.Node, stoodInFor bool) (*Move, []drain.Blocker) {
 	var causes []drain.Blocker
 	for _, pin := range p.Pins(n, Repair) {
