@@ -100,7 +100,7 @@ type PauseDetails struct {
 func (d Decision) Money() string {
 	switch {
 	case d.HourlyChange > 0:
-		return fmt.Sprintf("costs $%.4f an hour", d.HourlyChange)
+		return fmt.Sprintf("costs $%.4f an hour more", d.HourlyChange)
 	case d.HourlyChange < 0:
 		return fmt.Sprintf("saves $%.4f an hour", -d.HourlyChange)
 	}
