@@ -171,6 +171,11 @@ func (w *world) exercise(autoscaler *harness.Process) {
 	assert.Equal(t, dokstest.Tally{API: 4}, w.cloud.Outcomes().Bought)
 	assert.Zero(t, w.cloud.Outcomes().Lost)
 
+	w.web.SetTags()
+	autoscaler.WaitFor("the loss of the tags to show", func() bool {
+		page, _ := harness.Get(w.providerAddress, "/metrics")
+		return strings.Contains(page, `doks_autoscaler_pool_tags_lost{pool="web"`)
+	})
 	w.checkAlertsHaveTheirMetrics()
 	assert.Zero(t, autoscaler.Stop())
 	assert.NotContains(t, autoscaler.Log(), dokstest.Token)
