@@ -30,7 +30,9 @@ func TestAStrangersWay(t *testing.T) {
 	for _, size := range cloud.Sizes() {
 		cloud.SetPrice(size.Slug, 1000*size.HourlyPrice)
 	}
-	began := time.Now()
+	// A Node's creation time has whole seconds, and in so short a month one second is most of a per cent.
+	began := time.Now().Truncate(time.Second).Add(time.Second)
+	time.Sleep(time.Until(began))
 	cloud.AddPool(dokstest.PoolSpec{Name: "web", Size: "s-8vcpu-16gb", Count: 4})
 	cloud.AddPool(dokstest.PoolSpec{Name: "legacy", Count: 1, AutoScale: true, MinNodes: 1, MaxNodes: 3})
 	c.JoinNodes(cloud, harness.NodeOptions{})
@@ -82,7 +84,7 @@ func TestAStrangersWay(t *testing.T) {
 	c.WaitForPods(app.Name, app.Count)
 
 	// Any rule would pass while web pays only its minimum, which is a minute for each of its four nodes.
-	time.Sleep(time.Until(began.Add(3 * time.Minute)))
+	time.Sleep(time.Until(began.Add(5 * time.Minute)))
 	before := cloud.Invoice(time.Now())
 	r = harness.Ask[report.Report](laptop, "report")
 	invoice := (before + cloud.Invoice(time.Now())) / 2
