@@ -58,7 +58,7 @@ func (m *Mover) adoptNode(node *corev1.Node, r *moves.Record, now time.Time) {
 	if at < 0 {
 		at, m.active = len(m.active), append(m.active, &move{
 			Move:   &moves.Move{Kind: r.Kind, Pods: r.Pods, Saving: r.Saving, Began: r.Started, Baseline: r.Baseline},
-			record: *r, uids: map[string]types.UID{}, excludedAt: map[string]time.Time{}, adoptedAt: now, drainingSince: now, deadline: r.Deadline,
+			record: *r, uids: map[string]types.UID{}, excludedAt: map[string]time.Time{}, adoptedAt: now, closedAt: now, deadline: r.Deadline,
 		})
 		if r.Kind == moves.Repair {
 			// Its pods may fit elsewhere, and it must wait for its node all the same.

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
@@ -26,6 +28,8 @@ type stage struct {
 	next *moves.Eviction
 	// coming is set while a group in which the move has bought still awaits a node.
 	coming bool
+	// handover is a Service whose load balancer is still admitting another node, or nil.
+	handover *corev1.Service
 }
 
 // ending is why a move cannot go on.
@@ -51,6 +55,9 @@ func (m *Mover) advance(ctx context.Context, s *state.State) {
 	for _, st := range m.stages(s) {
 		st.noteReplaced()
 		st.noteAdoption()
+		if st.draining() {
+			st.handover = m.leaveBalancers(ctx, st)
+		}
 		e, marked := m.obstacle(ctx, st), len(st.Sources) == 0 || m.markReplacements(ctx, st)
 		switch {
 		case e != nil || len(st.Sources) == 0:
@@ -149,12 +156,12 @@ func (m *Mover) prepare(ctx context.Context, st stage) *ending {
 		st.waitsFor = "a change, as " + st.Pins[0].String()
 	default:
 		// The time that was left for the order is not the drain's.
-		st.record.Left, st.drainingSince, st.retryAt = len(st.Nodes), s.Now, time.Time{}
+		st.record.Left, st.closedAt, st.retryAt = len(st.Nodes), s.Now, time.Time{}
 		if st.adoptedAt.IsZero() {
 			st.deadline, st.record.Deadline = time.Time{}, time.Time{}
 		}
 		st.progress()
-		m.exclude(ctx, st)
+		m.leaveBalancers(ctx, st)
 	}
 	return nil
 }

@@ -168,9 +168,12 @@ func (w *world) runPod(a *app, pod *corev1.Pod) (ended bool) {
 	return false
 }
 
-// schedule adds a random score to each node, as the scheduler's score for images is one that no plan knows.
+// schedule leaves each pod without a node for a second, so that the mover sees it so. It adds a random
+// score to each node, as the scheduler's score for images is one that no plan knows.
 func (w *world) schedule() {
-	pending := w.pods(func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil })
+	pending := w.pods(func(pod *corev1.Pod) bool {
+		return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && time.Since(pod.CreationTimestamp.Time) >= time.Second
+	})
 	if len(pending) == 0 {
 		return
 	}

@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
@@ -19,19 +18,19 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 )
 
-// balancerLoops is how long the load balancers get to stop sending to a node before it is deleted.
-const balancerLoops = 3
-
 // drain evicts the next pod of a move, and deletes the nodes that are empty.
 func (m *Mover) drain(ctx context.Context, st stage) {
-	m.exclude(ctx, st)
 	st.noteDepartures()
 	if !m.syncMarks(ctx) {
 		st.waitsFor = "its Nodes to be marked"
 		return
 	}
-	// A pod that was being bound when the taint came must show first.
-	if st.waitsFor = "the taint to take effect"; st.s.Now.Sub(st.drainingSince) < st.s.AfterTaint {
+	if st.handover != nil {
+		st.waitsFor = "the load balancer of Service " + st.handover.Namespace + "/" + st.handover.Name + " to admit another node"
+		return
+	}
+	// A pod that was being bound when the taint came must show first, and the load balancers must see the label.
+	if st.waitsFor = "the marks on its Nodes to take effect"; st.s.Now.Sub(st.closedAt) < st.s.AfterTaint {
 		return
 	}
 	st.waitsFor = st.blockedBy()
@@ -117,37 +116,6 @@ func (m *Mover) evictLeftovers(ctx context.Context, st stage, n *cluster.Node) {
 			st.waitsFor = fmt.Sprintf("the eviction of pod %s: %v", pod, err)
 		}
 	}
-}
-
-// exclude takes a move's nodes out of the load balancers. Where those send only to the nodes of a Service's
-// pods, a node stays in while no other has a ready one, or else that Service would be cut off.
-func (m *Mover) exclude(ctx context.Context, st stage) {
-	if !slices.ContainsFunc(st.Nodes, func(name string) bool { return st.excludedAt[name].IsZero() }) {
-		return
-	}
-	services, err := m.View.LocalServices(ctx)
-	for _, n := range st.Sources {
-		needed := err != nil || slices.ContainsFunc(services, func(service *corev1.Service) bool {
-			return serves(n, service) && !slices.ContainsFunc(st.s.Nodes, func(other *cluster.Node) bool {
-				_, excluded := other.Labels[corev1.LabelNodeExcludeBalancers]
-				return !excluded && !m.drains(other.Name) && serves(other, service)
-			})
-		})
-		if st.excludedAt[n.Name].IsZero() && (!needed || len(st.remains(n, slices.Clone(n.Pods))) == 0) {
-			st.excludedAt[n.Name] = st.s.Now
-		}
-	}
-}
-
-func (m *Mover) drains(node string) bool {
-	return slices.ContainsFunc(m.active, func(mv *move) bool { return mv.draining() && slices.Contains(mv.Nodes, node) })
-}
-
-func serves(n *cluster.Node, service *corev1.Service) bool {
-	selector := labels.SelectorFromValidatedSet(service.Spec.Selector)
-	return slices.ContainsFunc(n.Pods, func(pod *cluster.Pod) bool {
-		return pod.Namespace == service.Namespace && pod.DeletionTimestamp == nil && selector.Matches(labels.Set(pod.Labels)) && pod.Ready()
-	})
 }
 
 // remove deletes a node by its id, once nothing is left on it.

@@ -25,6 +25,8 @@ type drawn struct {
 	*app
 	apart, guarded bool
 	limitMiB       int64
+	// balancer is set for every other app.
+	balancer *balancer
 	// nodes and memory are what it had at the start: the nodes of its replicas, and for one without requests the memory beside them.
 	nodes  int
 	memory int64
@@ -91,8 +93,10 @@ func (w *world) drawCluster() (apps []*drawn) {
 		a.replicas = len(w.serving(a.app))
 	}
 	w.run(time.Minute)
-	for _, a := range apps {
-		a.nodes, a.memory = w.nodesOf(a.app), w.memoryBeside(a.app)
+	for i, a := range apps {
+		if a.nodes, a.memory = w.nodesOf(a.app), w.memoryBeside(a.app); i%2 == 0 {
+			a.balancer = new(w.balance(a.app))
+		}
 	}
 	return apps
 }
@@ -193,10 +197,11 @@ func (w *world) checkGuards(apps []*drawn) {
 	assert.GreaterOrEqual(w, has+1024, had, "the memory beside the pods without requests")
 }
 
-// checkApp demands that all replicas but one serve, and that a new pod's node is not too small for it.
+// checkApp demands that all replicas but one serve, that a load balancer reaches one, and that a new pod's node is not too small for it.
 func (w *world) checkApp(a *drawn, nodes map[string]*corev1.Node, seen map[types.UID]bool, lastFrom map[string]string) {
 	if serving := len(w.serving(a.app)); a.runsFor == 0 && (a.replicas > 1 || !a.stateful) {
 		require.GreaterOrEqual(w, serving, min(max(a.replicas-1, 1), a.replicas), a.name)
+		require.True(w, a.balancer == nil || a.replicas == 0 || a.balancer.check(), "the load balancer of %s reaches no pod", a.name)
 	}
 	for _, pod := range w.pods(func(pod *corev1.Pod) bool { return pod.Labels["app"] == a.name && pod.Spec.NodeName != "" }) {
 		if pod.DeletionTimestamp != nil && !seen["left "+pod.UID] || pod.Annotations[doksnode.Replaced] != "" {

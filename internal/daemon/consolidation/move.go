@@ -35,11 +35,14 @@ type move struct {
 	// hinderedSince is since when it must not go on, and retryAt when a failed write is next tried.
 	hinderedSince, retryAt time.Time
 
-	drainingSince time.Time
-	// excludedAt holds when each node was taken out of the load balancers.
-	excludedAt map[string]time.Time
-	flights    []*flight
-	replaced   []replacedPod
+	// closedAt is when a node of it was last closed to pods or to traffic.
+	closedAt time.Time
+	// excludedAt holds when each node was taken out of the load balancers, and backedSince
+	// since when each Service of those nodes has had a ready pod on a node that stays.
+	excludedAt  map[string]time.Time
+	backedSince map[types.UID]time.Time
+	flights     []*flight
+	replaced    []replacedPod
 	// proven counts the successors that have become ready, and left what was on its nodes at the last step.
 	proven, left int
 	hadVolumes   bool

@@ -187,6 +187,11 @@ func shortestWait(pools []digitalocean.PoolStatus) (wait time.Duration, found bo
 	return wait, found
 }
 
+// drains reports whether a move has begun to empty a node, which the view may not show yet.
+func (m *Mover) drains(node string) bool {
+	return slices.ContainsFunc(m.active, func(mv *move) bool { return mv.draining() && slices.Contains(mv.Nodes, node) })
+}
+
 // holds keeps the autoscaler from the new nodes that a move has bought in one of its pools, which stand empty for a while.
 func (m *Mover) holds() map[string]digitalocean.Hold {
 	holds := map[string]digitalocean.Hold{}

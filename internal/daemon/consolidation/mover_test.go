@@ -353,18 +353,6 @@ func TestALoneReplicaGetsItsSuccessorFirstOnlyIfItsStrategyAllowsThat(t *testing
 	}
 }
 
-func TestALoadBalancerKeepsTheNodeOfItsLastBackend(t *testing.T) {
-	inWasteful(t, func(w wasteful) {
-		w.web.localBalancer = true
-		w.eachSecond = func() {
-			require.True(w, slices.ContainsFunc(w.nodes(), func(node *corev1.Node) bool {
-				return !marksOn(node).excluded && slices.ContainsFunc(w.podsOn(node.Name), isServing)
-			}))
-		}
-		w.assertMoved()
-	})
-}
-
 func TestAPodThatTheViewLacksKeepsItsNode(t *testing.T) {
 	inWasteful(t, func(w wasteful) {
 		w.kube.PrependReactor("list", "pods", func(k8stesting.Action) (bool, runtime.Object, error) {

@@ -274,7 +274,9 @@ func (v watched) Objects(context.Context) (objects.Set, error) {
 func (v watched) LocalServices(context.Context) (services []*corev1.Service, err error) {
 	for _, a := range v.w.apps {
 		if a.localBalancer {
-			services = append(services, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop"}, Spec: corev1.ServiceSpec{Selector: map[string]string{"app": a.name}}})
+			services = append(services, &corev1.Service{
+				ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: a.name, UID: types.UID(a.name)}, Spec: corev1.ServiceSpec{Selector: map[string]string{"app": a.name}},
+			})
 		}
 	}
 	return services, nil

@@ -32,6 +32,7 @@ type Pod struct {
 	Workload *Workload
 
 	class *class
+	ready bool
 	// unrequested is what the scheduler's scores add for the containers that request nothing.
 	unrequested Resources
 	ports       []corev1.ContainerPort

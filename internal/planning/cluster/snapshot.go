@@ -57,14 +57,16 @@ func New(o objects.Set, options Options) *Snapshot {
 		if HasEnded(object) {
 			continue
 		}
-		s.workloads.note(object, byName[object.Spec.NodeName])
+		ready := s.workloads.note(object, byName[object.Spec.NodeName])
 		// A pod that is preempting others has its room set aside.
 		n := byName[cmp.Or(object.Spec.NodeName, object.Status.NominatedNodeName)]
 		switch {
-		case n != nil && s.Expendable(object):
-			n.Expendable = append(n.Expendable, s.Parse(object))
 		case n != nil:
 			p := s.Parse(object)
+			if p.ready = ready; s.Expendable(object) {
+				n.Expendable = append(n.Expendable, p)
+				continue
+			}
 			s.Place(p, n)
 			s.controllers.note(p)
 		case IsWaiting(object) && !s.Expendable(object):

@@ -84,27 +84,28 @@ func (all workloads) of(pod *corev1.Pod) *Workload {
 	return all.ownedBy(pod.Namespace, &metav1.OwnerReference{Kind: "Pod", Name: pod.Name, UID: cmp.Or(pod.UID, types.UID(pod.Namespace+"/"+pod.Name))})
 }
 
-// note counts a pod that has not ended. Its node is nil if it has none.
-func (all workloads) note(pod *corev1.Pod, n *Node) {
+// note counts a pod that has not ended, and reports whether it serves. Its node is nil if it has none.
+func (all workloads) note(pod *corev1.Pod, n *Node) (ready bool) {
 	w := all.of(pod)
 	if pod.DeletionTimestamp != nil {
 		w.Terminating++
-		return
+		return false
 	}
 	// A pod's own condition outlasts its node's.
-	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+	ready = n != nil && n.Ready() && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
-	if w.Replicas = append(w.Replicas, pod); !ready || n == nil || !n.Ready() {
+	if w.Replicas = append(w.Replicas, pod); !ready {
 		w.Unready = append(w.Unready, pod)
 	}
+	return ready
 }
 
 // Workload returns the workload that has a UID, or nil.
 func (s *Snapshot) Workload(uid types.UID) *Workload { return s.workloads[uid] }
 
-// Ready reports whether the pod serves.
-func (p *Pod) Ready() bool { return !slices.Contains(p.Workload.Unready, p.Pod) }
+// Ready reports whether the pod served when the snapshot was made. One that was parsed later, to set room aside, did not.
+func (p *Pod) Ready() bool { return p.ready }
 
 // IsJob reports whether the pod belongs to a Job, and so ends by itself.
 func (p *Pod) IsJob() bool { return p.Workload.Kind == "Job" }

@@ -57,8 +57,12 @@ func TestANodeStaysInALoadBalancerWhileItHasTheLastLocalBackends(t *testing.T) {
 		s.waitUntilGone(old)
 
 		out := s.first("the node out of the load balancers", func(m harness.Moment) bool { return outOfLoadBalancers(m.Nodes[old]) })
-		assert.True(t, slices.ContainsFunc(out.Ready("app"), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != old }), "another node has a ready backend")
-		// The daemon waits three loops, and the watch may have shown the label late.
+		backed := func(m harness.Moment) bool {
+			return slices.ContainsFunc(m.Ready("app"), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != old })
+		}
+		assert.True(t, backed(out), "another node has a ready backend")
+		// The daemon waits three loops each time, and the watch may have shown a change late.
+		assert.Greater(t, out.At.Sub(s.first("a backend on another node", backed).At), loop, "the load balancer gets time to admit that node")
 		assert.Greater(t, s.deletedAt(old).Sub(out.At), 2*loop)
 	})
 }
