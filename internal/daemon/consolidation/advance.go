@@ -233,7 +233,8 @@ func (m *Mover) order(ctx context.Context, st stage) *ending {
 		return nil
 	}
 	first := st.retryAt.IsZero()
-	for _, g := range st.s.Status {
+	// Another move may have ordered or deleted a node since the snapshot was made.
+	for _, g := range state.Groups(m.Provider.Status()) {
 		// On another try the count may fall with the pool's size, and never rises. Nor does it for a broken node, as the
 		// autoscaler may have just bought for the same pods.
 		if final := g.Target + st.Buys[g.GroupID]; final > g.Target && (first && !st.mendsBrokenNode() || final < st.record.Gain[g.GroupID]) {

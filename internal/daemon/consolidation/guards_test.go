@@ -38,8 +38,8 @@ func TestGuardsHoldInRandomClusters(t *testing.T) {
 	seeds, err := strconv.Atoi(cmp.Or(os.Getenv("GUARD_SEEDS"), "12"))
 	require.NoError(t, err)
 	clusters, evictions := 0, 0
-	// The clusters of these two seeds have two moves that count on one node.
-	all := []int{106, 413}
+	// The clusters of these seeds have two moves that could count on one node.
+	all := []int{64, 106, 156, 413}
 	for seed := range seeds {
 		all = append(all, seed)
 	}
@@ -186,6 +186,7 @@ func (w *world) checkGuards(apps []*drawn) {
 
 	assert.Empty(w, w.marked())
 	assert.Empty(w, w.log.Lines("a move failed"))
+	assert.Empty(w, w.log.Lines("Called off a move", "replace", "no node has room"), "a move has bought in vain")
 	assert.LessOrEqual(w, w.bill(), bill)
 	var had, has int64
 	for _, a := range apps {

@@ -187,6 +187,23 @@ func TestDemandElsewhereEndsNoMove(t *testing.T) {
 	})
 }
 
+func TestMovesThatBuyInOnePoolAtOnceEachGetTheirNodes(t *testing.T) {
+	inWorld(t, func(w *world) {
+		dear, cheap := w.pool("dear", huge, 3, consolidate, "scale-down-utilization:0"), w.pool("cheap", small, 0)
+		for _, n := range dear.State().Nodes {
+			// The host port keeps each from the others' nodes.
+			w.deploy(&app{name: "on-" + n.Name, replicas: 1, milliCPU: 1000, memoryMiB: 256, on: []string{n.Name}, edits: []func(*corev1.Pod){func(pod *corev1.Pod) {
+				pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{HostPort: 80}}
+			}}})
+		}
+		w.await("the first order", func() bool { return cheap.State().Target > 0 })
+		w.run(5 * time.Minute)
+		assert.Empty(w, w.log.Lines("Called off a move"))
+		assert.Zero(w, dear.State().Target)
+		assert.Equal(w, 3, w.sim.Outcomes().Ordered.API)
+	})
+}
+
 func TestShortJobsNeitherStopAMoveNorAreEvicted(t *testing.T) {
 	inWasteful(t, func(w wasteful) {
 		cron := w.deploy(&app{name: "cron", milliCPU: 10, memoryMiB: 10, runsFor: 90 * time.Second})

@@ -32,6 +32,8 @@ type Planner struct {
 	candidates map[*cluster.Node]*candidate
 	// leaving holds the nodes that a move is to empty, and receiving those that are to get its pods.
 	leaving, receiving sets.Set[*cluster.Node]
+	// promised names the new nodes of the moves that have yet to be resumed.
+	promised sets.Set[string]
 	// claims holds the moves that are to put pods on each node, by their guards.
 	claims map[*cluster.Node][]*guards
 	// spares counts the empty nodes of each offering that are unneeded. A move uses those before it buys.
@@ -60,7 +62,8 @@ func New(s *cluster.Snapshot, rules drain.Rules) *Planner {
 	p := &Planner{
 		Snapshot: s, Rules: rules, MostNodes: max(len(s.Nodes)/10, 3),
 		candidates: map[*cluster.Node]*candidate{}, Unsettled: sets.New[string](), Excluded: sets.New[string](), Closed: sets.New[string](),
-		leaving: sets.New[*cluster.Node](), receiving: sets.New[*cluster.Node](), claims: map[*cluster.Node][]*guards{}, spares: map[int]int{},
+		leaving: sets.New[*cluster.Node](), receiving: sets.New[*cluster.Node](), promised: sets.New[string](),
+		claims: map[*cluster.Node][]*guards{}, spares: map[int]int{},
 	}
 	p.addTotals()
 	return p
@@ -133,7 +136,7 @@ func (p *Planner) usable() []*cluster.Node {
 
 // stays reports whether a move may count on a node for its pods.
 func (p *Planner) stays(n *cluster.Node) bool {
-	if !n.Usable() || p.leaving.Has(n) {
+	if !n.Usable() || p.leaving.Has(n) || p.promised.Has(n.Name) {
 		return false
 	}
 	if n.Offering == cluster.NoOffering || p.Offerings[n.Offering].Consolidates {

@@ -28,15 +28,26 @@ type Progress struct {
 
 // Resume checks each move under way against the snapshot, plans it anew if it no longer holds, and plays it on the snapshot.
 func (p *Planner) Resume(all ...*Move) (progress []*Progress) {
-	// No move may count on the nodes of a later one.
+	// No move may count on the nodes of a later one, be they old or new.
 	for _, m := range all {
 		for _, name := range m.Nodes {
 			if n := p.Node(name); n != nil {
 				p.leaving.Insert(n)
 			}
 		}
+		for _, added := range m.New {
+			if added.Name != "" {
+				p.promised.Insert(added.Name)
+			}
+		}
 	}
 	for _, m := range all {
+		p.nameNewNodes(m)
+	}
+	for _, m := range all {
+		for _, added := range m.New {
+			p.promised.Delete(added.Name)
+		}
 		progress = append(progress, p.resume(m))
 	}
 	return progress
@@ -84,19 +95,32 @@ func (p *Planner) resume(m *Move) *Progress {
 	return progress
 }
 
+// nameNewNodes gives a move the empty nodes that have come of those that it has ordered.
+func (p *Planner) nameNewNodes(m *Move) {
+	unordered := maps.Clone(m.Buys)
+	for i, wanted := range m.New {
+		if wanted.Name != "" {
+			continue
+		}
+		if unordered[wanted.Offering] > 0 {
+			unordered[wanted.Offering]--
+			continue
+		}
+		if at := slices.IndexFunc(p.Nodes, func(n *cluster.Node) bool {
+			return n.Offering != cluster.NoOffering && p.Offerings[n.Offering].ID == wanted.Offering && n.Usable() && len(p.candidate(n).movable) == 0 &&
+				!p.receiving.Has(n) && !p.leaving.Has(n) && !p.promised.Has(n.Name) && !p.Excluded.Has(n.Name)
+		}); at >= 0 {
+			m.New[i].Name = p.Nodes[at].Name
+			p.promised.Insert(p.Nodes[at].Name)
+		}
+	}
+}
+
 // newNodesOf returns a move's new nodes. A template stands in for one that is still to come, and nil for one that will not.
 func (p *Planner) newNodesOf(m *Move, progress *Progress) []*cluster.Node {
 	nodes, unordered := make([]*cluster.Node, len(m.New)), maps.Clone(m.Buys)
-	for i := range m.New {
-		wanted := &m.New[i]
+	for i, wanted := range m.New {
 		offering := slices.IndexFunc(p.Offerings, func(o cluster.Offering) bool { return o.ID == wanted.Offering && o.Template != nil })
-		if wanted.Name == "" && unordered[wanted.Offering] == 0 {
-			if at := slices.IndexFunc(p.Nodes, func(n *cluster.Node) bool {
-				return n.Offering == offering && n.Usable() && !p.receiving.Has(n) && !p.leaving.Has(n) && !p.Excluded.Has(n.Name) && len(p.candidate(n).movable) == 0
-			}); at >= 0 && offering >= 0 {
-				wanted.Name = p.Nodes[at].Name
-			}
-		}
 		switch {
 		case wanted.Name != "":
 			if n := p.Node(wanted.Name); n != nil && n.Usable() {
