@@ -55,6 +55,13 @@ func HasTaint(node *corev1.Node, keys ...string) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(keys, t.Key) })
 }
 
+// IsReady reports whether a Node's kubelet answers and is ready.
+func IsReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
 // IsDraining reports whether the autoscaler or a move is emptying a Node.
 func IsDraining(node *corev1.Node) bool { return HasTaint(node, TaintToBeDeleted, TaintDraining) }
 

@@ -3,13 +3,14 @@ package kube
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/pager"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
 // PageSize keeps a page of Nodes, which list all their images, within a few megabytes.
@@ -46,10 +47,7 @@ type Node struct {
 func Nodes(ctx context.Context, client kubernetes.Interface) ([]Node, error) {
 	var nodes []Node
 	err := Each(ctx, client.CoreV1().Nodes().List, metav1.ListOptions{}, func(node *corev1.Node) {
-		ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		})
-		nodes = append(nodes, Node{Name: node.Name, ProviderID: node.Spec.ProviderID, Labels: node.Labels, Ready: ready})
+		nodes = append(nodes, Node{Name: node.Name, ProviderID: node.Spec.ProviderID, Labels: node.Labels, Ready: doksnode.IsReady(node)})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list Nodes: %w", err)

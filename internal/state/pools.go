@@ -13,6 +13,11 @@ func Groups(status digitalocean.Status) []digitalocean.PoolStatus {
 	return slices.Concat(status.Pools, status.Uncreated)
 }
 
+// OwnMin returns the nodes that min and min-during keep in a group, whatever its siblings have.
+func OwnMin(g digitalocean.PoolStatus) int {
+	return max(g.ConfiguredMin, min(g.ScheduledMin, g.ConfiguredMax))
+}
+
 // Has reports whether a group has a note with a reason.
 func Has(g digitalocean.PoolStatus, reason digitalocean.Reason) bool {
 	return slices.ContainsFunc(g.Notes, func(n digitalocean.Note) bool { return n.Reason == reason })

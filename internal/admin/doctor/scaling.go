@@ -42,8 +42,8 @@ func (e *examination) checkScaling() Check {
 
 // checkClient is for a cluster that has no Deployment of ours, and may be scaled all the same.
 func (e *examination) checkClient() Check {
-	if client, ok := e.client(); ok {
-		return e.checkLoop(client)
+	if i := slices.IndexFunc(e.kube.Autoscalers, func(a deployments.Autoscaler) bool { return a.Running() && a.MayBeOurClient() }); i >= 0 {
+		return e.checkLoop(e.kube.Autoscalers[i])
 	}
 	return skip("no Deployment runs doks-autoscaler, and the status of one that runs elsewhere cannot be read: " + e.pools.Daemon.AutoscalerErr.Error())
 }
@@ -62,19 +62,9 @@ func (e *examination) checkLoop(a deployments.Autoscaler) Check {
 	return skip(fmt.Sprintf("Deployment %s should scale our pools, but no status of its autoscaler names one yet", a))
 }
 
-func (e *examination) client() (deployments.Autoscaler, bool) {
-	i := slices.IndexFunc(e.kube.Autoscalers, func(a deployments.Autoscaler) bool { return a.Running() && a.MayBeOurClient() })
-	if i < 0 {
-		return deployments.Autoscaler{}, false
-	}
-	return e.kube.Autoscalers[i], true
-}
-
 // isUninstalled reports whether it is certain that no autoscaler of ours is deployed, and that none is seen to run elsewhere.
 func (e *examination) isUninstalled() bool {
-	_, installed := e.kube.Own()
-	_, called := e.client()
-	return e.kube.AutoscalersErr == nil && !installed && !called && e.pools.Daemon.Autoscaler == nil && e.pools.Daemon.AutoscalerErr == nil
+	return e.kube.AutoscalersErr == nil && !deployments.MayRunUs(e.kube.Autoscalers) && e.pools.Daemon.Autoscaler == nil && e.pools.Daemon.AutoscalerErr == nil
 }
 
 // handBack leaves the siblings to the check of the orphans.

@@ -136,6 +136,9 @@ func Run(ctx context.Context, c *survey.Cluster, plan Plan, say func(string)) er
 	}
 	for said := ""; ; {
 		node, err := nodes.Get(ctx, plan.Node, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) && !f.begun {
+			return fmt.Errorf("node %s has gone before the daemon began to replace it; the autoscaler buys another if its pods need one", plan.Node)
+		}
 		if apierrors.IsNotFound(err) {
 			return nil
 		}
@@ -161,6 +164,8 @@ type follower struct {
 	// earlier is the record of a move from before the request, and seenAt when the request or its move last showed.
 	earlier string
 	seenAt  time.Time
+	// begun is set once a move has been seen to take the node.
+	begun bool
 }
 
 func (f *follower) progress(ctx context.Context, node *corev1.Node) (string, error) {
@@ -179,7 +184,7 @@ func (f *follower) progress(ctx context.Context, node *corev1.Node) (string, err
 	case record.Failure != nil:
 		return "", errors.New("the node was not replaced: " + record.Failure.Why)
 	}
-	if f.seenAt = time.Now(); told.Move == "" && record.Left > 0 {
+	if f.seenAt, f.begun = time.Now(), true; told.Move == "" && record.Left > 0 {
 		return "Waiting for the drained node to go.", nil
 	}
 	return "The move is under way, and " + cmp.Or(told.Move, "it waits for its first step") + ".", nil

@@ -87,8 +87,6 @@ type Options struct {
 	LastMonth bool
 }
 
-func cents(dollars float64) float64 { return math.Round(dollars*100) / 100 }
-
 // Make takes the record up to the present as the daemon would, and reads it. It changes found.
 func Make(c *survey.Cluster, found history.Found, o Options) (Report, error) {
 	u, sample := found.Usage, sampleOf(c)
@@ -134,20 +132,20 @@ func (r *Report) addInvoice(u *history.Usage, month *history.Month, monthBefore 
 	for i := range r.Pools {
 		line := &r.Pools[i]
 		r.SoFar, r.Forecast = r.SoFar+line.SoFar, r.Forecast+line.Forecast
-		line.SoFar, line.Forecast, line.NodeHours = cents(line.SoFar), cents(line.Forecast), cents(line.NodeHours)
+		line.SoFar, line.Forecast, line.NodeHours = invoice.Cents(line.SoFar), invoice.Cents(line.Forecast), invoice.Cents(line.NodeHours)
 	}
 	beforeCap := 0.0
 	for _, dollars := range month.Days {
-		r.Days, beforeCap = append(r.Days, cents(dollars)), beforeCap+dollars
+		r.Days, beforeCap = append(r.Days, invoice.Cents(dollars)), beforeCap+dollars
 	}
 	// The hours that the cap makes free would have been free for the removed nodes too.
-	r.Moves.Saved = cents(r.Moves.Saved * min(r.SoFar/max(beforeCap, 1e-9), 1))
-	if r.SoFar, r.Forecast = cents(r.SoFar), cents(r.Forecast); u.Months[monthBefore] != nil {
+	r.Moves.Saved = invoice.Cents(r.Moves.Saved * min(r.SoFar/max(beforeCap, 1e-9), 1))
+	if r.SoFar, r.Forecast = invoice.Cents(r.SoFar), invoice.Cents(r.Forecast); u.Months[monthBefore] != nil {
 		total := 0.0
 		for _, line := range u.Invoice(monthBefore) {
 			total += line.SoFar
 		}
-		r.LastMonth = new(cents(total))
+		r.LastMonth = new(invoice.Cents(total))
 	}
 }
 
@@ -166,9 +164,9 @@ func (r *Report) addCauses(costs history.Costs) error {
 			shares[Unlabelled] = rest
 		}
 	}
-	r.Causes, r.Unrequested = []Cause{}, cents(costs.Unrequested*scale)
+	r.Causes, r.Unrequested = []Cause{}, invoice.Cents(costs.Unrequested*scale)
 	for _, name := range slices.SortedFunc(maps.Keys(shares), func(a, b string) int { return cmp.Or(cmp.Compare(shares[b], shares[a]), cmp.Compare(a, b)) }) {
-		r.Causes = append(r.Causes, Cause{Name: name, SoFar: cents(shares[name] * scale)})
+		r.Causes = append(r.Causes, Cause{Name: name, SoFar: invoice.Cents(shares[name] * scale)})
 	}
 	return nil
 }
@@ -191,8 +189,8 @@ func dryRunOf(run *history.DryRun) *DryRun {
 	actual, actualMonthly := run.Cost(run.Actual)
 	wouldBe, wouldBeMonthly := run.Cost(run.WouldBe)
 	return &DryRun{
-		From: run.From, To: run.To, Hours: cents(run.Seconds / 3600), Advised: run.Advised, PeakHourly: math.Round(run.PeakHourly*1e5) / 1e5, PeakAt: run.PeakAt,
-		Actual: cents(actual), WouldBe: cents(wouldBe), ActualMonthly: cents(actualMonthly), WouldBeMonthly: cents(wouldBeMonthly),
+		From: run.From, To: run.To, Hours: invoice.Cents(run.Seconds / 3600), Advised: run.Advised, PeakHourly: math.Round(run.PeakHourly*1e5) / 1e5, PeakAt: run.PeakAt,
+		Actual: invoice.Cents(actual), WouldBe: invoice.Cents(wouldBe), ActualMonthly: invoice.Cents(actualMonthly), WouldBeMonthly: invoice.Cents(wouldBeMonthly),
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/invoice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
@@ -76,7 +77,7 @@ func (p *player) pricePins(ctx context.Context, r *Report, chosen edits, end pla
 		if touched = touched.Union(o.touched); len(remaining) == 0 {
 			remaining.Insert(p.Nodes...)
 		}
-		return cents(end.monthly - o.monthly)
+		return invoice.Cents(end.monthly - o.monthly)
 	}
 	if r.Pinned = saving(0.5, suspects...); r.Pinned == 0 {
 		return
@@ -89,7 +90,7 @@ func (p *player) pricePins(ctx context.Context, r *Report, chosen edits, end pla
 	}
 	for _, s := range suspects {
 		if !s.Alone && s.guard != moves.MemoryLimit {
-			s.Monthly = cents(min(shared, p.unrequested(slices.DeleteFunc(slices.Clone(s.nodes), remaining.Has))))
+			s.Monthly = invoice.Cents(min(shared, p.unrequested(slices.DeleteFunc(slices.Clone(s.nodes), remaining.Has))))
 		}
 		if s.Nodes = len(s.nodes); s.Monthly >= leastSaving {
 			r.Pins = append(r.Pins, s.Pin)

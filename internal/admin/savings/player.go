@@ -21,6 +21,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
 // player plays what the autoscaler and the moves would do to a cluster whose pools had other tags.
@@ -215,7 +216,7 @@ func (p *player) suppose(e edits) {
 		if i == head {
 			g.ConfiguredMin, _ = p.limits(g.Settings, head)
 		}
-		if g.Min = max(g.ConfiguredMin, min(g.ScheduledMin, g.ConfiguredMax)); (i == head || family.Covers(g.Settings, g.Size)) && !doksnode.IsSpot(g.Size) {
+		if g.Min = state.OwnMin(g.PoolStatus); (i == head || family.Covers(g.Settings, g.Size)) && !doksnode.IsSpot(g.Size) {
 			g.Max = pooltags.MaxNodes
 		}
 		take(families[head], g, cmp.Or(family.Weight(p.Sizes[g.Size], p.Sizes[groups[head].Size]), 1))

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/invoice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
@@ -56,8 +56,6 @@ type Terraform struct {
 
 var errNoPrices = errors.New("the prices cannot be read; check that the token has the scope sizes:read")
 
-func cents(dollars float64) float64 { return math.Round(dollars*100) / 100 }
-
 // Make plays each step on the snapshot, which it changes, with the planner that the daemon uses.
 func Make(ctx context.Context, c *survey.Cluster, invocation advice.Invocation) (Report, error) {
 	if len(c.Sizes) == 0 {
@@ -67,7 +65,7 @@ func Make(ctx context.Context, c *survey.Cluster, invocation advice.Invocation) 
 	installed, waiting := c.Installed(), len(c.Waiting)
 	p := newPlayer(ctx, c, invocation)
 	chosen, end := p.takeSteps(ctx, &r)
-	r.Saves = cents(r.Monthly - r.Steps[len(r.Steps)-1].Monthly)
+	r.Saves = invoice.Cents(r.Monthly - r.Steps[len(r.Steps)-1].Monthly)
 	if p.pricePins(ctx, &r, chosen, end); advice.Terraformed(c.DOKS.Pools) {
 		for _, head := range chosen.heads() {
 			r.Terraform = append(r.Terraform, Terraform{Pool: c.Pool[head].Name, Lines: advice.Terraform(c.Pool[head].API, p.settings(chosen, head))})
@@ -95,8 +93,8 @@ func present(c *survey.Cluster) Report {
 	for i, pool := range c.Pools.All {
 		nodes := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *cluster.Node) bool { return n.Offering != i || n.Deleted })
 		cost, used := float64(pool.Target)*c.Offerings[i].Monthly, drain.Requested(nodes...)*float64(min(len(nodes), pool.Target))*c.Offerings[i].Monthly
-		r.Monthly, r.Requested = cents(r.Monthly+cost), cents(r.Requested+used)
-		r.Pools = append(r.Pools, Pool{Name: pool.Name, Size: pool.Size, CPU: c.Sizes[pool.Size].Class(), Nodes: pool.Target, Monthly: cents(cost), Requested: cents(used)})
+		r.Monthly, r.Requested = invoice.Cents(r.Monthly+cost), invoice.Cents(r.Requested+used)
+		r.Pools = append(r.Pools, Pool{Name: pool.Name, Size: pool.Size, CPU: c.Sizes[pool.Size].Class(), Nodes: pool.Target, Monthly: invoice.Cents(cost), Requested: invoice.Cents(used)})
 		if pool.HourlyPrice == 0 {
 			r.LeftOut = append(r.LeftOut, fmt.Sprintf("Pool %q, as size %s has no known price.", pool.Name, pool.Size))
 		}

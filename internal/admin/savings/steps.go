@@ -10,6 +10,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/invoice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 )
 
@@ -82,12 +83,12 @@ func (p *player) takeSteps(ctx context.Context, r *Report) (chosen edits, end pl
 				best, commands, chosen = end, p.commands(needed, chosen), needed
 			}
 		}
-		total := Step{Monthly: cents(best.monthly), OffDedicated: dedicated.Intersection(best.onShared).Len()}
+		total := Step{Monthly: invoice.Cents(best.monthly), OffDedicated: dedicated.Intersection(best.onShared).Len()}
 		for _, m := range best.moves {
 			total.PodMoves += m.Pods
 		}
 		r.Steps = append(r.Steps, Step{
-			Name: step.name, Monthly: total.Monthly, Saves: cents(last.Monthly - total.Monthly), Commands: commands,
+			Name: step.name, Monthly: total.Monthly, Saves: invoice.Cents(last.Monthly - total.Monthly), Commands: commands,
 			OffDedicated: max(total.OffDedicated-last.OffDedicated, 0), PodMoves: max(total.PodMoves-last.PodMoves, 0),
 		})
 		last = total

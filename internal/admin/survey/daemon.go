@@ -109,7 +109,7 @@ func (s *Session) checkAlive(ctx context.Context, d *Daemon, groups []digitaloce
 // isUninstalled reports whether it is certain that no Deployment runs us or may be calling us.
 func (s *Session) isUninstalled(ctx context.Context) bool {
 	all, err := deployments.Find(ctx, s.conn.Client)
-	return err == nil && !slices.ContainsFunc(all, func(a deployments.Autoscaler) bool { return a.Ours || a.MayBeOurClient() })
+	return err == nil && !deployments.MayRunUs(all)
 }
 
 // merge adds what only the daemon knows to a fresh reading of a group.

@@ -129,6 +129,7 @@ func (q Question) poolKeeps(n *cluster.Node) (lines []Line) {
 		for _, note := range state.Notes(pool.PoolStatus, func(n digitalocean.Note) bool { return n.StopsShrinking }) {
 			line := Line{Pool: pool.Name, Reason: Verdict(note.Reason), Message: note.Message}
 			if head := q.Head(n.Offering); note.Reason == digitalocean.ReasonFamilyMin && head.Settings.FamilyMin != nil {
+				line.Message = fmt.Sprintf("pool %q has a family-min of %d that counts this node", head.Name, *head.Settings.FamilyMin)
 				line = q.lower(n, line, pooltags.FamilyMin, max(min(*head.Settings.FamilyMin, head.Target+head.SiblingNodes)-1, 0), head.ConfiguredMin)
 			}
 			lines = append(lines, line)
@@ -141,9 +142,7 @@ func (q Question) poolKeeps(n *cluster.Node) (lines []Line) {
 func (q Question) lower(n *cluster.Node, line Line, key pooltags.Key, to, other int) Line {
 	head := q.Head(n.Offering)
 	if floor, why := advice.Floor(q.Cluster, head); max(to, other) < floor {
-		// The library's message ends with the advice to lower it.
-		fact, _, _ := strings.Cut(line.Message, "; ")
-		line.Message = fact + ", and should keep that, as " + why
+		line.Message += ", and should keep that, as " + why
 		return line
 	}
 	line.fix = q.Set(q.Pools, head, advice.Limit(key, to))

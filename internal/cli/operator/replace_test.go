@@ -59,6 +59,18 @@ func TestReplaceShowsAsksAndFollows(t *testing.T) {
 	})
 }
 
+func TestReplaceDoesNotClaimANodeThatSomeoneElseHasRemoved(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.join()
+		w.daemon()
+		node := w.web.State().Nodes[0].Name
+		time.AfterFunc(5*time.Second, func() { assert.NoError(t, w.kube.CoreV1().Nodes().Delete(w.t.Context(), node, metav1.DeleteOptions{})) })
+		result := w.run("replace --yes " + node)
+		assert.Empty(t, result.stdout)
+		assert.Contains(t, result.stderr, "has gone before the daemon began to replace it")
+	})
+}
+
 func TestReplaceSaysWhatItNeeds(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.web.SetTags(tags("enabled:true min:3 max:3")...)

@@ -27,7 +27,7 @@ func isRequested(node *corev1.Node) bool {
 func (m *Mover) mayNeedRepairs(pools []digitalocean.PoolStatus, nodes []*corev1.Node) bool {
 	tagged := slices.ContainsFunc(pools, func(g digitalocean.PoolStatus) bool { return g.Settings.RepairAfter != nil })
 	return slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
-		return (isRequested(node) || tagged && !(&cluster.Node{Node: node}).Ready()) && m.Provider.NodeGroupForNode(node.Spec.ProviderID) != nil
+		return (isRequested(node) || tagged && !doksnode.IsReady(node)) && m.Provider.NodeGroupForNode(node.Spec.ProviderID) != nil
 	})
 }
 

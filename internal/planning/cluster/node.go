@@ -87,11 +87,7 @@ func (n *Node) ReadinessChanged() time.Time {
 }
 
 // Ready reports whether the node's kubelet answers and is ready.
-func (n *Node) Ready() bool {
-	return slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
-}
+func (n *Node) Ready() bool { return doksnode.IsReady(n.Node) }
 
 // Draining reports whether the autoscaler or a move is emptying the node.
 func (n *Node) Draining() bool { return doksnode.IsDraining(n.Node) }

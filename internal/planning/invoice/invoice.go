@@ -97,3 +97,6 @@ func MonthOf(t time.Time) (start, end time.Time) {
 	start = time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)
 	return start, start.AddDate(0, 1, 0)
 }
+
+// Cents rounds dollars to whole cents.
+func Cents(dollars float64) float64 { return math.Round(dollars*100) / 100 }
