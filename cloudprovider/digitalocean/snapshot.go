@@ -161,7 +161,7 @@ func (p *publisher) instancesOf(pl *pool, s *PoolStatus, now time.Time) []Instan
 		}
 		// No pod should wait for the replacement of a node that never came up.
 		if shown.Error == nil && !in.Retried && p.autoscaler.young(in, now) {
-			s.Young++
+			s.Young, s.YoungIDs = s.Young+1, append(s.YoungIDs, in.ID)
 		}
 		instances = append(instances, shown)
 	}

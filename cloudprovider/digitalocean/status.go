@@ -49,6 +49,8 @@ type PoolStatus struct {
 	Open int
 	// Young counts the running and pending nodes that were ordered within the provision timeout, and are no second attempt.
 	Young int
+	// YoungIDs holds their [Instance] IDs.
+	YoungIDs []string
 	// InFlight counts the nodes from before a restart that the next increases get without buying.
 	InFlight int
 	// HourlyPrice and MonthlyPrice are those of one node in the size list, in USD, and 0 if they are unknown.

@@ -130,7 +130,7 @@ func (s *State) Supply() pack.Supply {
 		case n.Offering == cluster.NoOffering || n.Deleted:
 		case s.IsYoung(n) && !n.Started() && n.Empty() && !n.Spec.Unschedulable && !doksnode.HasTaint(n.Node, corev1.TaintNodeUnreachable):
 			starting = append(starting, n)
-		case s.IsYoung(n):
+		case slices.Contains(s.Status[n.Offering].YoungIDs, n.Spec.ProviderID):
 			supply.Coming[n.Offering]--
 			fallthrough
 		default:

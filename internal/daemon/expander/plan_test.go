@@ -167,6 +167,28 @@ func TestAnOrderIsPutOffOnlyForANodeThatIsComing(t *testing.T) {
 	}
 }
 
+func TestANodeFromAnEarlierOrderDoesNotPassForTheOneThatIsComing(t *testing.T) {
+	inWorld(t, func(w *world) {
+		pool := w.pool("web", "s-2vcpu-4gb", "min:0")
+		cluster := w.startOn()
+		cluster.Wait("first", 1, 1000, 100)
+		w.ask(1, cluster.Pods[0])
+		time.Sleep(5 * time.Minute)
+		node, err := w.Provider.NodeGroup(pool.ID()).TemplateNodeInfo()
+		require.NoError(w, err)
+		node.Spec.ProviderID, node.CreationTimestamp, cluster.Nodes = pool.State().Nodes[0].ProviderID(), metav1.Now(), []*corev1.Node{node}
+		cluster.Pods[0].Spec.NodeName = node.Name
+
+		// The order is now older than the provision time, and the Node is not.
+		time.Sleep(11 * time.Minute)
+		cluster.Wait("second", 1, 1000, 100)
+		for _, want := range []int{1, 0} {
+			_, nodes := w.ask(1, cluster.Pods[1])
+			assert.Equal(w, want, nodes)
+		}
+	})
+}
+
 func TestALowerPriorityServesOnlyThePodsThatAHigherOneCannot(t *testing.T) {
 	inWorld(t, func(w *world) {
 		preferred, other := w.pool("preferred", "c-4", "min:0"), w.pool("other", "s-8vcpu-16gb", "min:0")
