@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/clustertest"
@@ -69,6 +70,15 @@ func (w *world) ask(count int, pods ...*corev1.Pod) (chosen digitalocean.PoolSta
 		require.NoError(w, w.Provider.NodeGroup(id).IncreaseSize(w.Context(), nodes))
 	}
 	return groups[slices.IndexFunc(groups, func(g digitalocean.PoolStatus) bool { return g.GroupID == id })], nodes
+}
+
+// boot lets the first node of a pool register, five minutes from now.
+func (w *world) boot(cluster *clustertest.Cluster, pool *dokstest.Pool) *corev1.Node {
+	time.Sleep(5 * time.Minute)
+	node, err := w.Provider.NodeGroup(pool.ID()).TemplateNodeInfo()
+	require.NoError(w, err)
+	node.Spec.ProviderID, node.CreationTimestamp, cluster.Nodes = pool.State().Nodes[0].ProviderID(), metav1.Now(), []*corev1.Node{node}
+	return node
 }
 
 func TestOneMorePodWithAConstraintAddsOneSmallNodeAtMost(t *testing.T) {
@@ -151,10 +161,7 @@ func TestAnOrderIsPutOffOnlyForANodeThatIsComing(t *testing.T) {
 			cluster := w.startOn()
 			cluster.Wait("app", 1, 1000, 100)
 			w.ask(1, cluster.Pods[0])
-			time.Sleep(5 * time.Minute)
-			node, err := w.Provider.NodeGroup(pool.ID()).TemplateNodeInfo()
-			require.NoError(w, err)
-			node.Spec.ProviderID, node.CreationTimestamp, cluster.Nodes = pool.State().Nodes[0].ProviderID(), metav1.Now(), []*corev1.Node{node}
+			node := w.boot(cluster, pool)
 			c.change(cluster, node)
 			_, nodes := w.ask(1, cluster.Pods[0])
 			if c.after > 0 {
@@ -173,10 +180,7 @@ func TestANodeFromAnEarlierOrderDoesNotPassForTheOneThatIsComing(t *testing.T) {
 		cluster := w.startOn()
 		cluster.Wait("first", 1, 1000, 100)
 		w.ask(1, cluster.Pods[0])
-		time.Sleep(5 * time.Minute)
-		node, err := w.Provider.NodeGroup(pool.ID()).TemplateNodeInfo()
-		require.NoError(w, err)
-		node.Spec.ProviderID, node.CreationTimestamp, cluster.Nodes = pool.State().Nodes[0].ProviderID(), metav1.Now(), []*corev1.Node{node}
+		node := w.boot(cluster, pool)
 		cluster.Pods[0].Spec.NodeName = node.Name
 
 		// The order is now older than the provision time, and the Node is not.

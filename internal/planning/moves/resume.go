@@ -28,7 +28,7 @@ type Progress struct {
 
 // Resume checks each move under way against the snapshot, plans it anew if it no longer holds, and plays it on the snapshot.
 func (p *Planner) Resume(all ...*Move) (progress []*Progress) {
-	// No move may count on the nodes of a later one, be they old or new.
+	// No move may count on the old or the new nodes of a later one.
 	for _, m := range all {
 		for _, name := range m.Nodes {
 			if n := p.Node(name); n != nil {
@@ -95,7 +95,7 @@ func (p *Planner) resume(m *Move) *Progress {
 	return progress
 }
 
-// nameNewNodes gives a move the empty nodes that have come of those that it has ordered.
+// nameNewNodes takes an empty node for each one that a move has ordered, once there is such a node.
 func (p *Planner) nameNewNodes(m *Move) {
 	unordered := maps.Clone(m.Buys)
 	for i, wanted := range m.New {
