@@ -40,13 +40,17 @@ func TestGuardsHoldInRandomClusters(t *testing.T) {
 	clusters, evictions := 0, 0
 	// The clusters of these seeds have two moves that could count on one node.
 	all := []int{64, 106, 156, 413}
+	known := len(all)
 	for seed := range seeds {
 		all = append(all, seed)
 	}
-	for _, seed := range all {
+	for i, seed := range all {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				w.random = rand.New(rand.NewPCG(uint64(seed), 2))
+				if i >= known && seed%2 == 1 {
+					w.listLate()
+				}
 				w.checkGuards(w.drawCluster())
 				clusters, evictions = clusters+1, evictions+len(w.evictions)
 			})

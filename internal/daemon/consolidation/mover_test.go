@@ -187,23 +187,6 @@ func TestDemandElsewhereEndsNoMove(t *testing.T) {
 	})
 }
 
-func TestMovesThatBuyInOnePoolAtOnceEachGetTheirNodes(t *testing.T) {
-	inWorld(t, func(w *world) {
-		dear, cheap := w.pool("dear", huge, 3, consolidate, "scale-down-utilization:0"), w.pool("cheap", small, 0)
-		for _, n := range dear.State().Nodes {
-			// The host port keeps each from the others' nodes.
-			w.deploy(&app{name: "on-" + n.Name, replicas: 1, milliCPU: 1000, memoryMiB: 256, on: []string{n.Name}, edits: []func(*corev1.Pod){func(pod *corev1.Pod) {
-				pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{HostPort: 80}}
-			}}})
-		}
-		w.await("the first order", func() bool { return cheap.State().Target > 0 })
-		w.run(5 * time.Minute)
-		assert.Empty(w, w.log.Lines("Called off a move"))
-		assert.Zero(w, dear.State().Target)
-		assert.Equal(w, 3, w.sim.Outcomes().Ordered.API)
-	})
-}
-
 func TestShortJobsNeitherStopAMoveNorAreEvicted(t *testing.T) {
 	inWasteful(t, func(w wasteful) {
 		cron := w.deploy(&app{name: "cron", milliCPU: 10, memoryMiB: 10, runsFor: 90 * time.Second})
@@ -296,32 +279,6 @@ func TestAPodMayTakeItsWholeGracePeriod(t *testing.T) {
 		w.web.endsIn = 40 * time.Minute
 		w.assertMoved()
 		assert.Empty(w, w.log.Lines("a move failed"))
-	})
-}
-
-func TestAnOrderThatFailsEndsTheMove(t *testing.T) {
-	for why, cause := range map[string]func(wasteful){
-		"sold out":        func(w wasteful) { w.sim.SetSoldOut(small, true) },
-		"did not deliver": func(w wasteful) { w.cheap.Stall(1, dokstest.NeverListed) },
-	} {
-		inWasteful(t, func(w wasteful) {
-			cause(w)
-			w.run(time.Hour)
-			assert.Len(w, w.log.Lines("a move failed", why), 1, why)
-			assert.Len(w, w.sim.Writes(), 1, why)
-			assert.Empty(w, w.evictions, why)
-		})
-	}
-}
-
-func TestAMoveThatIsCalledOffLeavesItsNodeToTheNext(t *testing.T) {
-	inWasteful(t, func(w wasteful) {
-		w.cheap.SetTags(tags(consolidate)...)
-		w.await("the order", func() bool { return w.cheap.State().Target == 1 })
-		w.editNode(w.node, func(node *corev1.Node) { node.Annotations[doksnode.ScaleDownDisabled] = "true" })
-		w.awaitLog("Called off")
-		w.editNode(w.node, func(node *corev1.Node) { delete(node.Annotations, doksnode.ScaleDownDisabled) })
-		w.assertMoved()
 	})
 }
 

@@ -82,6 +82,12 @@ type Move struct {
 // NewNode is a node of an offering that a move buys, or finds empty. It has a Name once it can take pods.
 type NewNode struct{ Offering, Name string }
 
+// isOrdered reports whether a new node that has no name yet is on order. Those that are still to be bought come first.
+func (m *Move) isOrdered(i int) bool {
+	before := slices.DeleteFunc(slices.Clone(m.New[:i]), func(other NewNode) bool { return other != m.New[i] })
+	return len(before) >= m.Buys[m.New[i].Offering]
+}
+
 // step is a placement. It goes to the node of a name or else to one of the move's new nodes, by its index.
 type step struct {
 	pod     types.UID

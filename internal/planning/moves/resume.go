@@ -97,13 +97,8 @@ func (p *Planner) resume(m *Move) *Progress {
 
 // nameNewNodes takes an empty node for each one that a move has ordered, once there is such a node.
 func (p *Planner) nameNewNodes(m *Move) {
-	unordered := maps.Clone(m.Buys)
 	for i, wanted := range m.New {
-		if wanted.Name != "" {
-			continue
-		}
-		if unordered[wanted.Offering] > 0 {
-			unordered[wanted.Offering]--
+		if wanted.Name != "" || !m.isOrdered(i) {
 			continue
 		}
 		if at := slices.IndexFunc(p.Nodes, func(n *cluster.Node) bool {
@@ -118,7 +113,7 @@ func (p *Planner) nameNewNodes(m *Move) {
 
 // newNodesOf returns a move's new nodes. A template stands in for one that is still to come, and nil for one that will not.
 func (p *Planner) newNodesOf(m *Move, progress *Progress) []*cluster.Node {
-	nodes, unordered := make([]*cluster.Node, len(m.New)), maps.Clone(m.Buys)
+	nodes := make([]*cluster.Node, len(m.New))
 	for i, wanted := range m.New {
 		offering := slices.IndexFunc(p.Offerings, func(o cluster.Offering) bool { return o.ID == wanted.Offering && o.Template != nil })
 		switch {
@@ -127,8 +122,7 @@ func (p *Planner) newNodesOf(m *Move, progress *Progress) []*cluster.Node {
 				nodes[i] = n
 			}
 		case offering < 0:
-		case unordered[wanted.Offering] > 0:
-			unordered[wanted.Offering]--
+		case !m.isOrdered(i):
 			p.Resize(offering, 1)
 			nodes[i], progress.Awaits = p.Add(p.Offerings[offering].Template), true
 		case p.Coming != nil && p.Coming[offering] > 0:
