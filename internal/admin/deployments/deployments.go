@@ -232,7 +232,5 @@ func Own(all []Autoscaler, namespace string) (Autoscaler, bool) {
 	return Autoscaler{}, false
 }
 
-// MayRunUs reports whether any of some Deployments is ours, or runs an autoscaler that may be calling us.
-func MayRunUs(all []Autoscaler) bool {
-	return slices.ContainsFunc(all, func(a Autoscaler) bool { return a.Ours || a.Running() && a.MayBeOurClient() })
-}
+// MayRunUs reports whether it is ours, or runs an autoscaler that may be calling us.
+func (a Autoscaler) MayRunUs() bool { return a.Ours || a.Running() && a.MayBeOurClient() }

@@ -42,7 +42,7 @@ func (e *examination) checkScaling() Check {
 
 // checkClient is for a cluster that has no Deployment of ours, and may be scaled all the same.
 func (e *examination) checkClient() Check {
-	if i := slices.IndexFunc(e.kube.Autoscalers, func(a deployments.Autoscaler) bool { return a.Running() && a.MayBeOurClient() }); i >= 0 {
+	if i := slices.IndexFunc(e.kube.Autoscalers, deployments.Autoscaler.MayRunUs); i >= 0 {
 		return e.checkLoop(e.kube.Autoscalers[i])
 	}
 	return skip("no Deployment runs doks-autoscaler, and the status of one that runs elsewhere cannot be read: " + e.pools.Daemon.AutoscalerErr.Error())
@@ -64,12 +64,13 @@ func (e *examination) checkLoop(a deployments.Autoscaler) Check {
 
 // isUninstalled reports whether it is certain that no autoscaler of ours is deployed, and that none is seen to run elsewhere.
 func (e *examination) isUninstalled() bool {
-	return e.kube.AutoscalersErr == nil && !deployments.MayRunUs(e.kube.Autoscalers) && e.pools.Daemon.Autoscaler == nil && e.pools.Daemon.AutoscalerErr == nil
+	return e.kube.AutoscalersErr == nil && !slices.ContainsFunc(e.kube.Autoscalers, deployments.Autoscaler.MayRunUs) &&
+		e.pools.Daemon.Autoscaler == nil && e.pools.Daemon.AutoscalerErr == nil
 }
 
 // handBack leaves the siblings to the check of the orphans.
 func (e *examination) handBack(ours []survey.Pool) (findings []Finding) {
-	seen := "no autoscaler's status names it (one that runs elsewhere may take a minute to see new tags)"
+	seen := "no autoscaler's status names it (one that runs elsewhere may take a minute to see new tags, and has none with --write-status-configmap=false)"
 	if last := e.pools.Daemon.LastLoop; !last.IsZero() {
 		seen = "the autoscaler's last loop was " + survey.Age(last) + " ago"
 	}

@@ -109,7 +109,7 @@ func (s *Session) checkAlive(ctx context.Context, d *Daemon, groups []digitaloce
 // isUninstalled reports whether it is certain that no Deployment runs us or may be calling us.
 func (s *Session) isUninstalled(ctx context.Context) bool {
 	all, err := deployments.Find(ctx, s.conn.Client)
-	return err == nil && !deployments.MayRunUs(all)
+	return err == nil && !slices.ContainsFunc(all, deployments.Autoscaler.MayRunUs)
 }
 
 // merge adds what only the daemon knows to a fresh reading of a group.
