@@ -132,7 +132,7 @@ func (r *Report) addInvoice(u *history.Usage, month *history.Month, monthBefore 
 	for i := range r.Pools {
 		line := &r.Pools[i]
 		r.SoFar, r.Forecast = r.SoFar+line.SoFar, r.Forecast+line.Forecast
-		line.SoFar, line.Forecast, line.NodeHours = invoice.Cents(line.SoFar), invoice.Cents(line.Forecast), invoice.Cents(line.NodeHours)
+		line.SoFar, line.Forecast, line.NodeHours = invoice.Cents(line.SoFar), invoice.Cents(line.Forecast), roundHours(line.NodeHours)
 	}
 	beforeCap := 0.0
 	for _, dollars := range month.Days {
@@ -189,7 +189,7 @@ func dryRunOf(run *history.DryRun) *DryRun {
 	actual, actualMonthly := run.Cost(run.Actual)
 	wouldBe, wouldBeMonthly := run.Cost(run.WouldBe)
 	return &DryRun{
-		From: run.From, To: run.To, Hours: invoice.Cents(run.Seconds / 3600), Advised: run.Advised, PeakHourly: math.Round(run.PeakHourly*1e5) / 1e5, PeakAt: run.PeakAt,
+		From: run.From, To: run.To, Hours: roundHours(run.Seconds / 3600), Advised: run.Advised, PeakHourly: math.Round(run.PeakHourly*1e5) / 1e5, PeakAt: run.PeakAt,
 		Actual: invoice.Cents(actual), WouldBe: invoice.Cents(wouldBe), ActualMonthly: invoice.Cents(actualMonthly), WouldBeMonthly: invoice.Cents(wouldBeMonthly),
 	}
 }
@@ -210,3 +210,5 @@ func (r *Report) addLeftOut(found history.Found) {
 		add(line.Unpriced, "Pool %q, as size %s has no known price.", line.Name, line.Size)
 	}
 }
+
+func roundHours(hours float64) float64 { return math.Round(hours*100) / 100 }

@@ -61,8 +61,8 @@ func (m *Mover) noteBackends(st stage, services []*corev1.Service) {
 }
 
 func serves(n *cluster.Node, service *corev1.Service) bool {
-	selector := labels.SelectorFromValidatedSet(service.Spec.Selector)
-	return slices.ContainsFunc(slices.Concat(n.Pods, n.Expendable), func(pod *cluster.Pod) bool {
-		return pod.Ready() && pod.Namespace == service.Namespace && selector.Matches(labels.Set(pod.Labels))
-	})
+	isBackend := func(pod *cluster.Pod) bool {
+		return pod.Ready() && pod.Namespace == service.Namespace && labels.ValidatedSetSelector(service.Spec.Selector).Matches(labels.Set(pod.Labels))
+	}
+	return slices.ContainsFunc(n.Pods, isBackend) || slices.ContainsFunc(n.Expendable, isBackend)
 }
