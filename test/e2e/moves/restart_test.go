@@ -104,6 +104,11 @@ func TestDoctorFindsWhatAKillLeaves(t *testing.T) {
 		}
 
 		found := findings()
+		if !s.standIn {
+			// The status of a real autoscaler counts as a sign of life for a minute.
+			time.Sleep(time.Minute + 3*loop)
+			found = findings()
+		}
 		require.NotEmpty(t, found)
 		for _, finding := range found {
 			for _, command := range finding.Fix {

@@ -145,6 +145,7 @@ func TestPlainScaleDownFollowsTheFlags(t *testing.T) {
 func TestWhoScalesDownDependsOnTheTagAndTheRightToEvict(t *testing.T) {
 	t.Parallel()
 	playAs(t, "without the right", func(t *testing.T, s *scene) {
+		s.standIn = true
 		dear := s.pool("dear", huge, 3, "min:1")
 		s.pool("cheap", small, 0)
 		s.deploy(harness.Pods{Name: "app", Count: 2, CPU: "400m", Memory: "256Mi"}, nodesOf(dear)[0])
@@ -157,6 +158,7 @@ func TestWhoScalesDownDependsOnTheTagAndTheRightToEvict(t *testing.T) {
 		assert.Contains(t, s.status(), "evict")
 	})
 	playAs(t, "with the right", func(t *testing.T, s *scene) {
+		s.standIn = true
 		tagged := s.pool("tagged", small, 3, "min:1")
 		untagged := s.cloud.AddPool(dokstest.PoolSpec{Name: "untagged", Count: 2, Tags: harness.Tags("enabled:true", "min:1")})
 		nodes := nodesOf(tagged)

@@ -50,12 +50,14 @@ type scene struct {
 	joined              bool
 	// volumesMayMove lifts the invariant that no pod with a volume claim is evicted.
 	volumesMayMove bool
+	// standIn is the choice of autoscaler. A test sets it to read what the stand-in was told.
+	standIn bool
 }
 
 // play runs a test beside others.
 func play(t *testing.T, test func(*scene)) {
 	t.Parallel()
-	s := &scene{t: t, Cluster: harness.StartCluster(t, harness.ClusterOptions{}), cloud: harness.StartCloud(t)}
+	s := &scene{t: t, Cluster: harness.StartCluster(t, harness.ClusterOptions{}), cloud: harness.StartCloud(t), standIn: !*realAutoscaler}
 	s.cloud.AddSystemPool()
 	s.cloud.SetBehavior(dokstest.Behavior{OrdersOutliveNodes: true}) // a lower count would cost a running node
 	s.cloud.SetTimings(dokstest.Timings{Droplet: loop, Running: time.Second, Gone: time.Second})
@@ -151,7 +153,7 @@ func (s *scene) launch(flags ...string) {
 	}
 	s.history = s.Record(s.cloud)
 	s.Autoscaler = s.StartAutoscaler(s.cloud, harness.AutoscalerOptions{
-		Provider: harness.Launched, StandIn: !*realAutoscaler, Config: []string{"refresh_interval: 1s"},
+		Provider: harness.Launched, StandIn: s.standIn, Config: []string{"refresh_interval: 1s"},
 		Flags: append([]string{"--scan-interval=" + loop.String(), "--scale-down-unneeded-time=2s"}, flags...),
 	})
 }
