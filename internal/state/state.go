@@ -60,16 +60,33 @@ func Of(provider *digitalocean.Provider, status digitalocean.Status, o *objects.
 		var template *corev1.Node
 		if group := provider.NodeGroup(g.GroupID); group != nil {
 			template, _ = group.TemplateNodeInfo() // nil stands for the error
+			awaited := 0
 			for _, in := range group.Nodes() {
 				if n := byProviderID[in.ID]; n != nil {
 					n.Offering, n.Deleted = i, in.State == digitalocean.InstanceDeleting
+				} else if in.State == digitalocean.InstanceCreating {
+					awaited++
 				}
 			}
+			s.matchArrivals(i, g, awaited)
 		}
 		s.Offer(g, template)
 	}
 	s.Share(status.Allowances)
 	return s
+}
+
+// matchArrivals gives a group's awaited orders the Nodes that can take pods before the API lists their Droplets. Otherwise
+// each would count twice: as a node that is there, and as one that is coming. The surge Nodes of an upgrade fill no order.
+func (s *State) matchArrivals(offering int, g digitalocean.PoolStatus, awaited int) {
+	if awaited == 0 || Has(g, digitalocean.ReasonUpgrade) {
+		return
+	}
+	for _, n := range s.Nodes {
+		if awaited > 0 && n.Offering == cluster.NoOffering && n.Labels[doksnode.LabelPoolID] == g.ID && s.IsYoung(n) && n.Usable() {
+			n.Offering, awaited = offering, awaited-1
+		}
+	}
 }
 
 // Share adds the limits that the offerings have together. It comes after the last Offer.

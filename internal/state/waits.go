@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
@@ -55,20 +54,13 @@ func BrokeDown(n *cluster.Node) bool {
 func (s *State) Planner() *moves.Planner {
 	p := moves.New(s.Snapshot, s.Rules)
 	p.Coming = make([]int, len(s.Offerings))
-	pools := sets.New[string]()
 	for i, g := range s.Status {
 		p.Coming[i] = g.Target - g.Failed
-		pools.Insert(g.ID)
 	}
 	for _, n := range s.Nodes {
-		switch pool, labelled := n.Labels[doksnode.LabelPoolID]; {
-		case s.IsStarting(n):
+		if s.IsStarting(n) {
 			p.Excluded.Insert(n.Name)
-		case n.Offering == cluster.NoOffering:
-			if labelled && pools.Has(pool) {
-				p.Unlisted.Insert(n.Name)
-			}
-		case !n.Deleted:
+		} else if n.Offering != cluster.NoOffering && !n.Deleted {
 			p.Coming[n.Offering]--
 		}
 	}

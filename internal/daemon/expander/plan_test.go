@@ -193,6 +193,24 @@ func TestANodeFromAnEarlierOrderDoesNotPassForTheOneThatIsComing(t *testing.T) {
 	})
 }
 
+func TestANodeThatFillsBeforeThePoolsListItIsNoLongerComing(t *testing.T) {
+	inWorld(t, func(w *world) {
+		pool := w.pool("web", "s-2vcpu-4gb", "min:0")
+		cluster := w.startOn()
+		w.sim.SetTimings(dokstest.Timings{Droplet: 5 * time.Minute, Running: 5 * time.Minute})
+		w.sim.SetLag(dokstest.Lag{List: 20 * time.Second})
+		cluster.Wait("first", 1, 1000, 100)
+		w.ask(1, cluster.Pods[0])
+		cluster.Pods[0].Spec.NodeName = w.boot(cluster, pool).Name
+
+		cluster.Wait("second", 1, 1000, 100)
+		for _, want := range []int{1, 0} {
+			_, nodes := w.ask(1, cluster.Pods[1])
+			assert.Equal(w, want, nodes)
+		}
+	})
+}
+
 func TestALowerPriorityServesOnlyThePodsThatAHigherOneCannot(t *testing.T) {
 	inWorld(t, func(w *world) {
 		preferred, other := w.pool("preferred", "c-4", "min:0"), w.pool("other", "s-8vcpu-16gb", "min:0")

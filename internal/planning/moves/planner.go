@@ -21,8 +21,6 @@ type Planner struct {
 	// Unsettled names the nodes whose pods have not been left alone for long enough. They may still go as unneeded.
 	// Excluded names those that no move may take for now, and Closed those whose pods must wait for a window.
 	Unsettled, Excluded, Closed sets.Set[string]
-	// Unlisted names the Nodes of our pools that the API does not list. No move counts on one, as it is either among the Coming or gone.
-	Unlisted sets.Set[string]
 	// MostNodes is how many nodes may be losing their pods at once: a tenth of all, or three.
 	MostNodes int
 	// Coming is how many nodes of each offering are on order and cannot take pods yet. It may be nil.
@@ -63,7 +61,7 @@ func New(s *cluster.Snapshot, rules drain.Rules) *Planner {
 	}
 	p := &Planner{
 		Snapshot: s, Rules: rules, MostNodes: max(len(s.Nodes)/10, 3),
-		candidates: map[*cluster.Node]*candidate{}, Unsettled: sets.New[string](), Excluded: sets.New[string](), Closed: sets.New[string](), Unlisted: sets.New[string](),
+		candidates: map[*cluster.Node]*candidate{}, Unsettled: sets.New[string](), Excluded: sets.New[string](), Closed: sets.New[string](),
 		leaving: sets.New[*cluster.Node](), receiving: sets.New[*cluster.Node](), promised: sets.New[string](),
 		claims: map[*cluster.Node][]*guards{}, spares: map[int]int{},
 	}
@@ -138,7 +136,7 @@ func (p *Planner) usable() []*cluster.Node {
 
 // stays reports whether a move may count on a node for its pods.
 func (p *Planner) stays(n *cluster.Node) bool {
-	if !n.Usable() || p.leaving.Has(n) || p.promised.Has(n.Name) || p.Unlisted.Has(n.Name) {
+	if !n.Usable() || p.leaving.Has(n) || p.promised.Has(n.Name) {
 		return false
 	}
 	if n.Offering == cluster.NoOffering || p.Offerings[n.Offering].Consolidates {
