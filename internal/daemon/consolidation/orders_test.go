@@ -81,3 +81,22 @@ func TestANodeThatJoinsBeforeThePoolsListItIsCountedOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestAMoveKeepsItsNewNodeWhileAJobPassesThrough(t *testing.T) {
+	inWorld(t, func(w *world) {
+		dear, other, cheap := w.pool("dear", huge, 1, consolidate), w.pool("other", small, 1, consolidate), w.pool("cheap", "s-2vcpu-2gb", 0)
+		neighbour := other.State().Nodes[0].Name
+		w.deploy(&app{name: "web", replicas: 1, milliCPU: 1200, memoryMiB: 64, on: []string{dear.State().Nodes[0].Name}})
+		w.deploy(&app{name: "api", replicas: 1, milliCPU: 600, memoryMiB: 64, on: []string{neighbour}})
+		w.editNode(neighbour, func(node *corev1.Node) { node.Annotations = map[string]string{doksnode.ScaleDownDisabled: "true"} })
+		w.eachSecond = func() {
+			if nodes := cheap.State().In(dokstest.Running); len(nodes) > 0 && len(w.apps) == 2 {
+				// The room that the Job leaves holds the neighbour's pod, and not the move's.
+				w.deploy(&app{name: "cron", replicas: 1, milliCPU: 500, memoryMiB: 64, runsFor: time.Minute, on: []string{nodes[0].Name}})
+				w.editNode(neighbour, func(node *corev1.Node) { node.Annotations = nil })
+			}
+		}
+		w.await("the dear node to go", func() bool { return dear.State().Target == 0 })
+		assert.Empty(w, w.log.Lines("Called off a move"))
+	})
+}
