@@ -38,8 +38,8 @@ func TestGuardsHoldInRandomClusters(t *testing.T) {
 	seeds, err := strconv.Atoi(cmp.Or(os.Getenv("GUARD_SEEDS"), "12"))
 	require.NoError(t, err)
 	clusters, evictions := 0, 0
-	// The clusters of these seeds have two moves that could count on one node.
-	all := []int{64, 106, 156, 413}
+	// The clusters of these seeds have two moves that could count on one node, or whose plans sway each other.
+	all := []int{64, 106, 156, 413, 588, 942}
 	known := len(all)
 	for seed := range seeds {
 		all = append(all, seed)

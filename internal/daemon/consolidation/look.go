@@ -25,8 +25,8 @@ func (m *Mover) look(ctx context.Context, s *state.State) (again bool) {
 	m.leaveOut(s, p)
 	undecided := false
 	for i, progress := range m.resume(p) {
-		// A move without a plan has no room set aside, so another could take the node that it has bought.
-		undecided = undecided || progress.Stuck != "" && !m.active[i].draining()
+		// Until its nodes have come, it is not known which room a move that was read back needs.
+		undecided = undecided || progress.Stuck != "" && !m.active[i].adoptedAt.IsZero() && !m.active[i].draining()
 	}
 	if m.startRepair(ctx, s, p) {
 		return true
@@ -44,7 +44,7 @@ func (m *Mover) look(ctx context.Context, s *state.State) (again bool) {
 	search, cancel := context.WithTimeout(ctx, searchWithin)
 	defer cancel()
 	found := p.Unneeded(search, sets.KeySet(m.history.unneeded))
-	if m.history.noteUnneeded(found, s.Now); m.startDue(ctx, s, p, found, undecided) {
+	if m.history.noteUnneeded(found, s.Now); m.startDue(ctx, s, p, found) {
 		return true
 	}
 	expected = slices.DeleteFunc(expected, func(pod *corev1.Pod) bool { return !p.KeepRoomFor(pod) })
@@ -144,13 +144,11 @@ func (m *Mover) holdPurchases(s *state.State) {
 }
 
 // startDue begins the removal of the nodes that have been unneeded for long enough.
-func (m *Mover) startDue(ctx context.Context, s *state.State, p *moves.Planner, found []*moves.Move, onlyEmpty bool) (started bool) {
+func (m *Mover) startDue(ctx context.Context, s *state.State, p *moves.Planner, found []*moves.Move) (started bool) {
 	for _, mv := range found {
 		name, room := mv.Nodes[0], m.room(p)
 		if mv.Pods == 0 {
 			room = s.Parallelism - m.nodesUnderWay(false)
-		} else if onlyEmpty {
-			continue
 		}
 		if due := s.RemovableAt(s.Node(name), m.history.unneeded[name].since); room > 0 && !mv.Held && !s.Now.Before(due) && s.Now.Sub(m.deletedAt) >= s.AfterDelete {
 			started = m.begin(ctx, s, mv) || started

@@ -82,7 +82,8 @@ func (p *Planner) withoutGuards(ctx context.Context, c *candidate, waived []drai
 	defer p.Fork()()
 	l.guards.waived = nil
 	l.close()
-	for _, step := range p.addNodes(found) {
+	_, placements := p.addNodes(found)
+	for _, step := range placements {
 		next := l.lift(step)
 		if cause := l.guards.refuses(next, step.from, step.to); cause != "" {
 			return l.guards.explain(cause, next, step.to)

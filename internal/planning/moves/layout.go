@@ -54,7 +54,11 @@ func (l layout) solve(withJobs bool) (placements []placement, stuck *cluster.Pod
 	if l.holds(placements, true) {
 		return placements, nil
 	}
-	return l.pack(withJobs, true)
+	// The Jobs sway the scores in a packing, and will have ended before the first eviction.
+	if placements, stuck = l.pack(withJobs, true); stuck == nil && withJobs && !l.holds(placements, true) {
+		return nil, placements[0].pod
+	}
+	return placements, stuck
 }
 
 // attempts is how often a packing starts over with the pod that was left over moved to the front.

@@ -88,23 +88,24 @@ func (m *Move) isOrdered(i int) bool {
 	return len(before) >= m.Buys[m.New[i].Offering]
 }
 
-// step is a placement. It goes to the node of a name or else to one of the move's new nodes, by its index.
+// step is a placement. One that goes to a move's new node points into that move, and so learns the name once there is one.
 type step struct {
-	pod     types.UID
-	to      string
-	newNode int
+	pod types.UID
+	to  *NewNode
 }
 
-// setSteps takes the placements, some of which go to the nodes that stand for the move's new ones.
-func (m *Move) setSteps(placements []placement, added []*cluster.Node) {
-	m.steps = nil
-	for _, p := range placements {
-		s := step{pod: p.pod.UID, newNode: slices.Index(added, p.to)}
-		if s.newNode < 0 {
-			s.to = p.to.Name
+// stepsOf returns some placements in a form that outlasts the snapshot.
+func (p *Planner) stepsOf(placements []placement) (steps []step) {
+	for _, placed := range placements {
+		s := step{placed.pod.UID, &NewNode{Name: placed.to.Name}}
+		for added, n := range p.standIns {
+			if n == placed.to {
+				s.to = added
+			}
 		}
-		m.steps = append(m.steps, s)
+		steps = append(steps, s)
 	}
+	return steps
 }
 
 // reserve plays a move on the snapshot. Its sources stay there, as they go on counting for a spread and towards a max.

@@ -34,6 +34,8 @@ type Planner struct {
 	leaving, receiving sets.Set[*cluster.Node]
 	// promised names the new nodes of the moves that have yet to be resumed.
 	promised sets.Set[string]
+	// standIns holds the node of the snapshot for each new one of a move.
+	standIns map[*NewNode]*cluster.Node
 	// claims holds the moves that are to put pods on each node, by their guards.
 	claims map[*cluster.Node][]*guards
 	// spares counts the empty nodes of each offering that are unneeded. A move uses those before it buys.
@@ -63,7 +65,7 @@ func New(s *cluster.Snapshot, rules drain.Rules) *Planner {
 		Snapshot: s, Rules: rules, MostNodes: max(len(s.Nodes)/10, 3),
 		candidates: map[*cluster.Node]*candidate{}, Unsettled: sets.New[string](), Excluded: sets.New[string](), Closed: sets.New[string](),
 		leaving: sets.New[*cluster.Node](), receiving: sets.New[*cluster.Node](), promised: sets.New[string](),
-		claims: map[*cluster.Node][]*guards{}, spares: map[int]int{},
+		standIns: map[*NewNode]*cluster.Node{}, claims: map[*cluster.Node][]*guards{}, spares: map[int]int{},
 	}
 	p.addTotals()
 	return p

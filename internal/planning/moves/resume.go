@@ -1,6 +1,7 @@
 package moves
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -72,7 +73,7 @@ func (p *Planner) resume(m *Move) *Progress {
 	added := p.newNodesOf(m, progress)
 	m.completeBaseline(baselineOf(sources))
 	l := p.newLayout(sources, *m.Baseline, m.Began)
-	placements, known := l.recall(m, added)
+	placements, known := l.recall(m)
 	if !known || !l.holds(placements, true) {
 		l.targets = p.targetsFor(m.Kind, sources, p.roomiest())
 		for _, n := range added {
@@ -80,11 +81,11 @@ func (p *Planner) resume(m *Move) *Progress {
 				l.targets = append(l.targets, n)
 			}
 		}
-		var stuck *cluster.Pod
-		if placements, stuck = l.solve(false); stuck != nil {
+		if anew, stuck := l.solve(false); stuck != nil {
+			// It keeps the room of its last plan, as the cause may pass, and another move would take the node that it has bought.
 			progress.Stuck = fmt.Sprintf("no node has room for pod %s within the guards", stuck)
 		} else {
-			m.setSteps(placements, added)
+			placements, m.steps = anew, p.stepsOf(anew)
 		}
 	}
 	if m.Kind == Repair && !p.mayLoseOne(sources[0].Offering) || m.Kind != Repair && !p.allows(change) {
@@ -130,14 +131,15 @@ func (p *Planner) newNodesOf(m *Move, progress *Progress) []*cluster.Node {
 			nodes[i], progress.Awaits = p.Add(p.Offerings[offering].Template), true
 		}
 		if nodes[i] != nil {
+			p.standIns[&m.New[i]] = nodes[i]
 			p.receiving.Insert(nodes[i])
 		}
 	}
 	return nodes
 }
 
-// recall returns the placements of a move's steps, and whether those still name a usable node for every pod.
-func (l layout) recall(m *Move, added []*cluster.Node) (placements []placement, complete bool) {
+// recall returns the placements of those steps of a move that still name a usable node, and whether every pod has one.
+func (l layout) recall(m *Move) (placements []placement, complete bool) {
 	left := map[types.UID]placement{}
 	for _, c := range l.sources {
 		for _, pod := range c.movable {
@@ -146,18 +148,9 @@ func (l layout) recall(m *Move, added []*cluster.Node) (placements []placement, 
 	}
 	for _, s := range m.steps {
 		step, there := left[s.pod]
-		if !there {
-			continue
+		if step.to = cmp.Or(l.standIns[s.to], l.Node(s.to.Name)); there && step.to != nil && l.stays(step.to) {
+			placements = append(placements, step)
 		}
-		if s.to == "" {
-			step.to = added[s.newNode]
-		} else if n := l.Node(s.to); n != nil && l.stays(n) {
-			step.to = n
-		}
-		if step.to == nil {
-			return nil, false
-		}
-		placements = append(placements, step)
 	}
 	return placements, len(placements) == len(left)
 }

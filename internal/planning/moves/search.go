@@ -32,7 +32,6 @@ type plan struct {
 // begin turns a plan into a move, and plays it on the snapshot.
 func (l layout) begin(found plan) *Move {
 	m := &Move{Kind: found.kind, Pods: len(found.placements), Saving: found.saving, Buys: map[string]int{}, Began: l.Rules.Now, Baseline: new(l.guards.Baseline)}
-	m.setSteps(found.placements, found.added)
 	for _, c := range l.sources {
 		m.Nodes, m.Held = append(m.Nodes, c.Name), m.Held || len(l.Pins(c.Node, found.kind)) > 0
 	}
@@ -46,22 +45,27 @@ func (l layout) begin(found plan) *Move {
 		}
 		l.Resize(offering, 1)
 	}
-	l.reserve(l.addNodes(found))
+	nodes, placements := l.addNodes(found)
+	for i, n := range nodes {
+		l.standIns[&m.New[i]] = n
+	}
+	m.steps = l.stepsOf(placements)
+	l.reserve(placements)
 	return m
 }
 
-// addNodes adds a plan's new nodes to the snapshot, and returns its placements with those.
-func (p *Planner) addNodes(found plan) []placement {
-	placements := slices.Clone(found.placements)
+// addNodes adds a plan's new nodes to the snapshot, and returns them and its placements with those.
+func (p *Planner) addNodes(found plan) (nodes []*cluster.Node, placements []placement) {
+	placements = slices.Clone(found.placements)
 	for i, offering := range found.bought {
-		n := p.Add(p.Offerings[offering].Template)
+		nodes = append(nodes, p.Add(p.Offerings[offering].Template))
 		for at := range placements {
 			if placements[at].to == found.added[i] {
-				placements[at].to = n
+				placements[at].to = nodes[i]
 			}
 		}
 	}
-	return placements
+	return nodes, placements
 }
 
 // search is one look for the best move.

@@ -57,6 +57,7 @@ func (p *Planner) finish() {
 	}
 	clear(p.leaving)
 	clear(p.receiving)
+	clear(p.standIns)
 	clear(p.claims)
 	clear(p.spares)
 }
