@@ -26,6 +26,8 @@ import (
 // Kubernetes says how to reach the cluster, and what to keep in it.
 type Kubernetes struct {
 	Kubeconfig string
+	// Connection, if set, is used in place of a kubeconfig.
+	Connection *kube.Connection
 	// Namespace is the autoscaler's.
 	Namespace string
 	// Priorities keeps the priority expander's ConfigMap in step with the tags.
@@ -59,11 +61,15 @@ func (d *Daemon) connect(context.Context) error {
 		return nil
 	}
 	c.Kubernetes = *d.options.Kubernetes
-	c.named = c.Kubeconfig != "" || kube.InPod()
+	c.named = c.Connection != nil || c.Kubeconfig != "" || kube.InPod()
 	if !c.named && !c.Priorities && d.options.Config.ClusterID != "" {
 		return nil
 	}
-	if c.conn, c.err = kube.Connect(kube.Options{Kubeconfig: c.Kubeconfig}); c.err != nil || !c.named {
+	c.conn, c.err = c.Connection, nil
+	if c.conn == nil {
+		c.conn, c.err = kube.Connect(kube.Options{Kubeconfig: c.Kubeconfig})
+	}
+	if c.err != nil || !c.named {
 		return nil
 	}
 	client, err := c.conn.WatchClient()

@@ -22,7 +22,7 @@ func (d *Daemon) buildMover(context.Context) error {
 		return nil
 	}
 	d.interceptors = append(d.interceptors, d.noteCall)
-	api, err := doks.New(doks.Options{URL: config.URL, Token: string(config.Token), TokenFile: config.TokenFile})
+	api, err := doks.New(doks.Options{URL: config.URL, Token: string(config.Token), TokenFile: config.TokenFile, Transport: d.transport()})
 	d.mover = consolidation.New(consolidation.Options{
 		Provider: d.provider, View: c.view, Client: c.conn.Client, Flags: d.flags(), Events: c.events, Record: d.journal.Record, Log: d.log,
 		Upgrading: func(ctx context.Context) (bool, error) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -57,6 +58,15 @@ type Options struct {
 	// Kubernetes is nil for a daemon that leaves Kubernetes alone.
 	Kubernetes *Kubernetes
 	Log        logr.Logger
+
+	// The rest lets a simulation run the daemon without a socket.
+
+	// Transport reaches DigitalOcean's API.
+	Transport http.RoundTripper
+	// InProcess takes each gRPC service in place of a listener, with the interceptors that its calls must pass.
+	InProcess func(...grpc.UnaryServerInterceptor) grpc.ServiceRegistrar
+	// Hostname replaces the machine's, by which an autoscaler beside us names itself in its Lease.
+	Hostname string
 }
 
 // Daemon is a running provider, with the jobs around it.
@@ -149,16 +159,16 @@ func (d *Daemon) buildProvider(context.Context) (err error) {
 		if d.cluster.view == nil {
 			return fmt.Errorf("--dry-run needs Kubernetes: %w", cmp.Or(d.cluster.err, errNotNamed))
 		}
-		options = append(options, digitalocean.AsObserver(), digitalocean.WithTransport(d.transport()))
+		options = append(options, digitalocean.AsObserver())
 	}
-	d.provider, err = digitalocean.New(o.Config, append(options, digitalocean.WithDecisions(d.journal.Keep),
+	d.provider, err = digitalocean.New(o.Config, append(options, digitalocean.WithDecisions(d.journal.Keep), digitalocean.WithTransport(d.transport()),
 		digitalocean.WithLogger(d.log), digitalocean.WithMetrics(d.registry),
 		digitalocean.WithNodeSpecs(o.NodeSpecs...), digitalocean.WithAutoscalerVersion(o.AutoscalerVersion))...)
 	return err
 }
 
 func (d *Daemon) makeSockets(context.Context) (err error) {
-	if d.options.Listen != "" || d.options.DryRun != nil {
+	if d.options.Listen != "" || d.options.DryRun != nil || d.options.InProcess != nil {
 		return nil
 	}
 	if d.socket, err = listeners.NewSocket(listeners.SocketParents()...); err == nil {
@@ -169,6 +179,10 @@ func (d *Daemon) makeSockets(context.Context) (err error) {
 
 func (d *Daemon) serveProvider(context.Context) (err error) {
 	if d.options.DryRun != nil {
+		return nil
+	}
+	if d.options.InProcess != nil {
+		d.server = externalgrpc.Register(d.options.InProcess(d.interceptors...), d.provider)
 		return nil
 	}
 	d.setHealth(healthpb.HealthCheckResponse_NOT_SERVING)
@@ -229,6 +243,9 @@ func (d *Daemon) Leading() bool { return d.options.DryRun != nil || d.server.Act
 
 // Provider returns the provider that is served.
 func (d *Daemon) Provider() *digitalocean.Provider { return d.provider }
+
+// Metrics returns what /metrics shows.
+func (d *Daemon) Metrics() prometheus.Gatherer { return d.registry }
 
 // Address is where the provider is served.
 func (d *Daemon) Address() net.Addr { return d.address }

@@ -29,9 +29,9 @@ type Watched struct {
 // transport returns the way to DigitalOcean's API, or nil for the default.
 func (d *Daemon) transport() http.RoundTripper {
 	if d.options.DryRun != nil {
-		return doks.ReadOnly(nil)
+		return doks.ReadOnly(d.options.Transport)
 	}
-	return nil
+	return d.options.Transport
 }
 
 func (d *Daemon) buildDryRun() {

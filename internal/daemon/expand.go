@@ -28,17 +28,6 @@ func (d *Daemon) serveExpander(ctx context.Context) error {
 		return nil
 	}
 	where := *d.options.Expander
-	if d.socket != nil {
-		where.Listen, where.Cert = d.socket.Expander()
-		d.autoscalerFlags = append(d.autoscalerFlags, "--grpc-expander-url="+where.Listen, "--grpc-expander-cert="+where.Cert)
-	}
-	if !listeners.IsLocal(where.Listen) {
-		return errors.New("--expander-listen must be unix:///path or a loopback host:port, as the autoscaler shows no certificate")
-	}
-	credentials, err := listeners.SelfSigned(where.Cert)
-	if err != nil {
-		return fmt.Errorf("cannot use --expander-cert: %w", err)
-	}
 	o := expander.Options{Provider: d.provider, Flags: d.flags(), Record: d.journal.Record, Registerer: d.registry, Log: d.log}
 	o.MayRaise = d.options.AutoscalerArgs != nil && !o.Flags.LimitsGrowth()
 	if d.cluster.view != nil {
@@ -51,6 +40,21 @@ func (d *Daemon) serveExpander(ctx context.Context) error {
 	}
 	e := expander.New(o)
 	d.interceptors = append(d.interceptors, e.Trim)
+	if d.options.InProcess != nil {
+		protos.RegisterExpanderServer(d.options.InProcess(), e)
+		return nil
+	}
+	if d.socket != nil {
+		where.Listen, where.Cert = d.socket.Expander()
+		d.autoscalerFlags = append(d.autoscalerFlags, "--grpc-expander-url="+where.Listen, "--grpc-expander-cert="+where.Cert)
+	}
+	if !listeners.IsLocal(where.Listen) {
+		return errors.New("--expander-listen must be unix:///path or a loopback host:port, as the autoscaler shows no certificate")
+	}
+	credentials, err := listeners.SelfSigned(where.Cert)
+	if err != nil {
+		return fmt.Errorf("cannot use --expander-cert: %w", err)
+	}
 	d.expanderAddress, err = d.listeners.GRPC(where.Listen, listeners.Security{}, func(server *grpc.Server) {
 		protos.RegisterExpanderServer(server, e)
 	}, append(e.ServerOptions(), credentials)...)
