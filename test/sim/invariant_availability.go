@@ -1,0 +1,250 @@
+package sim
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
+)
+
+// What the daemon cannot know yet is not held against it. Each time counts back from when its request was sent.
+const (
+	// roundTrip is for what it must read afresh before it writes.
+	roundTrip = 2 * time.Second
+	// noticeWithin is for what it may learn from a watch, or before it waits for a fresh read of a pool.
+	noticeWithin = 30 * time.Second
+
+	// A successor has clearly failed if it is not available this long after its first failed pull or its second crash.
+	troubledFor = time.Minute
+	// So has one that is not available this long after its predecessor left, whatever the cause.
+	overdueAfter = 15 * time.Minute
+)
+
+// workload is a Deployment or a StatefulSet.
+type workload struct {
+	uid                     types.UID
+	name                    string
+	wanted, minReadySeconds int32
+}
+
+func ofDeployment(d *appsv1.Deployment) workload {
+	return workload{d.UID, d.Name, *d.Spec.Replicas, d.Spec.MinReadySeconds}
+}
+
+func ofStatefulSet(s *appsv1.StatefulSet) workload {
+	return workload{s.UID, s.Name, *s.Spec.Replicas, s.Spec.MinReadySeconds}
+}
+
+// workloadOf goes by the label that names a pod's app, which it keeps outside its ReplicaSet too.
+func (w *World) workloadOf(pod *corev1.Pod) (workload, bool) {
+	if d := w.deployments.get(pod.Namespace, AppOf(pod)); d != nil {
+		return ofDeployment(d), true
+	}
+	if set := w.statefulSets.get(pod.Namespace, AppOf(pod)); set != nil {
+		return ofStatefulSet(set), true
+	}
+	return workload{}, false
+}
+
+func (w *World) isServing(pod *corev1.Pod) bool {
+	of, _ := w.workloadOf(pod)
+	return w.isAvailable(pod, of.minReadySeconds)
+}
+
+// availability follows what the daemon's evictions do to the workloads.
+type availability struct {
+	// shortfalls holds the workloads that have fewer available replicas than they want. A surged pod is no replica.
+	shortfalls map[types.UID]*shortfall
+	handovers  []*handover
+}
+
+type shortfall struct {
+	workload
+	available int32
+	since     time.Time
+	// ours is set once the daemon has evicted a serving pod, and failedAt once a successor has clearly failed.
+	ours     bool
+	failedAt time.Time
+}
+
+// handover is a serving pod that the daemon has taken away, until its successor is first available.
+type handover struct {
+	pod                  *corev1.Pod
+	workload, controller types.UID
+	began                time.Time
+	// successor is nil until the controller has made one.
+	successor     *corev1.Pod
+	troubledSince time.Time
+}
+
+// followWorkloads brings the shortfalls and the handovers up to date.
+func (w *World) followWorkloads() {
+	replicas := map[types.NamespacedName][]*corev1.Pod{}
+	for _, pod := range w.pods.all() {
+		if !isSurged(pod) {
+			app := types.NamespacedName{Namespace: pod.Namespace, Name: AppOf(pod)}
+			replicas[app] = append(replicas[app], pod)
+		}
+	}
+	before := w.shortfalls
+	w.shortfalls = map[types.UID]*shortfall{}
+	follow := func(namespace string, of workload) {
+		available := w.countAvailable(replicas[types.NamespacedName{Namespace: namespace, Name: of.name}], of.minReadySeconds)
+		if available < of.wanted {
+			s := cmp.Or(before[of.uid], &shortfall{since: time.Now()})
+			s.workload = of
+			s.available = available
+			w.shortfalls[of.uid] = s
+		}
+	}
+	for _, d := range w.deployments.all() {
+		follow(d.Namespace, ofDeployment(d))
+	}
+	for _, set := range w.statefulSets.all() {
+		follow(set.Namespace, ofStatefulSet(set))
+	}
+	w.handovers = filter(w.handovers, w.followHandover)
+}
+
+// followHandover reports whether a handover is still open.
+func (w *World) followHandover(h *handover) bool {
+	short := w.shortfalls[h.workload]
+	if short == nil {
+		return false
+	}
+	if h.successor != nil {
+		latest := w.pods.get(h.successor.Namespace, h.successor.Name)
+		switch c := w.containers[h.successor.UID]; {
+		case latest == nil || latest.UID != h.successor.UID || !isActive(latest):
+			h.successor = nil
+		case w.isServing(latest):
+			return false
+		case c != nil && (c.failures > 1 || c.failures == 1 && c.crashedAt.IsZero()):
+			h.troubledSince = cmp.Or(h.troubledSince, time.Now())
+		}
+	}
+	failed := w.reached(h.began.Add(overdueAfter)) || !h.troubledSince.IsZero() && w.reached(h.troubledSince.Add(troubledFor))
+	if failed && short.failedAt.IsZero() {
+		short.failedAt = time.Now()
+		w.note("the successor of %s has clearly failed", h.pod.Name)
+	}
+	return true
+}
+
+// beginHandover takes the pod as it was before the daemon's write.
+func (w *World) beginHandover(pod *corev1.Pod) {
+	if of, ok := w.workloadOf(pod); ok && w.isServing(pod) && !isSurged(pod) {
+		w.handovers = append(w.handovers, &handover{pod: pod, workload: of.uid, controller: controllerUID(pod), began: time.Now()})
+	}
+}
+
+// watchSurge comes before one of the daemon's writes. The function that it returns comes after, and begins a handover
+// if the write has taken a pod out of its ReplicaSet.
+func (w *World) watchSurge(req *request) (follow func()) {
+	before := w.pods.get(req.namespace, req.name)
+	return func() {
+		if req.resource == "pods" && before != nil && isSurged(cmp.Or(w.pods.get(req.namespace, req.name), before)) {
+			w.beginHandover(before)
+		}
+	}
+}
+
+func (w *World) noteSuccessor(pod *corev1.Pod) {
+	for _, h := range w.handovers {
+		// A StatefulSet's successor has the name of its predecessor.
+		if h.successor == nil && h.controller == controllerUID(pod) && (pod.GenerateName != "" || pod.Name == h.pod.Name) {
+			h.successor = pod
+			return
+		}
+	}
+}
+
+// noteComplete ends the handovers for which a controller that has all its pods has made no successor.
+func (w *World) noteComplete(controller types.UID) {
+	w.handovers = slices.DeleteFunc(w.handovers, func(h *handover) bool { return h.controller == controller && h.successor == nil })
+}
+
+// forgetSuccessor ends the handover to a pod that its workload no longer wants.
+func (w *World) forgetSuccessor(pod *corev1.Pod) {
+	w.handovers = slices.DeleteFunc(w.handovers, func(h *handover) bool { return h.successor != nil && h.successor.UID == pod.UID })
+}
+
+// judgeEviction comes before the daemon's eviction takes effect, and the function that it returns comes after.
+func (w *World) judgeEviction(req *request, pod *corev1.Pod) (after func()) {
+	w.judgeLeadership(req.process, req.sent, "evicted "+pod.Name)
+	w.judgeProtection(pod)
+	w.followWorkloads()
+	of, ok := w.workloadOf(pod)
+	if !ok || !w.isServing(pod) || isExpendable(pod) {
+		return func() {}
+	}
+	if s := w.shortfalls[of.uid]; s != nil && (s.ours || req.sent.Sub(s.since) > roundTrip) {
+		w.violate("availability", "%s was evicted while %s had %d of %d replicas available, and had been short for %v",
+			pod.Name, of.name, s.available, of.wanted, time.Since(s.since))
+	}
+	for _, uid := range slices.Sorted(maps.Keys(w.shortfalls)) {
+		if s := w.shortfalls[uid]; !s.failedAt.IsZero() && req.sent.After(s.failedAt) {
+			w.violate("circuit breaker", "%s was evicted %v after a successor in %s had clearly failed",
+				pod.Name, time.Since(s.failedAt), s.name)
+		}
+	}
+	w.beginHandover(pod)
+	return func() {
+		w.followWorkloads()
+		if s := w.shortfalls[of.uid]; s != nil {
+			s.ours = true
+		}
+	}
+}
+
+// judgeProtection demands that the daemon leaves alone the pods that must not be disturbed, while they run.
+func (w *World) judgeProtection(pod *corev1.Pod) {
+	switch node := w.nodes.get("", pod.Spec.NodeName); {
+	case node == nil || !isLongReady(node) || pod.Status.Phase != corev1.PodRunning:
+	case isOwnedBy(pod, workloads.Job):
+		w.violate("Jobs", "%s was evicted while it ran", pod.Name)
+	case pod.Annotations[doksnode.DoNotDisrupt] == "true":
+		w.violate("do-not-disrupt", "%s was evicted", pod.Name)
+	}
+}
+
+func isLongReady(node *corev1.Node) bool {
+	return doksnode.IsReady(node) && time.Since(readiness(node).LastTransitionTime.Time) > noticeWithin
+}
+
+// judgeDeletion comes when the daemon sends the deletion of a node. The autoscaler answers for its own drains.
+func (w *World) judgeDeletion(p *Process, node *corev1.Node) {
+	if w.machines[node.Name].leaving || doksnode.HasTaint(node, doksnode.TaintToBeDeleted) {
+		return
+	}
+	// The library may have been waiting for a fresh read since the daemon last knew that it led.
+	w.judgeLeadership(p, time.Now().Add(-noticeWithin), "deleted "+node.Name)
+	if !isLongReady(node) {
+		return
+	}
+	for _, pod := range w.podsOn(node.Name) {
+		if occupies(pod) && !isExpendable(pod) {
+			w.violate("no node goes under a pod", "%s was deleted under %s", node.Name, pod.Name)
+		}
+	}
+	w.followWorkloads()
+	for _, h := range w.handovers {
+		if h.pod.Spec.NodeName == node.Name {
+			w.violate("the old node stays", "%s was deleted, and no successor of %s has been available", node.Name, h.pod.Name)
+		}
+	}
+	if slices.ContainsFunc(w.attachments.all(), func(a *storagev1.VolumeAttachment) bool { return a.Spec.NodeName == node.Name }) {
+		w.violate("volumes detach first", "%s was deleted with a volume attached", node.Name)
+	}
+	if len(w.balancers) > 0 && !isExcluded(node) {
+		w.violate("load balancer", "%s was deleted without having left the load balancers", node.Name)
+	}
+}

@@ -1,0 +1,107 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+)
+
+const (
+	// restingFor is longer than the default time for which a node is unneeded or unready before it goes.
+	restingFor = 25 * time.Minute
+	restWithin = 6 * time.Hour
+)
+
+// Heal ends every fault, refusal, trouble and routine, and starts a replica if none is alive. Tags and rights stay.
+func (w *World) Heal() {
+	w.Cloud.ClearFaults()
+	w.Cloud.SetLatency(0)
+	w.Cloud.SetLag(dokstest.Lag{})
+	for _, pool := range w.Cloud.Pools() {
+		pool.Unstall()
+	}
+	unlock := w.disturb("all is healed")
+	w.faults = nil
+	w.routines = nil
+	w.refusesEviction = nil
+	w.refusesPod = nil
+	w.onWrite = nil
+	w.registryDown = false
+	for _, k := range w.kinds {
+		k.lag = w.options.WatchLag
+		k.unwatchable = false
+	}
+	for app, b := range w.behaviors {
+		b.Trouble = ""
+		w.behaviors[app] = b
+	}
+	for _, m := range w.machines {
+		m.downSince = time.Time{}
+	}
+	for _, p := range w.processes {
+		p.isolated.Store(false)
+	}
+	unlock()
+	// A process that has lost the Lease may be on its way out.
+	w.Run(time.Minute)
+	if !slices.ContainsFunc(w.Processes(), (*Process).Alive) {
+		w.Start(firstHostname)
+	}
+}
+
+// Settle heals the world, and demands that it comes to rest with no mark left.
+func (w *World) Settle() {
+	w.Heal()
+	began := time.Now()
+	for time.Since(began) < restWithin {
+		w.Run(time.Minute)
+		if time.Since(began) >= restingFor && w.sinceActivity() >= restingFor && len(w.Marks()) == 0 {
+			return
+		}
+	}
+	marks := w.Marks()
+	resting := w.sinceActivity() >= restingFor
+	defer w.lock()()
+	if resting {
+		w.violate("no mark is left", "%v", marks)
+	} else {
+		w.violate("a quiet cluster comes to rest", "Nodes, pods or pools are still written after %v", restWithin)
+	}
+}
+
+func (w *World) sinceActivity() time.Duration {
+	defer w.lock()()
+	return time.Since(w.activeAt)
+}
+
+// Marks lists what moves have put on Nodes and pods, as in "web-1: draining". The record of a failed move is no mark.
+func (w *World) Marks() (marks []string) {
+	defer w.lock()()
+	for _, node := range w.nodes.all() {
+		for _, mark := range marksOn(node) {
+			marks = append(marks, node.Name+": "+mark)
+		}
+	}
+	for _, pod := range filter(w.pods.all(), isSurged) {
+		marks = append(marks, pod.Name+": surged")
+	}
+	return marks
+}
+
+func marksOn(node *corev1.Node) (marks []string) {
+	add := func(mark string, present bool) {
+		if present {
+			marks = append(marks, mark)
+		}
+	}
+	add("move", isInMove(node))
+	add("draining", doksnode.HasTaint(node, doksnode.TaintDraining))
+	add("avoid", doksnode.HasTaint(node, doksnode.TaintAvoid))
+	add("held", doksnode.HasTaint(node, doksnode.TaintHeld))
+	add("excluded", node.Labels[corev1.LabelNodeExcludeBalancers] == doksnode.ExcludedByMove)
+	return marks
+}
