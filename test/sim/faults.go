@@ -36,10 +36,11 @@ type Fault struct {
 // Inject adds a fault. Of several that match, the oldest acts.
 func (w *World) Inject(f Fault) (remove func()) {
 	defer w.disturb("Kubernetes has the fault %+v", f)()
-	w.faults = append(w.faults, &f)
+	active := new(f)
+	w.faults = append(w.faults, active)
 	return func() {
 		defer w.disturb("Kubernetes no longer has the fault %+v", f)()
-		w.dropFault(&f)
+		w.dropFault(active)
 	}
 }
 

@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"os"
+	"runtime/debug"
 	"testing"
 
 	"github.com/go-logr/logr"
@@ -31,5 +32,7 @@ func TestMain(m *testing.M) {
 	klog.SetLogger(logr.Discard())
 	// One of these sleeps by a clock that all tests share, so it could sleep for years of another's virtual time.
 	utilruntime.ErrorHandlers = nil
+	// The heap is small, so the default would spend a fifth of the time on collections.
+	debug.SetGCPercent(800)
 	os.Exit(m.Run())
 }
