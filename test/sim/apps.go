@@ -82,7 +82,10 @@ func (a App) objects() workloads.Objects {
 	case a.RunsFor > 0:
 		d := o.Deployments[0]
 		o.Deployments = nil
-		o.Jobs = []*batchv1.Job{{ObjectMeta: d.ObjectMeta, Spec: batchv1.JobSpec{Parallelism: d.Spec.Replicas, Template: d.Spec.Template}}}
+		o.Jobs = []*batchv1.Job{{
+			ObjectMeta: d.ObjectMeta,
+			Spec:       batchv1.JobSpec{Parallelism: d.Spec.Replicas, Template: d.Spec.Template},
+		}}
 		template = &o.Jobs[0].Spec.Template
 		template.Spec.RestartPolicy = corev1.RestartPolicyNever
 		template.Annotations = map[string]string{workloads.RunsFor: a.RunsFor.String()}
@@ -190,7 +193,10 @@ func (w *World) Delete(app string) {
 
 func (w *World) deleteApp(app string) {
 	delete(w.balancers, app)
-	for _, k := range []*kind{w.deployments.kind, w.statefulSets.kind, w.daemonSets.kind, w.jobs.kind, w.budgets.kind, w.services.kind} {
+	kinds := []*kind{
+		w.deployments.kind, w.statefulSets.kind, w.daemonSets.kind, w.jobs.kind, w.budgets.kind, w.services.kind,
+	}
+	for _, k := range kinds {
 		for _, o := range named(table[object]{k}, app) {
 			k.remove(o)
 		}

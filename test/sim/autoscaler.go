@@ -224,8 +224,9 @@ func (a *autoscaler) readGroup(ctx context.Context, g *group) error {
 		MaxNodeProvisionDuration:         durationpb.New(a.provision),
 	}
 	if g.target > 0 {
-		own, err := a.provider.NodeGroupGetOptions(ctx, &protos.NodeGroupAutoscalingOptionsRequest{Id: g.GetId(), Defaults: g.options})
-		if g.overridden = err == nil; g.overridden {
+		request := &protos.NodeGroupAutoscalingOptionsRequest{Id: g.GetId(), Defaults: g.options}
+		if own, err := a.provider.NodeGroupGetOptions(ctx, request); err == nil {
+			g.overridden = true
 			g.options = own.GetNodeGroupAutoscalingOptions()
 		}
 	}
@@ -252,8 +253,12 @@ func (a *autoscaler) writeStatus(groups []*group, healthy bool) {
 	}
 	a.inKubernetes(func() {
 		a.w.configMaps.put(&corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: "cluster-autoscaler-status", UID: "autoscaler-status"},
-			Data:       map[string]string{"status": status.String()},
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: Namespace,
+				Name:      "cluster-autoscaler-status",
+				UID:       "autoscaler-status",
+			},
+			Data: map[string]string{"status": status.String()},
 		})
 	})
 }

@@ -42,7 +42,8 @@ func (g *group) upcoming() int {
 }
 
 func (a *autoscaler) order(ctx context.Context, g *group, nodes int) bool {
-	_, err := a.provider.NodeGroupIncreaseSize(ctx, &protos.NodeGroupIncreaseSizeRequest{Id: g.GetId(), Delta: int32(nodes)})
+	request := &protos.NodeGroupIncreaseSizeRequest{Id: g.GetId(), Delta: int32(nodes)}
+	_, err := a.provider.NodeGroupIncreaseSize(ctx, request)
 	a.note("asks for %d more in %s: %v", nodes, g.GetId(), err)
 	if err != nil {
 		g.fail()
@@ -114,7 +115,8 @@ func (a *autoscaler) removeUnregistered(ctx context.Context, groups []*group, no
 		var overdue []*protos.Instance
 		for _, in := range g.instances {
 			id := in.GetId()
-			if registered[id] || hasFailed(in) || in.GetStatus().GetInstanceState() == protos.InstanceStatus_instanceDeleting {
+			deleting := in.GetStatus().GetInstanceState() == protos.InstanceStatus_instanceDeleting
+			if registered[id] || hasFailed(in) || deleting {
 				continue
 			}
 			a.unregistered[id] = cmp.Or(before[id], time.Now())

@@ -73,7 +73,8 @@ func (a *autoscaler) spareIn(g *group) int {
 }
 
 func isUnderused(n *cluster.Node, g *group) bool {
-	free := min(float64(n.Free.MilliCPU)/float64(n.Allocatable.MilliCPU), float64(n.Free.Memory)/float64(n.Allocatable.Memory))
+	free := min(float64(n.Free.MilliCPU)/float64(n.Allocatable.MilliCPU),
+		float64(n.Free.Memory)/float64(n.Allocatable.Memory))
 	return 1-free < g.options.GetScaleDownUtilizationThreshold() &&
 		n.Annotations[doksnode.ScaleDownDisabled] != "true" &&
 		!doksnode.HasTaint(n.Node, doksnode.TaintToBeDeleted)
@@ -98,7 +99,9 @@ func drainInSimulation(s *cluster.Snapshot, n *cluster.Node) bool {
 }
 
 func blocksDrain(pod *cluster.Pod) bool {
-	if slices.ContainsFunc(pod.Budgets(), func(b *policyv1.PodDisruptionBudget) bool { return b.Status.DisruptionsAllowed < 1 }) {
+	if slices.ContainsFunc(pod.Budgets(), func(b *policyv1.PodDisruptionBudget) bool {
+		return b.Status.DisruptionsAllowed < 1
+	}) {
 		return true
 	}
 	if safe, annotated := pod.Annotations[doksnode.SafeToEvict]; annotated {
@@ -106,7 +109,9 @@ func blocksDrain(pod *cluster.Pod) bool {
 	}
 	return controllerUID(pod) == "" ||
 		pod.Namespace == metav1.NamespaceSystem && len(pod.Budgets()) == 0 ||
-		slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil || v.HostPath != nil })
+		slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+			return v.EmptyDir != nil || v.HostPath != nil
+		})
 }
 
 // beginRemoval taints a node. Ten go at once, and only one of them has pods.
@@ -116,9 +121,16 @@ func (a *autoscaler) beginRemoval(g *group, node *corev1.Node, hasPods bool) {
 		return
 	}
 	a.note("begins to remove %s", node.Name)
-	a.removals = append(a.removals, &removal{node: node, group: g.GetId(), hadPods: hasPods, deadline: time.Now().Add(drainWithin)})
+	a.removals = append(a.removals, &removal{
+		node:     node,
+		group:    g.GetId(),
+		hadPods:  hasPods,
+		deadline: time.Now().Add(drainWithin),
+	})
 	a.inKubernetes(func() {
-		a.w.nodes.edit(node, func(node *corev1.Node) { addTaint(node, doksnode.TaintToBeDeleted, corev1.TaintEffectNoSchedule) })
+		a.w.nodes.edit(node, func(node *corev1.Node) {
+			addTaint(node, doksnode.TaintToBeDeleted, corev1.TaintEffectNoSchedule)
+		})
 	})
 }
 
@@ -140,7 +152,8 @@ func (a *autoscaler) continueRemovals(ctx context.Context) {
 func (a *autoscaler) evictFrom(node *corev1.Node) (empty bool) {
 	a.inKubernetes(func() {
 		pods := filter(a.w.podsOn(node.Name), func(pod *corev1.Pod) bool {
-			return occupies(pod) && (pod.DeletionTimestamp == nil || time.Since(pod.DeletionTimestamp.Time) < 30*time.Second)
+			overdue := pod.DeletionTimestamp != nil && time.Since(pod.DeletionTimestamp.Time) > 30*time.Second
+			return occupies(pod) && !overdue
 		})
 		for _, pod := range pods {
 			_ = a.w.evict(&request{sent: time.Now()}, pod) // it is tried again in the next loop
@@ -151,8 +164,16 @@ func (a *autoscaler) evictFrom(node *corev1.Node) (empty bool) {
 }
 
 func (a *autoscaler) deleteNode(ctx context.Context, r *removal) error {
-	node := &protos.ExternalGrpcNode{ProviderID: r.node.Spec.ProviderID, Name: r.node.Name, Labels: r.node.Labels, Annotations: r.node.Annotations}
-	_, err := a.provider.NodeGroupDeleteNodes(ctx, &protos.NodeGroupDeleteNodesRequest{Id: r.group, Nodes: []*protos.ExternalGrpcNode{node}})
+	node := &protos.ExternalGrpcNode{
+		ProviderID:  r.node.Spec.ProviderID,
+		Name:        r.node.Name,
+		Labels:      r.node.Labels,
+		Annotations: r.node.Annotations,
+	}
+	_, err := a.provider.NodeGroupDeleteNodes(ctx, &protos.NodeGroupDeleteNodesRequest{
+		Id:    r.group,
+		Nodes: []*protos.ExternalGrpcNode{node},
+	})
 	a.note("deletes %s: %v", r.node.Name, err)
 	return err
 }

@@ -98,7 +98,8 @@ func estimate(s *cluster.Snapshot, g *group, template *cluster.Node, pending []*
 	}
 	o := option{group: g, template: template}
 	var added []*cluster.Node
-	for _, pod := range slices.SortedStableFunc(slices.Values(pending), func(a, b *cluster.Pod) int { return cmp.Compare(size(b), size(a)) }) {
+	largestFirst := func(a, b *cluster.Pod) int { return cmp.Compare(size(b), size(a)) }
+	for _, pod := range slices.SortedStableFunc(slices.Values(pending), largestFirst) {
 		placed := placeFirstFit(s, pod, added)
 		if !placed && g.target+len(added) < int(g.GetMaxSize()) && s.FitsNew(pod, template) {
 			added = append(added, s.Add(template))

@@ -56,7 +56,8 @@ func (w *World) syncBalancers() {
 		before := b.admitsAt
 		b.admitsAt = map[string]time.Time{}
 		for _, pod := range w.pods.all() {
-			if !isActive(pod) || !isReady(pod) || pod.Namespace != service.Namespace || !hasLabels(pod, service.Spec.Selector) {
+			if !isActive(pod) || !isReady(pod) || pod.Namespace != service.Namespace ||
+				!hasLabels(pod, service.Spec.Selector) {
 				continue
 			}
 			if node := w.nodes.get("", pod.Spec.NodeName); node != nil && !isExcluded(node) {
@@ -97,7 +98,8 @@ func (w *World) watchBalancers(req *request) (judge func()) {
 			// The daemon needs no time to notice what it has done itself.
 			b.lostAt = lostAt[app]
 			if reached[app] && !b.reaches() {
-				w.violate("load balancer", "after %s %s %s, that of %s reaches no pod", req.verb, req.resource, req.name, app)
+				w.violate("load balancer", "after %s %s %s, that of %s reaches no pod", req.verb, req.resource,
+					req.name, app)
 			}
 		}
 	}

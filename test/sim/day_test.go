@@ -71,7 +71,8 @@ func TestDay(t *testing.T) {
 				bills += bill
 				evictions += perPod
 			}
-			t.Logf("mean of %s: bill over best %.3f, evictions a pod %.2f", load.Name, bills/float64(*dayRuns), evictions/float64(*dayRuns))
+			runs := float64(*dayRuns)
+			t.Logf("mean of %s: bill over best %.3f, evictions a pod %.2f", load.Name, bills/runs, evictions/runs)
 		})
 	}
 }
@@ -164,7 +165,9 @@ func (d *day) live(w *sim.World, wanted workloads.Objects) {
 
 // best returns what the samples of the bill would sum to with the best packing of each stage.
 func (d *day) best(t *testing.T) (sum float64) {
-	sizes := slices.DeleteFunc(dokstest.New().Sizes(), func(s dokstest.Size) bool { return !slices.Contains(nineSizes(), s.Slug) })
+	sizes := slices.DeleteFunc(dokstest.New().Sizes(), func(s dokstest.Size) bool {
+		return !slices.Contains(nineSizes(), s.Slug)
+	})
 	for i, stage := range d.stages {
 		best, err := packing.Best(workloads.Join(workloads.SystemDaemonSet(), stage), sizes)
 		require.NoError(t, err)
@@ -197,5 +200,6 @@ func describeWaits(waits []time.Duration) string {
 			long++
 		}
 	}
-	return fmt.Sprintf("(%.2f, %.1f, %d of %d)", sum.Minutes()/float64(max(1, len(waits))), longest.Minutes(), long, len(waits))
+	return fmt.Sprintf("(%.2f, %.1f, %d of %d)", sum.Minutes()/float64(max(1, len(waits))), longest.Minutes(), long,
+		len(waits))
 }

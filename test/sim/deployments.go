@@ -102,7 +102,9 @@ func (w *World) recreate(d *appsv1.Deployment, current *appsv1.ReplicaSet, old [
 	remain := false
 	for _, set := range old {
 		w.resize(set, 0)
-		remain = remain || slices.ContainsFunc(w.pods.all(), func(pod *corev1.Pod) bool { return controllerUID(pod) == set.UID })
+		remain = remain || slices.ContainsFunc(w.pods.all(), func(pod *corev1.Pod) bool {
+			return controllerUID(pod) == set.UID
+		})
 	}
 	if !remain {
 		w.resize(current, *d.Spec.Replicas)
@@ -144,7 +146,8 @@ func (w *World) reportDeployment(d *appsv1.Deployment, current *appsv1.ReplicaSe
 	}
 	status.UnavailableReplicas = max(*d.Spec.Replicas-status.AvailableReplicas, 0)
 	if s := d.Status; s.ObservedGeneration != d.Generation || s.UpdatedReplicas != status.UpdatedReplicas ||
-		s.Replicas != status.Replicas || s.ReadyReplicas != status.ReadyReplicas || s.AvailableReplicas != status.AvailableReplicas {
+		s.Replicas != status.Replicas || s.ReadyReplicas != status.ReadyReplicas ||
+		s.AvailableReplicas != status.AvailableReplicas {
 		w.deployments.edit(d, func(d *appsv1.Deployment) { d.Status = status })
 	}
 }

@@ -28,7 +28,8 @@ const volumePool, volumeThreshold = "pool-2", 0.3
 type guarded struct {
 	sim.App
 	limitMiB int64
-	// nodes and memory are what it had at the start: the nodes of its replicas, and without requests the memory beside them.
+	// nodes and memory are what it had at the start: the nodes of its replicas, and without requests the memory beside
+	// them.
 	nodes  int
 	memory int64
 	// leftMiB is the memory of the node that one of its pods has last left.
@@ -46,7 +47,7 @@ type guardCheck struct {
 	evictions   int
 }
 
-// TestGuardsHoldInRandomClusters lets moves run to their end, and demands more than the invariants can when things go wrong.
+// TestGuardsHoldInRandomClusters lets moves run to their end. As no pod fails, it can demand more than the invariants.
 func TestGuardsHoldInRandomClusters(t *testing.T) {
 	evictions := 0
 	for seed := range *guardClusters {
@@ -75,7 +76,8 @@ func (g *guardCheck) drawCluster() {
 	for i, size := range []string{small, medium, large, expensive} {
 		name := fmt.Sprint("pool-", i)
 		volumes := fmt.Sprint("consolidate-volumes:", name == volumePool)
-		g.AddPool(name, size, g.number(0, 1)+i/2, consolidate, volumes, fmt.Sprint("scale-down-utilization:", 100*volumeThreshold))
+		g.AddPool(name, size, g.number(0, 1)+i/2, consolidate, volumes,
+			fmt.Sprint("scale-down-utilization:", 100*volumeThreshold))
 	}
 	for i := range g.number(4, 9) {
 		a := g.drawApp(fmt.Sprint("app-", i))
@@ -152,14 +154,17 @@ func (g *guardCheck) checkMoment() {
 	for _, node := range g.Nodes() {
 		if !doksnode.IsDraining(node) {
 			g.utilization[node.Name] = g.utilizationOf(node)
-		} else if slices.ContainsFunc(g.PodsOn(node.Name), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil }) {
+		} else if slices.ContainsFunc(g.PodsOn(node.Name), func(pod *corev1.Pod) bool {
+			return pod.DeletionTimestamp == nil
+		}) {
 			losing++
 		}
 	}
 	require.LessOrEqual(g.t, losing, 3, "the nodes that are drained at once")
 	for _, e := range g.Evictions()[g.evictions:] {
 		g.evictions++
-		if node := g.Node(e.Pod.Spec.NodeName); len(e.Pod.Spec.Volumes) > 0 && node.Labels[doksnode.LabelPool] != volumePool {
+		node := g.Node(e.Pod.Spec.NodeName)
+		if len(e.Pod.Spec.Volumes) > 0 && node.Labels[doksnode.LabelPool] != volumePool {
 			require.Less(g.t, g.utilization[node.Name], volumeThreshold, "%s has a volume", e.Pod.Name)
 		}
 	}
@@ -181,7 +186,8 @@ func (g *guardCheck) checkLimit(a *guarded) {
 		return g.Node(pod.Spec.NodeName).Status.Allocatable.Memory().Value() >> 20
 	}
 	for _, pod := range pods {
-		if leaves := pod.DeletionTimestamp != nil || pod.Annotations[doksnode.Replaced] != ""; leaves && !g.left[pod.UID] {
+		leaves := pod.DeletionTimestamp != nil || pod.Annotations[doksnode.Replaced] != ""
+		if leaves && !g.left[pod.UID] {
 			g.left[pod.UID] = true
 			a.leftMiB = memoryAt(pod)
 		}

@@ -22,7 +22,8 @@ var (
 	histories    = flag.Uint64("histories", 8, "how many histories TestHistories plays")
 )
 
-// troubledFor is the part of a history in which things go wrong. With the time to settle, that makes about three and a half hours.
+// troubledFor is the part of a history in which things go wrong. With the time to settle, that makes about three and a
+// half hours.
 const troubledFor = 150 * time.Minute
 
 // history is a random day in the life of a cluster.
@@ -106,11 +107,12 @@ func (h *history) drawPools() {
 func (h *history) drawApps() {
 	for i := range h.number(4, 9) {
 		a := sim.App{
-			Name:            fmt.Sprint("app-", i),
-			Replicas:        pick(h, 1, 1, 2, 3, 5),
-			MilliCPU:        h.number(50, 900),
-			MemoryMiB:       h.number(64, 1500),
-			Placement:       pick(h, workloads.Anywhere, workloads.Anywhere, workloads.SoftSpread, workloads.SoftAntiAffinity),
+			Name:      fmt.Sprint("app-", i),
+			Replicas:  pick(h, 1, 1, 2, 3, 5),
+			MilliCPU:  h.number(50, 900),
+			MemoryMiB: h.number(64, 1500),
+			Placement: pick(h, workloads.Anywhere, workloads.Anywhere, workloads.SoftSpread,
+				workloads.SoftAntiAffinity),
 			Stateful:        h.oneIn(6),
 			Recreate:        h.oneIn(8),
 			MinReadySeconds: pick[int32](h, 0, 0, 10, 30),

@@ -29,7 +29,9 @@ func (h *history) incidents() []func() {
 // anyNode prefers one that a move has marked.
 func (h *history) anyNode() *corev1.Node {
 	nodes := h.Nodes()
-	moving := slices.DeleteFunc(slices.Clone(nodes), func(n *corev1.Node) bool { return n.Annotations[doksnode.Move] == "" })
+	moving := slices.DeleteFunc(slices.Clone(nodes), func(n *corev1.Node) bool {
+		return n.Annotations[doksnode.Move] == ""
+	})
 	if len(moving) > 0 && h.oneIn(2) {
 		return pick(h, moving...)
 	}
@@ -157,7 +159,8 @@ func (h *history) sellOut() {
 }
 
 func (h *history) watchedResources() []string {
-	return pick(h, nil, []string{"pods"}, []string{"nodes"}, []string{"replicasets", "statefulsets"}, []string{"volumeattachments"})
+	return pick(h, nil, []string{"pods"}, []string{"nodes"}, []string{"replicasets", "statefulsets"},
+		[]string{"volumeattachments"})
 }
 
 func (h *history) lagWatches() {
@@ -183,7 +186,11 @@ func (h *history) spoilKubernetes() {
 }
 
 func (h *history) spoilOneNode() {
-	h.later(30*time.Minute, h.Inject(sim.Fault{Resource: "nodes", Name: h.anyNode().Name, Status: http.StatusInternalServerError}))
+	h.later(30*time.Minute, h.Inject(sim.Fault{
+		Resource: "nodes",
+		Name:     h.anyNode().Name,
+		Status:   http.StatusInternalServerError,
+	}))
 }
 
 func (h *history) spoilCloud() {

@@ -37,7 +37,8 @@ type registrar struct {
 
 func (r registrar) RegisterService(service *grpc.ServiceDesc, implementation any) {
 	for _, method := range service.Methods {
-		r.server.methods["/"+service.ServiceName+"/"+method.MethodName] = func(ctx context.Context, request proto.Message) (any, error) {
+		name := "/" + service.ServiceName + "/" + method.MethodName
+		r.server.methods[name] = func(ctx context.Context, request proto.Message) (any, error) {
 			return method.Handler(implementation, ctx, func(into any) error {
 				proto.Merge(into.(proto.Message), request)
 				return nil
@@ -46,7 +47,9 @@ func (r registrar) RegisterService(service *grpc.ServiceDesc, implementation any
 	}
 }
 
-func (r registrar) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+func (r registrar) intercept(
+	ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler,
+) (any, error) {
 	for _, interceptor := range slices.Backward(r.interceptors) {
 		next := handle
 		handle = func(ctx context.Context, request any) (any, error) { return interceptor(ctx, request, info, next) }

@@ -85,6 +85,10 @@ type handover struct {
 	troubledSince time.Time
 }
 
+func (h *handover) isTo(pod *corev1.Pod) bool {
+	return h.successor != nil && h.successor.UID == pod.UID
+}
+
 // followWorkloads brings the shortfalls and the handovers up to date.
 func (w *World) followWorkloads() {
 	replicas := map[types.NamespacedName][]*corev1.Pod{}
@@ -97,7 +101,8 @@ func (w *World) followWorkloads() {
 	before := w.shortfalls
 	w.shortfalls = map[types.UID]*shortfall{}
 	follow := func(namespace string, of workload) {
-		available := w.countAvailable(replicas[types.NamespacedName{Namespace: namespace, Name: of.name}], of.minReadySeconds)
+		pods := replicas[types.NamespacedName{Namespace: namespace, Name: of.name}]
+		available := w.countAvailable(pods, of.minReadySeconds)
 		if available < of.wanted {
 			s := cmp.Or(before[of.uid], &shortfall{since: time.Now()})
 			s.workload = of
@@ -121,17 +126,15 @@ func (w *World) followHandover(h *handover) bool {
 		return false
 	}
 	if h.successor != nil {
-		latest := w.pods.get(h.successor.Namespace, h.successor.Name)
 		switch c := w.containers[h.successor.UID]; {
-		case latest == nil || latest.UID != h.successor.UID || !isActive(latest):
-			h.successor = nil
-		case w.isServing(latest):
+		case w.isServing(w.pods.get(h.successor.Namespace, h.successor.Name)):
 			return false
 		case c != nil && (c.failures > 1 || c.failures == 1 && c.crashedAt.IsZero()):
 			h.troubledSince = cmp.Or(h.troubledSince, time.Now())
 		}
 	}
-	failed := w.reached(h.began.Add(overdueAfter)) || !h.troubledSince.IsZero() && w.reached(h.troubledSince.Add(troubledFor))
+	failed := w.reached(h.began.Add(overdueAfter)) || !h.troubledSince.IsZero() &&
+		w.reached(h.troubledSince.Add(troubledFor))
 	if failed && short.failedAt.IsZero() {
 		short.failedAt = time.Now()
 		w.note("the successor of %s has clearly failed", h.pod.Name)
@@ -142,7 +145,12 @@ func (w *World) followHandover(h *handover) bool {
 // beginHandover takes the pod as it was before the daemon's write.
 func (w *World) beginHandover(pod *corev1.Pod) {
 	if of, ok := w.workloadOf(pod); ok && w.isServing(pod) && !isSurged(pod) {
-		w.handovers = append(w.handovers, &handover{pod: pod, workload: of.uid, controller: controllerUID(pod), began: time.Now()})
+		w.handovers = append(w.handovers, &handover{
+			pod:        pod,
+			workload:   of.uid,
+			controller: controllerUID(pod),
+			began:      time.Now(),
+		})
 	}
 }
 
@@ -160,7 +168,8 @@ func (w *World) watchSurge(req *request) (follow func()) {
 func (w *World) noteSuccessor(pod *corev1.Pod) {
 	for _, h := range w.handovers {
 		// A StatefulSet's successor has the name of its predecessor.
-		if h.successor == nil && h.controller == controllerUID(pod) && (pod.GenerateName != "" || pod.Name == h.pod.Name) {
+		if h.successor == nil && h.controller == controllerUID(pod) &&
+			(pod.GenerateName != "" || pod.Name == h.pod.Name) {
 			h.successor = pod
 			return
 		}
@@ -169,12 +178,23 @@ func (w *World) noteSuccessor(pod *corev1.Pod) {
 
 // noteComplete ends the handovers for which a controller that has all its pods has made no successor.
 func (w *World) noteComplete(controller types.UID) {
-	w.handovers = slices.DeleteFunc(w.handovers, func(h *handover) bool { return h.controller == controller && h.successor == nil })
+	w.handovers = slices.DeleteFunc(w.handovers, func(h *handover) bool {
+		return h.controller == controller && h.successor == nil
+	})
+}
+
+// loseSuccessor leaves a handover to the next pod, as when a successor is sent back to the old node.
+func (w *World) loseSuccessor(pod *corev1.Pod) {
+	for _, h := range w.handovers {
+		if h.isTo(pod) {
+			h.successor = nil
+		}
+	}
 }
 
 // forgetSuccessor ends the handover to a pod that its workload no longer wants.
 func (w *World) forgetSuccessor(pod *corev1.Pod) {
-	w.handovers = slices.DeleteFunc(w.handovers, func(h *handover) bool { return h.successor != nil && h.successor.UID == pod.UID })
+	w.handovers = slices.DeleteFunc(w.handovers, func(h *handover) bool { return h.isTo(pod) })
 }
 
 // judgeEviction comes before the daemon's eviction takes effect, and the function that it returns comes after.
@@ -238,10 +258,13 @@ func (w *World) judgeDeletion(p *Process, node *corev1.Node) {
 	w.followWorkloads()
 	for _, h := range w.handovers {
 		if h.pod.Spec.NodeName == node.Name {
-			w.violate("the old node stays", "%s was deleted, and no successor of %s has been available", node.Name, h.pod.Name)
+			w.violate("the old node stays", "%s was deleted, and no successor of %s has been available", node.Name,
+				h.pod.Name)
 		}
 	}
-	if slices.ContainsFunc(w.attachments.all(), func(a *storagev1.VolumeAttachment) bool { return a.Spec.NodeName == node.Name }) {
+	if slices.ContainsFunc(w.attachments.all(), func(a *storagev1.VolumeAttachment) bool {
+		return a.Spec.NodeName == node.Name
+	}) {
 		w.violate("volumes detach first", "%s was deleted with a volume attached", node.Name)
 	}
 	if len(w.balancers) > 0 && !isExcluded(node) {

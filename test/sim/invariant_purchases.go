@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	// roundsInVain is how often a pool may buy a node and remove it unused, one after the other, while nothing else happens.
+	// roundsInVain is how often a pool may buy a node and remove it unused, one after the other, while nothing else
+	// happens.
 	roundsInVain = 3
 	// An order that has not arrived after stalledAfter may be placed again.
 	stalledAfter = 10 * time.Minute
@@ -53,7 +54,8 @@ func (w *World) followDemand() {
 	}
 	moving := map[string]*corev1.Node{}
 	for _, node := range w.nodes.all() {
-		if isInMove(node) || readiness(node).Status == corev1.ConditionUnknown {
+		_, requested := node.Annotations[doksnode.Replace]
+		if requested || isInMove(node) || readiness(node).Status == corev1.ConditionUnknown {
 			moving[node.Name] = node
 		}
 	}
@@ -127,7 +129,8 @@ func (w *World) judgeUse(name string) {
 	// The next order may have been placed as soon as this node's deletion was.
 	w.churn[m.pool] = churn{c.rounds + 1, time.Now().Add(-time.Minute)}
 	if c.rounds >= roundsInVain {
-		w.violate("nothing is bought in a loop", "pool %s has bought and removed an unused node %d times", m.pool, c.rounds+1)
+		w.violate("nothing is bought in a loop", "pool %s has bought and removed an unused node %d times", m.pool,
+			c.rounds+1)
 	}
 }
 

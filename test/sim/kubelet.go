@@ -202,7 +202,11 @@ func (c *container) report(pod *corev1.Pod, ready bool) {
 	case c.completed:
 		pod.Status.Phase = corev1.PodSucceeded
 		reason = "PodCompleted"
-		status.State.Terminated = &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: c.startedAt, FinishedAt: stamp()}
+		status.State.Terminated = &corev1.ContainerStateTerminated{
+			Reason:     "Completed",
+			StartedAt:  c.startedAt,
+			FinishedAt: stamp(),
+		}
 	case c.stage == waiting:
 		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: c.reason}
 	default:
@@ -210,7 +214,11 @@ func (c *container) report(pod *corev1.Pod, ready bool) {
 		status.State.Running = &corev1.ContainerStateRunning{StartedAt: c.startedAt}
 	}
 	if !c.crashedAt.IsZero() {
-		status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ExitCode: 1, Reason: "Error", FinishedAt: c.crashedAt}
+		status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{
+			ExitCode:   1,
+			Reason:     "Error",
+			FinishedAt: c.crashedAt,
+		}
 	}
 	pod.Status.ContainerStatuses = nil
 	for _, spec := range pod.Spec.Containers {

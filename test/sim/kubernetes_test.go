@@ -30,7 +30,10 @@ func inFixedCluster(t *testing.T, app sim.App, test func(t *testing.T, w *sim.Wo
 }
 
 func evict(t *testing.T, w *sim.World, pod *corev1.Pod, options metav1.DeleteOptions) error {
-	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: &options}
+	eviction := &policyv1.Eviction{
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		DeleteOptions: &options,
+	}
 	return w.Admin().Client.CoreV1().Pods(pod.Namespace).EvictV1(t.Context(), eviction)
 }
 
@@ -63,15 +66,21 @@ func TestARefusedPodShowsInADryRunAndOnItsReplicaSet(t *testing.T) {
 		client := w.Admin().Client
 		replicaSet := func() appsv1.ReplicaSet {
 			name := metav1.GetControllerOf(w.Pods("web")[0]).Name
-			list, err := client.AppsV1().ReplicaSets(sim.AppNamespace).List(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+			list, err := client.AppsV1().ReplicaSets(sim.AppNamespace).List(t.Context(), metav1.ListOptions{
+				FieldSelector: "metadata.name=" + name,
+			})
 			require.NoError(t, err)
 			require.Len(t, list.Items, 1)
 			return list.Items[0]
 		}
 		dryRun := func() error {
 			template := replicaSet().Spec.Template
-			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "web-", Labels: template.Labels}, Spec: template.Spec}
-			_, err := client.CoreV1().Pods(sim.AppNamespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			pod := &corev1.Pod{
+				ObjectMeta: metav1.ObjectMeta{GenerateName: "web-", Labels: template.Labels},
+				Spec:       template.Spec,
+			}
+			_, err := client.CoreV1().Pods(sim.AppNamespace).Create(t.Context(), pod,
+				metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 			return err
 		}
 		require.NoError(t, dryRun())
@@ -159,7 +168,10 @@ func TestAWatchLagsAndAStaleUpdateConflicts(t *testing.T) {
 		api := w.Admin().Client.CoreV1().Nodes()
 		stale, err := api.Get(t.Context(), nodes[0], metav1.GetOptions{})
 		require.NoError(t, err)
-		events, err := api.Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + stale.Name, ResourceVersion: stale.ResourceVersion})
+		events, err := api.Watch(t.Context(), metav1.ListOptions{
+			FieldSelector:   "metadata.name=" + stale.Name,
+			ResourceVersion: stale.ResourceVersion,
+		})
 		require.NoError(t, err)
 		defer events.Stop()
 

@@ -96,7 +96,11 @@ func (w *World) register(pool dokstest.PoolState, n dokstest.Node) {
 	m.bought = !n.OrderedAt.Before(w.began)
 	if m.bought {
 		m.bootedAt = time.Now().Add(w.options.NodeReadyIn)
-		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: startupTaint, Value: "pending", Effect: corev1.TaintEffectNoSchedule})
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{
+			Key:    startupTaint,
+			Value:  "pending",
+			Effect: corev1.TaintEffectNoSchedule,
+		})
 		setReadiness(node, corev1.ConditionFalse)
 		w.note("%s registers, of size %s", n.Name, pool.Size.Slug)
 	} else {
@@ -133,7 +137,11 @@ func newNode(pool dokstest.PoolState, n dokstest.Node) *corev1.Node {
 		},
 	}
 	for _, t := range pool.Taints {
-		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)})
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{
+			Key:    t.Key,
+			Value:  t.Value,
+			Effect: corev1.TaintEffect(t.Effect),
+		})
 	}
 	return node
 }
@@ -175,7 +183,8 @@ func (w *World) syncNodes() {
 		if status == corev1.ConditionUnknown {
 			w.abandonPods(node)
 		}
-		if status == corev1.ConditionTrue && doksnode.HasTaint(node, startupTaint) && slices.ContainsFunc(w.podsOn(node.Name), isReady) {
+		if status == corev1.ConditionTrue && doksnode.HasTaint(node, startupTaint) &&
+			slices.ContainsFunc(w.podsOn(node.Name), isReady) {
 			w.nodes.edit(node, func(node *corev1.Node) { removeTaints(node, startupTaint) })
 		}
 	}
@@ -187,7 +196,10 @@ func (w *World) abandonPods(node *corev1.Node) {
 		if isReady(pod) {
 			pod = w.pods.edit(pod, func(pod *corev1.Pod) { setCondition(pod, corev1.PodReady, false, "") })
 		}
-		seconds := toleration(pod, corev1.Taint{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoExecute}).TolerationSeconds
+		seconds := toleration(pod, corev1.Taint{
+			Key:    corev1.TaintNodeUnreachable,
+			Effect: corev1.TaintEffectNoExecute,
+		}).TolerationSeconds
 		if seconds != nil && w.reached(readiness(node).LastTransitionTime.Add(time.Duration(*seconds)*time.Second)) {
 			w.deletePod(pod)
 		}
@@ -198,7 +210,12 @@ func (w *World) abandonPods(node *corev1.Node) {
 func readiness(node *corev1.Node) corev1.NodeCondition { return node.Status.Conditions[0] }
 
 func setReadiness(node *corev1.Node, status corev1.ConditionStatus) {
-	condition := corev1.NodeCondition{Type: corev1.NodeReady, Status: status, LastHeartbeatTime: stamp(), LastTransitionTime: stamp()}
+	condition := corev1.NodeCondition{
+		Type:               corev1.NodeReady,
+		Status:             status,
+		LastHeartbeatTime:  stamp(),
+		LastTransitionTime: stamp(),
+	}
 	removeTaints(node, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable)
 	switch status {
 	case corev1.ConditionTrue:

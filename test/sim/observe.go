@@ -71,7 +71,15 @@ func (w *World) OnWrite(hook func(Write)) {
 }
 
 func (w *World) recordWrite(req *request, err error) Write {
-	write := Write{At: time.Now(), Process: req.process, Verb: req.verb, Resource: req.resource, Name: req.name, DryRun: req.dryRun, Status: http.StatusOK}
+	write := Write{
+		At:       time.Now(),
+		Process:  req.process,
+		Verb:     req.verb,
+		Resource: req.resource,
+		Name:     req.name,
+		DryRun:   req.dryRun,
+		Status:   http.StatusOK,
+	}
 	outcome := ""
 	if refused, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		write.Status = int(refused.ErrStatus.Code)
@@ -206,7 +214,8 @@ func (w *World) Serving(app string) []*corev1.Pod {
 	return filter(w.pods.all(), func(pod *corev1.Pod) bool { return AppOf(pod) == app && w.isServing(pod) })
 }
 
-// PodsOn returns the pods of a node that have not ended and are no DaemonSet's. Without a name, it returns the pending pods.
+// PodsOn returns the pods of a node that have not ended and are no DaemonSet's. Without a name, it returns the pending
+// pods.
 func (w *World) PodsOn(node string) []*corev1.Pod {
 	defer w.lock()()
 	return filter(w.podsOn(node), occupies)

@@ -150,6 +150,7 @@ func (w *World) createPod(owner object, pod *corev1.Pod) error {
 
 // deletePod begins a pod's grace period. One that runs nowhere goes at once.
 func (w *World) deletePod(pod *corev1.Pod) {
+	w.loseSuccessor(pod)
 	switch {
 	case pod.Spec.NodeName == "" || hasEnded(pod):
 		w.removePod(pod)
@@ -163,6 +164,7 @@ func (w *World) deletePod(pod *corev1.Pod) {
 }
 
 func (w *World) removePod(pod *corev1.Pod) {
+	w.loseSuccessor(pod)
 	w.endWait(pod)
 	delete(w.containers, pod.UID)
 	w.pods.remove(pod)
@@ -177,7 +179,8 @@ func (w *World) scaleIn(pod *corev1.Pod) {
 // collectGarbage deletes the ReplicaSets and pods whose owners have all gone.
 func (w *World) collectGarbage() {
 	exists := map[types.UID]bool{}
-	for _, k := range []*kind{w.deployments.kind, w.replicaSets.kind, w.statefulSets.kind, w.daemonSets.kind, w.jobs.kind} {
+	for _, k := range []*kind{w.deployments.kind, w.replicaSets.kind, w.statefulSets.kind, w.daemonSets.kind,
+		w.jobs.kind} {
 		for _, o := range k.objects {
 			exists[o.GetUID()] = true
 		}

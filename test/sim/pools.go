@@ -13,7 +13,8 @@ const systemPool = "system"
 // Pool is a node pool.
 type Pool struct{ *dokstest.Pool }
 
-// AddPool adds a pool that is ours to scale, with settings such as "consolidate-after:5m". Its nodes have joined long ago.
+// AddPool adds a pool that is ours to scale, with settings such as "consolidate-after:5m". Its nodes have joined long
+// ago.
 func (w *World) AddPool(name, size string, nodes int, settings ...string) Pool {
 	defer w.disturb("pool %s has %d x %s, with %v", name, nodes, size, settings)()
 	pool := w.Cloud.AddPool(dokstest.PoolSpec{Name: name, Size: size, Count: nodes, Tags: Tags(settings...)})

@@ -47,7 +47,8 @@ type Process struct {
 	renewedAt   time.Time
 }
 
-// Start starts a replica. One with the hostname of the Lease's holder takes that over at once, as a restarted container does.
+// Start starts a replica. One with the hostname of the Lease's holder takes that over at once, as a restarted
+// container does.
 func (w *World) Start(hostname string) *Process {
 	p := &Process{
 		Hostname:   hostname,

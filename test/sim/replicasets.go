@@ -33,7 +33,8 @@ func (w *World) syncReplicaSets() {
 	}
 }
 
-// claimPods releases the pods that no longer have the ReplicaSet's labels, adopts the orphans that do, and returns its own.
+// claimPods releases the pods that no longer have the ReplicaSet's labels, adopts the orphans that do, and returns its
+// own.
 func (w *World) claimPods(set *appsv1.ReplicaSet, owned, orphans []*corev1.Pod) (pods []*corev1.Pod) {
 	for _, pod := range owned {
 		switch {
@@ -42,7 +43,9 @@ func (w *World) claimPods(set *appsv1.ReplicaSet, owned, orphans []*corev1.Pod) 
 			pods = append(pods, pod)
 		default:
 			w.pods.edit(pod, func(pod *corev1.Pod) {
-				pod.OwnerReferences = filter(pod.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID != set.UID })
+				pod.OwnerReferences = filter(pod.OwnerReferences, func(o metav1.OwnerReference) bool {
+					return o.UID != set.UID
+				})
 			})
 		}
 	}
@@ -111,7 +114,8 @@ func (w *World) reportReplicaSet(set *appsv1.ReplicaSet, pods []*corev1.Pod, ref
 		}}
 	}
 	if s := set.Status; s.ObservedGeneration != set.Generation || len(s.Conditions) != len(status.Conditions) ||
-		s.Replicas != status.Replicas || s.ReadyReplicas != status.ReadyReplicas || s.AvailableReplicas != status.AvailableReplicas {
+		s.Replicas != status.Replicas || s.ReadyReplicas != status.ReadyReplicas ||
+		s.AvailableReplicas != status.AvailableReplicas {
 		w.replicaSets.edit(set, func(set *appsv1.ReplicaSet) { set.Status = status })
 	}
 }

@@ -37,7 +37,8 @@ func (w *World) Cron(name string, every, runsFor time.Duration) {
 	}})
 }
 
-// Autoscale gives an app a random number of replicas at intervals, as a HorizontalPodAutoscaler does under a changing load.
+// Autoscale gives an app a random number of replicas at intervals, as a HorizontalPodAutoscaler does under a changing
+// load.
 func (w *World) Autoscale(app string, least, most int, every time.Duration) {
 	defer w.disturb("%s has %d to %d replicas, anew every %v", app, least, most, every)()
 	w.routines = append(w.routines, &routine{every: every, next: time.Now().Add(every), run: func() {

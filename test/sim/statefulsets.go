@@ -33,7 +33,8 @@ func (w *World) syncStatefulSets() {
 	}
 }
 
-// fillOrdinals creates the missing pods, each only when the last of its name has gone. It reports whether all are available.
+// fillOrdinals creates the missing pods, each only when the last of its name has gone. It reports whether all are
+// available.
 func (w *World) fillOrdinals(set *appsv1.StatefulSet, replicas []*corev1.Pod, revision string) (whole bool) {
 	whole = true
 	for ordinal, pod := range replicas {
@@ -88,7 +89,8 @@ func (w *World) reportStatefulSet(set *appsv1.StatefulSet, pods []*corev1.Pod, r
 		status.CurrentRevision = revision
 	}
 	if s := set.Status; s.ObservedGeneration != set.Generation || s.UpdatedReplicas != status.UpdatedReplicas ||
-		s.Replicas != status.Replicas || s.ReadyReplicas != status.ReadyReplicas || s.AvailableReplicas != status.AvailableReplicas {
+		s.Replicas != status.Replicas || s.ReadyReplicas != status.ReadyReplicas ||
+		s.AvailableReplicas != status.AvailableReplicas {
 		w.statefulSets.edit(set, func(set *appsv1.StatefulSet) { set.Status = status })
 	}
 }

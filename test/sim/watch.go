@@ -106,7 +106,8 @@ func (w *World) watch(ctx context.Context, req *request, format runtime.Serializ
 	}
 	ctx, s.end = context.WithCancel(ctx)
 	s.ended = ctx.Done()
-	s.encoder = streaming.NewEncoder(format.StreamSerializer.NewFrameWriter(&s.unread), format.StreamSerializer.Serializer)
+	s.encoder = streaming.NewEncoder(format.StreamSerializer.NewFrameWriter(&s.unread),
+		format.StreamSerializer.Serializer)
 	k.streams = append(k.streams, s)
 	return s, nil
 }
