@@ -67,3 +67,17 @@ func TestADaemonSetThatComesLateDisplacesOtherPods(t *testing.T) {
 		assert.Equal(t, 2, pool.Target())
 	})
 }
+
+func TestEveryRealisticWorkloadGetsItsNodes(t *testing.T) {
+	for _, load := range workloads.Realistic(0) {
+		t.Run(load.Name, func(t *testing.T) {
+			sim.Run(t, sim.Options{Unsettled: true}, func(t *testing.T, w *sim.World) {
+				addFamily(w)
+				for i, wave := range load.Waves {
+					w.Apply(wave)
+					assert.True(t, w.RunUntil(20*time.Minute, w.AllRun), "wave %d runs", i)
+				}
+			})
+		})
+	}
+}
