@@ -1,7 +1,7 @@
 CHART := charts/doks-autoscaler
 TOOLS := $(CURDIR)/.tools/bin
 # The commit whose interfaces are promised.
-RELEASED := 59f5180
+RELEASED := 1184ca7
 
 # The chart's defaults name the image that these defaults build.
 VERSION            ?= $(shell sed -n 's/^appVersion: //p' $(CHART)/Chart.yaml)

@@ -17,7 +17,10 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/statestore"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 )
@@ -118,6 +121,83 @@ func TestMoveAnnotationVersion1(t *testing.T) {
 			assertKeeps(t, annotation, again)
 		})
 	}
+}
+
+func TestStatusConfigMapWithNodesAndEffectsVersion1(t *testing.T) {
+	const document = `{"clusterID":"c1","changedAt":"2000-01-01T00:00:00Z","timeZone":"Europe/Amsterdam",
+		"autoscalerDrains":true,"siblings":{"b":"a"},
+		"nodes":{"web-a":{"unneededSince":"1999-12-31T23:55:00Z","podLeft":"1999-12-31T23:50:00Z",
+			"move":"it waits for a new node","repair":"its pool is at its max"}},
+		"groups":{"a":{"min":3,"target":3,"max":3,"open":2,"reasons":[
+			{"reason":"sold_out","message":"size c-4 is sold out","kind":"pause","stopsGrowth":true,"remembered":true},
+			{"reason":"schedule","message":"a window is open","kind":"limit","stopsShrinking":true}]}},
+		"warnings":[{"reason":"state_not_stored","message":"it is forbidden","kind":"problem","remembered":true}]}`
+	client := fake.NewSimpleClientset(configMap("doks-autoscaler-status", document))
+	found, err := status.Find(t.Context(), client, "ours", "c1")
+	require.NoError(t, err)
+	again, err := json.Marshal(found)
+	require.NoError(t, err)
+	assertKeeps(t, document, again)
+}
+
+func TestMoveAnnotationOfEveryKindVersion1(t *testing.T) {
+	const (
+		move = `{"version":1,"kind":%q,"started":"1999-12-31T23:50:00Z","nodes":["web-a"],"pods":3,"hourlySaving":0.125,` +
+			`"gain":{"a":4},"lose":{"a":2},"left":%d,"deadline":"2000-01-01T00:20:00Z",%s}`
+		baseline = `"baseline":{"nodes":{"workload-uid":1},"memory":{"pod-uid":1073741824}}`
+		failure  = `"failure":{"why":"a pod did not become ready","inARow":1,"groups":null,"until":"2000-01-01T01:00:00Z"}`
+	)
+	for _, kind := range []string{"scale_down", "repack", "replace", "return", "repair"} {
+		for _, annotation := range []string{
+			fmt.Sprintf(move, kind, 0, baseline),
+			fmt.Sprintf(move, kind, 1, baseline),
+			fmt.Sprintf(move, kind, 1, failure),
+		} {
+			node := &corev1.Node{}
+			node.Name, node.Annotations = "web-a", map[string]string{"doks-autoscaler/move": annotation}
+			record := moves.RecordOn(node)
+			require.NotNil(t, record, annotation)
+			again, err := json.Marshal(record)
+			require.NoError(t, err)
+			assertKeeps(t, annotation, again)
+		}
+	}
+}
+
+// The daemon sees these marks only through its view, which trims what it does not know.
+func TestMarksOnNodesVersion1(t *testing.T) {
+	const document = `{"metadata":{"name":"web-a",
+		"annotations":{"doks-autoscaler/replace":"true","doks-autoscaler/replacement":"web-b"},
+		"labels":{"node.kubernetes.io/exclude-from-external-load-balancers":"doks-autoscaler"}},
+		"spec":{"taints":[
+			{"key":"status-taint.cluster-autoscaler.kubernetes.io/doks-autoscaler-draining","value":"a1","effect":"NoSchedule"},
+			{"key":"status-taint.cluster-autoscaler.kubernetes.io/doks-autoscaler-avoid","value":"a1","effect":"PreferNoSchedule"}]}}`
+	var node corev1.Node
+	require.NoError(t, json.Unmarshal([]byte(document), &node))
+	seen, err := view.Once(fake.NewSimpleClientset(&node)).Nodes(t.Context())
+	require.NoError(t, err)
+	require.Len(t, seen, 1)
+	assert.Contains(t, seen[0].Annotations, doksnode.Replace)
+	assert.Equal(t, "web-b", seen[0].Annotations[doksnode.Replacement])
+	assert.Equal(t, doksnode.ExcludedByMove, seen[0].Labels[corev1.LabelNodeExcludeBalancers])
+	assert.True(t, doksnode.HasTaint(seen[0], doksnode.TaintDraining))
+	assert.True(t, doksnode.HasTaint(seen[0], doksnode.TaintAvoid))
+}
+
+func TestSurgedPodVersion1(t *testing.T) {
+	const document = `{"metadata":{"namespace":"shop","name":"api-5d9c7b6f4-x2x7k","labels":{"app":"api"},
+		"annotations":{"doks-autoscaler/replaced":"5d9c7b6f4"},
+		"ownerReferences":[{"apiVersion":"apps/v1","kind":"Deployment","name":"api","uid":"deployment-uid"}]},
+		"spec":{"nodeName":"web-a"}}`
+	var pod corev1.Pod
+	require.NoError(t, json.Unmarshal([]byte(document), &pod))
+	seen, err := view.Once(fake.NewSimpleClientset(&pod)).Pods(t.Context())
+	require.NoError(t, err)
+	require.Len(t, seen, 1)
+	assert.True(t, cluster.IsReplaced(seen[0]))
+	assert.Equal(t, "5d9c7b6f4", seen[0].Annotations[doksnode.Replaced])
+	require.Len(t, seen[0].OwnerReferences, 1)
+	assert.EqualValues(t, "deployment-uid", seen[0].OwnerReferences[0].UID)
 }
 
 // assertKeeps demands that a document which was read and written again still has every released value.

@@ -81,6 +81,7 @@ func TestJSONKeys(t *testing.T) {
 		"why pod":   {"why", "pod", "waiting"},
 		"why node":  {"why", "node", node},
 		"savings":   {"savings"},
+		"report":    {"report"},
 	} {
 		var document any
 		require.NoError(t, json.Unmarshal([]byte(output(t, append(args, newWorld(t).flags("-o", "json")...)...)), &document))

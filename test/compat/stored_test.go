@@ -48,6 +48,37 @@ func TestSizeAndConsolidationTagsVersion1(t *testing.T) {
 	}
 }
 
+func TestScheduleAndRepairTagsVersion1(t *testing.T) {
+	want := pooltags.Settings{
+		ConsolidateAfter:   new(30 * time.Minute),
+		ConsolidateVolumes: new(true),
+		ConsolidateDuring:  "fri-mon_2200-0600,sat_0000-2400",
+		MinDuring:          "daily_0800-1800:3,mon-fri_0900-1200:5",
+		RepairAfter:        new(15 * time.Minute),
+		FamilyMin:          new(2),
+	}
+	for _, prefix := range []string{"k8s-cluster-autoscaler-", "cluster-autoscaler-"} {
+		var tags []string
+		for _, setting := range []string{
+			"consolidate-after:30m", "consolidate-volumes:true", "repair-after:15m", "family-min:2",
+			"consolidate-during:sat_0000-2400", "consolidate-during:fri-mon_2200-0600",
+			"min-during:mon-fri_0900-1200:5", "min-during:daily_0800-1800:3",
+		} {
+			tags = append(tags, prefix+setting)
+		}
+		got, err := pooltags.Parse(tags)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+}
+
+func TestCloudConfigWithATimeZoneVersion1(t *testing.T) {
+	got, warnings, err := digitalocean.ParseConfig([]byte("time_zone: Europe/Amsterdam\n"))
+	require.NoError(t, err)
+	assert.Empty(t, warnings)
+	assert.Equal(t, "Europe/Amsterdam", got.TimeZone)
+}
+
 func TestCloudConfigVersion1(t *testing.T) {
 	const (
 		block = "cluster_id: 0123\ntoken_file: /run/a b/token\nurl: https://api.example.com/\nrefresh_interval: 1m\nmax_hourly_cost: 2.50\n"
