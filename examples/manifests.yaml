@@ -97,6 +97,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]
+  # It checks that a pod's successor could be created. An admission policy limits this to dry runs.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
   # For `doctor` and `inventory`, which look for other autoscalers.
   - apiGroups: [apps]
     resources: [deployments]
@@ -318,3 +322,39 @@ spec:
               readOnly: true
             - name: tmp
               mountPath: /tmp
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: doks-autoscaler.doks-autoscaler
+  labels:
+    app.kubernetes.io/instance: doks-autoscaler
+    app.kubernetes.io/name: doks-autoscaler
+    app.kubernetes.io/version: v1.36.1
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        operations: [CREATE]
+        resources: [pods]
+  matchConditions:
+    - name: is-doks-autoscaler
+      expression: request.userInfo.username == "system:serviceaccount:doks-autoscaler:doks-autoscaler"
+  validations:
+    - expression: has(request.dryRun) && request.dryRun
+      reason: Forbidden
+      message: doks-autoscaler may create a pod only as a dry run
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: doks-autoscaler.doks-autoscaler
+  labels:
+    app.kubernetes.io/instance: doks-autoscaler
+    app.kubernetes.io/name: doks-autoscaler
+    app.kubernetes.io/version: v1.36.1
+spec:
+  policyName: doks-autoscaler.doks-autoscaler
+  validationActions: [Deny]

@@ -114,6 +114,15 @@ groups:
           severity: info
         annotations:
           summary: "Moves keep failing. doks-autoscaler pools says why."
+      - alert: DOKSAutoscalerMovesStopped
+        expr: >-
+          doks_autoscaler_circuit_breaker_open{namespace="__NAMESPACE__"} == 1
+          and on (instance) doks_autoscaler_active == 1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A moved pod did not become available, so no move evicts a serving pod. Run doks-autoscaler pools."
       - alert: DOKSAutoscalerRequestBudgetLow
         expr: >-
           doks_autoscaler_api_rate_limit_remaining{namespace="__NAMESPACE__"} < 250

@@ -72,6 +72,9 @@ consolidation:
   # Start the successor of a Deployment's only replica before a move evicts that. This grants patch on all pods,
   # with which the ServiceAccount could change any pod's labels or image.
   surge: false
+  # Before a move, check by a server-side dry run that each pod's successor could be created. This grants create on
+  # all pods, together with a ValidatingAdmissionPolicy under which the ServiceAccount can create one only as a dry run.
+  checkSuccessors: true
 
 inventory:
   # At install, record what manages each node in the ConfigMap doks-autoscaler-inventory.

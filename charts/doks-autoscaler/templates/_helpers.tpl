@@ -31,7 +31,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- define "doks-autoscaler.metadata" -}}
 metadata:
   {{- if .clusterWide }}
-  name: {{ include "doks-autoscaler.clusterName" .root }}{{ .suffix }}
+  name: {{ .name | default (include "doks-autoscaler.clusterName" .root) }}{{ .suffix }}
   {{- else }}
   name: {{ .name | default (print (include "doks-autoscaler.fullname" .root) (.suffix | default "")) }}
   namespace: {{ .namespace | default .root.Release.Namespace | quote }}

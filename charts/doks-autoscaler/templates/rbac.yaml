@@ -48,6 +48,12 @@ rules:
     resources: [pods]
     verbs: [patch]
   {{- end }}
+  {{- if (.Values.consolidation).checkSuccessors }}
+  # It checks that a pod's successor could be created. An admission policy limits this to dry runs.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
+  {{- end }}
   {{- end }}
   # For `doctor` and `inventory`, which look for other autoscalers.
   - apiGroups: [apps]

@@ -60,6 +60,7 @@ func TestInstallUpgradeToggleUninstall(t *testing.T) {
 		require.ElementsMatch(t, append(extra,
 			"ServiceAccount/"+name, "Role/"+name, "RoleBinding/"+name, "ClusterRole/"+name+":"+name, "ClusterRoleBinding/"+name+":"+name,
 			"ConfigMap/"+name, "Secret/"+name, "Deployment/"+name, "PodDisruptionBudget/"+name,
+			"ValidatingAdmissionPolicy/"+name+"."+name, "ValidatingAdmissionPolicyBinding/"+name+"."+name,
 		), c.existing(possible))
 	}
 

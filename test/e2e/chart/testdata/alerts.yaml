@@ -186,6 +186,28 @@ tests:
         eval_time: 45m
         exp_samples:
           - {labels: '{alertname="DOKSAutoscalerMovesFailing"}', value: 1}
+  - name: the circuit breaker opens and closes, beside a standby that last saw it open
+    interval: 1m
+    input_series:
+      - series: 'doks_autoscaler_active{namespace="doks-autoscaler", instance="leader"}'
+        values: 1x60
+      - series: 'doks_autoscaler_circuit_breaker_open{namespace="doks-autoscaler", instance="leader"}'
+        values: 0x9 1x10 0x40
+      - series: 'doks_autoscaler_active{namespace="doks-autoscaler", instance="standby"}'
+        values: 0x60
+      - series: 'doks_autoscaler_circuit_breaker_open{namespace="doks-autoscaler", instance="standby"}'
+        values: 1x60
+    promql_expr_test:
+      - expr: count by (alertname, pool) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: []
+      - expr: count by (alertname, pool) (ALERTS{alertstate="firing"})
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="DOKSAutoscalerMovesStopped"}', value: 1}
+      - expr: count by (alertname, pool) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples: []
   - name: the loop stops, and the list ages
     interval: 1m
     input_series:
