@@ -91,9 +91,12 @@ func (c *cluster) providerOptions(standIn digitalocean.Store) []digitalocean.Opt
 	core := c.conn.Client.CoreV1()
 	return []digitalocean.Option{
 		digitalocean.WithClusterView(c.view), digitalocean.WithNodeLister(core.Nodes().List),
-		digitalocean.WithStore(statestore.Store{ConfigMaps: core.ConfigMaps(cmp.Or(c.Namespace, c.conn.Namespace))}),
+		digitalocean.WithStore(statestore.Store{ConfigMaps: core.ConfigMaps(c.namespace())}),
 	}
 }
+
+// namespace is that of our ConfigMaps and of the autoscaler's Lease.
+func (c *cluster) namespace() string { return cmp.Or(c.Namespace, c.conn.Namespace) }
 
 func (c *cluster) close() {
 	if c != nil && c.view != nil {

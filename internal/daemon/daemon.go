@@ -24,6 +24,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/consolidation"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/dryrun"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/journal"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/leader"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/listeners"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/meter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/priorities"
@@ -80,6 +81,8 @@ type Daemon struct {
 	provider *digitalocean.Provider
 	server   *externalgrpc.Server
 	health   *health.Server
+	// election is nil in a dry run.
+	election *leader.Election
 	// keeper is nil if noKeeper says why.
 	keeper   *priorities.Keeper
 	noKeeper error
@@ -122,6 +125,7 @@ func Start(ctx context.Context, o Options) (*Daemon, error) {
 		d.watchConfigMaps,
 		d.findCluster,
 		d.buildProvider,
+		d.buildElection,
 		d.buildMover,
 		d.buildReporters,
 		d.makeSockets,
@@ -237,9 +241,6 @@ func (d *Daemon) setHealth(status healthpb.HealthCheckResponse_ServingStatus) {
 	d.health.SetServingStatus("", status)
 	d.health.SetServingStatus(protos.CloudProvider_ServiceDesc.ServiceName, status)
 }
-
-// Leading reports whether our autoscaler holds the lease, which shows in its calls. A dry run has no lease, and always leads.
-func (d *Daemon) Leading() bool { return d.options.DryRun != nil || d.server.Active() }
 
 // Provider returns the provider that is served.
 func (d *Daemon) Provider() *digitalocean.Provider { return d.provider }

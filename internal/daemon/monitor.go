@@ -16,9 +16,9 @@ func (d *Daemon) monitor() http.Handler {
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-			Name: "doks_autoscaler_active", Help: "1 while the autoscaler calls, 0 on a standby.",
+			Name: "doks_autoscaler_active", Help: "1 on the leader while its autoscaler calls, 0 on a standby.",
 		}, func() float64 {
-			if d.Leading() {
+			if d.election == nil || d.election.Active() {
 				return 1
 			}
 			return 0
