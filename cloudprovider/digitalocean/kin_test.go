@@ -90,6 +90,22 @@ func TestFamilyMinIsMadeUpByTheCheapestSizeThatCanGrow(t *testing.T) {
 	})
 }
 
+func TestTheNodeThatReplacesARetiredSiblingsStays(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		retired, _ := f.withSibling("family-min:5")
+		parent := f.NodeGroup(f.p.ID())
+		f.p.SetTags(enabled("max:10", "family-min:5")...)
+		f.run(2 * time.Minute)
+		require.Equal(f, 5, parent.MinSize())
+		f.grow(parent, 2)
+		f.run(3 * time.Minute)
+
+		assert.Equal(f, [2]int{5, 0}, [2]int{parent.MinSize(), retired.MinSize()})
+		require.ErrorIs(f, f.remove(parent, ids(parent)[4]), do.ErrAtLimit, "it would only be bought again")
+		require.NoError(f, f.remove(retired, ids(retired)...))
+	})
+}
+
 func TestASpareNodeGoesToTheMemberWhoseNodeIsUnneeded(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		g, _ := f.withSibling("family-min:4")

@@ -26,26 +26,37 @@ type Share struct{ Least, Shown int }
 // The autoscaler knows only one min for each pool. Any member may lose the family's spare nodes, until the autoscaler
 // marks some: those then have them, the dearest first, so that it drains no node that we would refuse to delete.
 // A shortfall is made up by the cheapest members that can grow.
+//
+// The nodes of retired members are replaced, so they leave the others none to spare. One would only be bought again.
 func Shares(familyMin int, members []Member) []Share {
-	spare, short := -familyMin, familyMin
+	// spare is what the retired members may lose together, and what the others may, by Member.Retired.
+	spare := map[bool]int{true: -familyMin, false: -familyMin}
+	short := familyMin
 	byPrice := make([]int, len(members))
 	for i, m := range members {
-		if byPrice[i], spare = i, spare+m.Least; !m.Retired {
+		byPrice[i] = i
+		spare[true] += m.Least
+		if !m.Retired {
+			spare[false] += m.Least
 			short -= m.Most
 		}
 	}
-	spare = max(spare, 0)
 	slices.SortStableFunc(byPrice, func(a, b int) int { return cmp.Compare(members[a].Price, members[b].Price) })
 
-	granted, unclaimed := make([]int, len(members)), spare
+	granted := make([]int, len(members))
+	unclaimed := map[bool]int{true: max(spare[true], 0), false: max(spare[false], 0)}
 	for _, i := range slices.Backward(byPrice) {
-		granted[i] = min(members[i].Unneeded, unclaimed)
-		unclaimed -= granted[i]
+		m := members[i]
+		granted[i] = min(m.Unneeded, unclaimed[m.Retired])
+		unclaimed[m.Retired] -= granted[i]
 	}
 	shares := make([]Share, len(members))
 	for _, i := range byPrice {
 		m := members[i]
-		shares[i] = Share{Least: max(m.Least-spare, 0), Shown: max(m.Target-granted[i]-unclaimed, 0)}
+		shares[i] = Share{
+			Least: max(m.Least-max(spare[m.Retired], 0), 0),
+			Shown: max(m.Target-granted[i]-unclaimed[m.Retired], 0),
+		}
 		if more := min(short, m.Room); more > 0 {
 			shares[i].Shown, short = m.Most+more, short-more
 		}
