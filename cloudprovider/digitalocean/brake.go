@@ -28,15 +28,34 @@ func (b *brakes) noteNewNodes(pl *pool, now time.Time) {
 	for _, in := range pl.ledger.Instances() {
 		node := b.kube.nodes.now[in.ID]
 		if node != nil && now.Sub(in.OrderedAt) < unused.Memory && in.State != ledger.Deleting && (hasStarted(node) || !b.kube.autoscaler.young(in, now)) {
-			pl.head().brake.Arrived(node, pl.api.Size, in.OrderedAt)
+			pl.head().brake.Arrived(node, pl.api.Size, in.OrderedAt, pl.scheduled.Nodes > 0)
 		}
 	}
 }
 
-// apply reads the pods only while a new node is not known to have been used.
+// watches reports whether a pool's brake needs the pods. It does from an order on, as a short Job may be gone by the time
+// that its node is seen.
+func (pl *pool) watches(now time.Time) bool {
+	ordering := func(m *member) bool {
+		return m.pool != nil && slices.ContainsFunc(m.pool.ledger.Instances(), func(in ledger.Instance) bool {
+			return in.State == ledger.Pending && now.Sub(in.OrderedAt) < unused.Memory
+		})
+	}
+	return pl.ours() && pl.head() == pl && (pl.brake.Watching(now) || slices.ContainsFunc(pl.kin(), ordering))
+}
+
+// kin returns the members of a pool's family, or the pool alone.
+func (pl *pool) kin() []*member {
+	if pl.family != nil {
+		return pl.family.members
+	}
+	return []*member{pl.member}
+}
+
+// apply reads the pods only while a brake needs them.
 func (b *brakes) apply(ctx context.Context) {
 	b.mu.Lock()
-	needed := b.kube.nodes.now != nil && slices.ContainsFunc(b.roster.pools, func(pl *pool) bool { return pl.brake.Watching(time.Now()) })
+	needed := b.kube.nodes.now != nil && slices.ContainsFunc(b.roster.pools, func(pl *pool) bool { return pl.watches(time.Now()) })
 	b.mu.Unlock()
 	var pods *unused.Cluster
 	if needed {
@@ -49,14 +68,11 @@ func (b *brakes) apply(ctx context.Context) {
 		b.limiter.lift(m.scope(), ReasonUnusedNodes)
 	}
 	for _, pl := range b.roster.pools {
-		if pods == nil || !pl.ours() || !pl.brake.Watching(time.Now()) {
+		if pods == nil || !pl.watches(time.Now()) {
 			continue
 		}
-		members := []*member{pl.member}
-		if pl.family != nil {
-			members = pl.family.members
-		}
-		if cause, until := pl.brake.Judge(*pods, b.samples(members)); cause != "" {
+		members := pl.kin()
+		if cause, until := pl.brake.Judge(*pods, b.samples(members), time.Now()); cause != "" {
 			for _, m := range members {
 				b.limiter.restrict(m.scope(), ReasonUnusedNodes, limits.Pause, limits.RefuseScaleUpAboveMin, until, cause)
 			}

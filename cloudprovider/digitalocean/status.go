@@ -133,7 +133,7 @@ const (
 	ReasonYoungNodes        Reason = "young_nodes"                // see NodeGroup.GetOptions
 	ReasonStuckProvisioning Reason = "stuck_provisioning"         // DOKS refused to delete a provisioning node
 	ReasonStuckDeleting     Reason = "stuck_deleting"             // a node has been deleting for ten minutes
-	ReasonUnusedNodes       Reason = "unused_nodes"               // its new nodes do not take the pods that they were bought for
+	ReasonUnusedNodes       Reason = "unused_nodes"               // its new nodes stay unused
 	ReasonFamilyMax                = Reason(limits.FamilyMax)     // a parent and its siblings cost what the parent's max allows
 	ReasonFamilyMin                = Reason(limits.FamilyMin)     // they have no node to spare
 	ReasonSchedule                 = Reason(limits.Schedule)      // a window of min-during is open, or about to be

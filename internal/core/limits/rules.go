@@ -184,7 +184,7 @@ func (s State) boundOf(r Restriction) bound {
 	case RefuseScaleUp:
 		b.ceiling = s.Target
 	case RefuseScaleUpAboveMin:
-		b.ceiling = s.kept()
+		b.ceiling = max(s.kept(), s.Scheduled.Nodes)
 	case KeepLastNode:
 		b.floor = min(1, s.Target)
 	case RefuseProvisioningDelete, OnlyReport: // these leave the range as it is

@@ -1,5 +1,6 @@
-// Package unused finds a pool or a family that buys in vain, whatever the cause: it was asked for more while a
-// new node stood unused, that order's node stays unused too, and the pods are still waiting.
+// Package unused finds a pool or a family that buys in vain, whatever the cause. Either it was asked for more while a
+// new node stood unused, that order's node stays unused too, and the pods are still waiting. Or it churns: its new nodes
+// are removed again and again without having had a pod.
 package unused
 
 import (
@@ -27,18 +28,23 @@ const Memory = time.Hour
 type Cluster struct {
 	used    map[string]bool // by Node name
 	perNode map[string][]*corev1.Pod
+	// jobs holds the pods that may finish by themselves.
+	jobs map[types.UID]*corev1.Pod
 	// snapshot is built when a pod has to be judged, which is seldom.
 	snapshot func() *cluster.Snapshot
 }
 
 // Summarize reads the pods once for all pools.
 func Summarize(o objects.Set) Cluster {
-	c := Cluster{used: map[string]bool{}, perNode: map[string][]*corev1.Pod{}}
+	c := Cluster{used: map[string]bool{}, perNode: map[string][]*corev1.Pod{}, jobs: map[types.UID]*corev1.Pod{}}
 	for _, pod := range o.Pods {
 		if name := pod.Spec.NodeName; cluster.IsPerNode(pod) {
 			c.perNode[name] = append(c.perNode[name], pod)
 		} else {
 			c.used[name] = true
+		}
+		if mayFinish(pod) {
+			c.jobs[pod.UID] = pod
 		}
 	}
 	// The autoscaler's picture of a new node may lack its DaemonSets, so those of a real one are added where they matter.
@@ -64,6 +70,22 @@ func (c Cluster) meantFor(like *corev1.Node) func(*cluster.Pod) bool {
 	return c.snapshot().Template(like, cluster.NoOffering).CouldTake
 }
 
+// sizesFor returns the waiting pods that some of the samples are meant for, each with the sizes of those.
+func (c Cluster) sizesFor(samples map[string][]*corev1.Node) map[*cluster.Pod][]string {
+	sizes := map[*cluster.Pod][]string{}
+	for size, nodes := range samples {
+		for _, node := range nodes {
+			meant := c.meantFor(node)
+			for _, pod := range c.snapshot().Waiting {
+				if !slices.Contains(sizes[pod], size) && meant(pod) {
+					sizes[pod] = append(sizes[pod], size)
+				}
+			}
+		}
+	}
+	return sizes
+}
+
 // Uses reports whether a Node has a pod that did not come with it.
 func (c Cluster) Uses(node *corev1.Node) bool { return c.used[node.Name] }
 
@@ -73,7 +95,10 @@ func (c Cluster) Awaits(node *corev1.Node) bool {
 }
 
 // Brake follows the new nodes of one pool, or of a whole family, which would otherwise climb through its sizes. The zero value has seen none.
-type Brake struct{ nodes map[string]*newNode }
+type Brake struct {
+	nodes map[string]*newNode
+	churn churn
+}
 
 type newNode struct {
 	*corev1.Node
@@ -82,30 +107,38 @@ type newNode struct {
 	orderedAt time.Time
 	// dismissed is set once it has had a pod, or no longer shows what the next node will be like.
 	dismissed bool
+	// scheduled is set if min-during has asked for nodes while it was there, which need no pod.
+	scheduled bool
+	// seen is set if it has been shown since the last look, and removed once it has not.
+	seen, removed bool
 }
 
 // Arrived notes a new node that could take pods, as it is now.
-func (b *Brake) Arrived(node *corev1.Node, size string, orderedAt time.Time) {
+func (b *Brake) Arrived(node *corev1.Node, size string, orderedAt time.Time, scheduled bool) {
 	if b.nodes == nil {
 		b.nodes = map[string]*newNode{}
 	}
 	if b.nodes[node.Name] == nil {
 		b.nodes[node.Name] = &newNode{size: size, orderedAt: orderedAt}
 	}
+	n := b.nodes[node.Name]
+	n.seen = true
+	n.scheduled = n.scheduled || scheduled
 	// A node that is being removed gets taints that the next one will not have.
-	if n := b.nodes[node.Name]; n.Node == nil || !node.Spec.Unschedulable && !doksnode.IsDraining(node) {
+	if n.Node == nil || !node.Spec.Unschedulable && !doksnode.IsDraining(node) {
 		n.Node = node
 	}
 }
 
 // Reset is for a pool that has been edited, so that its next node will differ.
 func (b *Brake) Reset() {
+	b.churn.removals = nil
 	for _, n := range b.nodes {
 		n.dismissed = true
 	}
 }
 
-// Watching reports whether a new node is not known to have been used. It forgets the old ones.
+// Watching reports whether a new node is not known to have been used, or churn holds the pool. It forgets old nodes.
 func (b *Brake) Watching(now time.Time) (watching bool) {
 	for name, n := range b.nodes {
 		if now.Sub(n.orderedAt) >= Memory {
@@ -114,29 +147,54 @@ func (b *Brake) Watching(now time.Time) (watching bool) {
 			watching = true
 		}
 	}
-	return watching
+	return watching || now.Before(b.churn.heldUntil())
 }
 
-// Judge returns why the pool must not grow, and until when at most, or "". samples are the Nodes
-// that the autoscaler may take the next one to be like, by size.
-func (b *Brake) Judge(c Cluster, samples map[string][]*corev1.Node) (cause string, until time.Time) {
-	first, repeat := b.repeatedOrder(c)
+// Judge returns why the pool must not grow, and until when at most, or "". samples are the Nodes that the autoscaler
+// may take the next one to be like, by size. A node that has not been shown to [Brake.Arrived] again has been removed.
+func (b *Brake) Judge(c Cluster, samples map[string][]*corev1.Node, now time.Time) (cause string, until time.Time) {
+	idle := b.follow(c, now)
+	if cause, until = c.judgeOrders(idle, samples); cause != "" {
+		return cause, until
+	}
+	return b.churn.judge(c, samples, now), b.churn.heldUntil()
+}
+
+// follow notes which new nodes have been used or removed, and returns the unused ones, the latest first.
+func (b *Brake) follow(c Cluster, now time.Time) (idle []*newNode) {
+	b.churn.followJobs(c, now)
+	for _, name := range slices.Sorted(maps.Keys(b.nodes)) {
+		n := b.nodes[name]
+		if pods := c.perNode[name]; len(pods) > 0 {
+			n.perNode = pods
+		}
+		if c.used[name] && !n.dismissed {
+			n.dismissed = true
+			b.churn.removals = nil
+		}
+		if !n.dismissed {
+			idle = append(idle, n)
+		}
+	}
+	slices.SortStableFunc(idle, func(a, b *newNode) int { return b.orderedAt.Compare(a.orderedAt) })
+	for _, n := range slices.Backward(idle) {
+		if !n.seen && !n.removed {
+			n.removed = true
+			b.churn.noteRemoval(n, now)
+		}
+		n.seen = false
+	}
+	return idle
+}
+
+// judgeOrders finds an order that was repeated for pods that still wait.
+func (c Cluster) judgeOrders(idle []*newNode, samples map[string][]*corev1.Node) (cause string, until time.Time) {
+	first, repeat := repeatedOrder(idle)
 	if first == nil {
 		return "", time.Time{}
 	}
 	var stuck, others []*cluster.Pod
-	owners, sizesFor := map[types.UID]bool{}, map[*cluster.Pod][]string{}
-	idle := slices.DeleteFunc(slices.Collect(maps.Values(b.nodes)), func(n *newNode) bool { return n.dismissed })
-	for size, nodes := range samples {
-		for _, node := range nodes {
-			meant := c.meantFor(node)
-			for _, pod := range c.snapshot().Waiting {
-				if !slices.Contains(sizesFor[pod], size) && meant(pod) {
-					sizesFor[pod] = append(sizesFor[pod], size)
-				}
-			}
-		}
-	}
+	owners, sizesFor := map[types.UID]bool{}, c.sizesFor(samples)
 	for _, pod := range c.snapshot().Waiting {
 		fits := func(n *newNode) bool { return len(c.mismatches(pod, n.Node, n.perNode)) == 0 }
 		// A pod that is meant for none of the sizes that were bought has not been tried.
@@ -158,18 +216,7 @@ func (b *Brake) Judge(c Cluster, samples map[string][]*corev1.Node) (cause strin
 
 // repeatedOrder returns the latest unused node that was ordered while another stood unused, and that
 // other. In a real burst there is none, as its nodes fill long before the next ones have booted.
-func (b *Brake) repeatedOrder(c Cluster) (first, repeat *newNode) {
-	var unused []*newNode
-	for _, name := range slices.Sorted(maps.Keys(b.nodes)) {
-		n := b.nodes[name]
-		if pods := c.perNode[name]; len(pods) > 0 {
-			n.perNode = pods
-		}
-		if n.dismissed = n.dismissed || c.used[name]; !n.dismissed {
-			unused = append(unused, n)
-		}
-	}
-	slices.SortStableFunc(unused, func(a, b *newNode) int { return b.orderedAt.Compare(a.orderedAt) })
+func repeatedOrder(unused []*newNode) (first, repeat *newNode) {
 	for i, repeat := range unused {
 		for _, first := range unused[i+1:] {
 			if first.CreationTimestamp.Time.Before(repeat.orderedAt) {
