@@ -2,6 +2,7 @@ package digitalocean
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/limits"
@@ -33,10 +34,20 @@ func (p *Provider) SetConsolidating(on bool) {
 	p.holds.consolidating = on
 }
 
+// SetPaused stops scale-down in every group, with why as the message of [ReasonPaused], or with "" lets it go on.
+// From the next Refresh each group is held at its target, and from now no node that has joined is deleted on request.
+// Buying goes on, and so does the removal of orders and nodes that never came up.
+func (p *Provider) SetPaused(why string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.holds.paused = why
+}
+
 // holdBook is what the next Refresh applies.
 type holdBook struct {
 	byOwner       map[Reason]map[string]Hold
 	consolidating bool
+	paused        string
 }
 
 // apply leaves scale-down to the autoscaler if the caller's view is of another cluster, where it would find no node to remove.
@@ -46,10 +57,18 @@ func (b holdBook) apply(r *roster, otherCluster bool) {
 		m.holds, m.consolidated = nil, b.consolidating && !otherCluster && m.optIn.Settings.ConsolidateAfter != nil
 		for _, owner := range owners {
 			if hold, held := b.byOwner[owner][m.id]; held {
-				m.holds = append(m.holds, limits.Hold{Keep: hold.Keep, Note: limits.Note{Reason: limits.Reason(owner), Kind: limits.Routine, Message: hold.Why, Remembered: true}})
+				m.hold(owner, hold)
 			}
 		}
+		if b.paused != "" {
+			m.hold(ReasonPaused, Hold{Keep: math.MaxInt, Why: b.paused})
+		}
 	}
+}
+
+func (m *member) hold(owner Reason, hold Hold) {
+	note := limits.Note{Reason: limits.Reason(owner), Kind: limits.Routine, Message: hold.Why, Remembered: true}
+	m.holds = append(m.holds, limits.Hold{Keep: hold.Keep, Note: note})
 }
 
 // shown returns the limits that the autoscaler is to see. It looks at no node of a group that is at its min.

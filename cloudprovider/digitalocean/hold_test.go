@@ -44,6 +44,27 @@ func TestOwnersDoNotOverwriteEachOthersHolds(t *testing.T) {
 	})
 }
 
+func TestAPauseKeepsEveryNodeAndLetsBuyingGoOn(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		g := f.start()
+		f.SetPaused("there is an incident")
+		require.ErrorIs(f, f.remove(g, "digitalocean://101"), do.ErrPaused)
+		f.refresh()
+		assert.Equal(f, [3]int{3, 3, 10}, sizes(g))
+
+		f.grow(g, 1)
+		f.run(3 * time.Minute)
+		f.p.Stall(dokstest.All, dokstest.NeverListed)
+		f.grow(g, 1)
+		f.run(20 * time.Minute)
+		require.NoError(f, f.remove(g, failed(g)...))
+		assert.Equal(f, [3]int{4, 4, 10}, sizes(g))
+
+		f.SetPaused("")
+		require.NoError(f, f.remove(g, "digitalocean://101"))
+	})
+}
+
 // consolidating starts a provider whose caller removes the nodes of pool Q, which has three.
 func (f *fixture) consolidating(options ...do.Option) (*dokstest.Pool, *do.NodeGroup) {
 	q := f.add("Q", small, 3, "max:10", "consolidate-after:30m")

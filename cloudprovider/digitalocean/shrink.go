@@ -61,6 +61,9 @@ func (g *NodeGroup) deleteNodes(ctx context.Context, nodes []Node, force bool, w
 				if err != nil {
 					return nil, err
 				}
+				if pause := w.p.holds.paused; pause != "" && len(r.healthy) > 0 {
+					return nil, limits.Choice.Refuse(limits.Reason(ReasonPaused), "nothing more was deleted, as %s", pause)
+				}
 				r.force, r.why = force, why
 				return w.planDeletion(r, now)
 			})

@@ -141,6 +141,7 @@ const (
 	ReasonRetired           Reason = "retired"                    // a sibling that its parent no longer asks for
 	ReasonCreating          Reason = "creating"                   // a sibling's creation is in doubt, or was refused
 	ReasonMoving            Reason = "moving"                     // see Provider.SetHolds
+	ReasonPaused            Reason = "paused"                     // see Provider.SetPaused
 	ReasonSpot              Reason = "spot"                       // a spot pool cannot grow
 	ReasonGPUPluginOff      Reason = "gpu_plugin_off"             // its nodes are not known to offer their GPUs
 )

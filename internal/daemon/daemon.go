@@ -83,6 +83,7 @@ type Daemon struct {
 	health   *health.Server
 	// election is nil in a dry run.
 	election *leader.Election
+	pause    pauseState
 	// keeper is nil if noKeeper says why.
 	keeper   *priorities.Keeper
 	noKeeper error
@@ -117,6 +118,7 @@ func Start(ctx context.Context, o Options) (*Daemon, error) {
 		listeners: listeners.NewGroup(o.Log), ready: make(chan struct{}),
 	}
 	d.journal = journal.New(d.registry, d.log)
+	d.interceptors = append(d.interceptors, d.obeyPause)
 	ctx, d.stopJobs = context.WithCancel(ctx)
 	for _, part := range []func(context.Context) error{
 		d.loadConfig,
@@ -212,6 +214,7 @@ func (d *Daemon) work(ctx context.Context) {
 	if d.provider.Load(ctx) != nil {
 		return // stopped
 	}
+	_, _ = d.readPause(ctx) // each loop tries again
 	d.setHealth(healthpb.HealthCheckResponse_SERVING)
 	if d.keeper != nil {
 		// The autoscaler's very first scale-up should find the priorities in place.

@@ -140,6 +140,24 @@ func (a Autoscaler) MayBeOurClient() bool {
 	return !a.Ours && slices.Contains(a.Flag("cloud-provider"), "externalgrpc")
 }
 
+// CompiledIn reports whether it runs this provider without the daemon.
+func (a Autoscaler) CompiledIn() bool {
+	return !a.Ours && slices.Contains(a.Flag("cloud-provider"), "doks")
+}
+
+// StateNamespace is where our daemon keeps its ConfigMaps.
+func (a Autoscaler) StateNamespace() string {
+	flag := "namespace"
+	if slices.ContainsFunc(allContainers(a.Deployment), servesOnly) {
+		flag = "priorities-namespace"
+	}
+	// A variable in that place is all but sure to be the pod's own namespace.
+	if values := a.Flag(flag); len(values) > 0 && !strings.Contains(values[len(values)-1], "$") {
+		return cmp.Or(values[len(values)-1], a.Deployment.Namespace)
+	}
+	return a.Deployment.Namespace
+}
+
 // DryRun reports whether it is ours, and only watches.
 func (a Autoscaler) DryRun() bool {
 	return a.Ours && (slices.Contains(a.Container.Args, "--dry-run") || slices.Contains(a.Container.Args, "--dry-run=true"))

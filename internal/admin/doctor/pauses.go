@@ -8,10 +8,12 @@ import (
 
 func (e *examination) checkPauses() Check {
 	daemon := e.pools.Daemon
-	if daemon.Document == nil {
+	var findings []Finding
+	if daemon.Pause != nil {
+		findings = append(findings, Finding{Message: daemon.Pause.String(), Fix: []string{e.Self("resume")}})
+	} else if daemon.Document == nil {
 		return skip("only the daemon knows them: " + daemon.Unknown)
 	}
-	var findings []Finding
 	for _, pool := range slices.Concat(e.pools.All, e.pools.Uncreated) {
 		for _, note := range state.Pauses(pool.PoolStatus) {
 			findings = append(findings, about(pool, note.Message+" ("+string(note.Reason)+")", e.Self("pools", "--watch")))

@@ -16,6 +16,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/stored"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/pause"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
@@ -26,6 +27,8 @@ type Daemon struct {
 	// Document and Autoscaler are nil if they are missing, or were left by a process that has stopped.
 	Document   *status.Document
 	Autoscaler *status.Autoscaler
+	// Pause is that of the command `pause` while it is in force, whether or not the daemon runs.
+	Pause *pause.Pause
 	// Stopped is set if no autoscaler is seen to loop over our pools, where one would be seen.
 	Stopped bool
 	// LastLoop is when an autoscaler that has stopped last wrote its status, if that is still there.

@@ -208,11 +208,17 @@ func (s *Session) Pools(ctx context.Context) (Pools, error) {
 	} else if err := s.startProvider(ctx); err != nil {
 		return Pools{}, err
 	}
+	paused, why := s.readPause(ctx), ""
+	if paused != nil {
+		why = paused.String()
+	}
+	s.provider.SetPaused(why)
 	if err := s.provider.Refresh(ctx); err != nil {
 		return Pools{}, err
 	}
 	status, daemon := s.provider.Status(), s.daemon
 	s.checkAlive(ctx, &daemon, state.Groups(status))
+	daemon.Pause = paused
 	pools := join(status, s.DOKS.Pools, daemon)
 	pools.Budget, pools.TimeZone = s.Config.MaxHourlyCost, s.Config.TimeZone
 	return pools, nil
@@ -221,7 +227,7 @@ func (s *Session) Pools(ctx context.Context) (Pools, error) {
 func (s *Session) startProvider(ctx context.Context) (err error) {
 	specs := s.NodeSpecs
 	if own, ok := s.deployed(ctx); ok {
-		s.ownNamespace = own.Deployment.Namespace
+		s.ownNamespace = own.StateNamespace()
 		if len(specs) == 0 {
 			specs = own.Flag("nodes")
 		}

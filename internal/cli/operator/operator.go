@@ -1,4 +1,4 @@
-// Package operator holds the commands that explain and edit a cluster: pools, doctor, inventory, why, savings, report, replace and probe.
+// Package operator holds the commands that explain and edit a cluster, such as pools, doctor, why and pause.
 package operator
 
 import (
@@ -36,6 +36,7 @@ func commands(base survey.Options) []*cobra.Command {
 	return []*cobra.Command{
 		pools, doctorCommand(newTarget(base)), inventoryCommand(newTarget(base)), whyCommand(base),
 		savingsCommand(newTarget(base)), reportCommand(newTarget(base)), replaceCommand(newTarget(base)), probeCommand(newTarget(base)),
+		pauseCommand(newTarget(base)), resumeCommand(newTarget(base)),
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/pause"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
@@ -22,6 +23,8 @@ type poolList struct {
 	// StatusChangedAt is the time of the daemon's status, and null without one.
 	StatusChangedAt *time.Time `json:"statusChangedAt"`
 	Consolidation   string     `json:"consolidation,omitempty"`
+	// Pause is that of the command `pause`, while it is in force.
+	Pause *pause.Pause `json:"pause,omitempty"`
 	// PausedSizes are the siblings that have no pool yet, and cannot get one now.
 	PausedSizes []poolRow `json:"pausedSizes,omitempty"`
 	// ReadyInKubernetes is false if Kubernetes could not be asked, so that every running node counts as ready.
@@ -76,6 +79,7 @@ type reason struct {
 
 func newPoolList(cluster doks.Cluster, pools survey.Pools) poolList {
 	list := poolList{Cluster: cluster.Name, ClusterID: cluster.ID, Pools: []poolRow{}, total: pools.Cost()}
+	list.Pause = pools.Daemon.Pause
 	for _, pool := range pools.All {
 		row := newPoolRow(pool)
 		if pool.Owner == digitalocean.OwnerThis {
@@ -133,8 +137,10 @@ func newPoolRow(p survey.Pool) poolRow {
 	return row
 }
 
-// needsWords is false for a schedule, as each window has a line of its own.
-func (r reason) needsWords() bool { return !r.chosen && r.Reason != digitalocean.ReasonSchedule }
+// needsWords is false for a schedule and for a pause, which have lines of their own.
+func (r reason) needsWords() bool {
+	return !r.chosen && r.Reason != digitalocean.ReasonSchedule && r.Reason != digitalocean.ReasonPaused
+}
 
 func drawPools(page *output.Page, list poolList) {
 	rows := make([]output.Row, len(list.Pools))
@@ -164,6 +170,9 @@ func drawPools(page *output.Page, list poolList) {
 	}
 	if list.zoneAssumed && slices.ContainsFunc(list.Pools, func(p poolRow) bool { return len(p.Windows) > 0 }) {
 		page.Linef(output.Faint, "The windows are shown in UTC, as neither the cloud config nor the daemon's status tells the time_zone.")
+	}
+	if list.Pause != nil {
+		page.Linef(output.Warning, "No node is drained or removed: %s.", list.Pause)
 	}
 	if list.Consolidation != "" {
 		page.Linef(output.Plain, "Consolidation: %s.", list.Consolidation)

@@ -41,7 +41,7 @@ const (
 	Sibling Kind = "sibling" // a sibling pool is created with its first order, edited or deleted
 	Choice  Kind = "choice"  // the expander picks the nodes to order
 	Move    Kind = "move"
-	Pause   Kind = "pause" // a failure or the budget holds a pool back
+	Pause   Kind = "pause" // a failure or the budget holds a pool back, or the user all pools
 	Tags    Kind = "tags"  // a pool that we scaled is no longer tagged
 )
 

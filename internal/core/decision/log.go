@@ -12,6 +12,8 @@ func (d Decision) Log(log logr.Logger) {
 	switch {
 	case d.Write != nil:
 		d.logWrite(log.WithValues("pool", d.Pool, "poolID", d.PoolID))
+	case d.Pause != nil && d.PoolID == "":
+		log.Info(d.What, "why", d.Why)
 	case d.Pause != nil:
 		d.logPause(log.WithValues("pool", d.Pool, "poolID", d.PoolID))
 	case d.Choice != nil:

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	name = "doks-autoscaler-state"
+	// Name is that of the ConfigMap, whose other keys the store leaves alone.
+	Name = "doks-autoscaler-state"
 	// A new format gets a new key.
 	key = "v1.json"
 )
@@ -23,20 +24,20 @@ type Store struct{ ConfigMaps typedv1.ConfigMapInterface }
 
 // Load returns nothing if the ConfigMap does not exist.
 func (s Store) Load(ctx context.Context) ([]byte, error) {
-	stored, err := s.ConfigMaps.Get(ctx, name, metav1.GetOptions{})
+	stored, err := s.ConfigMaps.Get(ctx, Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, kube.ExplainConfigMap(err, name)
+		return nil, kube.ExplainConfigMap(err, Name)
 	}
 	return []byte(stored.Data[key]), nil
 }
 
 // Save creates or updates the ConfigMap.
 func (s Store) Save(ctx context.Context, data []byte) error {
-	return kube.ExplainConfigMap(kube.EditConfigMap(ctx, s.ConfigMaps, name, func(stored *corev1.ConfigMap) error {
+	return kube.ExplainConfigMap(kube.EditConfigMap(ctx, s.ConfigMaps, Name, func(stored *corev1.ConfigMap) error {
 		stored.Data[key] = string(data)
 		return nil
-	}), name)
+	}), Name)
 }
