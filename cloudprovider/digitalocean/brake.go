@@ -35,7 +35,8 @@ func (b *brakes) noteNewNodes(pl *pool, now time.Time) {
 
 // watches reports whether a pool's brake needs the pods. It does from an order on, as a short Job may be gone by the time
 // that its node is seen.
-func (pl *pool) watches(now time.Time) bool {
+func (pl *pool) watches() bool {
+	now := time.Now()
 	ordering := func(m *member) bool {
 		return m.pool != nil && slices.ContainsFunc(m.pool.ledger.Instances(), func(in ledger.Instance) bool {
 			return in.State == ledger.Pending && now.Sub(in.OrderedAt) < unused.Memory
@@ -55,7 +56,7 @@ func (pl *pool) kin() []*member {
 // apply reads the pods only while a brake needs them.
 func (b *brakes) apply(ctx context.Context) {
 	b.mu.Lock()
-	needed := b.kube.nodes.now != nil && slices.ContainsFunc(b.roster.pools, func(pl *pool) bool { return pl.watches(time.Now()) })
+	needed := b.kube.nodes.now != nil && slices.ContainsFunc(b.roster.pools, (*pool).watches)
 	b.mu.Unlock()
 	var pods *unused.Cluster
 	if needed {
@@ -68,7 +69,7 @@ func (b *brakes) apply(ctx context.Context) {
 		b.limiter.lift(m.scope(), ReasonUnusedNodes)
 	}
 	for _, pl := range b.roster.pools {
-		if pods == nil || !pl.watches(time.Now()) {
+		if pods == nil || !pl.watches() {
 			continue
 		}
 		members := pl.kin()
