@@ -1,16 +1,15 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
-	"strings"
-	"time"
+	"errors"
 
-	"google.golang.org/grpc"
+	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/consolidation"
+	workers "github.com/doks-autoscaler/doks-autoscaler/internal/daemon/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 )
 
 // flags assumes that an autoscaler which runs elsewhere has the defaults.
@@ -21,40 +20,40 @@ func (d *Daemon) buildMover(context.Context) error {
 	if c.view == nil || d.options.DryRun != nil {
 		return nil
 	}
-	d.interceptors = append(d.interceptors, d.noteCall)
 	api, err := doks.New(doks.Options{URL: config.URL, Token: string(config.Token), TokenFile: config.TokenFile, Transport: d.transport()})
-	d.mover = consolidation.New(consolidation.Options{
+	if err != nil {
+		return err
+	}
+	d.mover = workers.New(workers.Options{
 		Provider: d.provider, View: c.view, Client: c.conn.Client, Flags: d.flags(), Events: c.events, Record: d.journal.Record, Log: d.log,
+		Leading: d.Leading, Paused: d.paused, Confirm: d.confirmMoves,
 		Upgrading: func(ctx context.Context) (bool, error) {
 			defer api.CloseIdleConnections()
 			cluster, err := api.Cluster(ctx, config.ClusterID)
 			return cluster.Upgrading(), err
 		},
 	})
-	return err
+	return d.registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "doks_autoscaler_circuit_breaker_open", Help: "1 while no move may evict a serving pod, as a moved pod did not become available.",
+	}, func() float64 {
+		if d.mover.Status().CircuitBreaker != nil {
+			return 1
+		}
+		return 0
+	}))
 }
 
 func (d *Daemon) consolidate(ctx context.Context) {
 	if d.mover != nil {
-		d.jobs.Go(func() { d.mover.Run(ctx, d.role) })
+		d.jobs.Go(func() { d.mover.Run(ctx) })
 	}
 }
 
-func (d *Daemon) noteCall(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-	if strings.HasPrefix(info.FullMethod, "/"+protos.CloudProvider_ServiceDesc.ServiceName+"/") {
-		d.calledAt.Store(new(time.Now()))
+// confirmMoves comes before each write of a move. It says why there must be none now.
+func (d *Daemon) confirmMoves(ctx context.Context) error {
+	paused, err := d.readPause(ctx)
+	if paused != nil {
+		err = errors.New(paused.String())
 	}
-	return handle(ctx, req)
-}
-
-// role lets moves go on only just after a call of our autoscaler. Its lease outlasts that, so no two replicas ever move pods at once.
-func (d *Daemon) role() consolidation.Role {
-	const withinLease = 12 * time.Second
-	switch calledAt := d.calledAt.Load(); {
-	case !d.Leading():
-		return consolidation.Standby
-	case calledAt == nil || time.Since(*calledAt) > withinLease:
-		return consolidation.Unsure
-	}
-	return consolidation.Leader
+	return cmp.Or(err, d.confirmLeading(ctx))
 }

@@ -21,14 +21,14 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/externalgrpc"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/consolidation"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/dryrun"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/journal"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/leader"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/listeners"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/meter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/priorities"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/reporter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/safelog"
 )
@@ -88,13 +88,12 @@ type Daemon struct {
 	keeper   *priorities.Keeper
 	noKeeper error
 	// mover is nil without a view of Kubernetes.
-	mover *consolidation.Mover
-	// reporter and meter are nil without that view too, and dryRun outside a dry run.
+	mover *drain.Controller
+	// reporter and meter are nil without that view too.
 	reporter *reporter.Reporter
 	meter    *meter.Meter
-	dryRun   *dryrun.Run
-	// calledAt is when the autoscaler last called.
-	calledAt atomic.Pointer[time.Time]
+	// wouldBe is what a dry run has last foreseen, or nil.
+	wouldBe atomic.Pointer[history.Foresight]
 
 	listeners               *listeners.Group
 	socket                  *listeners.Socket
@@ -224,7 +223,7 @@ func (d *Daemon) work(ctx context.Context) {
 	d.consolidate(ctx)
 	d.gateArrivals(ctx)
 	d.report(ctx)
-	d.rehearse(ctx)
+	d.runDry(ctx)
 	d.log.Info("Ready", "nodeGroups", len(d.provider.NodeGroups()))
 	close(d.ready)
 }

@@ -1,20 +1,20 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/dryrun"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
-// DryRun returns what would become of a cluster now. It is the planning of `savings`, which the command hands in.
+// DryRun returns what would have become of a cluster by now. The command hands it in, as it plans with the steps of `savings`.
 type DryRun func(context.Context, Watched) (*history.Foresight, error)
 
 // Watched is what a dry run sees the cluster by. Its transport refuses every write.
@@ -34,25 +34,26 @@ func (d *Daemon) transport() http.RoundTripper {
 	return d.options.Transport
 }
 
-func (d *Daemon) buildDryRun() {
+// runDry stands in for the autoscaler's loop, and records what would be decided in each.
+func (d *Daemon) runDry(ctx context.Context) {
 	if d.options.DryRun == nil {
 		return
 	}
-	w := Watched{Config: d.options.Config, Transport: d.transport(), Provider: d.provider, View: d.cluster.view, Flags: d.flags()}
-	d.dryRun = &dryrun.Run{
-		Foresee: func(ctx context.Context) (*history.Foresight, error) { return d.options.DryRun(ctx, w) }, Record: d.journal.Record, Flags: w.Flags, Log: d.log,
-	}
-	d.meter.WouldBe = d.dryRun.WouldBe
-}
-
-// rehearse also stands in for the autoscaler's loop, which keeps the pools fresh.
-func (d *Daemon) rehearse(ctx context.Context) {
-	if d.dryRun == nil {
-		return
-	}
 	d.log.Info("This is a dry run: no pool, Node or pod is changed. doks-autoscaler report shows what would have been")
+	w := Watched{Config: d.options.Config, Transport: d.transport(), Provider: d.provider, View: d.cluster.view, Flags: d.flags()}
+	failing := false
 	d.jobs.Go(func() {
-		wait.UntilWithContext(ctx, func(ctx context.Context) { _ = d.provider.Refresh(ctx) }, d.flags().Scan) // it fails only before the first load
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			_ = d.provider.Refresh(ctx) // it fails only before the first load
+			f, err := d.options.DryRun(ctx, w)
+			if err != nil && !failing && ctx.Err() == nil {
+				d.log.Info("Warning: the dry run cannot tell what would happen", "err", err)
+			}
+			failing = err != nil
+			d.wouldBe.Store(f)
+			for _, foreseen := range cmp.Or(f, &history.Foresight{}).Decisions {
+				d.journal.Record(foreseen)
+			}
+		}, w.Flags.Scan)
 	})
-	d.whileLeading(ctx, d.dryRun.Step)
 }

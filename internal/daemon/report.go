@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -15,7 +14,7 @@ func (d *Daemon) buildReporters(context.Context) error {
 	if c.view == nil {
 		return nil
 	}
-	namespace := cmp.Or(c.Namespace, c.conn.Namespace)
+	namespace := c.namespace()
 	configMaps := c.conn.Client.CoreV1().ConfigMaps(namespace)
 	d.reporter = &reporter.Reporter{
 		Provider: d.provider, Budget: config.MaxHourlyCost, ClusterID: config.ClusterID, TimeZone: config.TimeZone, Flags: d.flags(), Consolidation: d.mover.Status, View: c.view,
@@ -23,9 +22,8 @@ func (d *Daemon) buildReporters(context.Context) error {
 	}
 	d.meter = &meter.Meter{
 		Provider: d.provider, View: c.view, Store: history.Store{ConfigMaps: configMaps, ClusterID: config.ClusterID}, Flags: d.flags(),
-		Decisions: d.journal.Subscribe(), Record: d.journal.Record, Check: d.checkCluster, Log: d.log,
+		Decisions: d.journal.Subscribe(), Record: d.journal.Record, WouldBe: d.wouldBe.Load, Check: d.checkCluster, Log: d.log,
 	}
-	d.buildDryRun()
 	return d.registry.Register(d.meter.Collector(d.Leading))
 }
 

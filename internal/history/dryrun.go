@@ -7,25 +7,20 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/invoice"
 )
 
-// Foresight is what would become of a cluster as it is at one moment, if we scaled it.
+// Foresight is what would have become of a cluster by one moment, if we had scaled it.
 type Foresight struct {
 	// Pools holds the node groups that would have nodes.
 	Pools map[string]ForeseenPool
 	// Advised is set if no pool is ours, so that it assumes the commands of `savings`.
-	Advised   bool
-	Decisions []Foreseen
+	Advised bool
+	// Decisions holds those that are new.
+	Decisions []decision.Decision
 }
 
 // ForeseenPool is a node group with the nodes that it would have.
 type ForeseenPool struct {
 	Pool
 	Nodes int
-}
-
-// Foreseen is a decision, with the names of the real nodes or pods that it is about.
-type Foreseen struct {
-	decision.Decision
-	About []string
 }
 
 // Hourly returns what the nodes would cost, in USD an hour.

@@ -22,8 +22,8 @@ func MoveRights() []Right {
 	return []Right{{Verb: "create", Resource: "pods", Subresource: "eviction"}, {Verb: "patch", Resource: "nodes"}, {Verb: "get", Resource: "nodes"}}
 }
 
-// OverlapRights returns what it takes to start a lone replica's successor before that goes.
-func OverlapRights() []Right {
+// SurgeRights returns what it takes to start a lone replica's successor before that goes.
+func SurgeRights() []Right {
 	return []Right{{Verb: "patch", Resource: "pods"}, {Verb: "list", Group: "apps", Resource: "deployments"}}
 }
 

@@ -47,7 +47,12 @@ func floors(groups []digitalocean.PoolStatus) (all []cluster.Floor) {
 				floor.Offerings = append(floor.Offerings, i)
 			}
 		}
-		all = append(all, floor)
+		// A retired sibling's nodes are replaced, so they leave the other members none to spare.
+		lasting := floor
+		lasting.Offerings = slices.DeleteFunc(slices.Clone(floor.Offerings), func(i int) bool {
+			return Has(groups[i], digitalocean.ReasonRetired)
+		})
+		all = append(all, floor, lasting)
 	}
 	return all
 }

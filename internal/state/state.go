@@ -36,7 +36,7 @@ type State struct {
 
 // New returns a state that has no offerings yet. Without objects, it knows only that each node runs DOKS's own DaemonSets.
 func New(o *objects.Set, flags drain.Flags, now time.Time) *State {
-	options := cluster.Options{ExpendableBelow: flags.ExpendableBelow, Blind: o == nil}
+	options := cluster.Options{ExpendableBelow: flags.ExpendableBelow, Blind: o == nil, Now: now}
 	if o == nil {
 		system := &appsv1.DaemonSet{}
 		system.Spec.Template.Spec = corev1.PodSpec{
@@ -48,32 +48,64 @@ func New(o *objects.Set, flags drain.Flags, now time.Time) *State {
 	return &State{Snapshot: cluster.New(*o, options), Rules: drain.Rules{Flags: flags, Now: now}}
 }
 
+// Group is a pool, or a size that has none yet, as a snapshot takes it in.
+type Group struct {
+	digitalocean.PoolStatus
+	Instances []digitalocean.Instance
+	// Template is its next Node, or nil if that is unknown.
+	Template *corev1.Node
+}
+
+// GroupOf adds what a provider knows of a group's nodes, which is nothing unless it lists the group.
+func GroupOf(provider *digitalocean.Provider, status digitalocean.PoolStatus) Group {
+	g := Group{PoolStatus: status}
+	if group := provider.NodeGroup(g.GroupID); group != nil {
+		g.Instances = group.Nodes()
+		g.Template, _ = group.TemplateNodeInfo() // nil stands for the error
+	}
+	return g
+}
+
 // Of returns the state of the groups that a provider scales.
 func Of(provider *digitalocean.Provider, status digitalocean.Status, o *objects.Set, flags drain.Flags) *State {
-	s := New(o, Flags(flags, status), time.Now())
-	groups := slices.DeleteFunc(Groups(status), func(g digitalocean.PoolStatus) bool { return g.Owner != digitalocean.OwnerThis })
+	var groups []Group
+	for _, g := range Groups(status) {
+		if g.Owner == digitalocean.OwnerThis {
+			groups = append(groups, GroupOf(provider, g))
+		}
+	}
+	return Build(o, groups, status.Allowances, Flags(flags, status))
+}
+
+// Build returns a state that has an offering for each of some groups, in their order.
+func Build(o *objects.Set, groups []Group, allowances []digitalocean.Allowance, flags drain.Flags) *State {
+	s := New(o, flags, time.Now())
 	byProviderID := make(map[string]*cluster.Node, len(s.Nodes))
 	for _, n := range s.Nodes {
 		byProviderID[n.Spec.ProviderID] = n
 	}
 	for i, g := range groups {
-		var template *corev1.Node
-		if group := provider.NodeGroup(g.GroupID); group != nil {
-			template, _ = group.TemplateNodeInfo() // nil stands for the error
-			awaited := 0
-			for _, in := range group.Nodes() {
-				if n := byProviderID[in.ID]; n != nil {
-					n.Offering, n.Deleted = i, in.State == digitalocean.InstanceDeleting
-				} else if in.State == digitalocean.InstanceCreating {
-					awaited++
-				}
+		awaited := 0
+		for _, in := range g.Instances {
+			if n := byProviderID[in.ID]; n != nil {
+				n.Offering, n.Deleted = i, in.State == digitalocean.InstanceDeleting
+			} else if in.State == digitalocean.InstanceCreating {
+				awaited++
 			}
-			s.matchArrivals(i, g, awaited)
 		}
-		s.Offer(g, template)
+		s.matchArrivals(i, g.PoolStatus, awaited)
 	}
-	s.Share(status.Allowances)
+	s.Suppose(groups, allowances)
 	return s
+}
+
+// Suppose makes the offerings those of some groups, which begin with the ones that the state was built with.
+func (s *State) Suppose(groups []Group, allowances []digitalocean.Allowance) {
+	s.Offerings, s.Status = nil, nil
+	for _, g := range groups {
+		s.offer(g.PoolStatus, g.Template)
+	}
+	s.Allowances, s.Floors = Allowances(allowances, s.Status), floors(s.Status)
 }
 
 // matchArrivals gives a group's awaited orders the Nodes that can take pods before the API lists their Droplets. Otherwise
@@ -89,11 +121,6 @@ func (s *State) matchArrivals(offering int, g digitalocean.PoolStatus, awaited i
 	}
 }
 
-// Share adds the limits that the offerings have together. It comes after the last Offer.
-func (s *State) Share(allowances []digitalocean.Allowance) {
-	s.Allowances, s.Floors = Allowances(allowances, s.Status), floors(s.Status)
-}
-
 // Flags returns the autoscaler's flags, with those that its calls have shown.
 func Flags(flags drain.Flags, status digitalocean.Status) drain.Flags {
 	if shown := status.Autoscaler; shown != nil {
@@ -103,8 +130,7 @@ func Flags(flags drain.Flags, status digitalocean.Status) drain.Flags {
 	return flags
 }
 
-// Offer adds a group as the next offering. Its nodes must have that index already. The template may be nil.
-func (s *State) Offer(g digitalocean.PoolStatus, template *corev1.Node) {
+func (s *State) offer(g digitalocean.PoolStatus, template *corev1.Node) {
 	o := cluster.Offering{
 		ID: g.GroupID, Name: g.Name, Size: g.Size, Price: g.HourlyPrice, Priority: *cmp.Or(g.Settings.Priority, new(-1)), Threshold: s.Threshold,
 		Monthly: invoice.RateOf(g.HourlyPrice, g.MonthlyPrice).Monthly(), Count: g.Target, Gain: max(g.Max-g.Target, 0), Lose: max(g.Target-g.Min, 0),
@@ -116,6 +142,9 @@ func (s *State) Offer(g digitalocean.PoolStatus, template *corev1.Node) {
 	}
 	note, stopped := StopsGrowth(g)
 	o.Capped = g.Owner == digitalocean.OwnerThis && (!stopped || slices.Contains([]digitalocean.Reason{digitalocean.ReasonFamilyMax, digitalocean.ReasonBudget}, note.Reason))
+	if g.Owner != digitalocean.OwnerThis {
+		o.Foreign, o.Gain, o.Lose = true, 0, 0
+	}
 	percent := g.Settings.ScaleDownUtilization
 	if doks.IsGPUSize(g.Size) {
 		o.Threshold, percent = s.GPUThreshold, g.Settings.ScaleDownGPUUtilization
@@ -127,6 +156,16 @@ func (s *State) Offer(g digitalocean.PoolStatus, template *corev1.Node) {
 		o.Template = s.Template(template, len(s.Offerings))
 	}
 	s.Offerings, s.Status = append(s.Offerings, o), append(s.Status, g)
+}
+
+// Group returns the status of the group that we scale under an id, or nil.
+func (s *State) Group(id string) *digitalocean.PoolStatus {
+	for i := range s.Status {
+		if s.Status[i].GroupID == id && !s.Offerings[i].Foreign {
+			return &s.Status[i]
+		}
+	}
+	return nil
 }
 
 // IsYoung reports whether a node registered within the time that the autoscaler gives an order.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/schedule"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 )
@@ -37,28 +38,15 @@ type Document struct {
 	MaxHourlyCost *float64  `json:"maxHourlyCost,omitempty"`
 	TimeZone      string    `json:"timeZone,omitempty"`
 	// Flags are the autoscaler's that bear on scale-down, where they differ from its defaults.
-	Flags         []string `json:"flags,omitempty"`
-	Consolidation string   `json:"consolidation,omitempty"`
+	Flags []string `json:"flags,omitempty"`
+	disruption.Status
 	// AutoscalerDrains is set if the daemon has left the pools with consolidate-after to the autoscaler, for want of a right.
-	AutoscalerDrains bool `json:"autoscalerDrains,omitempty"`
-	// Nodes holds those of such pools that wait for something, by name.
-	Nodes  map[string]Node  `json:"nodes,omitempty"`
-	Groups map[string]Group `json:"groups"`
+	AutoscalerDrains bool             `json:"autoscalerDrains,omitempty"`
+	Groups           map[string]Group `json:"groups"`
 	// Siblings holds the UUID in the tag sibling-of by that of each pool that the daemon made.
 	Siblings map[string]string `json:"siblings,omitempty"`
 	// Warnings are about the daemon, and not about one group.
 	Warnings []Reason `json:"warnings,omitempty"`
-}
-
-// Node is what consolidation remembers of a node.
-type Node struct {
-	UnneededSince time.Time `json:"unneededSince,omitzero"`
-	// PodLeft is when a long-lived pod last left it.
-	PodLeft time.Time `json:"podLeft,omitzero"`
-	// Move says what the move that takes it is waiting for.
-	Move string `json:"move,omitempty"`
-	// Repair says why its repair has not begun.
-	Repair string `json:"repair,omitempty"`
 }
 
 // Group is one node group's part, under its id.

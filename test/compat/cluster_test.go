@@ -17,11 +17,11 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/statestore"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 )
 
@@ -113,7 +113,7 @@ func TestMoveAnnotationVersion1(t *testing.T) {
 	for _, annotation := range []string{move + "}", move + `,"failure":{"why":"a pod found no room","inARow":2,"groups":["a"],"until":"2000-01-01T02:00:00Z"}}`} {
 		synctest.Test(t, func(t *testing.T) {
 			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "web-a", Annotations: map[string]string{"doks-autoscaler/move": annotation}}}
-			record := moves.RecordOn(node)
+			record := disruption.RecordOn(node)
 			require.NotNil(t, record)
 			assert.True(t, record.Deadline.After(time.Now()))
 			again, err := json.Marshal(record)
@@ -155,7 +155,7 @@ func TestMoveAnnotationOfEveryKindVersion1(t *testing.T) {
 		} {
 			node := &corev1.Node{}
 			node.Name, node.Annotations = "web-a", map[string]string{"doks-autoscaler/move": annotation}
-			record := moves.RecordOn(node)
+			record := disruption.RecordOn(node)
 			require.NotNil(t, record, annotation)
 			again, err := json.Marshal(record)
 			require.NoError(t, err)

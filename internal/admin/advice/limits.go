@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 )
 
 // Floor returns the fewest nodes that any advice leaves a pool and its siblings, and what needs them.
@@ -22,7 +22,7 @@ func Floor(c *survey.Cluster, head survey.Pool) (nodes int, why string) {
 			if !counted[w] {
 				counted[w], spread[w] = true, spread[w]+1
 			}
-			if apart := min(spread[w], moves.LeastNodes(pod)); apart > max(nodes, 1) {
+			if apart := min(spread[w], rules.LeastNodes(pod)); apart > max(nodes, 1) {
 				nodes, why = apart, fmt.Sprintf("the replicas of %s should stay on %d nodes", w, apart)
 			} else if nodes == 0 && c.IsOwn(pod) {
 				nodes, why = 1, "the autoscaler's own pod runs there"

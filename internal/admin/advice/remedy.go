@@ -11,16 +11,16 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 )
 
 // Remedy is the change that ends a blocker. `why` and `savings` both take theirs from here.
 type Remedy struct {
 	// Blocker names the workload in place of its pod, as a change to a pod ends with that pod.
-	drain.Blocker
+	rules.Blocker
 	// Change says what to do, and Command does it or shows the object. Risk is set if it can cause an outage or lose data.
 	Change, Command, Risk string
 }
@@ -29,8 +29,8 @@ type Remedy struct {
 const VolumeRisk = "down from the eviction until the volume is attached to another node"
 
 // Remedy returns the change that ends a blocker of a node.
-func (i Invocation) Remedy(c *survey.Cluster, n *cluster.Node, b drain.Blocker) Remedy {
-	r := Remedy{Blocker: b, Change: moves.Remedy(b.Cause)}
+func (i Invocation) Remedy(c *survey.Cluster, n *cluster.Node, b rules.Blocker) Remedy {
+	r := Remedy{Blocker: b, Change: b.Remedy()}
 	pods := slices.Concat(n.Pods, n.Expendable)
 	at := slices.IndexFunc(pods, func(pod *cluster.Pod) bool {
 		return b.Kind == "pod" && pod.Namespace == b.Namespace && pod.Name == b.Name
@@ -39,15 +39,15 @@ func (i Invocation) Remedy(c *survey.Cluster, n *cluster.Node, b drain.Blocker) 
 		r.Kind, r.Name = pods[at].Workload.Kind, pods[at].Workload.Name
 	}
 	switch r.Command = i.describe(r.Blocker); {
-	case b.Cause == drain.Disabled:
+	case b.Cause == rules.Disabled:
 		r.Command = i.Kubectl("annotate", "node", b.Name, doksnode.ScaleDownDisabled+"-")
-	case b.Cause == drain.Budget:
+	case b.Cause == rules.Budget:
 		r.Command, r.Risk = i.Kubectl("get", "poddisruptionbudgets", "--namespace="+b.Namespace), "Add a replica first, as one that is alone is down while it moves."
-	case b.Cause == moves.Cordoned:
+	case b.Cause == rules.Cordoned:
 		r.Command = i.Kubectl("uncordon", b.Name)
-	case b.Cause == moves.AtMin, b.Cause == moves.AtMax:
+	case b.Cause == rules.AtMin, b.Cause == rules.AtMax:
 		r.Command = i.Self("pools")
-	case b.Cause == moves.Volume && at >= 0 && n.Offering < len(c.Pool):
+	case b.Cause == rules.Volume && at >= 0 && n.Offering < len(c.Pool):
 		r.Command = i.Set(c.Pools, c.Head(n.Offering), pooledit.Request{Set: map[pooltags.Key]string{pooltags.ConsolidateVolumes: "true"}})
 		r.Risk = "Each pod of " + pods[at].Workload.String() + " that moves is " + VolumeRisk + "."
 	case at >= 0 && c.IsOwn(pods[at]):
@@ -62,15 +62,15 @@ func (i Invocation) Remedy(c *survey.Cluster, n *cluster.Node, b drain.Blocker) 
 func (i Invocation) letGo(r *Remedy, pod *cluster.Pod) {
 	w := pod.Workload
 	switch r.Cause {
-	case drain.LocalStorage:
+	case rules.LocalStorage:
 		volumes := strings.Join(drain.LocalVolumes(pod), ",")
 		r.Command = cmp.Or(i.annotate(w, doksnode.SafeLocalVolumes, &volumes), r.Command)
 		r.Risk = w.String() + " is restarted by the change and at each move, and what it keeps in " + volumes + " is lost each time."
-	case drain.NotSafe, drain.DoNotDisrupt:
-		key := map[drain.Cause]string{drain.NotSafe: doksnode.SafeToEvict, drain.DoNotDisrupt: doksnode.DoNotDisrupt}[r.Cause]
+	case rules.NotSafe, rules.DoNotDisrupt:
+		key := map[rules.Cause]string{rules.NotSafe: doksnode.SafeToEvict, rules.DoNotDisrupt: doksnode.DoNotDisrupt}[r.Cause]
 		r.Command = cmp.Or(i.annotate(w, key, nil), r.Command)
 		r.Risk = w.String() + " is restarted by the change and at each move, which its owner has asked to spare it."
-	case drain.Bare:
+	case rules.Bare:
 		r.Command = i.Kubectl("annotate", "pod", pod.Name, "--namespace="+pod.Namespace, "--overwrite", doksnode.SafeToEvict+"=true")
 		r.Risk = "Pod " + pod.String() + " may then be evicted, and may not come back."
 	}
@@ -86,7 +86,7 @@ func (i Invocation) annotate(w *cluster.Workload, key string, value *string) str
 	return i.Kubectl("patch", strings.ToLower(w.Kind), w.Name, "--namespace="+w.Namespace, `--patch={"spec":{"template":{"metadata":{"annotations":`+string(annotations)+`}}}}`)
 }
 
-func (i Invocation) describe(b drain.Blocker) string {
+func (i Invocation) describe(b rules.Blocker) string {
 	if b.Namespace == "" {
 		return i.Kubectl("describe", "node", b.Name)
 	}

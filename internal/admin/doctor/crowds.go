@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,7 +33,7 @@ func findCrowds(ctx context.Context, client kubernetes.Interface) (crowds []crow
 	if err != nil {
 		return nil, err
 	}
-	s, volumes := cluster.New(o, cluster.Options{ExpendableBelow: drain.ParseFlags(nil).ExpendableBelow}), volumesOnOneNode(o.Pods, o.Storage)
+	s, volumes := cluster.New(o, cluster.Options{ExpendableBelow: drain.ParseFlags(nil).ExpendableBelow, Now: time.Now()}), volumesOnOneNode(o.Pods, o.Storage)
 	usable := slices.DeleteFunc(slices.Clone(s.Nodes), func(n *cluster.Node) bool { return !n.Usable() })
 	for _, n := range slices.Clone(s.Nodes) {
 		if !n.Ready() || n.Draining() {

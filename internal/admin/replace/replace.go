@@ -18,12 +18,12 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/suggest"
@@ -51,7 +51,7 @@ func NewPlan(c *survey.Cluster, name string, invocation advice.Invocation) (Plan
 	if err := check(c, n, name, invocation); err != nil {
 		return Plan{}, err
 	}
-	pool, record := c.Pool[n.Offering], moves.RecordOn(n.Node)
+	pool, record := c.Pool[n.Offering], disruption.RecordOn(n.Node)
 	_, requested := n.Annotations[doksnode.Replace]
 	plan := Plan{
 		Node: name, Pool: pool.Name, Size: pool.Size, HourlyPrice: pool.HourlyPrice, Pods: []string{}, Risks: []string{}, UnderWay: requested || record != nil && record.Failure == nil,
@@ -65,7 +65,7 @@ func NewPlan(c *survey.Cluster, name string, invocation advice.Invocation) (Plan
 	if plan.UnderWay {
 		return plan, nil
 	}
-	move, causes := c.Repair(c.Planner(), n)
+	move, causes := disruption.PlanRepair(c.State, n)
 	if move == nil {
 		return Plan{}, refusal(c, n, causes, invocation)
 	}
@@ -104,11 +104,11 @@ func riskOf(pod *cluster.Pod) string {
 	return ""
 }
 
-func refusal(c *survey.Cluster, n *cluster.Node, causes []drain.Blocker, invocation advice.Invocation) error {
+func refusal(c *survey.Cluster, n *cluster.Node, causes []rules.Blocker, invocation advice.Invocation) error {
 	lines := []string{"node " + n.Name + " cannot be replaced as things stand:"}
 	for _, b := range causes {
 		r, head := invocation.Remedy(c, n, b), c.Head(n.Offering)
-		if _, stopped := state.StopsGrowth(c.Pool[n.Offering].PoolStatus); b.Cause == moves.AtMax && !stopped && !head.FromFlag {
+		if _, stopped := state.StopsGrowth(c.Pool[n.Offering].PoolStatus); b.Cause == rules.AtMax && !stopped && !head.FromFlag {
 			r.Command = invocation.Set(c.Pools, head, advice.Limit(pooltags.Max, max(head.ConfiguredMax, head.Target)+1))
 		}
 		lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%s; %s. %s", b, r.Change, r.Risk), " "), "  "+r.Command)
@@ -169,7 +169,7 @@ type follower struct {
 }
 
 func (f *follower) progress(ctx context.Context, node *corev1.Node) (string, error) {
-	record := moves.RecordOn(node)
+	record := disruption.RecordOn(node)
 	document, _ := status.Find(ctx, f.Kube.Client, f.Kube.Namespace, f.DOKS.ID) // it only adds detail
 	told := cmp.Or(document, &status.Document{}).Nodes[node.Name]
 	switch _, requested := node.Annotations[doksnode.Replace]; {

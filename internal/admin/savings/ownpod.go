@@ -9,9 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 )
 
 // install adds our own pod as the chart has it, in place of that of a dry run. Any pool that it may land on keeps a node, or `doctor` would object.
@@ -60,7 +60,7 @@ func (p *player) likelyHome(ctx context.Context, own *cluster.Pod, nodes []*clus
 		}
 	}
 	// One node makes little difference to a large cluster.
-	if len(best) == 1 || len(p.Nodes) > moves.Large {
+	if len(best) == 1 || len(p.Nodes) > disruption.Large {
 		return best[0]
 	}
 	defer p.Fork()()

@@ -15,10 +15,11 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/invoice"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
@@ -41,12 +42,12 @@ type suspect struct {
 	nodes   []*cluster.Node
 	head    int
 	edit    pooledit.Request
-	blocker drain.Blocker
-	guard   drain.Cause
+	blocker rules.Blocker
+	guard   rules.Cause
 }
 
 func (s scenario) without(suspects ...*suspect) scenario {
-	s.lifted = sets.New[drain.Blocker]()
+	s.lifted = sets.New[rules.Blocker]()
 	for _, lift := range suspects {
 		switch {
 		case lift.guard != "":
@@ -89,7 +90,7 @@ func (p *player) pricePins(ctx context.Context, r *Report, chosen edits, end pla
 		s.Alone, shared, r.Pinned = s.Monthly > 0, shared-s.Monthly, max(r.Pinned, s.Monthly)
 	}
 	for _, s := range suspects {
-		if !s.Alone && s.guard != moves.MemoryLimit {
+		if !s.Alone && s.guard != rules.MemoryLimit {
 			s.Monthly = invoice.Cents(min(shared, p.unrequested(slices.DeleteFunc(slices.Clone(s.nodes), remaining.Has))))
 		}
 		if s.Nodes = len(s.nodes); s.Monthly >= leastSaving {
@@ -126,10 +127,10 @@ func (p *player) suspects(e edits) (all []*suspect) {
 		return n.Offering == cluster.NoOffering || p.Status[n.Offering].Owner != digitalocean.OwnerThis
 	})
 	hasHighLimit := func(pod *cluster.Pod) bool { return pod.MemoryLimit() > 2*pod.Requests.Memory+1<<30 }
-	all = slices.Concat(all, p.ofBlockers(e, nodes), []*suspect{
-		ofGuard(nodes, moves.NoRequest, moves.LacksRequest, "pods without a memory request keep the free memory beside them",
+	all = slices.Concat(all, p.ofBlockers(nodes), []*suspect{
+		ofGuard(nodes, rules.NoRequest, rules.LacksRequest, "pods without a memory request keep the free memory beside them",
 			"give them memory requests; what they then request comes off this figure"),
-		ofGuard(nodes, moves.MemoryLimit, hasHighLimit, "memory limits far above the requests keep pods off smaller nodes", "lower those limits to what the pods use"),
+		ofGuard(nodes, rules.MemoryLimit, hasHighLimit, "memory limits far above the requests keep pods off smaller nodes", "lower those limits to what the pods use"),
 	})
 	all = slices.DeleteFunc(all, func(s *suspect) bool { return s == nil || len(s.nodes) == 0 })
 	slices.SortStableFunc(all, func(a, b *suspect) int { return cmp.Compare(p.unrequested(b.nodes), p.unrequested(a.nodes)) })
@@ -174,17 +175,15 @@ func (p *player) ofVolumes(e edits, head int) *suspect {
 }
 
 // ofBlockers returns one suspect for each workload, budget or annotation.
-func (p *player) ofBlockers(e edits, nodes []*cluster.Node) (all []*suspect) {
-	planner := p.planner(scenario{edits: e})
+func (p *player) ofBlockers(nodes []*cluster.Node) (all []*suspect) {
+	planner := moves.New(p.Snapshot, p.Rules)
+	planner.RuleSet, planner.Overlooks = rules.All().Without(rules.RunningJob, rules.Volume), p.input(scenario{}).Overlooks
 	for _, n := range nodes {
-		blockers := p.Blockers(n)
-		if p.Offerings[n.Offering].Consolidates {
-			blockers = nil
-			for _, pin := range planner.Pins(n, moves.Replace) {
-				blockers = append(blockers, pin.Blocker)
-			}
+		kind := moves.ScaleDown
+		if p.Consolidates(n) {
+			kind = moves.Replace
 		}
-		for _, b := range slices.DeleteFunc(blockers, func(b drain.Blocker) bool { return b.Cause == moves.Volume }) {
+		for _, b := range planner.Blockers(n, kind) {
 			r := p.Remedy(p.Cluster, n, b)
 			at := slices.IndexFunc(all, func(s *suspect) bool { return s.blocker == r.Blocker })
 			if at < 0 {
@@ -199,7 +198,7 @@ func (p *player) ofBlockers(e edits, nodes []*cluster.Node) (all []*suspect) {
 }
 
 // ofGuard returns one suspect for all the pods that a guard protects.
-func ofGuard(nodes []*cluster.Node, guard drain.Cause, protects func(*cluster.Pod) bool, what, change string) *suspect {
+func ofGuard(nodes []*cluster.Node, guard rules.Cause, protects func(*cluster.Pod) bool, what, change string) *suspect {
 	s, workloads := &suspect{guard: guard}, sets.New[string]()
 	for _, n := range nodes {
 		pods := slices.DeleteFunc(n.LongLived(), func(pod *cluster.Pod) bool { return !protects(pod) })

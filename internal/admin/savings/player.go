@@ -16,11 +16,12 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
@@ -53,12 +54,10 @@ func searchTime(ctx context.Context, nodes int) time.Duration {
 	return limit
 }
 
-// newPlayer makes the snapshot what it is once the autoscaler runs, and all that is on its way has come or gone.
-func newPlayer(ctx context.Context, c *survey.Cluster, invocation advice.Invocation) *player {
-	p := &player{
-		Cluster: c, Invocation: invocation, floors: map[int]int{}, offeringOf: map[string]int{}, homeless: slices.Clone(c.Waiting), recovering: sets.New[string](),
-		end: time.Now().Add(searchTime(ctx, len(c.Nodes))),
-	}
+// newPlayer makes the snapshot what it is once all that is on its way has come or gone.
+func newPlayer(c *survey.Cluster, invocation advice.Invocation) *player {
+	p := &player{Cluster: c, Invocation: invocation, floors: map[int]int{}, offeringOf: map[string]int{}, homeless: c.Waiting, recovering: sets.New[string]()}
+	c.Waiting = nil
 	for _, n := range slices.Clone(c.Nodes) {
 		// The steps decide anew which nodes are needed.
 		n.Node, p.offeringOf[n.Name] = doksnode.WithoutTaints(n.Node, doksnode.TaintCandidate, doksnode.TaintDraining, doksnode.TaintAvoid), n.Offering
@@ -78,10 +77,6 @@ func newPlayer(ctx context.Context, c *survey.Cluster, invocation advice.Invocat
 	}
 	for head, pool := range c.Pools.All {
 		p.floors[head], _ = advice.Floor(c, pool)
-	}
-	// A system pod keeps its node only while it is young.
-	if c.Now = c.Now.Add(c.SystemPodTimeout + time.Second); !c.Installed() {
-		p.install(ctx)
 	}
 	return p
 }
@@ -130,8 +125,8 @@ func (p *player) counts() []int {
 type scenario struct {
 	edits edits
 	// lifted holds blockers by [workloadOf], and waived guards.
-	lifted sets.Set[drain.Blocker]
-	waived []drain.Cause
+	lifted sets.Set[rules.Blocker]
+	waived []rules.Cause
 }
 
 // outcome is what a scenario comes to.
@@ -152,16 +147,8 @@ func (p *player) play(ctx context.Context, s scenario, share float64) (o outcome
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(float64(time.Until(p.end))*share))
 	defer cancel()
 	before := p.counts()
-	p.suppose(s.edits)
-	for i, g := range p.Status {
-		if g.Owner == digitalocean.OwnerThis && g.Target < g.Min {
-			p.fill(i, g.Min)
-			p.Resize(i, g.Min-g.Target)
-		}
-	}
-	if o.bought, o.helped = p.buy(ctx); p.ScaleDown {
-		o.moves = p.planner(s).Settle(ctx)
-	}
+	o.bought, o.helped = p.grow(ctx, s.edits)
+	o.moves = disruption.Decide(ctx, p.State, p.input(s)).Started
 	o.touched, o.onShared = sets.New[int](), p.podsOn(doks.SharedCPU)
 	for i, offering := range p.Offerings {
 		o.counts, o.monthly = append(o.counts, offering.Count), o.monthly+float64(offering.Count)*offering.Monthly
@@ -172,8 +159,21 @@ func (p *player) play(ctx context.Context, s scenario, share float64) (o outcome
 	return o, ctx.Err() == nil
 }
 
-func (p *player) planner(s scenario) *moves.Planner {
-	planner, owners := moves.New(p.Snapshot, p.Rules), map[string]*cluster.Workload{}
+// grow applies some edits, and buys for each min and for the pending pods. It returns what [player.buy] does.
+func (p *player) grow(ctx context.Context, e edits) (bought map[string]int, helped []string) {
+	p.suppose(e)
+	for i, g := range p.Status {
+		if g.Owner == digitalocean.OwnerThis && g.Target < g.Min {
+			p.fill(i, g.Min)
+			p.Resize(i, g.Min-g.Target)
+		}
+	}
+	return p.buy(ctx)
+}
+
+// input asks where the moves come to rest in a scenario.
+func (p *player) input(s scenario) disruption.Input {
+	in, owners := disruption.Input{Mode: disruption.Eventually, Waived: s.waived}, map[string]*cluster.Workload{}
 	if len(s.lifted) > 0 {
 		for _, n := range p.Nodes {
 			for _, pod := range n.Pods {
@@ -181,14 +181,13 @@ func (p *player) planner(s scenario) *moves.Planner {
 			}
 		}
 	}
-	planner.Waived, planner.Overlooks = s.waived, func(b drain.Blocker) bool {
+	in.Overlooks = func(b rules.Blocker) bool {
 		if w := owners[b.Namespace+"/"+b.Name]; w != nil && b.Kind == "pod" {
 			b.Kind, b.Name = w.Kind, w.Name
 		}
-		// A Job ends by itself.
-		return b.Cause == moves.RunningJob || s.lifted.Has(b) || b.Cause == moves.Degraded && p.recovering.Has(b.Kind+" "+b.Namespace+"/"+b.Name)
+		return s.lifted.Has(b) || b.Cause == rules.Unavailable && p.recovering.Has(b.Kind+" "+b.Namespace+"/"+b.Name)
 	}
-	return planner
+	return in
 }
 
 // suppose gives the offerings the limits that the provider would after some edits. A family shares what its parent's max pays for.
@@ -202,7 +201,8 @@ func (p *player) suppose(e edits) {
 	}
 	for i := range groups {
 		g, head := &groups[i], p.heads[i]
-		if g.Notes = nil; !p.scales(e, head) {
+		g.Notes, g.Failed, g.Open = nil, 0, 0
+		if !p.scales(e, head) {
 			g.Owner, g.Min, g.Max = digitalocean.OwnerNone, g.Target, g.Target
 			take(&droplets, g, 1)
 			continue
@@ -227,7 +227,7 @@ func (p *player) suppose(e edits) {
 	for _, a := range families {
 		allowances = append(allowances, *a)
 	}
-	p.Suppose(groups, allowances)
+	p.Suppose(p.Groups(groups, p.Threshold), allowances)
 }
 
 func (p *player) limits(settings pooltags.Settings, head int) (least, most int) {

@@ -63,7 +63,12 @@ func Make(ctx context.Context, c *survey.Cluster, invocation advice.Invocation) 
 	}
 	r := present(c)
 	installed, waiting := c.Installed(), len(c.Waiting)
-	p := newPlayer(ctx, c, invocation)
+	p := newPlayer(c, invocation)
+	// A system pod keeps its node only while it is young.
+	p.end, p.SystemPodTimeout = time.Now().Add(searchTime(ctx, len(c.Nodes))), -time.Second
+	if !installed {
+		p.install(ctx)
+	}
 	chosen, end := p.takeSteps(ctx, &r)
 	r.Saves = invoice.Cents(r.Monthly - r.Steps[len(r.Steps)-1].Monthly)
 	if p.pricePins(ctx, &r, chosen, end); advice.Terraformed(c.DOKS.Pools) {

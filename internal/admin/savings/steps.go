@@ -9,9 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/invoice"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 )
 
 // Step is one thing to do. Its figures are those of pasting it together with the steps before it.
@@ -60,7 +61,7 @@ func (p *player) takeSteps(ctx context.Context, r *Report) (chosen edits, end pl
 	replay := func(e edits, share float64) played {
 		// The moves of a large cluster take too long to be found more than once, so there each step goes on from the last.
 		before := end.outcome
-		if len(p.offeringOf) <= moves.Large {
+		if len(p.offeringOf) <= disruption.Large {
 			revert()
 			before, revert = outcome{}, p.Fork()
 		}

@@ -1,9 +1,9 @@
 package survey
 
 import (
+	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -34,8 +34,8 @@ type Cluster struct {
 	// FlagsAssumed is set if neither a daemon nor a Deployment shows the autoscaler's flags.
 	FlagsAssumed bool
 
-	// samples holds a Node of each offering that has one, and ofSize what the Nodes of each size offer.
-	samples map[int]*corev1.Node
+	// samples holds a Node of each pool that has one, by the pool's id, and ofSize what the Nodes of each size offer.
+	samples map[string]*corev1.Node
 	ofSize  map[string]corev1.ResourceList
 	// features is what the Nodes declare.
 	features []string
@@ -74,32 +74,47 @@ func (s *Cluster) readFlags() drain.Flags {
 }
 
 func (s *Cluster) build(flags drain.Flags) {
-	s.State, s.Pool = state.New(&s.Objects, flags, time.Now()), slices.Concat(s.Pools.All, s.Pools.Uncreated)
-	s.samples, s.ofSize = map[int]*corev1.Node{}, map[string]corev1.ResourceList{}
+	s.Pool = slices.Concat(s.Pools.All, s.Pools.Uncreated)
+	s.samples, s.ofSize = map[string]*corev1.Node{}, map[string]corev1.ResourceList{}
 	index := NewIndex(s.DOKS.Pools)
-	for _, n := range slices.Backward(s.Nodes) {
-		id, found := index.PoolID(kube.Node{ProviderID: n.Spec.ProviderID, Labels: n.Labels})
-		if n.Offering = slices.IndexFunc(s.Pool, func(p Pool) bool { return found && p.ID == id }); n.Offering == cluster.NoOffering {
-			continue
-		}
-		pool := &s.Pool[n.Offering]
-		n.Deleted = slices.ContainsFunc(pool.API.Nodes, func(listed doks.Node) bool {
-			return listed.State.Leaving() && doksnode.ProviderID(listed.DropletID) == n.Spec.ProviderID
-		})
-		if n.Usable() {
-			s.samples[n.Offering], s.ofSize[pool.Size], s.features = n.Node, nodetemplate.OfSize(s.ofSize[pool.Size], n.Status.Allocatable), n.Status.DeclaredFeatures
+	// Of a pool's Nodes, the first by name is its sample.
+	for _, node := range slices.SortedFunc(slices.Values(s.Objects.Nodes), func(a, b *corev1.Node) int { return cmp.Compare(b.Name, a.Name) }) {
+		id, found := index.PoolID(kube.Node{ProviderID: node.Spec.ProviderID, Labels: node.Labels})
+		at := slices.IndexFunc(s.Pool, func(p Pool) bool { return found && p.ID == id })
+		if at >= 0 && (&cluster.Node{Node: node}).Usable() {
+			size := s.Pool[at].Size
+			s.samples[id], s.ofSize[size], s.features = node, nodetemplate.OfSize(s.ofSize[size], node.Status.Allocatable), node.Status.DeclaredFeatures
 		}
 	}
-	s.Suppose(s.Pool, s.Pools.Allowances)
+	s.State = state.Build(&s.Objects, s.Groups(s.Pool, flags.Threshold), s.Pools.Allowances, flags)
 }
 
-// Suppose makes the offerings those of some pools, which begin with the cluster's own in their order.
-func (s *Cluster) Suppose(pools []Pool, allowances []digitalocean.Allowance) {
-	s.Offerings, s.Status = nil, nil
-	for i, pool := range pools {
-		s.addOffering(pool, s.samples[i])
+// Groups returns some pools as a snapshot takes them in, given the autoscaler's scale-down threshold.
+func (s *Cluster) Groups(pools []Pool, threshold float64) (groups []state.Group) {
+	for _, pool := range pools {
+		g := state.Group{PoolStatus: pool.PoolStatus, Instances: instancesOf(pool), Template: s.templateOf(pool)}
+		if g.Template != nil && g.Parent != "" && g.Settings.ScaleDownUtilization == nil {
+			g.Settings.ScaleDownUtilization = family.Utilization(threshold, g.Template.Status.Allocatable)
+		}
+		// An autoscaler that runs without a daemon has the provider compiled in.
+		if d := s.Pools.Daemon; d.Document != nil && d.Document.AutoscalerDrains || d.Missing && d.Autoscaler != nil {
+			g.Settings.ConsolidateAfter = nil
+		}
+		groups = append(groups, g)
 	}
-	s.Share(allowances)
+	return groups
+}
+
+// instancesOf goes by the API's listing, as a provider has no instances for the pools that it does not scale.
+func instancesOf(pool Pool) (all []digitalocean.Instance) {
+	for _, listed := range pool.API.Nodes {
+		in := digitalocean.Instance{ID: doksnode.ProviderID(listed.DropletID), State: digitalocean.InstanceRunning}
+		if listed.State.Leaving() {
+			in.State = digitalocean.InstanceDeleting
+		}
+		all = append(all, in)
+	}
+	return append(all, slices.Repeat([]digitalocean.Instance{{ID: "on order", State: digitalocean.InstanceCreating}}, pool.Pending)...)
 }
 
 // NextNode predicts a pool's next node without a sample. It is nil for a size that is unknown.
@@ -110,22 +125,16 @@ func (s *Cluster) NextNode(pool doks.Pool) *corev1.Node {
 	return node
 }
 
-// addOffering predicts a pool's next node as the autoscaler does: from a sample if there is one.
-func (s *Cluster) addOffering(pool Pool, sample *corev1.Node) {
-	pool.API.Size = pool.Size
-	template := s.NextNode(pool.API)
-	if sample != nil {
-		template = doksnode.WithoutTaints(sample, doksnode.TaintCandidate, doksnode.TaintAvoid).DeepCopy()
-		template.Name, template.Annotations = "template-"+pool.ID, nil
+// templateOf predicts a pool's next node as the autoscaler does: from a sample if there is one.
+func (s *Cluster) templateOf(pool Pool) *corev1.Node {
+	sample := s.samples[pool.ID]
+	if sample == nil {
+		pool.API.Size = pool.Size
+		return s.NextNode(pool.API)
 	}
-	if template != nil && pool.Parent != "" && pool.Settings.ScaleDownUtilization == nil {
-		pool.Settings.ScaleDownUtilization = family.Utilization(s.Threshold, template.Status.Allocatable)
-	}
-	s.Offer(pool.PoolStatus, template)
-	// An autoscaler that runs without a daemon has the provider compiled in.
-	if d := s.Pools.Daemon; d.Document != nil && d.Document.AutoscalerDrains || d.Missing && d.Autoscaler != nil {
-		s.Offerings[len(s.Offerings)-1].Consolidates = false
-	}
+	template := doksnode.WithoutTaints(sample, doksnode.TaintCandidate, doksnode.TaintAvoid).DeepCopy()
+	template.Name, template.Annotations = "template-"+pool.ID, nil
+	return template
 }
 
 // Head returns the pool whose tags count for an offering.

@@ -13,27 +13,26 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
-// Verdicts about a node. A pod or a budget that blocks it has its [drain.Cause].
+// Verdicts about a node. A pod or a budget that blocks it has its [rules.Cause], and a wait its [disruption.Wait].
 const (
-	Leaving       Verdict = "leaving"
-	Moving        Verdict = "moving"
-	ScaleDownOff  Verdict = "scale_down_off"
-	AtMin         Verdict = "at_min"
-	Busy          Verdict = "utilization"
-	NoRoom        Verdict = "no_room"
-	AfterScaleUp  Verdict = "after_scale_up"
-	WillGo        Verdict = "will_go"
-	Resting       Verdict = "resting"
-	Unsettled     Verdict = "unsettled"
-	OutsideWindow Verdict = "outside_window"
-	NotReady      Verdict = "not_ready"
+	Leaving      Verdict = "leaving"
+	Moving       Verdict = "moving"
+	ScaleDownOff Verdict = "scale_down_off"
+	AtMin        Verdict = "at_min"
+	Busy         Verdict = "utilization"
+	NoRoom       Verdict = "no_room"
+	AfterScaleUp Verdict = "after_scale_up"
+	WillGo       Verdict = "will_go"
+	NotReady     Verdict = "not_ready"
 )
 
 // Node says what keeps a node.
@@ -48,7 +47,7 @@ func (q Question) Node(ctx context.Context, name string) (Answer, error) {
 	}
 	n, a := q.Nodes[at], Answer{Name: name, Lines: []Line{}, Caveats: []string{}, Fix: []string{}}
 	watch := q.Self("pools", "--watch")
-	switch r := moves.RecordOn(n.Node); {
+	switch r := disruption.RecordOn(n.Node); {
 	case n.Offering == cluster.NoOffering:
 		a.decide(NotOurs, "it is in no pool of this cluster, so we never remove it", q.Self("inventory"))
 		return a, nil
@@ -59,11 +58,11 @@ func (q Question) Node(ctx context.Context, name string) (Answer, error) {
 		a.decide(NoAutoscaler, "a move has marked it, and no daemon is seen to run that would go on with that", q.Self("doctor"))
 		return a, nil
 	case r != nil && r.Failure == nil:
-		a.decide(Moving, strings.TrimSuffix(fmt.Sprintf("a move (%s) takes its pods off it, and %s", r.Kind, q.remembered(n).Move), ", and "), watch)
+		a.decide(Moving, strings.TrimSuffix(fmt.Sprintf("a move (%s) takes its pods off it, and %s", r.Kind, q.published().Nodes[n.Name].Move), ", and "), watch)
 		return a, nil
 	}
 
-	if at, refusal := q.RepairAt(n); !at.IsZero() && refusal == "" && q.remembered(n).Repair == "" && q.Pools.Daemon.Document != nil {
+	if at, refusal := disruption.RepairAt(q.State, n); !at.IsZero() && refusal == "" && q.published().Nodes[n.Name].Repair == "" && q.Pools.Daemon.Document != nil {
 		a.GoesAt = at
 		a.decide(WillGo, a.goesAt("it is not ready, and repair-after replaces it"), watch)
 		return a, nil
@@ -106,8 +105,8 @@ func (q Question) stays(n *cluster.Node, a *Answer) bool {
 // notReady comes before what keeps a node, as an operator will want it replaced, and not only removed.
 func (q Question) notReady(n *cluster.Node, keeps Line) Line {
 	message := fmt.Sprintf("%s, though it has not been ready for %s", keeps.Message, survey.Age(q.UnreadySince(n)))
-	if _, refusal := q.RepairAt(n); cmp.Or(q.remembered(n).Repair, refusal) != "" {
-		message += "; repair-after does not replace it, as " + cmp.Or(q.remembered(n).Repair, refusal)
+	if _, refusal := disruption.RepairAt(q.State, n); cmp.Or(q.published().Nodes[n.Name].Repair, refusal) != "" {
+		message += "; repair-after does not replace it, as " + cmp.Or(q.published().Nodes[n.Name].Repair, refusal)
 	}
 	return Line{Reason: NotReady, Message: message, fix: q.Self("replace", n.Name)}
 }
@@ -153,7 +152,7 @@ func (q Question) lower(n *cluster.Node, line Line, key pooltags.Key, to, other 
 }
 
 func (q Question) podsKeep(n *cluster.Node) (lines []Line) {
-	for _, b := range q.Blockers(n) {
+	for _, b := range q.blockers(n, rules.ByAutoscaler) {
 		lines = append(lines, q.blocked(n, b, b.String()))
 	}
 	consolidate := q.Self("savings")
@@ -173,8 +172,12 @@ func (q Question) podsKeep(n *cluster.Node) (lines []Line) {
 	return lines
 }
 
+func (q Question) blockers(n *cluster.Node, removal rules.Removal) []rules.Blocker {
+	return rules.All().Blockers(rules.Case{Rules: q.Rules, Removal: removal, Node: n, Offering: q.Offerings[n.Offering]})
+}
+
 // blocked returns the line of a blocker.
-func (q Question) blocked(n *cluster.Node, b drain.Blocker, message string) Line {
+func (q Question) blocked(n *cluster.Node, b rules.Blocker, message string) Line {
 	r := q.Remedy(q.Cluster, n, b)
 	return Line{Reason: Verdict(b.Cause), Message: message, fix: r.Command, risk: r.Risk}
 }
@@ -230,11 +233,15 @@ func (q Question) autoscalerCaveats(n *cluster.Node, unmodelled []string) (all [
 	if len(unmodelled) > 0 {
 		all = append(all, "Not modelled, so its pods may fit fewer nodes than they seem to: "+strings.Join(unmodelled, "; ")+".")
 	}
-	for _, b := range q.Overridden(n) {
-		all = append(all, fmt.Sprintf("It is no protection that %s: the autoscaler evicts any system pod that is %s old and has no disruption budget.", b, q.SystemPodTimeout))
-	}
-	if guard := drain.Guard(n); guard.Cause != "" {
-		all = append(all, "It is no protection that "+guard.String()+": that holds only where we drain, in a pool with consolidate-after.")
+	heeded := q.blockers(n, rules.ByAutoscaler)
+	for _, b := range q.blockers(n, rules.ForSaving) {
+		switch {
+		case slices.ContainsFunc(heeded, func(other rules.Blocker) bool { return other.Namespace == b.Namespace && other.Name == b.Name }) && b.Cause != rules.DoNotDisrupt:
+		case b.Cause == rules.NotSafe, b.Cause == rules.LocalStorage:
+			all = append(all, fmt.Sprintf("It is no protection that %s: the autoscaler evicts any system pod that is %s old and has no disruption budget.", b, q.SystemPodTimeout))
+		case b.Cause == rules.DoNotDisrupt:
+			all = append(all, "It is no protection that "+b.String()+": that holds only where we drain, in a pool with consolidate-after.")
+		}
 	}
 	return all
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/consolidation"
+	workers "github.com/doks-autoscaler/doks-autoscaler/internal/daemon/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/reporter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
@@ -25,7 +25,7 @@ func (w *world) daemon() (web *digitalocean.NodeGroup, loop func(time.Duration))
 	require.NoError(w.t, err)
 	w.server = "https://" + dokstest.ClusterID + ".k8s.ondigitalocean.com"
 	r := &reporter.Reporter{
-		Provider: provider, ClusterID: dokstest.ClusterID, Flags: drain.ParseFlags(nil), Consolidation: func() consolidation.Status { return consolidation.Status{} },
+		Provider: provider, ClusterID: dokstest.ClusterID, Flags: drain.ParseFlags(nil), Consolidation: func() workers.Status { return workers.Status{} },
 		View: view.Once(w.kube), ConfigMaps: w.kube.CoreV1().ConfigMaps("ours"), Events: &record.FakeRecorder{}, Check: func(context.Context) error { return nil },
 		Decisions: func() []digitalocean.Decision { return nil },
 	}

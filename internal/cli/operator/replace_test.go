@@ -10,9 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 )
 
 func (w *world) editNode(name string, edit func(*corev1.Node)) {
@@ -26,8 +27,8 @@ func (w *world) isRequested(name string) bool {
 }
 
 // takeRequest does the daemon's part some seconds from now: it puts a move's record in the place of the request.
-func (w *world) takeRequest(name string, failure *moves.Failure) {
-	record, err := json.Marshal(moves.Record{Version: 1, Kind: moves.Repair, Started: time.Now(), Nodes: []string{name}, Lose: map[string]int{"web": 3}, Failure: failure})
+func (w *world) takeRequest(name string, failure *disruption.Failure) {
+	record, err := json.Marshal(disruption.Record{Version: 1, Kind: moves.Repair, Started: time.Now(), Nodes: []string{name}, Lose: map[string]int{"web": 3}, Failure: failure})
 	require.NoError(w.t, err)
 	time.AfterFunc(5*time.Second, func() {
 		w.editNode(name, func(node *corev1.Node) { node.Annotations = map[string]string{doksnode.Move: string(record)} })
@@ -48,7 +49,7 @@ func TestReplaceShowsAsksAndFollows(t *testing.T) {
 		assert.False(t, w.isRequested(node))
 
 		w.stdin = "y\n"
-		w.takeRequest(node, &moves.Failure{Why: "its new node is not ready"})
+		w.takeRequest(node, &disruption.Failure{Why: "its new node is not ready"})
 		failed := w.run("replace " + node)
 
 		w.takeRequest(node, nil)

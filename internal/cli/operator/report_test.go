@@ -20,7 +20,6 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/report"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/savings"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/dryrun"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/journal"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/meter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/reporter"
@@ -36,29 +35,32 @@ func (w *world) invoice(flags string) (r report.Report) {
 	return r
 }
 
-// dryRun puts together the parts of one that looks every five minutes, and returns a function that lets it run.
+// dryRun puts together the parts of one that looks every minute, and returns a function that lets it run.
 func (w *world) dryRun() func(time.Duration) {
 	config, transport := digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, doks.ReadOnly(w.transport)
 	provider, err := digitalocean.New(config, digitalocean.WithTransport(transport), digitalocean.WithLogger(logr.Discard()), digitalocean.AsObserver())
 	require.NoError(w.t, err)
 	api, err := doks.New(doks.Options{URL: config.URL, Token: dokstest.Token, Transport: transport})
 	require.NoError(w.t, err)
-	j, v, flags, configMaps := journal.New(prometheus.NewRegistry(), logr.Discard()), view.Once(w.kube), drain.ParseFlags([]string{"--scan-interval=50s"}), w.kube.CoreV1().ConfigMaps("ours")
+	j, v, flags, configMaps := journal.New(prometheus.NewRegistry(), logr.Discard()), view.Once(w.kube), drain.ParseFlags(nil), w.kube.CoreV1().ConfigMaps("ours")
 	watcher, trust := &survey.Watcher{API: api, Config: config, Provider: provider, View: v, Flags: flags}, func(context.Context) error { return nil }
-	run := &dryrun.Run{Record: j.Record, Flags: flags, Foresee: func(ctx context.Context) (*history.Foresight, error) {
-		c, err := watcher.ReadCluster(ctx)
-		require.NoError(w.t, err)
-		return savings.Foresee(ctx, c)
-	}}
+	var run savings.DryRun
+	var foreseen *history.Foresight
 	m := &meter.Meter{
 		Provider: provider, View: v, Store: history.Store{ConfigMaps: configMaps, ClusterID: config.ClusterID}, Flags: flags,
-		Decisions: j.Subscribe(), Record: j.Record, WouldBe: run.WouldBe, Check: trust,
+		Decisions: j.Subscribe(), Record: j.Record, WouldBe: func() *history.Foresight { return foreseen }, Check: trust,
 	}
 	r := &reporter.Reporter{Provider: provider, ClusterID: config.ClusterID, View: v, ConfigMaps: configMaps, Events: &record.FakeRecorder{}, Decisions: j.Subscribe(), DryRun: true, Check: trust}
 	return func(d time.Duration) {
 		for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(time.Minute) {
 			require.NoError(w.t, provider.Refresh(w.t.Context()))
-			run.Step(w.t.Context())
+			c, err := watcher.ReadCluster(w.t.Context())
+			require.NoError(w.t, err)
+			foreseen, err = run.Step(w.t.Context(), c)
+			require.NoError(w.t, err)
+			for _, d := range foreseen.Decisions {
+				j.Record(d)
+			}
 			m.Sync(w.t.Context())
 			r.Sync(w.t.Context())
 		}

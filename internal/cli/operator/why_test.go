@@ -42,7 +42,7 @@ func (w *world) join() {
 func (w *world) pod(name, kind, cpu, node string) { w.replica(name, kind, name, cpu, node) }
 
 func (w *world) replica(name, kind, owner, cpu, node string) {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: "shop", CreationTimestamp: metav1.Now()}, Spec: corev1.PodSpec{NodeName: node}}
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: "shop", UID: types.UID("pod-" + name), CreationTimestamp: metav1.Now()}, Spec: corev1.PodSpec{NodeName: node}}
 	pod.OwnerReferences = []metav1.OwnerReference{{Kind: kind, Name: owner, UID: types.UID(owner), Controller: new(kind != "")}}
 	pod.Spec.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": resource.MustParse(cpu), "memory": resource.MustParse("64Mi")}}}}
 	if pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}; node == "" {

@@ -33,7 +33,7 @@ cluster-autoscaler, this program is this command. It exits with the autoscaler's
 			}
 			log := textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(cmd.ErrOrStderr()), textlogger.Verbosity(args.Verbosity)))
 			if args.DryRun {
-				return daemon.RunDry(cmd.Context(), args, foresee(), log)
+				return daemon.RunDry(cmd.Context(), args, DryRun(), log)
 			}
 			status, err := daemon.Run(cmd.Context(), args, log, cmd.OutOrStdout(), cmd.ErrOrStderr())
 			if err == nil && status != 0 {

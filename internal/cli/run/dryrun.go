@@ -10,9 +10,10 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 )
 
-// foresee gives a dry run the planning of `savings`.
-func foresee() daemon.DryRun {
+// DryRun returns the planning of a dry run, which is that of `savings`.
+func DryRun() daemon.DryRun {
 	var watcher *survey.Watcher
+	var run savings.DryRun
 	return func(ctx context.Context, w daemon.Watched) (*history.Foresight, error) {
 		if watcher == nil {
 			api, err := doks.New(doks.Options{URL: w.Config.URL, Token: string(w.Config.Token), TokenFile: w.Config.TokenFile, Transport: w.Transport})
@@ -25,6 +26,6 @@ func foresee() daemon.DryRun {
 		if err != nil {
 			return nil, err
 		}
-		return savings.Foresee(ctx, c)
+		return run.Step(ctx, c)
 	}
 }

@@ -41,8 +41,9 @@ const (
 	Sibling Kind = "sibling" // a sibling pool is created with its first order, edited or deleted
 	Choice  Kind = "choice"  // the expander picks the nodes to order
 	Move    Kind = "move"
-	Pause   Kind = "pause" // a failure or the budget holds a pool back, or the user all pools
-	Tags    Kind = "tags"  // a pool that we scaled is no longer tagged
+	Pause   Kind = "pause"           // a failure or the budget holds a pool back, or the user all pools
+	Tags    Kind = "tags"            // a pool that we scaled is no longer tagged
+	Breaker Kind = "circuit_breaker" // moves stop evicting serving pods, or go on
 )
 
 // Outcome is how it went. Writes and choices have further ones, which are those of their metrics.

@@ -18,6 +18,10 @@ func (d Decision) Log(log logr.Logger) {
 		d.logPause(log.WithValues("pool", d.Pool, "poolID", d.PoolID))
 	case d.Choice != nil:
 		d.logChoice(log)
+	case d.Kind == Breaker && d.Outcome == Started:
+		log.Info("Warning: the circuit breaker has opened, and no move evicts a serving pod", "nodes", d.Nodes, "why", d.Why)
+	case d.Kind == Breaker:
+		log.Info("The circuit breaker has closed", "why", d.Why)
 	case d.Move != nil:
 		d.logMove(log.WithValues("kind", d.Move.Kind, "nodes", d.Nodes))
 	case d.Kind == Tags:

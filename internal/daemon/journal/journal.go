@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 )
 
 // Journal is safe for concurrent use, and never waits.
@@ -52,7 +52,7 @@ func (j *Journal) Record(d decision.Decision) {
 // Keep takes a decision that the library has logged.
 func (j *Journal) Keep(d decision.Decision) {
 	j.decisions.WithLabelValues(string(d.Kind), string(d.Outcome)).Inc()
-	if d.Move != nil && d.Outcome != decision.Started {
+	if d.Kind == decision.Move && d.Move != nil && d.Outcome != decision.Started {
 		if j.moves.WithLabelValues(d.Move.Kind, string(d.Outcome)).Inc(); d.Outcome == decision.Finished {
 			j.pods.Add(float64(d.Move.Pods))
 			j.saving.Add(max(-d.HourlyChange, 0))

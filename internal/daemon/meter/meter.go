@@ -39,7 +39,7 @@ type Meter struct {
 	// Decisions hands over the new ones, and Record makes one.
 	Decisions func() []decision.Decision
 	Record    func(decision.Decision)
-	// WouldBe is set in a dry run. It returns nil while nothing is foreseen.
+	// WouldBe may be nil. It returns nil unless a dry run has foreseen something.
 	WouldBe func() *history.Foresight
 	// Check comes before the record is read, and fails for the wrong cluster.
 	Check func(context.Context) error

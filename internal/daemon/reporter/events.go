@@ -42,6 +42,10 @@ func newsOf(d decision.Decision) news {
 		n.reason = map[decision.Outcome]string{
 			decision.Started: "MoveStarted", decision.Finished: "MoveFinished", decision.CalledOff: "MoveCalledOff", decision.Failed: "MoveFailed",
 		}[d.Outcome]
+	case d.Kind == decision.Breaker && d.Outcome == decision.Started:
+		n.kind, n.reason = corev1.EventTypeWarning, "CircuitBreakerOpened"
+	case d.Kind == decision.Breaker:
+		n.reason = "CircuitBreakerClosed"
 	case d.Kind == decision.Choice:
 		n.reason = "NodesChosen"
 	case d.Kind == decision.Tags:

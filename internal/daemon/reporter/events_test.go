@@ -18,7 +18,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/consolidation"
+	workers "github.com/doks-autoscaler/doks-autoscaler/internal/daemon/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/journal"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
@@ -36,7 +36,7 @@ func TestEachDecisionGivesOneLineOneEventOneCountAndOneEntry(t *testing.T) {
 		require.NoError(t, err)
 		defer provider.Cleanup()
 		r := &Reporter{
-			Provider: provider, ClusterID: dokstest.ClusterID, Consolidation: func() consolidation.Status { return consolidation.Status{} }, View: view.Once(kube),
+			Provider: provider, ClusterID: dokstest.ClusterID, Consolidation: func() workers.Status { return workers.Status{} }, View: view.Once(kube),
 			ConfigMaps: kube.CoreV1().ConfigMaps("ours"), Events: events, Decisions: j.Subscribe(), Check: func(context.Context) error { return nil },
 		}
 		all := 0

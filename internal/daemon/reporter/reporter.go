@@ -15,7 +15,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/consolidation"
+	workers "github.com/doks-autoscaler/doks-autoscaler/internal/daemon/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/journal"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
@@ -33,7 +33,7 @@ type Reporter struct {
 	Budget              *float64
 	ClusterID, TimeZone string
 	Flags               drain.Flags
-	Consolidation       func() consolidation.Status
+	Consolidation       func() workers.Status
 	View                state.View
 	Namespace           string
 	ConfigMaps          typedv1.ConfigMapInterface
@@ -77,7 +77,7 @@ func (r *Reporter) Sync(ctx context.Context) {
 		r.verify(ctx, now)
 		moves := r.Consolidation()
 		r.publish(ctx, status.Document{
-			Consolidation: moves.Summary, AutoscalerDrains: moves.AutoscalerDrains, Nodes: moves.Nodes,
+			Status: moves.Status, AutoscalerDrains: moves.AutoscalerDrains,
 			ClusterID: r.ClusterID, TimeZone: r.TimeZone, MaxHourlyCost: r.Budget, Flags: state.Flags(r.Flags, s).Args(), Groups: status.Groups(state.Groups(s)),
 			Siblings: status.Siblings(s.Pools), Warnings: status.Reasons(slices.DeleteFunc(s.Warnings, func(n digitalocean.Note) bool { return !n.Remembered })),
 		}, now)

@@ -17,7 +17,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/consolidation"
+	workers "github.com/doks-autoscaler/doks-autoscaler/internal/daemon/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/logtest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
@@ -33,7 +33,7 @@ func TestTheStatusIsWrittenOnlyOnChangeAndOnlyToItsCluster(t *testing.T) {
 		var log logtest.Log
 		r := &Reporter{
 			Log:      log.Logger(0),
-			Provider: provider, ClusterID: dokstest.ClusterID, Consolidation: func() consolidation.Status { return consolidation.Status{} }, View: view.Once(kube),
+			Provider: provider, ClusterID: dokstest.ClusterID, Consolidation: func() workers.Status { return workers.Status{} }, View: view.Once(kube),
 			ConfigMaps: kube.CoreV1().ConfigMaps("ours"), Events: &record.FakeRecorder{}, Check: func(context.Context) error { return wrongCluster },
 			Decisions: func() []digitalocean.Decision { return nil },
 		}

@@ -23,12 +23,18 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 	trimmed := &corev1.Pod{ObjectMeta: trimMeta(pod.ObjectMeta, doksnode.Replaced), Spec: trimSpec(&pod.Spec)}
 	trimmed.Generation, trimmed.Status.Phase, trimmed.Status.NominatedNodeName = pod.Generation, pod.Status.Phase, pod.Status.NominatedNodeName
 	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodScheduled && c.Status != corev1.ConditionTrue || c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue || c.Type == corev1.PodResizePending {
-			trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason})
+		kept := corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason}
+		if c.Type == corev1.PodReady {
+			kept.LastTransitionTime = c.LastTransitionTime
+		}
+		if c.Type == corev1.PodScheduled && c.Status != corev1.ConditionTrue || c.Type == corev1.PodReady || c.Type == corev1.PodResizePending {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions, kept)
 		}
 	}
-	if pod.Generation > 1 && isResizing(pod) {
-		trimmed.Status.ContainerStatuses, trimmed.Status.InitContainerStatuses = trimStatuses(pod.Status.ContainerStatuses), trimStatuses(pod.Status.InitContainerStatuses)
+	resizing := pod.Generation > 1 && isResizing(pod)
+	trimmed.Status.ContainerStatuses = trimStatuses(pod.Status.ContainerStatuses, resizing)
+	trimmed.Status.InitContainerStatuses = trimStatuses(pod.Status.InitContainerStatuses, resizing)
+	if resizing {
 		trimmed.Status.Resources, trimmed.Status.AllocatedResources = pod.Status.Resources, pod.Status.AllocatedResources
 	}
 	return trimmed
@@ -40,11 +46,32 @@ func isResizing(pod *corev1.Pod) bool {
 	return !equality.Semantic.DeepEqual(counted, resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
 }
 
-func trimStatuses(all []corev1.ContainerStatus) (trimmed []corev1.ContainerStatus) {
+// trimStatuses keeps nothing of a container that runs as its spec says, and has never been restarted.
+func trimStatuses(all []corev1.ContainerStatus, resizing bool) (trimmed []corev1.ContainerStatus) {
 	for _, s := range all {
-		trimmed = append(trimmed, corev1.ContainerStatus{Name: s.Name, Resources: s.Resources, AllocatedResources: s.AllocatedResources})
+		kept := corev1.ContainerStatus{Name: s.Name, RestartCount: s.RestartCount}
+		if resizing {
+			kept.Resources, kept.AllocatedResources = s.Resources, s.AllocatedResources
+		}
+		if waiting := s.State.Waiting; waiting != nil {
+			kept.State.Waiting = &corev1.ContainerStateWaiting{Reason: waiting.Reason}
+		}
+		if ended := s.LastTerminationState.Terminated; ended != nil {
+			kept.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{FinishedAt: ended.FinishedAt}
+		}
+		if resizing || s.RestartCount > 0 || s.State.Waiting != nil {
+			trimmed = append(trimmed, kept)
+		}
 	}
 	return trimmed
+}
+
+// trimProbe keeps a probe's times. Its command and its headers could hold a secret.
+func trimProbe(p *corev1.Probe) *corev1.Probe {
+	if p == nil {
+		return nil
+	}
+	return &corev1.Probe{InitialDelaySeconds: p.InitialDelaySeconds, PeriodSeconds: p.PeriodSeconds, FailureThreshold: p.FailureThreshold}
 }
 
 // sharingTrimPod returns a [TrimPod] whose pods share the parts that they have in common with their controller's last one, which is most of their memory.
@@ -69,7 +96,6 @@ func sharingTrimPod() func(*corev1.Pod) *corev1.Pod {
 			share(&pod.Spec.Tolerations, peer.Spec.Tolerations)
 			share(&pod.Spec.TopologySpreadConstraints, peer.Spec.TopologySpreadConstraints)
 			share(&pod.Spec.Volumes, peer.Spec.Volumes)
-			share(&pod.Status.Conditions, peer.Status.Conditions)
 		}
 		last.Add(owner.UID, pod)
 		return pod
@@ -88,6 +114,7 @@ func trimSpec(spec *corev1.PodSpec) corev1.PodSpec {
 		for _, c := range all {
 			kept := corev1.Container{Name: c.Name, RestartPolicy: c.RestartPolicy, RestartPolicyRules: c.RestartPolicyRules}
 			kept.Resources.Requests, kept.Resources.Limits = c.Resources.Requests, c.Resources.Limits
+			kept.StartupProbe, kept.ReadinessProbe = trimProbe(c.StartupProbe), trimProbe(c.ReadinessProbe)
 			for _, port := range c.Ports {
 				if port.HostPort != 0 || spec.HostNetwork {
 					kept.Ports = append(kept.Ports, port)
@@ -162,7 +189,7 @@ func trimDaemonSet(set *appsv1.DaemonSet) *appsv1.DaemonSet {
 }
 
 func trimReplicaSet(set *appsv1.ReplicaSet) *appsv1.ReplicaSet {
-	trimmed := &appsv1.ReplicaSet{ObjectMeta: identity(set.ObjectMeta), Spec: appsv1.ReplicaSetSpec{Replicas: set.Spec.Replicas}}
+	trimmed := &appsv1.ReplicaSet{ObjectMeta: identity(set.ObjectMeta), Spec: appsv1.ReplicaSetSpec{Replicas: set.Spec.Replicas, MinReadySeconds: set.Spec.MinReadySeconds}}
 	trimmed.OwnerReferences = set.OwnerReferences
 	// Most ReplicaSets are a Deployment's history, and make no pod.
 	if set.Spec.Replicas == nil || *set.Spec.Replicas > 0 {
@@ -173,8 +200,9 @@ func trimReplicaSet(set *appsv1.ReplicaSet) *appsv1.ReplicaSet {
 
 func trimStatefulSet(set *appsv1.StatefulSet) *appsv1.StatefulSet {
 	return &appsv1.StatefulSet{
-		ObjectMeta: identity(set.ObjectMeta), Spec: appsv1.StatefulSetSpec{Replicas: set.Spec.Replicas, Template: sizeOf(&set.Spec.Template)},
-		Status: appsv1.StatefulSetStatus{UpdateRevision: set.Status.UpdateRevision},
+		ObjectMeta: identity(set.ObjectMeta),
+		Spec:       appsv1.StatefulSetSpec{Replicas: set.Spec.Replicas, MinReadySeconds: set.Spec.MinReadySeconds, Template: sizeOf(&set.Spec.Template)},
+		Status:     appsv1.StatefulSetStatus{UpdateRevision: set.Status.UpdateRevision},
 	}
 }
 

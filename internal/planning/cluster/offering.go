@@ -17,12 +17,24 @@ type Offering struct {
 	Count, Gain, Lose int
 	// Least is the count below which the provider deletes no node. Lose may be less for a while, as when the pool is held.
 	Least int
+	// Foreign is set for a pool that we do not scale.
+	Foreign bool
 	// Capped is set if only a max or the budget limits Gain.
 	Capped bool
 	// Consolidates is set if moves remove the pool's nodes, and the autoscaler does not. MovesVolumes is the tag consolidate-volumes.
 	Consolidates, MovesVolumes bool
 	// Threshold is the utilization under which a node goes if its pods fit on the others.
 	Threshold float64
+}
+
+// Scales reports whether a node is in a group that we scale.
+func (s *Snapshot) Scales(n *Node) bool {
+	return n.Offering != NoOffering && !s.Offerings[n.Offering].Foreign
+}
+
+// Consolidates reports whether a node is in a group whose nodes are removed by moves.
+func (s *Snapshot) Consolidates(n *Node) bool {
+	return n.Offering != NoOffering && s.Offerings[n.Offering].Consolidates
 }
 
 // Allowance caps what some offerings buy together, as a family's max, the budget and the account's Droplet limit do.
@@ -67,12 +79,4 @@ func (s *Snapshot) KeepsFloors(change map[int]int) bool {
 		}
 		return by < 0 && nodes+by < floor.Nodes
 	})
-}
-
-// Bill returns what the offerings cost, in USD an hour.
-func (s *Snapshot) Bill() (bill float64) {
-	for _, o := range s.Offerings {
-		bill += float64(o.Count) * o.Price
-	}
-	return bill
 }

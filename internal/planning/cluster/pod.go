@@ -31,8 +31,8 @@ type Pod struct {
 	Replaced bool
 	Workload *Workload
 
-	class *class
-	ready bool
+	class            *class
+	ready, available bool
 	// unrequested is what the scheduler's scores add for the containers that request nothing.
 	unrequested Resources
 	ports       []corev1.ContainerPort

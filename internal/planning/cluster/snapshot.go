@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -42,6 +43,8 @@ type Options struct {
 	ExpendableBelow int32
 	// Blind is set if the objects are not the cluster's own, so that nothing is known of a pod's neighbours.
 	Blind bool
+	// Now is the moment at which the pods' availability is judged.
+	Now time.Time
 }
 
 // New takes in the objects, which it does not change. The snapshot has no offerings yet.
@@ -57,13 +60,14 @@ func New(o objects.Set, options Options) *Snapshot {
 		if HasEnded(object) {
 			continue
 		}
-		ready := s.workloads.note(object, byName[object.Spec.NodeName])
+		ready, available := s.workloads.note(object, byName[object.Spec.NodeName], options.Now)
 		// A pod that is preempting others has its room set aside.
 		n := byName[cmp.Or(object.Spec.NodeName, object.Status.NominatedNodeName)]
 		switch {
 		case n != nil:
 			p := s.Parse(object)
-			if p.ready = ready; s.Expendable(object) {
+			p.ready, p.available = ready, available
+			if s.Expendable(object) {
 				n.Expendable = append(n.Expendable, p)
 				continue
 			}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,18 +19,29 @@ type Workload struct {
 	Kind, Namespace, Name string
 	// Wanted is how many replicas its controllers ask for, or nil if that is unknown.
 	Wanted *int
-	// Replicas holds its pods that have not ended and are not terminating, and Unready those of them that do not serve.
-	Replicas, Unready []*corev1.Pod
-	Terminating       int
+	// Replicas holds its pods that have not ended and are not terminating, and Unavailable those of them that
+	// do not serve, or have not done so for MinReady.
+	Replicas, Unavailable []*corev1.Pod
+	Terminating           int
+	MinReady              time.Duration
 
 	nodes tally
 }
 
 func (w *Workload) String() string { return w.Kind + " " + w.Namespace + "/" + w.Name }
 
-// Whole reports whether every replica that the workload should have is ready.
+// Whole reports whether every replica that the workload should have is available.
 func (w *Workload) Whole() bool {
-	return len(w.Unready) == 0 && len(w.Replicas) >= *cmp.Or(w.Wanted, new(len(w.Replicas)+w.Terminating))
+	return len(w.Unavailable) == 0 && len(w.Replicas) >= *cmp.Or(w.Wanted, new(len(w.Replicas)+w.Terminating))
+}
+
+// Available counts the replicas that are available.
+func (w *Workload) Available() int { return len(w.Replicas) - len(w.Unavailable) }
+
+// Regained reports whether as many replicas are available as at some earlier time, or all that are wanted now.
+// A workload that is nil has been deleted, and so lacks none.
+func (w *Workload) Regained(available int) bool {
+	return w == nil || w.Available() >= min(available, *cmp.Or(w.Wanted, &available))
 }
 
 // IsOn reports whether a node has one of the replicas.
@@ -51,7 +63,7 @@ type workloads map[types.UID]*Workload
 
 func newWorkloads(o objects.Set) workloads {
 	all := workloads{}
-	want := func(set metav1.Object, kind string, replicas *int32) {
+	want := func(set metav1.Object, kind string, replicas *int32, minReadySeconds int32) {
 		owner := cmp.Or(metav1.GetControllerOfNoCopy(set), &metav1.OwnerReference{})
 		if kind != "ReplicaSet" || owner.UID == "" {
 			owner = &metav1.OwnerReference{Kind: kind, Name: set.GetName(), UID: set.GetUID()}
@@ -60,12 +72,15 @@ func newWorkloads(o objects.Set) workloads {
 		if all[set.GetUID()] = w; replicas != nil {
 			w.Wanted = new(*cmp.Or(w.Wanted, new(0)) + int(*replicas))
 		}
+		if replicas == nil || *replicas > 0 {
+			w.MinReady = max(w.MinReady, time.Duration(minReadySeconds)*time.Second)
+		}
 	}
 	for _, set := range o.ReplicaSets {
-		want(set, "ReplicaSet", set.Spec.Replicas)
+		want(set, "ReplicaSet", set.Spec.Replicas, set.Spec.MinReadySeconds)
 	}
 	for _, set := range o.StatefulSets {
-		want(set, "StatefulSet", set.Spec.Replicas)
+		want(set, "StatefulSet", set.Spec.Replicas, set.Spec.MinReadySeconds)
 	}
 	return all
 }
@@ -84,21 +99,19 @@ func (all workloads) of(pod *corev1.Pod) *Workload {
 	return all.ownedBy(pod.Namespace, &metav1.OwnerReference{Kind: "Pod", Name: pod.Name, UID: cmp.Or(pod.UID, types.UID(pod.Namespace+"/"+pod.Name))})
 }
 
-// note counts a pod that has not ended, and reports whether it serves. Its node is nil if it has none.
-func (all workloads) note(pod *corev1.Pod, n *Node) (ready bool) {
+// note counts a pod that has not ended. Its node is nil if it has none.
+func (all workloads) note(pod *corev1.Pod, n *Node, now time.Time) (ready, available bool) {
 	w := all.of(pod)
 	if pod.DeletionTimestamp != nil {
 		w.Terminating++
-		return false
+		return false, false
 	}
-	// A pod's own condition outlasts its node's.
-	ready = n != nil && n.Ready() && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-	if w.Replicas = append(w.Replicas, pod); !ready {
-		w.Unready = append(w.Unready, pod)
+	w.Replicas = append(w.Replicas, pod)
+	ready, available = health(pod, n, w.MinReady, now)
+	if !available {
+		w.Unavailable = append(w.Unavailable, pod)
 	}
-	return ready
+	return ready, available
 }
 
 // Workload returns the workload that has a UID, or nil.
@@ -106,6 +119,9 @@ func (s *Snapshot) Workload(uid types.UID) *Workload { return s.workloads[uid] }
 
 // Ready reports whether the pod served when the snapshot was made. One that was parsed later, to set room aside, did not.
 func (p *Pod) Ready() bool { return p.ready }
+
+// Available reports whether the pod had served for its workload's minReadySeconds by then.
+func (p *Pod) Available() bool { return p.available }
 
 // IsJob reports whether the pod belongs to a Job, and so ends by itself.
 func (p *Pod) IsJob() bool { return p.Workload.Kind == "Job" }

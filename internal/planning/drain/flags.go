@@ -1,4 +1,4 @@
-// Package drain tells what keeps the autoscaler from removing a node. It does no I/O.
+// Package drain knows the autoscaler's flags, and how it measures a node for scale-down. It does no I/O.
 package drain
 
 import (
@@ -97,6 +97,9 @@ func (f *Flags) bind() *pflag.FlagSet {
 
 // Loops is the time that some loops take.
 func (f Flags) Loops(n int) time.Duration { return time.Duration(n) * f.Scan }
+
+// Patience is how long a move waits for a step that makes no progress. It is also how long a Job may run and count as short.
+func (f Flags) Patience() time.Duration { return f.Loops(60) }
 
 // LimitsGrowth reports whether the autoscaler has a limit of its own on what it orders.
 func (f Flags) LimitsGrowth() bool {

@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
 	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
@@ -119,7 +119,7 @@ func TestASuccessorThatIsNeverReadyFailsTheMove(t *testing.T) {
 		release()
 		s.Restart()
 		s.WaitLoops(settle)
-		record := moves.RecordOn(s.node(old))
+		record := disruption.RecordOn(s.node(old))
 		require.NotNil(t, record)
 		assert.NotNil(t, record.Failure)
 		assert.False(t, hasTaint(s.node(old), drainingTaint))
@@ -132,7 +132,7 @@ func TestAMoveEndsAtOnceWhenItsNewNodeIsLost(t *testing.T) {
 	play(t, func(s *scene) {
 		old, cheap := s.wasteful(harness.Pods{})
 		s.launch("--node-delete-delay-after-taint=5s")
-		s.waitFor("the drain to begin", func() bool { record := moves.RecordOn(s.node(old)); return record != nil && record.Left > 0 })
+		s.waitFor("the drain to begin", func() bool { record := disruption.RecordOn(s.node(old)); return record != nil && record.Left > 0 })
 		bought, lostAt := nodesOf(cheap)[0], time.Now()
 		s.LoseNode(bought)
 

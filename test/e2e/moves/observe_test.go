@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
 	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
@@ -46,7 +46,7 @@ func outOfLoadBalancers(node *corev1.Node) bool {
 
 // inMove reports whether a Node has the record of a move that has not ended.
 func inMove(node *corev1.Node) bool {
-	record := moves.RecordOn(node)
+	record := disruption.RecordOn(node)
 	return record != nil && record.Failure == nil
 }
 

@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
 )
 
@@ -34,11 +34,11 @@ func (s *scene) wasteful() (dear, cheap *dokstest.Pool) {
 	return dear, cheap
 }
 
-func (s *scene) move() *moves.Record {
+func (s *scene) move() *disruption.Record {
 	nodes, err := s.Client.CoreV1().Nodes().List(s.t.Context(), metav1.ListOptions{})
 	require.NoError(s.t, err)
 	for _, node := range nodes.Items {
-		if r := moves.RecordOn(&node); r != nil {
+		if r := disruption.RecordOn(&node); r != nil {
 			return r
 		}
 	}

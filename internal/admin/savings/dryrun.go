@@ -1,0 +1,200 @@
+package savings
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
+)
+
+// DryRun follows the cluster that there would be if we scaled it: its nodes are its own, and its pods are the real ones. It
+// goes by the pools' tags, or by all the steps if no pool is ours. The zero value begins with the cluster as it is.
+type DryRun struct {
+	memory disruption.Memory
+	// groups holds the ids of those that it has scaled so far, and nodes their nodes, by name.
+	groups sets.Set[string]
+	nodes  map[string]wouldBeNode
+	// placed holds where each pod that could move would be.
+	placed map[types.UID]wouldBePod
+	// draining holds the nodes that moves have removed, which a real move would go on paying for.
+	draining []drainingNode
+	added    int
+}
+
+type wouldBeNode struct {
+	group   string
+	created metav1.Time
+}
+
+type wouldBePod struct {
+	node    string
+	created metav1.Time
+}
+
+type drainingNode struct {
+	group string
+	until time.Time
+}
+
+// A move is taken to need these many loops for its new nodes to boot, and for its drain.
+const bootLoops, drainLoops = 18, 9
+
+// Step takes in the cluster as it is now, which it changes, and makes the purchases and the moves that are due.
+func (r *DryRun) Step(ctx context.Context, c *survey.Cluster) (*history.Foresight, error) {
+	if len(c.Sizes) == 0 {
+		return nil, errNoPrices
+	}
+	f := &history.Foresight{Pools: map[string]history.ForeseenPool{}}
+	f.Advised = !slices.ContainsFunc(c.Pools.All, func(pool survey.Pool) bool { return pool.Owner == digitalocean.OwnerThis })
+	p, s := newPlayer(c, advice.Invocation{}), scenario{}
+	if f.Advised {
+		s.edits = p.addSizes(p.optIn(nil))
+	}
+	p.suppose(s.edits)
+	r.restoreNodes(p)
+	r.restorePods(p)
+	if bought, helped := p.grow(ctx, s.edits); len(helped) > 0 {
+		f.Decisions = append(f.Decisions, orderOf(p, bought, helped))
+	}
+	r.remember(p)
+
+	in := p.input(s)
+	in.Mode, in.Memory = disruption.DryRun, r.memory
+	d := disruption.Decide(ctx, p.State, in)
+	for _, m := range d.Started {
+		r.noteDraining(p, m)
+		f.Decisions = append(f.Decisions, decision.Decision{
+			Kind: decision.Move, Outcome: decision.Foreseen, Nodes: m.Nodes, HourlyChange: -m.Saving, Why: m.Kind.Reason(),
+			What: "Would " + m.Kind.Action(m.Pods, moves.Purchase(m.Buys, p.Offerings)),
+		})
+	}
+	r.memory = d.Memory
+	r.remember(p)
+
+	r.draining = slices.DeleteFunc(r.draining, func(n drainingNode) bool { return p.Now.After(n.until) })
+	for i, o := range p.Offerings {
+		for _, n := range r.draining {
+			if n.group == o.ID {
+				o.Count++
+			}
+		}
+		if o.Count > 0 {
+			f.Pools[o.ID] = history.ForeseenPool{Pool: history.PoolOf(p.groups[i].PoolStatus), Nodes: o.Count}
+		}
+	}
+	return f, nil
+}
+
+func orderOf(p *player, bought map[string]int, helped []string) decision.Decision {
+	d := decision.Decision{
+		Kind: decision.Order, Outcome: decision.Foreseen, What: "Would order " + moves.Purchase(bought, p.Offerings),
+		Why: fmt.Sprintf("that is the cheapest room for %s, such as %s", output.Count(len(helped), "waiting pod"), helped[0]),
+	}
+	for _, o := range p.Offerings {
+		d.HourlyChange += float64(bought[o.ID]) * o.Price
+	}
+	return d
+}
+
+func (r *DryRun) noteDraining(p *player, m *moves.Move) {
+	takes := p.Loops(drainLoops)
+	if len(m.Buys) > 0 {
+		takes += p.Loops(bootLoops)
+	}
+	for _, name := range m.Nodes {
+		r.draining = append(r.draining, drainingNode{r.nodes[name].group, p.Now.Add(takes)})
+	}
+}
+
+// restoreNodes gives the groups that were scaled before the nodes that they would have. The pods of any other node wait.
+func (r *DryRun) restoreNodes(p *player) {
+	for _, n := range slices.Clone(p.Nodes) {
+		if _, kept := r.nodes[n.Name]; !kept && p.Scales(n) && r.groups.Has(p.Offerings[n.Offering].ID) {
+			p.homeless = append(p.homeless, n.Movable()...)
+			p.Delete(n)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.nodes)) {
+		at := slices.IndexFunc(p.Offerings, func(o cluster.Offering) bool { return o.ID == r.nodes[name].group && !o.Foreign && o.Template != nil })
+		if at >= 0 && p.Snapshot.Node(name) == nil {
+			rename(p.Add(p.Offerings[at].Template), name, r.nodes[name].created)
+		}
+	}
+}
+
+func rename(n *cluster.Node, name string, created metav1.Time) {
+	n.Node, n.Name = new(*n.Node), name
+	n.CreationTimestamp = created
+}
+
+// restorePods puts each pod where it would be. One that is new goes where the scheduler would put it, unless its real node is not ours.
+func (r *DryRun) restorePods(p *player) {
+	nodes := map[string]*cluster.Node{}
+	for _, n := range p.Nodes {
+		nodes[n.Name] = n
+		for _, pod := range n.Movable() {
+			if at, known := r.placed[pod.UID]; known && at.node != n.Name || !known && p.Scales(n) && r.groups.Has(p.Offerings[n.Offering].ID) {
+				p.Remove(pod, n)
+				p.homeless = append(p.homeless, pod)
+			}
+		}
+	}
+	p.homeless = slices.DeleteFunc(p.homeless, func(pod *cluster.Pod) bool {
+		at := r.placed[pod.UID]
+		if nodes[at.node] == nil {
+			return false
+		}
+		pod.Pod = new(*pod.Pod)
+		pod.CreationTimestamp, pod.Spec.NodeName = at.created, at.node
+		p.Place(pod, nodes[at.node])
+		return true
+	})
+	slices.SortStableFunc(p.homeless, cluster.InQueueOrder)
+	usable := slices.DeleteFunc(slices.Clone(p.Nodes), func(n *cluster.Node) bool { return !n.Usable() })
+	p.homeless = slices.DeleteFunc(p.homeless, func(pod *cluster.Pod) bool { return p.Schedule(pod, usable) != nil })
+}
+
+// remember keeps the nodes and the places of the snapshot. A new node gets a name that lasts, and a pod that has moved counts as new.
+func (r *DryRun) remember(p *player) {
+	before, now := r.placed, metav1.NewTime(p.Now)
+	r.groups, r.nodes, r.placed = sets.New[string](), map[string]wouldBeNode{}, map[types.UID]wouldBePod{}
+	for _, o := range p.Offerings {
+		if !o.Foreign {
+			r.groups.Insert(o.ID)
+		}
+	}
+	for _, n := range p.Nodes {
+		if p.Scales(n) {
+			o := p.Offerings[n.Offering]
+			if o.Template != nil && n.Node == o.Template.Node {
+				r.added++
+				rename(n, fmt.Sprintf("new-%s-%d", o.Size, r.added), now)
+			}
+			r.nodes[n.Name] = wouldBeNode{o.ID, n.CreationTimestamp}
+		}
+		for _, pod := range n.Movable() {
+			at, known := before[pod.UID]
+			if !known {
+				at.created = pod.CreationTimestamp
+			} else if at.node != n.Name {
+				at.created = now
+			}
+			r.placed[pod.UID] = wouldBePod{n.Name, at.created}
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package drain
+
+import (
+	"context"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
+)
+
+// conditions is what the controller last found out about its rights and about upgrades. It asks once in six loops.
+type conditions struct {
+	asking     bool
+	answeredAt time.Time
+	rights     rights
+	// upgrading is the API's answer, unless upgradeErr is set.
+	upgrading  bool
+	upgradeErr error
+	// missing says which right to move pods, or to see them, the ServiceAccount lacks.
+	missing string
+}
+
+// rights is what the ServiceAccount was last seen to be allowed.
+type rights struct {
+	lacking []kube.Right
+	// surges is set if it may take a pod out of its ReplicaSet, and triesPods if it may create one as a dry run.
+	surges, triesPods bool
+}
+
+// checkConditions says why every move must be called off, and why none may begin. Where a right is missing, the autoscaler
+// scales the consolidating pools down, as nothing else would.
+func (c *Controller) checkConditions(viewErr error) (halt, doubt string) {
+	k := &c.conditions
+	if !k.asking && time.Since(k.answeredAt) >= c.Flags.Loops(6) {
+		c.askForConditions()
+	}
+	missing := ""
+	if len(k.rights.lacking) > 0 {
+		missing = "the ServiceAccount may not " + k.rights.lacking[0].String() + "; allow it, as the chart does"
+	} else if apierrors.IsForbidden(viewErr) {
+		missing = viewErr.Error()
+	}
+	if missing != k.missing && missing != "" {
+		c.Log.Info("Warning: scale-down is left to the autoscaler in the pools with consolidate-after, and no pod is moved", "why", missing)
+	}
+	k.missing = missing
+	c.Provider.SetConsolidating(missing == "")
+	switch paused := c.Paused(); {
+	case missing != "":
+		return missing, ""
+	case paused != nil:
+		return paused.String(), ""
+	case k.upgrading:
+		return disruption.Upgrade, ""
+	case k.upgradeErr != nil:
+		return "", "it cannot tell whether the cluster is being upgraded: " + k.upgradeErr.Error()
+	case time.Since(k.answeredAt) > c.Flags.Loops(12):
+		return "", "it is checking its rights, and whether the cluster is being upgraded"
+	}
+	return "", ""
+}
+
+func (c *Controller) askForConditions() {
+	found := c.conditions
+	c.conditions.asking = true
+	c.tasks.start(func(ctx context.Context) func() {
+		found.upgrading, found.upgradeErr = c.Upgrading(ctx)
+		// Without an answer, the last one stands.
+		if lacking, err := kube.Lacking(ctx, c.Client, "", kube.MoveRights()); err == nil {
+			found.rights.lacking = lacking
+		}
+		if lacking, err := kube.Lacking(ctx, c.Client, "", kube.SurgeRights()); err == nil {
+			found.rights.surges = len(lacking) == 0
+		}
+		if lacking, err := kube.Lacking(ctx, c.Client, "", []kube.Right{{Verb: "create", Resource: "pods"}}); err == nil {
+			found.rights.triesPods = len(lacking) == 0
+		}
+		return func() {
+			found.answeredAt, found.missing = time.Now(), c.conditions.missing
+			c.conditions = found
+		}
+	})
+}

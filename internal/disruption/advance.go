@@ -1,0 +1,227 @@
+package disruption
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
+)
+
+// A move that is hindered holds still for hinderedLoops before it is called off, as the cause may be a pod that passes
+// through, or a listing of the pools that is out of date. A node or a pod that was fine gets unreadyLoops to come back.
+const hinderedLoops, unreadyLoops = 12, 30
+
+// turn is one move in one snapshot.
+type turn struct {
+	*decider
+	*move
+	*moves.Progress
+	// next is the pod that could go now, or nil.
+	next *moves.Eviction
+	// coming is set while a group in which the move has bought still awaits a node.
+	coming bool
+}
+
+// advanceAll takes each move one step further.
+func (d *decider) advanceAll() {
+	for _, mv := range d.Memory.moves {
+		d.guard(mv, func() *ending { return d.followEvictions(mv) })
+	}
+	for _, mv := range d.Memory.moves {
+		if mv.record.Phase == RollingBack && mv.busy == nil {
+			d.guard(mv, func() *ending { d.rollBack(mv); return nil })
+		}
+	}
+	if len(d.Memory.underWay()) == 0 {
+		return
+	}
+	p, revert := d.planner()
+	defer revert()
+	for _, t := range d.turns(p) {
+		if t.busy == nil {
+			d.guard(t.move, t.advance)
+		}
+	}
+}
+
+// guard does some work for one move, and stops that move alone if the work says so, or panics.
+func (d *decider) guard(mv *move, work func() *ending) {
+	var e *ending
+	if failure := d.attempt(func() { e = work() }); failure != "" {
+		e = failed(failure)
+	}
+	// A node must not be reopened while its eviction or its delete is on the way. The cause will be found again.
+	if e != nil && mv.busy == nil {
+		d.stop(mv, e)
+	}
+}
+
+// turns simulates all moves to their end together, which shows what each may do next. It leaves the snapshot's pods as they were.
+func (d *decider) turns(p *moves.Planner) []turn {
+	defer p.Fork()()
+	all := d.resume(p)
+	for i, t := range all {
+		if t.isDraining() && t.busy == nil && t.Stuck == "" && len(t.Jobs) == 0 {
+			d.guard(t.move, func() *ending { all[i].next = t.Next(t.mayEvict); return nil })
+		}
+	}
+	return slices.DeleteFunc(all, turn.isStopped)
+}
+
+// resume simulates the moves under way on the snapshot.
+func (d *decider) resume(p *moves.Planner) (all []turn) {
+	var plans []*moves.Move
+	for _, mv := range d.Memory.underWay() {
+		plans = append(plans, &mv.Move)
+	}
+	coming := slices.Clone(p.Coming)
+	p.Claim(plans...)
+	for _, mv := range d.Memory.underWay() {
+		d.guard(mv, func() *ending {
+			t := turn{decider: d, move: mv, Progress: p.Resume(&mv.Move)}
+			for i, o := range d.s.Offerings {
+				t.coming = t.coming || t.gainsIn(o.ID) && coming[i] > 0
+			}
+			all = append(all, t)
+			return nil
+		})
+	}
+	return all
+}
+
+func (mv *move) gainsIn(group string) bool {
+	_, gains := mv.record.Gain[group]
+	return gains
+}
+
+func (t turn) advance() (e *ending) {
+	t.stalled, t.parked = false, false
+	for id := range t.record.Lose {
+		if t.s.Group(id) == nil {
+			return calledOff("its pool is no longer ours")
+		}
+	}
+	// Someone else may have deleted one of its nodes.
+	t.Nodes = slices.DeleteFunc(t.Nodes, func(name string) bool {
+		return !slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return n.Name == name })
+	})
+	if len(t.Nodes) == 0 {
+		t.finish(t.move)
+		return nil
+	}
+	if obstacle := t.obstacle(); obstacle != nil {
+		return obstacle
+	}
+	t.findReplacements()
+	if t.isDraining() {
+		t.handover = t.leaveBalancers()
+	}
+	why, limit := t.hindrance()
+	if why == nil {
+		t.hinderedSince = time.Time{}
+	}
+	switch {
+	case t.awaitsLastLeadersOrder():
+	case why != nil:
+		t.hinderedSince = cmp.Or(t.hinderedSince, t.s.Now)
+		t.stall("a change, as " + why.why)
+		if t.s.Now.Sub(t.hinderedSince) >= t.s.Loops(limit) {
+			return why
+		}
+		t.progress(t.move)
+	case t.record.Phase == Planned:
+		e = t.prepare()
+	case t.record.Phase == Buying:
+		e = t.buy()
+	default:
+		t.drain()
+	}
+	if e == nil && t.s.Now.After(t.deadline) {
+		return failed("it waited too long for " + t.waitsFor)
+	}
+	return e
+}
+
+// obstacle returns what ends a move at once, if anything does. Demand elsewhere is no such thing.
+func (t turn) obstacle() *ending {
+	if t.in.Halt != "" {
+		return calledOff(t.in.Halt)
+	}
+	if why := t.whyOpen(); why != "" && slices.ContainsFunc(t.Sources, hasServingPod) {
+		return calledOff(why)
+	}
+	if !t.isDraining() {
+		return t.undelivered()
+	}
+	if pod := t.displacedPod(); pod != nil && t.Kind != moves.Repair {
+		return calledOff("pod " + pod.String() + " is pending, and needs the room that the move would remove")
+	}
+	return nil
+}
+
+// displacedPod returns a pending pod that only the move keeps off its nodes, unless the autoscaler can buy it another.
+func (t turn) displacedPod() *cluster.Pod {
+	grows := func(i int) bool { return t.s.Offerings[i].Gain > 0 || t.s.Status[i].Pending > 0 }
+	for _, pod := range t.s.Waiting {
+		if t.isMoving(pod.Workload) || t.Stuck == "" && t.s.Demand([]*cluster.Pod{pod}, grows) != nil {
+			continue
+		}
+		if slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return t.fitsOnceOpen(pod, n) }) {
+			return pod
+		}
+	}
+	return nil
+}
+
+func (d *decider) fitsOnceOpen(pod *cluster.Pod, n *cluster.Node) bool {
+	closed := n.Node
+	defer func() { n.Node = closed }()
+	n.Node = doksnode.WithoutTaints(closed, doksnode.TaintDraining)
+	return n.Ready() && d.s.Judge(pod).Fits(n)
+}
+
+// hindrance returns why a move must hold still, or nil, and after how many loops that ends it.
+func (t turn) hindrance() (why *ending, loops int) {
+	if t.Kind != moves.Repair && (!t.s.ScaleDown || slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return !t.s.Consolidates(n) })) {
+		return calledOff("the tags of its pool or the autoscaler's flags have changed"), hinderedLoops
+	}
+	if unready := t.unreadyNode(); unready != nil {
+		return unready, unreadyLoops
+	}
+	for _, b := range rules.Lasting(t.Blockers) {
+		if !t.isDraining() || !rules.All().Rule(b.Cause).DrainWaits {
+			return calledOff(b.String()), hinderedLoops
+		}
+	}
+	// A drain waits for room as for any step, as the evictions so far would be wasted.
+	if t.Stuck != "" && !t.isDraining() {
+		return calledOff(t.Stuck), hinderedLoops
+	}
+	return nil, 0
+}
+
+// unreadyNode finds an old or a new node of the move that has stopped being ready since the move began. A repair goes on
+// once its own has been so for a while, as that node is to go in any case.
+func (t turn) unreadyNode() *ending {
+	for _, n := range t.s.Nodes {
+		if n.Ready() || !t.s.Scales(n) {
+			continue
+		}
+		id, since := t.s.Offerings[n.Offering].ID, n.ReadinessChanged()
+		switch {
+		case slices.Contains(t.Sources, n):
+			if since.After(t.Began) && (t.Kind != moves.Repair || t.s.Now.Sub(since) < t.s.Loops(hinderedLoops)) {
+				return calledOff("node " + n.Name + " is not ready")
+			}
+		case slices.Contains(t.New, moves.NewNode{Offering: id, Name: n.Name}),
+			t.gainsIn(id) && !n.CreationTimestamp.Time.Before(t.Began) && state.BrokeDown(n):
+			return failed("its new node " + n.Name + " is not ready")
+		}
+	}
+	return nil
+}

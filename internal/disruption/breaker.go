@@ -1,0 +1,182 @@
+package disruption
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+)
+
+// The circuit breaker limits what evictions can do to a cluster in which new pods do not start.
+//
+// It is open while a move has an [Outage], and no serving pod is evicted then. After that, and after a start, one move at
+// a time is let through as a trial. Once that has worked, the breaker is closed.
+
+// Outage is a workload that a move has left without an available successor.
+type Outage struct {
+	Workload types.UID `json:"workload"`
+	Name     string    `json:"name"`
+	// It lasts until the workload has that many Available replicas again, and at least Until a time.
+	Available int       `json:"available"`
+	Until     time.Time `json:"until"`
+	// InARow counts the outages since a move has last worked.
+	InARow int `json:"inARow"`
+}
+
+// outageLoops is the least that an outage lasts. It is shorter than the back-off of its nodes, so that the trial
+// falls on others, and one workload that cannot be moved does not stop all moves for good.
+const outageLoops = failedLoops / 2
+
+// breaker is what the moves' records do not show of it.
+type breaker struct {
+	// closed is set once a trial has worked.
+	closed bool
+	// inARow is that of the last outage since then, and uids holds the Nodes of its move.
+	inARow int
+	uids   map[string]types.UID
+	// proofs holds when successors have lately become available.
+	proofs []time.Time
+}
+
+// outage returns the move that keeps the breaker open, or nil.
+func (m *Memory) outage() *move {
+	if at := slices.IndexFunc(m.moves, func(mv *move) bool { return mv.record.Outage != nil }); at >= 0 {
+		return m.moves[at]
+	}
+	return nil
+}
+
+// whyOpen says why no serving pod may be evicted, or is empty.
+func (d *decider) whyOpen() string {
+	mv := d.Memory.outage()
+	if mv == nil {
+		return ""
+	}
+	o := mv.record.Outage
+	return fmt.Sprintf("the circuit breaker is open: a moved pod of %s did not become available, so no serving pod is moved until "+
+		"that workload has recovered, and not before %s", o.Name, o.Until.Format(time.RFC3339))
+}
+
+func (d *decider) openBreaker(mv *move, e eviction) {
+	// Moves that were side by side have failed for one cause.
+	inARow := d.Memory.breaker.inARow
+	if d.Memory.outage() == nil {
+		inARow++
+	}
+	d.Memory.breaker = breaker{inARow: inARow, uids: mv.uids}
+	mv.record.Outage = &Outage{Workload: e.workload, Name: e.name, Available: e.found, InARow: inARow, Until: d.backOffUntil(outageLoops, inARow)}
+	// The move may have been called off before, for a short back-off.
+	if until := d.backOffUntil(failedLoops, inARow); until.After(mv.record.Failure.Until) {
+		failure := *mv.record.Failure
+		failure.Until = until
+		mv.record.Failure = &failure
+	}
+	d.reportBreaker(decision.Started, "The circuit breaker has opened, and no move evicts a serving pod", e.failure)
+}
+
+// closeBreaker takes in a move all of whose successors are available.
+func (d *decider) closeBreaker(mv *move) {
+	b := &d.Memory.breaker
+	if b.closed || d.Memory.outage() != nil {
+		return
+	}
+	if b.inARow > 0 {
+		d.reportBreaker(decision.Ended, "The circuit breaker has closed", "a trial has worked, in which "+mv.String())
+	}
+	b.closed, b.inARow = true, 0
+	d.Memory.lookSoon()
+}
+
+func (d *decider) reportBreaker(outcome decision.Outcome, what, why string) {
+	uids := d.Memory.breaker.uids
+	d.Records = append(d.Records, decision.Decision{
+		Kind: decision.Breaker, Outcome: outcome, Nodes: slices.Sorted(maps.Keys(uids)), What: what, Why: why, Move: &decision.MoveDetails{UIDs: uids},
+	})
+}
+
+// prove takes in that the successor of a serving pod has become available, which is the only proof that pods start.
+func (d *decider) prove(mv *move) {
+	mv.proven++
+	d.Memory.breaker.proofs = append(d.recentProofs(), d.s.Now)
+	d.progress(mv)
+}
+
+func (d *decider) recentProofs() []time.Time {
+	return slices.DeleteFunc(slices.Clone(d.Memory.breaker.proofs), func(at time.Time) bool { return d.s.Now.Sub(at) > d.s.Loops(hinderedLoops) })
+}
+
+// awaitsTrial reports whether no further move with serving pods may begin. One that is stalled does not keep the others from being the trial.
+func (d *decider) awaitsTrial() bool {
+	return !d.Memory.breaker.closed && d.in.Mode == Live && slices.ContainsFunc(d.Memory.underWay(), func(mv *move) bool {
+		return !mv.stalled && (len(mv.evictions) > 0 || d.disturbs(mv.Nodes...))
+	})
+}
+
+// disturbs reports whether a move of some nodes would evict a serving pod.
+func (d *decider) disturbs(nodes ...string) bool {
+	return slices.ContainsFunc(nodes, func(name string) bool { return d.s.Node(name) != nil && hasServingPod(d.s.Node(name)) })
+}
+
+func hasServingPod(n *cluster.Node) bool {
+	return slices.ContainsFunc(n.LongLived(), (*cluster.Pod).Available)
+}
+
+// mayEvict allows a move one successor without a node, and a workload one that is awaited. Serving pods are evicted in a
+// slow start, in each move and in the whole cluster: every successor that has become available allows one more that is not.
+// However many have, only one workload at a time is left without a replica.
+func (t turn) mayEvict(pod *cluster.Pod) bool {
+	if t.unbound() != nil || t.isMoving(pod.Workload) {
+		return false
+	}
+	if !pod.Available() {
+		return true
+	}
+	own := 0
+	for _, e := range t.awaited() {
+		if e.serving {
+			own++
+		}
+	}
+	isDown := func(e eviction) bool { return t.weighs(e) && e.found == 1 && !e.surged }
+	if own > t.proven || t.whyOpen() != "" || t.isAnyFailing() || pod.Workload.Available() == 1 && t.awaits(isDown) {
+		return false
+	}
+	return t.unproven() <= len(t.recentProofs()) && !t.awaitsOtherTrial()
+}
+
+// weighs reports whether an awaited successor holds up other evictions. One that is not even due, as its pod takes very long to end, does not.
+func (d *decider) weighs(e eviction) bool {
+	return e.serving && (e.landed || d.s.Now.Sub(e.evictedAt) < d.s.Patience())
+}
+
+func (d *decider) unproven() (count int) {
+	for _, mv := range d.Memory.moves {
+		for _, e := range mv.awaited() {
+			if d.weighs(e) {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+func (d *decider) isAnyFailing() bool {
+	return d.awaits(func(e eviction) bool { return !e.failingSince.IsZero() || e.failure != "" })
+}
+
+// awaitsOtherTrial is for moves that were begun side by side before a restart, or beside one that was stalled.
+func (t turn) awaitsOtherTrial() bool {
+	return !t.Memory.breaker.closed && len(t.evictions) == 0 && slices.ContainsFunc(t.Memory.underWay(), func(other *move) bool {
+		return !other.stalled && len(other.evictions) > 0 && t.disturbs(other.Nodes...)
+	})
+}
+
+// yields reports whether a move's next eviction waits for another move.
+func (t turn) yields() bool {
+	return t.awaits(func(eviction) bool { return true }) || t.awaitsOtherTrial()
+}

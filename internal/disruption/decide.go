@@ -1,0 +1,173 @@
+// Package disruption decides which nodes are removed or replaced, and takes each such move through its phases. In a pool with
+// the tag consolidate-after it alone moves pods, and the autoscaler only buys. It also repairs a node of any pool.
+//
+// It has no I/O and no clock. The daemon carries its commands out, and the dry run, `savings` and `why` ask the same function.
+package disruption
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
+)
+
+// Mode is what becomes of the moves that are decided.
+type Mode int
+
+// The modes. All but Live leave the snapshot as the moves would, and also simulate the autoscaler's own scale-down.
+const (
+	// Live leaves the snapshot as it was, and gives commands.
+	Live Mode = iota
+	// DryRun begins a move when Live would, and takes it to be over at once.
+	DryRun
+	// Eventually takes every wait to be over, and makes moves until none is left.
+	Eventually
+)
+
+// Input is what a snapshot does not show.
+type Input struct {
+	Mode Mode
+	// Memory is that of the last decision, and Results tells how the commands since then have gone.
+	Memory  Memory
+	Results []Result
+	// Marked holds the Nodes that this process has marked, or is about to.
+	Marked map[string]Marked
+	// Services holds those whose load balancers send only to the nodes of their pods, unless ServicesUnknown is set.
+	Services        []*corev1.Service
+	ServicesUnknown bool
+
+	// Stale is set if the snapshot is not to be trusted. Only the deadlines of the moves go on then.
+	Stale bool
+	// Halt says why every move must be called off, and Doubt why none may begin for now. Either may be empty.
+	Halt, Doubt string
+
+	// Explain names a node to give the reason for, which takes several searches.
+	Explain string
+	// Waived and Overlooks leave out rules and blockers, to see what those cost.
+	Waived    []rules.Cause
+	Overlooks func(rules.Blocker) bool
+}
+
+// Decision is what to do now, and why.
+type Decision struct {
+	Memory   Memory
+	Started  []*moves.Move
+	Commands []Command
+	// Marks holds all that Nodes are to have of ours, and Holds keeps the autoscaler from the nodes that moves need.
+	Marks map[string]Marks
+	Holds map[string]digitalocean.Hold
+
+	// Records are for the history, and Notes for the log alone.
+	Records []decision.Decision
+	Notes   []Note
+	Status  Status
+	Reason  Reason
+	// Again is how soon to decide again, unless a result comes before.
+	Again time.Duration
+}
+
+// Note is a line for the log.
+type Note struct {
+	Message, Why string
+	Nodes        []string
+}
+
+// decider is one call of Decide.
+type decider struct {
+	Decision
+	s  *state.State
+	in Input
+	// steered holds the evictions whose successors have no node yet, and those that are being prepared.
+	steered []steering
+	// undecided is set while it is not known which room a move that was read back needs, as its nodes have yet to come.
+	undecided bool
+}
+
+// Decide either looks for new moves or takes those under way further. It never does both, as a search can take seconds, and
+// no command may rest on a snapshot from before that. It does not change the memory that it is given. The end of ctx ends a search.
+func Decide(ctx context.Context, s *state.State, in Input) Decision {
+	d := &decider{Decision: Decision{Memory: in.Memory.clone()}, s: s, in: in}
+	m := &d.Memory
+	if slices.ContainsFunc(s.Status, func(g digitalocean.PoolStatus) bool { return state.Has(g, digitalocean.ReasonUpgrade) }) {
+		d.in.Halt = cmp.Or(in.Halt, Upgrade)
+	}
+	for _, result := range in.Results {
+		d.apply(result)
+	}
+	if in.Mode == Live && !in.Stale {
+		d.adopt()
+		d.endBackOffs()
+	}
+	m.looked = !in.Stale && !s.Now.Before(m.nextLook) && (!m.looked || !m.hasWork())
+	switch {
+	case in.Stale:
+		d.waitForView()
+	case m.looked:
+		d.look(ctx)
+	default:
+		d.advanceAll()
+	}
+	if in.Mode == Live {
+		d.restoreStrays()
+		d.Marks, d.Holds, d.Status, d.Again = d.marks(), d.holds(), d.status(), d.again()
+	}
+	return d.Decision
+}
+
+// Upgrade is the reason to halt while DOKS replaces the nodes itself.
+const Upgrade = "the cluster is being upgraded"
+
+func (d *decider) waitForView() {
+	const stale = "its view of Kubernetes or of the pools is stale"
+	for _, mv := range d.Memory.underWay() {
+		mv.waitsFor = "a fresh view"
+		if mv.busy == nil && (d.in.Halt != "" || d.s.Now.After(mv.deadline)) {
+			d.stop(mv, calledOff(cmp.Or(d.in.Halt, stale)))
+		}
+	}
+	d.Memory.idle = "it holds still, as " + stale
+}
+
+// again follows a drain closely. The pauses grow with the cluster, as the work does.
+func (d *decider) again() time.Duration {
+	const perNode = time.Millisecond
+	m, least := &d.Memory, time.Duration(len(d.s.Nodes))*perNode
+	switch {
+	case d.in.Stale:
+		return d.s.Scan / 2
+	case m.looked && m.hasWork():
+		return 0
+	case slices.ContainsFunc(m.moves, func(mv *move) bool { return mv.isDraining() || mv.record.Phase == RollingBack }):
+		return max(min(d.s.Scan/8, time.Second), least)
+	case m.hasWork():
+		return max(min(d.s.Scan/2, m.nextLook.Sub(d.s.Now)), least)
+	}
+	return max(m.nextLook.Sub(d.s.Now), least)
+}
+
+// attempt returns the cause of a panic in some work, or "". Whatever a pod can do to the planner must not reach the other
+// moves, or the provider that shares this process.
+func (d *decider) attempt(work func()) (failure string) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			failure = fmt.Sprint("the planner failed: ", cause)
+			d.note("Warning: the planner failed; please report this", fmt.Sprintf("%v\n%s", cause, debug.Stack()))
+		}
+	}()
+	work()
+	return ""
+}
+
+func (d *decider) note(message, why string, nodes ...string) {
+	d.Notes = append(d.Notes, Note{Message: message, Why: why, Nodes: nodes})
+}

@@ -1,0 +1,264 @@
+package disruption
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
+)
+
+// eviction follows the successor of an evicted pod. It is kept while that is available, as it may yet fail.
+type eviction struct {
+	// pod is nil for one that the last leader has evicted.
+	pod      *corev1.Pod
+	workload types.UID
+	name     string
+	// found is how many replicas were available before. serving is set if the pod was one of them, and only then must
+	// its successor become so.
+	found   int
+	serving bool
+	// before holds the workload's pods at the eviction. Any other is taken for the successor. It is nil until the worker has answered.
+	before sets.Set[types.UID]
+	steering
+
+	// surged is set while the pod runs on, and inDoubt if its eviction may not have been applied.
+	surged, inDoubt bool
+	// landed is set once the successor has a node, and wasReady once it has been ready.
+	landed, wasReady bool
+	// heir is the successor once that has been available, and available says whether it is now.
+	heir      types.UID
+	available bool
+	// since is when the wait for the successor began. pendingSince and failingSince are when that was first seen to be so.
+	evictedAt, since, pendingSince, failingSince time.Time
+	// failure says why the successor is given up, if it is. sentBack is set once it has been evicted in its turn.
+	failure  string
+	sentBack bool
+}
+
+func (e eviction) String() string {
+	if e.pod == nil {
+		return "the new pod of " + e.name
+	}
+	return "the successor of pod " + e.pod.Namespace + "/" + e.pod.Name
+}
+
+// awaited returns the evictions that lack an available successor.
+func (mv *move) awaited() []eviction {
+	return slices.DeleteFunc(slices.Clone(mv.evictions), func(e eviction) bool { return e.available })
+}
+
+// unbound returns the eviction whose successor has no node yet, or nil.
+func (mv *move) unbound() *eviction {
+	if at := slices.IndexFunc(mv.evictions, func(e eviction) bool { return !e.landed }); at >= 0 {
+		return &mv.evictions[at]
+	}
+	return nil
+}
+
+// isMoving reports whether any move awaits a successor of a workload.
+func (d *decider) isMoving(w *cluster.Workload) bool {
+	return d.awaits(func(e eviction) bool { return e.workload == w.UID })
+}
+
+// awaits reports whether any move awaits a successor that meets a condition.
+func (d *decider) awaits(meets func(eviction) bool) bool {
+	return slices.ContainsFunc(d.Memory.moves, func(mv *move) bool {
+		return slices.ContainsFunc(mv.evictions, func(e eviction) bool { return !e.available && meets(e) })
+	})
+}
+
+func (d *decider) evicted(mv *move, r Result) {
+	last := len(mv.evictions) - 1
+	switch {
+	case last < 0 || mv.evictions[last].before != nil:
+		if r.Err == nil {
+			mv.noteCleared(r.Pods, d.s.Now)
+		}
+	case r.Err != nil && !r.InDoubt:
+		mv.evictions = mv.evictions[:last]
+	default:
+		e := &mv.evictions[last]
+		e.before, e.surged, e.inDoubt, e.since = r.Replicas.Clone(), r.Surged, r.InDoubt, d.s.Now
+	}
+}
+
+// noteCleared takes in pods that were evicted outside the plan. One of them may be a replaced pod, or a successor that is sent back.
+func (mv *move) noteCleared(pods []Pod, now time.Time) {
+	for _, pod := range pods {
+		mv.cleared.Insert(pod.UID)
+		for i, e := range mv.evictions {
+			if e.pod != nil && e.pod.UID == pod.UID {
+				mv.evictions[i].surged = false
+			} else if e.failure != "" && e.heir == pod.UID {
+				mv.evictions[i] = e.again(now)
+			}
+		}
+	}
+}
+
+// followEvictions sees what has become of each successor, and drops the evictions that need no more following.
+func (d *decider) followEvictions(mv *move) (stop *ending) {
+	var kept []eviction
+	for _, e := range mv.evictions {
+		keep, problem := d.follow(mv, &e)
+		if e.failure != "" {
+			problem = failed(e.failure)
+		}
+		if keep {
+			kept = append(kept, e)
+		}
+		if keep && !e.landed {
+			d.steered = append(d.steered, e.steering)
+		}
+		stop = cmp.Or(stop, problem)
+	}
+	mv.evictions = kept
+	return stop
+}
+
+func (d *decider) follow(mv *move, e *eviction) (keep bool, problem *ending) {
+	s, w := d.s, d.s.Workload(e.workload)
+	next := e.successor(w)
+	switch {
+	case e.before == nil:
+		return true, nil
+	case e.stillRuns(w):
+		// The view is behind, or the eviction was never applied, or a replaced pod has been given back.
+		return !e.inDoubt && !mv.isStopped() || s.Now.Sub(e.since) < max(s.Loops(2), readLag), nil
+	case next == nil && (e.heir != "" || !d.awaitsSuccessor(mv, e, w)):
+		return false, nil
+	case next == nil:
+		d.avoidUnsafe(mv, e)
+	case next.Spec.NodeName == "":
+		problem = e.checkPending(s, w, next)
+	case !e.landed:
+		e.landed, e.since = true, s.Now
+		if node := next.Spec.NodeName; e.unsafe.Has(node) {
+			problem = failed(fmt.Sprintf("the scheduler put %s on node %s, and not on %s", e, node, e.to))
+		}
+	}
+	if !e.serving {
+		return !e.landed && s.Now.Sub(e.since) < s.Patience(), problem
+	}
+	d.judgeSuccessor(mv, e, w, next)
+	return true, problem
+}
+
+// judgeSuccessor gives a successor up that keeps failing, or that takes longer than its probes and our patience allow. It may be nil.
+func (d *decider) judgeSuccessor(mv *move, e *eviction, w *cluster.Workload, next *corev1.Pod) {
+	s, was := d.s, e.available
+	e.available = next != nil && !slices.Contains(w.Unavailable, next)
+	if e.available {
+		if e.heir == "" && !mv.isStopped() {
+			d.prove(mv)
+		}
+		if !was {
+			mv.provenAt = s.Now
+		}
+		e.heir, e.since, e.wasReady, e.failingSince, e.failure = next.UID, s.Now, true, time.Time{}, ""
+		return
+	}
+	limit := s.Patience()
+	if next != nil {
+		limit += w.MinReady + cluster.StartAllowance(next)
+		e.checkFailing(s, next)
+	}
+	if s.Now.Sub(e.since) >= limit {
+		e.failure = cmp.Or(e.failure, fmt.Sprintf("%s has not become available within %s", e, limit))
+	}
+}
+
+func (e *eviction) checkFailing(s *state.State, next *corev1.Pod) {
+	ready, _ := cluster.Readiness(next)
+	n := s.Node(next.Spec.NodeName)
+	ready = ready && n != nil && n.Ready()
+	how, loops := cluster.StartFailure(next), hinderedLoops
+	if e.wasReady && !ready {
+		how = cmp.Or(how, "it has stopped being ready")
+	}
+	if e.heir != "" {
+		loops = unreadyLoops
+	}
+	e.wasReady = e.wasReady || ready
+	if how == "" {
+		return
+	}
+	e.failingSince = cmp.Or(e.failingSince, s.Now)
+	if s.Now.Sub(e.failingSince) >= s.Loops(loops) {
+		e.failure = cmp.Or(e.failure, fmt.Sprintf("%s does not work on node %s: %s", e, next.Spec.NodeName, how))
+	}
+}
+
+func (e *eviction) stillRuns(w *cluster.Workload) bool {
+	return w != nil && e.pod != nil && slices.ContainsFunc(w.Replicas, func(pod *corev1.Pod) bool { return pod.UID == e.pod.UID })
+}
+
+// successor returns a pod that the workload has got since, or nil. One that is available comes first, and then one that has a node.
+func (e *eviction) successor(w *cluster.Workload) (next *corev1.Pod) {
+	if w == nil {
+		return nil
+	}
+	for _, pod := range w.Replicas {
+		switch {
+		case e.before.Has(pod.UID), e.heir != "" && pod.UID != e.heir:
+		case !slices.Contains(w.Unavailable, pod):
+			return pod
+		case next == nil, next.Spec.NodeName == "":
+			next = pod
+		}
+	}
+	return next
+}
+
+// awaitsSuccessor reports whether a workload that has no new pod yet is going to make one. A StatefulSet does so only once the
+// old pod has ended, which on a node that is not ready is never. A controller that we do not know gets a few loops.
+func (d *decider) awaitsSuccessor(mv *move, e *eviction, w *cluster.Workload) bool {
+	if w == nil || w.Kind == "Pod" {
+		return false
+	}
+	ends := true
+	for _, name := range mv.Nodes {
+		if n := d.s.Node(name); n != nil {
+			ends = ends && n.Ready()
+			for _, pod := range n.Pods {
+				if pod.Workload == w && pod.DeletionTimestamp != nil && n.Ready() && d.s.Counts(pod.Pod) {
+					e.since = d.s.Now
+				}
+			}
+		}
+	}
+	if w.Wanted != nil && ends {
+		return len(w.Replicas) < *w.Wanted
+	}
+	return d.s.Now.Sub(e.since) < d.s.Loops(3)
+}
+
+// needsRoom reports whether the successor is to come, and the snapshot has set no room aside for it.
+func (e *eviction) needsRoom(w *cluster.Workload) bool {
+	next := e.successor(w)
+	return e.pod != nil && !e.stillRuns(w) && (next == nil || next.Spec.NodeName == "" && !cluster.IsWaiting(next))
+}
+
+// schedulerBackoff outlasts the scheduler's longest wait before it tries a pod again.
+const schedulerBackoff = 15 * time.Second
+
+// checkPending ends a move as soon as a successor fits no node, so that it can go back before the autoscaler buys one for it.
+func (e *eviction) checkPending(s *state.State, w *cluster.Workload, next *corev1.Pod) *ending {
+	pod := s.Parse(next)
+	// The old pod holds its volumes until it has ended.
+	if !cluster.IsWaiting(next) || pod.HasClaims() && w.Terminating > 0 {
+		return nil
+	}
+	e.pendingSince = cmp.Or(e.pendingSince, s.Now)
+	if s.Now.Sub(e.pendingSince) >= schedulerBackoff || !slices.ContainsFunc(s.Nodes, s.Judge(pod).Fits) {
+		return failed(e.String() + " found no room")
+	}
+	return nil
+}

@@ -1,0 +1,121 @@
+package disruption
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/schedule"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+)
+
+// Wait is the stable name of what a node waits for.
+type Wait string
+
+// The waits.
+const (
+	WillGo         Wait = "will_go"
+	Unsettled      Wait = "unsettled"
+	OutsideWindow  Wait = "outside_window"
+	Resting        Wait = "resting"
+	CircuitBreaker Wait = "circuit_breaker"
+	OnHold         Wait = "on_hold"
+)
+
+// Reason says what becomes of a node in a consolidating pool. With neither a blocker nor a wait, no move of it is worth making.
+type Reason struct {
+	Blockers []rules.Blocker
+	Wait     Wait
+	// Message explains the wait. GoesAt is when the node is removed, if that is known.
+	Message string
+	GoesAt  time.Time
+}
+
+// explain takes a planner on which the moves under way and the unneeded nodes have had the first claim on the room.
+func (d *decider) explain(ctx context.Context, p *moves.Planner, n *cluster.Node) Reason {
+	s, m := d.s, &d.Memory
+	// A search that may take the nodes which have to wait shows whether only that keeps one.
+	clear(p.Unsettled)
+	clear(p.Closed)
+	prospect := moves.Prospect{Kind: moves.ScaleDown}
+	if mv := m.moveOf(n.Name); mv != nil && !mv.isStopped() {
+		prospect.Kind = mv.Kind
+	} else if _, is := m.unneeded[n.Name]; !is {
+		prospect = p.Prospect(ctx, n)
+	}
+	r, worth := Reason{Blockers: prospect.Causes}, fmt.Sprintf("a move (%s) is worth making", prospect.Kind)
+	switch opens, quietAt, last := closedUntil(s, n), m.quietAt(s, n), d.backOffOf(n); {
+	case last != nil && last.record.Outage != nil:
+		r.Wait, r.Message = CircuitBreaker, d.whyOpen()
+	case last != nil:
+		r.Wait, r.Message = Resting, last.whyBackingOff()
+	case prospect.Kind == "":
+	case d.standstill() != "":
+		r.Wait, r.Message = OnHold, worth+", but "+d.standstill()
+	case d.whyOpen() != "" && hasServingPod(n):
+		r.Wait, r.Message = CircuitBreaker, worth+", but "+d.whyOpen()
+	case !opens.IsZero():
+		r.Wait, r.Message = OutsideWindow, worth+" once a window of consolidate-during opens, which is on "+schedule.Moment(opens)
+	case prospect.Kind == moves.ScaleDown:
+		r.Wait, r.Message = WillGo, fmt.Sprintf("nothing keeps it once it has been unneeded for %s", s.UnneededFor(n))
+		r.GoesAt = m.removableAt(s, n)
+		if len(d.Started) > 0 && m.moveOf(n.Name) != nil {
+			r.GoesAt = s.Now
+		}
+	case quietAt.After(s.Now):
+		r.Wait, r.Message = Unsettled, fmt.Sprintf("%s once its pods have been left alone for %s, which is at %s",
+			worth, *s.Status[n.Offering].Settings.ConsolidateAfter, spell(quietAt))
+	case len(p.Blockers(n, prospect.Kind)) > 0:
+		r.Wait, r.Message = WillGo, worth+", and waits, as "+p.Blockers(n, prospect.Kind)[0].String()
+	default:
+		r.Wait, r.Message = WillGo, worth+", and should begin once those that save more are done"
+	}
+	return r
+}
+
+func spell(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+func (mv *move) whyBackingOff() string {
+	return fmt.Sprintf("its last move did not finish, and none is tried before %s: %s", spell(mv.record.Failure.Until), mv.record.Failure.Why)
+}
+
+// summarize says why no move begins, by the most wasteful nodes that something keeps. It names each kind of cause once.
+func (d *decider) summarize(ctx context.Context, p *moves.Planner) string {
+	const mostAsked, mostNamed = 10, 2
+	s := d.s
+	nodes := slices.DeleteFunc(slices.Clone(s.Nodes), func(n *cluster.Node) bool {
+		return !s.Consolidates(n) || n.Deleted || n.Spec.ProviderID == "" || s.IsStarting(n) || p.Waste(n) <= moves.LeastShare*s.Offerings[n.Offering].Price
+	})
+	slices.SortStableFunc(nodes, func(a, b *cluster.Node) int { return cmp.Compare(p.Waste(b), p.Waste(a)) })
+	var texts, causes []string
+	for _, n := range nodes[:min(len(nodes), mostAsked)] {
+		r := d.explain(ctx, p, n)
+		cause, text := string(r.Wait), "for node "+n.Name+", "+r.Message
+		if !r.GoesAt.IsZero() {
+			text = "node " + n.Name + " is unneeded, and goes from " + spell(r.GoesAt)
+		} else if r.Wait == "" && len(r.Blockers) > 0 {
+			cause, text = string(r.Blockers[0].Cause), fmt.Sprintf("node %s stays, as %s; %s", n.Name, r.Blockers[0], r.Blockers[0].Remedy())
+		}
+		if cause != "" && !slices.Contains(causes, cause) {
+			texts, causes = append(texts, text), append(causes, cause)
+		}
+		if len(texts) == mostNamed {
+			break
+		}
+	}
+	if len(texts) == 0 {
+		texts = append(texts, "no move is worth making")
+	}
+	if roomFor := d.Memory.roomFor; len(roomFor) > 0 {
+		texts = append(texts, "moves leave room for one more pod like "+roomFor[0].Namespace+"/"+roomFor[0].Name+", as such pods have come lately")
+	}
+	if len(s.Waiting) > 0 {
+		texts = append(texts, "no move buys a node that a waiting pod would take")
+	}
+	return strings.Join(texts, ". Also, ")
+}

@@ -1,0 +1,91 @@
+package disruption
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Memory is what one snapshot cannot show. Its zero value is that of a new process. What safety needs of it is also written
+// on the Nodes; see [Record]. A restart loses the rest, which only makes scale-down wait anew.
+type Memory struct {
+	history
+	// moves holds those that have not finished, the oldest first, until their back-off is over.
+	moves  []*move
+	lastID int
+	// failures counts the moves in a row that did not finish, by node.
+	failures map[string]int
+	breaker  breaker
+
+	// idle says why no further move begins, and explanation what kept the nodes when that was last worked out.
+	idle, explanation string
+	// looked is set if the last decision looked for new moves.
+	looked                                       bool
+	nextLook, explainedAt, deletedAt, restoredAt time.Time
+}
+
+// Recall returns what a daemon has published of its memory.
+func Recall(published Status) Memory {
+	h := history{podLeft: map[string]time.Time{}, unneeded: map[string]unneeded{}}
+	for name, n := range published.Nodes {
+		h.podLeft[name] = n.PodLeft
+		if !n.UnneededSince.IsZero() {
+			h.unneeded[name] = unneeded{since: n.UnneededSince}
+		}
+	}
+	h.recalled = slices.DeleteFunc(slices.Clone(published.RoomFor), func(pod *corev1.Pod) bool { return pod == nil })
+	return Memory{history: h}
+}
+
+// clone copies all that is changed in place. The other maps and slices are only ever replaced.
+func (m Memory) clone() Memory {
+	m.unneeded, m.failures = maps.Clone(m.unneeded), maps.Collect(maps.All(m.failures))
+	m.moves = slices.Clone(m.moves)
+	for i, mv := range m.moves {
+		m.moves[i] = mv.clone()
+	}
+	return m
+}
+
+// IsIdle reports whether there is no move to follow, nor one that backs off.
+func (m Memory) IsIdle() bool { return len(m.moves) == 0 }
+
+func (m *Memory) hasWork() bool {
+	return slices.ContainsFunc(m.moves, func(mv *move) bool { return mv.record.Phase != BackOff })
+}
+
+// underWay returns the moves that have not been stopped.
+func (m *Memory) underWay() []*move {
+	return slices.DeleteFunc(slices.Clone(m.moves), (*move).isStopped)
+}
+
+// moveOf returns the move that is written on a node, or nil.
+func (m *Memory) moveOf(node string) *move {
+	for _, mv := range m.moves {
+		if slices.Contains(mv.Nodes, node) {
+			return mv
+		}
+	}
+	return nil
+}
+
+// add takes the move's nodes from any move that backs off, as a Node has one record.
+func (m *Memory) add(mv *move) {
+	for _, name := range mv.Nodes {
+		delete(m.unneeded, name)
+		if last := m.moveOf(name); last != nil {
+			last.forget(name)
+		}
+	}
+	m.lastID++
+	mv.id, m.moves = m.lastID, append(m.moves, mv)
+}
+
+func (m *Memory) drop(mv *move) {
+	m.moves = slices.DeleteFunc(m.moves, func(other *move) bool { return other == mv })
+	m.lookSoon()
+}
+
+func (m *Memory) lookSoon() { m.nextLook, m.explainedAt = time.Time{}, time.Time{} }

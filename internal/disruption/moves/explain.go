@@ -1,0 +1,118 @@
+package moves
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+)
+
+// Prospect is what consolidation would do with a node once its waits are over. With neither a kind nor a cause, no move is worth making.
+type Prospect struct {
+	// Kind is that of the move which would take the node.
+	Kind Kind
+	// Causes holds what stops one.
+	Causes []rules.Blocker
+}
+
+// Prospect judges a node of a consolidating pool. It finds a rule or a limit that stops a move by searching again without that one.
+func (p *Planner) Prospect(ctx context.Context, n *cluster.Node) Prospect {
+	c := p.candidate(n)
+	if kind, _, _ := p.moveOf(ctx, c); kind != "" {
+		return Prospect{Kind: kind}
+	}
+	kind := Replace
+	if len(c.movable) == 0 || !n.Started() {
+		kind = ScaleDown
+	}
+	causes := rules.Lasting(p.Blockers(n, kind))
+	if o := p.Offerings[n.Offering]; o.Lose <= 0 || len(causes) == 0 && len(c.movable) == 0 && !p.allows(map[int]int{n.Offering: -1}) {
+		causes = append(causes, rules.Blocker{Cause: rules.AtMin, Kind: "pool", Name: o.Name, Detail: "may not shrink"})
+	}
+	if len(causes) == 0 && p.receiving.Has(n) {
+		causes = append(causes, rules.Blocker{Cause: rules.Receiving, Kind: "node", Name: n.Name, Detail: "is to take pods that are on their way, or whose node is going"})
+	}
+	if len(causes) > 0 {
+		return Prospect{Causes: causes}
+	}
+	placing := []rules.Cause{rules.Unsteerable}
+	var trials [][]rules.Cause
+	for _, r := range slices.Backward(p.RuleSet) {
+		if r.Refuses != nil {
+			trials, placing = append(trials, []rules.Cause{r.Cause}), append(placing, r.Cause)
+		}
+	}
+	for _, waived := range append(trials, placing) {
+		if b := p.withoutRules(ctx, c, waived); b != nil {
+			return Prospect{Causes: []rules.Blocker{*b}}
+		}
+	}
+	return Prospect{Causes: p.withoutLimits(ctx, c)}
+}
+
+// moveOf looks for any move that takes a node, and does not play it.
+func (p *Planner) moveOf(ctx context.Context, c *candidate) (Kind, layout, plan) {
+	if p.isBelowThreshold(c) {
+		if l, placements, ok := p.scaleDown(c, p.roomiest()); ok {
+			return ScaleDown, l, plan{placements: placements}
+		}
+	}
+	if p.isSource(c.Node) {
+		if s := p.find(ctx, map[sourceSet]bool{}, c.Node); s.best != nil {
+			return s.best.kind, s.layout, *s.best
+		}
+	}
+	return "", layout{}, plan{}
+}
+
+// withoutRules returns what one of some rules protects from a move that only they stop, or nil.
+func (p *Planner) withoutRules(ctx context.Context, c *candidate, waived []rules.Cause) *rules.Blocker {
+	all := p.RuleSet
+	p.RuleSet = all.Without(waived...)
+	kind, l, found := p.moveOf(ctx, c)
+	p.RuleSet = all
+	if kind == "" {
+		return nil
+	}
+	defer p.Fork()()
+	l = p.newLayout(kind, l.sources, nil, p.Now)
+	l.close()
+	_, placements := p.addNodes(found)
+	for _, step := range placements {
+		next := l.lift(step)
+		if b := l.drain.Refusal(next, step.from, step.to); b != nil {
+			return b
+		}
+		if len(l.choices(next, step.from, []*cluster.Node{step.to}, true)) == 0 {
+			return new(blockerOf(next, rules.Unsteerable, "would not land where there is room for it"))
+		}
+		p.Place(next, step.to)
+	}
+	return nil
+}
+
+func blockerOf(pod *cluster.Pod, cause rules.Cause, detail string) rules.Blocker {
+	return rules.Blocker{Cause: cause, Kind: "pod", Namespace: pod.Namespace, Name: pod.Name, Detail: detail}
+}
+
+// withoutLimits returns the limit that stops a move, if one does.
+func (p *Planner) withoutLimits(ctx context.Context, c *candidate) []rules.Blocker {
+	offerings, allowances, floors, minimums := p.Offerings, p.Allowances, p.Floors, p.minimums
+	defer func() { p.Offerings, p.Allowances, p.Floors, p.minimums = offerings, allowances, floors, minimums }()
+	p.Floors, p.minimums = nil, nil
+	if kind, _, _ := p.moveOf(ctx, c); kind != "" {
+		return []rules.Blocker{{Cause: rules.AtMin, Kind: "pool", Name: offerings[c.Offering].Name, Detail: "and its siblings may not shrink"}}
+	}
+	p.Offerings, p.Allowances, p.Floors, p.minimums = slices.Clone(offerings), nil, floors, minimums
+	for i := range p.Offerings {
+		if o := &p.Offerings[i]; o.Capped {
+			o.Gain = math.MaxInt32
+		}
+	}
+	if _, _, found := p.moveOf(ctx, c); len(found.bought) > 0 {
+		return []rules.Blocker{{Cause: rules.AtMax, Kind: "pool", Name: offerings[found.bought[0]].Name, Detail: "may not grow by the nodes that would replace it"}}
+	}
+	return nil
+}

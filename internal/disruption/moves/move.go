@@ -1,0 +1,172 @@
+package moves
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
+)
+
+// Kind is what a move does.
+type Kind string
+
+// The kinds.
+const (
+	ScaleDown Kind = "scale_down" // of a node that is unneeded: empty, unready or below the threshold
+	Repack    Kind = "repack"     // onto the nodes that are there
+	Replace   Kind = "replace"    // with cheaper nodes
+	Return    Kind = "return"     // to a group of higher priority
+	Repair    Kind = "repair"     // of one node, with another of its pool
+)
+
+// Kinds returns them all.
+func Kinds() []Kind { return []Kind{ScaleDown, Repack, Replace, Return, Repair} }
+
+// Reason says why a move of the kind is made.
+func (k Kind) Reason() string {
+	return map[Kind]string{
+		ScaleDown: "the node is empty, unready or below the scale-down threshold",
+		Repack:    "the pods fit on the other nodes",
+		Replace:   "cheaper nodes hold the pods",
+		Return:    "a pool of a higher priority can take the pods",
+		Repair:    "the node has stayed unready, or someone has asked for it to be replaced",
+	}[k]
+}
+
+// Action says what a move of the kind does, given its pods and its [Purchase].
+func (k Kind) Action(pods int, purchase string) string {
+	if pods == 0 && k == ScaleDown {
+		return fmt.Sprintf("remove an empty node (%s)", k)
+	}
+	return fmt.Sprintf("move %s (%s) and buy %s", output.Count(pods, "pod"), k, purchase)
+}
+
+// Purchase spells how many nodes are bought of each offering, by its id.
+func Purchase(counts map[string]int, offerings []cluster.Offering) string {
+	var parts []string
+	for _, o := range offerings {
+		if count := counts[o.ID]; count > 0 {
+			parts = append(parts, fmt.Sprintf("%d x %s", count, o.Size))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "nothing")
+}
+
+// Move is nodes to empty, and where their pods go. It names all that by what outlasts a snapshot.
+type Move struct {
+	Kind Kind
+	// Nodes names the nodes to empty, which had that many Pods to move.
+	Nodes []string
+	Pods  int
+	// Saving is in USD an hour. That of a return may be negative.
+	Saving float64
+	// Buys is the nodes that have yet to be ordered, by the id of their offering.
+	Buys map[string]int
+	// New holds the nodes that the move adds.
+	New   []NewNode
+	Began time.Time
+	// Baseline is nil until the move is first resumed, if it was read back without one.
+	Baseline *rules.Baseline
+	// Held is set on a move that cannot begin before something that is passing has passed.
+	Held bool
+
+	steps []step
+}
+
+// NewNode is a node of an offering that a move buys, or finds empty. It has a Name once it can take pods.
+type NewNode struct{ Offering, Name string }
+
+// isOrdered reports whether a new node that has no name yet is on order. Those that are still to be bought come first.
+func (m *Move) isOrdered(i int) bool {
+	before := slices.DeleteFunc(slices.Clone(m.New[:i]), func(other NewNode) bool { return other != m.New[i] })
+	return len(before) >= m.Buys[m.New[i].Offering]
+}
+
+// Clone returns a move that can be resumed without changing this one.
+func (m Move) Clone() Move {
+	m.Nodes, m.New, m.Buys = slices.Clone(m.Nodes), slices.Clone(m.New), maps.Clone(m.Buys)
+	return m
+}
+
+// step is a placement that outlasts the snapshot. Its node is the move's new one with the index added, unless that is negative.
+type step struct {
+	pod   types.UID
+	node  string
+	added int
+}
+
+func (p *Planner) stepsOf(m *Move, placements []placement) (steps []step) {
+	for _, placed := range placements {
+		s := step{pod: placed.pod.UID, node: placed.to.Name, added: -1}
+		for i := range m.New {
+			if p.standIns[&m.New[i]] == placed.to {
+				s.added = i
+			}
+		}
+		steps = append(steps, s)
+	}
+	return steps
+}
+
+// reserve plays a move on the snapshot. Its sources stay there, as they go on counting for a spread and towards a max.
+func (l layout) reserve(placements []placement) {
+	for _, step := range placements {
+		if l.Expect(l.lift(step), step.to); !slices.Contains(l.claims[step.to], l.drain) {
+			l.claims[step.to] = append(l.claims[step.to], l.drain)
+		}
+	}
+	for _, c := range l.sources {
+		o := &l.Offerings[c.Offering]
+		o.Count, o.Lose = o.Count-1, o.Lose-1
+		l.leaving.Insert(c.Node)
+	}
+}
+
+// admits reports whether a move of a kind may put the pods of some nodes on another. Only scale-down and repairs count on a lower priority.
+func (p *Planner) admits(kind Kind, sources []*candidate, n *cluster.Node) bool {
+	if !p.stays(n) || slices.ContainsFunc(sources, func(c *candidate) bool { return c.Node == n }) {
+		return false
+	}
+	if kind == ScaleDown || kind == Repair || !p.Scales(n) {
+		return kind != Return
+	}
+	from, to := p.Offerings[sources[0].Offering].Priority, p.Offerings[n.Offering].Priority
+	return to > from || to == from && kind != Return
+}
+
+// mostTargets bounds the search in a large cluster.
+const mostTargets = 60
+
+// targetsFor returns the first of some nodes that a move may use, and that have room for any of its pods.
+func (p *Planner) targetsFor(kind Kind, sources []*candidate, among []*cluster.Node) (targets []*cluster.Node) {
+	for _, n := range among {
+		if len(targets) == mostTargets+len(sources) {
+			break
+		}
+		takesAny := func(c *candidate) bool {
+			return slices.ContainsFunc(c.movable, n.CouldTake) || slices.ContainsFunc(c.jobs, n.CouldTake)
+		}
+		if slices.ContainsFunc(sources, takesAny) && p.admits(kind, sources, n) {
+			targets = append(targets, n)
+		}
+	}
+	return targets
+}
+
+// roomiest returns the nodes that can take pods, those with the most room first.
+func (p *Planner) roomiest() []*cluster.Node {
+	room := func(n *cluster.Node) float64 {
+		return float64(n.Free.MilliCPU)/float64(max(n.Allocatable.MilliCPU, 1)) + float64(n.Free.Memory)/float64(max(n.Allocatable.Memory, 1))
+	}
+	nodes := p.usable()
+	slices.SortStableFunc(nodes, func(a, b *cluster.Node) int { return cmp.Compare(room(b), room(a)) })
+	return nodes
+}

@@ -1,0 +1,103 @@
+package moves
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+)
+
+// Eviction is a move's next pod.
+type Eviction struct {
+	Pod      *cluster.Pod
+	From, To *cluster.Node
+	// Unsafe names the nodes that a rule refuses, and the move's own. harmless names those where the successor may land
+	// instead of To, as every plan would still hold. Both are complete after [Eviction.Aim].
+	Unsafe, harmless sets.Set[string]
+
+	layout layout
+	// rest holds the move's other placements.
+	rest []placement
+}
+
+// Next returns the first pod of a move that no rule keeps and that the caller allows, or nil. All the moves must have
+// been resumed, so that the snapshot is as they will leave it.
+func (progress *Progress) Next(allowed func(*cluster.Pod) bool) *Eviction {
+	l := progress.layout
+	at := slices.IndexFunc(progress.placements, func(step placement) bool {
+		// A pod that only has room set aside on the node is not there to be evicted.
+		return step.pod.Spec.NodeName == step.from.Name && allowed(step.pod) &&
+			len(l.RuleSet.PodBlockers(l.caseOf(step.from, progress.kind), step.pod)) == 0
+	})
+	if at < 0 {
+		return nil
+	}
+	step := progress.placements[at]
+	e, next := &Eviction{Pod: step.pod, From: step.from, To: step.to, harmless: sets.New(step.to.Name), Unsafe: sets.New[string](), layout: l}, l.Successor(step.pod)
+	e.rest = slices.Delete(slices.Clone(progress.placements), at, at+1)
+	defer l.Fork()()
+	l.Remove(next, step.to)
+	for _, n := range l.choices(next, step.from, l.Nodes, false) {
+		if l.admits(progress.kind, l.sources, n) {
+			e.harmless.Insert(n.Name)
+		}
+	}
+	return e
+}
+
+// Aim returns the nodes that must have our soft taint for the successor to land on a harmless one, or false if it would not
+// land there now. The snapshot must be as the cluster is.
+func (e *Eviction) Aim() (avoid sets.Set[string], ok bool) {
+	l := e.layout
+	if !l.holds([]placement{{e.Pod, e.From, e.To}}, true) {
+		return nil, false
+	}
+	defer l.Fork()()
+	l.close()
+	next := l.Successor(e.Pod)
+	l.Remove(e.Pod, e.From)
+	fitting, scores := l.scores(l.Judge(next))
+	avoid, toBeat := sets.New[string](), scores[slices.Index(fitting, e.To)]
+	for _, n := range l.Nodes {
+		if !l.drain.Allows(next, e.From, n) || slices.Contains(l.drain.Sources, n) {
+			e.harmless.Delete(n.Name)
+			e.Unsafe.Insert(n.Name)
+		}
+		if !e.harmless.Has(n.Name) && !slices.Contains(fitting, n) && e.mayOpen(next, n) {
+			avoid.Insert(n.Name)
+		}
+	}
+	for i, n := range fitting {
+		if scores[i]+ruleMargin >= toBeat && n != e.To && (!e.harmless.Has(n.Name) || !e.restHolds(next, n, len(fitting))) {
+			e.harmless.Delete(n.Name)
+			avoid.Insert(n.Name)
+		}
+	}
+	return avoid, true
+}
+
+// mayOpen reports whether a node that is full could have room for a pod by the time that it is scheduled. The room that
+// is only set aside there is free in truth, and a pod that is terminating or belongs to a Job may end at any moment.
+func (e *Eviction) mayOpen(next *cluster.Pod, n *cluster.Node) bool {
+	l := e.layout
+	defer l.Fork()()
+	for _, pod := range slices.Clone(n.Pods) {
+		if pod.Spec.NodeName != n.Name || pod.DeletionTimestamp != nil || pod.IsJob() {
+			l.Remove(pod, n)
+		}
+	}
+	return l.Judge(next).Fits(n)
+}
+
+// restHolds reports whether the other pods could follow the plan if this one landed on a node. Their order matters for a spread
+// and for the rules. Among many nodes with room, the scheduler's scores are left out, as they take long and another plan is easy to find.
+func (e *Eviction) restHolds(next *cluster.Pod, n *cluster.Node, fitting int) bool {
+	const few = 20
+	defer e.layout.Fork()()
+	e.layout.Place(next, n)
+	return e.layout.holds(e.rest, fitting <= few)
+}
+
+// FitsBeside reports whether the successor could start on its node while the old pod still runs.
+func (e *Eviction) FitsBeside() bool { return e.layout.Judge(e.layout.Successor(e.Pod)).Fits(e.To) }

@@ -1,0 +1,62 @@
+package moves
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+)
+
+// Unneeded returns a move for each of some nodes that scale-down may remove, as it is unready or below its threshold, and its
+// pods fit on the others. The nodes in before were unneeded the last time. They come first, so that their time is not lost.
+func (p *Planner) Unneeded(ctx context.Context, of func(*cluster.Node) bool, before sets.Set[string]) (all []*Move) {
+	among := p.roomiest()
+	for _, c := range p.belowThreshold(before) {
+		if ctx.Err() != nil || !of(c.Node) {
+			continue
+		}
+		if l, placements, ok := p.scaleDown(c, among); ok {
+			if c.Usable() && c.Empty() {
+				p.spares[c.Offering]++
+			}
+			all = append(all, l.begin(plan{kind: ScaleDown, placements: placements, saving: p.Offerings[c.Offering].Price}))
+		}
+	}
+	return all
+}
+
+// belowThreshold returns the nodes that scale-down looks at, in its order: the unready ones, and then the most saved for each pod.
+func (p *Planner) belowThreshold(first sets.Set[string]) (all []*candidate) {
+	for _, n := range p.Nodes {
+		if p.Scales(n) && p.isBelowThreshold(p.candidate(n)) {
+			all = append(all, p.candidate(n))
+		}
+	}
+	rank := func(c *candidate) int {
+		return slices.Index([]bool{!c.Started(), first.Has(c.Name), len(c.movable) == 0, true}, true)
+	}
+	gain := func(c *candidate) float64 { return p.Offerings[c.Offering].Price / float64(max(len(c.movable), 1)) }
+	slices.SortStableFunc(all, func(a, b *candidate) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(gain(b), gain(a))) })
+	return all
+}
+
+// scaleDown plans the removal of a node: by our rules in a consolidating pool, and by the autoscaler's in any other.
+func (p *Planner) scaleDown(c *candidate, among []*cluster.Node) (l layout, placements []placement, ok bool) {
+	if !p.mayTake(c.Node) || !p.allows(map[int]int{c.Offering: -1}) || p.isBlocked(c.Node, ScaleDown) {
+		return l, nil, false
+	}
+	sources := []*candidate{c}
+	l = p.newLayout(ScaleDown, sources, nil, p.Now)
+	l.targets = p.targetsFor(ScaleDown, sources, among)
+	placements, stuck := l.solve(c.Ready())
+	return l, placements, stuck == nil
+}
+
+// Removable reports whether a node's pods fit on some others together, which is all that the autoscaler asks of those.
+func (p *Planner) Removable(n *cluster.Node, others []*cluster.Node) bool {
+	_, stuck := layout{Planner: p, sources: []*candidate{p.candidate(n)}, targets: others}.solve(true)
+	return stuck == nil
+}

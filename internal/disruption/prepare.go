@@ -1,0 +1,146 @@
+package disruption
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/schedule"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
+)
+
+// prepare is the phase Planned. Nothing is bought or evicted before the Jobs that were running have ended, and the dry runs have passed.
+func (t turn) prepare() *ending {
+	early := slices.IndexFunc(t.Jobs, func(job *cluster.Pod) bool { return !job.CreationTimestamp.After(t.Began) })
+	var pods []Pod
+	for _, n := range t.Sources {
+		pods = append(pods, podsOf(n.LongLived()...)...)
+	}
+	switch {
+	case early >= 0:
+		t.stall("pod " + t.Jobs[early].String() + " to finish")
+		t.progress(t.move) // it blocks its node once it is no longer short
+	case !t.opensAt().IsZero() && !t.isAdopted():
+		return calledOff("its window of consolidate-during has closed")
+	case !t.passed && len(pods) > 0:
+		t.waitsFor = "the dry runs of its evictions"
+		t.command(t.move, Command{Action: Check, Pods: pods})
+	default:
+		t.record.Phase = Buying
+		return t.buy()
+	}
+	return nil
+}
+
+// checked calls a move off whose dry runs keep failing. Only the node at fault backs off, so that the others can go without it.
+func (d *decider) checked(mv *move, r Result) {
+	const tries = 3
+	mv.passed = r.Err == nil
+	if mv.passed {
+		return
+	}
+	mv.failedChecks++
+	mv.retryAt = d.s.Now.Add(d.s.Scan)
+	if mv.failedChecks >= tries {
+		if r.Culprit != "" {
+			mv.Nodes = []string{r.Culprit}
+		}
+		d.stop(mv, calledOff(r.Err.Error()))
+	}
+}
+
+// buy is the phase Buying. It ends once the whole drain can be made, and may begin.
+func (t turn) buy() *ending {
+	switch opens := t.opensAt(); {
+	case len(t.Buys) > 0:
+		return t.order()
+	case t.Awaits:
+		t.waitsFor = "its new nodes"
+	case !opens.IsZero():
+		t.stall("the next window of consolidate-during, which opens on " + schedule.Moment(opens))
+		t.parked = true
+		t.extend(t.move, opens)
+	case len(t.Blockers) > 0:
+		t.stall("a change, as " + t.Blockers[0].String())
+	default:
+		// The drain gets its own patience, and not what was left of the time for the order.
+		t.record.Phase, t.record.Left = Draining, len(t.Nodes)
+		t.deadline, t.record.Deadline = time.Time{}, time.Time{}
+		t.progress(t.move)
+		t.handover = t.leaveBalancers()
+		t.drain()
+	}
+	return nil
+}
+
+// opensAt returns when the next window of consolidate-during opens, if the drain must wait for that.
+func (t turn) opensAt() (opens time.Time) {
+	for _, n := range t.Sources {
+		if at := closedUntil(t.s, n); at.After(opens) && t.Kind != moves.Repair {
+			opens = at
+		}
+	}
+	return opens
+}
+
+// closedUntil returns when the next window of consolidate-during opens, if a move must wait for that to take a node. It need not
+// if it would disturb no pod: Jobs are left to finish, and the pods of a node that is not ready are down already.
+func closedUntil(s *state.State, n *cluster.Node) time.Time {
+	if !n.Ready() || len(n.LongLived()) == 0 {
+		return time.Time{}
+	}
+	return s.Status[n.Offering].MovesFrom
+}
+
+// order buys a move's nodes, one group at a time. Each count is absolute, so another try buys nothing twice.
+func (t turn) order() *ending {
+	id := slices.Min(slices.Collect(maps.Keys(t.Buys)))
+	g := t.s.Group(id)
+	if g == nil {
+		return calledOff("the tags of its pools have changed")
+	}
+	// On another try the count may fall with the pool's size, and never rises. Nor does it for a broken node, as the
+	// autoscaler may have just bought for the same pods.
+	if final := g.Target + t.Buys[id]; !t.sent && !t.mendsBrokenNode() || final < t.record.Gain[id] {
+		t.record.Gain[id] = final
+	}
+	if !t.sent && t.deadline.Sub(t.s.Now) < t.s.Provision {
+		t.extend(t.move, t.s.Now.Add(t.s.Provision-t.s.Patience()/2))
+	}
+	t.waitsFor = "its order to be placed"
+	if t.command(t.move, Command{Action: Order, Group: id, Size: t.record.Gain[id], Ahead: t.mendsBrokenNode()}) {
+		t.sent = true
+	}
+	return nil
+}
+
+func (d *decider) ordered(mv *move, r Result) {
+	switch g := d.s.Group(r.Group); {
+	case errors.Is(r.Err, digitalocean.ErrAtLimit):
+		d.stop(mv, calledOff(r.Err.Error()))
+	case errors.Is(r.Err, digitalocean.ErrSoldOut), errors.Is(r.Err, digitalocean.ErrDenied):
+		d.stop(mv, failed(r.Err.Error(), r.Group))
+	// Just after a start, the library puts the creation of a pool off without an error.
+	case r.Err != nil || g == nil || g.Target < r.Size:
+		mv.retryAt = d.s.Now.Add(d.s.Loops(3))
+	default:
+		delete(mv.Buys, r.Group)
+		mv.sent = false
+	}
+}
+
+// undelivered ends a move whose new nodes will not come.
+func (t turn) undelivered() *ending {
+	for _, g := range t.s.Status {
+		awaited := slices.Contains(t.New, moves.NewNode{Offering: g.GroupID}) && t.Buys[g.GroupID] == 0
+		if (awaited || t.gainsIn(g.GroupID) && t.isAdopted()) && g.Failed+g.Open > 0 {
+			return failed(fmt.Sprintf("pool %q did not deliver its nodes", g.Name), g.GroupID)
+		}
+	}
+	return nil
+}
