@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,6 +29,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/meter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/priorities"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/reporter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/safelog"
@@ -230,12 +232,25 @@ func (d *Daemon) work(ctx context.Context) {
 
 // whileLeading calls a job every second in which this process leads.
 func (d *Daemon) whileLeading(ctx context.Context, job func(context.Context)) {
+	d.repeat(ctx, time.Second, func(ctx context.Context) {
+		if d.Leading() {
+			job(ctx)
+		}
+	})
+}
+
+// repeat calls a job again and again, with a pause in between. The provider shares this process, and must outlive a job's panic.
+func (d *Daemon) repeat(ctx context.Context, pause time.Duration, job func(context.Context)) {
 	d.jobs.Go(func() {
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
-			if d.Leading() {
-				job(ctx)
-			}
-		}, time.Second)
+			defer func() {
+				if cause := recover(); cause != nil {
+					d.log.Info("Warning: a job of the daemon has failed; please report this", "cause", cause, "stack", string(debug.Stack()))
+					_ = doks.Sleep(ctx, time.Minute) // so that it does not fill the log
+				}
+			}()
+			job(ctx)
+		}, pause)
 	})
 }
 

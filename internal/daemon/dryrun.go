@@ -5,8 +5,6 @@ import (
 	"context"
 	"net/http"
 
-	"k8s.io/apimachinery/pkg/util/wait"
-
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
@@ -42,18 +40,16 @@ func (d *Daemon) runDry(ctx context.Context) {
 	d.log.Info("This is a dry run: no pool, Node or pod is changed. doks-autoscaler report shows what would have been")
 	w := Watched{Config: d.options.Config, Transport: d.transport(), Provider: d.provider, View: d.cluster.view, Flags: d.flags()}
 	failing := false
-	d.jobs.Go(func() {
-		wait.UntilWithContext(ctx, func(ctx context.Context) {
-			_ = d.provider.Refresh(ctx) // it fails only before the first load
-			f, err := d.options.DryRun(ctx, w)
-			if err != nil && !failing && ctx.Err() == nil {
-				d.log.Info("Warning: the dry run cannot tell what would happen", "err", err)
-			}
-			failing = err != nil
-			d.wouldBe.Store(f)
-			for _, foreseen := range cmp.Or(f, &history.Foresight{}).Decisions {
-				d.journal.Record(foreseen)
-			}
-		}, w.Flags.Scan)
+	d.repeat(ctx, w.Flags.Scan, func(ctx context.Context) {
+		_ = d.provider.Refresh(ctx) // it fails only before the first load
+		f, err := d.options.DryRun(ctx, w)
+		if err != nil && !failing && ctx.Err() == nil {
+			d.log.Info("Warning: the dry run cannot tell what would happen", "err", err)
+		}
+		failing = err != nil
+		d.wouldBe.Store(f)
+		for _, foreseen := range cmp.Or(f, &history.Foresight{}).Decisions {
+			d.journal.Record(foreseen)
+		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -65,7 +66,7 @@ func (d *Daemon) serveExpander(ctx context.Context) error {
 func (d *Daemon) gateArrivals(ctx context.Context) {
 	if c := d.cluster; c.view != nil && d.options.Expander != nil {
 		gate := &arrival.Gate{Provider: d.provider, View: c.view, Nodes: c.conn.Client.CoreV1().Nodes(), Flags: d.flags(), Log: d.log}
-		d.jobs.Go(func() { gate.Run(ctx, d.Leading) })
+		d.repeat(ctx, time.Second, func(ctx context.Context) { gate.Run(ctx, d.Leading) })
 	}
 }
 

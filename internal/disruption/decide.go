@@ -138,21 +138,25 @@ func (d *decider) waitForView() {
 	d.Memory.idle = "it holds still, as " + stale
 }
 
-// again follows a drain closely. The pauses grow with the cluster, as the work does.
+// again follows a drain closely while something is happening. The pauses grow with the cluster, as the work does.
 func (d *decider) again() time.Duration {
 	const perNode = time.Millisecond
-	m, least := &d.Memory, time.Duration(len(d.s.Nodes))*perNode
+	s, m := d.s, &d.Memory
+	pause := m.nextLook.Sub(s.Now)
+	if len(d.in.Results)+len(d.steered) > 0 {
+		m.activeAt = s.Now
+	}
 	switch {
 	case d.in.Stale:
-		return d.s.Scan / 2
+		return s.Scan / 2
 	case m.looked && m.hasWork():
 		return 0
-	case slices.ContainsFunc(m.moves, func(mv *move) bool { return mv.isDraining() || mv.record.Phase == RollingBack }):
-		return max(min(d.s.Scan/8, time.Second), least)
+	case m.hasWork() && s.Now.Sub(m.activeAt) < s.Scan:
+		pause = min(s.Scan/8, time.Second)
 	case m.hasWork():
-		return max(min(d.s.Scan/2, m.nextLook.Sub(d.s.Now)), least)
+		pause = min(pause, s.Scan/3)
 	}
-	return max(m.nextLook.Sub(d.s.Now), least)
+	return max(pause, time.Duration(len(s.Nodes))*perNode)
 }
 
 // attempt returns the cause of a panic in some work, or "". Whatever a pod can do to the planner must not reach the other

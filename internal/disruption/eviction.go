@@ -171,7 +171,7 @@ func (d *decider) judgeSuccessor(mv *move, e *eviction, w *cluster.Workload, nex
 		e.checkFailing(s, next)
 	}
 	if s.Now.Sub(e.since) >= limit {
-		e.failure = cmp.Or(e.failure, fmt.Sprintf("%s has not become available within %s", e, limit))
+		e.failure = cmp.Or(e.failure, fmt.Sprintf("%s has not become ready, or has not stayed so, within %s", e, limit))
 	}
 }
 

@@ -24,6 +24,8 @@ type Memory struct {
 	// looked is set if the last decision looked for new moves.
 	looked                                       bool
 	nextLook, explainedAt, deletedAt, restoredAt time.Time
+	// activeAt is when a command last came back, or a successor was last being steered.
+	activeAt time.Time
 }
 
 // Recall returns what a daemon has published of its memory.

@@ -19,7 +19,7 @@ import (
 )
 
 func (e *examination) checkConsolidation(ctx context.Context) Check {
-	if findings := e.leftovers(ctx); len(findings) > 0 {
+	if findings := append(e.openBreaker(), e.leftovers(ctx)...); len(findings) > 0 {
 		return verdict("", findings...)
 	}
 	if !slices.ContainsFunc(e.owned(digitalocean.OwnerThis), func(pool survey.Pool) bool { return pool.Settings.ConsolidateAfter != nil }) {
@@ -50,6 +50,19 @@ func (e *examination) checkConsolidation(ctx context.Context) Check {
 		})
 	}
 	return verdict("the ServiceAccount may mark Nodes and evict pods", findings...)
+}
+
+func (e *examination) openBreaker() []Finding {
+	breaker := cmp.Or(e.pools.Daemon.Document, &status.Document{}).CircuitBreaker
+	if breaker == nil {
+		return nil
+	}
+	found := Finding{Message: breaker.Why + ". Mend that workload, and moves go on by themselves.", Fix: []string{e.Self("report", "--since=1d")}}
+	if len(breaker.Nodes) > 0 {
+		found.Message += " The first command shows what has failed, and the second lets a trial move begin at once:"
+		found.Fix = append(found.Fix, e.Kubectl("annotate", "node", breaker.Nodes[0], doksnode.Move+"-"))
+	}
+	return []Finding{found}
 }
 
 // leftovers finds the marks of a daemon that was killed. One that runs removes them itself, or goes on with their move.

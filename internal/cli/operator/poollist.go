@@ -8,6 +8,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/pause"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
@@ -23,6 +24,8 @@ type poolList struct {
 	// StatusChangedAt is the time of the daemon's status, and null without one.
 	StatusChangedAt *time.Time `json:"statusChangedAt"`
 	Consolidation   string     `json:"consolidation,omitempty"`
+	// CircuitBreaker is set while that is open.
+	CircuitBreaker *disruption.BreakerStatus `json:"circuitBreaker,omitempty"`
 	// Pause is that of the command `pause`, while it is in force.
 	Pause *pause.Pause `json:"pause,omitempty"`
 	// PausedSizes are the siblings that have no pool yet, and cannot get one now.
@@ -89,6 +92,7 @@ func newPoolList(cluster doks.Cluster, pools survey.Pools) poolList {
 	}
 	if list.daemon = pools.Daemon; list.daemon.Document != nil {
 		list.StatusChangedAt, list.Consolidation = &list.daemon.Document.ChangedAt, list.daemon.Document.Consolidation
+		list.CircuitBreaker = list.daemon.Document.CircuitBreaker
 	}
 	list.daemon.AutoscalerErr = nil // it is not shown, so another error is no change to --watch
 	if list.daemon.Autoscaler != nil {
@@ -173,6 +177,9 @@ func drawPools(page *output.Page, list poolList) {
 	}
 	if list.Pause != nil {
 		page.Linef(output.Warning, "No node is drained or removed: %s.", list.Pause)
+	}
+	if list.CircuitBreaker != nil {
+		page.Linef(output.Warning, "Moves have stopped, as %s.", list.CircuitBreaker.Why)
 	}
 	if list.Consolidation != "" {
 		page.Linef(output.Plain, "Consolidation: %s.", list.Consolidation)

@@ -53,6 +53,8 @@ type Meter struct {
 	// stored holds the nodes of each group as they were last written, and changed is set if something else is worth a write.
 	stored  map[string]int
 	changed bool
+	// tagsListedAt is the time of the listing whose tags the usage has.
+	tagsListedAt time.Time
 
 	syncedAt, savedAt, retryAt, nextLook time.Time
 	warned                               bool
@@ -106,7 +108,8 @@ func (m *Meter) load(ctx context.Context) {
 	if err == nil {
 		m.usage, err = m.Store.LoadUsage(ctx)
 	}
-	if m.stored = nil; errors.Is(err, history.ErrDamaged) {
+	m.stored, m.tagsListedAt = nil, time.Time{}
+	if errors.Is(err, history.ErrDamaged) {
 		m.Log.Info("Warning: the record of usage begins anew, and the old text is set aside in its ConfigMap", "err", err)
 	} else if err != nil {
 		m.warn(ctx, err)

@@ -15,9 +15,10 @@ import (
 // watchTags remembers the tags of the pools that we scale, and records it when nothing opts such a pool in any more. That is
 // what a Terraform apply does which does not know of them. It reports whether what is remembered has changed.
 func (m *Meter) watchTags(status digitalocean.Status) (changed bool) {
-	if slices.ContainsFunc(status.Warnings, func(n digitalocean.Note) bool { return n.Reason == digitalocean.ReasonTagsHidden }) {
+	if status.ListedAt.Equal(m.tagsListedAt) || slices.ContainsFunc(status.Warnings, func(n digitalocean.Note) bool { return n.Reason == digitalocean.ReasonTagsHidden }) {
 		return false
 	}
+	m.tagsListedAt = status.ListedAt
 	var tagged map[string]history.Tagged
 	for _, pool := range status.Pools {
 		last, known := m.usage.Tagged[pool.GroupID]

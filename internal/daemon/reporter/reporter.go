@@ -47,6 +47,9 @@ type Reporter struct {
 	Log   logr.Logger
 
 	written status.Document
+	// args spells the flags in spelled, which takes too long to be done each second.
+	spelled drain.Flags
+	args    []string
 	// stored is the ConfigMap as it was written, which was last compared at checkedAt.
 	stored                     *corev1.ConfigMap
 	synced, retryAt, checkedAt time.Time
@@ -76,9 +79,12 @@ func (r *Reporter) Sync(ctx context.Context) {
 	if !r.DryRun {
 		r.verify(ctx, now)
 		moves := r.Consolidation()
+		if flags := state.Flags(r.Flags, s); !reflect.DeepEqual(flags, r.spelled) {
+			r.spelled, r.args = flags, flags.Args()
+		}
 		r.publish(ctx, status.Document{
 			Status: moves.Status, AutoscalerDrains: moves.AutoscalerDrains,
-			ClusterID: r.ClusterID, TimeZone: r.TimeZone, MaxHourlyCost: r.Budget, Flags: state.Flags(r.Flags, s).Args(), Groups: status.Groups(state.Groups(s)),
+			ClusterID: r.ClusterID, TimeZone: r.TimeZone, MaxHourlyCost: r.Budget, Flags: r.args, Groups: status.Groups(state.Groups(s)),
 			Siblings: status.Siblings(s.Pools), Warnings: status.Reasons(slices.DeleteFunc(s.Warnings, func(n digitalocean.Note) bool { return !n.Remembered })),
 		}, now)
 	}
