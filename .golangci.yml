@@ -41,11 +41,16 @@ linters:
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/cli, desc: imports run downwards only}
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/daemon, desc: imports run downwards only}
         shared:
-          files: ["**/internal/state/**", "**/internal/status/**", "**/internal/history/**"]
+          files: ["**/internal/state/**", "**/internal/status/**", "**/internal/history/**", "**/internal/disruption/**"]
           deny:
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/cli, desc: imports run downwards only}
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/daemon, desc: imports run downwards only}
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/admin, desc: imports run downwards only}
+        decisions:
+          files: ["**/internal/disruption/**", "!$test"]
+          deny:
+            - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/kube, desc: a decision does no I/O}
+            - {pkg: k8s.io/client-go, desc: a decision does no I/O}
         library:
           files: ["**/cloudprovider/**", "**/internal/core/**", "**/internal/planning/**", "**/internal/doks/**", "**/internal/doksnode/**", "**/internal/text/**"]
           deny:

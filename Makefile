@@ -14,6 +14,7 @@ RELEASE_PLATFORMS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DOCKER             ?= docker
 DOCKER_FLAGS       ?=
 FUZZTIME           ?= 10s
+HISTORIES          ?= 100
 GOLANGCI_LINT      ?= $(TOOLS)/golangci-lint
 
 comma          := ,
@@ -32,7 +33,7 @@ export KUBEBUILDER_ASSETS ?= $(TOOLS)
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test e2e control-plane test-release compat lint soak fuzz bench generate examples \
+.PHONY: help build demo test e2e control-plane test-release compat lint histories soak fuzz bench generate examples \
 	vendor build-in-docker image push release chart push-chart clean
 
 help: ## List these targets
@@ -70,14 +71,19 @@ lint: ## Check formatting, then run go vet, golangci-lint and actionlint
 	hack/tools.sh actionlint
 	actionlint .github/workflows/*.yaml
 
-soak: ## Run the model-based test for a million operations
+histories: ## Play HISTORIES random days of the whole system in virtual time
+	go test ./test/sim -run 'TestHistories$$' -count 1 -timeout 4h $(TEST_FLAGS) -histories $(HISTORIES)
+
+soak: ## Play a thousand such days, and a million operations on the library
+	$(MAKE) histories HISTORIES=1000
 	MODEL_OPERATIONS=1000000 go test ./test/model -run 'TestModel$$' -timeout 2h -v
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	hack/fuzz.sh $(FUZZTIME)
 
 bench: control-plane ## Run the benchmarks; set CLUSTER_AUTOSCALER_BIN to compare providers and expanders
-	go test -run '^$$' -bench . -benchmem ./cloudprovider/... ./internal/daemon ./internal/kube/view ./internal/planning/...
+	go test -run '^$$' -bench . -benchmem ./cloudprovider/... ./internal/daemon ./internal/kube/view ./internal/planning/... \
+		./internal/disruption/... ./test/sim
 	go test -tags e2e -parallel 6 -count 1 -timeout 2h -v $(TEST_FLAGS) ./test/bench
 
 generate: ## Regenerate the gRPC code; needs protoc

@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
@@ -66,7 +68,9 @@ func TestAMoveThatIsStuckHoldsUpNoOther(t *testing.T) {
 		for team, node := range old {
 			s.deploy(harness.Pods{Name: team, Count: 2, CPU: "400m", Memory: "256Mi", Selector: map[string]string{"team": team}}, node)
 		}
-		release := s.HoldReadiness("slow")
+		// The slow pods' successors start, but the pods themselves do not end.
+		slow := s.pods("slow")
+		s.setFinalizers(slow, `["example.com/slow"]`)
 		s.annotate(old["quick"], doNotDisrupt, "true")
 		s.launch("--scan-interval=500ms") // the slow move must not run out of patience on a loaded machine
 		s.waitForEviction()
@@ -74,10 +78,18 @@ func TestAMoveThatIsStuckHoldsUpNoOther(t *testing.T) {
 		s.EditNode(old["quick"], func(node *corev1.Node) { delete(node.Annotations, doNotDisrupt) })
 		s.waitUntilGone(old["quick"])
 		assert.True(t, inMove(s.node(old["slow"])), "the first move is still under way")
-		release()
+		s.setFinalizers(slow, "null")
 		s.waitUntilGone(old["slow"])
 		assert.Equal(t, "1 x "+small+", 1 x "+small, s.cloud.Mix())
 	})
+}
+
+func (s *scene) setFinalizers(pods []corev1.Pod, list string) {
+	patch := []byte(`{"metadata":{"finalizers":` + list + `}}`)
+	for _, pod := range pods {
+		_, err := s.Client.CoreV1().Pods(pod.Namespace).Patch(s.t.Context(), pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		require.NoError(s.t, err)
+	}
 }
 
 func TestAtMostThreeNodesDrainAtOnce(t *testing.T) {

@@ -113,22 +113,28 @@ func TestASuccessorThatIsNeverReadyFailsTheMove(t *testing.T) {
 			node := s.node(old)
 			return !hasTaint(node, drainingTaint) && !outOfLoadBalancers(node)
 		})
+		s.waitFor("the successor to be sent back", func() bool {
+			pods := s.pods("app")
+			return len(pods) == 2 && pods[0].Spec.NodeName == old && pods[1].Spec.NodeName == old
+		})
+		assert.Contains(t, s.waitForEvent("CircuitBreakerOpened"), "default/app")
 		assert.Equal(t, 1, s.leastReady())
 
-		// With the cause gone, only the rest keeps the node out of the next move, and it must outlast a restart.
+		// With the cause gone, only the back-off keeps the node out of the next move, and it must outlast a restart.
 		release()
 		s.Restart()
 		s.WaitLoops(settle)
 		record := disruption.RecordOn(s.node(old))
 		require.NotNil(t, record)
 		assert.NotNil(t, record.Failure)
+		assert.NotNil(t, record.Outage)
 		assert.False(t, hasTaint(s.node(old), drainingTaint))
 		assert.NotContains(t, s.deleted(), old)
 		assert.Equal(t, 1, s.cloud.Outcomes().Ordered.API)
 	})
 }
 
-func TestAMoveEndsAtOnceWhenItsNewNodeIsLost(t *testing.T) {
+func TestAMoveHoldsStillAndThenEndsWhenItsNewNodeIsLost(t *testing.T) {
 	play(t, func(s *scene) {
 		old, cheap := s.wasteful(harness.Pods{})
 		s.launch("--node-delete-delay-after-taint=5s")
@@ -137,7 +143,7 @@ func TestAMoveEndsAtOnceWhenItsNewNodeIsLost(t *testing.T) {
 		s.LoseNode(bought)
 
 		cause := s.waitForEvent("MoveFailed", "MoveCalledOff")
-		assert.Less(t, time.Since(lostAt), patience*loop/2)
+		assert.Greater(t, time.Since(lostAt), patience*loop/3, "the node may come back")
 		assert.Contains(t, cause, bought)
 		assert.Contains(t, strings.ToLower(cause), "ready")
 		s.waitFor("the node to be given back", func() bool { return !hasTaint(s.node(old), drainingTaint) })

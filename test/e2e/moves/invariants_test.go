@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
 	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
@@ -64,12 +65,23 @@ func (s *scene) checkEviction(before harness.Moment, pod *corev1.Pod) {
 	if harness.IsReady(pod) {
 		assert.GreaterOrEqual(t, len(before.Ready(set)), s.replicas(set), "%s was evicted while another replica was not ready", pod.Name)
 	}
+	if !harness.IsReady(pod) && isRollingBack(before) {
+		return
+	}
 
 	assert.True(t, inMove(node), "%s was evicted from %s, which no move named", pod.Name, node.Name)
 	assert.True(t, hasTaint(node, drainingTaint), "%s was evicted from %s, which was open to new pods", pod.Name, node.Name)
 	if !s.hasLocalService() {
 		assert.True(t, outOfLoadBalancers(node), "%s was evicted while %s was in the load balancers", pod.Name, node.Name)
 	}
+}
+
+// isRollingBack reports whether a move may evict a failed successor from its new node, to send it back.
+func isRollingBack(m harness.Moment) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(m.Nodes)), func(node *corev1.Node) bool {
+		record := disruption.RecordOn(node)
+		return record != nil && record.Phase == disruption.RollingBack
+	})
 }
 
 // replicas returns how many pods a set had at the start. No test scales a set afterwards.
