@@ -14,7 +14,7 @@ RELEASE_PLATFORMS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DOCKER             ?= docker
 DOCKER_FLAGS       ?=
 FUZZTIME           ?= 10s
-HISTORIES          ?= 100
+HISTORIES          ?= 120
 GOLANGCI_LINT      ?= $(TOOLS)/golangci-lint
 
 comma          := ,
@@ -33,7 +33,7 @@ export KUBEBUILDER_ASSETS ?= $(TOOLS)
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test e2e control-plane test-release compat lint histories soak fuzz bench generate examples \
+.PHONY: help build demo test e2e control-plane test-release compat lint sim soak fuzz bench generate examples \
 	vendor build-in-docker image push release chart push-chart clean
 
 help: ## List these targets
@@ -71,11 +71,11 @@ lint: ## Check formatting, then run go vet, golangci-lint and actionlint
 	hack/tools.sh actionlint
 	actionlint .github/workflows/*.yaml
 
-histories: ## Play HISTORIES random days of the whole system in virtual time
-	go test ./test/sim -run 'TestHistories$$' -count 1 -timeout 4h $(TEST_FLAGS) -histories $(HISTORIES)
+sim: ## Play HISTORIES random days of the whole system in virtual time, and the benchmark's day
+	go test ./test/sim -run 'TestHistories$$|TestDay$$' -count 1 -timeout 1h $(TEST_FLAGS) -histories $(HISTORIES) -runs 1
 
-soak: ## Play a thousand such days, and a million operations on the library
-	$(MAKE) histories HISTORIES=1000
+soak: ## Play a thousand random days, and a million operations on the library
+	go test ./test/sim -run 'TestHistories$$' -count 1 -timeout 4h $(TEST_FLAGS) -histories 1000
 	MODEL_OPERATIONS=1000000 go test ./test/model -run 'TestModel$$' -timeout 2h -v
 
 fuzz: ## Run each fuzz target for FUZZTIME

@@ -19,7 +19,7 @@ import (
 
 var (
 	daySeed = flag.Uint64("seed", 977, "draws the workloads of TestDay, as in test/bench")
-	dayRuns = flag.Int("runs", 1, "how often TestDay plays each workload, with other lots for the scheduler")
+	dayRuns = flag.Int("runs", 0, "how often TestDay plays each workload, with other lots for the scheduler")
 )
 
 // The course of the day, as in test/bench. It begins when the apps have arrived and run.
@@ -44,20 +44,25 @@ type day struct {
 	arrivalWaits, laterWaits []time.Duration
 }
 
-// TestDay plays the day of test/bench's TestDay, so that the model can be held against a real control plane.
+// TestDay plays the day of test/bench's TestDay, so that the model can be held against a real control plane. It plays
+// each day once more as a dry run. One workload's bill differs by some percent from run to run, so their sum is judged.
 func TestDay(t *testing.T) {
-	if testing.Short() {
-		t.Skip("a day takes many seconds")
+	if *dayRuns == 0 {
+		t.Skip("it takes minutes, and far longer with the race detector; run make sim, or pass -runs 1")
 	}
-	for _, load := range slices.Concat(workloads.Realistic(*daySeed), workloads.Plain(*daySeed)) {
-		if !slices.Contains([]string{"shop", "web", "memory", workloads.Mixed}, load.Name) {
-			continue
-		}
+	loads := dayLoads()
+	paid := make([]float64, len(loads))
+	foreseen := make([]float64, len(loads))
+	t.Cleanup(func() {
+		assert.InEpsilon(t, total(paid), total(foreseen), 0.05, "the dry run's bill")
+	})
+	for i, load := range loads {
 		t.Run(load.Name, func(t *testing.T) {
 			t.Parallel()
-			var best, bills, evictions float64
-			for run := range *dayRuns {
-				d := playDay(t, load, uint64(run))
+			var best, evictions float64
+			runs := float64(*dayRuns)
+			for run := range uint64(*dayRuns) {
+				d := playDay(t, load, run)
 				// The stages are the same in every run.
 				if run == 0 {
 					best = d.best(t)
@@ -66,15 +71,29 @@ func TestDay(t *testing.T) {
 				perPod := float64(d.evictions) / float64(d.stages[0].PodCount())
 				t.Logf("bill over best %.3f, evictions a pod %.2f, moves %d of %d finished; waits at arrival %s, later %s",
 					bill, perPod, d.finished, d.moves, describeWaits(d.arrivalWaits), describeWaits(d.laterWaits))
-				assert.Less(t, bill, 1.5, "the bill over the best packing")
-				assert.Less(t, perPod, 1.5, "the evictions for each pod")
-				bills += bill
+				assert.Less(t, bill, 1.35, "the bill over the best packing")
+				assert.Less(t, perPod, 1.0, "the evictions for each pod")
+				paid[i] += d.paid
 				evictions += perPod
+				foreseen[i] += playDryDay(t, load, run).paid
 			}
-			runs := float64(*dayRuns)
-			t.Logf("mean of %s: bill over best %.3f, evictions a pod %.2f", load.Name, bills/runs, evictions/runs)
+			t.Logf("mean of %s: bill over best %.3f, evictions a pod %.2f, dry run over real run %.3f",
+				load.Name, paid[i]/best/runs, evictions/runs, foreseen[i]/paid[i])
 		})
 	}
+}
+
+func total(figures []float64) (sum float64) {
+	for _, figure := range figures {
+		sum += figure
+	}
+	return sum
+}
+
+func dayLoads() []workloads.Workload {
+	return slices.DeleteFunc(slices.Concat(workloads.Realistic(*daySeed), workloads.Plain(*daySeed)), func(load workloads.Workload) bool {
+		return !slices.Contains([]string{"shop", "web", "memory", workloads.Mixed}, load.Name)
+	})
 }
 
 func nineSizes() []string {
@@ -88,10 +107,10 @@ func addFamily(w *sim.World, settings ...string) {
 	w.AddPool("apps", medium, 0, settings...)
 }
 
-func playDay(t *testing.T, load workloads.Workload, noise uint64) (d day) {
+func dayOptions(noise uint64) sim.Options {
 	// The stand-ins for the kubelets in test/bench take this long, in the time of its day. Its nodes have no images.
 	const reaction = 2 * time.Second
-	o := sim.Options{
+	return sim.Options{
 		Seed:        noise,
 		PodStartsIn: reaction,
 		PodEndsIn:   reaction,
@@ -100,7 +119,10 @@ func playDay(t *testing.T, load workloads.Workload, noise uint64) (d day) {
 		ScoreNoise:  1,
 		Unsettled:   true,
 	}
-	sim.Run(t, o, func(_ *testing.T, w *sim.World) {
+}
+
+func playDay(t *testing.T, load workloads.Workload, noise uint64) (d day) {
+	sim.Run(t, dayOptions(noise), func(_ *testing.T, w *sim.World) {
 		addFamily(w, "consolidate-after:30m")
 		w.Cloud.SetTimings(dokstest.Timings{Droplet: 40 * time.Second, Running: 3 * time.Minute, Gone: 30 * time.Second})
 		w.Apply(workloads.SystemDeployments(map[string]string{doksnode.LabelPool: "system"}))
@@ -111,7 +133,7 @@ func playDay(t *testing.T, load workloads.Workload, noise uint64) (d day) {
 			w.Await("a wave to run", w.AllRun)
 		}
 		began := time.Now()
-		d.live(w, load.All().WithoutJobs())
+		d.live(w, load.All().WithoutJobs(), w.Bill)
 		d.evictions = len(w.Evictions())
 		d.moves = len(w.Logs(moveStarted))
 		d.finished = len(w.Logs(moveFinished))
@@ -136,7 +158,7 @@ func inDayTime(o workloads.Objects) workloads.Objects {
 	return o
 }
 
-func (d *day) live(w *sim.World, wanted workloads.Objects) {
+func (d *day) live(w *sim.World, wanted workloads.Objects, bill func() float64) {
 	scaleTo := func(next workloads.Objects) {
 		for i, deployment := range next.Deployments {
 			if *deployment.Spec.Replicas != *wanted.Deployments[i].Spec.Replicas {
@@ -157,7 +179,7 @@ func (d *day) live(w *sim.World, wanted workloads.Objects) {
 		if now%driftEvery == driftEvery/2 {
 			scaleTo(load.Drift(wanted))
 		}
-		d.paid += w.Bill()
+		d.paid += bill()
 		d.samples[len(d.samples)-1]++
 		w.Run(sampleEvery)
 	}

@@ -19,7 +19,7 @@ import (
 
 var (
 	firstHistory = flag.Uint64("first", 0, "the seed of the first history")
-	histories    = flag.Uint64("histories", 8, "how many histories TestHistories plays")
+	histories    = flag.Uint64("histories", 2, "how many histories TestHistories plays")
 )
 
 // troubledFor is the part of a history in which things go wrong. With the time to settle, that makes about three and a

@@ -41,7 +41,7 @@ func (p *player) buy(ctx context.Context) (bought map[string]int, helped []strin
 				problem.Offers[i] = pack.Offer{Template: o.Template, Price: o.Price, Max: o.Gain}
 			}
 		}
-		plan := pack.New(problem).Cheapest(ctx, mostSizes)
+		plan := pack.New(problem).Best(ctx, mostSizes)
 		for _, node := range plan.Nodes {
 			n := p.Add(p.Offerings[node.Offer].Template)
 			for _, pod := range node.Pods {
