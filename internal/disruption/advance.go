@@ -198,8 +198,8 @@ func (t turn) hindrance() (why *ending, loops int) {
 			return calledOff(b.String()), hinderedLoops
 		}
 	}
-	// A drain waits for room as for any step, as the evictions so far would be wasted.
-	if t.Stuck != "" && !t.isDraining() {
+	// A drain that may have evicted a pod waits for room as for any step, as that would be wasted.
+	if t.Stuck != "" && (!t.isDraining() || len(t.evictions) == 0 && !t.isAdopted()) {
 		return calledOff(t.Stuck), hinderedLoops
 	}
 	return nil, 0

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
@@ -119,7 +120,17 @@ func (d *decider) awaitsTrial() bool {
 
 // disturbs reports whether a move of some nodes would evict a serving pod.
 func (d *decider) disturbs(nodes ...string) bool {
-	return slices.ContainsFunc(nodes, func(name string) bool { return d.s.Node(name) != nil && hasServingPod(d.s.Node(name)) })
+	return d.serving.HasAny(nodes...)
+}
+
+func servingNodes(all []*cluster.Node) sets.Set[string] {
+	names := sets.New[string]()
+	for _, n := range all {
+		if hasServingPod(n) {
+			names.Insert(n.Name)
+		}
+	}
+	return names
 }
 
 func hasServingPod(n *cluster.Node) bool {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
@@ -87,6 +88,8 @@ type decider struct {
 	Decision
 	s  *state.State
 	in Input
+	// serving names the nodes that have a serving pod, which the snapshot no longer shows once a move is simulated on it.
+	serving sets.Set[string]
 	// steered holds the evictions whose successors have no node yet, and those that are being prepared.
 	steered []steering
 	// undecided is set while it is not known which room a move that was read back needs, as its nodes have yet to come.
@@ -96,7 +99,7 @@ type decider struct {
 // Decide either looks for new moves or takes those under way further. It never does both, as a search can take seconds, and
 // no command may rest on a snapshot from before that. It does not change the memory that it is given. The end of ctx ends a search.
 func Decide(ctx context.Context, s *state.State, in Input) Decision {
-	d := &decider{Decision: Decision{Memory: in.Memory.clone()}, s: s, in: in}
+	d := &decider{Decision: Decision{Memory: in.Memory.clone()}, s: s, in: in, serving: servingNodes(s.Nodes)}
 	m := &d.Memory
 	if slices.ContainsFunc(s.Status, func(g digitalocean.PoolStatus) bool { return state.Has(g, digitalocean.ReasonUpgrade) }) {
 		d.in.Halt = cmp.Or(in.Halt, Upgrade)

@@ -97,7 +97,7 @@ func (mv *move) noteCleared(pods []Pod, now time.Time) {
 			if e.pod != nil && e.pod.UID == pod.UID {
 				mv.evictions[i].surged = false
 			} else if e.failure != "" && e.heir == pod.UID {
-				mv.evictions[i] = e.again(now)
+				mv.evictions[i] = e.again(pod.Pod, now)
 			}
 		}
 	}

@@ -75,9 +75,9 @@ func (d *decider) homeOf(mv *move, e *eviction, pod *cluster.Pod) *cluster.Node 
 }
 
 // again returns the eviction that follows the pod which replaces a successor that has been sent back.
-func (e eviction) again(now time.Time) eviction {
+func (e eviction) again(sent *corev1.Pod, now time.Time) eviction {
 	return eviction{
-		pod: e.pod, workload: e.workload, name: e.name, found: e.found, serving: true, before: e.before.Union(sets.New(e.heir)),
+		pod: sent, workload: e.workload, name: e.name, found: e.found, serving: true, before: e.before.Union(sets.New(e.heir)),
 		steering: e.steering, evictedAt: now, since: now, sentBack: true,
 	}
 }
