@@ -95,7 +95,7 @@ type Daemon struct {
 	reporter *reporter.Reporter
 	meter    *meter.Meter
 	// wouldBe is what a dry run has last foreseen, or nil.
-	wouldBe atomic.Pointer[history.Foresight]
+	wouldBe atomic.Pointer[history.Simulated]
 
 	listeners               *listeners.Group
 	socket                  *listeners.Socket

@@ -13,7 +13,7 @@ import (
 )
 
 // DryRun returns what would have become of a cluster by now. The command hands it in, as it plans with the steps of `savings`.
-type DryRun func(context.Context, Watched) (*history.Foresight, error)
+type DryRun func(context.Context, Watched) (*history.Simulated, error)
 
 // Watched is what a dry run sees the cluster by. Its transport refuses every write.
 type Watched struct {
@@ -48,7 +48,7 @@ func (d *Daemon) runDry(ctx context.Context) {
 		}
 		failing = err != nil
 		d.wouldBe.Store(f)
-		for _, foreseen := range cmp.Or(f, &history.Foresight{}).Decisions {
+		for _, foreseen := range cmp.Or(f, &history.Simulated{}).Decisions {
 			d.journal.Record(foreseen)
 		}
 	})

@@ -12,9 +12,9 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
-// A move that is hindered holds still for hinderedLoops before it is called off, as the cause may be a pod that passes
+// A move that is blocked holds still for blockedLoops before it is called off, as the cause may be a pod that passes
 // through, or a listing of the pools that is out of date. A node or a pod that was fine gets unreadyLoops to come back.
-const hinderedLoops, unreadyLoops = 12, 30
+const blockedLoops, unreadyLoops = 12, 30
 
 // turn is one move in one snapshot.
 type turn struct {
@@ -30,11 +30,11 @@ type turn struct {
 // advanceAll takes each move one step further.
 func (d *decider) advanceAll() {
 	for _, mv := range d.Memory.moves {
-		d.guard(mv, func() *ending { return d.followEvictions(mv) })
+		d.isolate(mv, func() *stopReason { return d.followEvictions(mv) })
 	}
 	for _, mv := range d.Memory.moves {
 		if mv.record.Phase == RollingBack && mv.busy == nil {
-			d.guard(mv, func() *ending { d.rollBack(mv); return nil })
+			d.isolate(mv, func() *stopReason { d.rollBack(mv); return nil })
 		}
 	}
 	if len(d.Memory.underWay()) == 0 {
@@ -44,14 +44,14 @@ func (d *decider) advanceAll() {
 	defer revert()
 	for _, t := range d.turns(p) {
 		if t.busy == nil {
-			d.guard(t.move, t.advance)
+			d.isolate(t.move, t.advance)
 		}
 	}
 }
 
-// guard does some work for one move, and stops that move alone if the work says so, or panics.
-func (d *decider) guard(mv *move, work func() *ending) {
-	var e *ending
+// isolate does some work for one move, and stops that move alone if the work says so, or panics.
+func (d *decider) isolate(mv *move, work func() *stopReason) {
+	var e *stopReason
 	if failure := d.attempt(func() { e = work() }); failure != "" {
 		e = failed(failure)
 	}
@@ -67,7 +67,7 @@ func (d *decider) turns(p *moves.Planner) []turn {
 	all := d.resume(p)
 	for i, t := range all {
 		if t.isDraining() && t.busy == nil && t.Stuck == "" && len(t.Jobs) == 0 {
-			d.guard(t.move, func() *ending { all[i].next = t.Next(t.mayEvict); return nil })
+			d.isolate(t.move, func() *stopReason { all[i].next = t.Next(t.mayEvict); return nil })
 		}
 	}
 	return slices.DeleteFunc(all, turn.isStopped)
@@ -82,7 +82,7 @@ func (d *decider) resume(p *moves.Planner) (all []turn) {
 	coming := slices.Clone(p.Coming)
 	p.Claim(plans...)
 	for _, mv := range d.Memory.underWay() {
-		d.guard(mv, func() *ending {
+		d.isolate(mv, func() *stopReason {
 			t := turn{decider: d, move: mv, Progress: p.Resume(&mv.Move)}
 			for i, o := range d.s.Offerings {
 				t.coming = t.coming || t.gainsIn(o.ID) && coming[i] > 0
@@ -99,7 +99,7 @@ func (mv *move) gainsIn(group string) bool {
 	return gains
 }
 
-func (t turn) advance() (e *ending) {
+func (t turn) advance() (e *stopReason) {
 	t.stalled, t.parked = false, false
 	for id := range t.record.Lose {
 		if t.s.Group(id) == nil {
@@ -114,23 +114,23 @@ func (t turn) advance() (e *ending) {
 		t.finish(t.move)
 		return nil
 	}
-	if obstacle := t.obstacle(); obstacle != nil {
-		return obstacle
+	if reason := t.reasonToStop(); reason != nil {
+		return reason
 	}
 	t.findReplacements()
 	if t.isDraining() {
 		t.handover = t.leaveBalancers()
 	}
-	why, limit := t.hindrance()
+	why, limit := t.reasonToWait()
 	if why == nil {
-		t.hinderedSince = time.Time{}
+		t.blockedSince = time.Time{}
 	}
 	switch {
 	case t.awaitsLastLeadersOrder():
 	case why != nil:
-		t.hinderedSince = cmp.Or(t.hinderedSince, t.s.Now)
+		t.blockedSince = cmp.Or(t.blockedSince, t.s.Now)
 		t.stall("a change, as " + why.why)
-		if t.s.Now.Sub(t.hinderedSince) >= t.s.Loops(limit) {
+		if t.s.Now.Sub(t.blockedSince) >= t.s.Loops(limit) {
 			return why
 		}
 		t.progress(t.move)
@@ -147,8 +147,8 @@ func (t turn) advance() (e *ending) {
 	return e
 }
 
-// obstacle returns what ends a move at once, if anything does. Demand elsewhere is no such thing.
-func (t turn) obstacle() *ending {
+// reasonToStop returns what ends a move at once, if anything does. Demand elsewhere is no such thing.
+func (t turn) reasonToStop() *stopReason {
 	if t.in.Halt != "" {
 		return calledOff(t.in.Halt)
 	}
@@ -185,29 +185,29 @@ func (d *decider) fitsOnceOpen(pod *cluster.Pod, n *cluster.Node) bool {
 	return n.Ready() && d.s.Judge(pod).Fits(n)
 }
 
-// hindrance returns why a move must hold still, or nil, and after how many loops that ends it.
-func (t turn) hindrance() (why *ending, loops int) {
+// reasonToWait returns why a move must hold still, or nil, and after how many loops that ends it.
+func (t turn) reasonToWait() (why *stopReason, loops int) {
 	if t.Kind != moves.Repair && (!t.s.ScaleDown || slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return !t.s.Consolidates(n) })) {
-		return calledOff("the tags of its pool or the autoscaler's flags have changed"), hinderedLoops
+		return calledOff("the tags of its pool or the autoscaler's flags have changed"), blockedLoops
 	}
 	if unready := t.unreadyNode(); unready != nil {
 		return unready, unreadyLoops
 	}
 	for _, b := range rules.Lasting(t.Blockers) {
 		if !t.isDraining() || !rules.All().Rule(b.Cause).DrainWaits {
-			return calledOff(b.String()), hinderedLoops
+			return calledOff(b.String()), blockedLoops
 		}
 	}
 	// A drain that may have evicted a pod waits for room as for any step, as that would be wasted.
 	if t.Stuck != "" && (!t.isDraining() || len(t.evictions) == 0 && !t.isAdopted()) {
-		return calledOff(t.Stuck), hinderedLoops
+		return calledOff(t.Stuck), blockedLoops
 	}
 	return nil, 0
 }
 
 // unreadyNode finds an old or a new node of the move that has stopped being ready since the move began. A repair goes on
 // once its own has been so for a while, as that node is to go in any case.
-func (t turn) unreadyNode() *ending {
+func (t turn) unreadyNode() *stopReason {
 	for _, n := range t.s.Nodes {
 		if n.Ready() || !t.s.Scales(n) {
 			continue
@@ -215,7 +215,7 @@ func (t turn) unreadyNode() *ending {
 		id, since := t.s.Offerings[n.Offering].ID, n.ReadinessChanged()
 		switch {
 		case slices.Contains(t.Sources, n):
-			if since.After(t.Began) && (t.Kind != moves.Repair || t.s.Now.Sub(since) < t.s.Loops(hinderedLoops)) {
+			if since.After(t.Began) && (t.Kind != moves.Repair || t.s.Now.Sub(since) < t.s.Loops(blockedLoops)) {
 				return calledOff("node " + n.Name + " is not ready")
 			}
 		case slices.Contains(t.New, moves.NewNode{Offering: id, Name: n.Name}),

@@ -90,7 +90,7 @@ func (d *decider) closeBreaker(mv *move) {
 		d.reportBreaker(decision.Ended, "The circuit breaker has closed", "a trial has worked, in which "+mv.String())
 	}
 	b.closed, b.inARow = true, 0
-	d.Memory.lookSoon()
+	d.Memory.searchSoon()
 }
 
 func (d *decider) reportBreaker(outcome decision.Outcome, what, why string) {
@@ -108,7 +108,7 @@ func (d *decider) prove(mv *move) {
 }
 
 func (d *decider) recentProofs() []time.Time {
-	return slices.DeleteFunc(slices.Clone(d.Memory.breaker.proofs), func(at time.Time) bool { return d.s.Now.Sub(at) > d.s.Loops(hinderedLoops) })
+	return slices.DeleteFunc(slices.Clone(d.Memory.breaker.proofs), func(at time.Time) bool { return d.s.Now.Sub(at) > d.s.Loops(blockedLoops) })
 }
 
 // awaitsTrial reports whether no further move with serving pods may begin. One that is stalled does not keep the others from being the trial.
@@ -162,7 +162,7 @@ func (t turn) mayEvict(pod *cluster.Pod) bool {
 
 // weighs reports whether an awaited successor holds up other evictions. One that is not even due, as its pod takes very long to end, does not.
 func (d *decider) weighs(e eviction) bool {
-	return e.serving && (e.landed || d.s.Now.Sub(e.evictedAt) < d.s.Patience())
+	return e.serving && (e.scheduled || d.s.Now.Sub(e.evictedAt) < d.s.Patience())
 }
 
 func (d *decider) unproven() (count int) {

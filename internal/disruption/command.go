@@ -67,8 +67,8 @@ func podsOf(all ...*cluster.Pod) (pods []Pod) {
 type Result struct {
 	Command
 	Err error
-	// InDoubt is set if an eviction may have been applied in spite of the error.
-	InDoubt bool
+	// OutcomeUnknown is set if an eviction may have been applied in spite of the error.
+	OutcomeUnknown bool
 	// Culprit names the node whose pod has failed a check.
 	Culprit string
 	// Replicas holds the workload's pods just before an eviction. Surged is set if the pod runs on until it has a successor.

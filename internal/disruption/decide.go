@@ -49,8 +49,8 @@ type Input struct {
 
 	// Stale is set if the snapshot is not to be trusted. Only the deadlines of the moves go on then.
 	Stale bool
-	// Halt says why every move must be called off, and Doubt why none may begin for now. Either may be empty.
-	Halt, Doubt string
+	// Halt says why every move must be called off, and Unchecked why none may begin for now. Either may be empty.
+	Halt, Unchecked string
 
 	// Explain names a node to give the reason for, which takes several searches.
 	Explain string
@@ -96,7 +96,7 @@ type decider struct {
 	undecided bool
 }
 
-// Decide either looks for new moves or takes those under way further. It never does both, as a search can take seconds, and
+// Decide either searches for new moves or takes those under way further. It never does both, as a search can take seconds, and
 // no command may rest on a snapshot from before that. It does not change the memory that it is given. The end of ctx ends a search.
 func Decide(ctx context.Context, s *state.State, in Input) Decision {
 	d := &decider{Decision: Decision{Memory: in.Memory.clone()}, s: s, in: in, serving: servingNodes(s.Nodes)}
@@ -111,12 +111,12 @@ func Decide(ctx context.Context, s *state.State, in Input) Decision {
 		d.adopt()
 		d.endBackOffs()
 	}
-	m.looked = !in.Stale && !s.Now.Before(m.nextLook) && (!m.looked || !m.hasWork())
+	m.searched = !in.Stale && !s.Now.Before(m.nextSearch) && (!m.searched || !m.hasWork())
 	switch {
 	case in.Stale:
 		d.waitForView()
-	case m.looked:
-		d.look(ctx)
+	case m.searched:
+		d.search(ctx)
 	default:
 		d.advanceAll()
 	}
@@ -145,14 +145,14 @@ func (d *decider) waitForView() {
 func (d *decider) again() time.Duration {
 	const perNode = time.Millisecond
 	s, m := d.s, &d.Memory
-	pause := m.nextLook.Sub(s.Now)
+	pause := m.nextSearch.Sub(s.Now)
 	if len(d.in.Results)+len(d.steered) > 0 {
 		m.activeAt = s.Now
 	}
 	switch {
 	case d.in.Stale:
 		return s.Scan / 2
-	case m.looked && m.hasWork():
+	case m.searched && m.hasWork():
 		return 0
 	case m.hasWork() && s.Now.Sub(m.activeAt) < s.Scan:
 		pause = min(s.Scan/8, time.Second)

@@ -140,8 +140,8 @@ func (t turn) evictNext() bool {
 		return false
 	}
 	pod, to := t.next.Pod, t.next.To.Name
-	avoid, lands := t.next.Aim()
-	if !lands {
+	avoid, steerable := t.next.Aim()
+	if !steerable {
 		t.stall(fmt.Sprintf("node %s to take pod %s", to, pod))
 		return false
 	}

@@ -28,13 +28,13 @@ type eviction struct {
 	before sets.Set[types.UID]
 	steering
 
-	// surged is set while the pod runs on, and inDoubt if its eviction may not have been applied.
-	surged, inDoubt bool
-	// landed is set once the successor has a node, and wasReady once it has been ready.
-	landed, wasReady bool
-	// heir is the successor once that has been available, and available says whether it is now.
-	heir      types.UID
-	available bool
+	// surged is set while the pod runs on, and outcomeUnknown if its eviction may not have been applied.
+	surged, outcomeUnknown bool
+	// scheduled is set once the successor has a node, and wasReady once it has been ready.
+	scheduled, wasReady bool
+	// successorUID is the successor once that has been available, and available says whether it is now.
+	successorUID types.UID
+	available    bool
 	// since is when the wait for the successor began. pendingSince and failingSince are when that was first seen to be so.
 	evictedAt, since, pendingSince, failingSince time.Time
 	// failure says why the successor is given up, if it is. sentBack is set once it has been evicted in its turn.
@@ -56,7 +56,7 @@ func (mv *move) awaited() []eviction {
 
 // unbound returns the eviction whose successor has no node yet, or nil.
 func (mv *move) unbound() *eviction {
-	if at := slices.IndexFunc(mv.evictions, func(e eviction) bool { return !e.landed }); at >= 0 {
+	if at := slices.IndexFunc(mv.evictions, func(e eviction) bool { return !e.scheduled }); at >= 0 {
 		return &mv.evictions[at]
 	}
 	return nil
@@ -81,11 +81,11 @@ func (d *decider) evicted(mv *move, r Result) {
 		if r.Err == nil {
 			mv.noteCleared(r.Pods, d.s.Now)
 		}
-	case r.Err != nil && !r.InDoubt:
+	case r.Err != nil && !r.OutcomeUnknown:
 		mv.evictions = mv.evictions[:last]
 	default:
 		e := &mv.evictions[last]
-		e.before, e.surged, e.inDoubt, e.since = r.Replicas.Clone(), r.Surged, r.InDoubt, d.s.Now
+		e.before, e.surged, e.outcomeUnknown, e.since = r.Replicas.Clone(), r.Surged, r.OutcomeUnknown, d.s.Now
 	}
 }
 
@@ -96,7 +96,7 @@ func (mv *move) noteCleared(pods []Pod, now time.Time) {
 		for i, e := range mv.evictions {
 			if e.pod != nil && e.pod.UID == pod.UID {
 				mv.evictions[i].surged = false
-			} else if e.failure != "" && e.heir == pod.UID {
+			} else if e.failure != "" && e.successorUID == pod.UID {
 				mv.evictions[i] = e.again(pod.Pod, now)
 			}
 		}
@@ -104,7 +104,7 @@ func (mv *move) noteCleared(pods []Pod, now time.Time) {
 }
 
 // followEvictions sees what has become of each successor, and drops the evictions that need no more following.
-func (d *decider) followEvictions(mv *move) (stop *ending) {
+func (d *decider) followEvictions(mv *move) (stop *stopReason) {
 	var kept []eviction
 	for _, e := range mv.evictions {
 		keep, problem := d.follow(mv, &e)
@@ -114,7 +114,7 @@ func (d *decider) followEvictions(mv *move) (stop *ending) {
 		if keep {
 			kept = append(kept, e)
 		}
-		if keep && !e.landed {
+		if keep && !e.scheduled {
 			d.steered = append(d.steered, e.steering)
 		}
 		stop = cmp.Or(stop, problem)
@@ -123,7 +123,7 @@ func (d *decider) followEvictions(mv *move) (stop *ending) {
 	return stop
 }
 
-func (d *decider) follow(mv *move, e *eviction) (keep bool, problem *ending) {
+func (d *decider) follow(mv *move, e *eviction) (keep bool, problem *stopReason) {
 	s, w := d.s, d.s.Workload(e.workload)
 	next := e.successor(w)
 	switch {
@@ -131,21 +131,21 @@ func (d *decider) follow(mv *move, e *eviction) (keep bool, problem *ending) {
 		return true, nil
 	case e.stillRuns(w):
 		// The view is behind, or the eviction was never applied, or a replaced pod has been given back.
-		return !e.inDoubt && !mv.isStopped() || s.Now.Sub(e.since) < max(s.Loops(2), readLag), nil
-	case next == nil && (e.heir != "" || !d.awaitsSuccessor(mv, e, w)):
+		return !e.outcomeUnknown && !mv.isStopped() || s.Now.Sub(e.since) < max(s.Loops(2), readLag), nil
+	case next == nil && (e.successorUID != "" || !d.awaitsSuccessor(mv, e, w)):
 		return false, nil
 	case next == nil:
 		d.avoidUnsafe(mv, e)
 	case next.Spec.NodeName == "":
 		problem = e.checkPending(s, w, next)
-	case !e.landed:
-		e.landed, e.since = true, s.Now
+	case !e.scheduled:
+		e.scheduled, e.since = true, s.Now
 		if node := next.Spec.NodeName; e.unsafe.Has(node) {
 			problem = failed(fmt.Sprintf("the scheduler put %s on node %s, and not on %s", e, node, e.to))
 		}
 	}
 	if !e.serving {
-		return !e.landed && s.Now.Sub(e.since) < s.Patience(), problem
+		return !e.scheduled && s.Now.Sub(e.since) < s.Patience(), problem
 	}
 	d.judgeSuccessor(mv, e, w, next)
 	return true, problem
@@ -156,13 +156,13 @@ func (d *decider) judgeSuccessor(mv *move, e *eviction, w *cluster.Workload, nex
 	s, was := d.s, e.available
 	e.available = next != nil && !slices.Contains(w.Unavailable, next)
 	if e.available {
-		if e.heir == "" && !mv.isStopped() {
+		if e.successorUID == "" && !mv.isStopped() {
 			d.prove(mv)
 		}
 		if !was {
 			mv.provenAt = s.Now
 		}
-		e.heir, e.since, e.wasReady, e.failingSince, e.failure = next.UID, s.Now, true, time.Time{}, ""
+		e.successorUID, e.since, e.wasReady, e.failingSince, e.failure = next.UID, s.Now, true, time.Time{}, ""
 		return
 	}
 	limit := s.Patience()
@@ -179,11 +179,11 @@ func (e *eviction) checkFailing(s *state.State, next *corev1.Pod) {
 	ready, _ := cluster.Readiness(next)
 	n := s.Node(next.Spec.NodeName)
 	ready = ready && n != nil && n.Ready()
-	how, loops := cluster.StartFailure(next), hinderedLoops
+	how, loops := cluster.StartFailure(next), blockedLoops
 	if e.wasReady && !ready {
 		how = cmp.Or(how, "it has stopped being ready")
 	}
-	if e.heir != "" {
+	if e.successorUID != "" {
 		loops = unreadyLoops
 	}
 	e.wasReady = e.wasReady || ready
@@ -207,7 +207,7 @@ func (e *eviction) successor(w *cluster.Workload) (next *corev1.Pod) {
 	}
 	for _, pod := range w.Replicas {
 		switch {
-		case e.before.Has(pod.UID), e.heir != "" && pod.UID != e.heir:
+		case e.before.Has(pod.UID), e.successorUID != "" && pod.UID != e.successorUID:
 		case !slices.Contains(w.Unavailable, pod):
 			return pod
 		case next == nil, next.Spec.NodeName == "":
@@ -250,7 +250,7 @@ func (e *eviction) needsRoom(w *cluster.Workload) bool {
 const schedulerBackoff = 15 * time.Second
 
 // checkPending ends a move as soon as a successor fits no node, so that it can go back before the autoscaler buys one for it.
-func (e *eviction) checkPending(s *state.State, w *cluster.Workload, next *corev1.Pod) *ending {
+func (e *eviction) checkPending(s *state.State, w *cluster.Workload, next *corev1.Pod) *stopReason {
 	pod := s.Parse(next)
 	// The old pod holds its volumes until it has ended.
 	if !cluster.IsWaiting(next) || pod.HasClaims() && w.Terminating > 0 {

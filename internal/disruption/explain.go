@@ -22,7 +22,7 @@ const (
 	WillGo         Wait = "will_go"
 	Unsettled      Wait = "unsettled"
 	OutsideWindow  Wait = "outside_window"
-	Resting        Wait = "resting"
+	BackingOff     Wait = "resting"
 	CircuitBreaker Wait = "circuit_breaker"
 	OnHold         Wait = "on_hold"
 )
@@ -53,7 +53,7 @@ func (d *decider) explain(ctx context.Context, p *moves.Planner, n *cluster.Node
 	case last != nil && last.record.Outage != nil:
 		r.Wait, r.Message = CircuitBreaker, d.whyOpen()
 	case last != nil:
-		r.Wait, r.Message = Resting, last.whyBackingOff()
+		r.Wait, r.Message = BackingOff, last.whyBackingOff()
 	case prospect.Kind == "":
 	case d.standstill() != "":
 		r.Wait, r.Message = OnHold, worth+", but "+d.standstill()

@@ -51,7 +51,7 @@ func sized(pod *cluster.Pod) sizedPod {
 	return sizedPod{pod.Pod, pod.Requests.MilliCPU<<22 + pod.Requests.Memory}
 }
 
-// unneeded holds since when scale-down could have removed a node. That time goes on through one look that missed it, which a pod on its way can cause.
+// unneeded holds since when scale-down could have removed a node. That time goes on through one search that missed it, which a pod on its way can cause.
 type unneeded struct {
 	since  time.Time
 	missed bool

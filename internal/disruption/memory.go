@@ -21,9 +21,9 @@ type Memory struct {
 
 	// idle says why no further move begins, and explanation what kept the nodes when that was last worked out.
 	idle, explanation string
-	// looked is set if the last decision looked for new moves.
-	looked                                       bool
-	nextLook, explainedAt, deletedAt, restoredAt time.Time
+	// searched is set if the last decision searched for new moves.
+	searched                                       bool
+	nextSearch, explainedAt, deletedAt, restoredAt time.Time
 	// activeAt is when a command last came back, or a successor was last being steered.
 	activeAt time.Time
 }
@@ -87,7 +87,7 @@ func (m *Memory) add(mv *move) {
 
 func (m *Memory) drop(mv *move) {
 	m.moves = slices.DeleteFunc(m.moves, func(other *move) bool { return other == mv })
-	m.lookSoon()
+	m.searchSoon()
 }
 
-func (m *Memory) lookSoon() { m.nextLook, m.explainedAt = time.Time{}, time.Time{} }
+func (m *Memory) searchSoon() { m.nextSearch, m.explainedAt = time.Time{}, time.Time{} }

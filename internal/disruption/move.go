@@ -33,8 +33,8 @@ type move struct {
 	busy    *Command
 	refusal string
 	retryAt time.Time
-	// deadline is when it is given up, unless it makes progress before. hinderedSince is since when it must not go on.
-	deadline, hinderedSince time.Time
+	// deadline is when it is given up, unless it makes progress before. blockedSince is since when it must not go on.
+	deadline, blockedSince time.Time
 	// waitsFor is what it has last been waiting for. stalled is set if that is no ordinary step, and parked if it is a window.
 	waitsFor        string
 	stalled, parked bool
@@ -116,17 +116,19 @@ func (d *decider) extend(mv *move, from time.Time) {
 	}
 }
 
-// ending is why a move cannot go on.
-type ending struct {
+// stopReason is why a move cannot go on.
+type stopReason struct {
 	how decision.Outcome
 	why string
 	// groups holds those in which no move is to buy for a while.
 	groups []string
 }
 
-func calledOff(why string) *ending { return &ending{how: decision.CalledOff, why: why} }
+func calledOff(why string) *stopReason { return &stopReason{how: decision.CalledOff, why: why} }
 
-func failed(why string, groups ...string) *ending { return &ending{decision.Failed, why, groups} }
+func failed(why string, groups ...string) *stopReason {
+	return &stopReason{decision.Failed, why, groups}
+}
 
 // A node backs off for that many loops, and for twice as long after each further move in a row that did not finish.
 const calledOffLoops, failedLoops, mostDoublings = 30, 360, 6
@@ -136,7 +138,7 @@ func (d *decider) backOffUntil(loops, inARow int) time.Time {
 }
 
 // stop reopens a move's nodes, and lets them back off. The move goes on following the pods that it has evicted.
-func (d *decider) stop(mv *move, e *ending) {
+func (d *decider) stop(mv *move, e *stopReason) {
 	if mv.isStopped() {
 		return
 	}
@@ -152,10 +154,10 @@ func (d *decider) stop(mv *move, e *ending) {
 	mv.record.Failure, mv.record.Baseline, mv.record.Phase, mv.retryAt = failure, nil, RollingBack, time.Time{}
 	clear(mv.avoid)
 	mv.backOffIfDone()
-	d.Memory.lookSoon()
+	d.Memory.searchSoon()
 
 	report := d.decisionOf(mv, e.how, what, e.why)
-	report.HourlyChange, report.Move.RestsUntil = 0, failure.Until
+	report.HourlyChange, report.Move.BackOffUntil = 0, failure.Until
 	d.Records = append(d.Records, report)
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 // prepare is the phase Planned. Nothing is bought or evicted before the Jobs that were running have ended, and the dry runs have passed.
-func (t turn) prepare() *ending {
+func (t turn) prepare() *stopReason {
 	early := slices.IndexFunc(t.Jobs, func(job *cluster.Pod) bool { return !job.CreationTimestamp.After(t.Began) })
 	var pods []Pod
 	for _, n := range t.Sources {
@@ -55,7 +55,7 @@ func (d *decider) checked(mv *move, r Result) {
 }
 
 // buy is the phase Buying. It ends once the whole drain can be made, and may begin.
-func (t turn) buy() *ending {
+func (t turn) buy() *stopReason {
 	switch opens := t.opensAt(); {
 	case len(t.Buys) > 0:
 		return t.order()
@@ -98,7 +98,7 @@ func closedUntil(s *state.State, n *cluster.Node) time.Time {
 }
 
 // order buys a move's nodes, one group at a time. Each count is absolute, so another try buys nothing twice.
-func (t turn) order() *ending {
+func (t turn) order() *stopReason {
 	id := slices.Min(slices.Collect(maps.Keys(t.Buys)))
 	g := t.s.Group(id)
 	if g == nil {
@@ -135,7 +135,7 @@ func (d *decider) ordered(mv *move, r Result) {
 }
 
 // undelivered ends a move whose new nodes will not come.
-func (t turn) undelivered() *ending {
+func (t turn) undelivered() *stopReason {
 	for _, g := range t.s.Status {
 		awaited := slices.Contains(t.New, moves.NewNode{Offering: g.GroupID}) && t.Buys[g.GroupID] == 0
 		if (awaited || t.gainsIn(g.GroupID) && t.isAdopted()) && g.Failed+g.Open > 0 {

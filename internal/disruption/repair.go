@@ -110,7 +110,7 @@ func (d *decider) repairWaits(p *moves.Planner, n *cluster.Node) (wait string, d
 	case d.room(p) <= 0:
 		wait = "as many nodes as may be are losing their pods"
 	}
-	return cmp.Or(d.in.Halt, d.in.Doubt, wait), true
+	return cmp.Or(d.in.Halt, d.in.Unchecked, wait), true
 }
 
 // tryRepair begins a repair, or refuses a request for good, or says what it waits for.

@@ -59,7 +59,7 @@ func (d *decider) sendBack(mv *move, e *eviction) bool {
 	}
 	mv.waitsFor = e.String() + " to go back to node " + home.Name
 	if d.in.Halt == "" && mv.busy == nil && !home.Draining() && d.steer(mv, aim) && d.command(mv, Command{Action: Clear, Pods: []Pod{{Pod: next}}}) {
-		e.heir, e.steering = next.UID, aim
+		e.successorUID, e.steering = next.UID, aim
 	}
 	return true
 }
@@ -77,7 +77,7 @@ func (d *decider) homeOf(mv *move, e *eviction, pod *cluster.Pod) *cluster.Node 
 // again returns the eviction that follows the pod which replaces a successor that has been sent back.
 func (e eviction) again(sent *corev1.Pod, now time.Time) eviction {
 	return eviction{
-		pod: sent, workload: e.workload, name: e.name, found: e.found, serving: true, before: e.before.Union(sets.New(e.heir)),
+		pod: sent, workload: e.workload, name: e.name, found: e.found, serving: true, before: e.before.Union(sets.New(e.successorUID)),
 		steering: e.steering, evictedAt: now, since: now, sentBack: true,
 	}
 }

@@ -7,24 +7,24 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/invoice"
 )
 
-// Foresight is what would have become of a cluster by one moment, if we had scaled it.
-type Foresight struct {
+// Simulated is what would have become of a cluster by one moment, if we had scaled it.
+type Simulated struct {
 	// Pools holds the node groups that would have nodes.
-	Pools map[string]ForeseenPool
+	Pools map[string]SimulatedPool
 	// Advised is set if no pool is ours, so that it assumes the commands of `savings`.
 	Advised bool
 	// Decisions holds those that are new.
 	Decisions []decision.Decision
 }
 
-// ForeseenPool is a node group with the nodes that it would have.
-type ForeseenPool struct {
+// SimulatedPool is a node group with the nodes that it would have.
+type SimulatedPool struct {
 	Pool
 	Nodes int
 }
 
 // Hourly returns what the nodes would cost, in USD an hour.
-func (f *Foresight) Hourly() (hourly float64) {
+func (f *Simulated) Hourly() (hourly float64) {
 	for _, p := range f.Pools {
 		hourly += float64(p.Nodes) * p.Rate.Hourly
 	}

@@ -19,7 +19,7 @@ type Sample struct {
 	// Costs is zero if the pods cannot be read.
 	Costs Costs
 	// WouldBe is nil outside a dry run.
-	WouldBe *Foresight
+	WouldBe *Simulated
 }
 
 // PoolSample is a node group at one moment.

@@ -95,12 +95,12 @@ func Build(o *objects.Set, groups []Group, allowances []digitalocean.Allowance, 
 		}
 		s.matchArrivals(i, g.PoolStatus, awaited)
 	}
-	s.Suppose(groups, allowances)
+	s.SetGroups(groups, allowances)
 	return s
 }
 
-// Suppose makes the offerings those of some groups, which begin with the ones that the state was built with.
-func (s *State) Suppose(groups []Group, allowances []digitalocean.Allowance) {
+// SetGroups makes the offerings those of some groups, which begin with the ones that the state was built with.
+func (s *State) SetGroups(groups []Group, allowances []digitalocean.Allowance) {
 	s.Offerings, s.Status = nil, nil
 	for _, g := range groups {
 		s.offer(g.PoolStatus, g.Template)

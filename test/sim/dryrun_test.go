@@ -29,7 +29,7 @@ type dryRun struct {
 
 func (r *dryRun) configure(o *daemon.Options) {
 	step := run.DryRun()
-	o.DryRun = func(ctx context.Context, w daemon.Watched) (*usage.Foresight, error) {
+	o.DryRun = func(ctx context.Context, w daemon.Watched) (*usage.Simulated, error) {
 		f, err := step(ctx, w)
 		if err != nil {
 			return nil, err
@@ -37,8 +37,8 @@ func (r *dryRun) configure(o *daemon.Options) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		// The world's bill leaves the system pool out too.
-		ours := usage.Foresight{Pools: maps.Clone(f.Pools)}
-		maps.DeleteFunc(ours.Pools, func(_ string, pool usage.ForeseenPool) bool { return pool.Name == "system" })
+		ours := usage.Simulated{Pools: maps.Clone(f.Pools)}
+		maps.DeleteFunc(ours.Pools, func(_ string, pool usage.SimulatedPool) bool { return pool.Name == "system" })
 		r.hourly = ours.Hourly()
 		if slices.ContainsFunc(f.Decisions, func(d decision.Decision) bool { return d.Kind == decision.Move }) {
 			r.moves = append(r.moves, time.Now())
@@ -91,9 +91,9 @@ func TestADryRunShowsAMoveWhenTheDaemonWouldMakeIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			waste := func(w *sim.World) {
-				dear := w.AddPool("dear", expensive, 1, c.settings...)
+				costly := w.AddPool("costly", expensive, 1, c.settings...)
 				w.AddPool("cheap", small, 0, c.settings...)
-				w.Deploy(sim.App{Name: "web", Replicas: 2, MilliCPU: 200, MemoryMiB: 256, On: slices.Repeat(dear.Nodes(), 2)})
+				w.Deploy(sim.App{Name: "web", Replicas: 2, MilliCPU: 200, MemoryMiB: 256, On: slices.Repeat(costly.Nodes(), 2)})
 				w.Run(3 * time.Hour)
 			}
 			var began, made time.Time

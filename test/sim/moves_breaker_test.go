@@ -89,8 +89,8 @@ func TestTheCircuitBreakerOpensAndClosesAfterATrialThoughOneWorkloadCanNeverMove
 		assert.Empty(t, w.Events("CircuitBreakerClosed"))
 
 		before := len(w.Logs(moveStarted))
-		w.Await("the others to move", func() bool { return len(w.Logs(moveFinished, "-dear")) == 3 })
-		w.assertTrialAndThenSideBySide(w.Logs(moveStarted)[before:], w.Logs(moveFinished, "-dear"))
+		w.Await("the others to move", func() bool { return len(w.Logs(moveFinished, "-costly")) == 3 })
+		w.assertTrialAndThenSideBySide(w.Logs(moveStarted)[before:], w.Logs(moveFinished, "-costly"))
 		assert.False(t, w.isBreakerOpen())
 		assert.Len(t, w.Events("CircuitBreakerClosed"), 1)
 		w.Settle()
@@ -189,7 +189,7 @@ func TestRemovingTheMovesAnnotationEndsTheOutage(t *testing.T) {
 }
 
 func TestASuccessorThatDoesNotStartEndsTheMoveForLongerEachTime(t *testing.T) {
-	onDearNode(t, sim.Options{}, webOf(2), func(t *testing.T, w *scene) {
+	onCostlyNode(t, sim.Options{}, webOf(2), func(t *testing.T, w *scene) {
 		w.Deploy(tinyApp("other", w.node))
 		w.SetBehavior("web", sim.Behavior{Trouble: sim.NeverReady, Except: []string{w.node}})
 		w.AwaitLog(moveFailed, "the successor of pod shop/web")
@@ -214,8 +214,8 @@ func TestASuccessorThatDoesNotStartEndsTheMoveForLongerEachTime(t *testing.T) {
 
 func TestTheAutoscalerLeavesTheOldNodeOfAFailedReplace(t *testing.T) {
 	inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
-		w.dear = w.AddPool("apps", small, 1)
-		w.node = w.dear.Nodes()[0]
+		w.costly = w.AddPool("apps", small, 1)
+		w.node = w.costly.Nodes()[0]
 		w.Deploy(tinyApp("web", w.node))
 		w.Await("the app to run", w.AllRun)
 		w.SetBehavior("web", sim.Behavior{Trouble: sim.NoImage, Except: []string{w.node}})

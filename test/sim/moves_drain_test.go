@@ -26,8 +26,8 @@ func TestAMoveEndsWhenItBecomesUnsafe(t *testing.T) {
 		doksnode.DoNotDisrupt: annotatePod(doksnode.DoNotDisrupt, "true"),
 		doksnode.SafeToEvict:  annotatePod(doksnode.SafeToEvict, "false"),
 		"upgraded":            func(w *scene) { w.Cloud.StartUpgrade(0) },
-		"tags":                func(w *scene) { w.dear.SetTags(sim.Tags()...) },
-		"no longer ours":      func(w *scene) { w.dear.SetTags() },
+		"tags":                func(w *scene) { w.costly.SetTags(sim.Tags()...) },
+		"no longer ours":      func(w *scene) { w.costly.SetTags() },
 		"is stale":            func(w *scene) { w.BreakWatches("pods") },
 		"is not ready": func(w *scene) {
 			w.Run(5 * time.Second)
@@ -46,7 +46,7 @@ func TestAMoveEndsWhenItBecomesUnsafe(t *testing.T) {
 					TolerationSeconds: new(int64(600)),
 				}}
 			}
-			onDearNode(t, sim.Options{}, app, func(t *testing.T, w *scene) {
+			onCostlyNode(t, sim.Options{}, app, func(t *testing.T, w *scene) {
 				w.Await("an eviction", w.hasEvicted)
 				cause(w)
 				w.Await("the move to end", func() bool {
@@ -78,9 +78,9 @@ func TestADrainThatLosesItsRoomBeforeItsFirstEvictionIsCalledOff(t *testing.T) {
 func TestTagsThatFlickerEndNoMove(t *testing.T) {
 	withTwoReplicas(t, func(t *testing.T, w *scene) {
 		w.Await("the order", w.hasOrdered)
-		w.dear.SetTags(sim.Tags()...)
+		w.costly.SetTags(sim.Tags()...)
 		w.Run(time.Minute)
-		w.dear.SetTags(sim.Tags(consolidate)...)
+		w.costly.SetTags(sim.Tags(consolidate)...)
 		w.assertMoved()
 		assert.Empty(t, w.Logs(moveCalledOff))
 	})
@@ -90,7 +90,7 @@ func TestAPodMayTakeItsWholeGracePeriod(t *testing.T) {
 	app := webOf(2)
 	app.Behavior.EndsIn = 40 * time.Minute
 	app.Edit = func(t *corev1.PodTemplateSpec) { t.Spec.TerminationGracePeriodSeconds = new(int64(40 * 60)) }
-	onDearNode(t, sim.Options{}, app, func(t *testing.T, w *scene) {
+	onCostlyNode(t, sim.Options{}, app, func(t *testing.T, w *scene) {
 		w.assertMoved()
 		assert.Greater(t, time.Since(w.Evictions()[0].At), 40*time.Minute)
 		assert.Empty(t, w.Logs(moveFailed))
@@ -102,7 +102,7 @@ func TestALoneReplicaGetsItsSuccessorFirstOnlyIfItsStrategyAllowsThat(t *testing
 		t.Run(fmt.Sprint("recreates ", recreates), func(t *testing.T) {
 			app := webOf(1)
 			app.Recreate = recreates
-			onDearNode(t, sim.Options{Surge: true}, app, func(t *testing.T, w *scene) {
+			onCostlyNode(t, sim.Options{Surge: true}, app, func(t *testing.T, w *scene) {
 				w.Await("the drain", w.isDraining)
 				counts := map[int]bool{}
 				for end := time.Now().Add(2 * time.Minute); time.Now().Before(end); w.Run(50 * time.Millisecond) {
@@ -131,8 +131,8 @@ func TestAPodThatTheViewLacksKeepsItsNode(t *testing.T) {
 }
 
 func TestANodeStaysWhileItsVolumesCannotBeSeen(t *testing.T) {
-	onDearNode(t, sim.Options{DetachesIn: 3 * time.Minute}, webOf(2), func(t *testing.T, w *scene) {
-		w.dear.SetTags(sim.Tags(consolidate, "consolidate-volumes:true")...)
+	onCostlyNode(t, sim.Options{DetachesIn: 3 * time.Minute}, webOf(2), func(t *testing.T, w *scene) {
+		w.costly.SetTags(sim.Tags(consolidate, "consolidate-volumes:true")...)
 		db := tinyApp("db", w.node)
 		db.Stateful = true
 		w.Deploy(db)
@@ -150,7 +150,7 @@ func TestALoadBalancerAlwaysReachesABackend(t *testing.T) {
 		t.Run(fmt.Sprint(replicas, " replicas"), func(t *testing.T) {
 			app := webOf(replicas)
 			app.LoadBalancer = true
-			onDearNode(t, sim.Options{Surge: true}, app, func(_ *testing.T, w *scene) {
+			onCostlyNode(t, sim.Options{Surge: true}, app, func(_ *testing.T, w *scene) {
 				w.Run(time.Minute)
 				isReachable := func() bool { return w.Reachable("web") }
 				w.Await("the old node to go", w.always("the app is reachable", isReachable, w.isRemoved))
@@ -165,7 +165,7 @@ func TestANodeReturnsToTheLoadBalancersWhenTheOtherBackendsFail(t *testing.T) {
 	const admittedAfter = 15 * time.Second
 	app := webOf(2)
 	app.LoadBalancer = true
-	onDearNode(t, sim.Options{}, app, func(t *testing.T, w *scene) {
+	onCostlyNode(t, sim.Options{}, app, func(t *testing.T, w *scene) {
 		w.Await("the node to leave the load balancers", func() bool { return slices.Contains(w.Marks(), w.node+": excluded") })
 		moved := slices.DeleteFunc(w.Serving("web"), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == w.node })
 		w.FailProbes(time.Minute, moved...)
@@ -202,7 +202,7 @@ func TestAMoveHoldsStillWhileOneOfItsNodesIsUnreadyForAMinute(t *testing.T) {
 		t.Run(which, func(t *testing.T) {
 			app := webOf(3)
 			app.Behavior.StartsIn = 40 * time.Second
-			onDearNode(t, sim.Options{}, app, func(t *testing.T, w *scene) {
+			onCostlyNode(t, sim.Options{}, app, func(t *testing.T, w *scene) {
 				w.Await("an eviction", w.hasEvicted)
 				w.Run(10 * time.Second)
 				node := nodeOf(w)
@@ -226,7 +226,7 @@ func TestAMoveHoldsStillWhileOneOfItsNodesIsUnreadyForAMinute(t *testing.T) {
 func TestALaggingWatchHidesNoUnreadyReplicaFromAnEviction(t *testing.T) {
 	for _, lag := range []time.Duration{time.Minute, 3 * time.Minute} {
 		t.Run(lag.String(), func(t *testing.T) {
-			onDearNode(t, sim.Options{}, webOf(3), func(t *testing.T, w *scene) {
+			onCostlyNode(t, sim.Options{}, webOf(3), func(t *testing.T, w *scene) {
 				w.awaitPhase(disruption.Draining, func() {
 					w.SetWatchLag(lag, "pods", "replicasets")
 					w.FailProbes(100*time.Second, w.Serving("web")[1])
@@ -246,7 +246,7 @@ func TestASlowStarterIsGivenTheTimeOfItsStartupProbe(t *testing.T) {
 	app.Edit = func(t *corev1.PodTemplateSpec) {
 		t.Spec.Containers[0].StartupProbe = &corev1.Probe{PeriodSeconds: 10, FailureThreshold: 180}
 	}
-	onDearNode(t, sim.Options{}, app, func(t *testing.T, w *scene) {
+	onCostlyNode(t, sim.Options{}, app, func(t *testing.T, w *scene) {
 		w.Await("the app to run", w.AllRun)
 		w.SetBehavior("web", sim.Behavior{StartsIn: 25 * time.Minute})
 		w.assertMoved()

@@ -16,9 +16,9 @@ import (
 func TestMovesThatBuyInOnePoolAtOnceEachGetTheirNodes(t *testing.T) {
 	inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
 		w.addLane(tinyApp("trial"), "consolidate-after:1m")
-		dear := w.AddPool("dear", expensive, 3, consolidate, "scale-down-utilization:0")
+		costly := w.AddPool("costly", expensive, 3, consolidate, "scale-down-utilization:0")
 		cheap := w.AddPool("cheap", small, 0)
-		for i, node := range dear.Nodes() {
+		for i, node := range costly.Nodes() {
 			app := sim.App{Name: fmt.Sprint("app-", i), Replicas: 1, MilliCPU: 1000, MemoryMiB: 256, On: []string{node}}
 			// The host port keeps each from the others' nodes.
 			app.Edit = func(t *corev1.PodTemplateSpec) { t.Spec.Containers[0].Ports = []corev1.ContainerPort{{HostPort: 80}} }
@@ -27,7 +27,7 @@ func TestMovesThatBuyInOnePoolAtOnceEachGetTheirNodes(t *testing.T) {
 		w.Await("the first order", func() bool { return cheap.Target() > 0 })
 		w.Run(5 * time.Minute)
 		assert.Empty(t, w.Logs(moveCalledOff))
-		assert.Zero(t, dear.Target())
+		assert.Zero(t, costly.Target())
 		assert.Equal(t, 1+3, w.ordered())
 	})
 }
@@ -38,7 +38,7 @@ func TestAnOrderThatFailsEndsTheMove(t *testing.T) {
 		"did not deliver": func(w *scene) { w.cheap.Stall(1, dokstest.NeverListed) },
 	} {
 		t.Run(why, func(t *testing.T) {
-			onDearNode(t, sim.Options{}, webOf(2), func(t *testing.T, w *scene) {
+			onCostlyNode(t, sim.Options{}, webOf(2), func(t *testing.T, w *scene) {
 				cause(w)
 				w.AwaitLog(moveFailed, why)
 				assert.Len(t, w.Cloud.Writes(), 1)
@@ -69,16 +69,16 @@ func TestANodeThatJoinsBeforeThePoolsListItIsCountedOnce(t *testing.T) {
 			inScene(t, sim.Options{Surge: true, NodeReadyIn: time.Second}, func(t *testing.T, w *scene) {
 				// After a trial, the moves overlap.
 				w.addLane(tinyApp("trial"), "consolidate-after:10s")
-				dear := w.AddPool("dear", expensive, 3, consolidate)
+				costly := w.AddPool("costly", expensive, 3, consolidate)
 				w.AddPool("cheap", large, 0, "consolidate-after:10s")
 				w.Cloud.SetTimings(dokstest.Timings{Droplet: time.Minute, Running: time.Minute})
 				w.Cloud.SetLag(dokstest.Lag{List: 20 * time.Second})
-				for i, node := range dear.Nodes() {
+				for i, node := range costly.Nodes() {
 					name := fmt.Sprint("app-", i)
 					w.Deploy(sim.App{Name: name, Replicas: 1, MilliCPU: 5000, MemoryMiB: 256, On: []string{node}})
 					w.Run(gap)
 				}
-				w.Await("the dear nodes to go", func() bool { return dear.Target() == 0 })
+				w.Await("the costly nodes to go", func() bool { return costly.Target() == 0 })
 				w.Run(12 * time.Minute)
 				assert.Equal(t, 1+3, w.ordered())
 				assert.Len(t, w.Logs(moveStarted), 1+3)
@@ -92,10 +92,10 @@ func TestAMoveKeepsItsNewNodeWhileAJobPassesThrough(t *testing.T) {
 	inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
 		// After a trial, the neighbour's move may begin beside the other.
 		w.addLane(tinyApp("trial"), "consolidate-after:1m")
-		dear := w.AddPool("dear", expensive, 1, consolidate)
+		costly := w.AddPool("costly", expensive, 1, consolidate)
 		neighbour := w.AddPool("other", small, 1, consolidate).Nodes()[0]
 		cheap := w.AddPool("cheap", "s-2vcpu-2gb", 0)
-		w.Deploy(sim.App{Name: "web", Replicas: 1, MilliCPU: 1200, MemoryMiB: 64, On: dear.Nodes()})
+		w.Deploy(sim.App{Name: "web", Replicas: 1, MilliCPU: 1200, MemoryMiB: 64, On: costly.Nodes()})
 		w.Deploy(sim.App{Name: "api", Replicas: 1, MilliCPU: 600, MemoryMiB: 64, On: []string{neighbour}})
 		w.annotate(neighbour, doksnode.ScaleDownDisabled, "true")
 		w.Await("the new node", func() bool { return len(cheap.Nodes()) > 0 && w.Node(cheap.Nodes()[0]) != nil })
@@ -105,7 +105,7 @@ func TestAMoveKeepsItsNewNodeWhileAJobPassesThrough(t *testing.T) {
 		job.Edit = func(t *corev1.PodTemplateSpec) { t.Spec.NodeName = cheap.Nodes()[0] }
 		w.Deploy(job)
 		w.removeAnnotation(neighbour, doksnode.ScaleDownDisabled)
-		w.Await("the dear node to go", func() bool { return dear.Target() == 0 })
+		w.Await("the costly node to go", func() bool { return costly.Target() == 0 })
 		assert.Empty(t, w.Logs(moveCalledOff))
 	})
 }

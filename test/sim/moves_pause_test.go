@@ -46,7 +46,7 @@ func TestAPauseCallsAMoveOffInEachPhase(t *testing.T) {
 func TestAPauseGivesASurgedPodBack(t *testing.T) {
 	app := webOf(1)
 	app.Behavior.StartsIn = 2 * time.Minute
-	onDearNode(t, sim.Options{Surge: true}, app, func(t *testing.T, w *scene) {
+	onCostlyNode(t, sim.Options{Surge: true}, app, func(t *testing.T, w *scene) {
 		w.Await("the successor", func() bool { return len(w.Pods("web")) == 2 })
 		w.pause()
 		w.RunUntil(5*time.Minute, w.always("the app is served", w.isServed, func() bool { return false }))

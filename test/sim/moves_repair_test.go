@@ -16,9 +16,9 @@ import (
 func inPoolAtItsMin(t *testing.T, nodes int, settings []string, test func(*testing.T, *scene)) {
 	t.Helper()
 	inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
-		w.dear = w.AddPool("web", small, nodes, append([]string{fmt.Sprint("min:", nodes)}, settings...)...)
-		w.node = w.dear.Nodes()[0]
-		w.Deploy(sim.App{Name: "web", Replicas: nodes, MilliCPU: 300, MemoryMiB: 256, On: w.dear.Nodes()})
+		w.costly = w.AddPool("web", small, nodes, append([]string{fmt.Sprint("min:", nodes)}, settings...)...)
+		w.node = w.costly.Nodes()[0]
+		w.Deploy(sim.App{Name: "web", Replicas: nodes, MilliCPU: 300, MemoryMiB: 256, On: w.costly.Nodes()})
 		w.Run(time.Minute)
 		test(t, w)
 	})
@@ -47,7 +47,7 @@ func TestARequestReplacesANodeOfAnyPoolAtItsMin(t *testing.T) {
 			inPoolAtItsMin(t, 2, settings, func(_ *testing.T, w *scene) {
 				w.EditNode(w.node, func(node *corev1.Node) { node.Spec.Unschedulable = true })
 				w.request()
-				isWhole := func() bool { return w.isServed() && len(w.dear.Nodes()) >= 2 }
+				isWhole := func() bool { return w.isServed() && len(w.costly.Nodes()) >= 2 }
 				w.Await("the node to go", w.always("the app is served, and the pool has its min", isWhole, w.isRemoved))
 				w.assertReplaced()
 			})
@@ -78,7 +78,7 @@ func TestARequestAtTheMaxSaysWhatItNeedsAndIsDropped(t *testing.T) {
 	inPoolAtItsMin(t, 2, []string{"max:2"}, func(t *testing.T, w *scene) {
 		w.request()
 		w.AwaitLog(moveCalledOff, "at its max of 2 and needs 3")
-		w.dear.SetTags(sim.Tags("min:2")...)
+		w.costly.SetTags(sim.Tags("min:2")...)
 		w.Run(time.Minute)
 		assert.Empty(t, w.Cloud.Writes())
 
@@ -112,14 +112,14 @@ func TestANodeThatStaysUnreadyIsRepairedThoughItsPodsNeverEnd(t *testing.T) {
 
 // fillNodes adds an app that needs a new node for the replica of a node that dies.
 func (w *scene) fillNodes() {
-	nodes := w.dear.Nodes()
+	nodes := w.costly.Nodes()
 	w.Deploy(sim.App{Name: "large", Replicas: len(nodes), MilliCPU: 900, MemoryMiB: 100, On: nodes})
 	w.Await("the apps to run", w.AllRun)
 }
 
 func TestARepairBuysNothingIfThePodsHaveGotANodeOfAnotherPool(t *testing.T) {
 	inPoolAtItsMin(t, 3, []string{"repair-after:15m"}, func(t *testing.T, w *scene) {
-		w.dear.SetTags(sim.Tags("min:2", "repair-after:15m")...)
+		w.costly.SetTags(sim.Tags("min:2", "repair-after:15m")...)
 		other := w.AddPool("other", "s-2vcpu-2gb", 0)
 		w.fillNodes()
 		w.breakDown(w.node)
@@ -147,8 +147,8 @@ func TestAnOrderOfTheAutoscalerJustAroundARepairsBuysNoSecondNode(t *testing.T) 
 			inPoolAtItsMin(t, 3, []string{"repair-after:5m"}, func(_ *testing.T, w *scene) {
 				w.breakDown(w.node)
 				w.Run(after)
-				if len(w.dear.Nodes()) == 3 && !w.isRemoved() {
-					w.buy(w.dear)
+				if len(w.costly.Nodes()) == 3 && !w.isRemoved() {
+					w.buy(w.costly)
 				}
 				w.assertReplaced()
 			})
@@ -158,7 +158,7 @@ func TestAnOrderOfTheAutoscalerJustAroundARepairsBuysNoSecondNode(t *testing.T) 
 
 func TestRepairsStopWhileManyNodesAreUnready(t *testing.T) {
 	inPoolAtItsMin(t, 5, []string{"repair-after:5m"}, func(t *testing.T, w *scene) {
-		w.breakDown(w.dear.Nodes()[:2]...)
+		w.breakDown(w.costly.Nodes()[:2]...)
 		w.Run(30 * time.Minute)
 		assert.Empty(t, w.Cloud.Writes())
 		assert.Contains(t, w.Status(), "2 of 6 nodes are unready")

@@ -21,7 +21,7 @@ func TestAMoveSurvivesAKillAtEachOfItsWrites(t *testing.T) {
 	for _, replicas := range []int{1, 2} {
 		for step := 1; step <= mostSteps; step++ {
 			t.Run(fmt.Sprintf("%d replicas, write %d", replicas, step), func(t *testing.T) {
-				onDearNode(t, sim.Options{Surge: true}, webOf(replicas), func(t *testing.T, w *scene) {
+				onCostlyNode(t, sim.Options{Surge: true}, webOf(replicas), func(t *testing.T, w *scene) {
 					w.Run(time.Minute)
 					served := w.always("the app is served", w.isServed, w.isRemoved)
 					w.killAtStep(step, served)
@@ -38,7 +38,7 @@ func TestAMoveSurvivesAKillBetweenItsWrites(t *testing.T) {
 	for second := 295; second < 450; second += 13 {
 		t.Run(fmt.Sprint("second ", second), func(t *testing.T) {
 			replicas := 1 + second%2
-			onDearNode(t, sim.Options{Surge: true}, webOf(replicas), func(t *testing.T, w *scene) {
+			onCostlyNode(t, sim.Options{Surge: true}, webOf(replicas), func(t *testing.T, w *scene) {
 				w.Run(time.Duration(second) * time.Second)
 				w.Restart()
 				w.Await("the old node to go", w.always("the app is served", w.isServed, w.isRemoved))
@@ -52,7 +52,7 @@ func TestAMoveSurvivesAKillBetweenItsWrites(t *testing.T) {
 func TestAStopGivesTheNodesBack(t *testing.T) {
 	app := webOf(1)
 	app.Behavior.StartsIn = time.Minute
-	onDearNode(t, sim.Options{Surge: true}, app, func(t *testing.T, w *scene) {
+	onCostlyNode(t, sim.Options{Surge: true}, app, func(t *testing.T, w *scene) {
 		w.Await("the successor", func() bool { return len(w.Pods("web")) == 2 })
 		w.Leader().Stop()
 		w.Run(5 * time.Minute)
@@ -68,7 +68,7 @@ func TestAStopGivesTheNodesBack(t *testing.T) {
 func TestADeposedLeaderLeavesTheMoveAndItsMarksToTheNext(t *testing.T) {
 	app := webOf(3)
 	app.Behavior.StartsIn = time.Minute
-	onDearNode(t, sim.Options{}, app, func(t *testing.T, w *scene) {
+	onCostlyNode(t, sim.Options{}, app, func(t *testing.T, w *scene) {
 		former := w.Start("former")
 		w.Run(time.Minute)
 		next := w.Start("next")
@@ -96,8 +96,8 @@ func editedMove(pairs ...string) string { return strings.NewReplacer(pairs...).R
 
 // plantMove writes a text on the node, whose pods have to be left alone for too long for a move of our own.
 func (w *scene) plantMove(text string) {
-	w.dear.SetTags(sim.Tags("consolidate-after:24h")...)
-	names := strings.NewReplacer("NODE", w.node, "CHEAP", w.cheap.ID(), "DEAR", w.dear.ID())
+	w.costly.SetTags(sim.Tags("consolidate-after:24h")...)
+	names := strings.NewReplacer("NODE", w.node, "CHEAP", w.cheap.ID(), "DEAR", w.costly.ID())
 	w.annotate(w.node, doksnode.Move, names.Replace(text))
 }
 
@@ -125,7 +125,7 @@ func TestAnEditedAnnotationIsDroppedAndBuysNothing(t *testing.T) {
 		"not JSON":          "{",
 	} {
 		t.Run(name, func(t *testing.T) {
-			onDearNode(t, sim.Options{}, webOf(2), func(t *testing.T, w *scene) {
+			onCostlyNode(t, sim.Options{}, webOf(2), func(t *testing.T, w *scene) {
 				w.plantMove(text)
 				w.Run(2 * time.Minute)
 				w.assertUntouched()
@@ -176,7 +176,7 @@ func TestAFailureWithoutAPhaseKeepsItsNodeUntilItsTimeIsUp(t *testing.T) {
 	withTwoReplicas(t, func(t *testing.T, w *scene) {
 		const failure = `"failure":{"why":"it was so","inARow":1,"groups":null,"until":"2000-01-01T00:30:00Z"},`
 		w.plantMove(editedMove(`"left"`, failure+`"left"`))
-		w.dear.SetTags(sim.Tags(consolidate)...)
+		w.costly.SetTags(sim.Tags(consolidate)...)
 		w.Run(29 * time.Minute)
 		w.assertUntouched()
 		assert.Contains(t, w.Status(), "none is tried before 2000-01-01T00:30:00Z: it was so")

@@ -69,9 +69,9 @@ func TestScaleDownKeepsItsTagsAndFlags(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			o := sim.Options{Flags: strings.Fields(c.flag), DetachesIn: time.Minute}
 			inScene(t, o, func(t *testing.T, w *scene) {
-				w.dear = w.AddPool("web", medium, 2, "consolidate-after:24h", cmp.Or(c.tag, "max:10"))
-				w.node = w.dear.Nodes()[1]
-				w.Deploy(sim.App{Name: "busy", Replicas: 1, MilliCPU: 2000, MemoryMiB: 100, On: w.dear.Nodes()[:1]})
+				w.costly = w.AddPool("web", medium, 2, "consolidate-after:24h", cmp.Or(c.tag, "max:10"))
+				w.node = w.costly.Nodes()[1]
+				w.Deploy(sim.App{Name: "busy", Replicas: 1, MilliCPU: 2000, MemoryMiB: 100, On: w.costly.Nodes()[:1]})
 				if c.arrange != nil {
 					c.arrange(w)
 				}

@@ -21,9 +21,9 @@ import (
 type scene struct {
 	*sim.World
 	t *testing.T
-	// dear is the pool of node, which is to go, and cheap is the pool that its pods would go to.
-	dear, cheap sim.Pool
-	node        string
+	// costly is the pool of node, which is to go, and cheap is the pool that its pods would go to.
+	costly, cheap sim.Pool
+	node          string
 }
 
 // inScene runs a test in a world without pools, beside the other tests. To settle takes longer than most of them
@@ -39,23 +39,23 @@ func inScene(t *testing.T, o sim.Options, test func(*testing.T, *scene)) {
 	})
 }
 
-// onDearNode runs a test with an app that fits a small node, on an expensive one.
-func onDearNode(t *testing.T, o sim.Options, app sim.App, test func(*testing.T, *scene)) {
+// onCostlyNode runs a test with an app that fits a small node, on an expensive one.
+func onCostlyNode(t *testing.T, o sim.Options, app sim.App, test func(*testing.T, *scene)) {
 	t.Helper()
 	inScene(t, o, func(t *testing.T, w *scene) {
-		w.dear = w.AddPool("dear", expensive, 1, consolidate)
+		w.costly = w.AddPool("costly", expensive, 1, consolidate)
 		w.cheap = w.AddPool("cheap", small, 0)
-		w.node = w.dear.Nodes()[0]
+		w.node = w.costly.Nodes()[0]
 		app.On = slices.Repeat([]string{w.node}, app.Replicas)
 		w.Deploy(app)
 		test(t, w)
 	})
 }
 
-// withTwoReplicas is [onDearNode] as most tests need it.
+// withTwoReplicas is [onCostlyNode] as most tests need it.
 func withTwoReplicas(t *testing.T, test func(*testing.T, *scene)) {
 	t.Helper()
-	onDearNode(t, sim.Options{}, webOf(2), test)
+	onCostlyNode(t, sim.Options{}, webOf(2), test)
 }
 
 func webOf(replicas int) sim.App {
@@ -83,7 +83,7 @@ func (w *scene) addLane(app sim.App, settings ...string) (node string) {
 		})}
 	}
 	add("-cheap", small, 0)
-	node = add("-dear", expensive, 1).Nodes()[0]
+	node = add("-costly", expensive, 1).Nodes()[0]
 	app.Behavior.Except = []string{node}
 	app.Edit = func(t *corev1.PodTemplateSpec) {
 		t.Spec.NodeSelector = map[string]string{"lane": app.Name}
@@ -148,7 +148,7 @@ func (w *scene) hasEvicted() bool { return len(w.Evictions()) > 0 }
 
 func (w *scene) hasOrdered() bool { return w.ordered() > 0 }
 
-func (w *scene) isRemoved() bool { return !slices.Contains(w.dear.Nodes(), w.node) }
+func (w *scene) isRemoved() bool { return !slices.Contains(w.costly.Nodes(), w.node) }
 
 func (w *scene) ordered() int { return w.Cloud.Outcomes().Ordered.API }
 

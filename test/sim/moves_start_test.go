@@ -67,7 +67,7 @@ func TestNoMoveStartsAndTheStatusSaysWhy(t *testing.T) {
 		}},
 	} {
 		t.Run(want, func(t *testing.T) {
-			onDearNode(t, c.options, webOf(2), func(t *testing.T, w *scene) {
+			onCostlyNode(t, c.options, webOf(2), func(t *testing.T, w *scene) {
 				if c.cause != nil {
 					c.cause(w)
 				}
@@ -90,10 +90,10 @@ func TestWithoutARightTheAutoscalerScalesDown(t *testing.T) {
 		t.Run(rights[0], func(t *testing.T) {
 			withTwoReplicas(t, func(t *testing.T, w *scene) {
 				w.Run(time.Minute)
-				assert.Equal(t, 1, w.minOf(w.dear))
+				assert.Equal(t, 1, w.minOf(w.costly))
 				w.Deny(rights...)
 				w.Run(3 * time.Minute)
-				assert.Zero(t, w.minOf(w.dear))
+				assert.Zero(t, w.minOf(w.costly))
 				assert.Contains(t, w.Status(), "scale-down is left to the autoscaler")
 				assert.Len(t, w.Logs("Warning: scale-down is left to the autoscaler"), 1)
 
@@ -105,7 +105,7 @@ func TestWithoutARightTheAutoscalerScalesDown(t *testing.T) {
 }
 
 func TestDemandElsewhereEndsNoMove(t *testing.T) {
-	onDearNode(t, sim.Options{}, webOf(2), func(t *testing.T, w *scene) {
+	onCostlyNode(t, sim.Options{}, webOf(2), func(t *testing.T, w *scene) {
 		batch := sim.Pool{Pool: w.Cloud.AddPool(dokstest.PoolSpec{
 			Name:   "batch",
 			Tags:   sim.Tags(),
@@ -181,7 +181,7 @@ func TestASmallWorkloadThatGrowsLaterDoesNotTakeTheRoomOfALargeOne(t *testing.T)
 func TestMovesThatDisturbAPodBeginOnlyInAWindow(t *testing.T) {
 	withTwoReplicas(t, func(t *testing.T, w *scene) {
 		tags := sim.Tags(consolidate, "consolidate-during:sat_0100-0101", "consolidate-during:sat_0130-0131")
-		w.dear.SetTags(tags...)
+		w.costly.SetTags(tags...)
 		w.cheap.SetTags(sim.Tags("priority:1")...)
 		idle := w.Cloud.AddPool(dokstest.PoolSpec{
 			Name:   "idle",
@@ -220,8 +220,8 @@ func TestASuccessorThatAdmissionWouldRefuseIsFoundBeforeAnythingIsBought(t *test
 		t.Run(fmt.Sprint("stateful ", stateful), func(t *testing.T) {
 			app := webOf(2)
 			app.Stateful = stateful
-			onDearNode(t, sim.Options{}, app, func(_ *testing.T, w *scene) {
-				w.dear.SetTags(sim.Tags(consolidate, "consolidate-volumes:true")...)
+			onCostlyNode(t, sim.Options{}, app, func(_ *testing.T, w *scene) {
+				w.costly.SetTags(sim.Tags(consolidate, "consolidate-volumes:true")...)
 				w.Await("the app to run", w.AllRun)
 				w.RefusePods(func(pod *corev1.Pod) bool { return sim.AppOf(pod) == "web" })
 				w.AwaitLog(moveCalledOff, "its successor could not be made", "an admission policy denied the pod")
@@ -237,10 +237,10 @@ func TestASuccessorThatAdmissionWouldRefuseIsFoundBeforeAnythingIsBought(t *test
 
 func TestOnlyTheNodeWhoseDryRunFailsBacksOff(t *testing.T) {
 	inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
-		w.dear = w.AddPool("dear", "c-4", 2, consolidate, "scale-down-utilization:0")
+		w.costly = w.AddPool("costly", "c-4", 2, consolidate, "scale-down-utilization:0")
 		// It costs less than the two nodes together, and more than one. Neither of those holds both pods.
 		w.AddPool("merged", large, 0)
-		nodes := w.dear.Nodes()
+		nodes := w.costly.Nodes()
 		for i, name := range []string{"sound", "refused"} {
 			w.Deploy(sim.App{Name: name, Replicas: 1, MilliCPU: 2500, MemoryMiB: 100, On: nodes[i : i+1]})
 		}
@@ -256,7 +256,7 @@ func TestOnlyTheNodeWhoseDryRunFailsBacksOff(t *testing.T) {
 
 		w.AddPool("cheap", medium, 0)
 		w.AwaitLog(moveFinished)
-		assert.Equal(t, nodes[1:], w.dear.Nodes())
+		assert.Equal(t, nodes[1:], w.costly.Nodes())
 		assert.NotContains(t, w.Evicted(), "refused")
 	})
 }

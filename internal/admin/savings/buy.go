@@ -13,7 +13,7 @@ import (
 
 // buy finds nodes for the pods that still wait: first among those that are on order, and then new ones as the expander would.
 // It returns how many it bought by the id of their offering, and names the pods that they are for.
-func (p *player) buy(ctx context.Context) (bought map[string]int, helped []string) {
+func (p *simulation) buy(ctx context.Context) (bought map[string]int, helped []string) {
 	const mostSizes = 4
 	placed, added := map[*corev1.Pod]bool{}, []*cluster.Node{}
 	for _, n := range p.Nodes {
@@ -24,7 +24,7 @@ func (p *player) buy(ctx context.Context) (bought map[string]int, helped []strin
 			added = append(added, n)
 		}
 	}
-	pods := slices.DeleteFunc(slices.Clone(p.homeless), func(pod *cluster.Pod) bool {
+	pods := slices.DeleteFunc(slices.Clone(p.unplaced), func(pod *cluster.Pod) bool {
 		return placed[pod.Pod] || pod.Unmodelled != "" || p.Schedule(pod, added) != nil
 	})
 	bought, priorities := map[string]int{}, map[int]bool{}

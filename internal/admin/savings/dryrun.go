@@ -55,17 +55,17 @@ type drainingNode struct {
 const bootLoops, drainLoops = 18, 9
 
 // Step takes in the cluster as it is now, which it changes, and makes the purchases and the moves that are due.
-func (r *DryRun) Step(ctx context.Context, c *survey.Cluster) (*history.Foresight, error) {
+func (r *DryRun) Step(ctx context.Context, c *survey.Cluster) (*history.Simulated, error) {
 	if len(c.Sizes) == 0 {
 		return nil, errNoPrices
 	}
-	f := &history.Foresight{Pools: map[string]history.ForeseenPool{}}
+	f := &history.Simulated{Pools: map[string]history.SimulatedPool{}}
 	f.Advised = !slices.ContainsFunc(c.Pools.All, func(pool survey.Pool) bool { return pool.Owner == digitalocean.OwnerThis })
-	p, s := newPlayer(c, advice.Invocation{}), scenario{}
+	p, s := newSimulation(c, advice.Invocation{}), scenario{}
 	if f.Advised {
 		s.edits = p.addSizes(p.optIn(nil))
 	}
-	p.suppose(s.edits)
+	p.applyEdits(s.edits)
 	r.restoreNodes(p)
 	r.restorePods(p)
 	if bought, helped := p.grow(ctx, s.edits); len(helped) > 0 {
@@ -94,13 +94,13 @@ func (r *DryRun) Step(ctx context.Context, c *survey.Cluster) (*history.Foresigh
 			}
 		}
 		if o.Count > 0 {
-			f.Pools[o.ID] = history.ForeseenPool{Pool: history.PoolOf(p.groups[i].PoolStatus), Nodes: o.Count}
+			f.Pools[o.ID] = history.SimulatedPool{Pool: history.PoolOf(p.groups[i].PoolStatus), Nodes: o.Count}
 		}
 	}
 	return f, nil
 }
 
-func orderOf(p *player, bought map[string]int, helped []string) decision.Decision {
+func orderOf(p *simulation, bought map[string]int, helped []string) decision.Decision {
 	d := decision.Decision{
 		Kind: decision.Order, Outcome: decision.Foreseen, What: "Would order " + moves.Purchase(bought, p.Offerings),
 		Why: fmt.Sprintf("that is the cheapest room for %s, such as %s", output.Count(len(helped), "waiting pod"), helped[0]),
@@ -111,7 +111,7 @@ func orderOf(p *player, bought map[string]int, helped []string) decision.Decisio
 	return d
 }
 
-func (r *DryRun) noteDraining(p *player, m *moves.Move) {
+func (r *DryRun) noteDraining(p *simulation, m *moves.Move) {
 	takes := p.Loops(drainLoops)
 	if len(m.Buys) > 0 {
 		takes += p.Loops(bootLoops)
@@ -122,10 +122,10 @@ func (r *DryRun) noteDraining(p *player, m *moves.Move) {
 }
 
 // restoreNodes gives the groups that were scaled before the nodes that they would have. The pods of any other node wait.
-func (r *DryRun) restoreNodes(p *player) {
+func (r *DryRun) restoreNodes(p *simulation) {
 	for _, n := range slices.Clone(p.Nodes) {
 		if _, kept := r.nodes[n.Name]; !kept && p.Scales(n) && r.groups.Has(p.Offerings[n.Offering].ID) {
-			p.homeless = append(p.homeless, n.Movable()...)
+			p.unplaced = append(p.unplaced, n.Movable()...)
 			p.Delete(n)
 		}
 	}
@@ -143,18 +143,18 @@ func rename(n *cluster.Node, name string, created metav1.Time) {
 }
 
 // restorePods puts each pod where it would be. One that is new goes where the scheduler would put it, unless its real node is not ours.
-func (r *DryRun) restorePods(p *player) {
+func (r *DryRun) restorePods(p *simulation) {
 	nodes := map[string]*cluster.Node{}
 	for _, n := range p.Nodes {
 		nodes[n.Name] = n
 		for _, pod := range n.Movable() {
 			if at, known := r.placed[pod.UID]; known && at.node != n.Name || !known && p.Scales(n) && r.groups.Has(p.Offerings[n.Offering].ID) {
 				p.Remove(pod, n)
-				p.homeless = append(p.homeless, pod)
+				p.unplaced = append(p.unplaced, pod)
 			}
 		}
 	}
-	p.homeless = slices.DeleteFunc(p.homeless, func(pod *cluster.Pod) bool {
+	p.unplaced = slices.DeleteFunc(p.unplaced, func(pod *cluster.Pod) bool {
 		at := r.placed[pod.UID]
 		if nodes[at.node] == nil {
 			return false
@@ -164,13 +164,13 @@ func (r *DryRun) restorePods(p *player) {
 		p.Place(pod, nodes[at.node])
 		return true
 	})
-	slices.SortStableFunc(p.homeless, cluster.InQueueOrder)
+	slices.SortStableFunc(p.unplaced, cluster.InQueueOrder)
 	usable := slices.DeleteFunc(slices.Clone(p.Nodes), func(n *cluster.Node) bool { return !n.Usable() })
-	p.homeless = slices.DeleteFunc(p.homeless, func(pod *cluster.Pod) bool { return p.Schedule(pod, usable) != nil })
+	p.unplaced = slices.DeleteFunc(p.unplaced, func(pod *cluster.Pod) bool { return p.Schedule(pod, usable) != nil })
 }
 
 // remember keeps the nodes and the places of the snapshot. A new node gets a name that lasts, and a pod that has moved counts as new.
-func (r *DryRun) remember(p *player) {
+func (r *DryRun) remember(p *simulation) {
 	before, now := r.placed, metav1.NewTime(p.Now)
 	r.groups, r.nodes, r.placed = sets.New[string](), map[string]wouldBeNode{}, map[types.UID]wouldBePod{}
 	for _, o := range p.Offerings {

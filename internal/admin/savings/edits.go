@@ -41,7 +41,7 @@ func (e edits) with(head int, more pooledit.Request) edits {
 }
 
 // commands spells what some edits have beyond those that were made before.
-func (p *player) commands(e, before edits) []string {
+func (p *simulation) commands(e, before edits) []string {
 	commands := []string{}
 	for _, head := range e.heads() {
 		r := e[head]
@@ -57,7 +57,7 @@ func (p *player) commands(e, before edits) []string {
 }
 
 // settings returns what the provider would read in a pool's tags after some edits.
-func (p *player) settings(e edits, head int) pooltags.Settings {
+func (p *simulation) settings(e edits, head int) pooltags.Settings {
 	if r, edited := e[head]; edited {
 		if plan, err := pooledit.NewPlan(p.Pool[head].API, r); err == nil {
 			settings, _ := pooltags.Parse(plan.After.Tags) // the plan has checked them
@@ -68,13 +68,13 @@ func (p *player) settings(e edits, head int) pooltags.Settings {
 }
 
 // scales reports whether we would scale a pool after some edits.
-func (p *player) scales(e edits, head int) bool {
+func (p *simulation) scales(e edits, head int) bool {
 	_, edited := e[head]
 	return edited || p.Pool[head].Owner == digitalocean.OwnerThis
 }
 
 // optIn gives us the fixed and the managed pools. They get consolidate-after at once, as only its guards keep replicas apart.
-func (p *player) optIn(e edits) edits {
+func (p *simulation) optIn(e edits) edits {
 	for head, pool := range p.Pools.All {
 		r, floor := advice.Limit(pooltags.Min, p.floors[head]), p.floors[head]
 		switch {
@@ -101,7 +101,7 @@ func (p *player) optIn(e edits) edits {
 }
 
 // withinDropletLimit lowers the maxima that we propose, as `doctor` would ask.
-func (p *player) withinDropletLimit(e edits) edits {
+func (p *simulation) withinDropletLimit(e edits) edits {
 	if p.DropletRoom == nil {
 		return e
 	}
@@ -120,7 +120,7 @@ func (p *player) withinDropletLimit(e edits) edits {
 }
 
 // consolidate is for the pools that are ours already.
-func (p *player) consolidate(e edits) edits {
+func (p *simulation) consolidate(e edits) edits {
 	for head, pool := range p.Pools.All {
 		if pool.Parent == "" && pool.Owner == digitalocean.OwnerThis && pool.Settings.ConsolidateAfter == nil {
 			e = e.with(head, pooledit.Request{Set: tags{pooltags.ConsolidateAfter: advice.ConsolidateAfter}})
@@ -130,7 +130,7 @@ func (p *player) consolidate(e edits) edits {
 }
 
 // addSizes gives a pool only sizes of its own class of CPU. A floor that we have proposed may then be nodes of any size.
-func (p *player) addSizes(e edits) edits {
+func (p *simulation) addSizes(e edits) edits {
 	for head, pool := range p.Pools.All {
 		have := pool.Settings.SizeFamilies.Values()
 		more := slices.DeleteFunc(p.familiesLike(pool.Size), func(name string) bool { return slices.Contains(have, name) })
@@ -146,7 +146,7 @@ func (p *player) addSizes(e edits) edits {
 }
 
 // toFloor lets a pool shrink as far as is safe.
-func (p *player) toFloor(e edits, head int) pooledit.Request {
+func (p *simulation) toFloor(e edits, head int) pooledit.Request {
 	settings := p.settings(e, head)
 	if !family.IsParent(settings) {
 		return advice.Limit(pooltags.Min, p.floors[head])
@@ -159,7 +159,7 @@ func (p *player) toFloor(e edits, head int) pooledit.Request {
 }
 
 // familiesLike returns a size's own family and the usual ones, as far as all their sizes have its class.
-func (p *player) familiesLike(slug string) (names []string) {
+func (p *simulation) familiesLike(slug string) (names []string) {
 	class := p.Sizes[slug].Class()
 	for _, name := range slices.Compact(slices.Sorted(slices.Values([]string{"c", "g", "m", "s", family.Of(slug)}))) {
 		sizes := p.Offers.Sizes(pooltags.Settings{SizeFamilies: pooltags.List(name)})
@@ -171,7 +171,7 @@ func (p *player) familiesLike(slug string) (names []string) {
 }
 
 // volumeWorkloads names those that have a pod with a volume claim in a pool or its siblings.
-func (p *player) volumeWorkloads(head int) (names []string) {
+func (p *simulation) volumeWorkloads(head int) (names []string) {
 	for _, n := range p.nodesOf(head) {
 		for _, pod := range n.LongLived() {
 			if pod.HasClaims() {
@@ -183,6 +183,6 @@ func (p *player) volumeWorkloads(head int) (names []string) {
 	return slices.Compact(names)
 }
 
-func (p *player) nodesOf(head int) []*cluster.Node {
+func (p *simulation) nodesOf(head int) []*cluster.Node {
 	return slices.DeleteFunc(slices.Clone(p.Nodes), func(n *cluster.Node) bool { return n.Offering == cluster.NoOffering || p.heads[n.Offering] != head })
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // install adds our own pod as the chart has it, in place of that of a dry run. Any pool that it may land on keeps a node, or `doctor` would object.
-func (p *player) install(ctx context.Context) {
+func (p *simulation) install(ctx context.Context) {
 	for _, n := range p.Nodes {
 		for _, pod := range n.Movable() {
 			if p.IsOwn(pod) {
@@ -41,13 +41,13 @@ func (p *player) install(ctx context.Context) {
 	if home := p.likelyHome(ctx, own, usable); home != nil {
 		p.Place(own, home)
 	} else {
-		p.homeless = append(p.homeless, own)
+		p.unplaced = append(p.unplaced, own)
 	}
 }
 
 // likelyHome returns the node that the scheduler would give our pod, or nil. It picks by lot among those with the best
 // score. Of those, this takes one that could otherwise go, so that no saving is promised which rests on luck.
-func (p *player) likelyHome(ctx context.Context, own *cluster.Pod, nodes []*cluster.Node) *cluster.Node {
+func (p *simulation) likelyHome(ctx context.Context, own *cluster.Pod, nodes []*cluster.Node) *cluster.Node {
 	judge := p.Judge(own)
 	if nodes = slices.DeleteFunc(nodes, func(n *cluster.Node) bool { return !judge.Fits(n) }); len(nodes) == 0 {
 		return nil
@@ -64,7 +64,7 @@ func (p *player) likelyHome(ctx context.Context, own *cluster.Pod, nodes []*clus
 		return best[0]
 	}
 	defer p.Fork()()
-	p.play(ctx, scenario{edits: p.addSizes(p.consolidate(p.optIn(nil)))}, 0.2)
+	p.run(ctx, scenario{edits: p.addSizes(p.consolidate(p.optIn(nil)))}, 0.2)
 	return best[max(slices.IndexFunc(best, func(n *cluster.Node) bool { return !slices.Contains(p.Nodes, n) }), 0)]
 }
 

@@ -61,8 +61,8 @@ func (s scenario) without(suspects ...*suspect) scenario {
 	return s
 }
 
-// pricePins plays the cluster on from its end without each suspect, and without all of them.
-func (p *player) pricePins(ctx context.Context, r *Report, chosen edits, end played) {
+// pricePins simulates the cluster on from its end without each suspect, and without all of them.
+func (p *simulation) pricePins(ctx context.Context, r *Report, chosen edits, end simulated) {
 	const most = 8
 	base, suspects := scenario{edits: end.edits}, p.suspects(end.edits)
 	if len(suspects) == 0 || p.cutShort {
@@ -71,7 +71,7 @@ func (p *player) pricePins(ctx context.Context, r *Report, chosen edits, end pla
 	touched, remaining := end.touched.Clone(), sets.New[*cluster.Node]()
 	saving := func(share float64, lifted ...*suspect) float64 {
 		defer p.Fork()()
-		o, _ := p.play(ctx, base.without(lifted...), share)
+		o, _ := p.run(ctx, base.without(lifted...), share)
 		if end.monthly-o.monthly < leastSaving {
 			return 0
 		}
@@ -109,7 +109,7 @@ func (p *player) pricePins(ctx context.Context, r *Report, chosen edits, end pla
 }
 
 // unrequested returns what the part of some nodes costs a month that no pod requests.
-func (p *player) unrequested(nodes []*cluster.Node) (monthly float64) {
+func (p *simulation) unrequested(nodes []*cluster.Node) (monthly float64) {
 	for _, n := range nodes {
 		monthly += p.Offerings[n.Offering].Monthly * (1 - drain.Requested(n))
 	}
@@ -117,7 +117,7 @@ func (p *player) unrequested(nodes []*cluster.Node) (monthly float64) {
 }
 
 // suspects returns all that keeps a node that we would scale, the ones on the most unrequested money first.
-func (p *player) suspects(e edits) (all []*suspect) {
+func (p *simulation) suspects(e edits) (all []*suspect) {
 	for head, pool := range p.Pools.All {
 		if pool.Parent == "" && p.scales(e, head) {
 			all = append(all, p.ofMin(e, head), p.ofVolumes(e, head))
@@ -137,12 +137,12 @@ func (p *player) suspects(e edits) (all []*suspect) {
 	return all
 }
 
-func (p *player) ofPool(head int, edit pooledit.Request, pin Pin, nodes []*cluster.Node) *suspect {
+func (p *simulation) ofPool(head int, edit pooledit.Request, pin Pin, nodes []*cluster.Node) *suspect {
 	pin.Commands = []string{p.Set(p.Pools, p.Pool[head], edit)}
 	return &suspect{Pin: pin, nodes: nodes, head: head, edit: edit}
 }
 
-func (p *player) ofMin(e edits, head int) *suspect {
+func (p *simulation) ofMin(e edits, head int) *suspect {
 	g, familyMin := p.Status[head], *cmp.Or(p.Status[head].Settings.FamilyMin, new(0))
 	nodes, edit := p.nodesOf(head), p.toFloor(e, head)
 	pin := Pin{What: fmt.Sprintf("pool %s has a min of %d", g.Name, g.Min), Change: "let it shrink to " + output.Count(p.floors[head], "node")}
@@ -159,7 +159,7 @@ func (p *player) ofMin(e edits, head int) *suspect {
 	return p.ofPool(head, edit, pin, nodes)
 }
 
-func (p *player) ofVolumes(e edits, head int) *suspect {
+func (p *simulation) ofVolumes(e edits, head int) *suspect {
 	if o := p.Offerings[head]; o.MovesVolumes || !o.Consolidates {
 		return nil
 	}
@@ -175,7 +175,7 @@ func (p *player) ofVolumes(e edits, head int) *suspect {
 }
 
 // ofBlockers returns one suspect for each workload, budget or annotation.
-func (p *player) ofBlockers(nodes []*cluster.Node) (all []*suspect) {
+func (p *simulation) ofBlockers(nodes []*cluster.Node) (all []*suspect) {
 	planner := moves.New(p.Snapshot, p.Rules)
 	planner.RuleSet, planner.Overlooks = rules.All().Without(rules.RunningJob, rules.Volume), p.input(scenario{}).Overlooks
 	for _, n := range nodes {

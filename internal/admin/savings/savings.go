@@ -56,14 +56,14 @@ type Terraform struct {
 
 var errNoPrices = errors.New("the prices cannot be read; check that the token has the scope sizes:read")
 
-// Make plays each step on the snapshot, which it changes, with the planner that the daemon uses.
+// Make simulates each step on the snapshot, which it changes, with the planner that the daemon uses.
 func Make(ctx context.Context, c *survey.Cluster, invocation advice.Invocation) (Report, error) {
 	if len(c.Sizes) == 0 {
 		return Report{}, errNoPrices
 	}
 	r := present(c)
 	installed, waiting := c.Installed(), len(c.Waiting)
-	p := newPlayer(c, invocation)
+	p := newSimulation(c, invocation)
 	// A system pod keeps its node only while it is young.
 	p.end, p.SystemPodTimeout = time.Now().Add(searchTime(ctx, len(c.Nodes))), -time.Second
 	if !installed {

@@ -44,42 +44,42 @@ const NewNode = "(a new node)"
 // leastSaving is what a change must save to be proposed, in USD a month.
 const leastSaving = 1
 
-// played is some edits with their outcome, counted from the cluster as it is.
-type played struct {
+// simulated is some edits with their outcome, counted from the cluster as it is.
+type simulated struct {
 	edits edits
 	outcome
 }
 
 // takeSteps fills in the steps and the moves, and returns the edits of all their commands. It leaves the snapshot
 // where all steps would take it, even those that save nothing, and returns that too.
-func (p *player) takeSteps(ctx context.Context, r *Report) (chosen edits, end played) {
+func (p *simulation) takeSteps(ctx context.Context, r *Report) (chosen edits, end simulated) {
 	steps := []struct {
 		name string
 		add  func(edits) edits
 	}{{"autoscaling", p.optIn}, {"consolidation", p.consolidate}, {"more sizes", p.addSizes}}
 	dedicated, revert := p.podsOn(doks.DedicatedCPU), p.Fork()
-	replay := func(e edits, share float64) played {
+	simulate := func(e edits, share float64) simulated {
 		// The moves of a large cluster take too long to be found more than once, so there each step goes on from the last.
 		before := end.outcome
 		if len(p.offeringOf) <= disruption.Large {
 			revert()
 			before, revert = outcome{}, p.Fork()
 		}
-		o, complete := p.play(ctx, scenario{edits: e}, share)
+		o, complete := p.run(ctx, scenario{edits: e}, share)
 		o.moves, o.touched, p.cutShort = slices.Concat(before.moves, o.moves), o.touched.Union(before.touched), p.cutShort || !complete
 		if len(o.helped) == 0 {
 			o.bought, o.helped = before.bought, before.helped
 		}
-		return played{e, o}
+		return simulated{e, o}
 	}
 
 	// Some nodes may go without any command.
-	end = replay(nil, 0.2)
+	end = simulate(nil, 0.2)
 	best, last := end, Step{Monthly: r.Monthly}
 	for i, step := range steps {
 		before, commands := end.edits, []string{}
 		if wanted := step.add(before); len(p.commands(wanted, before)) > 0 {
-			if end = replay(wanted, 1/float64(len(steps)+1-i)); end.monthly <= best.monthly-leastSaving {
+			if end = simulate(wanted, 1/float64(len(steps)+1-i)); end.monthly <= best.monthly-leastSaving {
 				needed := p.needed(end, before, chosen)
 				best, commands, chosen = end, p.commands(needed, chosen), needed
 			}
@@ -102,7 +102,7 @@ func (p *player) takeSteps(ctx context.Context, r *Report) (chosen edits, end pl
 
 // needed returns the edits that an outcome rests on, beside those that are chosen already. A pool that gets no other size keeps
 // the edits from before it was offered any. Managed pools are adopted together, or two autoscalers would buy for the same pod.
-func (p *player) needed(result played, withoutSizes, chosen edits) edits {
+func (p *simulation) needed(result simulated, withoutSizes, chosen edits) edits {
 	needed, touched, resized := edits(maps.Collect(maps.All(chosen))), sets.New[int](), sets.New[int]()
 	for offering := range result.touched {
 		if touched.Insert(p.heads[offering]); offering >= len(p.Pool) {
@@ -122,7 +122,7 @@ func (p *player) needed(result played, withoutSizes, chosen edits) edits {
 	return needed
 }
 
-func (p *player) describe(m *moves.Move) Move {
+func (p *simulation) describe(m *moves.Move) Move {
 	nodes := slices.Clone(m.Nodes)
 	for i, name := range nodes {
 		if _, exists := p.offeringOf[name]; !exists {

@@ -26,7 +26,7 @@ func (q Question) consolidation(ctx context.Context, n *cluster.Node, a *Answer)
 			a.Lines = append(a.Lines, q.blocked(n, b, b.String()+"; "+q.Remedy(q.Cluster, n, b).Change))
 		}
 	}
-	if r.Wait == disruption.Resting {
+	if r.Wait == disruption.BackingOff {
 		a.Lines = append(a.Lines, Line{Reason: Verdict(r.Wait), Message: r.Message, fix: q.Kubectl("annotate", "node", n.Name, doksnode.Move+"-")})
 	}
 	if len(a.Lines) == 0 && r.Wait == "" {

@@ -45,10 +45,10 @@ func (w *world) dryRun() func(time.Duration) {
 	j, v, flags, configMaps := journal.New(prometheus.NewRegistry(), logr.Discard()), view.Once(w.kube), drain.ParseFlags(nil), w.kube.CoreV1().ConfigMaps("ours")
 	watcher, trust := &survey.Watcher{API: api, Config: config, Provider: provider, View: v, Flags: flags}, func(context.Context) error { return nil }
 	var run savings.DryRun
-	var foreseen *history.Foresight
+	var foreseen *history.Simulated
 	m := &meter.Meter{
 		Provider: provider, View: v, Store: history.Store{ConfigMaps: configMaps, ClusterID: config.ClusterID}, Flags: flags,
-		Decisions: j.Subscribe(), Record: j.Record, WouldBe: func() *history.Foresight { return foreseen }, Check: trust,
+		Decisions: j.Subscribe(), Record: j.Record, WouldBe: func() *history.Simulated { return foreseen }, Check: trust,
 	}
 	r := &reporter.Reporter{Provider: provider, ClusterID: config.ClusterID, View: v, ConfigMaps: configMaps, Events: &record.FakeRecorder{}, Decisions: j.Subscribe(), DryRun: true, Check: trust}
 	return func(d time.Duration) {

@@ -14,7 +14,7 @@ import (
 func DryRun() daemon.DryRun {
 	var watcher *survey.Watcher
 	var run savings.DryRun
-	return func(ctx context.Context, w daemon.Watched) (*history.Foresight, error) {
+	return func(ctx context.Context, w daemon.Watched) (*history.Simulated, error) {
 		if watcher == nil {
 			api, err := doks.New(doks.Options{URL: w.Config.URL, Token: string(w.Config.Token), TokenFile: w.Config.TokenFile, Transport: w.Transport})
 			if err != nil {

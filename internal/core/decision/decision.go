@@ -85,9 +85,9 @@ type MoveDetails struct {
 	Kind, Buys string
 	Pods       int
 	// UIDs holds those of its Nodes, by name.
-	UIDs       map[string]types.UID
-	Took       time.Duration
-	RestsUntil time.Time
+	UIDs         map[string]types.UID
+	Took         time.Duration
+	BackOffUntil time.Time
 }
 
 // PauseDetails are those of a restriction that starts or ends.

@@ -71,8 +71,8 @@ func (d Decision) logMove(log logr.Logger) {
 	case Finished:
 		log.Info("Finished a move", "took", m.Took, "hourlySaving", 0-d.HourlyChange)
 	case CalledOff:
-		log.Info("Called off a move", "took", m.Took, "why", d.Why, "restsUntil", m.RestsUntil)
+		log.Info("Called off a move", "took", m.Took, "why", d.Why, "restsUntil", m.BackOffUntil)
 	default:
-		log.Info("Warning: a move failed", "took", m.Took, "why", d.Why, "restsUntil", m.RestsUntil)
+		log.Info("Warning: a move failed", "took", m.Took, "why", d.Why, "restsUntil", m.BackOffUntil)
 	}
 }

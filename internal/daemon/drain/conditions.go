@@ -31,7 +31,7 @@ type rights struct {
 
 // checkConditions says why every move must be called off, and why none may begin. Where a right is missing, the autoscaler
 // scales the consolidating pools down, as nothing else would.
-func (c *Controller) checkConditions(viewErr error) (halt, doubt string) {
+func (c *Controller) checkConditions(viewErr error) (halt, unchecked string) {
 	k := &c.conditions
 	if !k.asking && time.Since(k.answeredAt) >= c.Flags.Loops(6) {
 		c.askForConditions()

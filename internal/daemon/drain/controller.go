@@ -79,8 +79,8 @@ func (c *Controller) Status() Status { return *cmp.Or(c.status.Load(), &Status{}
 const (
 	// searchWithin bounds a decision, as the moves under way wait for it.
 	searchWithin = 5 * time.Second
-	// doubtFor is how long it keeps its moves while it does not know that it leads. It writes nothing in that time.
-	doubtFor = 30 * time.Second
+	// keepMovesFor is how long it keeps its moves while it does not know that it leads. It writes nothing in that time.
+	keepMovesFor = 30 * time.Second
 )
 
 // Run decides and acts until ctx ends, and then gives the nodes back.
@@ -90,17 +90,17 @@ func (c *Controller) Run(ctx context.Context) {
 		again := min(c.Flags.Scan/2, time.Second)
 		if c.Leading() {
 			ledAt, again = time.Now(), c.reconcile(ctx)
-		} else if time.Since(ledAt) > doubtFor {
+		} else if time.Since(ledAt) > keepMovesFor {
 			c.standDown(ctx)
 		}
 		c.tasks.wait(ctx, again)
 	}
 	// The evicted pods first get to find their nodes, since one of them may be this process's own.
-	const landWithin, stopWithin = 5 * time.Second, 20 * time.Second
+	const scheduledWithin, stopWithin = 5 * time.Second, 20 * time.Second
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopWithin)
 	defer cancel()
 	if len(c.marker.draining()) > 0 {
-		time.Sleep(min(c.Flags.Scan, landWithin))
+		time.Sleep(min(c.Flags.Scan, scheduledWithin))
 	}
 	c.standDown(ctx)
 }
@@ -138,7 +138,7 @@ func (c *Controller) reconcile(ctx context.Context) (again time.Duration) {
 func (c *Controller) read(ctx context.Context, pools digitalocean.Status) (objects.Set, disruption.Input) {
 	o, err := c.View.Objects(ctx)
 	in := disruption.Input{Memory: c.memory, Results: c.results, Marked: c.marker.marked(), Stale: err != nil || pools.ListError != nil}
-	in.Halt, in.Doubt = c.checkConditions(err)
+	in.Halt, in.Unchecked = c.checkConditions(err)
 	in.Services, err = c.View.LocalServices(ctx)
 	in.ServicesUnknown = err != nil
 	return o, in

@@ -23,7 +23,7 @@ func newTasks() *tasks {
 }
 
 // start runs some work, which returns what the controller's goroutine is to do with the outcome. The work outlasts
-// the controller's context, so that a stop leaves no write in doubt.
+// the controller's context, so that a stop leaves no write with an unknown outcome.
 func (t *tasks) start(work func(context.Context) (takeIn func())) {
 	ctx, cancel := context.WithTimeout(context.Background(), taskWithin)
 	t.running[&cancel] = true

@@ -111,13 +111,13 @@ func (w worker) evictAfresh(ctx context.Context, r *disruption.Result) error {
 	for _, replica := range workload.Replicas {
 		r.Replicas.Insert(replica.UID)
 	}
-	r.InDoubt = true // also after a panic
+	r.OutcomeUnknown = true // also after a panic
 	if r.Surged {
 		err = w.surge(ctx, pod.Pod, *owner.deployment, r.Why)
 	} else {
 		err = w.evict(ctx, pod.Pod, r.Why)
 	}
-	r.InDoubt = err != nil && !isRefusal(err)
+	r.OutcomeUnknown = err != nil && !isRefusal(err)
 	return err
 }
 

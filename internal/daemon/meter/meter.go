@@ -40,7 +40,7 @@ type Meter struct {
 	Decisions func() []decision.Decision
 	Record    func(decision.Decision)
 	// WouldBe may be nil. It returns nil unless a dry run has foreseen something.
-	WouldBe func() *history.Foresight
+	WouldBe func() *history.Simulated
 	// Check comes before the record is read, and fails for the wrong cluster.
 	Check func(context.Context) error
 	Log   logr.Logger

@@ -52,7 +52,7 @@ func (p *Planner) Prospect(ctx context.Context, n *cluster.Node) Prospect {
 	return Prospect{Causes: p.withoutLimits(ctx, c)}
 }
 
-// moveOf looks for any move that takes a node, and does not play it.
+// moveOf looks for any move that takes a node, and does not simulate it.
 func (p *Planner) moveOf(ctx context.Context, c *candidate) (Kind, layout, plan) {
 	if p.isBelowThreshold(c) {
 		if l, placements, ok := p.scaleDown(c, p.roomiest()); ok {

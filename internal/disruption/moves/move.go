@@ -116,7 +116,7 @@ func (p *Planner) stepsOf(m *Move, placements []placement) (steps []step) {
 	return steps
 }
 
-// reserve plays a move on the snapshot. Its sources stay there, as they go on counting for a spread and towards a max.
+// reserve simulates a move on the snapshot. Its sources stay there, as they go on counting for a spread and towards a max.
 func (l layout) reserve(placements []placement) {
 	for _, step := range placements {
 		if l.Expect(l.lift(step), step.to); !slices.Contains(l.claims[step.to], l.drain) {

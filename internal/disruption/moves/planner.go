@@ -15,7 +15,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
 
-// Planner searches a snapshot. Each move that it finds or resumes is played on that, so the next one cannot count on the same room.
+// Planner searches a snapshot. Each move that it finds or resumes is simulated on that, so the next one cannot count on the same room.
 type Planner struct {
 	*cluster.Snapshot
 	drain.Rules
@@ -159,7 +159,7 @@ func (p *Planner) mayTake(n *cluster.Node) bool {
 // Finish deletes the nodes that the moves so far have emptied, as if those moves were over.
 func (p *Planner) Finish() {
 	for n := range p.leaving {
-		// Its count was lowered when its move was played.
+		// Its count was lowered when its move was simulated.
 		o := &p.Offerings[n.Offering]
 		o.Count, o.Lose = o.Count+1, o.Lose+1
 		p.Resize(n.Offering, -1)

@@ -7,7 +7,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
-// Repair plans the replacement of a node with another of its pool, and plays it on the snapshot. Otherwise it returns what stops that.
+// Repair plans the replacement of a node with another of its pool, and simulates it on the snapshot. Otherwise it returns what stops that.
 // With stoodInFor, a node has been bought already, and no other is unless the pool or the pods still need one.
 func (p *Planner) Repair(n *cluster.Node, stoodInFor bool) (*Move, []rules.Blocker) {
 	if causes := rules.Lasting(p.Blockers(n, Repair)); len(causes) > 0 {

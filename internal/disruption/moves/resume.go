@@ -46,7 +46,7 @@ func (p *Planner) Claim(all ...*Move) {
 	}
 }
 
-// Resume checks a move against the snapshot, plans it anew if it no longer holds, and plays it on the snapshot.
+// Resume checks a move against the snapshot, plans it anew if it no longer holds, and simulates it on the snapshot.
 func (p *Planner) Resume(m *Move) *Progress {
 	for _, added := range m.New {
 		p.promised.Delete(added.Name)

@@ -29,7 +29,7 @@ type plan struct {
 	saving     float64
 }
 
-// begin turns a plan into a move, and plays it on the snapshot.
+// begin turns a plan into a move, and simulates it on the snapshot.
 func (l layout) begin(found plan) *Move {
 	m := &Move{Kind: found.kind, Pods: len(found.placements), Saving: found.saving, Buys: map[string]int{}, Began: l.Now}
 	if l.drain != nil {
@@ -98,7 +98,7 @@ func (s *search) beatenBy(m merit) bool {
 	return m.perPod > s.merit.perPod+cluster.Rounding
 }
 
-// Best returns the move to make next, or nil, and plays it on the snapshot.
+// Best returns the move to make next, or nil, and simulates it on the snapshot.
 //
 // A cluster comes to rest, as each move either takes nodes from one priority and adds only to higher
 // ones, or lowers the bill of one priority and adds to none below it.

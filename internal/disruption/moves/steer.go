@@ -12,7 +12,7 @@ import (
 type Eviction struct {
 	Pod      *cluster.Pod
 	From, To *cluster.Node
-	// Unsafe names the nodes that a rule refuses, and the move's own. harmless names those where the successor may land
+	// Unsafe names the nodes that a rule refuses, and the move's own. harmless names those where the successor may be scheduled
 	// instead of To, as every plan would still hold. Both are complete after [Eviction.Aim].
 	Unsafe, harmless sets.Set[string]
 
@@ -46,8 +46,8 @@ func (progress *Progress) Next(allowed func(*cluster.Pod) bool) *Eviction {
 	return e
 }
 
-// Aim returns the nodes that must have our soft taint for the successor to land on a harmless one, or false if it would not
-// land there now. The snapshot must be as the cluster is.
+// Aim returns the nodes that must have our soft taint for the successor to be scheduled on a harmless one, or false if it would not
+// be scheduled there now. The snapshot must be as the cluster is.
 func (e *Eviction) Aim() (avoid sets.Set[string], ok bool) {
 	l := e.layout
 	if !l.holds([]placement{{e.Pod, e.From, e.To}}, true) {

@@ -25,8 +25,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
-// player plays what the autoscaler and the moves would do to a cluster whose pools had other tags.
-type player struct {
+// simulation simulates what the autoscaler and the moves would do to a cluster whose pools had other tags.
+type simulation struct {
 	*survey.Cluster
 	advice.Invocation
 	// groups holds the pool of each offering, with the sizes that a step may add. heads holds the offering whose tags count for each.
@@ -36,8 +36,8 @@ type player struct {
 	floors map[int]int
 	// offeringOf holds that of each real node, by name.
 	offeringOf map[string]int
-	// homeless holds the pods that wait for a node, and recovering the workloads that only lack those.
-	homeless   []*cluster.Pod
+	// unplaced holds the pods that wait for a node, and recovering the workloads that only lack those.
+	unplaced   []*cluster.Pod
 	recovering sets.Set[string]
 
 	// end is when the search must be over, and cutShort is set if that was too soon for a step.
@@ -54,9 +54,9 @@ func searchTime(ctx context.Context, nodes int) time.Duration {
 	return limit
 }
 
-// newPlayer makes the snapshot what it is once all that is on its way has come or gone.
-func newPlayer(c *survey.Cluster, invocation advice.Invocation) *player {
-	p := &player{Cluster: c, Invocation: invocation, floors: map[int]int{}, offeringOf: map[string]int{}, homeless: c.Waiting, recovering: sets.New[string]()}
+// newSimulation makes the snapshot what it is once all that is on its way has come or gone.
+func newSimulation(c *survey.Cluster, invocation advice.Invocation) *simulation {
+	p := &simulation{Cluster: c, Invocation: invocation, floors: map[int]int{}, offeringOf: map[string]int{}, unplaced: c.Waiting, recovering: sets.New[string]()}
 	c.Waiting = nil
 	for _, n := range slices.Clone(c.Nodes) {
 		// The steps decide anew which nodes are needed.
@@ -72,7 +72,7 @@ func newPlayer(c *survey.Cluster, invocation advice.Invocation) *player {
 			p.fill(i, pool.Target)
 		}
 	}
-	for _, pod := range p.homeless {
+	for _, pod := range p.unplaced {
 		p.recovering.Insert(pod.Workload.String())
 	}
 	for head, pool := range c.Pools.All {
@@ -82,7 +82,7 @@ func newPlayer(c *survey.Cluster, invocation advice.Invocation) *player {
 }
 
 // addGroups adds a group for each size that a step may give a pool.
-func (p *player) addGroups() {
+func (p *simulation) addGroups() {
 	p.groups = slices.Clone(p.Pool)
 	for i := range p.Pool {
 		p.heads = append(p.heads, slices.IndexFunc(p.Pool, func(pool survey.Pool) bool { return pool.GroupID == p.Head(i).GroupID }))
@@ -103,7 +103,7 @@ func (p *player) addGroups() {
 }
 
 // fill adds new nodes to an offering until it has some number.
-func (p *player) fill(offering, nodes int) {
+func (p *simulation) fill(offering, nodes int) {
 	if template := p.Offerings[offering].Template; template != nil {
 		for range nodes - p.counts()[offering] {
 			p.Add(template)
@@ -111,7 +111,7 @@ func (p *player) fill(offering, nodes int) {
 	}
 }
 
-func (p *player) counts() []int {
+func (p *simulation) counts() []int {
 	counts := make([]int, len(p.groups))
 	for _, n := range p.Nodes {
 		if n.Offering != cluster.NoOffering {
@@ -121,7 +121,7 @@ func (p *player) counts() []int {
 	return counts
 }
 
-// scenario is the tags to play with, and what to do without.
+// scenario is the tags to simulate, and what to do without.
 type scenario struct {
 	edits edits
 	// lifted holds blockers by [workloadOf], and waived guards.
@@ -142,8 +142,8 @@ type outcome struct {
 	onShared sets.Set[*corev1.Pod]
 }
 
-// play takes the snapshot from where it is to where it comes to rest. It may take a share of the time that is left.
-func (p *player) play(ctx context.Context, s scenario, share float64) (o outcome, complete bool) {
+// run takes the snapshot from where it is to where it comes to rest. It may take a share of the time that is left.
+func (p *simulation) run(ctx context.Context, s scenario, share float64) (o outcome, complete bool) {
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(float64(time.Until(p.end))*share))
 	defer cancel()
 	before := p.counts()
@@ -159,9 +159,9 @@ func (p *player) play(ctx context.Context, s scenario, share float64) (o outcome
 	return o, ctx.Err() == nil
 }
 
-// grow applies some edits, and buys for each min and for the pending pods. It returns what [player.buy] does.
-func (p *player) grow(ctx context.Context, e edits) (bought map[string]int, helped []string) {
-	p.suppose(e)
+// grow applies some edits, and buys for each min and for the pending pods. It returns what [simulation.buy] does.
+func (p *simulation) grow(ctx context.Context, e edits) (bought map[string]int, helped []string) {
+	p.applyEdits(e)
 	for i, g := range p.Status {
 		if g.Owner == digitalocean.OwnerThis && g.Target < g.Min {
 			p.fill(i, g.Min)
@@ -172,7 +172,7 @@ func (p *player) grow(ctx context.Context, e edits) (bought map[string]int, help
 }
 
 // input asks where the moves come to rest in a scenario.
-func (p *player) input(s scenario) disruption.Input {
+func (p *simulation) input(s scenario) disruption.Input {
 	in, owners := disruption.Input{Mode: disruption.Eventually, Waived: s.waived}, map[string]*cluster.Workload{}
 	if len(s.lifted) > 0 {
 		for _, n := range p.Nodes {
@@ -190,8 +190,8 @@ func (p *player) input(s scenario) disruption.Input {
 	return in
 }
 
-// suppose gives the offerings the limits that the provider would after some edits. A family shares what its parent's max pays for.
-func (p *player) suppose(e edits) {
+// applyEdits gives the offerings the limits that the provider would after some edits. A family shares what its parent's max pays for.
+func (p *simulation) applyEdits(e edits) {
 	groups, counts := slices.Clone(p.groups), p.counts()
 	families, settings := map[int]*digitalocean.Allowance{}, map[int]pooltags.Settings{}
 	budget := digitalocean.Allowance{Left: *cmp.Or(p.Pools.Budget, new(math.Inf(1))), Takes: map[string]float64{}}
@@ -227,10 +227,10 @@ func (p *player) suppose(e edits) {
 	for _, a := range families {
 		allowances = append(allowances, *a)
 	}
-	p.Suppose(p.Groups(groups, p.Threshold), allowances)
+	p.SetGroups(p.Groups(groups, p.Threshold), allowances)
 }
 
-func (p *player) limits(settings pooltags.Settings, head int) (least, most int) {
+func (p *simulation) limits(settings pooltags.Settings, head int) (least, most int) {
 	if pool := p.Pool[head]; pool.FromFlag {
 		return pool.ConfiguredMin, pool.ConfiguredMax
 	}
@@ -238,7 +238,7 @@ func (p *player) limits(settings pooltags.Settings, head int) (least, most int) 
 }
 
 // podsOn returns the pods that run on a class of CPU and could move. A successor has the object of the pod that it follows.
-func (p *player) podsOn(class doks.CPUClass) sets.Set[*corev1.Pod] {
+func (p *simulation) podsOn(class doks.CPUClass) sets.Set[*corev1.Pod] {
 	pods := sets.New[*corev1.Pod]()
 	for _, n := range p.Nodes {
 		if n.Offering != cluster.NoOffering && p.Sizes[p.groups[n.Offering].Size].Class() == class {

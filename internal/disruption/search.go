@@ -28,8 +28,8 @@ func IsNeeded(pools []digitalocean.PoolStatus, nodes []*corev1.Node, pods []*cor
 	})
 }
 
-// look begins the moves that are due.
-func (d *decider) look(ctx context.Context) {
+// search begins the moves that are due.
+func (d *decider) search(ctx context.Context) {
 	s, m := d.s, &d.Memory
 	if d.in.Mode == Eventually {
 		p := d.newPlanner()
@@ -39,8 +39,8 @@ func (d *decider) look(ctx context.Context) {
 		}
 		return
 	}
-	if failure := d.attempt(func() { d.lookNow(ctx) }); failure != "" {
-		m.idle, m.nextLook = "no move begins, as "+failure, s.Now.Add(s.Loops(6))
+	if failure := d.attempt(func() { d.searchNow(ctx) }); failure != "" {
+		m.idle, m.nextSearch = "no move begins, as "+failure, s.Now.Add(s.Loops(6))
 		return
 	}
 	// A search takes longer in a larger cluster.
@@ -49,9 +49,9 @@ func (d *decider) look(ctx context.Context) {
 	if wait, consolidates := shortestWait(s.Status); consolidates {
 		pause = min(pause, wait/4)
 	}
-	m.nextLook = s.Now.Add(max(pause, 5*least))
+	m.nextSearch = s.Now.Add(max(pause, 5*least))
 	if len(d.Started) > 0 {
-		m.nextLook = s.Now.Add(least)
+		m.nextSearch = s.Now.Add(least)
 	}
 	if d.in.Mode == DryRun {
 		p := d.newPlanner()
@@ -64,7 +64,7 @@ func (d *decider) look(ctx context.Context) {
 	}
 }
 
-func (d *decider) lookNow(ctx context.Context) {
+func (d *decider) searchNow(ctx context.Context) {
 	s, m := d.s, &d.Memory
 	m.notePods(s)
 	expected := slices.Concat(m.recalled, m.noteJobs(s), m.noteGrowth(s))
@@ -89,7 +89,7 @@ func (d *decider) lookNow(ctx context.Context) {
 	case !consolidates:
 		m.idle = ""
 	case m.idle == "" && !m.hasWork() && d.in.Mode == Live:
-		// It takes several searches, so it is not worked out at every look.
+		// It takes several searches, so it is not worked out at every search.
 		if s.Now.Sub(m.explainedAt) >= s.Loops(6) {
 			m.explanation, m.explainedAt = d.summarize(ctx, p), s.Now
 		}
@@ -179,7 +179,7 @@ func (d *decider) standstill() string {
 			unready++
 		}
 	}
-	switch why := cmp.Or(d.in.Halt, d.in.Doubt); {
+	switch why := cmp.Or(d.in.Halt, d.in.Unchecked); {
 	case why != "":
 		return "it holds still, as " + why
 	case !s.ScaleDown:
