@@ -47,7 +47,8 @@ func (d *decider) adoptNode(n *cluster.Node, r *Record) {
 		d.Memory.add(d.moveFrom(r))
 	}
 	mv := d.Memory.moves[at]
-	mv.Nodes, mv.uids = append(mv.Nodes, n.Name), maps.Clone(mv.uids)
+	mv.Nodes = append(mv.Nodes, n.Name)
+	mv.uids = maps.Clone(mv.uids)
 	mv.uids[n.Name] = n.UID
 	mv.seen.Insert(n.Name)
 	if n.Labels[corev1.LabelNodeExcludeBalancers] == doksnode.ExcludedByMove {
@@ -68,7 +69,8 @@ func (d *decider) moveFrom(r *Record) *move {
 	}
 	if r.Phase == "" {
 		// A record from before there were phases does not tell how far it has come, so it passes every check again.
-		mv.record.Phase, mv.mayBeDeleted = Planned, r.Left > 0
+		mv.record.Phase = Planned
+		mv.mayBeDeleted = r.Left > 0
 	}
 	if r.Kind == moves.Repair && !mv.isDraining() {
 		// Its pods may fit elsewhere, and it must wait for its node all the same.
@@ -107,7 +109,8 @@ func (d *decider) evictionFrom(w *cluster.Workload, began time.Time) eviction {
 func (d *decider) checkTimes(r *Record) error {
 	// A move may wait a week for its window, and the next process may take a while to start.
 	const slack, restart = 8 * 24 * time.Hour, 10 * time.Minute
-	now, longest := d.s.Now, max(d.s.Loops(failedLoops), d.s.Provision)
+	now := d.s.Now
+	longest := max(d.s.Loops(failedLoops), d.s.Provision)
 	latest := now.Add(longest<<mostDoublings + slack)
 	switch {
 	case r.Started.After(now.Add(time.Minute)):

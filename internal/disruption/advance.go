@@ -100,7 +100,8 @@ func (mv *move) gainsIn(group string) bool {
 }
 
 func (t turn) advance() (e *stopReason) {
-	t.stalled, t.parked = false, false
+	t.stalled = false
+	t.parked = false
 	for id := range t.record.Lose {
 		if t.s.Group(id) == nil {
 			return calledOff("its pool is no longer ours")
@@ -212,7 +213,8 @@ func (t turn) unreadyNode() *stopReason {
 		if n.Ready() || !t.s.Scales(n) {
 			continue
 		}
-		id, since := t.s.Offerings[n.Offering].ID, n.ReadinessChanged()
+		id := t.s.Offerings[n.Offering].ID
+		since := n.ReadinessChanged()
 		switch {
 		case slices.Contains(t.Sources, n):
 			if since.After(t.Began) && (t.Kind != moves.Repair || t.s.Now.Sub(since) < t.s.Loops(blockedLoops)) {

@@ -24,14 +24,16 @@ func (t turn) leaveBalancers() (handover *corev1.Service) {
 	}
 	for _, n := range t.Sources {
 		excluded := t.excluded.Has(n.Name)
-		needed, admitting := t.in.ServicesUnknown && !excluded, false
+		needed := t.in.ServicesUnknown && !excluded
+		admitting := false
 		for _, service := range t.in.Services {
 			switch since, backed := t.backedSince[service.UID]; {
 			case !serves(n, service):
 			case !backed:
 				needed = true
 			case !excluded && t.s.Now.Sub(since) < t.s.Loops(balancerLoops):
-				handover, admitting = service, true
+				handover = service
+				admitting = true
 			}
 		}
 		// A DaemonSet's pod must not keep an empty node for ever.

@@ -89,7 +89,8 @@ func (d *decider) closeBreaker(mv *move) {
 	if b.inARow > 0 {
 		d.reportBreaker(decision.Ended, "The circuit breaker has closed", "a trial has worked, in which "+mv.String())
 	}
-	b.closed, b.inARow = true, 0
+	b.closed = true
+	b.inARow = 0
 	d.Memory.searchSoon()
 }
 

@@ -111,8 +111,10 @@ func (d *decider) command(mv *move, c Command) bool {
 	case c.Group != "" && slices.ContainsFunc(d.Memory.moves, func(other *move) bool { return other.busy != nil && other.busy.Group == c.Group }):
 		mv.waitsFor = "another move's write to its pool"
 	default:
-		c.move, c.Why = mv.id, mv.String()
-		mv.busy, d.Commands = &c, append(d.Commands, c)
+		c.move = mv.id
+		c.Why = mv.String()
+		mv.busy = &c
+		d.Commands = append(d.Commands, c)
 		return true
 	}
 	return false
@@ -125,9 +127,11 @@ func (d *decider) apply(r Result) {
 		return
 	}
 	mv := d.Memory.moves[at]
-	mv.busy, mv.refusal = nil, ""
+	mv.busy = nil
+	mv.refusal = ""
 	if r.Err != nil {
-		mv.refusal, mv.retryAt = r.Err.Error(), d.s.Now.Add(d.s.Scan/2)
+		mv.refusal = r.Err.Error()
+		mv.retryAt = d.s.Now.Add(d.s.Scan / 2)
 	}
 	switch r.Action {
 	case Check:

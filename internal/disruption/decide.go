@@ -122,7 +122,10 @@ func Decide(ctx context.Context, s *state.State, in Input) Decision {
 	}
 	if in.Mode == Live {
 		d.restoreStrays()
-		d.Marks, d.Holds, d.Status, d.Again = d.marks(), d.holds(), d.status(), d.again()
+		d.Marks = d.marks()
+		d.Holds = d.holds()
+		d.Status = d.status()
+		d.Again = d.again()
 	}
 	return d.Decision
 }
@@ -144,7 +147,8 @@ func (d *decider) waitForView() {
 // again follows a drain closely while something is happening. The pauses grow with the cluster, as the work does.
 func (d *decider) again() time.Duration {
 	const perNode = time.Millisecond
-	s, m := d.s, &d.Memory
+	s := d.s
+	m := &d.Memory
 	pause := m.nextSearch.Sub(s.Now)
 	if len(d.in.Results)+len(d.steered) > 0 {
 		m.activeAt = s.Now

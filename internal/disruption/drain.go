@@ -96,7 +96,8 @@ func Remaining(r drain.Rules, n *cluster.Node) []*cluster.Pod {
 func (t turn) noteDepartures() {
 	left := 0
 	for _, n := range t.Sources {
-		pods, volumes := Remaining(t.s.Rules, n), len(t.s.AttachedTo(n))
+		pods := Remaining(t.s.Rules, n)
+		volumes := len(t.s.AttachedTo(n))
 		left += len(pods) + volumes
 		t.hadVolumes = t.hadVolumes || volumes > 0
 		for _, pod := range pods {
@@ -139,7 +140,8 @@ func (t turn) evictNext() bool {
 	if t.next == nil || !t.mayEvict(t.next.Pod) {
 		return false
 	}
-	pod, to := t.next.Pod, t.next.To.Name
+	pod := t.next.Pod
+	to := t.next.To.Name
 	avoid, steerable := t.next.Aim()
 	if !steerable {
 		t.stall(fmt.Sprintf("node %s to take pod %s", to, pod))
@@ -187,7 +189,8 @@ func (t turn) evictLeftovers() bool {
 // remove deletes a node by its id, once nothing is left on it.
 func (t turn) remove() {
 	for _, n := range t.Sources {
-		pods, volumes := Remaining(t.s.Rules, n), t.s.AttachedTo(n)
+		pods := Remaining(t.s.Rules, n)
+		volumes := t.s.AttachedTo(n)
 		switch {
 		case len(pods) > 0:
 			t.waitsFor = "pod " + pods[0].String() + " to end"
@@ -207,7 +210,8 @@ func (t turn) remove() {
 			t.waitsFor = "the pools to show whether the last leader has deleted node " + n.Name
 			t.progress(t.move)
 		default:
-			t.record.Phase, t.waitsFor = Deleting, "the deletion of node "+n.Name
+			t.record.Phase = Deleting
+			t.waitsFor = "the deletion of node " + n.Name
 			t.command(t.move, Command{Action: Delete, Node: n.Node, Group: t.s.Offerings[n.Offering].ID})
 			return
 		}

@@ -85,7 +85,10 @@ func (d *decider) evicted(mv *move, r Result) {
 		mv.evictions = mv.evictions[:last]
 	default:
 		e := &mv.evictions[last]
-		e.before, e.surged, e.outcomeUnknown, e.since = r.Replicas.Clone(), r.Surged, r.OutcomeUnknown, d.s.Now
+		e.before = r.Replicas.Clone()
+		e.surged = r.Surged
+		e.outcomeUnknown = r.OutcomeUnknown
+		e.since = d.s.Now
 	}
 }
 
@@ -124,7 +127,8 @@ func (d *decider) followEvictions(mv *move) (stop *stopReason) {
 }
 
 func (d *decider) follow(mv *move, e *eviction) (keep bool, problem *stopReason) {
-	s, w := d.s, d.s.Workload(e.workload)
+	s := d.s
+	w := d.s.Workload(e.workload)
 	next := e.successor(w)
 	switch {
 	case e.before == nil:
@@ -139,7 +143,8 @@ func (d *decider) follow(mv *move, e *eviction) (keep bool, problem *stopReason)
 	case next.Spec.NodeName == "":
 		problem = e.checkPending(s, w, next)
 	case !e.scheduled:
-		e.scheduled, e.since = true, s.Now
+		e.scheduled = true
+		e.since = s.Now
 		if node := next.Spec.NodeName; e.unsafe.Has(node) {
 			problem = failed(fmt.Sprintf("the scheduler put %s on node %s, and not on %s", e, node, e.to))
 		}
@@ -153,7 +158,8 @@ func (d *decider) follow(mv *move, e *eviction) (keep bool, problem *stopReason)
 
 // judgeSuccessor gives a successor up that keeps failing, or that takes longer than its probes and our patience allow. It may be nil.
 func (d *decider) judgeSuccessor(mv *move, e *eviction, w *cluster.Workload, next *corev1.Pod) {
-	s, was := d.s, e.available
+	s := d.s
+	was := e.available
 	e.available = next != nil && !slices.Contains(w.Unavailable, next)
 	if e.available {
 		if e.successorUID == "" && !mv.isStopped() {
@@ -162,7 +168,11 @@ func (d *decider) judgeSuccessor(mv *move, e *eviction, w *cluster.Workload, nex
 		if !was {
 			mv.provenAt = s.Now
 		}
-		e.successorUID, e.since, e.wasReady, e.failingSince, e.failure = next.UID, s.Now, true, time.Time{}, ""
+		e.successorUID = next.UID
+		e.since = s.Now
+		e.wasReady = true
+		e.failingSince = time.Time{}
+		e.failure = ""
 		return
 	}
 	limit := s.Patience()
@@ -179,7 +189,8 @@ func (e *eviction) checkFailing(s *state.State, next *corev1.Pod) {
 	ready, _ := cluster.Readiness(next)
 	n := s.Node(next.Spec.NodeName)
 	ready = ready && n != nil && n.Ready()
-	how, loops := cluster.StartFailure(next), blockedLoops
+	how := cluster.StartFailure(next)
+	loops := blockedLoops
 	if e.wasReady && !ready {
 		how = cmp.Or(how, "it has stopped being ready")
 	}

@@ -38,7 +38,8 @@ type Reason struct {
 
 // explain takes a planner on which the moves under way and the unneeded nodes have had the first claim on the room.
 func (d *decider) explain(ctx context.Context, p *moves.Planner, n *cluster.Node) Reason {
-	s, m := d.s, &d.Memory
+	s := d.s
+	m := &d.Memory
 	// A search that may take the nodes which have to wait shows whether only that keeps one.
 	clear(p.Unsettled)
 	clear(p.Closed)
@@ -48,32 +49,42 @@ func (d *decider) explain(ctx context.Context, p *moves.Planner, n *cluster.Node
 	} else if _, is := m.unneeded[n.Name]; !is {
 		prospect = p.Prospect(ctx, n)
 	}
-	r, worth := Reason{Blockers: prospect.Causes}, fmt.Sprintf("a move (%s) is worth making", prospect.Kind)
+	r := Reason{Blockers: prospect.Causes}
+	worth := fmt.Sprintf("a move (%s) is worth making", prospect.Kind)
 	switch opens, quietAt, last := closedUntil(s, n), m.quietAt(s, n), d.backOffOf(n); {
 	case last != nil && last.record.Outage != nil:
-		r.Wait, r.Message = CircuitBreaker, d.whyOpen()
+		r.Wait = CircuitBreaker
+		r.Message = d.whyOpen()
 	case last != nil:
-		r.Wait, r.Message = BackingOff, last.whyBackingOff()
+		r.Wait = BackingOff
+		r.Message = last.whyBackingOff()
 	case prospect.Kind == "":
 	case d.standstill() != "":
-		r.Wait, r.Message = OnHold, worth+", but "+d.standstill()
+		r.Wait = OnHold
+		r.Message = worth + ", but " + d.standstill()
 	case d.whyOpen() != "" && hasServingPod(n):
-		r.Wait, r.Message = CircuitBreaker, worth+", but "+d.whyOpen()
+		r.Wait = CircuitBreaker
+		r.Message = worth + ", but " + d.whyOpen()
 	case !opens.IsZero():
-		r.Wait, r.Message = OutsideWindow, worth+" once a window of consolidate-during opens, which is on "+schedule.Moment(opens)
+		r.Wait = OutsideWindow
+		r.Message = worth + " once a window of consolidate-during opens, which is on " + schedule.Moment(opens)
 	case prospect.Kind == moves.ScaleDown:
-		r.Wait, r.Message = WillGo, fmt.Sprintf("nothing keeps it once it has been unneeded for %s", s.UnneededFor(n))
+		r.Wait = WillGo
+		r.Message = fmt.Sprintf("nothing keeps it once it has been unneeded for %s", s.UnneededFor(n))
 		r.GoesAt = m.removableAt(s, n)
 		if len(d.Started) > 0 && m.moveOf(n.Name) != nil {
 			r.GoesAt = s.Now
 		}
 	case quietAt.After(s.Now):
-		r.Wait, r.Message = Unsettled, fmt.Sprintf("%s once its pods have been left alone for %s, which is at %s",
+		r.Wait = Unsettled
+		r.Message = fmt.Sprintf("%s once its pods have been left alone for %s, which is at %s",
 			worth, *s.Status[n.Offering].Settings.ConsolidateAfter, spell(quietAt))
 	case len(p.Blockers(n, prospect.Kind)) > 0:
-		r.Wait, r.Message = WillGo, worth+", and waits, as "+p.Blockers(n, prospect.Kind)[0].String()
+		r.Wait = WillGo
+		r.Message = worth + ", and waits, as " + p.Blockers(n, prospect.Kind)[0].String()
 	default:
-		r.Wait, r.Message = WillGo, worth+", and should begin once those that save more are done"
+		r.Wait = WillGo
+		r.Message = worth + ", and should begin once those that save more are done"
 	}
 	return r
 }
@@ -95,14 +106,17 @@ func (d *decider) summarize(ctx context.Context, p *moves.Planner) string {
 	var texts, causes []string
 	for _, n := range nodes[:min(len(nodes), mostAsked)] {
 		r := d.explain(ctx, p, n)
-		cause, text := string(r.Wait), "for node "+n.Name+", "+r.Message
+		cause := string(r.Wait)
+		text := "for node " + n.Name + ", " + r.Message
 		if !r.GoesAt.IsZero() {
 			text = "node " + n.Name + " is unneeded, and goes from " + spell(r.GoesAt)
 		} else if r.Wait == "" && len(r.Blockers) > 0 {
-			cause, text = string(r.Blockers[0].Cause), fmt.Sprintf("node %s stays, as %s; %s", n.Name, r.Blockers[0], r.Blockers[0].Remedy())
+			cause = string(r.Blockers[0].Cause)
+			text = fmt.Sprintf("node %s stays, as %s; %s", n.Name, r.Blockers[0], r.Blockers[0].Remedy())
 		}
 		if cause != "" && !slices.Contains(causes, cause) {
-			texts, causes = append(texts, text), append(causes, cause)
+			texts = append(texts, text)
+			causes = append(causes, cause)
 		}
 		if len(texts) == mostNamed {
 			break

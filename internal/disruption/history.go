@@ -59,13 +59,17 @@ type unneeded struct {
 
 // notePods finds the pods that have left. One that came and went within a short time does not count.
 func (h *history) notePods(s *state.State) {
-	before, left := h.pods, h.podLeft
-	h.pods, h.podLeft = map[string]map[types.UID]time.Time{}, map[string]time.Time{}
+	before := h.pods
+	left := h.podLeft
+	h.pods = map[string]map[types.UID]time.Time{}
+	h.podLeft = map[string]time.Time{}
 	for _, n := range s.Nodes {
 		if !s.Consolidates(n) {
 			continue
 		}
-		pods, wait, last := map[types.UID]time.Time{}, *s.Status[n.Offering].Settings.ConsolidateAfter, left[n.Name]
+		pods := map[types.UID]time.Time{}
+		wait := *s.Status[n.Offering].Settings.ConsolidateAfter
+		last := left[n.Name]
 		for _, pod := range n.LongLived() {
 			pods[pod.UID] = pod.CreationTimestamp.Time
 		}
@@ -74,7 +78,8 @@ func (h *history) notePods(s *state.State) {
 				last = s.Now
 			}
 		}
-		if h.pods[n.Name] = pods; s.Now.Sub(last) < wait {
+		h.pods[n.Name] = pods
+		if s.Now.Sub(last) < wait {
 			h.podLeft[n.Name] = last
 		}
 	}
@@ -101,7 +106,8 @@ func (h *history) noteJobs(s *state.State) (ended []*corev1.Pod) {
 	for _, n := range s.Nodes {
 		for _, pod := range n.Pods {
 			if pod.IsJob() && pod.Movable() && s.Consolidates(n) {
-				running, size = append(running, sized(pod)), size+sized(pod).size
+				running = append(running, sized(pod))
+				size += sized(pod).size
 			}
 		}
 	}
@@ -109,11 +115,14 @@ func (h *history) noteJobs(s *state.State) (ended []*corev1.Pod) {
 		peak += j.size
 	}
 	if wait, _ := shortestWait(s.Status); size >= peak || s.Now.Sub(h.jobsAt) >= wait {
-		h.jobs, h.jobsAt, peak = running, s.Now, size
+		h.jobs = running
+		h.jobsAt = s.Now
+		peak = size
 	}
 	for _, j := range h.jobs {
 		if peak > size && !slices.ContainsFunc(running, func(other sizedPod) bool { return other.UID == j.UID }) {
-			ended, peak = append(ended, j.Pod), peak-j.size
+			ended = append(ended, j.Pod)
+			peak -= j.size
 		}
 	}
 	return ended
@@ -137,7 +146,8 @@ func (h *history) noteGrowth(s *state.State) (next []*corev1.Pod) {
 			if known && *w.Wanted > g.replicas {
 				g.at = s.Now
 			}
-			if h.workloads[w.UID] = (growth{*w.Wanted, g.at}); s.Now.Sub(g.at) < 2*wait {
+			h.workloads[w.UID] = (growth{*w.Wanted, g.at})
+			if s.Now.Sub(g.at) < 2*wait {
 				grown = append(grown, sized(pod))
 			}
 		}
@@ -153,7 +163,8 @@ func (h *history) noteGrowth(s *state.State) (next []*corev1.Pod) {
 func shortestWait(pools []digitalocean.PoolStatus) (wait time.Duration, found bool) {
 	for _, pool := range pools {
 		if after := pool.Settings.ConsolidateAfter; after != nil && pool.Owner == digitalocean.OwnerThis && (!found || *after < wait) {
-			wait, found = *after, true
+			wait = *after
+			found = true
 		}
 	}
 	return wait, found
@@ -171,6 +182,7 @@ func (h *history) quietAt(s *state.State, n *cluster.Node) time.Time {
 // removableAt returns when an unneeded node may be removed. The delay after a scale-up holds for the new node alone, so that
 // growth elsewhere stops nothing. One that has become unready waits anew, as its pods may be back in a moment.
 func (h *history) removableAt(s *state.State, n *cluster.Node) time.Time {
-	since, wait := cmp.Or(h.unneeded[n.Name].since, s.Now), s.UnneededFor(n)
+	since := cmp.Or(h.unneeded[n.Name].since, s.Now)
+	wait := s.UnneededFor(n)
 	return slices.MaxFunc([]time.Time{since.Add(wait), s.UnreadySince(n).Add(wait), n.CreationTimestamp.Add(s.AfterAdd)}, time.Time.Compare)
 }

@@ -88,10 +88,12 @@ func (t turn) isClosed() bool {
 func (d *decider) holds() map[string]digitalocean.Hold {
 	holds := map[string]digitalocean.Hold{}
 	for _, mv := range d.Memory.moves {
-		groups, why := slices.Concat(slices.Collect(maps.Keys(mv.record.Gain)), slices.Collect(maps.Keys(mv.record.Lose))), mv.String()
+		groups := slices.Concat(slices.Collect(maps.Keys(mv.record.Gain)), slices.Collect(maps.Keys(mv.record.Lose)))
+		why := mv.String()
 		switch {
 		case mv.record.Outage != nil:
-			groups, why = slices.Collect(maps.Keys(mv.record.Lose)), mv.record.Outage.Name+" has an outage after a move"
+			groups = slices.Collect(maps.Keys(mv.record.Lose))
+			why = mv.record.Outage.Name + " has an outage after a move"
 		case mv.record.Phase == BackOff:
 			continue
 		}

@@ -43,7 +43,8 @@ func Recall(published Status) Memory {
 
 // clone copies all that is changed in place. The other maps and slices are only ever replaced.
 func (m Memory) clone() Memory {
-	m.unneeded, m.failures = maps.Clone(m.unneeded), maps.Collect(maps.All(m.failures))
+	m.unneeded = maps.Clone(m.unneeded)
+	m.failures = maps.Collect(maps.All(m.failures))
 	m.moves = slices.Clone(m.moves)
 	for i, mv := range m.moves {
 		m.moves[i] = mv.clone()
@@ -82,7 +83,8 @@ func (m *Memory) add(mv *move) {
 		}
 	}
 	m.lastID++
-	mv.id, m.moves = m.lastID, append(m.moves, mv)
+	mv.id = m.lastID
+	m.moves = append(m.moves, mv)
 }
 
 func (m *Memory) drop(mv *move) {
@@ -90,4 +92,7 @@ func (m *Memory) drop(mv *move) {
 	m.searchSoon()
 }
 
-func (m *Memory) searchSoon() { m.nextSearch, m.explainedAt = time.Time{}, time.Time{} }
+func (m *Memory) searchSoon() {
+	m.nextSearch = time.Time{}
+	m.explainedAt = time.Time{}
+}

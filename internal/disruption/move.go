@@ -76,8 +76,13 @@ func stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }
 // clone also makes the sets that are nil.
 func (mv *move) clone() *move {
 	c := *mv
-	c.Move, c.record.Gain, c.evictions = mv.Clone(), maps.Clone(mv.record.Gain), slices.Clone(mv.evictions)
-	c.seen, c.excluded, c.avoid, c.cleared = mv.seen.Clone(), mv.excluded.Clone(), mv.avoid.Clone(), mv.cleared.Clone()
+	c.Move = mv.Clone()
+	c.record.Gain = maps.Clone(mv.record.Gain)
+	c.evictions = slices.Clone(mv.evictions)
+	c.seen = mv.seen.Clone()
+	c.excluded = mv.excluded.Clone()
+	c.avoid = mv.avoid.Clone()
+	c.cleared = mv.cleared.Clone()
 	return &c
 }
 
@@ -102,7 +107,10 @@ func (mv *move) forget(node string) {
 }
 
 // stall notes a wait that must not hold other moves up.
-func (mv *move) stall(waitsFor string) { mv.waitsFor, mv.stalled = waitsFor, true }
+func (mv *move) stall(waitsFor string) {
+	mv.waitsFor = waitsFor
+	mv.stalled = true
+}
 
 func (d *decider) progress(mv *move) { d.extend(mv, d.s.Now) }
 
@@ -142,22 +150,29 @@ func (d *decider) stop(mv *move, e *stopReason) {
 	if mv.isStopped() {
 		return
 	}
-	failure, loops, what := &Failure{Why: e.why, InARow: 1, Groups: e.groups}, calledOffLoops, "The move was called off"
+	failure := &Failure{Why: e.why, InARow: 1, Groups: e.groups}
+	loops := calledOffLoops
+	what := "The move was called off"
 	if e.how == decision.Failed {
-		loops, what = failedLoops, "The move failed"
+		loops = failedLoops
+		what = "The move failed"
 	}
 	for _, name := range mv.Nodes {
 		d.Memory.failures[name]++
 		failure.InARow = max(failure.InARow, d.Memory.failures[name])
 	}
 	failure.Until = d.backOffUntil(loops, failure.InARow)
-	mv.record.Failure, mv.record.Baseline, mv.record.Phase, mv.retryAt = failure, nil, RollingBack, time.Time{}
+	mv.record.Failure = failure
+	mv.record.Baseline = nil
+	mv.record.Phase = RollingBack
+	mv.retryAt = time.Time{}
 	clear(mv.avoid)
 	mv.backOffIfDone()
 	d.Memory.searchSoon()
 
 	report := d.decisionOf(mv, e.how, what, e.why)
-	report.HourlyChange, report.Move.BackOffUntil = 0, failure.Until
+	report.HourlyChange = 0
+	report.Move.BackOffUntil = failure.Until
 	d.Records = append(d.Records, report)
 }
 

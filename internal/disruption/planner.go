@@ -11,7 +11,10 @@ import (
 // planner returns a planner that knows the pods which are on their way to a node, and a function that puts the snapshot back as it was.
 func (d *decider) planner() (p *moves.Planner, revert func()) {
 	s := d.s
-	offerings, allowances, waiting, undo := slices.Clone(s.Offerings), slices.Clone(s.Allowances), slices.Clone(s.Waiting), s.Fork()
+	offerings := slices.Clone(s.Offerings)
+	allowances := slices.Clone(s.Allowances)
+	waiting := slices.Clone(s.Waiting)
+	undo := s.Fork()
 	p = d.newPlanner()
 	for _, mv := range d.Memory.moves {
 		if e := mv.unbound(); e != nil && s.Node(e.to) != nil && e.needsRoom(s.Workload(e.workload)) {
@@ -21,7 +24,9 @@ func (d *decider) planner() (p *moves.Planner, revert func()) {
 	p.ExpectWaiting()
 	return p, func() {
 		undo()
-		s.Offerings, s.Allowances, s.Waiting = offerings, allowances, waiting
+		s.Offerings = offerings
+		s.Allowances = allowances
+		s.Waiting = waiting
 	}
 }
 
@@ -29,7 +34,8 @@ func (d *decider) planner() (p *moves.Planner, revert func()) {
 func (d *decider) newPlanner() *moves.Planner {
 	s := d.s
 	p := moves.New(s.Snapshot, s.Rules)
-	p.RuleSet, p.Overlooks = p.RuleSet.Without(d.in.Waived...), d.in.Overlooks
+	p.RuleSet = p.RuleSet.Without(d.in.Waived...)
+	p.Overlooks = d.in.Overlooks
 	if d.in.Mode == Eventually {
 		p.RuleSet = p.RuleSet.Without(rules.RunningJob) // a Job ends by itself
 	}
@@ -49,7 +55,8 @@ func (d *decider) newPlanner() *moves.Planner {
 		p.Coming[i] = max(p.Coming[i], 0)
 		o.Lose = max(o.Lose-p.Coming[i]-g.Failed, 0)
 		if g.Open+g.Failed > 0 {
-			o.Gain, o.Capped = 0, false // its order would go to nodes that have failed to come
+			o.Gain = 0
+			o.Capped = false // its order would go to nodes that have failed to come
 		}
 	}
 	return p

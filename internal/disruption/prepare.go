@@ -69,8 +69,10 @@ func (t turn) buy() *stopReason {
 		t.stall("a change, as " + t.Blockers[0].String())
 	default:
 		// The drain gets its own patience, and not what was left of the time for the order.
-		t.record.Phase, t.record.Left = Draining, len(t.Nodes)
-		t.deadline, t.record.Deadline = time.Time{}, time.Time{}
+		t.record.Phase = Draining
+		t.record.Left = len(t.Nodes)
+		t.deadline = time.Time{}
+		t.record.Deadline = time.Time{}
 		t.progress(t.move)
 		t.handover = t.leaveBalancers()
 		t.drain()

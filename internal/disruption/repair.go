@@ -50,7 +50,8 @@ func PlanRepair(s *state.State, n *cluster.Node) (*moves.Move, []rules.Blocker) 
 // planRepair allows for a node that has been bought in place of a broken one already: by the autoscaler for its pods, in
 // any pool, or by an earlier repair.
 func (d *decider) planRepair(p *moves.Planner, n *cluster.Node) (*moves.Move, []rules.Blocker) {
-	g, since := d.s.Status[n.Offering], d.s.UnreadySince(n)
+	g := d.s.Status[n.Offering]
+	since := d.s.UnreadySince(n)
 	orderedSince := func(pool digitalocean.PoolStatus) bool { return pool.OrderedAt.After(since) }
 	found, blockers := p.Repair(n, !since.IsZero() && slices.ContainsFunc(d.s.Status, orderedSince))
 	for i, b := range blockers {

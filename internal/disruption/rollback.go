@@ -35,7 +35,9 @@ func (d *decider) rollBack(mv *move) {
 
 func (mv *move) backOffIfDone() {
 	if len(mv.awaited()) == 0 {
-		mv.record.Phase, mv.record.Workloads, mv.evictions = BackOff, nil, nil
+		mv.record.Phase = BackOff
+		mv.record.Workloads = nil
+		mv.evictions = nil
 		clear(mv.avoid)
 	}
 }
@@ -59,7 +61,8 @@ func (d *decider) sendBack(mv *move, e *eviction) bool {
 	}
 	mv.waitsFor = e.String() + " to go back to node " + home.Name
 	if d.in.Halt == "" && mv.busy == nil && !home.Draining() && d.steer(mv, aim) && d.command(mv, Command{Action: Clear, Pods: []Pod{{Pod: next}}}) {
-		e.successorUID, e.steering = next.UID, aim
+		e.successorUID = next.UID
+		e.steering = aim
 	}
 	return true
 }
@@ -115,6 +118,7 @@ func (d *decider) restoreStrays() {
 		}
 	}
 	if len(strays) > 0 {
-		d.Memory.restoredAt, d.Commands = d.s.Now, append(d.Commands, Command{Action: Restore, Pods: podsOf(strays...)})
+		d.Memory.restoredAt = d.s.Now
+		d.Commands = append(d.Commands, Command{Action: Restore, Pods: podsOf(strays...)})
 	}
 }

@@ -30,7 +30,8 @@ func IsNeeded(pools []digitalocean.PoolStatus, nodes []*corev1.Node, pods []*cor
 
 // search begins the moves that are due.
 func (d *decider) search(ctx context.Context) {
-	s, m := d.s, &d.Memory
+	s := d.s
+	m := &d.Memory
 	if d.in.Mode == Eventually {
 		p := d.newPlanner()
 		p.Hasty = len(s.Nodes) > Large
@@ -40,12 +41,14 @@ func (d *decider) search(ctx context.Context) {
 		return
 	}
 	if failure := d.attempt(func() { d.searchNow(ctx) }); failure != "" {
-		m.idle, m.nextSearch = "no move begins, as "+failure, s.Now.Add(s.Loops(6))
+		m.idle = "no move begins, as " + failure
+		m.nextSearch = s.Now.Add(s.Loops(6))
 		return
 	}
 	// A search takes longer in a larger cluster.
 	const perNode = 10 * time.Millisecond
-	pause, least := s.Scan, time.Duration(len(s.Nodes))*perNode
+	pause := s.Scan
+	least := time.Duration(len(s.Nodes)) * perNode
 	if wait, consolidates := shortestWait(s.Status); consolidates {
 		pause = min(pause, wait/4)
 	}
@@ -65,7 +68,8 @@ func (d *decider) search(ctx context.Context) {
 }
 
 func (d *decider) searchNow(ctx context.Context) {
-	s, m := d.s, &d.Memory
+	s := d.s
+	m := &d.Memory
 	m.notePods(s)
 	expected := slices.Concat(m.recalled, m.noteJobs(s), m.noteGrowth(s))
 	p, revert := d.planner()
@@ -76,7 +80,8 @@ func (d *decider) searchNow(ctx context.Context) {
 		d.startRepair(p)
 	}
 	_, consolidates := shortestWait(s.Status)
-	m.idle, m.roomFor = d.standstill(), nil
+	m.idle = d.standstill()
+	m.roomFor = nil
 	if m.idle != "" || !consolidates && d.in.Mode == Live {
 		m.unneeded = nil
 	} else {
@@ -91,7 +96,8 @@ func (d *decider) searchNow(ctx context.Context) {
 	case m.idle == "" && !m.hasWork() && d.in.Mode == Live:
 		// It takes several searches, so it is not worked out at every search.
 		if s.Now.Sub(m.explainedAt) >= s.Loops(6) {
-			m.explanation, m.explainedAt = d.summarize(ctx, p), s.Now
+			m.explanation = d.summarize(ctx, p)
+			m.explainedAt = s.Now
 		}
 		m.idle = m.explanation
 	}
@@ -100,7 +106,8 @@ func (d *decider) searchNow(ctx context.Context) {
 // startMoves begins the removal of the nodes that have been unneeded for long enough, or else the moves that save most.
 // Those leave room for some pods that are expected. It reports whether it has begun any.
 func (d *decider) startMoves(ctx context.Context, p *moves.Planner, expected []*corev1.Pod) bool {
-	m, before := &d.Memory, len(d.Started)
+	m := &d.Memory
+	before := len(d.Started)
 	found := p.Unneeded(ctx, d.isScaledDown, sets.KeySet(m.unneeded))
 	m.noteUnneeded(found, d.s.Now)
 	for _, mv := range found {
@@ -138,7 +145,8 @@ func (d *decider) isDue(p *moves.Planner, mv *moves.Move) bool {
 	if d.in.Mode == Eventually {
 		return true
 	}
-	s, room := d.s, d.room(p)
+	s := d.s
+	room := d.room(p)
 	if mv.Pods == 0 {
 		room = s.Parallelism - d.nodesUnderWay(false)
 	}
@@ -173,7 +181,8 @@ func (d *decider) nodesUnderWay(withPods bool) (nodes int) {
 
 // standstill says why no move but a repair may begin, or is empty.
 func (d *decider) standstill() string {
-	s, unready := d.s, 0
+	s := d.s
+	unready := 0
 	for _, n := range s.Nodes {
 		if !n.Started() && !n.Deleted && !s.IsStarting(n) {
 			unready++
@@ -192,7 +201,8 @@ func (d *decider) standstill() string {
 
 // leaveOut tells the planner which nodes must wait.
 func (d *decider) leaveOut(p *moves.Planner) {
-	s, open := d.s, d.Memory.outage() != nil
+	s := d.s
+	open := d.Memory.outage() != nil
 	for _, n := range s.Nodes {
 		if d.backOffOf(n) != nil {
 			p.Excluded.Insert(n.Name)
@@ -237,7 +247,8 @@ func (d *decider) holdPurchases() {
 	for i := range s.Offerings {
 		// Pending pods come first, and would take a move's new nodes.
 		if o := &s.Offerings[i]; slices.Contains(failing, o.ID) || s.Demand(pending, func(offering int) bool { return offering == i }) != nil {
-			o.Gain, o.Capped = 0, false
+			o.Gain = 0
+			o.Capped = false
 		}
 	}
 }

@@ -21,7 +21,8 @@ func (d *decider) steer(mv *move, aim steering) bool {
 		mv.waitsFor = "the pod of another move to be scheduled"
 		return false
 	}
-	d.steered, mv.avoid = append(d.steered, aim), mv.avoid.Union(aim.avoid)
+	d.steered = append(d.steered, aim)
+	mv.avoid = mv.avoid.Union(aim.avoid)
 	delete(d.Memory.unneeded, aim.to)
 	for _, other := range d.Memory.moves {
 		other.avoid.Delete(aim.to)

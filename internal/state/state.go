@@ -88,7 +88,8 @@ func Build(o *objects.Set, groups []Group, allowances []digitalocean.Allowance, 
 		awaited := 0
 		for _, in := range g.Instances {
 			if n := byProviderID[in.ID]; n != nil {
-				n.Offering, n.Deleted = i, in.State == digitalocean.InstanceDeleting
+				n.Offering = i
+				n.Deleted = in.State == digitalocean.InstanceDeleting
 			} else if in.State == digitalocean.InstanceCreating {
 				awaited++
 			}
@@ -101,11 +102,13 @@ func Build(o *objects.Set, groups []Group, allowances []digitalocean.Allowance, 
 
 // SetGroups makes the offerings those of some groups, which begin with the ones that the state was built with.
 func (s *State) SetGroups(groups []Group, allowances []digitalocean.Allowance) {
-	s.Offerings, s.Status = nil, nil
+	s.Offerings = nil
+	s.Status = nil
 	for _, g := range groups {
 		s.offer(g.PoolStatus, g.Template)
 	}
-	s.Allowances, s.Floors = Allowances(allowances, s.Status), floors(s.Status)
+	s.Allowances = Allowances(allowances, s.Status)
+	s.Floors = floors(s.Status)
 }
 
 // matchArrivals gives a group's awaited orders the Nodes that can take pods before the API lists their Droplets. Otherwise
@@ -116,7 +119,8 @@ func (s *State) matchArrivals(offering int, g digitalocean.PoolStatus, awaited i
 	}
 	for _, n := range s.Nodes {
 		if awaited > 0 && n.Offering == cluster.NoOffering && n.Labels[doksnode.LabelPoolID] == g.ID && s.IsYoung(n) && n.Usable() {
-			n.Offering, awaited = offering, awaited-1
+			n.Offering = offering
+			awaited--
 		}
 	}
 }
@@ -124,8 +128,11 @@ func (s *State) matchArrivals(offering int, g digitalocean.PoolStatus, awaited i
 // Flags returns the autoscaler's flags, with those that its calls have shown.
 func Flags(flags drain.Flags, status digitalocean.Status) drain.Flags {
 	if shown := status.Autoscaler; shown != nil {
-		flags.Threshold, flags.GPUThreshold = shown.ScaleDown.UtilizationThreshold, shown.ScaleDown.GPUUtilizationThreshold
-		flags.Unneeded, flags.Unready, flags.Provision = shown.ScaleDown.UnneededTime, shown.ScaleDown.UnreadyTime, cmp.Or(shown.MaxNodeProvisionTime, flags.Provision)
+		flags.Threshold = shown.ScaleDown.UtilizationThreshold
+		flags.GPUThreshold = shown.ScaleDown.GPUUtilizationThreshold
+		flags.Unneeded = shown.ScaleDown.UnneededTime
+		flags.Unready = shown.ScaleDown.UnreadyTime
+		flags.Provision = cmp.Or(shown.MaxNodeProvisionTime, flags.Provision)
 	}
 	return flags
 }
@@ -143,11 +150,14 @@ func (s *State) offer(g digitalocean.PoolStatus, template *corev1.Node) {
 	note, stopped := StopsGrowth(g)
 	o.Capped = g.Owner == digitalocean.OwnerThis && (!stopped || slices.Contains([]digitalocean.Reason{digitalocean.ReasonFamilyMax, digitalocean.ReasonBudget}, note.Reason))
 	if g.Owner != digitalocean.OwnerThis {
-		o.Foreign, o.Gain, o.Lose = true, 0, 0
+		o.Foreign = true
+		o.Gain = 0
+		o.Lose = 0
 	}
 	percent := g.Settings.ScaleDownUtilization
 	if doks.IsGPUSize(g.Size) {
-		o.Threshold, percent = s.GPUThreshold, g.Settings.ScaleDownGPUUtilization
+		o.Threshold = s.GPUThreshold
+		percent = g.Settings.ScaleDownGPUUtilization
 	}
 	if percent != nil {
 		o.Threshold = float64(*percent) / 100
@@ -155,7 +165,8 @@ func (s *State) offer(g digitalocean.PoolStatus, template *corev1.Node) {
 	if template != nil {
 		o.Template = s.Template(template, len(s.Offerings))
 	}
-	s.Offerings, s.Status = append(s.Offerings, o), append(s.Status, g)
+	s.Offerings = append(s.Offerings, o)
+	s.Status = append(s.Status, g)
 }
 
 // Group returns the status of the group that we scale under an id, or nil.
@@ -176,9 +187,11 @@ func (s *State) IsYoung(n *cluster.Node) bool {
 // Supply returns the nodes that are really coming: those of a first attempt that is not overdue. A node that has had pods
 // has come, even if it has failed since, and an old one without a Node is lost.
 func (s *State) Supply() pack.Supply {
-	supply, missing := pack.Supply{Coming: make([]int, len(s.Offerings))}, make([]int, len(s.Offerings))
+	supply := pack.Supply{Coming: make([]int, len(s.Offerings))}
+	missing := make([]int, len(s.Offerings))
 	for i, g := range s.Status {
-		supply.Coming[i], missing[i] = g.Young, g.Target
+		supply.Coming[i] = g.Young
+		missing[i] = g.Target
 	}
 	var starting []*cluster.Node
 	for _, n := range s.Nodes {

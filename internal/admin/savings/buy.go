@@ -15,7 +15,8 @@ import (
 // It returns how many it bought by the id of their offering, and names the pods that they are for.
 func (p *simulation) buy(ctx context.Context) (bought map[string]int, helped []string) {
 	const mostSizes = 4
-	placed, added := map[*corev1.Pod]bool{}, []*cluster.Node{}
+	placed := map[*corev1.Pod]bool{}
+	added := []*cluster.Node{}
 	for _, n := range p.Nodes {
 		for _, pod := range n.Pods {
 			placed[pod.Pod] = true
@@ -27,7 +28,8 @@ func (p *simulation) buy(ctx context.Context) (bought map[string]int, helped []s
 	pods := slices.DeleteFunc(slices.Clone(p.unplaced), func(pod *cluster.Pod) bool {
 		return placed[pod.Pod] || pod.Unmodelled != "" || p.Schedule(pod, added) != nil
 	})
-	bought, priorities := map[string]int{}, map[int]bool{}
+	bought = map[string]int{}
+	priorities := map[int]bool{}
 	for _, o := range p.Offerings {
 		priorities[o.Priority] = true
 	}

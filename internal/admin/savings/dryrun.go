@@ -61,7 +61,8 @@ func (r *DryRun) Step(ctx context.Context, c *survey.Cluster) (*history.Simulate
 	}
 	f := &history.Simulated{Pools: map[string]history.SimulatedPool{}}
 	f.Advised = !slices.ContainsFunc(c.Pools.All, func(pool survey.Pool) bool { return pool.Owner == digitalocean.OwnerThis })
-	p, s := newSimulation(c, advice.Invocation{}), scenario{}
+	p := newSimulation(c, advice.Invocation{})
+	s := scenario{}
 	if f.Advised {
 		s.edits = p.addSizes(p.optIn(nil))
 	}
@@ -74,7 +75,8 @@ func (r *DryRun) Step(ctx context.Context, c *survey.Cluster) (*history.Simulate
 	r.remember(p)
 
 	in := p.input(s)
-	in.Mode, in.Memory = disruption.DryRun, r.memory
+	in.Mode = disruption.DryRun
+	in.Memory = r.memory
 	d := disruption.Decide(ctx, p.State, in)
 	for _, m := range d.Started {
 		r.noteDraining(p, m)
@@ -138,7 +140,8 @@ func (r *DryRun) restoreNodes(p *simulation) {
 }
 
 func rename(n *cluster.Node, name string, created metav1.Time) {
-	n.Node, n.Name = new(*n.Node), name
+	n.Node = new(*n.Node)
+	n.Name = name
 	n.CreationTimestamp = created
 }
 
@@ -160,7 +163,8 @@ func (r *DryRun) restorePods(p *simulation) {
 			return false
 		}
 		pod.Pod = new(*pod.Pod)
-		pod.CreationTimestamp, pod.Spec.NodeName = at.created, at.node
+		pod.CreationTimestamp = at.created
+		pod.Spec.NodeName = at.node
 		p.Place(pod, nodes[at.node])
 		return true
 	})
@@ -171,8 +175,11 @@ func (r *DryRun) restorePods(p *simulation) {
 
 // remember keeps the nodes and the places of the snapshot. A new node gets a name that lasts, and a pod that has moved counts as new.
 func (r *DryRun) remember(p *simulation) {
-	before, now := r.placed, metav1.NewTime(p.Now)
-	r.groups, r.nodes, r.placed = sets.New[string](), map[string]wouldBeNode{}, map[types.UID]wouldBePod{}
+	before := r.placed
+	now := metav1.NewTime(p.Now)
+	r.groups = sets.New[string]()
+	r.nodes = map[string]wouldBeNode{}
+	r.placed = map[types.UID]wouldBePod{}
 	for _, o := range p.Offerings {
 		if !o.Foreign {
 			r.groups.Insert(o.ID)

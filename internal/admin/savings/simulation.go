@@ -60,7 +60,8 @@ func newSimulation(c *survey.Cluster, invocation advice.Invocation) *simulation 
 	c.Waiting = nil
 	for _, n := range slices.Clone(c.Nodes) {
 		// The steps decide anew which nodes are needed.
-		n.Node, p.offeringOf[n.Name] = doksnode.WithoutTaints(n.Node, doksnode.TaintCandidate, doksnode.TaintDraining, doksnode.TaintAvoid), n.Offering
+		n.Node = doksnode.WithoutTaints(n.Node, doksnode.TaintCandidate, doksnode.TaintDraining, doksnode.TaintAvoid)
+		p.offeringOf[n.Name] = n.Offering
 		if n.Deleted || c.IsStarting(n) && n.Empty() {
 			c.Delete(n)
 		}
@@ -96,7 +97,8 @@ func (p *simulation) addGroups() {
 				sibling.PoolStatus = digitalocean.PoolStatus{
 					GroupID: family.GroupID(pool.ID, slug), Name: sibling.API.Name, Size: slug, Parent: pool.ID, HourlyPrice: size.PriceHourly, MonthlyPrice: size.PriceMonthly,
 				}
-				p.groups, p.heads = append(p.groups, sibling), append(p.heads, head)
+				p.groups = append(p.groups, sibling)
+				p.heads = append(p.heads, head)
 			}
 		}
 	}
@@ -149,9 +151,11 @@ func (p *simulation) run(ctx context.Context, s scenario, share float64) (o outc
 	before := p.counts()
 	o.bought, o.helped = p.grow(ctx, s.edits)
 	o.moves = disruption.Decide(ctx, p.State, p.input(s)).Started
-	o.touched, o.onShared = sets.New[int](), p.podsOn(doks.SharedCPU)
+	o.touched = sets.New[int]()
+	o.onShared = p.podsOn(doks.SharedCPU)
 	for i, offering := range p.Offerings {
-		o.counts, o.monthly = append(o.counts, offering.Count), o.monthly+float64(offering.Count)*offering.Monthly
+		o.counts = append(o.counts, offering.Count)
+		o.monthly += float64(offering.Count)*offering.Monthly
 		if p.Status[i].Owner == digitalocean.OwnerThis && offering.Count != before[i] {
 			o.touched.Insert(i)
 		}
@@ -173,7 +177,8 @@ func (p *simulation) grow(ctx context.Context, e edits) (bought map[string]int, 
 
 // input asks where the moves come to rest in a scenario.
 func (p *simulation) input(s scenario) disruption.Input {
-	in, owners := disruption.Input{Mode: disruption.Eventually, Waived: s.waived}, map[string]*cluster.Workload{}
+	in := disruption.Input{Mode: disruption.Eventually, Waived: s.waived}
+	owners := map[string]*cluster.Workload{}
 	if len(s.lifted) > 0 {
 		for _, n := range p.Nodes {
 			for _, pod := range n.Pods {
@@ -183,7 +188,8 @@ func (p *simulation) input(s scenario) disruption.Input {
 	}
 	in.Overlooks = func(b rules.Blocker) bool {
 		if w := owners[b.Namespace+"/"+b.Name]; w != nil && b.Kind == "pod" {
-			b.Kind, b.Name = w.Kind, w.Name
+			b.Kind = w.Kind
+			b.Name = w.Name
 		}
 		return s.lifted.Has(b) || b.Cause == rules.Unavailable && p.recovering.Has(b.Kind+" "+b.Namespace+"/"+b.Name)
 	}
@@ -192,18 +198,26 @@ func (p *simulation) input(s scenario) disruption.Input {
 
 // applyEdits gives the offerings the limits that the provider would after some edits. A family shares what its parent's max pays for.
 func (p *simulation) applyEdits(e edits) {
-	groups, counts := slices.Clone(p.groups), p.counts()
-	families, settings := map[int]*digitalocean.Allowance{}, map[int]pooltags.Settings{}
+	groups := slices.Clone(p.groups)
+	counts := p.counts()
+	families := map[int]*digitalocean.Allowance{}
+	settings := map[int]pooltags.Settings{}
 	budget := digitalocean.Allowance{Left: *cmp.Or(p.Pools.Budget, new(math.Inf(1))), Takes: map[string]float64{}}
 	droplets := digitalocean.Allowance{Left: float64(*cmp.Or(p.DropletRoom, new(math.MaxInt32))), Takes: map[string]float64{}}
 	take := func(a *digitalocean.Allowance, g *survey.Pool, each float64) {
-		a.Takes[g.GroupID], a.Left = each, a.Left-float64(g.Target)*each
+		a.Takes[g.GroupID] = each
+		a.Left -= float64(g.Target)*each
 	}
 	for i := range groups {
-		g, head := &groups[i], p.heads[i]
-		g.Notes, g.Failed, g.Open = nil, 0, 0
+		g := &groups[i]
+		head := p.heads[i]
+		g.Notes = nil
+		g.Failed = 0
+		g.Open = 0
 		if !p.scales(e, head) {
-			g.Owner, g.Min, g.Max = digitalocean.OwnerNone, g.Target, g.Target
+			g.Owner = digitalocean.OwnerNone
+			g.Min = g.Target
+			g.Max = g.Target
 			take(&droplets, g, 1)
 			continue
 		}
@@ -212,11 +226,16 @@ func (p *simulation) applyEdits(e edits) {
 			_, most := p.limits(settings[head], head)
 			families[head] = &digitalocean.Allowance{Left: float64(most), Takes: map[string]float64{}}
 		}
-		g.Owner, g.Settings, g.Target, g.ConfiguredMin, g.Max = digitalocean.OwnerThis, settings[head], counts[i], 0, counts[i]
+		g.Owner = digitalocean.OwnerThis
+		g.Settings = settings[head]
+		g.Target = counts[i]
+		g.ConfiguredMin = 0
+		g.Max = counts[i]
 		if i == head {
 			g.ConfiguredMin, _ = p.limits(g.Settings, head)
 		}
-		if g.Min = state.OwnMin(g.PoolStatus); (i == head || family.Covers(g.Settings, g.Size)) && !doksnode.IsSpot(g.Size) {
+		g.Min = state.OwnMin(g.PoolStatus)
+		if (i == head || family.Covers(g.Settings, g.Size)) && !doksnode.IsSpot(g.Size) {
 			g.Max = pooltags.MaxNodes
 		}
 		take(families[head], g, cmp.Or(family.Weight(p.Sizes[g.Size], p.Sizes[groups[head].Size]), 1))

@@ -27,7 +27,8 @@ func (w worker) check(ctx context.Context, r *disruption.Result) error {
 		if owner := metav1.GetControllerOfNoCopy(pod.Pod); err == nil && pod.Serving && owner != nil && !tried.Has(owner.UID) {
 			tried.Insert(owner.UID)
 			var c controller
-			if c, err = w.controllerOf(ctx, pod.Pod); err == nil {
+			c, err = w.controllerOf(ctx, pod.Pod)
+			if err == nil {
 				err = w.trySuccessor(ctx, pod.Pod, c)
 			}
 		}
@@ -62,7 +63,9 @@ func successorOf(pod *corev1.Pod, template corev1.PodTemplateSpec) *corev1.Pod {
 
 func statefulSuccessorOf(pod *corev1.Pod, set *appsv1.StatefulSet) *corev1.Pod {
 	next := successorOf(pod, set.Spec.Template)
-	next.Name, next.Spec.Hostname, next.Spec.Subdomain = pod.Name, pod.Name, set.Spec.ServiceName
+	next.Name = pod.Name
+	next.Spec.Hostname = pod.Name
+	next.Spec.Subdomain = set.Spec.ServiceName
 	for _, claim := range set.Spec.VolumeClaimTemplates {
 		others := slices.DeleteFunc(next.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == claim.Name })
 		source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name + "-" + pod.Name}}

@@ -78,7 +78,8 @@ func (c *Controller) askForConditions() {
 			found.rights.triesPods = len(lacking) == 0
 		}
 		return func() {
-			found.answeredAt, found.missing = time.Now(), c.conditions.missing
+			found.answeredAt = time.Now()
+			found.missing = c.conditions.missing
 			c.conditions = found
 		}
 	})

@@ -89,7 +89,8 @@ func (c *Controller) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		again := min(c.Flags.Scan/2, time.Second)
 		if c.Leading() {
-			ledAt, again = time.Now(), c.reconcile(ctx)
+			ledAt = time.Now()
+			again = c.reconcile(ctx)
 		} else if time.Since(ledAt) > keepMovesFor {
 			c.standDown(ctx)
 		}
@@ -124,9 +125,11 @@ func (c *Controller) reconcile(ctx context.Context) (again time.Duration) {
 		o, in := c.read(ctx, pools)
 		d = disruption.Decide(ctx, state.Of(c.Provider, pools, &o, c.Flags), in)
 		// On a stale view the moves of the last leader have not been taken up, and must not be wiped off their Nodes.
-		nodes, complete = o.Nodes, !in.Stale
+		nodes = o.Nodes
+		complete = !in.Stale
 	}
-	c.memory, c.results = d.Memory, nil
+	c.memory = d.Memory
+	c.results = nil
 	for _, command := range d.Commands {
 		c.dispatch(command)
 	}
@@ -178,6 +181,7 @@ func (c *Controller) standDown(ctx context.Context) {
 		w.restoreAllOn(ctx, node)
 	}
 	c.marker.release(ctx)
-	c.memory, c.results = disruption.Memory{}, nil
+	c.memory = disruption.Memory{}
+	c.results = nil
 	c.publish(disruption.Decision{})
 }

@@ -81,13 +81,15 @@ func (k *marker) follow(wanted map[string]disruption.Marks, nodes []*corev1.Node
 	before := k.nodes
 	k.nodes = map[string]*markedNode{}
 	for _, node := range nodes {
-		n, none := before[node.Name], disruption.Marks{}
+		n := before[node.Name]
+		none := disruption.Marks{}
 		// A wrong kubeconfig must not cost another cluster its marks.
 		if n == nil && (wanted[node.Name] != none || !k.shows(node, none) && (poolOf(node, pools) != nil || k.groupOf(node) != nil)) {
 			n = &markedNode{}
 		}
 		if n != nil {
-			n.seen, k.nodes[node.Name] = node, n
+			n.seen = node
+			k.nodes[node.Name] = n
 		}
 	}
 }
@@ -103,7 +105,9 @@ func (k *marker) write(n *markedNode, want disruption.Marks) {
 			} else if n.Err == nil {
 				k.Log.Info("Warning: a Node cannot be marked for a move; scaling goes on", "node", name, "err", err)
 			}
-			n.Pending, n.Err, n.retryAt = false, err, time.Now().Add(k.Flags.Scan/2)
+			n.Pending = false
+			n.Err = err
+			n.retryAt = time.Now().Add(k.Flags.Scan / 2)
 		}
 	})
 }

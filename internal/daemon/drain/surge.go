@@ -51,8 +51,10 @@ type ownerPatch struct {
 func (w worker) patchPod(ctx context.Context, pod *corev1.Pod, label, annotation *string, owners ...ownerPatch) error {
 	var patch podPatch
 	meta := &patch.Metadata
-	meta.UID, meta.Owners = pod.UID, owners
-	meta.Labels, meta.Annotations = map[string]*string{appsv1.DefaultDeploymentUniqueLabelKey: label}, map[string]*string{doksnode.Replaced: annotation}
+	meta.UID = pod.UID
+	meta.Owners = owners
+	meta.Labels = map[string]*string{appsv1.DefaultDeploymentUniqueLabelKey: label}
+	meta.Annotations = map[string]*string{doksnode.Replaced: annotation}
 	encoded, err := json.Marshal(patch)
 	if err == nil {
 		_, err = w.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, encoded, metav1.PatchOptions{})

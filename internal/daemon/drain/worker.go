@@ -107,7 +107,8 @@ func (w worker) evictAfresh(ctx context.Context, r *disruption.Result) error {
 	if err != nil {
 		return err
 	}
-	r.Replicas, r.Surged = sets.New[types.UID](), r.Surged && len(workload.Replicas) == 1
+	r.Replicas = sets.New[types.UID]()
+	r.Surged = r.Surged && len(workload.Replicas) == 1
 	for _, replica := range workload.Replicas {
 		r.Replicas.Insert(replica.UID)
 	}

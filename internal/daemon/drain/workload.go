@@ -35,7 +35,8 @@ func owned[T interface {
 	missing := fmt.Errorf("its %s %s is being deleted, and would make no successor", owner.Kind, owner.Name)
 	err = kube.Each(ctx, list, metav1.ListOptions{FieldSelector: "metadata.name=" + owner.Name}, func(object T) {
 		if object.GetUID() == owner.UID && object.GetDeletionTimestamp() == nil {
-			found, missing = object, nil
+			found = object
+			missing = nil
 		}
 	})
 	return found, cmp.Or(err, missing)
@@ -51,19 +52,25 @@ func (w worker) controllerOf(ctx context.Context, pod *corev1.Pod) (c controller
 	case owner.APIVersion != appsv1.SchemeGroupVersion.String():
 	case owner.Kind == "Deployment":
 		var d *appsv1.Deployment
-		if d, err = w.deployment(ctx, pod.Namespace, owner); err == nil {
+		d, err = w.deployment(ctx, pod.Namespace, owner)
+		if err == nil {
 			selector = d.Spec.Selector
 		}
 	case owner.Kind == "ReplicaSet":
 		var set *appsv1.ReplicaSet
-		if set, err = owned[*appsv1.ReplicaSet](ctx, w.Client.AppsV1().ReplicaSets(pod.Namespace).List, owner); err == nil {
-			selector, c.deployment, c.successor = set.Spec.Selector, metav1.GetControllerOf(set), successorOf(pod, set.Spec.Template)
+		set, err = owned[*appsv1.ReplicaSet](ctx, w.Client.AppsV1().ReplicaSets(pod.Namespace).List, owner)
+		if err == nil {
+			selector = set.Spec.Selector
+			c.deployment = metav1.GetControllerOf(set)
+			c.successor = successorOf(pod, set.Spec.Template)
 			// The pods of a Deployment's other ReplicaSets count too.
 			delete(selector.MatchLabels, appsv1.DefaultDeploymentUniqueLabelKey)
 		}
 	case owner.Kind == "StatefulSet":
-		if c.statefulSet, err = owned[*appsv1.StatefulSet](ctx, w.Client.AppsV1().StatefulSets(pod.Namespace).List, owner); err == nil {
-			selector, c.successor = c.statefulSet.Spec.Selector, statefulSuccessorOf(pod, c.statefulSet)
+		c.statefulSet, err = owned[*appsv1.StatefulSet](ctx, w.Client.AppsV1().StatefulSets(pod.Namespace).List, owner)
+		if err == nil {
+			selector = c.statefulSet.Spec.Selector
+			c.successor = statefulSuccessorOf(pod, c.statefulSet)
 		}
 	}
 	if selector != nil {
@@ -81,7 +88,9 @@ func (w worker) readWorkload(ctx context.Context, namespace string, c controller
 	if err != nil {
 		return nil, err
 	}
-	o.Pods, o.ReplicaSets, o.StatefulSets = nil, nil, nil
+	o.Pods = nil
+	o.ReplicaSets = nil
+	o.StatefulSets = nil
 	options := metav1.ListOptions{LabelSelector: c.selector}
 	if c.statefulSet != nil {
 		o.StatefulSets = []*appsv1.StatefulSet{c.statefulSet}

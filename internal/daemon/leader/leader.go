@@ -67,17 +67,20 @@ func (e *Election) Looped() {
 	gap := now.Sub(e.lastLoop)
 	// After a break, another replica may have been called.
 	if e.loops == 0 || gap > max(e.Silence, 3*e.lastGap) {
-		e.loops, e.firstLoop = 0, now
+		e.loops = 0
+		e.firstLoop = now
 	}
 	e.loops++
-	e.lastLoop, e.lastGap = now, min(gap, longestGap)
+	e.lastLoop = now
+	e.lastGap = min(gap, longestGap)
 }
 
 // Exited notes that the autoscaler has said that it exits.
 func (e *Election) Exited() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.loops, e.lastLoop = 0, time.Time{}
+	e.loops = 0
+	e.lastLoop = time.Time{}
 }
 
 // Leading reports whether we lead, by the last read of the Lease.
@@ -154,7 +157,8 @@ func (e *Election) read(ctx context.Context) error {
 	if holder(lease) != holder(e.lease) || e.isOurs() {
 		e.loops = 0
 	}
-	e.lease, e.readAt = lease, began
+	e.lease = lease
+	e.readAt = began
 	return nil
 }
 

@@ -9,7 +9,8 @@ import (
 
 // Blockers returns what keeps a node from a kind of move. In a pool that does not consolidate, scale-down is the autoscaler's.
 func (p *Planner) Blockers(n *cluster.Node, kind Kind) []rules.Blocker {
-	c, removal := p.candidate(n), p.caseOf(n, kind)
+	c := p.candidate(n)
+	removal := p.caseOf(n, kind)
 	blockers, known := c.blockers[removal.Removal]
 	if !known {
 		blockers = p.RuleSet.Blockers(removal)

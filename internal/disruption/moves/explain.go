@@ -41,7 +41,8 @@ func (p *Planner) Prospect(ctx context.Context, n *cluster.Node) Prospect {
 	var trials [][]rules.Cause
 	for _, r := range slices.Backward(p.RuleSet) {
 		if r.Refuses != nil {
-			trials, placing = append(trials, []rules.Cause{r.Cause}), append(placing, r.Cause)
+			trials = append(trials, []rules.Cause{r.Cause})
+			placing = append(placing, r.Cause)
 		}
 	}
 	for _, waived := range append(trials, placing) {
@@ -99,13 +100,25 @@ func blockerOf(pod *cluster.Pod, cause rules.Cause, detail string) rules.Blocker
 
 // withoutLimits returns the limit that stops a move, if one does.
 func (p *Planner) withoutLimits(ctx context.Context, c *candidate) []rules.Blocker {
-	offerings, allowances, floors, minimums := p.Offerings, p.Allowances, p.Floors, p.minimums
-	defer func() { p.Offerings, p.Allowances, p.Floors, p.minimums = offerings, allowances, floors, minimums }()
-	p.Floors, p.minimums = nil, nil
+	offerings := p.Offerings
+	allowances := p.Allowances
+	floors := p.Floors
+	minimums := p.minimums
+	defer func() {
+		p.Offerings = offerings
+		p.Allowances = allowances
+		p.Floors = floors
+		p.minimums = minimums
+	}()
+	p.Floors = nil
+	p.minimums = nil
 	if kind, _, _ := p.moveOf(ctx, c); kind != "" {
 		return []rules.Blocker{{Cause: rules.AtMin, Kind: "pool", Name: offerings[c.Offering].Name, Detail: "and its siblings may not shrink"}}
 	}
-	p.Offerings, p.Allowances, p.Floors, p.minimums = slices.Clone(offerings), nil, floors, minimums
+	p.Offerings = slices.Clone(offerings)
+	p.Allowances = nil
+	p.Floors = floors
+	p.minimums = minimums
 	for i := range p.Offerings {
 		if o := &p.Offerings[i]; o.Capped {
 			o.Gain = math.MaxInt32

@@ -31,7 +31,8 @@ type layout struct {
 
 // newLayout takes a nil baseline for a move that would begin now.
 func (p *Planner) newLayout(kind Kind, sources []*candidate, baseline *rules.Baseline, began time.Time) layout {
-	l, nodes := layout{Planner: p, sources: sources}, nodesOf(sources)
+	l := layout{Planner: p, sources: sources}
+	nodes := nodesOf(sources)
 	if baseline == nil {
 		baseline = new(rules.BaselineOf(nodes))
 	}
@@ -53,14 +54,16 @@ func nodesOf(sources []*candidate) (nodes []*cluster.Node) {
 // the sources must find room too, since their next runs will need it. They are never moved, so they get no placement.
 func (l layout) solve(withJobs bool) (placements []placement, stuck *cluster.Pod) {
 	// The scheduler's scores take long to work out, and seldom rule a packing out.
-	if placements, stuck = l.pack(withJobs, false); stuck != nil || l.drain == nil || len(placements) == 0 {
+	placements, stuck = l.pack(withJobs, false)
+	if stuck != nil || l.drain == nil || len(placements) == 0 {
 		return placements, stuck
 	}
 	if l.holds(placements, true) {
 		return placements, nil
 	}
 	// The Jobs sway the scores in a packing, and will have ended before the first eviction.
-	if placements, stuck = l.pack(withJobs, true); stuck == nil && withJobs && !l.holds(placements, true) {
+	placements, stuck = l.pack(withJobs, true)
+	if stuck == nil && withJobs && !l.holds(placements, true) {
 		return nil, placements[0].pod
 	}
 	return placements, stuck
@@ -79,7 +82,8 @@ func (l layout) pack(withJobs, steered bool) (placements []placement, stuck *clu
 			if at == len(order) {
 				return slices.DeleteFunc(order, func(step placement) bool { return step.pod.IsJob() }), nil
 			}
-			if stuck = order[at].pod; at == 0 && !stuck.NeedsCompany() {
+			stuck = order[at].pod
+			if at == 0 && !stuck.NeedsCompany() {
 				return nil, stuck
 			}
 			first := order[at]
@@ -129,11 +133,14 @@ func (l layout) fill(order []placement, steered bool, misfit func(free, need clu
 	defer l.Fork()()
 	l.close()
 	for i := range order {
-		step, least := &order[i], math.Inf(1)
-		next, need := l.lift(*step), l.needOf(step.pod)
+		step := &order[i]
+		least := math.Inf(1)
+		next := l.lift(*step)
+		need := l.needOf(step.pod)
 		for _, n := range l.choices(next, step.from, l.targets, steered) {
 			if m := misfit(l.roomOf(n), need); m < least {
-				step.to, least = n, m
+				step.to = n
+				least = m
 			}
 		}
 		if math.IsInf(least, 1) {
@@ -187,7 +194,8 @@ func (l layout) choices(pod *cluster.Pod, from *cluster.Node, among []*cluster.N
 		return choices
 	}
 	fitting, scores := l.scores(j)
-	steerable, least := !pod.Tolerates(&corev1.Taint{Key: doksnode.TaintAvoid, Effect: corev1.TaintEffectPreferNoSchedule}), int64(math.MinInt64)
+	steerable := !pod.Tolerates(&corev1.Taint{Key: doksnode.TaintAvoid, Effect: corev1.TaintEffectPreferNoSchedule})
+	least := int64(math.MinInt64)
 	for i, n := range fitting {
 		bar := scores[i]
 		if !l.drain.Allows(pod, from, n) {
@@ -223,7 +231,8 @@ func (l layout) scores(j *cluster.Judge) (fitting []*cluster.Node, scores []int6
 type scarcity struct{ cpu, memory float64 }
 
 func (l layout) scarcity() scarcity {
-	need, room := l.need(), l.room()
+	need := l.need()
+	room := l.room()
 	weight := func(need, room int64) float64 { return float64(need) / math.Pow(float64(max(room, 1)), 2) }
 	return scarcity{weight(need.MilliCPU, room.MilliCPU), weight(need.Memory, room.Memory)}
 }

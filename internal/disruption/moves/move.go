@@ -92,7 +92,9 @@ func (m *Move) isOrdered(i int) bool {
 
 // Clone returns a move that can be resumed without changing this one.
 func (m Move) Clone() Move {
-	m.Nodes, m.New, m.Buys = slices.Clone(m.Nodes), slices.Clone(m.New), maps.Clone(m.Buys)
+	m.Nodes = slices.Clone(m.Nodes)
+	m.New = slices.Clone(m.New)
+	m.Buys = maps.Clone(m.Buys)
 	return m
 }
 
@@ -125,7 +127,8 @@ func (l layout) reserve(placements []placement) {
 	}
 	for _, c := range l.sources {
 		o := &l.Offerings[c.Offering]
-		o.Count, o.Lose = o.Count-1, o.Lose-1
+		o.Count--
+		o.Lose--
 		l.leaving.Insert(c.Node)
 	}
 }
@@ -138,7 +141,8 @@ func (p *Planner) admits(kind Kind, sources []*candidate, n *cluster.Node) bool 
 	if kind == ScaleDown || kind == Repair || !p.Scales(n) {
 		return kind != Return
 	}
-	from, to := p.Offerings[sources[0].Offering].Priority, p.Offerings[n.Offering].Priority
+	from := p.Offerings[sources[0].Offering].Priority
+	to := p.Offerings[n.Offering].Priority
 	return to > from || to == from && kind != Return
 }
 

@@ -106,10 +106,12 @@ func (p *Planner) Expect(pod *cluster.Pod, n *cluster.Node) {
 func (p *Planner) KeepRoomFor(like *corev1.Pod) (kept bool) {
 	// It passes for the pod of a young Job, which needs room and is never evicted.
 	next := *like
-	next.CreationTimestamp, next.Annotations = metav1.NewTime(p.Rules.Now), nil
+	next.CreationTimestamp = metav1.NewTime(p.Now)
+	next.Annotations = nil
 	next.OwnerReferences = []metav1.OwnerReference{{Kind: "Job", UID: "expected", Controller: new(true)}}
 	pod := p.Parse(&next)
-	j, nodes := p.Judge(pod), p.Nodes
+	j := p.Judge(pod)
+	nodes := p.Nodes
 	if own := p.Node(like.Spec.NodeName); own != nil {
 		nodes = append([]*cluster.Node{own}, nodes...)
 	}
@@ -161,7 +163,8 @@ func (p *Planner) Finish() {
 	for n := range p.leaving {
 		// Its count was lowered when its move was simulated.
 		o := &p.Offerings[n.Offering]
-		o.Count, o.Lose = o.Count+1, o.Lose+1
+		o.Count++
+		o.Lose++
 		p.Resize(n.Offering, -1)
 		p.Delete(n)
 	}

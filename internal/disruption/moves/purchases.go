@@ -63,7 +63,8 @@ func (p *Planner) affords(buy purchase) bool {
 
 // leastPrice returns a price that no new nodes with some room can beat.
 func (p *Planner) leastPrice(need cluster.Resources, allowed func(offering int) bool) float64 {
-	byCPU, byMemory := math.Inf(1), math.Inf(1)
+	byCPU := math.Inf(1)
+	byMemory := math.Inf(1)
 	for i := range p.Offerings {
 		if o := &p.Offerings[i]; p.forSale(i) && allowed(i) {
 			byCPU = min(byCPU, o.Price*float64(need.MilliCPU)/float64(max(o.Template.Free.MilliCPU, 1)))

@@ -13,7 +13,8 @@ func (p *Planner) Repair(n *cluster.Node, stoodInFor bool) (*Move, []rules.Block
 	if causes := rules.Lasting(p.Blockers(n, Repair)); len(causes) > 0 {
 		return nil, causes
 	}
-	sources, o := []*candidate{p.candidate(n)}, p.Offerings[n.Offering]
+	sources := []*candidate{p.candidate(n)}
+	o := p.Offerings[n.Offering]
 	l := p.newLayout(Repair, sources, nil, p.Now)
 	l.targets = p.targetsFor(Repair, sources, p.roomiest())
 	if stoodInFor && p.mayLoseOne(n.Offering) {
@@ -36,7 +37,8 @@ func (l layout) withNewNode(offering int) (found plan, stuck *cluster.Pod) {
 	defer l.Fork()()
 	found = plan{kind: Repair, bought: []int{offering}, added: []*cluster.Node{l.Add(l.Offerings[offering].Template)}}
 	for _, l.targets = range [][]*cluster.Node{found.added, slices.Concat(l.targets, found.added)} {
-		if found.placements, stuck = l.solve(false); stuck == nil {
+		found.placements, stuck = l.solve(false)
+		if stuck == nil {
 			break
 		}
 	}

@@ -51,12 +51,14 @@ func (p *Planner) Resume(m *Move) *Progress {
 	for _, added := range m.New {
 		p.promised.Delete(added.Name)
 	}
-	progress, change := &Progress{kind: m.Kind}, map[int]int{}
+	progress := &Progress{kind: m.Kind}
+	change := map[int]int{}
 	var sources []*candidate
 	for _, name := range m.Nodes {
 		if n := p.Node(name); n != nil && !n.Deleted && p.Scales(n) {
 			c := p.candidate(n)
-			sources, progress.Sources = append(sources, c), append(progress.Sources, n)
+			sources = append(sources, c)
+			progress.Sources = append(progress.Sources, n)
 			progress.Blockers = append(progress.Blockers, p.Blockers(n, m.Kind)...)
 			if n.Ready() {
 				progress.Jobs = append(progress.Jobs, c.jobs...)
@@ -82,14 +84,16 @@ func (p *Planner) Resume(m *Move) *Progress {
 			// It keeps the room of its last plan, as the cause may pass, and another move would take the node that it has bought.
 			progress.Stuck = fmt.Sprintf("no node has room for pod %s within the guards", stuck)
 		} else {
-			placements, m.steps = anew, p.stepsOf(m, anew)
+			placements = anew
+			m.steps = p.stepsOf(m, anew)
 		}
 	}
 	if m.Kind == Repair && !p.mayLoseOne(sources[0].Offering) || m.Kind != Repair && !p.allows(change) {
 		progress.Stuck = "its pool may not shrink now"
 	}
 	l.reserve(placements)
-	progress.layout, progress.placements = l, placements
+	progress.layout = l
+	progress.placements = placements
 	return progress
 }
 
@@ -122,10 +126,12 @@ func (p *Planner) newNodesOf(m *Move, progress *Progress) []*cluster.Node {
 		case offering < 0:
 		case !m.isOrdered(i):
 			p.Resize(offering, 1)
-			nodes[i], progress.Awaits = p.Add(p.Offerings[offering].Template), true
+			nodes[i] = p.Add(p.Offerings[offering].Template)
+			progress.Awaits = true
 		case p.Coming != nil && p.Coming[offering] > 0:
 			p.Coming[offering]--
-			nodes[i], progress.Awaits = p.Add(p.Offerings[offering].Template), true
+			nodes[i] = p.Add(p.Offerings[offering].Template)
+			progress.Awaits = true
 		}
 		if nodes[i] != nil {
 			p.standIns[&m.New[i]] = nodes[i]

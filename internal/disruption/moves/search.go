@@ -36,12 +36,14 @@ func (l layout) begin(found plan) *Move {
 		m.Baseline = new(l.drain.Baseline)
 	}
 	for _, c := range l.sources {
-		m.Nodes, m.Held = append(m.Nodes, c.Name), m.Held || len(l.Blockers(c.Node, found.kind)) > 0
+		m.Nodes = append(m.Nodes, c.Name)
+		m.Held = m.Held || len(l.Blockers(c.Node, found.kind)) > 0
 	}
 	slices.Sort(m.Nodes)
 	for _, offering := range found.bought {
 		o := l.Offerings[offering]
-		if m.New = append(m.New, NewNode{Offering: o.ID}); l.spares[offering] > 0 {
+		m.New = append(m.New, NewNode{Offering: o.ID})
+		if l.spares[offering] > 0 {
 			l.spares[offering]--
 		} else {
 			m.Buys[o.ID]++
@@ -132,7 +134,8 @@ func (p *Planner) find(ctx context.Context, failed map[sourceSet]bool, include *
 			continue
 		}
 		if s.consider(ctx, sources); failed != nil {
-			if failed[set] = true; s.best != nil {
+			failed[set] = true
+			if s.best != nil {
 				break
 			}
 		}
@@ -169,7 +172,9 @@ func (s *search) sourceSets(include *cluster.Node) (sets [][]*candidate) {
 	for _, n := range s.open {
 		if s.isSource(n) {
 			c := s.candidate(n)
-			if all, waste[c] = append(all, c), s.Waste(n)/float64(c.disturbance()); n == include {
+			all = append(all, c)
+			waste[c] = s.Waste(n) / float64(c.disturbance())
+			if n == include {
 				waste[c] = math.Inf(1)
 			}
 		}
@@ -182,7 +187,8 @@ func (s *search) sourceSets(include *cluster.Node) (sets [][]*candidate) {
 		if end < 0 {
 			end = len(all)
 		}
-		sets, all = append(sets, subsets(all[:end], s.MostNodes)...), all[end:]
+		sets = append(sets, subsets(all[:end], s.MostNodes)...)
+		all = all[end:]
 	}
 	return slices.DeleteFunc(sets, func(set []*candidate) bool { return include != nil && set[0].Node != include })
 }
@@ -207,7 +213,8 @@ func subsets(all []*candidate, largest int) (sets [][]*candidate) {
 
 // Waste returns how much more a node costs than the least that its pods could, in USD an hour.
 func (p *Planner) Waste(n *cluster.Node) float64 {
-	c, price := p.candidate(n), p.Offerings[n.Offering].Price
+	c := p.candidate(n)
+	price := p.Offerings[n.Offering].Price
 	if c.worth > 0 {
 		return price - c.worth
 	}
@@ -227,16 +234,22 @@ func (p *Planner) Waste(n *cluster.Node) float64 {
 func (s *search) consider(ctx context.Context, sources []*candidate) {
 	t := trial{change: map[int]int{}}
 	for _, c := range sources {
-		t.pods, t.price = t.pods+c.disturbance(), t.price+s.Offerings[c.Offering].Price
+		t.pods += c.disturbance()
+		t.price += s.Offerings[c.Offering].Price
 		t.change[c.Offering]--
 	}
 	t.layout = s.newLayout(Replace, sources, nil, s.Now)
 	for _, higher := range s.prioritiesAbove(s.priorityOf(sources[0])) {
-		if t.kind, t.priority, t.spend = Return, higher, math.Inf(1); s.try(ctx, t) {
+		t.kind = Return
+		t.priority = higher
+		t.spend = math.Inf(1)
+		if s.try(ctx, t) {
 			return
 		}
 	}
-	t.kind, t.priority, t.spend = Replace, s.priorityOf(sources[0]), t.price-max(LeastShare*t.price, leastPerPod*s.podCost*float64(t.pods))
+	t.kind = Replace
+	t.priority = s.priorityOf(sources[0])
+	t.spend = t.price - max(LeastShare*t.price, leastPerPod*s.podCost*float64(t.pods))
 	// Even without a purchase, it may be no better than the best so far.
 	if s.beatenBy(t.merit(0)) {
 		s.try(ctx, t)
@@ -281,7 +294,8 @@ func (s *search) try(ctx context.Context, t trial) bool {
 	t.targets = slices.DeleteFunc(s.targetsFor(t.kind, t.sources, s.open), func(n *cluster.Node) bool {
 		return s.Scales(n) && s.Offerings[n.Offering].Priority < t.priority
 	})
-	short, tried := t.need().Add(t.room(), -1), 0
+	short := t.need().Add(t.room(), -1)
+	tried := 0
 	attempt := func(buy purchase) bool {
 		if buy.price > t.spend+cluster.Rounding || !buy.room.Holds(&short) || !s.beatenBy(t.merit(buy.price)) ||
 			slices.ContainsFunc(buy.nodes, func(offering int) bool { return !t.mayBuy(offering) }) {
@@ -327,12 +341,15 @@ func (s *search) keep(t trial, buy purchase) bool {
 	}
 	t.targets = slices.Concat(t.targets, found.added)
 	var stuck *cluster.Pod
-	if found.placements, stuck = t.solve(true); stuck != nil {
+	found.placements, stuck = t.solve(true)
+	if stuck != nil {
 		return false
 	}
 	if len(buy.nodes) == 0 && found.kind == Replace {
 		found.kind = Repack
 	}
-	s.best, s.layout, s.merit = &found, t.layout, t.merit(buy.price)
+	s.best = &found
+	s.layout = t.layout
+	s.merit = t.merit(buy.price)
 	return true
 }

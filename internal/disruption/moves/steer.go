@@ -34,7 +34,8 @@ func (progress *Progress) Next(allowed func(*cluster.Pod) bool) *Eviction {
 		return nil
 	}
 	step := progress.placements[at]
-	e, next := &Eviction{Pod: step.pod, From: step.from, To: step.to, harmless: sets.New(step.to.Name), Unsafe: sets.New[string](), layout: l}, l.Successor(step.pod)
+	e := &Eviction{Pod: step.pod, From: step.from, To: step.to, harmless: sets.New(step.to.Name), Unsafe: sets.New[string](), layout: l}
+	next := l.Successor(step.pod)
 	e.rest = slices.Delete(slices.Clone(progress.placements), at, at+1)
 	defer l.Fork()()
 	l.Remove(next, step.to)
@@ -58,7 +59,8 @@ func (e *Eviction) Aim() (avoid sets.Set[string], ok bool) {
 	next := l.Successor(e.Pod)
 	l.Remove(e.Pod, e.From)
 	fitting, scores := l.scores(l.Judge(next))
-	avoid, toBeat := sets.New[string](), scores[slices.Index(fitting, e.To)]
+	avoid = sets.New[string]()
+	toBeat := scores[slices.Index(fitting, e.To)]
 	for _, n := range l.Nodes {
 		if !l.drain.Allows(next, e.From, n) || slices.Contains(l.drain.Sources, n) {
 			e.harmless.Delete(n.Name)

@@ -41,7 +41,8 @@ func (p *Planner) addTotal(bounds string, of func(*cluster.Node) float64) {
 	if least == 0 && most == 0 {
 		return
 	}
-	t, others := total{each: make([]float64, len(p.Offerings))}, 0.0
+	t := total{each: make([]float64, len(p.Offerings))}
+	others := 0.0
 	for _, n := range p.Nodes {
 		if !p.Scales(n) {
 			others += of(n)
@@ -53,7 +54,8 @@ func (p *Planner) addTotal(bounds string, of func(*cluster.Node) float64) {
 		}
 	}
 	t.least = least - others
-	if p.minimums = append(p.minimums, t); most > 0 {
+	p.minimums = append(p.minimums, t)
+	if most > 0 {
 		p.Allowances = append(slices.Clip(p.Allowances), cluster.Allowance{Takes: t.each, Left: most - others - p.sum(t, nil)})
 	}
 }

@@ -37,7 +37,8 @@ func LacksRequest(pod *cluster.Pod) bool {
 
 // memoryShares returns the mean for each workload, as replicas stand in for each other.
 func memoryShares(sources []*cluster.Node) map[types.UID]int64 {
-	shares, pods := map[types.UID]int64{}, map[types.UID]int64{}
+	shares := map[types.UID]int64{}
+	pods := map[types.UID]int64{}
 	for _, n := range sources {
 		sharers := slices.DeleteFunc(slices.Clone(n.Pods), func(pod *cluster.Pod) bool { return !LacksRequest(pod) })
 		for _, pod := range sharers {
