@@ -211,21 +211,21 @@ func (e *eviction) stillRuns(w *cluster.Workload) bool {
 	return w != nil && e.pod != nil && slices.ContainsFunc(w.Replicas, func(pod *corev1.Pod) bool { return pod.UID == e.pod.UID })
 }
 
-// successor returns a pod that the workload has got since, or nil. One that is available comes first, and then one that has a node.
-func (e *eviction) successor(w *cluster.Workload) (next *corev1.Pod) {
+// successor returns the pod that has come in place of the evicted one, or nil. A StatefulSet's has the same name. Otherwise it is
+// the first new pod that has got a node, as a later one may be due to a scale-out, and must not hide that this one fails.
+func (e *eviction) successor(w *cluster.Workload) *corev1.Pod {
 	if w == nil {
 		return nil
 	}
-	for _, pod := range w.Replicas {
-		switch {
-		case e.before.Has(pod.UID), e.successorUID != "" && pod.UID != e.successorUID:
-		case !slices.Contains(w.Unavailable, pod):
-			return pod
-		case next == nil, next.Spec.NodeName == "":
-			next = pod
-		}
+	candidates := slices.DeleteFunc(slices.Clone(w.Replicas), func(pod *corev1.Pod) bool {
+		otherOrdinal := w.Kind == "StatefulSet" && e.pod != nil && pod.Name != e.pod.Name
+		return otherOrdinal || e.before.Has(pod.UID) || e.successorUID != "" && pod.UID != e.successorUID
+	})
+	slices.SortStableFunc(candidates, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	if at := slices.IndexFunc(candidates, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }); at >= 0 {
+		return candidates[at]
 	}
-	return next
+	return cmp.Or(candidates...)
 }
 
 // awaitsSuccessor reports whether a workload that has no new pod yet is going to make one. A StatefulSet does so only once the

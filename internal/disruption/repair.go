@@ -90,9 +90,9 @@ func (d *decider) startRepair(p *moves.Planner) {
 
 // repairWaits reports whether a node is to be replaced, and says why not yet. A request passes the limits of repair-after.
 func (d *decider) repairWaits(p *moves.Planner, n *cluster.Node) (wait string, due bool) {
+	last := d.Memory.moveOf(n.Name)
 	if !isRequested(n.Node) {
-		at, refusal := RepairAt(d.s, n)
-		switch last := d.Memory.moveOf(n.Name); {
+		switch at, refusal := RepairAt(d.s, n); {
 		case at.IsZero() || d.s.Now.Before(at):
 			return "", false
 		case refusal != "":
@@ -104,6 +104,8 @@ func (d *decider) repairWaits(p *moves.Planner, n *cluster.Node) (wait string, d
 		}
 	}
 	switch {
+	case last != nil && last.mayReturnTo(n):
+		wait = cmp.Or(d.whyOpen(), "a pod that its last move has evicted may have to come back")
 	case hasServingPod(n) && d.whyOpen() != "":
 		wait = d.whyOpen()
 	case hasServingPod(n) && d.awaitsTrial():

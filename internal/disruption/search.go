@@ -226,11 +226,15 @@ func (d *decider) backOffOf(n *cluster.Node) *move {
 	if mv == nil || !mv.isStopped() {
 		return nil
 	}
-	mayReturn := n.Ready() && (mv.record.Phase == RollingBack || mv.record.Outage != nil)
-	if mayReturn || d.s.Now.Before(mv.record.Failure.Until) && (mv.record.Pods == 0 || !n.Empty()) {
+	if mv.mayReturnTo(n) || d.s.Now.Before(mv.record.Failure.Until) && (mv.record.Pods == 0 || !n.Empty()) {
 		return mv
 	}
 	return nil
+}
+
+// mayReturnTo reports whether a pod that a stopped move has evicted may need its old node again.
+func (mv *move) mayReturnTo(n *cluster.Node) bool {
+	return n.Ready() && (mv.record.Phase == RollingBack || mv.record.Outage != nil)
 }
 
 // holdPurchases tells the planner in which groups nothing is to be bought for a saving.

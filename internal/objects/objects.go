@@ -20,6 +20,8 @@ type Set struct {
 	Namespaces   []*corev1.Namespace
 	ReplicaSets  []*appsv1.ReplicaSet
 	StatefulSets []*appsv1.StatefulSet
+	// WorkloadsStale is set if the last two are missing only for a while. Pods then seem to belong to other workloads than before.
+	WorkloadsStale bool
 
 	// Storage is nil if it could not be read. Pods with volume claims cannot be judged then.
 	Storage *Storage

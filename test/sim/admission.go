@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"net/http"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -12,6 +13,7 @@ import (
 func (w *World) RefuseEvictions(refuses func(*corev1.Pod) bool) {
 	defer w.disturb("admission refuses some evictions: %t", refuses != nil)()
 	w.refusesEviction = refuses
+	w.refusesEvictionSince = time.Now()
 }
 
 // RefusePods makes admission refuse to create some pods, for controllers and in dry runs. Nil refuses none.
@@ -19,6 +21,7 @@ func (w *World) RefuseEvictions(refuses func(*corev1.Pod) bool) {
 func (w *World) RefusePods(refuses func(*corev1.Pod) bool) {
 	defer w.disturb("admission refuses some pods: %t", refuses != nil)()
 	w.refusesPod = refuses
+	w.refusesPodSince = time.Now()
 }
 
 // admitPod validates a new pod, and gives it the API server's defaults.

@@ -157,8 +157,10 @@ func (w *World) serve(req *request) (runtime.Object, error) {
 	}
 	judgeBalancers := w.watchBalancers(req)
 	followSurge := w.watchSurge(req)
+	followRollback := w.watchRollback(req)
 	reply, err := w.handle(req)
 	followSurge()
+	followRollback()
 	judgeBalancers()
 	write := w.recordWrite(req, err)
 	hook := w.onWrite

@@ -8,6 +8,10 @@
 //
 //   - The daemon evicts a serving pod only while its workload has all its replicas available.
 //   - Once a successor has clearly failed, it evicts no serving pod until that workload has recovered.
+//   - It leaves one workload at a time without its only replica, and sends a failed successor back if the old node has room.
+//   - It evicts no serving pod whose successor, or whose neighbour's eviction, admission has been refusing.
+//   - It evicts no pod that has been unready for a short time, or whose node has.
+//   - Nothing is evicted or deleted in a pause.
 //   - It evicts no running Job, and no pod with do-not-disrupt.
 //   - It deletes no ready node that has a pod or a volume, or whose pods' successors have never been available.
 //   - None of its writes cuts a load balancer off from its last pod.

@@ -29,6 +29,7 @@ const troubledFor = 150 * time.Minute
 // history is a random day in the life of a cluster.
 type history struct {
 	*sim.World
+	t      *testing.T
 	random *rand.Rand
 	// apps holds the Deployments and StatefulSets.
 	apps  []sim.App
@@ -55,11 +56,11 @@ func TestHistories(t *testing.T) {
 			o := sim.Options{Seed: seed, Surge: seed%2 == 1, Unsettled: true}
 			sim.Run(t, o, func(t *testing.T, w *sim.World) {
 				began := time.Now()
-				h := &history{World: w, random: rand.New(rand.NewPCG(seed, 0))}
+				h := &history{World: w, t: t, random: rand.New(rand.NewPCG(seed, 0))}
 				h.drawPools()
 				h.drawApps()
 				h.startReplicas()
-				h.live(t)
+				h.live()
 				if t.Failed() {
 					return
 				}
@@ -165,14 +166,14 @@ func (h *history) startReplicas() {
 
 // live keeps giving the daemon something to move. It mixes in only a few kinds of incident, as all at once would leave no
 // move to go wrong. Half of the incidents wait for the daemon to be at work.
-func (h *history) live(t *testing.T) {
+func (h *history) live() {
 	var kinds []func()
 	for _, incident := range h.incidents() {
 		if h.oneIn(3) {
 			kinds = append(kinds, incident)
 		}
 	}
-	for end := time.Now().Add(troubledFor); time.Now().Before(end) && !t.Failed(); {
+	for end := time.Now().Add(troubledFor); time.Now().Before(end) && !h.t.Failed(); {
 		pick(h, h.changeLoad, h.visit, h.visit, h.requestReplacement, func() {})()
 		if h.oneIn(2) {
 			h.pass(h.duration(time.Minute, 8*time.Minute), func() bool { return false })

@@ -6,11 +6,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/pause"
 	"github.com/doks-autoscaler/doks-autoscaler/test/sim"
 )
 
@@ -22,7 +24,7 @@ func (h *history) incidents() []func() {
 		h.killNode, h.stallOrder, h.sellOut,
 		h.lagWatches, h.breakWatches, h.spoilKubernetes, h.spoilOneNode,
 		h.spoilCloud, h.slowCloud,
-		h.kill, h.killAtAWrite, h.stop, h.isolate,
+		h.kill, h.killAtAWrite, h.stop, h.isolate, h.pause,
 	}
 }
 
@@ -232,3 +234,12 @@ func (h *history) killAtAWrite() { h.fatalWrite.Store(h.writes.Load() + int64(h.
 func (h *history) stop() { pick(h, h.replicas...).Stop() }
 
 func (h *history) isolate() { h.later(2*time.Minute, pick(h, h.replicas...).Isolate()) }
+
+func (h *history) pause() {
+	write := func(p *pause.Pause) {
+		h.Note("%s", p)
+		assert.NoError(h.t, pause.Write(h.t.Context(), h.Admin().Client.CoreV1().ConfigMaps(sim.Namespace), p))
+	}
+	write(&pause.Pause{Since: time.Now()})
+	h.later(20*time.Minute, func() { write(nil) })
+}

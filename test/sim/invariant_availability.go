@@ -83,6 +83,8 @@ type handover struct {
 	// successor is nil until the controller has made one.
 	successor     *corev1.Pod
 	troubledSince time.Time
+	// lone is set if the pod was its workload's only replica, and surged if it runs on. sentBack is set once a successor has been deleted.
+	lone, surged, sentBack bool
 }
 
 func (h *handover) isTo(pod *corev1.Pod) bool {
@@ -143,13 +145,15 @@ func (w *World) followHandover(h *handover) bool {
 }
 
 // beginHandover takes the pod as it was before the daemon's write.
-func (w *World) beginHandover(pod *corev1.Pod) {
+func (w *World) beginHandover(pod *corev1.Pod, surged bool) {
 	if of, ok := w.workloadOf(pod); ok && w.isServing(pod) && !isSurged(pod) {
 		w.handovers = append(w.handovers, &handover{
 			pod:        pod,
 			workload:   of.uid,
 			controller: controllerUID(pod),
 			began:      time.Now(),
+			lone:       of.wanted == 1,
+			surged:     surged,
 		})
 	}
 }
@@ -160,7 +164,7 @@ func (w *World) watchSurge(req *request) (follow func()) {
 	before := w.pods.get(req.namespace, req.name)
 	return func() {
 		if req.resource == "pods" && before != nil && isSurged(cmp.Or(w.pods.get(req.namespace, req.name), before)) {
-			w.beginHandover(before)
+			w.beginHandover(before, true)
 		}
 	}
 }
@@ -188,6 +192,7 @@ func (w *World) loseSuccessor(pod *corev1.Pod) {
 	for _, h := range w.handovers {
 		if h.isTo(pod) {
 			h.successor = nil
+			h.sentBack = true
 		}
 	}
 }
@@ -200,7 +205,9 @@ func (w *World) forgetSuccessor(pod *corev1.Pod) {
 // judgeEviction comes before the daemon's eviction takes effect, and the function that it returns comes after.
 func (w *World) judgeEviction(req *request, pod *corev1.Pod) (after func()) {
 	w.judgeLeadership(req.process, req.sent, "evicted "+pod.Name)
+	w.judgePause(req.sent.Add(-roundTrip), pod.Name+" was evicted")
 	w.judgeProtection(pod)
+	w.judgeHaste(req, pod)
 	w.followWorkloads()
 	of, ok := w.workloadOf(pod)
 	if !ok || !w.isServing(pod) || isExpendable(pod) {
@@ -216,7 +223,9 @@ func (w *World) judgeEviction(req *request, pod *corev1.Pod) (after func()) {
 				pod.Name, time.Since(s.failedAt), s.name)
 		}
 	}
-	w.beginHandover(pod)
+	w.judgeDryRuns(req, pod)
+	w.judgeSecondOutage(pod, of)
+	w.beginHandover(pod, false)
 	return func() {
 		w.followWorkloads()
 		if s := w.shortfalls[of.uid]; s != nil {
@@ -242,6 +251,9 @@ func isLongReady(node *corev1.Node) bool {
 
 // judgeDeletion comes when the daemon sends the deletion of a node. The autoscaler answers for its own drains.
 func (w *World) judgeDeletion(p *Process, node *corev1.Node) {
+	if !w.machines[node.Name].leaving {
+		w.judgePause(time.Now().Add(-2*noticeWithin), node.Name+" was deleted")
+	}
 	if w.machines[node.Name].leaving || doksnode.HasTaint(node, doksnode.TaintToBeDeleted) {
 		return
 	}

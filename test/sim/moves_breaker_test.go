@@ -246,3 +246,58 @@ func TestASurgedPodWhoseSuccessorFailsIsNeverDown(t *testing.T) {
 		})
 	}
 }
+
+func TestASecondRequestDoesNotTakeTheNodeThatAPodMayNeedAgain(t *testing.T) {
+	inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
+		w.node = w.AddPool("apps", small, 1).Nodes()[0]
+		w.Deploy(tinyApp("web", w.node))
+		w.Await("the app to run", w.AllRun)
+		w.SetBehavior("web", sim.Behavior{Trouble: sim.NoImage, Except: []string{w.node}})
+		w.request()
+		w.Await("an eviction", w.hasEvicted)
+		w.request()
+
+		w.Run(20 * time.Minute)
+		assert.True(t, w.isBackHome())
+		assert.Len(t, w.Logs(moveStarted), 1)
+	})
+}
+
+func TestASuccessorIsStillAwaitedWhileTheReplicaSetsCannotBeWatched(t *testing.T) {
+	inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
+		w.addDoomedLane(sim.NoImage)
+		w.Await("an eviction", w.hasEvicted)
+		mend := w.BreakWatches("replicasets")
+		w.Run(4 * time.Minute)
+		mend()
+		w.Run(10 * time.Minute)
+		assert.True(t, w.isBackHome())
+	})
+}
+
+func TestAReplicaThatAScaleOutAddsIsNotTakenForTheSuccessor(t *testing.T) {
+	for _, stateful := range []bool{false, true} {
+		t.Run(fmt.Sprint("stateful ", stateful), func(t *testing.T) {
+			inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
+				w.node = w.AddPool("apps", small, 1).Nodes()[0]
+				app := tinyApp("web", w.node)
+				app.Stateful = stateful
+				w.Deploy(app)
+				w.Await("the app to run", w.AllRun)
+				w.SetBehavior("web", sim.Behavior{Trouble: sim.NoImage, Except: []string{w.node}})
+				w.request()
+				w.Await("an eviction", w.hasEvicted)
+				w.Run(time.Minute)
+
+				// The next replica can go only to a node on which it starts.
+				w.EditNode(w.Pods("web")[0].Spec.NodeName, func(node *corev1.Node) { node.Spec.Unschedulable = true })
+				good := w.AddPool("good", small, 1, "min:1").Nodes()[0]
+				w.SetBehavior("web", sim.Behavior{Trouble: sim.NoImage, Except: []string{w.node, good}})
+				w.Scale("web", 2)
+				w.Run(10 * time.Minute)
+				assert.Len(t, w.Logs(breakerOpened), 1)
+				assert.NotNil(t, w.Node(w.node))
+			})
+		})
+	}
+}

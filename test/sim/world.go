@@ -81,10 +81,11 @@ type World struct {
 	due time.Time
 
 	// The API server.
-	rights                      map[string]bool
-	faults                      []*Fault
-	refusesEviction, refusesPod func(*corev1.Pod) bool
-	onWrite                     func(Write)
+	rights                                map[string]bool
+	faults                                []*Fault
+	refusesEviction, refusesPod           func(*corev1.Pod) bool
+	refusesEvictionSince, refusesPodSince time.Time
+	onWrite                               func(Write)
 
 	// The controllers and the kubelets.
 	revisions    map[types.UID]revision

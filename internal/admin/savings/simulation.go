@@ -155,7 +155,7 @@ func (p *simulation) run(ctx context.Context, s scenario, share float64) (o outc
 	o.onShared = p.podsOn(doks.SharedCPU)
 	for i, offering := range p.Offerings {
 		o.counts = append(o.counts, offering.Count)
-		o.monthly += float64(offering.Count)*offering.Monthly
+		o.monthly += float64(offering.Count) * offering.Monthly
 		if p.Status[i].Owner == digitalocean.OwnerThis && offering.Count != before[i] {
 			o.touched.Insert(i)
 		}
@@ -206,7 +206,7 @@ func (p *simulation) applyEdits(e edits) {
 	droplets := digitalocean.Allowance{Left: float64(*cmp.Or(p.DropletRoom, new(math.MaxInt32))), Takes: map[string]float64{}}
 	take := func(a *digitalocean.Allowance, g *survey.Pool, each float64) {
 		a.Takes[g.GroupID] = each
-		a.Left -= float64(g.Target)*each
+		a.Left -= float64(g.Target) * each
 	}
 	for i := range groups {
 		g := &groups[i]

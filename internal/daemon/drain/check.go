@@ -42,7 +42,7 @@ func (w worker) check(ctx context.Context, r *disruption.Result) error {
 // trySuccessor passes the pod that a controller would make through admission, which knows its ServiceAccount, its priority
 // class, the quotas, the policies and the webhooks. A StatefulSet's has the old pod's name, which is checked last.
 func (w worker) trySuccessor(ctx context.Context, pod *corev1.Pod, c controller) error {
-	if c.successor == nil || !w.rights.triesPods {
+	if c.successor == nil || w.rights.skipsSuccessors {
 		return nil
 	}
 	_, err := w.Client.CoreV1().Pods(pod.Namespace).Create(ctx, c.successor, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})

@@ -25,8 +25,8 @@ type conditions struct {
 // rights is what the ServiceAccount was last seen to be allowed.
 type rights struct {
 	lacking []kube.Right
-	// surges is set if it may take a pod out of its ReplicaSet, and triesPods if it may create one as a dry run.
-	surges, triesPods bool
+	// surges is set if it may take a pod out of its ReplicaSet, and skipsSuccessors if it may not create one as a dry run.
+	surges, skipsSuccessors bool
 }
 
 // checkConditions says why every move must be called off, and why none may begin. Where a right is missing, the autoscaler
@@ -75,7 +75,7 @@ func (c *Controller) askForConditions() {
 			found.rights.surges = len(lacking) == 0
 		}
 		if lacking, err := kube.Lacking(ctx, c.Client, "", []kube.Right{{Verb: "create", Resource: "pods"}}); err == nil {
-			found.rights.triesPods = len(lacking) == 0
+			found.rights.skipsSuccessors = len(lacking) > 0
 		}
 		return func() {
 			found.answeredAt = time.Now()

@@ -140,7 +140,8 @@ func (c *Controller) reconcile(ctx context.Context) (again time.Duration) {
 
 func (c *Controller) read(ctx context.Context, pools digitalocean.Status) (objects.Set, disruption.Input) {
 	o, err := c.View.Objects(ctx)
-	in := disruption.Input{Memory: c.memory, Results: c.results, Marked: c.marker.marked(), Stale: err != nil || pools.ListError != nil}
+	in := disruption.Input{Memory: c.memory, Results: c.results, Marked: c.marker.marked()}
+	in.Stale = err != nil || o.WorkloadsStale || pools.ListError != nil
 	in.Halt, in.Unchecked = c.checkConditions(err)
 	in.Services, err = c.View.LocalServices(ctx)
 	in.ServicesUnknown = err != nil

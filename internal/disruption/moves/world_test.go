@@ -80,7 +80,7 @@ func randomWorld(random *rand.Rand, nodes, mostPods int) *world {
 }
 
 // removeUnneeded simulates scale-down in every pool.
-func (p *Planner) removeUnneeded(ctx context.Context) []*Move {
+func (p *Planner) removeUnneeded(ctx context.Context) {
 	defer p.Finish()
-	return p.Unneeded(ctx, p.Scales, nil)
+	p.Unneeded(ctx, p.Scales, nil)
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -134,6 +135,7 @@ func (v *View) Objects(ctx context.Context) (objects.Set, error) {
 	read(ctx, &reading, v.drivers, &s.Drivers, &storage[5])
 	read(ctx, &reading, v.capacities, &s.Capacities, &storage[6])
 	reading.Wait()
+	o.WorkloadsStale = slices.ContainsFunc(refining[1:], func(err error) bool { return err != nil && !apierrors.IsForbidden(err) })
 	if errors.Join(storage[:]...) == nil {
 		o.Storage = &s
 	}
