@@ -220,7 +220,7 @@ func (d *Daemon) work(ctx context.Context) {
 	if d.keeper != nil {
 		// The autoscaler's very first scale-up should find the priorities in place.
 		d.keeper.Sync(ctx)
-		d.whileLeading(ctx, d.keeper.Sync)
+		d.whileLeading(ctx, time.Second, d.keeper.Sync)
 	}
 	d.consolidate(ctx)
 	d.gateArrivals(ctx)
@@ -230,9 +230,9 @@ func (d *Daemon) work(ctx context.Context) {
 	close(d.ready)
 }
 
-// whileLeading calls a job every second in which this process leads.
-func (d *Daemon) whileLeading(ctx context.Context, job func(context.Context)) {
-	d.repeat(ctx, time.Second, func(ctx context.Context) {
+// whileLeading repeats a job for as long as this process leads.
+func (d *Daemon) whileLeading(ctx context.Context, pause time.Duration, job func(context.Context)) {
+	d.repeat(ctx, pause, func(ctx context.Context) {
 		if d.Leading() {
 			job(ctx)
 		}

@@ -29,8 +29,8 @@ func (d *Daemon) buildReporters(context.Context) error {
 
 func (d *Daemon) report(ctx context.Context) {
 	if d.reporter != nil {
-		d.whileLeading(ctx, d.reporter.Sync)
-		d.whileLeading(ctx, d.meter.Sync)
+		d.whileLeading(ctx, time.Second, d.reporter.Sync)
+		d.whileLeading(ctx, min(d.flags().Scan/2, 5*time.Second), d.meter.Sync)
 	}
 }
 

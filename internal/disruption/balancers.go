@@ -31,6 +31,9 @@ func (t turn) leaveBalancers() (handover *corev1.Service) {
 			case !serves(n, service):
 			case !backed:
 				needed = true
+				if t.awaitsReadmission(service) {
+					handover = service
+				}
 			case !excluded && t.s.Now.Sub(since) < t.s.Loops(balancerLoops):
 				handover = service
 				admitting = true
@@ -39,11 +42,26 @@ func (t turn) leaveBalancers() (handover *corev1.Service) {
 		// A DaemonSet's pod must not keep an empty node for ever.
 		if admitting || needed && slices.ContainsFunc(Remaining(t.s.Rules, n), func(pod *cluster.Pod) bool { return !t.s.Expendable(pod.Pod) }) {
 			t.excluded.Delete(n.Name)
+			if excluded {
+				t.readmittedAt = t.s.Now
+			}
 		} else {
 			t.excluded.Insert(n.Name)
 		}
 	}
 	return handover
+}
+
+// awaitsReadmission reports whether a Service has a pod on a node that another drain has taken out of the load balancers,
+// and that these have yet to admit again.
+func (t turn) awaitsReadmission(service *corev1.Service) bool {
+	return slices.ContainsFunc(t.s.Nodes, func(n *cluster.Node) bool {
+		other := t.Memory.moveOf(n.Name)
+		if other == nil || other == t.move || !other.isDraining() || !serves(n, service) {
+			return false
+		}
+		return other.excluded.Has(n.Name) || t.s.Now.Sub(other.readmittedAt) < t.s.Loops(balancerLoops)
+	})
 }
 
 // noteBackends finds the Services of a move's nodes that have a ready pod on a node that stays in the load balancers.

@@ -24,6 +24,8 @@ type drainState struct {
 	excluded    sets.Set[string]
 	backedSince map[types.UID]time.Time
 	handover    *corev1.Service
+	// readmittedAt is when one of its nodes was last put back into the load balancers.
+	readmittedAt time.Time
 
 	evictions []eviction
 	// cleared holds the pods that were evicted without a successor to follow, which the view may not show yet.

@@ -136,8 +136,14 @@ func (d *decider) follow(mv *move, e *eviction) (keep bool, problem *stopReason)
 	case e.stillRuns(w):
 		// The view is behind, or the eviction was never applied, or a replaced pod has been given back.
 		return !e.outcomeUnknown && !mv.isStopped() || s.Now.Sub(e.since) < max(s.Loops(2), readLag), nil
-	case next == nil && (e.successorUID != "" || !d.awaitsSuccessor(mv, e, w)):
+	case next == nil && e.successorUID != "":
 		return false, nil
+	case next == nil && !d.awaitsSuccessor(mv, e, w):
+		// A rollout that takes a failing successor away does not make it likelier that the next pod starts.
+		if !e.failingSince.IsZero() {
+			e.failure = cmp.Or(e.failure, e.String()+" was failing when it was removed")
+		}
+		return e.failure != "", nil
 	case next == nil:
 		d.avoidUnsafe(mv, e)
 	case next.Spec.NodeName == "":

@@ -127,6 +127,10 @@ func (w *World) followHandover(h *handover) bool {
 	if short == nil {
 		return false
 	}
+	// If its node dies before a pod has ended, the pod is down through that, and a StatefulSet makes no other.
+	if node := w.nodes.get("", h.pod.Spec.NodeName); h.successor == nil && node != nil && !doksnode.IsReady(node) {
+		return false
+	}
 	if h.successor != nil {
 		switch c := w.containers[h.successor.UID]; {
 		case w.isServing(w.pods.get(h.successor.Namespace, h.successor.Name)):

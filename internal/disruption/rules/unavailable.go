@@ -27,13 +27,13 @@ func unavailable() Rule {
 	}}
 }
 
-// isBroken reports whether a pod that is not available is past hope: it has long been unready, or it is in a crash loop.
+// isBroken reports whether a pod that is not available is past hope: it has long been unready, or it is down in a crash loop.
 func (c Case) isBroken(pod *corev1.Pod) bool {
 	const loopingFrom = 5
 	ready, since := cluster.Readiness(pod)
 	restarts, crashedAt := cluster.Restarts(pod)
-	return !ready && c.Now.Sub(since) >= c.Patience()+cluster.StartAllowance(pod) ||
-		restarts >= loopingFrom && c.Now.Sub(crashedAt) < c.Patience()
+	looping := restarts >= loopingFrom && c.Now.Sub(crashedAt) < c.Patience()
+	return !ready && (looping || c.Now.Sub(since) >= c.Patience()+cluster.StartAllowance(pod))
 }
 
 // recovers reports whether all that a workload lacks is replicas that may soon be available.
