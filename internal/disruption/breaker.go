@@ -11,6 +11,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
 // The circuit breaker limits what evictions can do to a cluster in which new pods do not start.
@@ -22,11 +23,16 @@ import (
 type Outage struct {
 	Workload types.UID `json:"workload"`
 	Name     string    `json:"name"`
-	// It lasts until the workload has that many Available replicas again, and at least Until a time.
-	Available int       `json:"available"`
-	Until     time.Time `json:"until"`
+	// Until is the earliest time at which it ends.
+	Until time.Time `json:"until"`
 	// InARow counts the outages since a move has last worked.
 	InARow int `json:"inARow"`
+}
+
+// isOver demands every replica, as those that a scale-out adds must not hide the one that fails.
+func (o *Outage) isOver(s *state.State) bool {
+	w := s.Workload(o.Workload)
+	return s.Now.After(o.Until) && (w == nil || w.Whole())
 }
 
 // outageLoops is the least that an outage lasts. It is shorter than the back-off of its nodes, so that the trial
@@ -70,7 +76,7 @@ func (d *decider) openBreaker(mv *move, e eviction) {
 		inARow++
 	}
 	d.Memory.breaker = breaker{inARow: inARow, uids: mv.uids}
-	mv.record.Outage = &Outage{Workload: e.workload, Name: e.name, Available: e.found, InARow: inARow, Until: d.backOffUntil(outageLoops, inARow)}
+	mv.record.Outage = &Outage{Workload: e.workload, Name: e.name, InARow: inARow, Until: d.backOffUntil(outageLoops, inARow)}
 	// The move may have been called off before, for a short back-off.
 	if until := d.backOffUntil(failedLoops, inARow); until.After(mv.record.Failure.Until) {
 		failure := *mv.record.Failure

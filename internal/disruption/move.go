@@ -210,7 +210,7 @@ func (d *decider) endBackOffs() {
 		if mv.record.Phase != BackOff {
 			continue
 		}
-		if o := mv.record.Outage; o != nil && d.s.Now.After(o.Until) && d.s.Workload(o.Workload).Regained(o.Available) {
+		if o := mv.record.Outage; o != nil && o.isOver(d.s) {
 			mv.record.Outage = nil
 		}
 		if mv.record.Outage == nil && (len(mv.Nodes) == 0 || d.s.Now.After(mv.record.Failure.Until)) {

@@ -19,7 +19,7 @@
 //   - No running node is lost, no more nodes are on order than could each get a pod, and no pool buys in a loop.
 //   - A healed cluster comes to rest, with no mark left.
 //
-// A failure prints the seed and a part of the timeline. SIM_TIMELINE=all prints all of it, also for a test that passes.
+// A failure prints the seed and the timeline up to the violation. SIM_TIMELINE=all prints all of it, also for a test that passes.
 // The seed decides what the world draws, but not the order of goroutines, so a failure may take a few runs to recur.
 //
 // # What it does not model

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// A failure shows this many lines before the first violation, or before the end, and a few after it.
-const linesBefore, linesAfter = 80, 10
+// A failure shows all that led to the first violation, as it may not recur, and this many lines after it.
+const linesAfter = 10
 
 // timeline is the story of a world: what happened to it, and what the daemon wrote and logged.
 type timeline struct {
@@ -61,9 +61,7 @@ func (w *World) printTimeline() {
 	case !w.t.Failed():
 		return
 	case len(w.violated) > 0:
-		entries = entries[max(w.firstViolation-linesBefore, 0):min(w.firstViolation+linesAfter, len(entries))]
-	default:
-		entries = entries[max(len(entries)-linesBefore, 0):]
+		entries = entries[:min(w.firstViolation+linesAfter, len(entries))]
 	}
 	w.t.Logf("seed %d, %d of %d lines of the timeline (SIM_TIMELINE=all prints all):\n%s",
 		w.options.Seed, len(entries), len(w.entries), strings.Join(entries, "\n"))

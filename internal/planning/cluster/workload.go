@@ -38,12 +38,6 @@ func (w *Workload) Whole() bool {
 // Available counts the replicas that are available.
 func (w *Workload) Available() int { return len(w.Replicas) - len(w.Unavailable) }
 
-// Regained reports whether as many replicas are available as at some earlier time, or all that are wanted now.
-// A workload that is nil has been deleted, and so lacks none.
-func (w *Workload) Regained(available int) bool {
-	return w == nil || w.Available() >= min(available, *cmp.Or(w.Wanted, &available))
-}
-
 // IsOn reports whether a node has one of the replicas.
 func (w *Workload) IsOn(n *Node) bool { return w.nodes[n] > 0 }
 
