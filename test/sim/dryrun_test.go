@@ -104,7 +104,10 @@ func TestADryRunShowsAMoveWhenTheDaemonWouldMakeIt(t *testing.T) {
 				made = w.Logs(moveStarted)[0].At
 			})
 			var foreseen dryRun
-			sim.Run(t, sim.Options{Configure: foreseen.configure, Unsettled: true}, func(_ *testing.T, w *sim.World) { waste(w) })
+			sim.Run(t, sim.Options{Configure: foreseen.configure, Unsettled: true}, func(t *testing.T, w *sim.World) {
+				waste(w)
+				assert.Less(t, w.Cloud.RequestCount(), 3*250, "three hours of a dry run must leave the token's requests to others")
+			})
 
 			assert.GreaterOrEqual(t, made.Sub(began), c.earliest)
 			require.Len(t, foreseen.moves, 1)

@@ -25,6 +25,7 @@ func (h *history) incidents() []func() {
 		h.lagWatches, h.breakWatches, h.spoilKubernetes, h.spoilOneNode,
 		h.spoilCloud, h.slowCloud,
 		h.kill, h.killAtAWrite, h.stop, h.isolate, h.pause,
+		h.failProbesUnseen, h.breakAppAndKill,
 	}
 }
 
@@ -117,6 +118,22 @@ func (h *history) breakRegistry() {
 func (h *history) failProbes() {
 	pods := h.Serving(h.anyApp().Name)
 	h.FailProbes(h.duration(5*time.Second, 4*time.Minute), pods[:min(len(pods), h.number(1, 3))]...)
+}
+
+// failProbesUnseen and breakAppAndKill join two incidents that hurt together, and that chance seldom brings about at once.
+func (h *history) failProbesUnseen() {
+	h.SetWatchLag(15*time.Second, "pods")
+	h.later(2*time.Minute, func() { h.SetWatchLag(200*time.Millisecond, "pods") })
+	h.failProbes()
+}
+
+func (h *history) breakAppAndKill() {
+	h.breakApp()
+	h.later(pick(h, 2*time.Minute, 10*time.Minute), func() {
+		if leader := h.Leader(); leader != nil {
+			leader.Kill()
+		}
+	})
 }
 
 func (h *history) refuseEvictions() {

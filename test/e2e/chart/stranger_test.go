@@ -55,15 +55,17 @@ func TestAStrangersWay(t *testing.T) {
 	c.requireNoRightToChangeNodesOrPods()
 	dry, metrics := start()
 	var r report.Report
-	dry.WaitFor("the dry run's record", func() bool {
+	wouldBeMonthly := func() float64 { return 672 * harness.Metric(metrics, "doks_autoscaler_dry_run_hourly_cost_dollars") }
+	dry.WaitFor("the dry run's scale-down", func() bool {
 		r = harness.Ask[report.Report](laptop, "report")
-		return r.DryRun != nil && len(r.Decisions) > 0
+		return r.DryRun != nil && len(r.Decisions) > 0 && wouldBeMonthly() < 0.9*promise.Monthly
 	})
 	t.Log(laptop.Run("doks-autoscaler report"))
 	assert.InEpsilon(t, promise.Monthly, r.DryRun.ActualMonthly, 0.01)
-	assert.InEpsilon(t, promise.Monthly-promise.Saves, r.DryRun.WouldBeMonthly, 0.1)
+	// The other moves come after consolidate-after, which is too long for this test. test/sim compares a whole day's bills.
+	assert.GreaterOrEqual(t, wouldBeMonthly(), 0.99*(promise.Monthly-promise.Saves))
 	assert.Equal(t, decision.Foreseen, r.Decisions[0].Outcome)
-	assert.Positive(t, harness.Metric(metrics, "doks_autoscaler_dry_run_hourly_cost_dollars"))
+	assert.Positive(t, r.DryRun.WouldBeMonthly)
 	require.Zero(t, dry.Stop())
 	assert.NotContains(t, dry.Log(), "Warning")
 	assert.NotContains(t, dry.Log(), "Starting the autoscaler")
