@@ -140,8 +140,10 @@ func servingNodes(all []*cluster.Node) sets.Set[string] {
 	return names
 }
 
+// hasServingPod counts a pod that runs on beside its successor too.
 func hasServingPod(n *cluster.Node) bool {
-	return slices.ContainsFunc(n.LongLived(), (*cluster.Pod).Available)
+	runsOn := func(pod *cluster.Pod) bool { return pod.Replaced && pod.DeletionTimestamp == nil && n.Ready() }
+	return slices.ContainsFunc(n.LongLived(), (*cluster.Pod).Available) || slices.ContainsFunc(n.Pods, runsOn)
 }
 
 // mayEvict allows a move one successor without a node, and a workload one that is awaited. Serving pods are evicted in a
