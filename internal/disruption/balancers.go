@@ -52,15 +52,17 @@ func (t turn) leaveBalancers() (handover *corev1.Service) {
 	return handover
 }
 
-// awaitsReadmission reports whether a Service has a pod on a node that another drain has taken out of the load balancers,
-// and that these have yet to admit again.
+// awaitsReadmission reports whether a Service has a pod on another node that is out of the load balancers, or that another
+// drain has only just put back. That pod cannot stand in for one that the move evicts.
 func (t turn) awaitsReadmission(service *corev1.Service) bool {
 	return slices.ContainsFunc(t.s.Nodes, func(n *cluster.Node) bool {
-		other := t.Memory.moveOf(n.Name)
-		if other == nil || other == t.move || !other.isDraining() || !serves(n, service) {
+		if slices.Contains(t.Sources, n) || !serves(n, service) {
 			return false
 		}
-		return other.excluded.Has(n.Name) || t.s.Now.Sub(other.readmittedAt) < t.s.Loops(balancerLoops)
+		_, labelled := n.Labels[corev1.LabelNodeExcludeBalancers]
+		other := t.Memory.moveOf(n.Name)
+		return labelled || other != nil && other.isDraining() &&
+			(other.excluded.Has(n.Name) || t.s.Now.Sub(other.readmittedAt) < t.s.Loops(balancerLoops))
 	})
 }
 
