@@ -19,10 +19,11 @@ import (
 // It is open while a move has an [Outage], and no serving pod is evicted then. After that, and after a start, one move at
 // a time is let through as a trial. Once that has worked, the breaker is closed.
 
-// Outage is a workload that a move has left without an available successor.
+// Outage holds the workloads that a move has left without an available successor.
 type Outage struct {
-	Workload types.UID `json:"workload"`
-	Name     string    `json:"name"`
+	Workloads []types.UID `json:"workloads"`
+	// Name is that of the first.
+	Name string `json:"name"`
 	// Until is the earliest time at which it ends.
 	Until time.Time `json:"until"`
 	// InARow counts the outages since a move has last worked.
@@ -31,8 +32,10 @@ type Outage struct {
 
 // isOver demands every replica, as those that a scale-out adds must not hide the one that fails.
 func (o *Outage) isOver(s *state.State) bool {
-	w := s.Workload(o.Workload)
-	return s.Now.After(o.Until) && (w == nil || w.Whole())
+	return s.Now.After(o.Until) && !slices.ContainsFunc(o.Workloads, func(uid types.UID) bool {
+		w := s.Workload(uid)
+		return w != nil && !w.Whole()
+	})
 }
 
 // outageLoops is the least that an outage lasts. It is shorter than the back-off of its nodes, so that the trial
@@ -69,14 +72,23 @@ func (d *decider) whyOpen() string {
 		"that workload has recovered, and not before %s", o.Name, o.Until.Format(time.RFC3339))
 }
 
+// openBreaker takes in a successor that has failed.
 func (d *decider) openBreaker(mv *move, e eviction) {
+	if o := mv.record.Outage; o != nil {
+		if !slices.Contains(o.Workloads, e.workload) {
+			wider := *o
+			wider.Workloads = append(slices.Clip(o.Workloads), e.workload)
+			mv.record.Outage = &wider
+		}
+		return
+	}
 	// Moves that were side by side have failed for one cause.
 	inARow := d.Memory.breaker.inARow
 	if d.Memory.outage() == nil {
 		inARow++
 	}
 	d.Memory.breaker = breaker{inARow: inARow, uids: mv.uids}
-	mv.record.Outage = &Outage{Workload: e.workload, Name: e.name, InARow: inARow, Until: d.backOffUntil(outageLoops, inARow)}
+	mv.record.Outage = &Outage{Workloads: []types.UID{e.workload}, Name: e.name, InARow: inARow, Until: d.backOffUntil(outageLoops, inARow)}
 	// The move may have been called off before, for a short back-off.
 	if until := d.backOffUntil(failedLoops, inARow); until.After(mv.record.Failure.Until) {
 		failure := *mv.record.Failure

@@ -278,7 +278,7 @@ func FuzzAnnotation(f *testing.F) {
 		{`"left"`, `"phase":"draining","workloads":["web","another"],"left"`},
 		{`"left"`, `"phase":"deleting","left"`},
 		{`"left"`, `"phase":"rolling_back","workloads":["web"],` + failure + `"left"`},
-		{`"left"`, `"phase":"back_off","outage":{"workload":"another","inARow":1},` + failure + `"left"`},
+		{`"left"`, `"phase":"back_off","outage":{"workloads":["another"],"inARow":1},` + failure + `"left"`},
 	} {
 		f.Add(strings.NewReplacer(edit...).Replace(sound))
 	}

@@ -16,7 +16,7 @@ import (
 // itself, and so can a replaced pod. One that has failed on its new node is evicted, once, and steered to the old one.
 func (d *decider) rollBack(mv *move) {
 	for _, e := range mv.evictions {
-		if e.failure != "" && mv.record.Outage == nil {
+		if e.failure != "" {
 			d.openBreaker(mv, e)
 		}
 	}

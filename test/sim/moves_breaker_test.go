@@ -301,3 +301,30 @@ func TestAReplicaThatAScaleOutAddsIsNotTakenForTheSuccessor(t *testing.T) {
 		})
 	}
 }
+
+func TestTheCircuitBreakerWaitsForEveryWorkloadThatAMoveHasHarmed(t *testing.T) {
+	for _, mended := range []string{"a", "b"} {
+		t.Run("only "+mended+" is mended", func(t *testing.T) {
+			inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
+				w.node = w.AddPool("apps", medium, 1).Nodes()[0]
+				// The largest pod goes first, and its successor lets the next two go side by side.
+				w.Deploy(sim.App{Name: "first", Replicas: 1, MilliCPU: 1000, MemoryMiB: 1000, On: []string{w.node}})
+				other := w.AddPool("other", small, 1, "min:1").Nodes()[0]
+				for _, name := range []string{"a", "b"} {
+					w.Deploy(sim.App{Name: name, Replicas: 2, MilliCPU: 100, MemoryMiB: 100, On: []string{w.node, other}})
+				}
+				w.Await("the apps to run", w.AllRun)
+				w.SetBehavior("a", sim.Behavior{Trouble: sim.NeverReady})
+				w.SetBehavior("b", sim.Behavior{Trouble: sim.NeverReady})
+				w.request()
+				w.AwaitLog(breakerOpened)
+				require.ElementsMatch(t, []string{"first", "a", "b"}, w.Evicted())
+
+				w.Run(5 * time.Minute)
+				w.SetBehavior(mended, sim.Behavior{})
+				w.Run(time.Hour)
+				assert.True(t, w.isBreakerOpen())
+			})
+		})
+	}
+}

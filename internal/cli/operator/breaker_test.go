@@ -61,7 +61,7 @@ func TestWhyNamesTheCircuitBreakerOnEveryNodeThatItKeeps(t *testing.T) {
 			Pods:     1,
 			Lose:     map[string]int{w.web.ID(): 2},
 			Failure:  &disruption.Failure{Why: "its successor failed", Until: until, InARow: 1},
-			Outage:   &disruption.Outage{Workload: "gone", Name: "Deployment shop/cart", Until: until, InARow: 1},
+			Outage:   &disruption.Outage{Name: "Deployment shop/cart", Until: until, InARow: 1},
 		})
 		require.NoError(t, err)
 		w.editNode(nodes[0].Name, func(node *corev1.Node) { node.Annotations = map[string]string{doksnode.Move: string(record)} })
