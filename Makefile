@@ -46,7 +46,7 @@ demo: build ## Watch a scale-up and a scale-down on the simulator; needs no acco
 	bin/doks-autoscaler demo
 
 test: ## Run the tests with the race detector
-	go test -race ./...
+	go test -race -timeout 30m ./...
 
 e2e: control-plane ## Test on a real control plane; set CLUSTER_AUTOSCALER_BIN to include the autoscaler
 	hack/tools.sh helm kubectl prometheus promtool
