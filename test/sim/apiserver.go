@@ -99,6 +99,9 @@ func (t apiTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if !t.process.reachesKubernetes() {
 		return nil, errCut
 	}
+	if r.URL.Path == buffersPath {
+		return t.w.serveBuffers(r), nil
+	}
 	format := formatFor(r)
 	var reply runtime.Object
 	if req.verb == "watch" {

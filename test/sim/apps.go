@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -17,24 +18,30 @@ import (
 // AppNamespace is where [World.Deploy] puts an app.
 const AppNamespace = "shop"
 
-// App is a Deployment, unless Stateful or RunsFor says otherwise.
+// App is a Deployment, unless Stateful, RunsFor or PerNode says otherwise.
 type App struct {
-	Name     string
+	Name string
+	// Chart is its label app.kubernetes.io/name, "app" by default.
+	Chart    string
 	Replicas int
 	// MilliCPU and MemoryMiB are requests, or zero for none.
 	MilliCPU, MemoryMiB int
 	Placement           workloads.Placement
-	// Stateful makes it a StatefulSet with a volume for each pod, and RunsFor a Job.
-	Stateful bool
-	RunsFor  time.Duration
+	// Stateful makes it a StatefulSet with a volume for each pod, PerNode a DaemonSet, and RunsFor a Job.
+	Stateful, PerNode bool
+	RunsFor           time.Duration
 	// Recreate gives a Deployment the strategy of that name.
 	Recreate        bool
 	MinReadySeconds int32
-	// MaxUnavailable gives it a disruption budget, unless it is zero.
-	MaxUnavailable int
+	// MaxUnavailable or MinAvailable gives it a disruption budget, unless both are zero.
+	MaxUnavailable, MinAvailable int
 	// LoadBalancer gives it a Service of that type, with externalTrafficPolicy: Local.
 	LoadBalancer bool
-	Behavior     Behavior
+	// CheckEvery is the interval of that load balancer's health checks in seconds, or zero for the default.
+	CheckEvery int
+	// Webhook makes it the backend of an admission webhook; see [Injected].
+	Webhook  bool
+	Behavior Behavior
 	// On names the node of each of its first pods. Any other goes where the scheduler puts it.
 	On []string
 	// Edit changes its template.
@@ -47,15 +54,11 @@ func (w *World) Deploy(a App) {
 	w.behaviors[a.Name] = a.Behavior
 	w.placements[a.Name] = a.On
 	w.apply(a.objects())
-	if a.LoadBalancer {
-		w.services.put(&corev1.Service{
-			ObjectMeta: metav1.ObjectMeta{Namespace: AppNamespace, Name: a.Name},
-			Spec: corev1.ServiceSpec{
-				Type:                  corev1.ServiceTypeLoadBalancer,
-				ExternalTrafficPolicy: corev1.ServiceExternalTrafficPolicyLocal,
-				Selector:              map[string]string{workloads.SetLabel: a.Name},
-			},
-		})
+	if a.LoadBalancer || a.Webhook {
+		w.services.put(a.service())
+	}
+	if a.Webhook {
+		w.webhooks.put(workloads.Injector(AppNamespace, a.Name))
 	}
 	if len(a.On) > 0 {
 		w.step()
@@ -63,22 +66,47 @@ func (w *World) Deploy(a App) {
 	}
 }
 
+func (a App) service() *corev1.Service {
+	service := &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: AppNamespace, Name: a.Name},
+		Spec:       corev1.ServiceSpec{Selector: map[string]string{workloads.SetLabel: a.Name}},
+	}
+	if a.LoadBalancer {
+		service.Spec.Type = corev1.ServiceTypeLoadBalancer
+		service.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
+	}
+	if a.CheckEvery > 0 {
+		service.Annotations = map[string]string{healthCheckAnnotation + "check-interval-seconds": strconv.Itoa(a.CheckEvery)}
+	}
+	return service
+}
+
 func (a App) objects() workloads.Objects {
 	o := workloads.App{
 		Namespace:      AppNamespace,
 		Name:           a.Name,
+		Chart:          a.Chart,
 		Replicas:       a.Replicas,
 		MilliCPU:       a.MilliCPU,
 		MemoryMiB:      a.MemoryMiB,
 		Placement:      a.Placement,
 		Stateful:       a.Stateful,
 		MaxUnavailable: a.MaxUnavailable,
+		MinAvailable:   a.MinAvailable,
 	}.Objects()
 	var template *corev1.PodTemplateSpec
 	switch {
 	case a.Stateful:
 		o.StatefulSets[0].Spec.MinReadySeconds = a.MinReadySeconds
 		template = &o.StatefulSets[0].Spec.Template
+	case a.PerNode:
+		d := o.Deployments[0]
+		o.Deployments = nil
+		o.DaemonSets = []*appsv1.DaemonSet{{
+			ObjectMeta: d.ObjectMeta,
+			Spec:       appsv1.DaemonSetSpec{Selector: d.Spec.Selector, Template: d.Spec.Template},
+		}}
+		template = &o.DaemonSets[0].Spec.Template
 	case a.RunsFor > 0:
 		d := o.Deployments[0]
 		o.Deployments = nil
@@ -194,7 +222,7 @@ func (w *World) Delete(app string) {
 func (w *World) deleteApp(app string) {
 	delete(w.balancers, app)
 	kinds := []*kind{
-		w.deployments.kind, w.statefulSets.kind, w.daemonSets.kind, w.jobs.kind, w.budgets.kind, w.services.kind,
+		w.deployments.kind, w.statefulSets.kind, w.daemonSets.kind, w.jobs.kind, w.budgets.kind, w.services.kind, w.webhooks.kind,
 	}
 	for _, k := range kinds {
 		for _, o := range named(table[object]{k}, app) {

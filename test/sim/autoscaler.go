@@ -24,6 +24,8 @@ type autoscalerFlags struct {
 	afterAdd          time.Duration
 	threshold         float64
 	scalesDown        bool
+	// evictsDaemons is only for the invariants, as the model leaves the pods of DaemonSets alone.
+	evictsDaemons bool
 }
 
 func parseFlags(args []string) (f autoscalerFlags) {
@@ -37,6 +39,7 @@ func parseFlags(args []string) (f autoscalerFlags) {
 	set.DurationVar(&f.afterAdd, "scale-down-delay-after-add", 10*time.Minute, "")
 	set.Float64Var(&f.threshold, "scale-down-utilization-threshold", 0.5, "")
 	set.BoolVar(&f.scalesDown, "scale-down-enabled", true, "")
+	set.BoolVar(&f.evictsDaemons, "daemonset-eviction-for-occupied-nodes", true, "")
 	_ = set.Parse(args) // a wrong value leaves the default
 	return f
 }

@@ -46,7 +46,25 @@ func isExcluded(node *corev1.Node) bool {
 	return excluded
 }
 
+// judgeDeparture demands that a node has been out of each load balancer for that one's own time.
+func (w *World) judgeDeparture(node *corev1.Node) {
+	since := w.machines[node.Name].excludedAt
+	for _, service := range w.services.all() {
+		known := time.Since(service.CreationTimestamp.Time) > noticeWithin
+		if known && service.Spec.Type == corev1.ServiceTypeLoadBalancer && (!isExcluded(node) || time.Since(since) < admissionTime(service)) {
+			w.violate("load balancer", "%s was deleted without having left that of %s", node.Name, service.Name)
+		}
+	}
+}
+
 func (w *World) syncBalancers() {
+	for _, node := range w.nodes.all() {
+		if m := w.machines[node.Name]; isExcluded(node) {
+			m.excludedAt = cmp.Or(m.excludedAt, time.Now())
+		} else {
+			m.excludedAt = time.Time{}
+		}
+	}
 	for _, service := range w.services.all() {
 		if service.Spec.ExternalTrafficPolicy != corev1.ServiceExternalTrafficPolicyLocal {
 			continue

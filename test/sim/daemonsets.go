@@ -9,6 +9,9 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
 
+// EnableDaemonSetEviction is the annotation by which a DaemonSet's pod asks to be evicted in a drain, or not to be.
+const EnableDaemonSetEviction = "cluster-autoscaler.kubernetes.io/enable-ds-eviction"
+
 func (w *World) syncDaemonSets() {
 	owned := w.podsByController()
 	for _, set := range w.daemonSets.all() {

@@ -66,6 +66,18 @@ func (w *World) syncDeployments() {
 	}
 }
 
+// annotationsFor returns what the controller writes on a ReplicaSet when it scales that.
+func annotationsFor(d *appsv1.Deployment) map[string]string {
+	most := *d.Spec.Replicas
+	if rolling := d.Spec.Strategy.RollingUpdate; rolling != nil {
+		most += scaled(rolling.MaxSurge, most, true)
+	}
+	return map[string]string{
+		"deployment.kubernetes.io/desired-replicas": fmt.Sprint(*d.Spec.Replicas),
+		"deployment.kubernetes.io/max-replicas":     fmt.Sprint(most),
+	}
+}
+
 func newReplicaSet(d *appsv1.Deployment, hash string) *appsv1.ReplicaSet {
 	unique := map[string]string{appsv1.DefaultDeploymentUniqueLabelKey: hash}
 	template := d.Spec.Template.DeepCopy()
@@ -88,10 +100,11 @@ func newReplicaSet(d *appsv1.Deployment, hash string) *appsv1.ReplicaSet {
 	}
 }
 
-func (w *World) resize(set *appsv1.ReplicaSet, replicas int32) {
+func (w *World) resize(d *appsv1.Deployment, set *appsv1.ReplicaSet, replicas int32) {
 	if *set.Spec.Replicas != replicas {
 		w.replicaSets.edit(set, func(set *appsv1.ReplicaSet) {
 			set.Spec.Replicas = &replicas
+			set.Annotations = annotationsFor(d)
 			set.Generation++
 		})
 	}
@@ -101,13 +114,13 @@ func (w *World) resize(set *appsv1.ReplicaSet, replicas int32) {
 func (w *World) recreate(d *appsv1.Deployment, current *appsv1.ReplicaSet, old []*appsv1.ReplicaSet) {
 	remain := false
 	for _, set := range old {
-		w.resize(set, 0)
+		w.resize(d, set, 0)
 		remain = remain || slices.ContainsFunc(w.pods.all(), func(pod *corev1.Pod) bool {
 			return controllerUID(pod) == set.UID
 		})
 	}
 	if !remain {
-		w.resize(current, *d.Spec.Replicas)
+		w.resize(d, current, *d.Spec.Replicas)
 	}
 }
 
@@ -123,7 +136,7 @@ func (w *World) roll(d *appsv1.Deployment, current *appsv1.ReplicaSet, old []*ap
 	for _, set := range old {
 		outdated += *set.Spec.Replicas
 	}
-	w.resize(current, min(wanted, max(*current.Spec.Replicas, wanted+surge-outdated)))
+	w.resize(d, current, min(wanted, max(*current.Spec.Replicas, wanted+surge-outdated)))
 
 	// A ReplicaSet removes its unavailable pods first, so those of the old ones count as spare too.
 	spare := outdated + min(current.Status.AvailableReplicas, *current.Spec.Replicas) - (wanted - unavailable)
@@ -133,7 +146,7 @@ func (w *World) roll(d *appsv1.Deployment, current *appsv1.ReplicaSet, old []*ap
 	for _, set := range old {
 		fewer := max(min(spare, *set.Spec.Replicas), 0)
 		spare -= fewer
-		w.resize(set, *set.Spec.Replicas-fewer)
+		w.resize(d, set, *set.Spec.Replicas-fewer)
 	}
 }
 

@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"net/http"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -36,6 +37,7 @@ func (w *World) serveEviction(req *request) (runtime.Object, error) {
 
 func (w *World) evict(req *request, pod *corev1.Pod) error {
 	if w.refusesEviction != nil && w.refusesEviction(pod) {
+		w.evictionFailedAt = time.Now()
 		return refusal(http.StatusForbidden, "forbidden: an admission policy denied the eviction")
 	}
 	budget, err := w.budgetToCharge(pod)
@@ -83,7 +85,13 @@ func (w *World) disrupt(req *request, pod *corev1.Pod) {
 	if pod.DeletionTimestamp != nil {
 		return
 	}
-	w.evictions = append(w.evictions, Eviction{At: req.sent, Pod: pod, Serving: w.isServing(pod), Process: req.process})
+	e := Eviction{At: req.sent, Pod: pod, Serving: w.isServing(pod), Process: req.process}
+	if occupies(pod) {
+		w.evictions = append(w.evictions, e)
+	} else if m := w.machines[pod.Spec.NodeName]; m != nil {
+		w.perNodeEvictions = append(w.perNodeEvictions, e)
+		m.warned[AppOf(pod)] = true
+	}
 	if req.process != nil {
 		defer w.judgeEviction(req, pod)()
 	}

@@ -61,6 +61,9 @@ func (w *World) takeFault(req *request) (Fault, bool) {
 		return Fault{}, false
 	}
 	f := w.faults[i]
+	if req.resource == "pods/eviction" {
+		w.evictionFailedAt = time.Now()
+	}
 	if f.Times--; f.Times == 0 {
 		w.dropFault(f)
 	}

@@ -36,6 +36,8 @@ type history struct {
 	sizes []string
 	// visitors counts the apps that come only for a while.
 	visitors int
+	// stuck names the apps that have been given an image which does not exist.
+	stuck    []string
 	replicas []*sim.Process
 	// agenda holds what is to happen later, such as the end of a fault.
 	agenda []appointment
@@ -65,6 +67,8 @@ func TestHistories(t *testing.T) {
 					return
 				}
 				w.Settle()
+				w.JudgeAgainstStock()
+				h.deleteStuck()
 				w.Await("every workload to be whole", w.AllRun)
 				t.Logf("%v: %d moves, %d finished, %d evictions", time.Since(began),
 					len(w.Logs(moveStarted)), len(w.Logs(moveFinished)), len(w.Evictions()))
@@ -123,6 +127,8 @@ func (h *history) drawApps() {
 				EndsIn:   pick(h, time.Second, 3*time.Second, time.Hour),
 			},
 		}
+		a.CheckEvery = pick(h, 0, 0, 10)
+		a.Webhook = i == 1 && h.oneIn(3)
 		if h.oneIn(3) {
 			a.MaxUnavailable = 1
 		}
@@ -141,11 +147,25 @@ func (h *history) drawApps() {
 		h.Deploy(a)
 		h.apps = append(h.apps, a)
 	}
+	if h.oneIn(4) {
+		h.Install(workloads.Longhorn{Namespace: sim.AppNamespace})
+	}
+	if h.oneIn(4) {
+		starts := sim.Behavior{StartsIn: pick(h, time.Second, 2*time.Minute)}
+		h.Deploy(sim.App{Name: "ingress", PerNode: true, MilliCPU: 10, MemoryMiB: 10, LoadBalancer: h.oneIn(2), Behavior: starts})
+	}
 	if h.oneIn(2) {
 		h.Cron("cron", h.duration(3*time.Minute, 20*time.Minute), h.duration(10*time.Second, 2*time.Minute))
 	}
 	if h.oneIn(2) {
 		h.Autoscale(h.apps[0].Name, 1, 6, h.duration(5*time.Minute, 30*time.Minute))
+	}
+}
+
+// deleteStuck comes once the cluster has been judged at rest with its broken pods.
+func (h *history) deleteStuck() {
+	for _, app := range h.stuck {
+		h.Delete(app)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -11,9 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/pause"
 	"github.com/doks-autoscaler/doks-autoscaler/test/sim"
+	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
 
 // incidents returns all that can happen in a history.
@@ -26,6 +29,7 @@ func (h *history) incidents() []func() {
 		h.spoilCloud, h.slowCloud,
 		h.kill, h.killAtAWrite, h.stop, h.isolate, h.pause,
 		h.failProbesUnseen, h.breakAppAndKill,
+		h.runBuild, h.getStuck, h.reachMax,
 	}
 }
 
@@ -86,6 +90,48 @@ func (h *history) runJob() {
 		MemoryMiB: h.number(100, 2000),
 		RunsFor:   h.duration(time.Minute, 20*time.Minute),
 	})
+}
+
+func (h *history) runBuild() {
+	h.visitors++
+	runsFor := h.duration(time.Minute, 20*time.Minute)
+	h.CreatePod(workloads.Runner(sim.AppNamespace, fmt.Sprint("build-", h.visitors), h.number(100, 2500), runsFor))
+}
+
+// getStuck leaves a Job that never starts, or a rollout that never ends. Healing mends neither.
+func (h *history) getStuck() {
+	if len(h.stuck) == 2 {
+		return
+	}
+	a := sim.App{Name: fmt.Sprint("stuck-", len(h.stuck)), Replicas: h.number(1, 4), MilliCPU: 100, MemoryMiB: 100}
+	h.stuck = append(h.stuck, a.Name)
+	if h.oneIn(2) {
+		a.RunsFor = time.Minute
+		a.Edit = withMissingImage
+	} else {
+		h.agenda = append(h.agenda, appointment{time.Now().Add(5 * time.Minute), func() { h.RollOut(a.Name, withMissingImage) }})
+	}
+	h.Deploy(a)
+}
+
+func withMissingImage(t *corev1.PodTemplateSpec) { t.Spec.Containers[0].Image = sim.MissingImage }
+
+// reachMax lowers the max of a node's pool to its size for a while, and has that node replaced.
+func (h *history) reachMax() {
+	node := h.anyNode()
+	for _, pool := range h.Cloud.Pools() {
+		state := pool.State()
+		isLimit := func(tag string) bool { return strings.HasPrefix(tag, pooltags.Prefix+"max:") }
+		if state.ID != node.Labels[doksnode.LabelPoolID] || !strings.HasPrefix(state.Name, "pool-") || slices.ContainsFunc(state.Tags, isLimit) {
+			continue
+		}
+		pool.SetTags(append(slices.Clone(state.Tags), fmt.Sprint(pooltags.Prefix, "max:", max(state.Target, 1)))...)
+		h.EditNode(node.Name, func(node *corev1.Node) { metav1.SetMetaDataAnnotation(&node.ObjectMeta, doksnode.Replace, "true") })
+		h.later(30*time.Minute, func() {
+			h.Note("%s may grow again", state.Name)
+			pool.SetTags(state.Tags...)
+		})
+	}
 }
 
 func (h *history) requestReplacement() {

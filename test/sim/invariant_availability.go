@@ -105,6 +105,10 @@ func (w *World) followWorkloads() {
 	follow := func(namespace string, of workload) {
 		pods := replicas[types.NamespacedName{Namespace: namespace, Name: of.name}]
 		available := w.countAvailable(pods, of.minReadySeconds)
+		// A rollout that is stuck has taken some replicas away for good.
+		if stuck := count(pods, func(pod *corev1.Pod) bool { return isActive(pod) && hasMissingImage(pod) }); stuck > 0 {
+			of.wanted = min(of.wanted, w.wantedOfWorkingSets(of.uid))
+		}
 		if available < of.wanted {
 			s := cmp.Or(before[of.uid], &shortfall{since: time.Now()})
 			s.workload = of
@@ -121,6 +125,15 @@ func (w *World) followWorkloads() {
 	w.handovers = filter(w.handovers, w.followHandover)
 }
 
+func (w *World) wantedOfWorkingSets(deployment types.UID) (wanted int32) {
+	for _, set := range w.replicaSets.all() {
+		if controllerUID(set) == deployment && set.Spec.Template.Spec.Containers[0].Image != MissingImage {
+			wanted += *set.Spec.Replicas
+		}
+	}
+	return wanted
+}
+
 // followHandover reports whether a handover is still open.
 func (w *World) followHandover(h *handover) bool {
 	short := w.shortfalls[h.workload]
@@ -135,6 +148,9 @@ func (w *World) followHandover(h *handover) bool {
 		switch c := w.containers[h.successor.UID]; {
 		case w.isServing(w.pods.get(h.successor.Namespace, h.successor.Name)):
 			return false
+		// A node that is replaced in place must go before this pod can run. Its workload has another.
+		case w.awaitsReplacement(h) && short.available > 0:
+			return false
 		case c != nil && (c.failures > 1 || c.failures == 1 && c.crashedAt.IsZero()):
 			h.troubledSince = cmp.Or(h.troubledSince, time.Now())
 		}
@@ -146,6 +162,11 @@ func (w *World) followHandover(h *handover) bool {
 		w.note("the successor of %s has clearly failed", h.pod.Name)
 	}
 	return true
+}
+
+func (w *World) awaitsReplacement(h *handover) bool {
+	node := w.nodes.get("", h.pod.Spec.NodeName)
+	return node != nil && moveOn(node).InPlace && isUnschedulable(w.pods.get(h.successor.Namespace, h.successor.Name))
 }
 
 // beginHandover takes the pod as it was before the daemon's write.
@@ -179,6 +200,7 @@ func (w *World) noteSuccessor(pod *corev1.Pod) {
 		if h.successor == nil && h.controller == controllerUID(pod) &&
 			(pod.GenerateName != "" || pod.Name == h.pod.Name) {
 			h.successor = pod
+			w.judgeWebhooks(h)
 			return
 		}
 	}
@@ -212,12 +234,15 @@ func (w *World) judgeEviction(req *request, pod *corev1.Pod) (after func()) {
 	w.judgePause(req.sent.Add(-roundTrip), pod.Name+" was evicted")
 	w.judgeProtection(pod)
 	w.judgeHaste(req, pod)
+	if isOwnedBy(pod, workloads.DaemonSet) {
+		w.judgeDaemonEviction(pod)
+	}
 	w.followWorkloads()
 	of, ok := w.workloadOf(pod)
 	if !ok || !w.isServing(pod) || isExpendable(pod) {
 		return func() {}
 	}
-	if s := w.shortfalls[of.uid]; s != nil && (s.ours || req.sent.Sub(s.since) > roundTrip) {
+	if s := w.shortfalls[of.uid]; s != nil && (s.ours || req.sent.Sub(s.since) > roundTrip) && !w.isMadeUpFor(pod, s) {
 		w.violate("availability", "%s was evicted while %s had %d of %d replicas available, and had been short for %v",
 			pod.Name, of.name, s.available, of.wanted, time.Since(s.since))
 	}
@@ -238,12 +263,18 @@ func (w *World) judgeEviction(req *request, pod *corev1.Pod) (after func()) {
 	}
 }
 
+// isMadeUpFor reports whether a surged pod's successor is available, so that its workload lacks only replicas which were down before.
+func (w *World) isMadeUpFor(pod *corev1.Pod, s *shortfall) bool {
+	open := slices.ContainsFunc(w.handovers, func(h *handover) bool { return h.pod.UID == pod.UID })
+	return isSurged(pod) && !open && s.available > 0 && s.since.Before(moveOn(w.nodes.get("", pod.Spec.NodeName)).Started)
+}
+
 // judgeProtection demands that the daemon leaves alone the pods that must not be disturbed, while they run.
 func (w *World) judgeProtection(pod *corev1.Pod) {
 	switch node := w.nodes.get("", pod.Spec.NodeName); {
 	case node == nil || !isLongReady(node) || pod.Status.Phase != corev1.PodRunning:
-	case isOwnedBy(pod, workloads.Job):
-		w.violate("Jobs", "%s was evicted while it ran", pod.Name)
+	case isTask(pod) && controllerUID(pod) != "":
+		w.violate("tasks", "%s was evicted while it ran", pod.Name)
 	case pod.Annotations[doksnode.DoNotDisrupt] == "true":
 		w.violate("do-not-disrupt", "%s was evicted", pod.Name)
 	}
@@ -267,6 +298,9 @@ func (w *World) judgeDeletion(p *Process, node *corev1.Node) {
 		return
 	}
 	for _, pod := range w.podsOn(node.Name) {
+		if moveOn(node).Kind == "repair" && hasHung(pod) {
+			return
+		}
 		if occupies(pod) && !isExpendable(pod) {
 			w.violate("no node goes under a pod", "%s was deleted under %s", node.Name, pod.Name)
 		}
@@ -283,7 +317,14 @@ func (w *World) judgeDeletion(p *Process, node *corev1.Node) {
 	}) {
 		w.violate("volumes detach first", "%s was deleted with a volume attached", node.Name)
 	}
-	if len(w.balancers) > 0 && !isExcluded(node) {
-		w.violate("load balancer", "%s was deleted without having left the load balancers", node.Name)
+	w.judgeDeparture(node)
+	w.judgeDrain(node)
+}
+
+// hasHung reports whether a pod has been terminating for over an hour.
+func hasHung(pod *corev1.Pod) bool {
+	if pod.DeletionTimestamp == nil {
+		return false
 	}
+	return time.Since(pod.DeletionTimestamp.Time)+time.Duration(*pod.DeletionGracePeriodSeconds)*time.Second > time.Hour
 }

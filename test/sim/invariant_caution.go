@@ -9,7 +9,6 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
-	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
 
 // briefly is how long a pod or a node may be unready without a move acting on that.
@@ -20,6 +19,9 @@ type moveRecord struct {
 	Phase   string          `json:"phase"`
 	Started time.Time       `json:"started"`
 	Outage  json.RawMessage `json:"outage"`
+	Kind    string          `json:"kind"`
+	Pods    int             `json:"pods"`
+	InPlace bool            `json:"inPlace"`
 }
 
 // moveOn returns the zero value for a Node without a record that can be read.
@@ -44,7 +46,7 @@ func (w *World) judgePause(by time.Time, what string) {
 func (w *World) judgeHaste(req *request, pod *corev1.Pod) {
 	node := w.nodes.get("", pod.Spec.NodeName)
 	rollingBack := slices.ContainsFunc(w.nodes.all(), func(n *corev1.Node) bool { return moveOn(n).Phase == "rolling_back" })
-	if node == nil || rollingBack || isSurged(pod) || isExpendable(pod) {
+	if node == nil || rollingBack || isSurged(pod) || isExpendable(pod) || !occupies(pod) {
 		return
 	}
 	if !doksnode.IsReady(node) {
@@ -74,7 +76,7 @@ func (w *World) judgeDryRuns(req *request, pod *corev1.Pod) {
 	}
 	for _, other := range w.podsOn(pod.Spec.NodeName) {
 		wasThere := other.Status.StartTime != nil && other.Status.StartTime.Time.Before(began)
-		if wasThere && isActive(other) && !isOwnedBy(other, workloads.Job) && w.refusesEviction(other) {
+		if wasThere && isActive(other) && occupies(other) && !isTask(other) && w.refusesEviction(other) {
 			w.violate("dry runs", "%s was evicted, and admission refuses the eviction of its neighbour %s", pod.Name, other.Name)
 		}
 	}

@@ -100,6 +100,7 @@ func marksOn(node *corev1.Node) (marks []string) {
 	}
 	add("move", isInMove(node))
 	add("draining", doksnode.HasTaint(node, doksnode.TaintDraining))
+	add("cordoned", node.Annotations["doks-autoscaler/cordoned"] != "")
 	add("avoid", doksnode.HasTaint(node, doksnode.TaintAvoid))
 	add("held", doksnode.HasTaint(node, doksnode.TaintHeld))
 	add("excluded", node.Labels[corev1.LabelNodeExcludeBalancers] == doksnode.ExcludedByMove)

@@ -169,7 +169,7 @@ func (w *World) startContainer(pod *corev1.Pod, c *container, m *machine, b Beha
 	// The apps of a test share one image name, and stand for different images.
 	image := AppOf(pod) + " " + pod.Spec.Containers[0].Image
 	unreachable := w.registryDown && pod.Namespace != metav1.NamespaceSystem
-	if b.Trouble == NoImage || unreachable && !m.images[image] {
+	if b.Trouble == NoImage || hasMissingImage(pod) || unreachable && !m.images[image] {
 		w.backOff(pod, c, "ImagePullBackOff")
 		return c.failures == 1
 	}

@@ -109,3 +109,19 @@ func TestAMoveKeepsItsNewNodeWhileAJobPassesThrough(t *testing.T) {
 		assert.Empty(t, w.Logs(moveCalledOff))
 	})
 }
+
+func TestAMoveBuysNoNodeOnlyForPodsThatAreExpected(t *testing.T) {
+	inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
+		node := w.AddPool("costly", expensive, 1, consolidate).Nodes()[0]
+		w.AddPool("cheap", small, 0, consolidate)
+		w.Deploy(sim.App{Name: "web", MilliCPU: 900, MemoryMiB: 100})
+		w.Deploy(tinyApp("anchor", node))
+		w.Scale("web", 1)
+		w.Run(time.Minute)
+		w.Scale("web", 2)
+		w.Run(time.Minute)
+		w.Scale("web", 1)
+		w.Await("the node to go", func() bool { return w.Node(node) == nil })
+		assert.Equal(t, 1, w.ordered())
+	})
+}

@@ -183,3 +183,19 @@ func TestAFailureWithoutAPhaseKeepsItsNodeUntilItsTimeIsUp(t *testing.T) {
 		w.assertMoved()
 	})
 }
+
+func TestAfterARestartAScaleOutDoesNotPassForTheSuccessor(t *testing.T) {
+	db := hanging(webOf(2), 5*time.Minute)
+	db.Stateful = true
+	onCostlyNode(t, sim.Options{}, db, func(t *testing.T, w *scene) {
+		w.costly.SetTags(sim.Tags(consolidate, "consolidate-volumes:true")...)
+		w.Await("the last eviction", func() bool { return len(w.Evictions()) == 2 })
+		w.Scale("web", 3)
+		w.Run(time.Second)
+		w.Restart()
+		w.Run(4 * time.Minute)
+		w.SetBehavior("web", sim.Behavior{StartsIn: 3 * time.Minute})
+		w.Await("the old node to go", w.isRemoved)
+		assert.Len(t, w.Serving("web"), 3)
+	})
+}

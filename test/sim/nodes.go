@@ -1,14 +1,11 @@
 package sim
 
 import (
-	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
@@ -31,6 +28,11 @@ type machine struct {
 	images              map[string]bool
 	// bought is set unless it was there from the start, and used once it has had a pod that is no DaemonSet's.
 	bought, used bool
+	// gpu is what it has yet to offer.
+	gpu dokstest.GPU
+	// warned names the DaemonSets whose pods have been evicted from it, and excludedAt is since when it has had the load balancers' label.
+	warned     map[string]bool
+	excludedAt time.Time
 	// leaving is set once DOKS is removing it.
 	leaving bool
 }
@@ -91,8 +93,8 @@ func (w *World) syncCloud() {
 }
 
 func (w *World) register(pool dokstest.PoolState, n dokstest.Node) {
-	node := newNode(pool, n)
-	m := &machine{id: n.ID, pool: pool.Name, orderedAt: n.OrderedAt, images: map[string]bool{}}
+	node := workloads.Node(pool, n)
+	m := &machine{id: n.ID, pool: pool.Name, orderedAt: n.OrderedAt, images: map[string]bool{}, warned: map[string]bool{}}
 	m.bought = !n.OrderedAt.Before(w.began)
 	if m.bought {
 		m.bootedAt = time.Now().Add(w.options.NodeReadyIn)
@@ -101,6 +103,8 @@ func (w *World) register(pool dokstest.PoolState, n dokstest.Node) {
 			Value:  "pending",
 			Effect: corev1.TaintEffectNoSchedule,
 		})
+		m.gpu = pool.Size.GPU
+		delete(node.Status.Allocatable, corev1.ResourceName(m.gpu.Resource()))
 		setReadiness(node, corev1.ConditionFalse)
 		w.note("%s registers, of size %s", n.Name, pool.Size.Slug)
 	} else {
@@ -113,53 +117,8 @@ func (w *World) register(pool dokstest.PoolState, n dokstest.Node) {
 	w.nodes.put(node)
 }
 
-func newNode(pool dokstest.PoolState, n dokstest.Node) *corev1.Node {
-	size := pool.Size
-	labels := map[string]string{
-		doksnode.LabelPool:             pool.Name,
-		doksnode.LabelPoolID:           pool.ID,
-		doksnode.LabelNodeID:           n.ID,
-		doksnode.LabelVersion:          dokstest.Version,
-		corev1.LabelHostname:           n.Name,
-		corev1.LabelOSStable:           "linux",
-		corev1.LabelArchStable:         "amd64",
-		corev1.LabelInstanceTypeStable: size.Slug,
-		corev1.LabelTopologyRegion:     dokstest.Region,
-		"region":                       dokstest.Region,
-	}
-	maps.Copy(labels, pool.Labels)
-	node := &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: labels},
-		Spec:       corev1.NodeSpec{ProviderID: n.ProviderID()},
-		Status: corev1.NodeStatus{
-			Capacity:    resources(size.VCPUs*1000, size.MemoryMiB, size.DiskGB*1000),
-			Allocatable: resources(size.AllocatableMilliCPU, size.AllocatableMiB, size.DiskGB*900),
-		},
-	}
-	for _, t := range pool.Taints {
-		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{
-			Key:    t.Key,
-			Value:  t.Value,
-			Effect: corev1.TaintEffect(t.Effect),
-		})
-	}
-	return node
-}
-
-func resources(milliCPU, memoryMiB, diskMB int) corev1.ResourceList {
-	return corev1.ResourceList{
-		corev1.ResourceCPU:              resource.MustParse(fmt.Sprint(milliCPU, "m")),
-		corev1.ResourceMemory:           resource.MustParse(fmt.Sprint(memoryMiB, "Mi")),
-		corev1.ResourceEphemeralStorage: resource.MustParse(fmt.Sprint(diskMB, "M")),
-		corev1.ResourcePods:             resource.MustParse("110"),
-	}
-}
-
 func (w *World) drainAsDOKS(name string) {
-	w.nodes.edit(w.nodes.get("", name), func(node *corev1.Node) {
-		node.Spec.Unschedulable = true
-		addTaint(node, corev1.TaintNodeUnschedulable, corev1.TaintEffectNoSchedule)
-	})
+	w.nodes.edit(w.nodes.get("", name), func(node *corev1.Node) { node.Spec.Unschedulable = true })
 	for _, pod := range filter(w.podsOn(name), occupies) {
 		w.deletePod(pod)
 	}
@@ -180,6 +139,11 @@ func (w *World) syncNodes() {
 			w.note("%s is ready: %s", node.Name, status)
 			node = w.nodes.edit(node, func(node *corev1.Node) { setReadiness(node, status) })
 		}
+		w.syncCordon(node)
+		if m.gpu.Count > 0 && w.reached(m.bootedAt.Add(w.options.GPUsIn)) {
+			w.nodes.edit(node, func(node *corev1.Node) { workloads.Offer(node, m.gpu.Resource(), m.gpu.Count) })
+			m.gpu = dokstest.GPU{}
+		}
 		if status == corev1.ConditionUnknown {
 			w.abandonPods(node)
 		}
@@ -187,6 +151,16 @@ func (w *World) syncNodes() {
 			slices.ContainsFunc(w.podsOn(node.Name), isReady) {
 			w.nodes.edit(node, func(node *corev1.Node) { removeTaints(node, startupTaint) })
 		}
+	}
+}
+
+// syncCordon gives a cordoned Node its taint, which so comes and goes a moment after the cordon.
+func (w *World) syncCordon(node *corev1.Node) {
+	switch tainted := doksnode.HasTaint(node, corev1.TaintNodeUnschedulable); {
+	case node.Spec.Unschedulable && !tainted:
+		w.nodes.edit(node, func(node *corev1.Node) { addTaint(node, corev1.TaintNodeUnschedulable, corev1.TaintEffectNoSchedule) })
+	case !node.Spec.Unschedulable && tainted:
+		w.nodes.edit(node, func(node *corev1.Node) { removeTaints(node, corev1.TaintNodeUnschedulable) })
 	}
 }
 

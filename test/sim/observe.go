@@ -18,10 +18,10 @@ import (
 
 // observations is what a test can ask about the past.
 type observations struct {
-	writes    []Write
-	evictions []Eviction
-	logs      []LogLine
-	waits     map[types.UID]*Wait
+	writes                      []Write
+	evictions, perNodeEvictions []Eviction
+	logs                        []LogLine
+	waits                       map[types.UID]*Wait
 	// activeAt is when the daemon last wrote to a Node, a pod or a pool.
 	activeAt time.Time
 }
@@ -157,7 +157,13 @@ func (w *World) Writes(resource string) []Write {
 	return filter(w.writes, func(write Write) bool { return write.Resource == resource })
 }
 
-// Evictions returns all that have taken effect, the autoscaler's own included.
+// PerNodeEvictions returns those of an app whose pods come with their nodes.
+func (w *World) PerNodeEvictions(app string) []Eviction {
+	defer w.lock()()
+	return filter(w.perNodeEvictions, func(e Eviction) bool { return AppOf(e.Pod) == app })
+}
+
+// Evictions returns all others that have taken effect, the autoscaler's own included.
 func (w *World) Evictions() []Eviction {
 	defer w.lock()()
 	return slices.Clone(w.evictions)

@@ -39,7 +39,20 @@ func isOwnedBy(pod *corev1.Pod, kind workloads.Kind) bool {
 }
 
 // occupies reports whether a pod would be harmed if its node went.
-func occupies(pod *corev1.Pod) bool { return !hasEnded(pod) && !isOwnedBy(pod, workloads.DaemonSet) }
+func occupies(pod *corev1.Pod) bool {
+	return !hasEnded(pod) && !isOwnedBy(pod, workloads.DaemonSet) && !isStorageAgent(pod)
+}
+
+func isStorageAgent(pod *corev1.Pod) bool { return AppOf(pod) == workloads.StorageAgent }
+
+func isTask(pod *corev1.Pod) bool {
+	return pod.Spec.RestartPolicy != corev1.RestartPolicyAlways && !isStorageAgent(pod)
+}
+
+// MissingImage is one that no node can pull, even once the world is healed.
+const MissingImage = "missing"
+
+func hasMissingImage(pod *corev1.Pod) bool { return pod.Spec.Containers[0].Image == MissingImage }
 
 func controllerUID(o metav1.Object) types.UID {
 	if owner := metav1.GetControllerOfNoCopy(o); owner != nil {
@@ -140,6 +153,7 @@ func (w *World) createPod(owner object, pod *corev1.Pod) error {
 	if err := w.admitPod(pod); err != nil {
 		return err
 	}
+	w.callWebhooks(pod)
 	w.pods.put(pod)
 	w.noteSuccessor(pod)
 	if occupies(pod) {

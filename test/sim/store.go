@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -52,6 +53,8 @@ type store struct {
 	csiNodes     table[*storagev1.CSINode]
 	attachments  table[*storagev1.VolumeAttachment]
 	drivers      table[*storagev1.CSIDriver]
+	webhooks     table[*admissionv1.MutatingWebhookConfiguration]
+	podTemplates table[*corev1.PodTemplate]
 
 	kinds   map[string]*kind // by resource
 	version int64
@@ -81,6 +84,9 @@ func newStore(random *rand.Rand, changed func()) *store {
 	s.csiNodes = newTable(s, "csinodes", &storagev1.CSINode{})
 	s.attachments = newTable(s, "volumeattachments", &storagev1.VolumeAttachment{})
 	s.drivers = newTable(s, "csidrivers", &storagev1.CSIDriver{})
+	s.webhooks = newTable(s, "mutatingwebhookconfigurations", &admissionv1.MutatingWebhookConfiguration{})
+	s.podTemplates = newTable(s, "podtemplates", &corev1.PodTemplate{})
+	newTable(s, "validatingwebhookconfigurations", &admissionv1.ValidatingWebhookConfiguration{})
 	newTable(s, "csistoragecapacities", &storagev1.CSIStorageCapacity{})
 	for _, k := range []*kind{s.configMaps.kind, s.events.kind, s.leases.kind} {
 		k.inert = true

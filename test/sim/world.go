@@ -31,7 +31,7 @@ type Options struct {
 	Seed uint64
 	// Flags are the autoscaler's, such as "--scan-interval=1m". The daemon gets them too.
 	Flags []string
-	// Surge grants the right to patch pods, as the chart's consolidation.surge does.
+	// Surge is the chart's consolidation.surge. Most tests leave it off, as an eviction is the harder case.
 	Surge bool
 	// Configure may change the options of each daemon before it starts.
 	Configure func(*daemon.Options)
@@ -40,6 +40,8 @@ type Options struct {
 	PodStartsIn, PodEndsIn time.Duration
 	// NodeReadyIn is how long a new Node is unready, 10 s by default.
 	NodeReadyIn time.Duration
+	// GPUsIn is how long after that it offers its GPUs.
+	GPUsIn time.Duration
 	// DetachesIn is how long a volume stays attached after its pod has gone, 20 s by default.
 	DetachesIn time.Duration
 	// WatchLag is the first value of [World.SetWatchLag], 200 ms by default.
@@ -86,6 +88,9 @@ type World struct {
 	refusesEviction, refusesPod           func(*corev1.Pod) bool
 	refusesEvictionSince, refusesPodSince time.Time
 	onWrite                               func(Write)
+	evictionFailedAt                      time.Time
+	// buffers holds the CapacityBuffers, as JSON.
+	buffers []string
 
 	// The controllers and the kubelets.
 	revisions    map[types.UID]revision
@@ -96,6 +101,7 @@ type World struct {
 	detachAt     map[string]time.Time
 	balancers    map[string]*balancer
 	routines     []*routine
+	operators    []workloads.Operator
 	registryDown bool
 
 	processes []*Process
@@ -217,6 +223,7 @@ func (w *World) step() {
 	w.syncStatefulSets()
 	w.syncDaemonSets()
 	w.syncJobs()
+	w.syncOperators()
 	w.syncBudgets()
 	w.syncBalancers()
 	w.followWorkloads()
