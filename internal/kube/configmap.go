@@ -13,10 +13,15 @@ import (
 	"k8s.io/client-go/util/retry"
 )
 
-// RetryOnRace repeats a create-or-update that another writer got ahead of.
-func RetryOnRace(write func() error) error {
+// RetryOnRace repeats a write that another writer got ahead of.
+func RetryOnRace(write func() error) (err error) {
 	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-	return retry.OnError(retry.DefaultRetry, raced, write)
+	// OnError takes a write's timeout for the end of its own tries, and would report it as a success.
+	_ = retry.OnError(retry.DefaultRetry, raced, func() error {
+		err = write()
+		return err
+	})
+	return err
 }
 
 // EditConfigMap changes a ConfigMap, or creates it as ours. edit gets one whose Data is not nil.

@@ -11,12 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/util/retry"
 )
 
 // EditNode reads a Node and patches what edit changes. It writes only to the version that it has read, so it undoes nobody's change.
 func EditNode(ctx context.Context, nodes typedv1.NodeInterface, name string, edit func(*corev1.Node)) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	return RetryOnRace(func() error {
 		node, err := nodes.Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err

@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 )
 
 // Annotation is patched onto the pod template. Its value is the hash of the ConfigMaps, a dot, and the
@@ -99,7 +99,7 @@ func (w *Watcher) Check(ctx context.Context) error {
 	if err := w.validate(now); err != nil {
 		return err
 	}
-	if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return w.roll(ctx, hash, edited) }); err != nil {
+	if err := kube.RetryOnRace(func() error { return w.roll(ctx, hash, edited) }); err != nil {
 		return err
 	}
 	w.handled = hash
