@@ -97,6 +97,14 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]
+  # It moves the last backend of a webhook alone.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [list, watch]
+  # It takes a lone replica out of its ReplicaSet, so that the successor starts first. An admission policy limits this to that.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
   # It checks that a pod's successor could be created. An admission policy limits this to dry runs.
   - apiGroups: [""]
     resources: [pods]
@@ -337,15 +345,75 @@ spec:
     resourceRules:
       - apiGroups: [""]
         apiVersions: ["*"]
-        operations: [CREATE]
+        operations: [CREATE, UPDATE]
         resources: [pods]
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [nodes]
   matchConditions:
     - name: is-doks-autoscaler
       expression: request.userInfo.username == "system:serviceaccount:doks-autoscaler:doks-autoscaler"
+  variables:
+    - name: editsPod
+      expression: request.operation == "UPDATE" && request.resource.resource == "pods"
+    - name: editsNode
+      expression: request.resource.resource == "nodes"
+    - name: changedAnnotations
+      expression: >-
+        object.metadata.?annotations.orValue({}).filter(key, oldObject.metadata.?annotations[?key] != object.metadata.?annotations[?key]) +
+        oldObject.metadata.?annotations.orValue({}).filter(key, !object.metadata.?annotations[?key].hasValue())
+    - name: changedLabels
+      expression: >-
+        object.metadata.?labels.orValue({}).filter(key, oldObject.metadata.?labels[?key] != object.metadata.?labels[?key]) +
+        oldObject.metadata.?labels.orValue({}).filter(key, !object.metadata.?labels[?key].hasValue())
+    - name: owners
+      expression: object.metadata.?ownerReferences.orValue([])
+    - name: oldOwners
+      expression: oldObject.metadata.?ownerReferences.orValue([])
+    - name: taints
+      expression: object.spec.?taints.orValue([])
+    - name: oldTaints
+      expression: oldObject.spec.?taints.orValue([])
   validations:
-    - expression: has(request.dryRun) && request.dryRun
+    - message: doks-autoscaler may create a pod only as a dry run
       reason: Forbidden
-      message: doks-autoscaler may create a pod only as a dry run
+      expression: request.operation != "CREATE" || has(request.dryRun) && request.dryRun
+    - message: doks-autoscaler may change no finalizer
+      reason: Forbidden
+      expression: request.operation == "CREATE" || object.metadata.?finalizers == oldObject.metadata.?finalizers
+    - message: doks-autoscaler may change nothing of a pod but the label pod-template-hash and its own annotation
+      reason: Forbidden
+      expression: >-
+        !variables.editsPod || object.spec == oldObject.spec &&
+        variables.changedLabels.all(key, key == "pod-template-hash") &&
+        variables.changedAnnotations.all(key, key == "doks-autoscaler/replaced")
+    # A pod that loses the label belongs to its ReplicaSet's Deployment instead, so that it is no orphan meanwhile.
+    - message: doks-autoscaler may only hand a pod from its ReplicaSet to that one's Deployment, and take that back
+      reason: Forbidden
+      expression: >-
+        !variables.editsPod ||
+        variables.owners.all(owner, owner in variables.oldOwners ||
+          owner.apiVersion == "apps/v1" && owner.kind == "Deployment" && !has(owner.controller) && "pod-template-hash" in variables.changedLabels &&
+          variables.oldOwners.exists(old, old.kind == "ReplicaSet" && old.name == owner.name + "-" + oldObject.metadata.labels["pod-template-hash"])) &&
+        variables.oldOwners.all(owner, owner in variables.owners ||
+          owner.kind == "ReplicaSet" && "pod-template-hash" in variables.changedLabels ||
+          owner.kind == "Deployment" && "doks-autoscaler/replaced" in variables.changedAnnotations)
+    - message: doks-autoscaler may change nothing of a Node but the cordon, its own marks and the autoscaler's
+      reason: Forbidden
+      expression: >-
+        !variables.editsNode || variables.owners == variables.oldOwners &&
+        object.spec.?providerID == oldObject.spec.?providerID &&
+        object.spec.?podCIDR == oldObject.spec.?podCIDR &&
+        object.spec.?podCIDRs == oldObject.spec.?podCIDRs &&
+        object.spec.?externalID == oldObject.spec.?externalID &&
+        object.spec.?configSource == oldObject.spec.?configSource &&
+        variables.changedAnnotations.all(key, key.startsWith("doks-autoscaler/")) &&
+        variables.changedLabels.all(key, key == "node.kubernetes.io/exclude-from-external-load-balancers" &&
+          [object, oldObject].all(node, node.metadata.?labels[?key].orValue("doks-autoscaler") == "doks-autoscaler")) &&
+        (variables.taints + variables.oldTaints).all(taint, taint in variables.taints && taint in variables.oldTaints ||
+          taint.effect != "NoExecute" && (taint.key in ["ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler"] ||
+          taint.key.matches("^(status|startup)-taint[.]cluster-autoscaler[.]kubernetes[.]io/doks-autoscaler")))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -69,9 +69,9 @@ rollout:
   enabled: false
 
 consolidation:
-  # Start the successor of a Deployment's only replica before a move evicts that. This grants patch on all pods,
-  # with which the ServiceAccount could change any pod's labels or image.
-  surge: false
+  # Start the successor of a Deployment's only replica before a move evicts that. This grants patch on all pods, together
+  # with a ValidatingAdmissionPolicy under which the ServiceAccount can only take a pod out of its ReplicaSet and put it back.
+  surge: true
   # Before a move, check by a server-side dry run that each pod's successor could be created. This grants create on
   # all pods, together with a ValidatingAdmissionPolicy under which the ServiceAccount can create one only as a dry run.
   checkSuccessors: true
@@ -129,7 +129,7 @@ resources:
     memory: 450Mi
 
 podAnnotations:
-  # An autoscaler that evicts itself leaves the drain half done.
+  # The autoscaler must not evict itself, which would leave its drain half done. A move takes the pod once its successor is ready.
   cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
 podLabels: {}
 # Added to every object.

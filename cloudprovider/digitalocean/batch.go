@@ -20,15 +20,16 @@ const batchSize = 10
 type queuedDelete struct {
 	ctx    context.Context //nolint:containedctx // it lives for one call
 	nodes  []Node
+	how    Removal
 	queued uint64
 	// batched is set once another call has taken its nodes along.
 	batched bool
 }
 
 // inQueue runs a call's own write, and meanwhile lets the holder of the write lock send its deletes.
-func (g *NodeGroup) inQueue(ctx context.Context, nodes []Node, write func() error) error {
+func (g *NodeGroup) inQueue(ctx context.Context, nodes []Node, how Removal, write func() error) error {
 	p := g.provider
-	call := &queuedDelete{ctx: ctx, nodes: nodes, queued: p.sequence.Add(1)}
+	call := &queuedDelete{ctx: ctx, nodes: nodes, how: how, queued: p.sequence.Add(1)}
 	p.mu.Lock()
 	pl := g.member.pool
 	if pl != nil {
@@ -74,7 +75,7 @@ func (w *writer) batchWith(own []ledger.Instance, why string, l limits.Limits, n
 			break
 		}
 		r, err := resolve(pl.ledger, call.nodes)
-		if err != nil || call.ctx.Err() != nil || call.queued > pl.lastRead.sequence || len(r.slots)+len(r.unfinished) > 0 {
+		if err != nil || !call.how.isPlain() || call.ctx.Err() != nil || call.queued > pl.lastRead.sequence || len(r.slots)+len(r.unfinished) > 0 {
 			continue
 		}
 		more := slices.DeleteFunc(r.healthy, func(in ledger.Instance) bool {

@@ -32,6 +32,7 @@ type nodeDeletion struct {
 	last bool
 	// neverJoined is set for a Droplet that did not become a Node.
 	neverJoined bool
+	skipDrain   bool
 	// batch is more deletes to send at the same time.
 	batch []*nodeDeletion
 }
@@ -72,7 +73,7 @@ func (s *nodeDeletion) send() error {
 }
 
 func (s *nodeDeletion) request() error {
-	return s.w.p.api.DeleteNode(s.w.finishing, s.w.p.config.ClusterID, s.w.uuid, s.node, s.op == opReplace)
+	return s.w.p.api.DeleteNode(s.w.finishing, s.w.p.config.ClusterID, s.w.uuid, s.node, doks.Deletion{Replace: s.op == opReplace, SkipDrain: s.skipDrain})
 }
 
 func (s *nodeDeletion) record(now time.Time) {

@@ -31,20 +31,38 @@ const (
 // pool below its min. At min, a node that never came up is replaced instead. A node that is
 // already gone, and a placeholder that has since got its Droplet, are left alone without an error.
 func (g *NodeGroup) DeleteNodes(ctx context.Context, nodes []Node) error {
-	return g.deleteNodes(ctx, nodes, false, whyUnneeded)
+	return g.deleteNodes(ctx, nodes, false, Removal{Why: whyUnneeded})
 }
 
 // ForceDeleteNodes is DeleteNodes, except that nodes which never came up are removed even below min.
 func (g *NodeGroup) ForceDeleteNodes(ctx context.Context, nodes []Node) error {
-	return g.deleteNodes(ctx, nodes, true, whyUnneeded)
+	return g.deleteNodes(ctx, nodes, true, Removal{Why: whyUnneeded})
 }
 
 // DeleteDrained is DeleteNodes for nodes that the caller has emptied. The log gives why as the reason.
 func (g *NodeGroup) DeleteDrained(ctx context.Context, nodes []Node, why string) error {
-	return g.deleteNodes(ctx, nodes, false, why)
+	return g.deleteNodes(ctx, nodes, false, Removal{Why: why})
 }
 
-func (g *NodeGroup) deleteNodes(ctx context.Context, nodes []Node, force bool, why string) error {
+// Removal says how a drained node is removed.
+type Removal struct {
+	// Why is the reason that the log gives.
+	Why string
+	// Replace has DOKS make another node in its place. The pool keeps its size, so neither min nor max stands in the way.
+	Replace bool
+	// SkipDrain keeps DOKS from waiting for pods that will never end.
+	SkipDrain bool
+}
+
+// isPlain reports whether the node may be deleted in a batch with those of other calls.
+func (r Removal) isPlain() bool { return !r.Replace && !r.SkipDrain }
+
+// RemoveDrained is DeleteDrained for one node, with a choice of how.
+func (g *NodeGroup) RemoveDrained(ctx context.Context, node Node, how Removal) error {
+	return g.deleteNodes(ctx, []Node{node}, false, how)
+}
+
+func (g *NodeGroup) deleteNodes(ctx context.Context, nodes []Node, force bool, how Removal) error {
 	for _, n := range nodes {
 		poolID, placeholder := doksnode.PlaceholderPool(n.ProviderID)
 		if at, known := g.provider.publisher.latest.Load().nodes[n.ProviderID]; known && at.group != g || placeholder && poolID != g.ID() {
@@ -54,7 +72,7 @@ func (g *NodeGroup) deleteNodes(ctx context.Context, nodes []Node, force bool, w
 	if len(nodes) == 0 {
 		return nil
 	}
-	return g.inQueue(ctx, nodes, func() error {
+	return g.inQueue(ctx, nodes, how, func() error {
 		return g.write(ctx, opDelete, gatherDeletes, func(w *writer) error {
 			return w.applyAll(opDelete, func(now time.Time) (step, error) {
 				r, err := resolve(w.pl.ledger, nodes)
@@ -64,7 +82,8 @@ func (g *NodeGroup) deleteNodes(ctx context.Context, nodes []Node, force bool, w
 				if pause := w.p.holds.paused; pause != "" && len(r.healthy) > 0 {
 					return nil, limits.Choice.Refuse(limits.Reason(ReasonPaused), "nothing more was deleted, as %s", pause)
 				}
-				r.force, r.why = force, why
+				r.force = force
+				r.how = how
 				return w.planDeletion(r, now)
 			})
 		})
@@ -76,8 +95,8 @@ type removal struct {
 	// unfinished holds listed nodes that never came up, and slots the orders with no listed node.
 	healthy, unfinished, slots []ledger.Instance
 	force                      bool
-	// why is the reason for which the healthy ones go.
-	why string
+	// how is for the healthy ones.
+	how Removal
 }
 
 func resolve(l *ledger.Ledger, nodes []Node) (removal, error) {
@@ -124,7 +143,7 @@ func (w *writer) planDeletion(r removal, now time.Time) (step, error) {
 	}
 	left -= len(r.slots) + len(r.healthy)
 	err := l.MayRemove()
-	if err == nil && len(r.healthy) > 0 {
+	if err == nil && len(r.healthy) > 0 && !r.how.Replace {
 		err = l.MayShrinkTo(left)
 	}
 	if err != nil {
@@ -134,9 +153,7 @@ func (w *writer) planDeletion(r removal, now time.Time) (step, error) {
 
 	switch {
 	case len(r.healthy) > 0:
-		s := w.deletionOf(r.healthy[0], opDelete, r.why, now)
-		s.batch = w.batchWith(r.healthy, r.why, l, now)
-		return s, nil
+		return w.deletionOfHealthy(r, l, now), nil
 	case len(r.unfinished) == 0:
 		return nil, nil
 	}
@@ -150,6 +167,19 @@ func (w *writer) planDeletion(r removal, now time.Time) (step, error) {
 	}
 	s.neverJoined = in.HasDroplet
 	return s, nil
+}
+
+func (w *writer) deletionOfHealthy(r removal, l limits.Limits, now time.Time) *nodeDeletion {
+	op := opDelete
+	if r.how.Replace {
+		op = opReplace
+	}
+	s := w.deletionOf(r.healthy[0], op, r.how.Why, now)
+	s.skipDrain = r.how.SkipDrain
+	if r.how.isPlain() {
+		s.batch = w.batchWith(r.healthy, r.how.Why, l, now)
+	}
+	return s
 }
 
 // giveUp takes orders out of the target without a write.

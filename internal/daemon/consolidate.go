@@ -12,8 +12,13 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
 
-// flags assumes that an autoscaler which runs elsewhere has the defaults.
-func (d *Daemon) flags() drain.Flags { return drain.ParseFlags(d.options.AutoscalerArgs) }
+// flags assumes that an autoscaler which runs elsewhere has the defaults, except that it may keep room for CapacityBuffers.
+func (d *Daemon) flags() drain.Flags {
+	f := drain.ParseFlags(d.options.AutoscalerArgs)
+	f.Surge = !d.options.NoSurge
+	f.Buffers = f.Buffers || d.options.AutoscalerArgs == nil
+	return f
+}
 
 func (d *Daemon) buildMover(context.Context) error {
 	c, config := d.cluster, d.options.Config

@@ -44,6 +44,8 @@ type Options struct {
 	AutoscalerVersion string
 	// AutoscalerArgs is the autoscaler's command line, where it is known.
 	AutoscalerArgs []string
+	// NoSurge evicts a lone replica without starting its successor first.
+	NoSurge bool
 
 	// Listen is host:port or unix:///path. If it is empty, the daemon makes private sockets; see
 	// [Daemon.AutoscalerFlags]. An empty MetricsAddress serves no HTTP.

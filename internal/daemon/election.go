@@ -21,14 +21,14 @@ func (d *Daemon) buildElection(ctx context.Context) (err error) {
 		return nil
 	}
 	d.election = &leader.Election{
-		Name:     leader.LeaseName(o.AutoscalerArgs),
+		Name:     d.flags().Lease,
 		Hostname: o.Hostname,
 		Local:    o.AutoscalerArgs != nil,
 		Silence:  max(shortestSilence, d.flags().Loops(3)),
 		Calling:  func() bool { return d.server.Active() },
 	}
 	d.interceptors = append(d.interceptors, d.tellElection)
-	if d.cluster.view == nil || d.election.Name == "" {
+	if d.cluster.view == nil || !d.flags().Elects {
 		return nil
 	}
 	if o.Hostname == "" {

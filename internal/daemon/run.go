@@ -48,7 +48,7 @@ func Run(ctx context.Context, args launcher.Args, log logr.Logger, stdout, stder
 	}
 	d, err := Start(untilSignal, Options{
 		CloudConfig: args.CloudConfig, NodeSpecs: args.NodeSpecs, AutoscalerVersion: cmp.Or(args.AutoscalerVersion, binary.Version),
-		MetricsAddress: args.MetricsAddress, Expander: cheapest, AutoscalerArgs: args.ChildArgs(), Log: log,
+		MetricsAddress: args.MetricsAddress, Expander: cheapest, AutoscalerArgs: args.ChildArgs(), NoSurge: !args.Surge, Log: log,
 		Kubernetes: &Kubernetes{
 			Kubeconfig: args.Kubeconfig, Namespace: args.Namespace, Priorities: args.ReadsPriorities(), RolloutDeployment: args.RolloutDeployment,
 		},
@@ -86,7 +86,8 @@ func RunDry(ctx context.Context, args launcher.Args, dryRun DryRun, log logr.Log
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer stop()
 	return Serve(ctx, Options{
-		CloudConfig: args.CloudConfig, NodeSpecs: args.NodeSpecs, MetricsAddress: args.MetricsAddress, AutoscalerArgs: args.ChildArgs(), DryRun: dryRun, Log: log,
+		CloudConfig: args.CloudConfig, NodeSpecs: args.NodeSpecs, MetricsAddress: args.MetricsAddress, AutoscalerArgs: args.ChildArgs(),
+		NoSurge: !args.Surge, DryRun: dryRun, Log: log,
 		Kubernetes: &Kubernetes{Kubeconfig: args.Kubeconfig, Namespace: args.Namespace, RolloutDeployment: args.RolloutDeployment},
 	})
 }

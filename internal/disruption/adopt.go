@@ -64,7 +64,7 @@ func (d *decider) adoptNode(n *cluster.Node, r *Record) {
 
 func (d *decider) moveFrom(r *Record) *move {
 	mv := &move{
-		Move:   moves.Move{Kind: r.Kind, Pods: r.Pods, Saving: r.Saving, Began: r.Started, Baseline: r.Baseline},
+		Move:   moves.Move{Kind: r.Kind, Pods: r.Pods, Saving: r.Saving, Began: r.Started, Baseline: r.Baseline, InPlace: r.InPlace, Consent: r.Consent},
 		record: *r, uids: map[string]types.UID{}, adoptedAt: d.s.Now, deadline: r.Deadline, mayBeDeleted: r.Phase == Deleting,
 	}
 	if r.Phase == "" {
@@ -78,8 +78,11 @@ func (d *decider) moveFrom(r *Record) *move {
 			mv.New = append(mv.New, moves.NewNode{Offering: id})
 		}
 	}
+	if r.InPlace {
+		mv.New = []moves.NewNode{{Offering: slices.Collect(maps.Keys(r.Lose))[0]}}
+	}
 	for _, uid := range r.Workloads {
-		if w := d.s.Workload(uid); w != nil && !w.Whole() {
+		if w := d.s.Workload(uid); r.hasHarmed(w) {
 			mv.evictions = append(mv.evictions, d.evictionFrom(w, r.Started))
 		}
 	}
@@ -99,6 +102,8 @@ func (d *decider) evictionFrom(w *cluster.Workload, began time.Time) eviction {
 	for _, pod := range w.Replicas {
 		if pod.CreationTimestamp.Time.Before(began) || !slices.Contains(w.Unavailable, pod) {
 			e.before.Insert(pod.UID)
+		} else {
+			e.alone = e.alone || d.goesAlone(pod, w)
 		}
 	}
 	return e

@@ -66,7 +66,7 @@ func (d *decider) turns(p *moves.Planner) []turn {
 	defer p.Fork()()
 	all := d.resume(p)
 	for i, t := range all {
-		if t.isDraining() && t.busy == nil && t.Stuck == "" && len(t.Jobs) == 0 {
+		if t.isDraining() && t.busy == nil && t.Stuck == "" && len(t.Tasks) == 0 {
 			d.isolate(t.move, func() *stopReason { all[i].next = t.Next(t.mayEvict); return nil })
 		}
 	}
@@ -156,8 +156,11 @@ func (t turn) reasonToStop() *stopReason {
 	if why := t.whyOpen(); why != "" && slices.ContainsFunc(t.Sources, hasServingPod) {
 		return calledOff(why)
 	}
+	if t.hasRecovered() {
+		return calledOff("node " + t.Nodes[0] + " has recovered")
+	}
 	if !t.isDraining() {
-		return t.undelivered()
+		return t.reasonNotToDrain()
 	}
 	if pod := t.displacedPod(); pod != nil && t.Kind != moves.Repair {
 		return calledOff("pod " + pod.String() + " is pending, and needs the room that the move would remove")
@@ -182,7 +185,7 @@ func (t turn) displacedPod() *cluster.Pod {
 func (d *decider) fitsOnceOpen(pod *cluster.Pod, n *cluster.Node) bool {
 	closed := n.Node
 	defer func() { n.Node = closed }()
-	n.Node = doksnode.WithoutTaints(closed, doksnode.TaintDraining)
+	n.Node = doksnode.Reopened(closed)
 	return n.Ready() && d.s.Judge(pod).Fits(n)
 }
 
@@ -194,13 +197,13 @@ func (t turn) reasonToWait() (why *stopReason, loops int) {
 	if unready := t.unreadyNode(); unready != nil {
 		return unready, unreadyLoops
 	}
-	for _, b := range rules.Lasting(t.Blockers) {
-		if !t.isDraining() || !rules.All().Rule(b.Cause).DrainWaits {
+	for _, b := range t.Blockers {
+		if !rules.All().Rule(b.Cause).DrainWaits || !t.isDraining() && !b.Passing {
 			return calledOff(b.String()), blockedLoops
 		}
 	}
 	// A drain that may have evicted a pod waits for room as for any step, as that would be wasted.
-	if t.Stuck != "" && (!t.isDraining() || len(t.evictions) == 0 && !t.isAdopted()) {
+	if t.Stuck != "" && t.awaitedOnNewNodes() == "" && (!t.isDraining() || len(t.evictions) == 0 && !t.isAdopted()) {
 		return calledOff(t.Stuck), blockedLoops
 	}
 	return nil, 0

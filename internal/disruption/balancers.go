@@ -3,90 +3,182 @@ package disruption
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
-// balancerLoops is how long a load balancer gets to admit a node, or to drop one. By default
-// that is 30 s, which is twice what DigitalOcean's default health checks take to admit one.
-const balancerLoops = 3
-
-// leaveBalancers takes a move's nodes out of the load balancers. One that sends only to the nodes of a Service's pods keeps
-// a node, or gets it back, until it has had the time to admit another. It returns a Service for which that time is running.
-func (t turn) leaveBalancers() (handover *corev1.Service) {
-	if !t.in.ServicesUnknown {
-		t.noteBackends()
+// balancerTime is how long a Service's load balancer takes to admit a node, or to drop one: the health checks that it needs,
+// and a margin for Kubernetes to tell it. By default that is 30 s.
+func balancerTime(service *corev1.Service) time.Duration {
+	const margin = 15 * time.Second
+	setting := func(key string, byDefault, most int) int {
+		value, _ := strconv.Atoi(service.Annotations[key]) // the cloud controller refuses a wrong value, and keeps the last one
+		return min(cmp.Or(max(value, 0), byDefault), most)
 	}
+	checks := max(setting(objects.HealthyThreshold, 5, 10), setting(objects.UnhealthyThreshold, 3, 10))
+	return time.Duration(checks*setting(objects.CheckInterval, 3, 300))*time.Second + margin
+}
+
+// handover is a load balancer that has yet to admit another node. until is zero if it is not known when it will.
+type handover struct {
+	service *corev1.Service
+	until   time.Time
+}
+
+// leaveBalancers takes a move's nodes out of the load balancers. One that would have no other node to send to keeps
+// a node, or gets it back, until it has had the time to admit another. It returns one for which that time is running.
+func (t turn) leaveBalancers() (waits handover) {
+	t.noteBackends()
 	for _, n := range t.Sources {
 		excluded := t.excluded.Has(n.Name)
-		needed := t.in.ServicesUnknown && !excluded
-		admitting := false
-		for _, service := range t.in.Services {
+		hasPods := slices.ContainsFunc(Remaining(t.s.Rules, n), func(pod *cluster.Pod) bool { return !t.s.Expendable(pod.Pod) })
+		needed := t.in.Routes.Unknown && !excluded && hasPods
+		for _, service := range t.in.Routes.Balancers {
 			switch since, backed := t.backedSince[service.UID]; {
-			case !serves(n, service):
+			case !takesTraffic(n, service):
 			case !backed:
-				needed = true
-				if t.awaitsReadmission(service) {
-					handover = service
+				needed = needed || hasPods || hasBackend(n, service, isPerNode)
+				if until, awaits := t.awaitsReadmission(service); awaits {
+					waits = handover{service, until}
 				}
-			case !excluded && t.s.Now.Sub(since) < t.s.Loops(balancerLoops):
-				handover = service
-				admitting = true
+			case !excluded && t.s.Now.Sub(since) < balancerTime(service):
+				needed = true
+				waits = handover{service, since.Add(balancerTime(service))}
 			}
 		}
-		// A DaemonSet's pod must not keep an empty node for ever.
-		if admitting || needed && slices.ContainsFunc(Remaining(t.s.Rules, n), func(pod *cluster.Pod) bool { return !t.s.Expendable(pod.Pod) }) {
-			t.excluded.Delete(n.Name)
-			if excluded {
-				t.readmittedAt = t.s.Now
-			}
-		} else {
+		if !needed {
 			t.excluded.Insert(n.Name)
+		} else if excluded {
+			t.excluded.Delete(n.Name)
+			t.readmittedAt = t.s.Now
 		}
 	}
-	return handover
+	return waits
 }
 
 // awaitsReadmission reports whether a Service has a pod on another node that is out of the load balancers, or that another
 // drain has only just put back. That pod cannot stand in for one that the move evicts.
-func (t turn) awaitsReadmission(service *corev1.Service) bool {
-	return slices.ContainsFunc(t.s.Nodes, func(n *cluster.Node) bool {
-		if slices.Contains(t.Sources, n) || !serves(n, service) {
-			return false
+func (t turn) awaitsReadmission(service *corev1.Service) (until time.Time, awaits bool) {
+	for _, n := range t.s.Nodes {
+		if slices.Contains(t.Sources, n) || !takesTraffic(n, service) {
+			continue
 		}
-		_, labelled := n.Labels[corev1.LabelNodeExcludeBalancers]
 		other := t.Memory.moveOf(n.Name)
-		return labelled || other != nil && other.isDraining() &&
-			(other.excluded.Has(n.Name) || t.s.Now.Sub(other.readmittedAt) < t.s.Loops(balancerLoops))
+		switch drains := other != nil && other.isDraining(); {
+		case isExcluded(n), drains && other.excluded.Has(n.Name):
+			return time.Time{}, true
+		case drains && t.s.Now.Sub(other.readmittedAt) < balancerTime(service):
+			return other.readmittedAt.Add(balancerTime(service)), true
+		}
+	}
+	return time.Time{}, false
+}
+
+func isExcluded(n *cluster.Node) bool {
+	_, labelled := n.Labels[corev1.LabelNodeExcludeBalancers]
+	return labelled
+}
+
+// noteBackends finds the load balancers of a move's nodes that also send to a node which stays in them.
+func (t turn) noteBackends() {
+	before := t.backedSince
+	t.backedSince = map[types.UID]time.Time{}
+	for _, service := range t.in.Routes.Balancers {
+		if !slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return takesTraffic(n, service) }) {
+			continue
+		}
+		for _, n := range t.s.Nodes {
+			// The view may not show yet that a drain has begun.
+			mv := t.Memory.moveOf(n.Name)
+			if !takesTraffic(n, service) || isExcluded(n) || n.Deleted || n.Draining() || mv != nil && mv.isDraining() {
+				continue
+			}
+			since := cmp.Or(t.backedSince[service.UID], before[service.UID], t.s.Now)
+			if !isLocal(service) && n.ReadinessChanged().Before(since) {
+				since = n.ReadinessChanged()
+			}
+			t.backedSince[service.UID] = since
+		}
+	}
+}
+
+// awaitsDeparture reports whether any of some load balancers may still send to a node that has been taken out of them.
+func (t turn) awaitsDeparture(n *cluster.Node, from []*corev1.Service) bool {
+	var longest time.Duration
+	for _, service := range from {
+		longest = max(longest, balancerTime(service))
+	}
+	if t.s.Now.Sub(t.closedAt) >= longest {
+		return false
+	}
+	t.waitsFor = "the load balancers to drop node " + n.Name
+	t.extend(t.move, t.closedAt.Add(longest))
+	return true
+}
+
+// allBalancers assumes one with the default times if the Services cannot be read.
+func (t turn) allBalancers() []*corev1.Service {
+	if t.in.Routes.Unknown {
+		return []*corev1.Service{{}}
+	}
+	return t.in.Routes.Balancers
+}
+
+// sendsToPodsThatMove reports whether a load balancer may still send to a node that it has been told to drop, and that would
+// have no pod to answer once the next one is evicted.
+func (t turn) sendsToPodsThatMove() bool {
+	return slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool {
+		local := slices.DeleteFunc(slices.Clone(t.in.Routes.Balancers), func(service *corev1.Service) bool {
+			return !isLocal(service) || !hasBackend(n, service, func(pod *cluster.Pod) bool { return !pod.PerNode })
+		})
+		return t.excluded.Has(n.Name) && t.awaitsDeparture(n, local)
 	})
 }
 
-// noteBackends finds the Services of a move's nodes that have a ready pod on a node that stays in the load balancers.
-func (t turn) noteBackends() {
-	stays := func(n *cluster.Node) bool {
-		_, excluded := n.Labels[corev1.LabelNodeExcludeBalancers]
-		// The view may not show yet that a drain has begun.
-		mv := t.Memory.moveOf(n.Name)
-		return !excluded && !n.Deleted && !n.Draining() && (mv == nil || !mv.isDraining())
-	}
-	before := t.backedSince
-	t.backedSince = map[types.UID]time.Time{}
-	for _, service := range t.in.Services {
-		if slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return serves(n, service) }) &&
-			slices.ContainsFunc(t.s.Nodes, func(n *cluster.Node) bool { return serves(n, service) && stays(n) }) {
-			t.backedSince[service.UID] = cmp.Or(before[service.UID], t.s.Now)
+// strandedBalancer returns a Service whose only backends come with the move's nodes, and with none that stays or is bought.
+// Of two moves, the older may count on the nodes of the other, which then stay.
+func (t turn) strandedBalancer() *corev1.Service {
+	for _, service := range t.in.Routes.Balancers {
+		backs := func(n *cluster.Node) bool {
+			mv := t.Memory.moveOf(n.Name)
+			goes := mv != nil && !mv.isStopped() && (mv.id <= t.id || mv.isDraining())
+			return !goes && !n.Deleted && hasBackend(n, service, func(*cluster.Pod) bool { return true })
+		}
+		comes := func(o cluster.Offering) bool {
+			return t.gainsIn(o.ID) && o.Template != nil && slices.ContainsFunc(o.Template.Pods, func(pod *cluster.Pod) bool { return selects(service, pod.Pod) })
+		}
+		if slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return hasBackend(n, service, isPerNode) }) &&
+			!slices.ContainsFunc(t.s.Nodes, backs) && !slices.ContainsFunc(t.s.Offerings, comes) {
+			return service
 		}
 	}
+	return nil
 }
 
-func serves(n *cluster.Node, service *corev1.Service) bool {
-	isBackend := func(pod *cluster.Pod) bool {
-		return pod.Ready() && pod.Namespace == service.Namespace && labels.ValidatedSetSelector(service.Spec.Selector).Matches(labels.Set(pod.Labels))
-	}
+func isLocal(service *corev1.Service) bool {
+	return service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal && len(service.Spec.Selector) > 0
+}
+
+// takesTraffic reports whether a node passes a load balancer's health checks.
+func takesTraffic(n *cluster.Node, service *corev1.Service) bool {
+	return n.Ready() && (!isLocal(service) || hasBackend(n, service, func(*cluster.Pod) bool { return true }))
+}
+
+func isPerNode(pod *cluster.Pod) bool { return pod.PerNode }
+
+func hasBackend(n *cluster.Node, service *corev1.Service, meets func(*cluster.Pod) bool) bool {
+	isBackend := func(pod *cluster.Pod) bool { return pod.Ready() && meets(pod) && selects(service, pod.Pod) }
 	return slices.ContainsFunc(n.Pods, isBackend) || slices.ContainsFunc(n.Expendable, isBackend)
+}
+
+func selects(service *corev1.Service, pod *corev1.Pod) bool {
+	selector := service.Spec.Selector
+	return len(selector) > 0 && pod.Namespace == service.Namespace && labels.ValidatedSetSelector(selector).Matches(labels.Set(pod.Labels))
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
@@ -30,12 +31,14 @@ type Outage struct {
 	InARow int `json:"inARow"`
 }
 
-// isOver demands every replica, as those that a scale-out adds must not hide the one that fails.
-func (o *Outage) isOver(s *state.State) bool {
-	return s.Now.After(o.Until) && !slices.ContainsFunc(o.Workloads, func(uid types.UID) bool {
-		w := s.Workload(uid)
-		return w != nil && !w.Whole()
-	})
+func (r *Record) isOutageOver(s *state.State) bool {
+	return s.Now.After(r.Outage.Until) && !slices.ContainsFunc(r.Outage.Workloads, func(uid types.UID) bool { return r.hasHarmed(s.Workload(uid)) })
+}
+
+// hasHarmed reports whether a workload, which may be nil, lacks more replicas than the move found it lacking. To count
+// the available ones would let a scale-out hide the one that fails.
+func (r *Record) hasHarmed(w *cluster.Workload) bool {
+	return w != nil && w.Down() > r.Down[w.UID]
 }
 
 // outageLoops is the least that an outage lasts. It is shorter than the back-off of its nodes, so that the trial
@@ -130,16 +133,17 @@ func (d *decider) recentProofs() []time.Time {
 	return slices.DeleteFunc(slices.Clone(d.Memory.breaker.proofs), func(at time.Time) bool { return d.s.Now.Sub(at) > d.s.Loops(blockedLoops) })
 }
 
-// awaitsTrial reports whether no further move with serving pods may begin. One that is stalled does not keep the others from being the trial.
-func (d *decider) awaitsTrial() bool {
-	return !d.Memory.breaker.closed && d.in.Mode == Live && slices.ContainsFunc(d.Memory.underWay(), func(mv *move) bool {
-		return !mv.stalled && (len(mv.evictions) > 0 || d.disturbs(mv.Nodes...))
-	})
+// awaitsTrial reports whether no further move of a kind with serving pods may begin.
+func (d *decider) awaitsTrial(kind moves.Kind) bool {
+	return d.in.Mode == Live && d.hasTrial(kind, func(mv *move) bool { return len(mv.evictions) > 0 || d.serving.HasAny(mv.Nodes...) })
 }
 
-// disturbs reports whether a move of some nodes would evict a serving pod.
-func (d *decider) disturbs(nodes ...string) bool {
-	return d.serving.HasAny(nodes...)
+// hasTrial reports whether a move that meets a condition must show that pods start before one of a kind goes on. One that
+// is stalled does not keep the others from being the trial, and no saving holds a repair up.
+func (d *decider) hasTrial(kind moves.Kind, meets func(*move) bool) bool {
+	return !d.Memory.breaker.closed && slices.ContainsFunc(d.Memory.underWay(), func(mv *move) bool {
+		return !mv.stalled && (kind != moves.Repair || mv.Kind == moves.Repair) && meets(mv)
+	})
 }
 
 func servingNodes(all []*cluster.Node) sets.Set[string] {
@@ -158,16 +162,9 @@ func hasServingPod(n *cluster.Node) bool {
 	return slices.ContainsFunc(n.LongLived(), (*cluster.Pod).Available) || slices.ContainsFunc(n.Pods, runsOn)
 }
 
-// mayEvict allows a move one successor without a node, and a workload one that is awaited. Serving pods are evicted in a
-// slow start, in each move and in the whole cluster: every successor that has become available allows one more that is not.
-// However many have, only one workload at a time is left without a replica.
-func (t turn) mayEvict(pod *cluster.Pod) bool {
-	if t.unbound() != nil || t.isMoving(pod.Workload) {
-		return false
-	}
-	if !pod.Available() {
-		return true
-	}
+// mayEvictServing is a slow start, in each move and in the whole cluster: every successor that has become available allows
+// one more that is not. However many have, only one workload at a time is left without a replica.
+func (t turn) mayEvictServing(pod *cluster.Pod) bool {
 	own := 0
 	for _, e := range t.awaited() {
 		if e.serving {
@@ -203,12 +200,10 @@ func (d *decider) isAnyFailing() bool {
 
 // awaitsOtherTrial is for moves that were begun side by side before a restart, or beside one that was stalled.
 func (t turn) awaitsOtherTrial() bool {
-	return !t.Memory.breaker.closed && len(t.evictions) == 0 && slices.ContainsFunc(t.Memory.underWay(), func(other *move) bool {
-		return !other.stalled && len(other.evictions) > 0 && t.disturbs(other.Nodes...)
-	})
+	return len(t.evictions) == 0 && t.hasTrial(t.Kind, func(other *move) bool { return len(other.evictions) > 0 && t.serving.HasAny(other.Nodes...) })
 }
 
 // yields reports whether a move's next eviction waits for another move.
 func (t turn) yields() bool {
-	return t.awaits(func(eviction) bool { return true }) || t.awaitsOtherTrial()
+	return t.isAnyInFlight() || t.awaitsOtherTrial()
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -44,21 +45,25 @@ type Command struct {
 	Size  int
 	// Ahead marks an order that the autoscaler may be about to place too.
 	Ahead bool
-	// MaySurge is set if the successor of a lone replica could start while that still runs.
-	MaySurge bool
+	// InPlace marks a deletion for which DOKS is to make another node.
+	InPlace bool
+	// FitsBeside is set if a pod's successor has room while the pod still runs.
+	FitsBeside bool
 
-	move int
+	move  int
+	began time.Time
 }
 
 // Pod is a pod that a command is about. Serving is set if it is available.
 type Pod struct {
 	*corev1.Pod
 	Serving bool
+	Surge   rules.Surge
 }
 
-func podsOf(all ...*cluster.Pod) (pods []Pod) {
+func (d *decider) podsOf(all ...*cluster.Pod) (pods []Pod) {
 	for _, pod := range all {
-		pods = append(pods, Pod{pod.Pod, pod.Available()})
+		pods = append(pods, Pod{pod.Pod, pod.Available(), rules.SurgeOf(d.s.Flags, pod)})
 	}
 	return pods
 }
@@ -71,6 +76,8 @@ type Result struct {
 	OutcomeUnknown bool
 	// Culprit names the node whose pod has failed a check.
 	Culprit string
+	// Cleared holds those of the pods to clear that have gone.
+	Cleared []Pod
 	// Replicas holds the workload's pods just before an eviction. Surged is set if the pod runs on until it has a successor.
 	Replicas sets.Set[types.UID]
 	Surged   bool
@@ -80,7 +87,8 @@ type Result struct {
 var ErrFailed = errors.New("its worker failed")
 
 // Confirm judges an eviction again, on a state that holds the pod's workload as it is at this moment. It returns that workload.
-func Confirm(s *state.State, planned Pod) (*cluster.Workload, error) {
+func Confirm(s *state.State, c Command) (*cluster.Workload, error) {
+	planned := c.Pods[0]
 	n := s.Node(planned.Spec.NodeName)
 	if n == nil {
 		return nil, errors.New("its node has gone")
@@ -90,13 +98,16 @@ func Confirm(s *state.State, planned Pod) (*cluster.Workload, error) {
 		return nil, errors.New("it has just changed")
 	}
 	pod := n.Pods[at]
-	if pod.Replaced && !isSucceeded(s, pod.Pod) {
+	if pod.Replaced && !isSucceeded(s, pod.Pod, c.began) {
 		return nil, errors.New("its successor is no longer available")
 	}
-	// A repair has just the rules that hold for every move.
-	blockers := rules.All().PodBlockers(rules.Case{Rules: s.Rules, Removal: rules.ForRepair, Node: n}, pod)
-	if len(blockers) > 0 && !pod.Replaced {
+	// A repair has just the rules that hold for every move. What a request consents to cannot have changed.
+	judged := rules.Case{Rules: s.Rules, Consent: rules.Consent{DeleteEmptyDirData: true, Force: true}, Removal: rules.ForRepair, Node: n}
+	if blockers := rules.All().PodBlockers(judged, pod); len(blockers) > 0 && !pod.Replaced {
 		return nil, errors.New(blockers[0].String())
+	}
+	if rules.SurgeOf(s.Flags, pod) != planned.Surge {
+		return nil, errors.New("its workload has just changed")
 	}
 	return pod.Workload, nil
 }
@@ -112,6 +123,7 @@ func (d *decider) command(mv *move, c Command) bool {
 		mv.waitsFor = "another move's write to its pool"
 	default:
 		c.move = mv.id
+		c.began = mv.Began
 		c.Why = mv.String()
 		mv.busy = &c
 		d.Commands = append(d.Commands, c)

@@ -12,13 +12,13 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
@@ -43,9 +43,7 @@ type Input struct {
 	Results []Result
 	// Marked holds the Nodes that this process has marked, or is about to.
 	Marked map[string]Marked
-	// Services holds those whose load balancers send only to the nodes of their pods, unless ServicesUnknown is set.
-	Services        []*corev1.Service
-	ServicesUnknown bool
+	Routes objects.Routes
 
 	// Stale is set if the snapshot is not to be trusted. Only the deadlines of the moves go on then.
 	Stale bool
@@ -110,6 +108,7 @@ func Decide(ctx context.Context, s *state.State, in Input) Decision {
 	if in.Mode == Live && !in.Stale {
 		d.adopt()
 		d.endBackOffs()
+		d.forgetReplacements()
 	}
 	m.searched = !in.Stale && !s.Now.Before(m.nextSearch) && (!m.searched || !m.hasWork())
 	switch {

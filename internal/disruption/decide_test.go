@@ -129,7 +129,12 @@ func (w *world) carryOut(c Command) Result {
 	case Delete:
 		w.Nodes = slices.DeleteFunc(w.Nodes, func(node *corev1.Node) bool { return node.Name == c.Node.Name })
 		w.ids[dear] = slices.DeleteFunc(w.ids[dear], func(id string) bool { return id == c.Node.Spec.ProviderID })
-	case Check, Clear, Restore:
+	case Clear:
+		r.Cleared = c.Pods
+		w.Pods = slices.DeleteFunc(w.Pods, func(pod *corev1.Pod) bool {
+			return slices.ContainsFunc(c.Pods, func(cleared Pod) bool { return cleared.UID == pod.UID })
+		})
+	case Check, Restore:
 	}
 	return r
 }

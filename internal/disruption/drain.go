@@ -2,17 +2,15 @@ package disruption
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
 
 // drainState is what a move knows of its drain.
@@ -20,16 +18,21 @@ type drainState struct {
 	// closedAt is since when its Nodes have had the marks that close them to pods and to traffic.
 	closedAt time.Time
 	// excluded names the nodes that are to be out of the load balancers, and backedSince holds since when each Service of
-	// its nodes has had a ready pod on one that stays. handover is a Service whose load balancer is still admitting that node.
+	// its nodes has had a ready pod on one that stays.
 	excluded    sets.Set[string]
 	backedSince map[types.UID]time.Time
-	handover    *corev1.Service
+	handover    handover
 	// readmittedAt is when one of its nodes was last put back into the load balancers.
 	readmittedAt time.Time
 
 	evictions []eviction
 	// cleared holds the pods that were evicted without a successor to follow, which the view may not show yet.
 	cleared sets.Set[types.UID]
+	// warned holds the pods that come with its nodes and have been evicted, and warnedAt when that began on each node.
+	warned   sets.Set[perNode]
+	warnedAt map[string]time.Time
+	// hadOtherPods is set once it has evicted an operator's agent. To the autoscaler, a node with one is not empty.
+	hadOtherPods bool
 	// avoid names the nodes that have our soft taint. They keep it until the last pod has its node, which spares writes.
 	avoid sets.Set[string]
 	// proven counts the serving pods whose successors have become available, the last of them at provenAt.
@@ -55,8 +58,9 @@ func (t turn) drain() {
 	case t.closedAt.IsZero():
 		t.closedAt = t.s.Now
 	}
-	if t.handover != nil {
-		t.waitsFor = "the load balancer of Service " + t.handover.Namespace + "/" + t.handover.Name + " to admit another node"
+	if service := t.handover.service; service != nil {
+		t.waitsFor = "the load balancer of Service " + service.Namespace + "/" + service.Name + " to admit another node"
+		t.extend(t.move, t.handover.until)
 		return
 	}
 	// A pod that was being bound when the taint came must show first, and the load balancers must see the label.
@@ -64,8 +68,11 @@ func (t turn) drain() {
 		t.waitsFor = "the marks on its Nodes to take effect"
 		return
 	}
+	if t.sendsToPodsThatMove() {
+		return
+	}
 	t.noteWait()
-	emptied := !slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return len(n.LongLived()) > 0 })
+	emptied := !slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return len(toEvict(n)) > 0 })
 	if emptied && t.unbound() == nil {
 		clear(t.avoid)
 	}
@@ -82,19 +89,21 @@ func (t turn) drain() {
 func (t turn) noteWorkloads() {
 	for _, n := range t.Sources {
 		for _, pod := range n.LongLived() {
-			if uid := pod.Workload.UID; pod.Available() && !slices.Contains(t.record.Workloads, uid) {
-				t.record.Workloads = append(slices.Clip(t.record.Workloads), uid)
+			w := pod.Workload
+			if pod.Available() && !slices.Contains(t.record.Workloads, w.UID) {
+				t.record.Workloads = append(slices.Clip(t.record.Workloads), w.UID)
+			}
+			if pod.Available() && w.Settled() && !t.isMoving(w) && w.Down() != t.record.Down[w.UID] {
+				down := map[types.UID]int{}
+				maps.Copy(down, t.record.Down)
+				down[w.UID] = w.Down()
+				t.record.Down = down
 			}
 		}
 	}
 }
 
-// Remaining returns the pods that keep a node from being deleted. One that is not ready can never confirm that a pod has ended.
-func Remaining(r drain.Rules, n *cluster.Node) []*cluster.Pod {
-	return slices.DeleteFunc(slices.Concat(n.Pods, n.Expendable), func(pod *cluster.Pod) bool { return pod.PerNode || !n.Ready() && !r.Counts(pod.Pod) })
-}
-
-// noteDepartures counts it as progress when a pod or a volume has left, and lets a pod take its whole grace period.
+// noteDepartures counts it as progress when a pod or a volume has left, and lets a pod take its time to end. [isEnding] bounds that.
 func (t turn) noteDepartures() {
 	left := 0
 	for _, n := range t.Sources {
@@ -103,9 +112,7 @@ func (t turn) noteDepartures() {
 		left += len(pods) + volumes
 		t.hadVolumes = t.hadVolumes || volumes > 0
 		for _, pod := range pods {
-			if pod.DeletionTimestamp != nil && n.Ready() {
-				t.extend(t.move, pod.DeletionTimestamp.Time)
-			} else if pod.DeletionTimestamp != nil {
+			if pod.DeletionTimestamp != nil {
 				t.progress(t.move)
 			}
 		}
@@ -119,8 +126,8 @@ func (t turn) noteDepartures() {
 // noteWait says what the next eviction waits for. The wait for a successor has its own limit, whichever move it is of.
 func (t turn) noteWait() {
 	switch own := t.awaited(); {
-	case len(t.Jobs) > 0:
-		t.stall("pod " + t.Jobs[0].String() + " to finish")
+	case len(t.Tasks) > 0:
+		t.stall("pod " + t.Tasks[0].String() + " to finish")
 	case len(own) > 0:
 		t.waitsFor = own[0].String() + " to be available"
 		t.progress(t.move)
@@ -128,7 +135,11 @@ func (t turn) noteWait() {
 		t.stall("room, as " + t.Stuck)
 	case t.next == nil && len(t.Blockers) > 0:
 		t.stall("a change, as " + t.Blockers[0].String())
-	case t.next == nil && slices.ContainsFunc(t.Sources, hasServingPod) && t.yields():
+		// A replica that is starting gets its own time, after which it counts as broken.
+		if b := t.Blockers[0]; b.Passing && !b.EndsInDrain && t.s.Now.Sub(t.Began) < t.s.LongestWait() {
+			t.progress(t.move)
+		}
+	case t.isHeldUp(), t.next == nil && slices.ContainsFunc(t.Sources, hasServingPod) && t.yields():
 		t.waitsFor = "the pods of another move to be available"
 		t.progress(t.move)
 	default:
@@ -143,92 +154,54 @@ func (t turn) evictNext() bool {
 		return false
 	}
 	pod := t.next.Pod
-	to := t.next.To.Name
-	avoid, steerable := t.next.Aim()
-	if !steerable {
-		t.stall(fmt.Sprintf("node %s to take pod %s", to, pod))
-		return false
+	c := Command{Action: Evict, Pods: t.podsOf(pod)}
+	var aim steering
+	if !t.next.Waits {
+		avoid, steerable := t.next.Aim()
+		c.FitsBeside = t.next.FitsBeside()
+		if !steerable || c.Pods[0].Surge == rules.MustSurge && !c.FitsBeside {
+			t.stall(fmt.Sprintf("node %s to take pod %s", t.next.To.Name, pod))
+			return false
+		}
+		aim = steering{to: t.next.To.Name, avoid: avoid, unsafe: t.next.Unsafe}
+		if !t.steer(t.move, aim) {
+			return false
+		}
 	}
-	aim := steering{to: to, avoid: avoid, unsafe: t.next.Unsafe}
-	if !t.steer(t.move, aim) || !t.command(t.move, Command{Action: Evict, Pods: podsOf(pod), MaySurge: maySurge(pod) && t.next.FitsBeside()}) {
+	if !t.command(t.move, c) {
 		return false
 	}
 	t.evictions = append(t.evictions, eviction{
 		pod: pod.Pod, workload: pod.Workload.UID, name: pod.Workload.String(), found: pod.Workload.Available(), serving: pod.Available(),
-		steering: aim, evictedAt: t.s.Now, since: t.s.Now,
+		alone: pod.Available() && t.goesAlone(pod.Pod, pod.Workload), steering: aim, evictedAt: t.s.Now, since: t.s.Now,
 	})
 	return true
 }
 
-// maySurge reports whether a pod is the only replica of a Deployment. Block storage is attached to one node at a time, so
-// the successor of a pod with a claim could not start beside it.
-func maySurge(pod *cluster.Pod) bool {
-	w := pod.Workload
-	return w.Kind == "Deployment" && len(w.Replicas) == 1 && pod.Available() && !pod.HasClaims() && pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != ""
-}
-
 // evictLeftovers evicts the pods that get no place in a plan: a replaced one once its successor is available, and at the
-// end the expendable ones, and the Jobs of a node that is not ready. It reports whether it has.
+// end the expendable ones, and the tasks that are not waited for. It reports whether it has.
 func (t turn) evictLeftovers() bool {
 	var last []*cluster.Pod
 	for _, n := range t.Sources {
-		emptied := len(n.LongLived()) == 0
-		for _, pod := range slices.Concat(n.Pods, n.Expendable) {
+		emptied := len(toEvict(n)) == 0
+		for _, pod := range Remaining(t.s.Rules, n) {
 			switch {
-			case pod.PerNode || pod.DeletionTimestamp != nil || t.cleared.Has(pod.UID):
+			case pod.DeletionTimestamp != nil || t.cleared.Has(pod.UID):
 			case pod.Replaced:
-				if isSucceeded(t.s, pod.Pod) && !t.isAnyFailing() {
-					return t.command(t.move, Command{Action: Evict, Pods: podsOf(pod)})
+				if isSucceeded(t.s, pod.Pod, t.Began) && !t.isAnyFailing() {
+					return t.command(t.move, Command{Action: Evict, Pods: t.podsOf(pod)})
 				}
-			case emptied && (pod.IsJob() && !n.Ready() || !pod.IsJob() && t.s.Expendable(pod.Pod)):
+			case emptied && t.isLeftover(pod, n):
 				last = append(last, pod)
 			}
 		}
 	}
-	return len(last) > 0 && t.command(t.move, Command{Action: Clear, Pods: podsOf(last...)})
+	return len(last) > 0 && !t.isHeldUp() && t.command(t.move, Command{Action: Clear, Pods: t.podsOf(last...)})
 }
 
-// remove deletes a node by its id, once nothing is left on it.
-func (t turn) remove() {
-	for _, n := range t.Sources {
-		pods := Remaining(t.s.Rules, n)
-		volumes := t.s.AttachedTo(n)
-		switch {
-		case len(pods) > 0:
-			t.waitsFor = "pod " + pods[0].String() + " to end"
-		// Only its deletion frees the volumes of a node that is not ready.
-		case len(volumes) > 0 && n.Ready():
-			t.waitsFor = "volume " + volumes[0] + " to detach"
-		case t.hadVolumes && !t.s.KnowsVolumes():
-			t.waitsFor = "a fresh view of the volumes"
-		case !t.excluded.Has(n.Name) || t.s.Now.Sub(t.closedAt) < t.s.Loops(balancerLoops):
-			t.waitsFor = "the load balancers to drop node " + n.Name
-		case t.s.Now.Sub(t.provenAt) < t.s.Loops(settleLoops):
-			t.waitsFor = "the last successor to stay available"
-		case len(t.replacements) > 0:
-			t.waitsFor = "node " + t.replacements[0] + " to be marked as a replacement"
-		// A second delete could cost another node.
-		case t.mayBeDeleted && t.s.Now.Sub(t.adoptedAt) < doks.MaxLag:
-			t.waitsFor = "the pools to show whether the last leader has deleted node " + n.Name
-			t.progress(t.move)
-		default:
-			t.record.Phase = Deleting
-			t.waitsFor = "the deletion of node " + n.Name
-			t.command(t.move, Command{Action: Delete, Node: n.Node, Group: t.s.Offerings[n.Offering].ID})
-			return
-		}
+func (t turn) isLeftover(pod *cluster.Pod, n *cluster.Node) bool {
+	if pod.IsTask() {
+		return !n.Ready() || t.Consent.Forces(pod)
 	}
-}
-
-func (d *decider) deleted(mv *move, r Result) {
-	if r.Err != nil {
-		mv.retryAt = d.s.Now.Add(d.s.Loops(3))
-		return
-	}
-	mv.forget(r.Node.Name)
-	d.Memory.deletedAt = d.s.Now
-	d.progress(mv)
-	if len(mv.Nodes) == 0 {
-		d.finish(mv)
-	}
+	return t.s.Expendable(pod.Pod)
 }

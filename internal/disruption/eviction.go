@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
@@ -24,6 +25,8 @@ type eviction struct {
 	// its successor become so.
 	found   int
 	serving bool
+	// alone is set if no other pod may be evicted until the successor is available.
+	alone bool
 	// before holds the workload's pods at the eviction. Any other is taken for the successor. It is nil until the worker has answered.
 	before sets.Set[types.UID]
 	steering
@@ -77,6 +80,8 @@ func (d *decider) awaits(meets func(eviction) bool) bool {
 func (d *decider) evicted(mv *move, r Result) {
 	last := len(mv.evictions) - 1
 	switch {
+	case r.Action == Clear:
+		mv.noteCleared(r.Cleared, d.s.Now)
 	case last < 0 || mv.evictions[last].before != nil:
 		if r.Err == nil {
 			mv.noteCleared(r.Pods, d.s.Now)
@@ -96,6 +101,8 @@ func (d *decider) evicted(mv *move, r Result) {
 func (mv *move) noteCleared(pods []Pod, now time.Time) {
 	for _, pod := range pods {
 		mv.cleared.Insert(pod.UID)
+		mv.warned.Insert(perNodeKey(pod.Pod))
+		mv.hadOtherPods = mv.hadOtherPods || objects.IsBoundByOperator(pod.Pod)
 		for i, e := range mv.evictions {
 			if e.pod != nil && e.pod.UID == pod.UID {
 				mv.evictions[i].surged = false
@@ -146,11 +153,17 @@ func (d *decider) follow(mv *move, e *eviction) (keep bool, problem *stopReason)
 		return e.failure != "", nil
 	case next == nil:
 		d.avoidUnsafe(mv, e)
+	case next.Spec.NodeName == "" && mv.InPlace && e.mayWait(w, next):
+		return false, nil
 	case next.Spec.NodeName == "":
 		problem = e.checkPending(s, w, next)
 	case !e.scheduled:
 		e.scheduled = true
 		e.since = s.Now
+		// A restart must not give a successor its time anew.
+		if ready, since := cluster.Readiness(next); e.pod == nil && !ready && since.Before(s.Now) {
+			e.since = since
+		}
 		if node := next.Spec.NodeName; e.unsafe.Has(node) {
 			problem = failed(fmt.Sprintf("the scheduler put %s on node %s, and not on %s", e, node, e.to))
 		}
@@ -183,7 +196,7 @@ func (d *decider) judgeSuccessor(mv *move, e *eviction, w *cluster.Workload, nex
 	}
 	limit := s.Patience()
 	if next != nil {
-		limit += w.MinReady + cluster.StartAllowance(next)
+		limit += w.MinReady + s.StartAllowance(next)
 		e.checkFailing(s, next)
 	}
 	if s.Now.Sub(e.since) >= limit {
@@ -227,6 +240,15 @@ func (e *eviction) successor(w *cluster.Workload) *corev1.Pod {
 		otherOrdinal := w.Kind == "StatefulSet" && e.pod != nil && pod.Name != e.pod.Name
 		return otherOrdinal || e.before.Has(pod.UID) || e.successorUID != "" && pod.UID != e.successorUID
 	})
+	// It is not known which pod the last leader has evicted, so every new one must be available.
+	if e.pod == nil && e.successorUID == "" {
+		if at := slices.IndexFunc(candidates, func(pod *corev1.Pod) bool { return slices.Contains(w.Unavailable, pod) }); at >= 0 {
+			return candidates[at]
+		}
+		if w.AwaitsPods() {
+			return nil
+		}
+	}
 	slices.SortStableFunc(candidates, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	if at := slices.IndexFunc(candidates, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }); at >= 0 {
 		return candidates[at]
@@ -235,7 +257,7 @@ func (e *eviction) successor(w *cluster.Workload) *corev1.Pod {
 }
 
 // awaitsSuccessor reports whether a workload that has no new pod yet is going to make one. A StatefulSet does so only once the
-// old pod has ended, which on a node that is not ready is never. A controller that we do not know gets a few loops.
+// old pod has ended, which may be never. A controller that we do not know gets a few loops.
 func (d *decider) awaitsSuccessor(mv *move, e *eviction, w *cluster.Workload) bool {
 	if w == nil || w.Kind == "Pod" {
 		return false
@@ -245,7 +267,11 @@ func (d *decider) awaitsSuccessor(mv *move, e *eviction, w *cluster.Workload) bo
 		if n := d.s.Node(name); n != nil {
 			ends = ends && n.Ready()
 			for _, pod := range n.Pods {
-				if pod.Workload == w && pod.DeletionTimestamp != nil && n.Ready() && d.s.Counts(pod.Pod) {
+				if pod.Workload != w || pod.DeletionTimestamp == nil {
+					continue
+				}
+				ends = ends && !d.s.Hangs(pod.Pod)
+				if n.Ready() && isEnding(d.s.Rules, pod, n) {
 					e.since = d.s.Now
 				}
 			}
@@ -263,14 +289,20 @@ func (e *eviction) needsRoom(w *cluster.Workload) bool {
 	return e.pod != nil && !e.stillRuns(w) && (next == nil || next.Spec.NodeName == "" && !cluster.IsWaiting(next))
 }
 
+// mayWait reports whether a successor that has found no node is one that a repair in place leaves for the new node.
+func (e *eviction) mayWait(w *cluster.Workload, next *corev1.Pod) bool {
+	return e.to == "" && cluster.IsWaiting(next) && (!e.serving || w.Available() > 0)
+}
+
 // schedulerBackoff outlasts the scheduler's longest wait before it tries a pod again.
 const schedulerBackoff = 15 * time.Second
 
 // checkPending ends a move as soon as a successor fits no node, so that it can go back before the autoscaler buys one for it.
 func (e *eviction) checkPending(s *state.State, w *cluster.Workload, next *corev1.Pod) *stopReason {
 	pod := s.Parse(next)
-	// The old pod holds its volumes until it has ended.
-	if !cluster.IsWaiting(next) || pod.HasClaims() && w.Terminating > 0 {
+	// The old pod holds its volumes until it has ended, and the pods that the successor has preempted hold their room.
+	if !cluster.IsWaiting(next) || pod.HasClaims() && w.Terminating > 0 || next.Status.NominatedNodeName != "" {
+		e.pendingSince = time.Time{}
 		return nil
 	}
 	e.pendingSince = cmp.Or(e.pendingSince, s.Now)

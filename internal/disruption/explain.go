@@ -49,7 +49,12 @@ func (d *decider) explain(ctx context.Context, p *moves.Planner, n *cluster.Node
 	} else if _, is := m.unneeded[n.Name]; !is {
 		prospect = p.Prospect(ctx, n)
 	}
+	// A node that has only tasks is unneeded, and nobody knows when they end.
+	if blockers := p.Blockers(n, moves.ScaleDown); prospect.Kind == moves.ScaleDown && len(blockers) > 0 && blockers[0].Cause == rules.RunningTask {
+		prospect = moves.Prospect{Causes: blockers[:1]}
+	}
 	r := Reason{Blockers: prospect.Causes}
+	standstill := d.standstill()
 	worth := fmt.Sprintf("a move (%s) is worth making", prospect.Kind)
 	switch opens, quietAt, last := closedUntil(s, n), m.quietAt(s, n), d.backOffOf(n); {
 	case last != nil && last.record.Outage != nil:
@@ -59,9 +64,9 @@ func (d *decider) explain(ctx context.Context, p *moves.Planner, n *cluster.Node
 		r.Wait = BackingOff
 		r.Message = last.whyBackingOff()
 	case prospect.Kind == "":
-	case d.standstill() != "":
+	case standstill != "":
 		r.Wait = OnHold
-		r.Message = worth + ", but " + d.standstill()
+		r.Message = worth + ", but " + standstill
 	case d.whyOpen() != "" && hasServingPod(n):
 		r.Wait = CircuitBreaker
 		r.Message = worth + ", but " + d.whyOpen()

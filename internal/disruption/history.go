@@ -22,9 +22,9 @@ type history struct {
 
 	unneeded map[string]unneeded
 
-	// jobs holds the pods of Jobs from the moment at which they asked for most.
-	jobs   []sizedPod
-	jobsAt time.Time
+	// tasks holds the tasks from the moment at which they asked for most.
+	tasks   []sizedPod
+	tasksAt time.Time
 
 	workloads map[types.UID]growth
 	// roomFor holds the pods like which moves leave room for one more, and recalled those that a daemon has published.
@@ -98,28 +98,28 @@ func (h *history) noteUnneeded(found []*moves.Move, now time.Time) {
 	h.unneeded = next
 }
 
-// noteJobs returns the pods of Jobs that ran not long ago, beyond those that run now. A move that left
+// noteTasks returns the tasks that ran not long ago, beyond those that run now. A move that left
 // no room for them would have their next run wait for a node, and the move after it would remove that again.
-func (h *history) noteJobs(s *state.State) (ended []*corev1.Pod) {
+func (h *history) noteTasks(s *state.State) (ended []*corev1.Pod) {
 	var running []sizedPod
 	var size, peak int64
 	for _, n := range s.Nodes {
 		for _, pod := range n.Pods {
-			if pod.IsJob() && pod.Movable() && s.Consolidates(n) {
+			if pod.IsTask() && pod.Movable() && s.Consolidates(n) {
 				running = append(running, sized(pod))
 				size += sized(pod).size
 			}
 		}
 	}
-	for _, j := range h.jobs {
+	for _, j := range h.tasks {
 		peak += j.size
 	}
-	if wait, _ := shortestWait(s.Status); size >= peak || s.Now.Sub(h.jobsAt) >= wait {
-		h.jobs = running
-		h.jobsAt = s.Now
+	if wait, _ := shortestWait(s.Status); size >= peak || s.Now.Sub(h.tasksAt) >= wait {
+		h.tasks = running
+		h.tasksAt = s.Now
 		peak = size
 	}
-	for _, j := range h.jobs {
+	for _, j := range h.tasks {
 		if peak > size && !slices.ContainsFunc(running, func(other sizedPod) bool { return other.UID == j.UID }) {
 			ended = append(ended, j.Pod)
 			peak -= j.size
@@ -146,7 +146,7 @@ func (h *history) noteGrowth(s *state.State) (next []*corev1.Pod) {
 			if known && *w.Wanted > g.replicas {
 				g.at = s.Now
 			}
-			h.workloads[w.UID] = (growth{*w.Wanted, g.at})
+			h.workloads[w.UID] = growth{*w.Wanted, g.at}
 			if s.Now.Sub(g.at) < 2*wait {
 				grown = append(grown, sized(pod))
 			}

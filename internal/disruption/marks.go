@@ -12,7 +12,7 @@ import (
 type Marks struct {
 	// Record is the text of a move's annotation.
 	Record string
-	// Draining and Avoid are the two taints, and Excluded the label that takes it out of the load balancers.
+	// Draining is a taint and the cordon, Avoid the soft taint, and Excluded the label that takes it out of the load balancers.
 	Draining, Avoid, Excluded bool
 	// TakesRequest removes the annotation of `replace` in the write that records its move, so a request buys one node at most.
 	TakesRequest bool
@@ -53,6 +53,13 @@ func (d *decider) marks() map[string]Marks {
 			marks := all[name]
 			marks.Replaces = mv.record.Nodes[0]
 			all[name] = marks
+		}
+	}
+	for broken, r := range d.Memory.expected {
+		if n := r.find(d.s); n != nil {
+			marks := all[n.Name]
+			marks.Replaces = broken
+			all[n.Name] = marks
 		}
 	}
 	return all

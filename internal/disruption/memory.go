@@ -18,6 +18,8 @@ type Memory struct {
 	// failures counts the moves in a row that did not finish, by node.
 	failures map[string]int
 	breaker  breaker
+	// expected holds the nodes that are to come in place of broken ones, by the name of those.
+	expected map[string]replacement
 
 	// idle says why no further move begins, and explanation what kept the nodes when that was last worked out.
 	idle, explanation string
@@ -45,6 +47,7 @@ func Recall(published Status) Memory {
 func (m Memory) clone() Memory {
 	m.unneeded = maps.Clone(m.unneeded)
 	m.failures = maps.Collect(maps.All(m.failures))
+	m.expected = maps.Collect(maps.All(m.expected))
 	m.moves = slices.Clone(m.moves)
 	for i, mv := range m.moves {
 		m.moves[i] = mv.clone()
@@ -52,8 +55,8 @@ func (m Memory) clone() Memory {
 	return m
 }
 
-// IsIdle reports whether there is no move to follow, nor one that backs off.
-func (m Memory) IsIdle() bool { return len(m.moves) == 0 }
+// IsIdle reports whether there is no move to follow, nor one that backs off or whose new node has yet to be marked.
+func (m Memory) IsIdle() bool { return len(m.moves)+len(m.expected) == 0 }
 
 func (m *Memory) hasWork() bool {
 	return slices.ContainsFunc(m.moves, func(mv *move) bool { return mv.record.Phase != BackOff })

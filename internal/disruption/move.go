@@ -52,6 +52,7 @@ func (d *decider) newMove(found moves.Move) *move {
 	mv := &move{Move: found.Clone(), uids: map[string]types.UID{}, record: Record{
 		Version: recordVersion, Kind: found.Kind, Phase: Planned, Started: stamp(s.Now), Nodes: found.Nodes,
 		Pods: found.Pods, Saving: math.Round(found.Saving*1e5) / 1e5, Gain: map[string]int{}, Lose: map[string]int{}, Baseline: found.Baseline,
+		InPlace: found.InPlace, Consent: found.Consent,
 	}}
 	// A pod's creation time has whole seconds.
 	mv.Began = mv.record.Started
@@ -65,8 +66,11 @@ func (d *decider) newMove(found moves.Move) *move {
 		mv.record.Lose[g.GroupID] = max(mv.record.Lose[g.GroupID]-1, 0)
 	}
 	for _, added := range found.New {
-		mv.record.Gain[added.Offering] = s.Group(added.Offering).Target + found.Buys[added.Offering]
+		if !found.InPlace {
+			mv.record.Gain[added.Offering] = s.Group(added.Offering).Target + found.Buys[added.Offering]
+		}
 	}
+	mv.record.WhileUnready = found.Kind == moves.Repair && !isRequested(s.Node(found.Nodes[0]).Node)
 	d.progress(mv)
 	return mv.clone()
 }
@@ -83,6 +87,8 @@ func (mv *move) clone() *move {
 	c.excluded = mv.excluded.Clone()
 	c.avoid = mv.avoid.Clone()
 	c.cleared = mv.cleared.Clone()
+	c.warned = mv.warned.Clone()
+	c.warnedAt = maps.Collect(maps.All(mv.warnedAt))
 	return &c
 }
 
@@ -210,7 +216,7 @@ func (d *decider) endBackOffs() {
 		if mv.record.Phase != BackOff {
 			continue
 		}
-		if o := mv.record.Outage; o != nil && o.isOver(d.s) {
+		if mv.record.Outage != nil && mv.record.isOutageOver(d.s) {
 			mv.record.Outage = nil
 		}
 		if mv.record.Outage == nil && (len(mv.Nodes) == 0 || d.s.Now.After(mv.record.Failure.Until)) {

@@ -37,7 +37,7 @@ func (d *decider) newPlanner() *moves.Planner {
 	p.RuleSet = p.RuleSet.Without(d.in.Waived...)
 	p.Overlooks = d.in.Overlooks
 	if d.in.Mode == Eventually {
-		p.RuleSet = p.RuleSet.Without(rules.RunningJob) // a Job ends by itself
+		p.RuleSet = p.RuleSet.Without(rules.RunningTask) // a task ends by itself
 	}
 	p.Coming = make([]int, len(s.Offerings))
 	for i, g := range s.Status {

@@ -10,20 +10,22 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/schedule"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
-// prepare is the phase Planned. Nothing is bought or evicted before the Jobs that were running have ended, and the dry runs have passed.
+// prepare is the phase Planned. Nothing is bought or evicted before the tasks that were running have ended, and the dry runs have passed.
 func (t turn) prepare() *stopReason {
-	early := slices.IndexFunc(t.Jobs, func(job *cluster.Pod) bool { return !job.CreationTimestamp.After(t.Began) })
+	early := slices.IndexFunc(t.Tasks, func(task *cluster.Pod) bool { return !task.CreationTimestamp.After(t.Began) })
 	var pods []Pod
 	for _, n := range t.Sources {
-		pods = append(pods, podsOf(n.LongLived()...)...)
+		pods = append(pods, t.podsOf(toEvict(n)...)...)
 	}
 	switch {
 	case early >= 0:
-		t.stall("pod " + t.Jobs[early].String() + " to finish")
+		t.stall("pod " + t.Tasks[early].String() + " to finish")
 		t.progress(t.move) // it blocks its node once it is no longer short
 	case !t.opensAt().IsZero() && !t.isAdopted():
 		return calledOff("its window of consolidate-during has closed")
@@ -56,17 +58,19 @@ func (d *decider) checked(mv *move, r Result) {
 
 // buy is the phase Buying. It ends once the whole drain can be made, and may begin.
 func (t turn) buy() *stopReason {
-	switch opens := t.opensAt(); {
+	switch opens, blockers := t.opensAt(), rules.BeforeDrain(t.Blockers); {
 	case len(t.Buys) > 0:
 		return t.order()
 	case t.Awaits:
 		t.waitsFor = "its new nodes"
+	case t.awaitedOnNewNodes() != "":
+		t.waitsFor = t.awaitedOnNewNodes()
 	case !opens.IsZero():
 		t.stall("the next window of consolidate-during, which opens on " + schedule.Moment(opens))
 		t.parked = true
 		t.extend(t.move, opens)
-	case len(t.Blockers) > 0:
-		t.stall("a change, as " + t.Blockers[0].String())
+	case len(blockers) > 0:
+		t.stall("a change, as " + blockers[0].String())
 	default:
 		// The drain gets its own patience, and not what was left of the time for the order.
 		t.record.Phase = Draining
@@ -80,6 +84,53 @@ func (t turn) buy() *stopReason {
 	return nil
 }
 
+// awaitedOnNewNodes says what a node that has come for the move still lacks, or is empty. The move may have been read back,
+// and then does not know its new nodes by name.
+func (t turn) awaitedOnNewNodes() string {
+	for _, n := range t.s.Nodes {
+		if t.isDraining() || !t.s.Scales(n) || !n.Usable() {
+			continue
+		}
+		o := t.s.Offerings[n.Offering]
+		isNew := slices.Contains(t.New, moves.NewNode{Offering: o.ID, Name: n.Name}) || t.isAdopted() && t.gainsIn(o.ID) && !n.CreationTimestamp.Time.Before(t.Began)
+		if !isNew || o.Template == nil {
+			continue
+		}
+		if scarce := drain.Scarce(n)[0]; n.Allocatable.Get(scarce) == 0 && o.Template.Allocatable.Get(scarce) > 0 {
+			return "node " + n.Name + " to offer its GPUs"
+		}
+		if w := t.missingDaemon(n, o.Template); w != nil {
+			return "the pod of " + w.String() + " to be ready on node " + n.Name
+		}
+	}
+	return ""
+}
+
+// missingDaemon returns a DaemonSet that has a ready pod on one of the move's nodes, and belongs on a new one, where it has none yet.
+func (t turn) missingDaemon(n, template *cluster.Node) *cluster.Workload {
+	for _, old := range t.Sources {
+		for _, pod := range old.Pods {
+			isPeer := func(other *cluster.Pod) bool { return other.Workload.UID == pod.Workload.UID }
+			isReadyPeer := func(other *cluster.Pod) bool { return isPeer(other) && other.Ready() }
+			if pod.Daemon && !pod.IsStatic() && pod.Ready() && slices.ContainsFunc(template.Pods, isPeer) && !slices.ContainsFunc(n.Pods, isReadyPeer) {
+				return pod.Workload
+			}
+		}
+	}
+	return nil
+}
+
+// reasonNotToDrain returns what ends a move before its drain, if anything does.
+func (t turn) reasonNotToDrain() *stopReason {
+	if t.Kind != moves.Repair && slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return isRequested(n.Node) }) {
+		return calledOff("someone has asked for one of its nodes to be replaced")
+	}
+	if service := t.strandedBalancer(); service != nil {
+		return calledOff("the load balancer of Service " + service.Namespace + "/" + service.Name + " would lose its last backend, which comes with the node")
+	}
+	return t.undelivered()
+}
+
 // opensAt returns when the next window of consolidate-during opens, if the drain must wait for that.
 func (t turn) opensAt() (opens time.Time) {
 	for _, n := range t.Sources {
@@ -91,7 +142,7 @@ func (t turn) opensAt() (opens time.Time) {
 }
 
 // closedUntil returns when the next window of consolidate-during opens, if a move must wait for that to take a node. It need not
-// if it would disturb no pod: Jobs are left to finish, and the pods of a node that is not ready are down already.
+// if it would disturb no pod: tasks are left to finish, and the pods of a node that is not ready are down already.
 func closedUntil(s *state.State, n *cluster.Node) time.Time {
 	if !n.Ready() || len(n.LongLived()) == 0 {
 		return time.Time{}

@@ -21,7 +21,7 @@ type Phase string
 
 // The phases.
 const (
-	Planned  Phase = "planned"  // it waits for Jobs, and checks that its pods can be evicted and made again
+	Planned  Phase = "planned"  // it waits for tasks, and checks that its pods can be evicted and made again
 	Buying   Phase = "buying"   // it orders its new nodes, and waits for them
 	Draining Phase = "draining" // it evicts the pods, and waits for their successors
 	Deleting Phase = "deleting" // every successor has become available, and the old nodes go
@@ -50,6 +50,13 @@ type Record struct {
 	Baseline *rules.Baseline `json:"baseline,omitempty"`
 	// Workloads holds those that the drain takes a serving pod from. By them the next leader sees which successors are awaited.
 	Workloads []types.UID `json:"workloads,omitempty"`
+	// Down holds how many replicas of each were down for good before it did. The move does not answer for those.
+	Down map[types.UID]int `json:"down,omitempty"`
+	// InPlace is set on a repair that has DOKS replace the drained node, and WhileUnready on one that nobody has asked for.
+	InPlace      bool `json:"inPlace,omitempty"`
+	WhileUnready bool `json:"whileUnready,omitempty"`
+	// Consent is what the request for a repair has allowed.
+	Consent rules.Consent `json:"consent,omitzero"`
 	// Failure is set once the move has failed, or was called off.
 	Failure *Failure `json:"failure,omitempty"`
 	// Outage is set if a successor did not become available.
@@ -104,6 +111,7 @@ func parseRecord(node *corev1.Node) (*Record, error) {
 		{"hourlySaving", math.Abs(r.Saving) < 1e6},
 		{"gain or lose", len(r.Lose) > 0 && !slices.ContainsFunc(counts, func(n int) bool { return !isCount(n) })},
 		{"baseline", r.Baseline == nil || !slices.ContainsFunc(slices.Collect(maps.Values(r.Baseline.Memory)), func(bytes int64) bool { return bytes < 0 || bytes > 1<<50 })},
+		{"inPlace or consent", r.Kind == moves.Repair && len(r.Lose) == 1 || !r.InPlace && r.Consent == rules.Consent{}},
 		{"left", isCount(r.Left)},
 		{"phase", r.hasSoundPhase()},
 		{"outage", r.Outage == nil || r.Failure != nil && r.Outage.InARow > 0 && r.Outage.InARow < math.MaxInt32},

@@ -3,6 +3,7 @@ package disruption
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -40,20 +41,24 @@ func RepairAt(s *state.State, n *cluster.Node) (at time.Time, refusal string) {
 }
 
 // PlanRepair returns the move that a request would begin for a node, or what stops that.
-func PlanRepair(s *state.State, n *cluster.Node) (*moves.Move, []rules.Blocker) {
+func PlanRepair(s *state.State, n *cluster.Node, consent rules.Consent) (*moves.Move, []rules.Blocker) {
 	d := &decider{s: s}
 	p, revert := d.planner()
 	defer revert()
-	return d.planRepair(p, n)
+	return d.planRepair(p, n, consent)
 }
 
 // planRepair allows for a node that has been bought in place of a broken one already: by the autoscaler for its pods, in
 // any pool, or by an earlier repair.
-func (d *decider) planRepair(p *moves.Planner, n *cluster.Node) (*moves.Move, []rules.Blocker) {
+func (d *decider) planRepair(p *moves.Planner, n *cluster.Node, consent rules.Consent) (*moves.Move, []rules.Blocker) {
 	g := d.s.Status[n.Offering]
 	since := d.s.UnreadySince(n)
 	orderedSince := func(pool digitalocean.PoolStatus) bool { return pool.OrderedAt.After(since) }
-	found, blockers := p.Repair(n, !since.IsZero() && slices.ContainsFunc(d.s.Status, orderedSince))
+	isSpare := func(other *cluster.Node) bool {
+		return other.Offering == n.Offering && other.Usable() && other.Empty() && d.s.IsYoung(other)
+	}
+	stoodInFor := !since.IsZero() && (slices.ContainsFunc(d.s.Status, orderedSince) || slices.ContainsFunc(d.s.Nodes, isSpare))
+	found, blockers := p.Repair(n, consent, stoodInFor)
 	for i, b := range blockers {
 		if note, stopped := state.StopsGrowth(g); b.Cause == rules.AtMax && stopped {
 			blockers[i].Detail += ", as " + note.Message
@@ -97,9 +102,9 @@ func (d *decider) repairWaits(p *moves.Planner, n *cluster.Node) (wait string, d
 			return "", false
 		case refusal != "":
 			return refusal, true
-		case last != nil && d.s.Now.Before(last.record.Failure.Until):
+		case last != nil && last.Kind == moves.Repair && d.s.Now.Before(last.record.Failure.Until):
 			return last.whyBackingOff(), true
-		case slices.ContainsFunc(d.Memory.underWay(), func(mv *move) bool { return mv.Kind == moves.Repair }):
+		case slices.ContainsFunc(d.Memory.underWay(), func(mv *move) bool { return mv.record.WhileUnready }):
 			return "another node is being replaced", true
 		}
 	}
@@ -108,20 +113,20 @@ func (d *decider) repairWaits(p *moves.Planner, n *cluster.Node) (wait string, d
 		wait = cmp.Or(d.whyOpen(), "a pod that its last move has evicted may have to come back")
 	case hasServingPod(n) && d.whyOpen() != "":
 		wait = d.whyOpen()
-	case hasServingPod(n) && d.awaitsTrial():
+	case hasServingPod(n) && d.awaitsTrial(moves.Repair):
 		wait = "another move must show first that pods start"
-	case d.room(p) <= 0:
-		wait = "as many nodes as may be are losing their pods"
+	case n.Ready() && len(slices.DeleteFunc(d.Memory.underWay(), func(mv *move) bool { return mv.Kind != moves.Repair })) >= p.MostNodes:
+		wait = "as many nodes as may be are being replaced"
 	}
 	return cmp.Or(d.in.Halt, d.in.Unchecked, wait), true
 }
 
 // tryRepair begins a repair, or refuses a request for good, or says what it waits for.
 func (d *decider) tryRepair(p *moves.Planner, n *cluster.Node) (wait string) {
-	found, blockers := d.planRepair(p, n)
+	found, blockers := d.planRepair(p, n, rules.ConsentOn(n.Node))
 	switch {
 	case found != nil && found.Held:
-		return p.Blockers(n, moves.Repair)[0].String()
+		return rules.BeforeDrain(p.Blockers(n, moves.Repair))[0].String()
 	case found != nil:
 		d.start(found)
 		return ""
@@ -138,11 +143,45 @@ func (d *decider) tryRepair(p *moves.Planner, n *cluster.Node) (wait string) {
 
 func (t turn) mendsBrokenNode() bool { return t.Kind == moves.Repair && !t.Sources[0].Ready() }
 
+// hasRecovered reports whether a node that is repaired for being unready is ready again, and has lost no pod to the drain.
+func (t turn) hasRecovered() bool {
+	untouched := !t.isDraining() || t.record.Phase == Draining && len(t.evictions)+len(t.cleared) == 0 && !t.isAdopted()
+	return t.record.WhileUnready && t.Sources[0].Ready() && untouched
+}
+
+// replacement is a node that DOKS has been asked to make in a group.
+type replacement struct {
+	group string
+	since time.Time
+}
+
+func (m *Memory) expectReplacement(broken, group string, now time.Time) {
+	m.expected[broken] = cmp.Or(m.expected[broken], replacement{group, stamp(now)})
+}
+
+// find returns nil until the node has come.
+func (r replacement) find(s *state.State) *cluster.Node {
+	for _, n := range s.Nodes {
+		if s.Scales(n) && s.Offerings[n.Offering].ID == r.group && !n.CreationTimestamp.Time.Before(r.since) && !n.Draining() {
+			return n
+		}
+	}
+	return nil
+}
+
+// forgetReplacements drops those that have their annotation, or have not come in time.
+func (d *decider) forgetReplacements() {
+	maps.DeleteFunc(d.Memory.expected, func(_ string, r replacement) bool {
+		n := r.find(d.s)
+		return n != nil && n.Annotations[doksnode.Replacement] != "" || d.s.Now.Sub(r.since) > d.s.Provision+d.s.Patience()
+	})
+}
+
 // findReplacements names the nodes that have come since a repair's own broke down, and do not say so yet. Their
 // annotation is what ends a chain of repairs.
 func (t turn) findReplacements() {
 	t.replacements = nil
-	if !t.mendsBrokenNode() {
+	if !t.mendsBrokenNode() || t.InPlace {
 		return
 	}
 	broken := t.Sources[0]

@@ -4,10 +4,12 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
@@ -60,7 +62,9 @@ func (d *decider) sendBack(mv *move, e *eviction) bool {
 		}
 	}
 	mv.waitsFor = e.String() + " to go back to node " + home.Name
-	if d.in.Halt == "" && mv.busy == nil && !home.Draining() && d.steer(mv, aim) && d.command(mv, Command{Action: Clear, Pods: []Pod{{Pod: next}}}) {
+	// A pod in a crash loop serves for a part of each round.
+	serves, _ := cluster.Readiness(next)
+	if d.in.Halt == "" && mv.busy == nil && !serves && home.Usable() && !doksnode.HasTaint(home.Node, corev1.TaintNodeUnschedulable) && d.steer(mv, aim) && d.command(mv, Command{Action: Clear, Pods: []Pod{{Pod: next}}}) {
 		e.successorUID = next.UID
 		e.steering = aim
 	}
@@ -81,14 +85,19 @@ func (d *decider) homeOf(mv *move, e *eviction, pod *cluster.Pod) *cluster.Node 
 func (e eviction) again(sent *corev1.Pod, now time.Time) eviction {
 	return eviction{
 		pod: sent, workload: e.workload, name: e.name, found: e.found, serving: true, before: e.before.Union(sets.New(e.successorUID)),
-		steering: e.steering, evictedAt: now, since: now, sentBack: true,
+		steering: e.steering, evictedAt: now, since: now, sentBack: true, alone: e.alone,
 	}
 }
 
-// isSucceeded reports whether a replaced pod's Deployment has its replicas available without it.
-func isSucceeded(s *state.State, pod *corev1.Pod) bool {
+// isSucceeded reports whether a replaced pod's Deployment does as well without it as it did before a move began.
+func isSucceeded(s *state.State, pod *corev1.Pod, began time.Time) bool {
 	w := s.Workload(DeploymentOf(pod).UID)
-	return w != nil && w.Wanted != nil && w.Whole()
+	if w == nil || w.Wanted == nil {
+		return false
+	}
+	return w.Whole() || w.Settled() && w.Available() > 0 && !slices.ContainsFunc(w.Broken, func(other *corev1.Pod) bool {
+		return other.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == pod.Annotations[doksnode.Replaced] && !other.CreationTimestamp.Time.Before(began)
+	})
 }
 
 // DeploymentOf returns the Deployment that owns a replaced pod, or the zero value.
@@ -119,6 +128,6 @@ func (d *decider) restoreStrays() {
 	}
 	if len(strays) > 0 {
 		d.Memory.restoredAt = d.s.Now
-		d.Commands = append(d.Commands, Command{Action: Restore, Pods: podsOf(strays...)})
+		d.Commands = append(d.Commands, Command{Action: Restore, Pods: d.podsOf(strays...)})
 	}
 }

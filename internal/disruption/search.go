@@ -35,6 +35,7 @@ func (d *decider) search(ctx context.Context) {
 	if d.in.Mode == Eventually {
 		p := d.newPlanner()
 		p.Hasty = len(s.Nodes) > Large
+		defer p.KeepBuffers()()
 		for s.ScaleDown && d.startMoves(ctx, p, nil) {
 			p.Finish()
 		}
@@ -71,7 +72,7 @@ func (d *decider) searchNow(ctx context.Context) {
 	s := d.s
 	m := &d.Memory
 	m.notePods(s)
-	expected := slices.Concat(m.recalled, m.noteJobs(s), m.noteGrowth(s))
+	expected := slices.Concat(m.recalled, m.noteTasks(s), m.noteGrowth(s))
 	p, revert := d.planner()
 	defer revert()
 	d.leaveOut(p)
@@ -86,6 +87,7 @@ func (d *decider) searchNow(ctx context.Context) {
 		m.unneeded = nil
 	} else {
 		d.holdPurchases()
+		p.KeepBuffers() // the revert frees their room
 		d.startMoves(ctx, p, expected)
 	}
 	switch {
@@ -120,7 +122,7 @@ func (d *decider) startMoves(ctx context.Context, p *moves.Planner, expected []*
 	if len(d.Started) > before || d.undecided {
 		return len(d.Started) > before
 	}
-	for tries := p.MostNodes; tries > 0 && d.room(p) > 0 && !d.awaitsTrial(); tries-- {
+	for tries := p.MostNodes; tries > 0 && d.room(p) > 0 && !d.awaitsTrial(moves.Replace); tries-- {
 		best := p.Best(ctx)
 		// A move that needs more room waits for it, as the smaller ones that could take its place save less.
 		if best == nil || len(best.Nodes) > d.room(p) {
@@ -151,7 +153,7 @@ func (d *decider) isDue(p *moves.Planner, mv *moves.Move) bool {
 		room = s.Parallelism - d.nodesUnderWay(false)
 	}
 	return room > 0 && !mv.Held && !s.Now.Before(d.Memory.removableAt(s, s.Node(mv.Nodes[0]))) && s.Now.Sub(d.Memory.deletedAt) >= s.AfterDelete &&
-		(!d.awaitsTrial() || !d.disturbs(mv.Nodes...))
+		(!d.awaitsTrial(mv.Kind) || !d.serving.HasAny(mv.Nodes...))
 }
 
 func (d *decider) start(found *moves.Move) {

@@ -73,12 +73,12 @@ func TestWritesAreSentOnce(t *testing.T) {
 			w.Header().Set("Location", "/moved")
 			http.Error(w, "echo: "+r.Header.Get("Authorization")+strings.Repeat(".", 5000), status)
 		})
-		err := c.DeleteNode(t.Context(), "c", "p", "n", false)
+		err := c.DeleteNode(t.Context(), "c", "p", "n", doks.Deletion{})
 		assert.Equal(t, want, doks.KindOf(err), status)
 		assert.NotContains(t, err.Error(), token)
 		assert.Less(t, len(err.Error()), 600)
-		require.Error(t, c.DeleteNode(t.Context(), "c", "p", "", false))
-		require.Error(t, c.DeleteNode(t.Context(), "c", "p", "..", false))
+		require.Error(t, c.DeleteNode(t.Context(), "c", "p", "", doks.Deletion{}))
+		require.Error(t, c.DeleteNode(t.Context(), "c", "p", "..", doks.Deletion{}))
 		assert.EqualValues(t, 1, sent.Load())
 	}
 }
@@ -129,7 +129,7 @@ func TestTokenSources(t *testing.T) {
 	var got atomic.Pointer[string]
 	url := server(t, func(_ http.ResponseWriter, r *http.Request) { got.Store(new(r.Header.Get("Authorization"))) })
 	sends := func(c *doks.Client) string {
-		require.NoError(t, c.DeleteNode(t.Context(), "c", "p", "n", false))
+		require.NoError(t, c.DeleteNode(t.Context(), "c", "p", "n", doks.Deletion{}))
 		return strings.TrimPrefix(*got.Load(), "Bearer ")
 	}
 	file := doks.Options{URL: url, TokenFile: filepath.Join(t.TempDir(), "token")}

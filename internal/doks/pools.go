@@ -173,12 +173,18 @@ func (c *Client) put(ctx context.Context, cluster, pool string, body godo.Kubern
 	return reply.Pool, err
 }
 
-// DeleteNode removes one node by its UUID, after DOKS has drained it. With replace, the
-// pool keeps its size.
-func (c *Client) DeleteNode(ctx context.Context, cluster, pool, node string, replace bool) error {
+// Deletion says how a node is removed. By default DOKS drains it first, and the pool shrinks.
+type Deletion struct{ Replace, SkipDrain bool }
+
+// DeleteNode removes one node by its UUID.
+func (c *Client) DeleteNode(ctx context.Context, cluster, pool, node string, how Deletion) error {
 	r := route{method: http.MethodDelete, pattern: poolsPath + "/{}/nodes/{}", scope: updateScope, ids: []string{cluster, pool, node}}
-	if replace {
-		r.query = url.Values{"replace": {"1"}}
+	r.query = url.Values{}
+	if how.Replace {
+		r.query.Set("replace", "1")
+	}
+	if how.SkipDrain {
+		r.query.Set("skip_drain", "1")
 	}
 	return c.call(ctx, r, nil, nil)
 }

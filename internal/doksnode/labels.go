@@ -81,10 +81,11 @@ const (
 	SafeToEvict       = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 	SafeLocalVolumes  = SafeToEvict + "-local-volumes"
 	DaemonSetPod      = "cluster-autoscaler.kubernetes.io/daemonset-pod"
+	EvictDaemonSetPod = "cluster-autoscaler.kubernetes.io/enable-ds-eviction"
 	DoNotDisrupt      = "karpenter.sh/do-not-disrupt"
 	// Move is ours, on the nodes that consolidation replaces.
 	Move = "doks-autoscaler/move"
-	// Replace asks the daemon to replace a node, whatever its value. The daemon removes it when it begins or refuses.
+	// Replace asks the daemon to replace a node, whatever its value, which may also allow some losses. The daemon removes it when it begins or refuses.
 	Replace = "doks-autoscaler/replace"
 	// Replacement is ours, on a node that came while another of its pool was broken. It holds that one's name.
 	Replacement = "doks-autoscaler/replacement"

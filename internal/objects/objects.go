@@ -23,6 +23,9 @@ type Set struct {
 	// WorkloadsStale is set if the last two are missing only for a while. Pods then seem to belong to other workloads than before.
 	WorkloadsStale bool
 
+	// Buffers holds a pod for each replica of the CapacityBuffers, where those are read.
+	Buffers []*corev1.Pod
+
 	// Storage is nil if it could not be read. Pods with volume claims cannot be judged then.
 	Storage *Storage
 }

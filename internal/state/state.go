@@ -36,7 +36,8 @@ type State struct {
 
 // New returns a state that has no offerings yet. Without objects, it knows only that each node runs DOKS's own DaemonSets.
 func New(o *objects.Set, flags drain.Flags, now time.Time) *State {
-	options := cluster.Options{ExpendableBelow: flags.ExpendableBelow, Blind: o == nil, Now: now}
+	options := flags.SnapshotAt(now)
+	options.Blind = o == nil
 	if o == nil {
 		system := &appsv1.DaemonSet{}
 		system.Spec.Template.Spec = corev1.PodSpec{

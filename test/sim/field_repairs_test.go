@@ -43,6 +43,18 @@ func (w *scene) lastDelete() url.Values {
 	return writes[len(writes)-1].Query
 }
 
+func (w *scene) assertReplacedInPlace() {
+	w.t.Helper()
+	nodes := w.costly.Target()
+	w.Await("the node to go", w.isRemoved)
+	w.Run(10 * time.Minute)
+	assert.Len(w.t, w.Cloud.Writes(), 1)
+	assert.Equal(w.t, "1", w.lastDelete().Get("replace"))
+	assert.Len(w.t, w.costly.Nodes(), nodes)
+	assert.True(w.t, w.AllRun(), "all pods run")
+	assert.Empty(w.t, w.Marks())
+}
+
 func TestADeadNodeGoesUnderAPodWithAWeeksGrace(t *testing.T) {
 	inPoolAtItsMin(t, 3, []string{"repair-after:5m"}, func(t *testing.T, w *scene) {
 		w.deployBroker()
@@ -125,8 +137,7 @@ func TestADeadNodeOfAPoolAtItsMaxIsReplacedInPlace(t *testing.T) {
 			inPoolAtItsMin(t, 3, []string{"max:3", "repair-after:" + after}, func(t *testing.T, w *scene) {
 				w.fillNodes()
 				w.breakDown(w.node)
-				w.assertReplaced()
-				assert.Equal(t, "1", w.lastDelete().Get("replace"))
+				w.assertReplacedInPlace()
 
 				w.breakDown(w.costly.Nodes()[2])
 				w.Run(30 * time.Minute)
@@ -148,7 +159,7 @@ func TestARequestAtTheMaxReplacesInPlace(t *testing.T) {
 				}
 				holds := func() bool { return w.isServed() && len(w.Serving("large")) > 0 && w.costly.Target() == 2 }
 				w.Await("the node to go", w.always("the apps are served, and the pool keeps its size", holds, w.isRemoved))
-				w.assertReplaced()
+				w.assertReplacedInPlace()
 				assert.Empty(t, w.Logs(moveFailed))
 			})
 		})

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/test/sim"
 	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
@@ -45,6 +47,8 @@ type guardCheck struct {
 	utilization map[string]float64
 	seen, left  map[types.UID]bool
 	evictions   int
+	// scaledDown is set once a pod without a request has left an unneeded node, which it does not keep.
+	scaledDown bool
 }
 
 // TestGuardsHoldInRandomClusters lets moves run to their end. As no pod fails, it can demand more than the invariants.
@@ -164,6 +168,9 @@ func (g *guardCheck) checkMoment() {
 	for _, e := range g.Evictions()[g.evictions:] {
 		g.evictions++
 		node := g.Node(e.Pod.Spec.NodeName)
+		if e.Pod.Spec.Containers[0].Resources.Requests.Memory().IsZero() && disruption.RecordOn(node).Kind == moves.ScaleDown {
+			g.scaledDown = true
+		}
 		if len(e.Pod.Spec.Volumes) > 0 && node.Labels[doksnode.LabelPool] != volumePool {
 			require.Less(g.t, g.utilization[node.Name], volumeThreshold, "%s has a volume", e.Pod.Name)
 		}
@@ -216,7 +223,9 @@ func (g *guardCheck) checkEnd() {
 		}
 	}
 	// The shares are rounded down.
-	assert.GreaterOrEqual(g.t, has+1024, had, "the memory beside the pods without requests")
+	if !g.scaledDown {
+		assert.GreaterOrEqual(g.t, has+1024, had, "the memory beside the pods without requests")
+	}
 }
 
 func (g *guardCheck) nodesOf(a *guarded) int {

@@ -10,8 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
 
@@ -100,15 +102,13 @@ func (w *World) followWorkloads() {
 			replicas[app] = append(replicas[app], pod)
 		}
 	}
+	leftByRollouts := w.leftByStuckRollouts()
 	before := w.shortfalls
 	w.shortfalls = map[types.UID]*shortfall{}
 	follow := func(namespace string, of workload) {
 		pods := replicas[types.NamespacedName{Namespace: namespace, Name: of.name}]
 		available := w.countAvailable(pods, of.minReadySeconds)
-		// A rollout that is stuck has taken some replicas away for good.
-		if stuck := count(pods, func(pod *corev1.Pod) bool { return isActive(pod) && hasMissingImage(pod) }); stuck > 0 {
-			of.wanted = min(of.wanted, w.wantedOfWorkingSets(of.uid))
-		}
+		of.wanted = min(of.wanted, cmp.Or(leftByRollouts[of.uid], of.wanted))
 		if available < of.wanted {
 			s := cmp.Or(before[of.uid], &shortfall{since: time.Now()})
 			s.workload = of
@@ -125,13 +125,36 @@ func (w *World) followWorkloads() {
 	w.handovers = filter(w.handovers, w.followHandover)
 }
 
-func (w *World) wantedOfWorkingSets(deployment types.UID) (wanted int32) {
-	for _, set := range w.replicaSets.all() {
-		if controllerUID(set) == deployment && set.Spec.Template.Spec.Containers[0].Image != MissingImage {
-			wanted += *set.Spec.Replicas
+// leftByStuckRollouts returns how many replicas the working ReplicaSets want, of each Deployment whose rollout cannot go on.
+func (w *World) leftByStuckRollouts() map[types.UID]int32 {
+	left := map[types.UID]int32{}
+	stuck := map[types.UID]bool{}
+	failing, hopeful := sets.New[types.UID](), sets.New[types.UID]()
+	for _, pod := range w.pods.all() {
+		if w.isPastHope(pod) {
+			failing.Insert(controllerUID(pod))
+		} else {
+			hopeful.Insert(controllerUID(pod))
 		}
 	}
-	return wanted
+	for _, set := range w.replicaSets.all() {
+		refused := len(set.Status.Conditions) > 0 && set.Status.AvailableReplicas == 0
+		if refused || failing.Has(set.UID) && !hopeful.Has(set.UID) {
+			stuck[controllerUID(set)] = true
+		} else {
+			left[controllerUID(set)] += *set.Spec.Replicas
+		}
+	}
+	maps.DeleteFunc(left, func(uid types.UID, _ int32) bool { return !stuck[uid] })
+	return left
+}
+
+// isPastHope reports whether a pod keeps failing, or has long been unready.
+func (w *World) isPastHope(pod *corev1.Pod) bool {
+	const failures, patience = 5, 10 * time.Minute
+	ready, since := cluster.Readiness(pod)
+	c := w.containers[pod.UID]
+	return c != nil && c.failures >= failures && c.willCrash || !ready && (time.Since(since) >= patience || c != nil && c.failures >= failures)
 }
 
 // followHandover reports whether a handover is still open.

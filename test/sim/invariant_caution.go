@@ -16,12 +16,12 @@ const briefly = 2 * time.Minute
 
 // moveRecord is what the invariants read of a move's annotation.
 type moveRecord struct {
-	Phase   string          `json:"phase"`
-	Started time.Time       `json:"started"`
-	Outage  json.RawMessage `json:"outage"`
-	Kind    string          `json:"kind"`
-	Pods    int             `json:"pods"`
-	InPlace bool            `json:"inPlace"`
+	Phase   string                     `json:"phase"`
+	Started time.Time                  `json:"started"`
+	Outage  *struct{ Until time.Time } `json:"outage"`
+	Kind    string                     `json:"kind"`
+	Pods    int                        `json:"pods"`
+	InPlace bool                       `json:"inPlace"`
 }
 
 // moveOn returns the zero value for a Node without a record that can be read.

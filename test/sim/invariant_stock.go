@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,15 +49,25 @@ func (w *World) judgeDaemonEviction(pod *corev1.Pod) {
 // JudgeAgainstStock demands of a cluster at rest that the stock autoscaler could free none of its nodes without harm. It
 // is for pools that may reach zero and have no window. A node that backs off after a failed move is left out.
 func (w *World) JudgeAgainstStock() {
+	status := w.Status()
 	defer w.lock()()
+	if slices.ContainsFunc(w.nodes.all(), isInOutage) {
+		return
+	}
 	options := &protos.NodeGroupAutoscalingOptions{ScaleDownUtilizationThreshold: parseFlags(w.options.Flags).threshold}
 	s := cluster.New(w.set(), cluster.Options{ExpendableBelow: expendableBelow})
 	for _, n := range s.Nodes {
 		judged := w.machines[n.Name].pool != systemPool && n.Annotations[doksnode.Move] == ""
 		if judged && isUnderused(n, &group{options: options}) && w.goesWithoutHarm(s, n) {
-			w.violate("no more nodes than under the stock autoscaler", "%s stays", n.Name)
+			w.violate("no more nodes than under the stock autoscaler", "%s stays, and the status is\n%s", n.Name, status)
 		}
 	}
+}
+
+// isInOutage reports whether the least time for which a node's move has opened the circuit breaker is still running.
+func isInOutage(node *corev1.Node) bool {
+	outage := moveOn(node).Outage
+	return outage != nil && time.Since(outage.Until) < restingFor
 }
 
 // goesWithoutHarm takes it for harm to cut a task short, to evict a pod that asks to stay, or to put all replicas on fewer than three nodes.

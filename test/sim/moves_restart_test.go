@@ -199,3 +199,25 @@ func TestAfterARestartAScaleOutDoesNotPassForTheSuccessor(t *testing.T) {
 		assert.Len(t, w.Serving("web"), 3)
 	})
 }
+
+func TestRestartsGiveASuccessorNoMoreTime(t *testing.T) {
+	withTwoReplicas(t, func(t *testing.T, w *scene) {
+		w.Run(time.Minute)
+		w.SetBehavior("web", sim.Behavior{Trouble: sim.NeverReady, Except: []string{w.node}})
+		w.Await("an eviction", w.hasEvicted)
+		for range 3 {
+			w.Run(4 * time.Minute)
+			w.Restart()
+		}
+		assert.Len(t, w.Logs(moveFailed), 1)
+	})
+}
+
+func TestAWriteOfAMoveThatTimesOutDoesNotCountAsDone(t *testing.T) {
+	withTwoReplicas(t, func(t *testing.T, w *scene) {
+		w.Inject(sim.Fault{Resource: "nodes", Delay: 25 * time.Second})
+		w.Run(10 * time.Minute)
+		require.NotEmpty(t, w.Logs(moveStarted))
+		assert.Empty(t, w.Cloud.Writes())
+	})
+}

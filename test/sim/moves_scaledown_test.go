@@ -52,7 +52,7 @@ func TestScaleDownKeepsItsTagsAndFlags(t *testing.T) {
 		"not safe to evict":        {arrange: with(sim.App{Edit: withAnnotation(doksnode.SafeToEvict, "false")}), minutes: never},
 		"local storage":            {arrange: scratch, minutes: never},
 		"local storage, by a flag": {arrange: scratch, flag: "--skip-nodes-with-local-storage=false", minutes: 10},
-		"a Job of 15 minutes":      {arrange: with(sim.App{RunsFor: 15 * time.Minute}), minutes: 25},
+		"a Job of 15 minutes":      {arrange: with(sim.App{RunsFor: 15 * time.Minute}), minutes: 15},
 		"an expendable pod":        {arrange: expendable, minutes: 10},
 		"unready":                  {arrange: unready, minutes: 20, left: 1},
 		"unready, and left by a flag": {
@@ -67,7 +67,7 @@ func TestScaleDownKeepsItsTagsAndFlags(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			o := sim.Options{Flags: strings.Fields(c.flag), DetachesIn: time.Minute}
+			o := sim.Options{Flags: strings.Fields(c.flag), DetachesIn: 45 * time.Second}
 			inScene(t, o, func(t *testing.T, w *scene) {
 				w.costly = w.AddPool("web", medium, 2, "consolidate-after:24h", cmp.Or(c.tag, "max:10"))
 				w.node = w.costly.Nodes()[1]

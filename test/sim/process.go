@@ -96,6 +96,7 @@ func (p *Process) daemonOptions() daemon.Options {
 	o := daemon.Options{
 		AutoscalerVersion: "1.36.1",
 		AutoscalerArgs:    append(args, w.options.Flags...),
+		NoSurge:           !w.options.Surge,
 		Expander:          &daemon.Expander{},
 		Kubernetes:        &daemon.Kubernetes{Connection: w.connect(p), Namespace: Namespace},
 		Log:               funcr.New(func(_, line string) { w.recordLog(p, line) }, funcr.Options{LogInfoLevel: new("")}),

@@ -132,3 +132,15 @@ token_file: /etc/doks-autoscaler/token/token
 {{ last . }}
 {{- end -}}
 {{- end }}
+
+{{/* Takes a list: root and the name of a flag. It is "true" if autoscaler.extraArgs turns that flag on, and else empty. */}}
+{{- define "doks-autoscaler.turnsOn" -}}
+{{- range $key, $value := (first .).Values.autoscaler.extraArgs -}}
+{{- if and (eq (include "doks-autoscaler.flagName" $key | replace "_" "-") (last $)) (has (toString $value | lower) (list "true" "t" "1")) }}true{{ end -}}
+{{- end -}}
+{{- end }}
+
+{{/* It is "true" if the ServiceAccount may create pods as a dry run, as moves and the controller of CapacityBuffers do. */}}
+{{- define "doks-autoscaler.triesPods" -}}
+{{- if or (.Values.consolidation).checkSuccessors (include "doks-autoscaler.turnsOn" (list . "capacity-buffer-controller-enabled")) }}true{{ end -}}
+{{- end }}

@@ -63,6 +63,9 @@ spec:
             {{- if .Values.dryRun }}
             - --dry-run
             {{- end }}
+            {{- if not (.Values.consolidation).surge }}
+            - --surge=false
+            {{- end }}
             {{- if .Values.rollout.enabled }}
             - --rollout-deployment={{ include "doks-autoscaler.fullname" . }}
             {{- end }}

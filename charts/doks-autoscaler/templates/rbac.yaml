@@ -42,17 +42,45 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]
+  # It moves the last backend of a webhook alone.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [list, watch]
   {{- if (.Values.consolidation).surge }}
-  # It takes a lone replica out of its ReplicaSet, so that the successor starts first.
+  # It takes a lone replica out of its ReplicaSet, so that the successor starts first. An admission policy limits this to that.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]
   {{- end }}
-  {{- if (.Values.consolidation).checkSuccessors }}
+  {{- if include "doks-autoscaler.triesPods" . }}
   # It checks that a pod's successor could be created. An admission policy limits this to dry runs.
   - apiGroups: [""]
     resources: [pods]
     verbs: [create]
+  {{- end }}
+  {{- $controls := include "doks-autoscaler.turnsOn" (list . "capacity-buffer-controller-enabled") }}
+  {{- if or $controls (include "doks-autoscaler.turnsOn" (list . "capacity-buffer-pod-injection-enabled")) }}
+  # CapacityBuffers.
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers]
+    verbs: [get, list, watch]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers/status]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [podtemplates, resourcequotas]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [watch]
+  {{- end }}
+  {{- if $controls }}
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [create, update]
+  - apiGroups: ["*"]
+    resources: ["*/scale"]
+    verbs: [get]
   {{- end }}
   {{- end }}
   # For `doctor` and `inventory`, which look for other autoscalers.

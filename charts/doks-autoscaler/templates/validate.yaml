@@ -21,6 +21,8 @@
 {{- fail "set autoscaler.expander in place of autoscaler.extraArgs.expander" }}
 {{- else if eq (replace "_" "-" $flag) "dry-run" }}
 {{- fail "set dryRun in place of autoscaler.extraArgs.dry-run" }}
+{{- else if eq $flag "surge" }}
+{{- fail "set consolidation.surge in place of autoscaler.extraArgs.surge" }}
 {{- else if has (replace "_" "-" $flag) $taken }}
 {{- fail (printf "remove autoscaler.extraArgs.%s: the chart's probes, mounts and RBAC depend on its own value" $key) }}
 {{- end }}

@@ -50,8 +50,8 @@ func (i Invocation) Remedy(c *survey.Cluster, n *cluster.Node, b rules.Blocker) 
 	case b.Cause == rules.Volume && at >= 0 && n.Offering < len(c.Pool):
 		r.Command = i.Set(c.Pools, c.Head(n.Offering), pooledit.Request{Set: map[pooltags.Key]string{pooltags.ConsolidateVolumes: "true"}})
 		r.Risk = "Each pod of " + pods[at].Workload.String() + " that moves is " + VolumeRisk + "."
-	case at >= 0 && c.IsOwn(pods[at]):
-		r.Change = "give the chart a nodeSelector for a pool of small nodes, as the autoscaler never moves itself"
+	case at >= 0 && c.IsOwn(pods[at]) && b.Cause == rules.NotSafe:
+		r.Change = "leave consolidation.surge on or run two replicas, in a pool with consolidate-after, as only a move takes the autoscaler's own pod"
 	case at >= 0:
 		i.letGo(&r, pods[at])
 	}

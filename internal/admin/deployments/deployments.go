@@ -16,16 +16,17 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 )
 
 // Name is that of our image, and of our Deployment and its namespace unless the user has chosen others.
-const Name = "doks-autoscaler"
+const Name = objects.OurName
 
 // CloudConfigEnv names the cloud config inside our pod. It also marks our image under any other name.
 const CloudConfigEnv = "DOKS_AUTOSCALER_CLOUD_CONFIG"
 
 const (
-	nameLabel    = "app.kubernetes.io/name"
+	nameLabel    = objects.NameLabel
 	versionLabel = "app.kubernetes.io/version"
 )
 
@@ -82,9 +83,6 @@ func recognise(d *appsv1.Deployment) (Autoscaler, bool) {
 
 // PodLabels returns the label that our chart and our manifests give their pods.
 func PodLabels() map[string]string { return map[string]string{nameLabel: Name} }
-
-// IsOurPod reports whether a pod has that label.
-func IsOurPod(pod *corev1.Pod) bool { return pod.Labels[nameLabel] == Name }
 
 // allContainers includes init containers, where a native sidecar lives.
 func allContainers(d *appsv1.Deployment) []corev1.Container {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -34,12 +35,21 @@ func (e *examination) checkConsolidation(ctx context.Context) Check {
 	if e.Pod != "" {
 		subject = "" // our pod may ask about itself alone
 	}
-	lacking, err := kube.Lacking(ctx, e.kube.Client, subject, kube.MoveRights())
+	needed := kube.MoveRights()
+	if !slices.Contains(own.Flag("surge"), "false") {
+		needed = append(needed, kube.SurgeRights()...)
+	}
+	lacking, err := kube.Lacking(ctx, e.kube.Client, subject, needed)
 	if err != nil {
 		return skip("cannot ask for the ServiceAccount's rights: " + err.Error())
 	}
 	var findings []Finding
+	var forSurge []string
 	for _, right := range lacking {
+		if slices.Contains(kube.SurgeRights(), right) {
+			forSurge = append(forSurge, right.String())
+			continue
+		}
 		role := "doks-autoscaler-" + right.Verb + "-" + right.Resource
 		findings = append(findings, Finding{
 			Message: fmt.Sprintf("ServiceAccount %s may not %s, so no pod is moved, and scale-down is left to the autoscaler. The current chart grants it, and so do these:", account, right),
@@ -47,6 +57,14 @@ func (e *examination) checkConsolidation(ctx context.Context) Check {
 				e.kubectl(own, "create", "clusterrole", role, "--verb="+right.Verb, "--resource="+right.Path()),
 				e.kubectl(own, "create", "clusterrolebinding", role, "--clusterrole="+role, "--serviceaccount="+account),
 			},
+		})
+	}
+	if len(forSurge) > 0 {
+		const message = "ServiceAccount %s may not %s, so a node with a lone replica is not moved. The current chart grants that, within an admission policy. " +
+			"Upgrade the chart, or pass --surge=false to have such a replica evicted. To see the rights:"
+		findings = append(findings, Finding{
+			Message: fmt.Sprintf(message, account, strings.Join(forSurge, " or ")),
+			Fix:     []string{e.kubectl(own, "auth", "can-i", "--list", "--as=system:serviceaccount:"+account)},
 		})
 	}
 	return verdict("the ServiceAccount may mark Nodes and evict pods", findings...)
@@ -96,6 +114,9 @@ func (e *examination) unmark(node *corev1.Node) (fix []string) {
 		if doksnode.HasTaint(node, key) {
 			fix = append(fix, e.Kubectl("taint", "node", node.Name, key+"-"))
 		}
+	}
+	if doksnode.IsCordonedByMove(node) {
+		fix = append(fix, e.Kubectl("uncordon", node.Name), e.Kubectl("annotate", "node", node.Name, doksnode.Cordoned+"-"))
 	}
 	if node.Labels[corev1.LabelNodeExcludeBalancers] == doksnode.ExcludedByMove {
 		fix = append(fix, e.Kubectl("label", "node", node.Name, corev1.LabelNodeExcludeBalancers+"-"))

@@ -78,7 +78,7 @@ func (p *Probe) raiseAndLower(ctx context.Context, awaitListing bool) (wasListed
 var errResized = errors.New("something else has resized the scratch pool")
 
 func (p *Probe) deleteNode(ctx context.Context, node doks.Node) error {
-	return p.API.DeleteNode(ctx, p.DOKS.ID, p.created[0], node.ID, false)
+	return p.API.DeleteNode(ctx, p.DOKS.ID, p.created[0], node.ID, doks.Deletion{})
 }
 
 // turnedDown reports whether an error is the API's answer to the request itself.

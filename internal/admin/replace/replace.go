@@ -13,17 +13,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/suggest"
@@ -36,17 +39,21 @@ type Plan struct {
 	Size string `json:"size"`
 	// Buys is false if a node has been ordered since this one broke down, and no other is needed.
 	Buys bool `json:"buys"`
+	// InPlace is set if the pool cannot grow, so that the new node comes only once this one has gone.
+	InPlace bool `json:"inPlace"`
 	// HourlyPrice is that of one node, in USD.
 	HourlyPrice float64  `json:"hourlyPrice"`
 	Pods        []string `json:"pods"`
-	// Risks names the workloads that are down for a while.
+	// Risks names the workloads that are down for a while, and what is lost.
 	Risks []string `json:"risks"`
 	// UnderWay is set if a move takes the node already, or a request waits.
 	UnderWay bool `json:"underWay"`
+
+	consent rules.Consent
 }
 
 // NewPlan plans the repair as the daemon will, and fails with what stops it.
-func NewPlan(c *survey.Cluster, name string, invocation advice.Invocation) (Plan, error) {
+func NewPlan(c *survey.Cluster, name string, consent rules.Consent, invocation advice.Invocation) (Plan, error) {
 	n := c.Node(name)
 	if err := check(c, n, name, invocation); err != nil {
 		return Plan{}, err
@@ -54,23 +61,36 @@ func NewPlan(c *survey.Cluster, name string, invocation advice.Invocation) (Plan
 	pool, record := c.Pool[n.Offering], disruption.RecordOn(n.Node)
 	_, requested := n.Annotations[doksnode.Replace]
 	plan := Plan{
-		Node: name, Pool: pool.Name, Size: pool.Size, HourlyPrice: pool.HourlyPrice, Pods: []string{}, Risks: []string{}, UnderWay: requested || record != nil && record.Failure == nil,
+		Node: name, Pool: pool.Name, Size: pool.Size, HourlyPrice: pool.HourlyPrice, Pods: []string{}, Risks: []string{},
+		UnderWay: requested || isRemoving(record), consent: consent,
 	}
-	for _, pod := range n.LongLived() {
+	pods := n.LongLived()
+	var waiting []types.UID
+	if !plan.UnderWay {
+		move, causes := disruption.PlanRepair(c.State, n, consent)
+		if move == nil {
+			return Plan{}, refusal(c, n, causes, invocation)
+		}
+		plan.Buys = len(move.Buys) > 0
+		plan.InPlace = move.InPlace
+		waiting = move.Waiting()
+	}
+	for _, pod := range pods {
 		plan.Pods = append(plan.Pods, pod.String())
-		if risk := riskOf(pod); risk != "" && !slices.Contains(plan.Risks, risk) {
-			plan.Risks = append(plan.Risks, risk)
+	}
+	for _, pod := range n.Movable() {
+		for _, risk := range []string{outageOf(c, pod, waiting), lossOf(pod, consent)} {
+			if risk != "" && !slices.Contains(plan.Risks, risk) {
+				plan.Risks = append(plan.Risks, risk)
+			}
 		}
 	}
-	if plan.UnderWay {
-		return plan, nil
-	}
-	move, causes := disruption.PlanRepair(c.State, n)
-	if move == nil {
-		return Plan{}, refusal(c, n, causes, invocation)
-	}
-	plan.Buys = len(move.Buys) > 0
 	return plan, nil
+}
+
+// isRemoving reports whether a move is going to remove its node. A saving that has yet to drain it gives way to a request.
+func isRemoving(r *disruption.Record) bool {
+	return r != nil && r.Failure == nil && (r.Kind == moves.Repair || r.Left > 0)
 }
 
 func check(c *survey.Cluster, n *cluster.Node, name string, invocation advice.Invocation) error {
@@ -93,13 +113,25 @@ func check(c *survey.Cluster, n *cluster.Node, name string, invocation advice.In
 	return nil
 }
 
-func riskOf(pod *cluster.Pod) string {
+func outageOf(c *survey.Cluster, pod *cluster.Pod, waiting []types.UID) string {
 	switch {
-	case !pod.Ready():
+	case !pod.Ready(), pod.IsTask():
+	case slices.Contains(waiting, pod.UID):
+		return pod.Workload.String() + " may lack a replica until the new node has started."
 	case pod.HasClaims():
 		return "The pod of " + pod.Workload.String() + " is " + advice.VolumeRisk + "."
-	case len(pod.Workload.Replicas) == 1:
+	case pod.Workload.Available() == 1 && pod.Workload.Kind != "Pod" && !rules.Surges(c.Flags, pod):
 		return pod.Workload.String() + " has one replica, and may be down until its successor is ready."
+	}
+	return ""
+}
+
+func lossOf(pod *cluster.Pod, consent rules.Consent) string {
+	switch {
+	case consent.Forces(pod):
+		return "Pod " + pod.String() + " has no controller, and will not come back."
+	case consent.DeleteEmptyDirData && !pod.IsTask() && len(drain.LocalVolumes(pod)) > 0:
+		return "Pod " + pod.String() + " loses what it keeps in " + strings.Join(drain.LocalVolumes(pod), ", ") + "."
 	}
 	return ""
 }
@@ -111,9 +143,30 @@ func refusal(c *survey.Cluster, n *cluster.Node, causes []rules.Blocker, invocat
 		if _, stopped := state.StopsGrowth(c.Pool[n.Offering].PoolStatus); b.Cause == rules.AtMax && !stopped && !head.FromFlag {
 			r.Command = invocation.Set(c.Pools, head, advice.Limit(pooltags.Max, max(head.ConfiguredMax, head.Target)+1))
 		}
+		if flag := flagThatLifts(c, n, b); flag != "" {
+			r.Change = "pass " + flag + " if that may be lost"
+			r.Risk = ""
+			r.Command = invocation.Self("replace", n.Name, flag)
+		}
 		lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%s; %s. %s", b, r.Change, r.Risk), " "), "  "+r.Command)
 	}
 	return errors.New(strings.Join(lines, "\n"))
+}
+
+// flagThatLifts returns the flag of the command that would end a blocker, or "".
+func flagThatLifts(c *survey.Cluster, n *cluster.Node, b rules.Blocker) string {
+	for _, consent := range []rules.Consent{{DeleteEmptyDirData: true}, {Force: true}} {
+		isSame := func(other rules.Blocker) bool {
+			return other.Cause == b.Cause && other.Namespace == b.Namespace && other.Name == b.Name
+		}
+		judged := rules.Case{Rules: c.Rules, Removal: rules.ForRepair, Node: n}
+		before := slices.ContainsFunc(rules.All().Blockers(judged), isSame)
+		judged.Consent = consent
+		if before && !slices.ContainsFunc(rules.All().Blockers(judged), isSame) {
+			return "--" + consent.Request()
+		}
+	}
+	return ""
 }
 
 const (
@@ -128,7 +181,7 @@ func Run(ctx context.Context, c *survey.Cluster, plan Plan, say func(string)) er
 	if !plan.UnderWay {
 		err := kube.EditNode(ctx, nodes, plan.Node, func(node *corev1.Node) {
 			f.earlier = node.Annotations[doksnode.Move]
-			metav1.SetMetaDataAnnotation(&node.ObjectMeta, doksnode.Replace, "true")
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, doksnode.Replace, plan.consent.Request())
 		})
 		if err != nil {
 			return fmt.Errorf("the request needs get and patch on the Node: %w", err)
@@ -173,7 +226,7 @@ func (f *follower) progress(ctx context.Context, node *corev1.Node) (string, err
 	document, _ := status.Find(ctx, f.Kube.Client, f.Kube.Namespace, f.DOKS.ID) // it only adds detail
 	told := cmp.Or(document, &status.Document{}).Nodes[node.Name]
 	switch _, requested := node.Annotations[doksnode.Replace]; {
-	case requested && (record == nil || record.Failure != nil):
+	case requested && !isRemoving(record):
 		f.seenAt, f.earlier = time.Now(), node.Annotations[doksnode.Move]
 		return strings.TrimSuffix("Waiting for the daemon to begin, as "+told.Repair, ", as ") + ".", nil
 	case record == nil || node.Annotations[doksnode.Move] == f.earlier:

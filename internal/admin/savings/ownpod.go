@@ -26,7 +26,7 @@ func (p *simulation) install(ctx context.Context) {
 	own := p.Parse(&corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: deployments.Name, Name: deployments.Name, Labels: deployments.PodLabels(), Annotations: map[string]string{doksnode.SafeToEvict: "false"},
-			OwnerReferences: []metav1.OwnerReference{{Kind: "Deployment", Name: deployments.Name, UID: deployments.Name, Controller: new(true)}},
+			OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", Name: deployments.Name, UID: deployments.Name, Controller: new(true)}},
 		},
 		Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{
 			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(ownCPU), corev1.ResourceMemory: resource.MustParse(ownMemory)},

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
@@ -90,7 +91,7 @@ func (p *simulation) pricePins(ctx context.Context, r *Report, chosen edits, end
 		s.Alone, shared, r.Pinned = s.Monthly > 0, shared-s.Monthly, max(r.Pinned, s.Monthly)
 	}
 	for _, s := range suspects {
-		if !s.Alone && s.guard != rules.MemoryLimit {
+		if !s.Alone && s.guard != rules.MemoryLimit && s.guard != rules.CPULimit {
 			s.Monthly = invoice.Cents(min(shared, p.unrequested(slices.DeleteFunc(slices.Clone(s.nodes), remaining.Has))))
 		}
 		if s.Nodes = len(s.nodes); s.Monthly >= leastSaving {
@@ -126,11 +127,13 @@ func (p *simulation) suspects(e edits) (all []*suspect) {
 	nodes := slices.DeleteFunc(slices.Clone(p.Nodes), func(n *cluster.Node) bool {
 		return n.Offering == cluster.NoOffering || p.Status[n.Offering].Owner != digitalocean.OwnerThis
 	})
-	hasHighLimit := func(pod *cluster.Pod) bool { return pod.MemoryLimit() > 2*pod.Requests.Memory+1<<30 }
+	hasHighLimit := func(pod *cluster.Pod) bool { return pod.Limit(corev1.ResourceMemory) > 2*pod.Requests.Memory+1<<30 }
+	hasHighCPULimit := func(pod *cluster.Pod) bool { return pod.Limit(corev1.ResourceCPU) > max(2*pod.Requests.MilliCPU, 2000) }
 	all = slices.Concat(all, p.ofBlockers(nodes), []*suspect{
 		ofGuard(nodes, rules.NoRequest, rules.LacksRequest, "pods without a memory request keep the free memory beside them",
 			"give them memory requests; what they then request comes off this figure"),
 		ofGuard(nodes, rules.MemoryLimit, hasHighLimit, "memory limits far above the requests keep pods off smaller nodes", "lower those limits to what the pods use"),
+		ofGuard(nodes, rules.CPULimit, hasHighCPULimit, "CPU limits far above the requests keep pods off smaller nodes", "lower or remove those limits"),
 	})
 	all = slices.DeleteFunc(all, func(s *suspect) bool { return s == nil || len(s.nodes) == 0 })
 	slices.SortStableFunc(all, func(a, b *suspect) int { return cmp.Compare(p.unrequested(b.nodes), p.unrequested(a.nodes)) })
@@ -177,7 +180,7 @@ func (p *simulation) ofVolumes(e edits, head int) *suspect {
 // ofBlockers returns one suspect for each workload, budget or annotation.
 func (p *simulation) ofBlockers(nodes []*cluster.Node) (all []*suspect) {
 	planner := moves.New(p.Snapshot, p.Rules)
-	planner.RuleSet, planner.Overlooks = rules.All().Without(rules.RunningJob, rules.Volume), p.input(scenario{}).Overlooks
+	planner.RuleSet, planner.Overlooks = rules.All().Without(rules.RunningTask, rules.Volume), p.input(scenario{}).Overlooks
 	for _, n := range nodes {
 		kind := moves.ScaleDown
 		if p.Consolidates(n) {

@@ -25,7 +25,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
-// simulation simulates what the autoscaler and the moves would do to a cluster whose pools had other tags.
+// simulation works out what the autoscaler and the moves would do to a cluster whose pools had other tags.
 type simulation struct {
 	*survey.Cluster
 	advice.Invocation
@@ -60,7 +60,7 @@ func newSimulation(c *survey.Cluster, invocation advice.Invocation) *simulation 
 	c.Waiting = nil
 	for _, n := range slices.Clone(c.Nodes) {
 		// The steps decide anew which nodes are needed.
-		n.Node = doksnode.WithoutTaints(n.Node, doksnode.TaintCandidate, doksnode.TaintDraining, doksnode.TaintAvoid)
+		n.Node = doksnode.WithoutTaints(doksnode.Reopened(n.Node), doksnode.TaintCandidate, doksnode.TaintAvoid)
 		p.offeringOf[n.Name] = n.Offering
 		if n.Deleted || c.IsStarting(n) && n.Empty() {
 			c.Delete(n)

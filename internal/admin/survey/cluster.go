@@ -8,12 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodetemplate"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/buffers"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
@@ -57,8 +57,15 @@ func (s *Session) ReadCluster(ctx context.Context) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	flags := c.readFlags()
+	if flags.Buffers {
+		c.Objects.Buffers, err = buffers.Pods(ctx, s.conn.Client)
+		if err != nil {
+			return nil, err
+		}
+	}
 	c.Market = readMarket(ctx, s.API, s.DOKS)
-	c.build(c.readFlags())
+	c.build(flags)
 	return c, ctx.Err()
 }
 
@@ -149,5 +156,5 @@ func (s *Cluster) Installed() bool {
 // IsOwn reports whether a pod is one of our autoscaler, or of a dry run.
 func (s *Cluster) IsOwn(pod *cluster.Pod) bool {
 	own, deployed := s.Kube.Own()
-	return deployments.IsOurPod(pod.Pod) || deployed && own.Deployment.UID != "" && pod.Workload.UID == own.Deployment.UID
+	return objects.IsOurPod(pod.Pod) || deployed && own.Deployment.UID != "" && pod.Workload.UID == own.Deployment.UID
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/replace"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
@@ -21,12 +22,16 @@ func replaceCommand(t *target) *cobra.Command {
 		Use:   "replace NODE",
 		Short: "Have the daemon replace one node",
 		Long: `Have the daemon buy a node in the same pool, drain this one under the usual guards, and delete it.
+If the pool is at its max, the node is drained first, and DOKS then makes another in its place.
 
 It shows what it will do and asks first. The daemon goes on if this command ends.`,
 		Example: "  doks-autoscaler replace web-3k2a1",
 		Args:    cobra.ExactArgs(1),
 	}
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
+	var consent rules.Consent
+	cmd.Flags().BoolVar(&consent.DeleteEmptyDirData, "delete-emptydir-data", false, "go on even if pods have emptyDirs, whose data is lost")
+	cmd.Flags().BoolVar(&consent.Force, "force", false, "go on even if pods have no controller, and so do not come back")
 	t.bind(cmd, func(cmd *cobra.Command, args []string) error {
 		say := func(line string) { _, _ = fmt.Fprintln(cmd.ErrOrStderr(), output.Safe(line)) } // nowhere else to say it
 		return t.within(cmd, func(ctx context.Context, session *survey.Session) error {
@@ -34,7 +39,7 @@ It shows what it will do and asks first. The daemon goes on if this command ends
 			if err != nil {
 				return err
 			}
-			plan, err := replace.NewPlan(c, strings.TrimPrefix(args[0], "node/"), t.invocation(session))
+			plan, err := replace.NewPlan(c, strings.TrimPrefix(args[0], "node/"), consent, t.invocation(session))
 			if err != nil {
 				return err
 			}
@@ -57,6 +62,8 @@ func sayPlan(say func(string), plan replace.Plan) {
 	case plan.UnderWay:
 		say("Node " + plan.Node + " is being replaced already.")
 		return
+	case plan.InPlace:
+		say(fmt.Sprintf("Pool %s may not grow, so the daemon will drain %s first, and DOKS will then make one %s in its place.", plan.Pool, plan.Node, plan.Size))
 	case plan.Buys:
 		say(fmt.Sprintf("The daemon will buy one %s in pool %s, which costs $%.3f an hour more until %s is gone.", plan.Size, plan.Pool, plan.HourlyPrice, plan.Node))
 	default:

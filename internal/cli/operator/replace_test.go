@@ -2,6 +2,7 @@ package operator
 
 import (
 	"encoding/json"
+	"fmt"
 	"testing"
 	"time"
 
@@ -72,14 +73,44 @@ func TestReplaceDoesNotClaimANodeThatSomeoneElseHasRemoved(t *testing.T) {
 	})
 }
 
-func TestReplaceSaysWhatItNeeds(t *testing.T) {
+func TestReplaceNamesTheFlagsThatAllowALoss(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.web.SetTags(tags("enabled:true min:3 max:3")...)
 		w.join()
 		w.daemon()
 		node := w.web.State().Nodes[0].Name
+		w.pod("debug", "", "100m", node)
+		w.pod("cache", "ReplicaSet", "100m", node)
+		w.editPod("cache", func(pod *corev1.Pod) {
+			pod.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+		})
 		refused := w.run("replace --yes " + node).stderr
-		assert.Contains(t, refused, "at its max of 3 and needs 4")
+		assert.Contains(t, refused, "replace "+node+" --force")
+		assert.Contains(t, refused, "replace "+node+" --delete-emptydir-data")
+		assert.False(t, w.isRequested(node))
+
+		told := w.run("replace --yes --force --delete-emptydir-data " + node).stderr
+		assert.Contains(t, told, "DOKS will then make one s-4vcpu-8gb in its place")
+		assert.Contains(t, told, "Pod shop/debug has no controller, and will not come back.")
+		assert.Contains(t, told, "Pod shop/cache loses what it keeps in scratch.")
+		requested, err := w.kube.CoreV1().Nodes().Get(t.Context(), node, metav1.GetOptions{})
+		require.NoError(t, err)
+		assert.Equal(t, "delete-emptydir-data,force", requested.Annotations[doksnode.Replace])
+	})
+}
+
+func TestReplaceSaysWhatItNeeds(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.web.SetTags(tags("enabled:true min:3 max:3")...)
+		w.join()
+		w.daemon()
+		nodes := w.web.State().Nodes
+		for i, n := range nodes {
+			w.pod(fmt.Sprint("api-", i), "ReplicaSet", "3", n.Name)
+		}
+		node := nodes[0].Name
+		refused := w.run("replace --yes " + node).stderr
+		assert.Contains(t, refused, "ReplicaSet shop/api-0")
 		assert.Contains(t, refused, "doks-autoscaler pools set web --max=4")
 		assert.False(t, w.isRequested(node))
 

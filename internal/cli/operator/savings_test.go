@@ -134,7 +134,7 @@ func TestEachPinHasAPriceAndAChange(t *testing.T) {
 	inWorld(t, func(w *world) {
 		nodes := w.fixed(5)
 		w.system.SetTags(tags("enabled:true min:1 max:1")...)
-		w.web.SetTags(tags("enabled:true min:1 max:10 consolidate-after:30m")...)
+		w.web.SetTags(tags("enabled:true min:1 max:10 consolidate-after:30m scale-down-utilization:1")...)
 		w.install(w.system)
 		w.join()
 		w.daemon()

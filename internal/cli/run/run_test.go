@@ -230,7 +230,7 @@ func TestHelpListsOnlyFlagsThatAreOurs(t *testing.T) {
 	flags := regexp.MustCompile(`--[a-z-]+`).FindAllString(table, -1)
 	require.NotEmpty(t, flags)
 	for _, flag := range flags {
-		if flag != "--dry-run" {
+		if flag != "--dry-run" && flag != "--surge" {
 			flag += "=digitalocean"
 		}
 		args, err := launcher.Parse([]string{flag})

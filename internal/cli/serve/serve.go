@@ -13,6 +13,7 @@ import (
 // Command returns the serve command.
 func Command() *cobra.Command {
 	var verbosity int
+	var surge bool
 	var expander daemon.Expander
 	o := daemon.Options{Kubernetes: &daemon.Kubernetes{}}
 	cmd := &cobra.Command{
@@ -41,6 +42,7 @@ that is not loopback needs mutual TLS, or --insecure.`,
 			if expander.Listen != "" {
 				o.Expander = &expander
 			}
+			o.NoSurge = !surge
 			o.Kubernetes.Priorities = o.Kubernetes.Namespace != ""
 			expander.Priorities = o.Kubernetes.Priorities
 			o.Log = textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(cmd.ErrOrStderr()), textlogger.Verbosity(verbosity)))
@@ -61,6 +63,7 @@ that is not loopback needs mutual TLS, or --insecure.`,
 	flags.BoolVar(&o.Security.Insecure, "insecure", false, "allow plain text on an address that is not loopback")
 	flags.StringVar(&o.Kubernetes.Namespace, "priorities-namespace", "", "keep the priority expander's ConfigMap in this namespace in step with the tags")
 	flags.StringVar(&o.Kubernetes.Kubeconfig, "kubeconfig", "", "the autoscaler's cluster, where this is not a pod in it")
+	flags.BoolVar(&surge, "surge", true, "start the successor of a lone replica before a move evicts that; this needs the right to patch pods")
 	flags.IntVarP(&verbosity, "v", "v", 0, "log level; 6 and above logs single nodes")
 	return cmd
 }

@@ -2,10 +2,12 @@ package drain
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -24,19 +26,37 @@ func (w worker) check(ctx context.Context, r *disruption.Result) error {
 		if isGone(err) {
 			continue
 		}
+		// The rules have judged the budget, which a surge or an operator may yet give room. Admission comes before it.
+		if apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) {
+			err = nil
+		}
 		if owner := metav1.GetControllerOfNoCopy(pod.Pod); err == nil && pod.Serving && owner != nil && !tried.Has(owner.UID) {
 			tried.Insert(owner.UID)
-			var c controller
-			c, err = w.controllerOf(ctx, pod.Pod)
-			if err == nil {
-				err = w.trySuccessor(ctx, pod.Pod, c)
-			}
+			err = w.checkSuccessor(ctx, pod)
 		}
 		if err != nil {
 			return about("a dry run of the eviction of pod "+nameOf(pod.Pod)+" has failed", err)
 		}
 	}
 	return nil
+}
+
+func (w worker) checkSuccessor(ctx context.Context, pod disruption.Pod) error {
+	c, err := w.controllerOf(ctx, pod.Pod)
+	if err != nil {
+		return err
+	}
+	if err := w.trySuccessor(ctx, pod.Pod, c); err != nil {
+		return err
+	}
+	surges, err := w.surges(ctx, pod, c)
+	if surges {
+		err = w.release(ctx, pod.Pod, *c.deployment, metav1.DryRunAll)
+	}
+	if apierrors.IsForbidden(err) {
+		return fmt.Errorf("its successor cannot be started first; allow that as the chart does, or pass --surge=false: %w", err)
+	}
+	return err
 }
 
 // trySuccessor passes the pod that a controller would make through admission, which knows its ServiceAccount, its priority

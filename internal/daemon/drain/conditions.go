@@ -4,13 +4,15 @@ import (
 	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/buffers"
 )
 
-// conditions is what the controller last found out about its rights and about upgrades. It asks once in six loops.
+// conditions is what the controller last found out about its rights, upgrades and CapacityBuffers. It asks once in six loops.
 type conditions struct {
 	asking     bool
 	answeredAt time.Time
@@ -18,6 +20,9 @@ type conditions struct {
 	// upgrading is the API's answer, unless upgradeErr is set.
 	upgrading  bool
 	upgradeErr error
+	// buffers holds the pods of the CapacityBuffers, unless buffersErr is set.
+	buffers    []*corev1.Pod
+	buffersErr error
 	// missing says which right to move pods, or to see them, the ServiceAccount lacks.
 	missing string
 }
@@ -25,8 +30,8 @@ type conditions struct {
 // rights is what the ServiceAccount was last seen to be allowed.
 type rights struct {
 	lacking []kube.Right
-	// surges is set if it may take a pod out of its ReplicaSet, and skipsSuccessors if it may not create one as a dry run.
-	surges, skipsSuccessors bool
+	// skipsSuccessors is set if it may not create a pod as a dry run.
+	skipsSuccessors bool
 }
 
 // checkConditions says why every move must be called off, and why none may begin. Where a right is missing, the autoscaler
@@ -56,6 +61,8 @@ func (c *Controller) checkConditions(viewErr error) (halt, unchecked string) {
 		return disruption.Upgrade, ""
 	case k.upgradeErr != nil:
 		return "", "it cannot tell whether the cluster is being upgraded: " + k.upgradeErr.Error()
+	case k.buffersErr != nil:
+		return "", "it " + k.buffersErr.Error()
 	case time.Since(k.answeredAt) > c.Flags.Loops(12):
 		return "", "it is checking its rights, and whether the cluster is being upgraded"
 	}
@@ -67,12 +74,12 @@ func (c *Controller) askForConditions() {
 	c.conditions.asking = true
 	c.tasks.start(func(ctx context.Context) func() {
 		found.upgrading, found.upgradeErr = c.Upgrading(ctx)
+		if c.Flags.Buffers {
+			found.buffers, found.buffersErr = buffers.Pods(ctx, c.Client)
+		}
 		// Without an answer, the last one stands.
 		if lacking, err := kube.Lacking(ctx, c.Client, "", kube.MoveRights()); err == nil {
 			found.rights.lacking = lacking
-		}
-		if lacking, err := kube.Lacking(ctx, c.Client, "", kube.SurgeRights()); err == nil {
-			found.rights.surges = len(lacking) == 0
 		}
 		if lacking, err := kube.Lacking(ctx, c.Client, "", []kube.Right{{Verb: "create", Resource: "pods"}}); err == nil {
 			found.rights.skipsSuccessors = len(lacking) > 0

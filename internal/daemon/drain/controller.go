@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/record"
 
@@ -26,7 +25,7 @@ import (
 // View is the cache of Kubernetes.
 type View interface {
 	state.View
-	LocalServices(context.Context) ([]*corev1.Service, error)
+	Routes(context.Context) (objects.Routes, error)
 }
 
 // Options is what a Controller needs.
@@ -143,8 +142,9 @@ func (c *Controller) read(ctx context.Context, pools digitalocean.Status) (objec
 	in := disruption.Input{Memory: c.memory, Results: c.results, Marked: c.marker.marked()}
 	in.Stale = err != nil || o.WorkloadsStale || pools.ListError != nil
 	in.Halt, in.Unchecked = c.checkConditions(err)
-	in.Services, err = c.View.LocalServices(ctx)
-	in.ServicesUnknown = err != nil
+	o.Buffers = c.conditions.buffers
+	in.Routes, err = c.View.Routes(ctx)
+	in.Stale = in.Stale || err != nil
 	return o, in
 }
 

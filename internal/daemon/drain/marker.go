@@ -120,7 +120,7 @@ func (k *marker) edit(ctx context.Context, name string, change func(*corev1.Node
 	return err
 }
 
-// release takes this process's taints and labels back, and leaves the records. It keeps a Node that cannot be written for another try.
+// release takes this process's taints, cordons and labels back, and leaves the records. It keeps a Node that cannot be written for another try.
 func (k *marker) release(ctx context.Context) {
 	for name, n := range k.nodes {
 		if !n.Draining && !n.Avoid && n.Err == nil || k.edit(ctx, name, k.reopen) == nil {
@@ -150,16 +150,17 @@ func (k *marker) taintsFor(marks disruption.Marks) (taints []corev1.Taint) {
 	return taints
 }
 
-// shows reports whether a Node has some marks and no others. A label that someone else has set does as well as ours.
+// shows reports whether a Node has some marks and no others. A label or a cordon that someone else has set does as well as ours.
 func (k *marker) shows(node *corev1.Node, marks disruption.Marks) bool {
 	ours := slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool { return !isOurs(t) })
 	value, labelled := node.Labels[corev1.LabelNodeExcludeBalancers]
 	record, annotated := node.Annotations[doksnode.Move]
 	return record == marks.Record && annotated == (record != "") && slices.Equal(ours, k.taintsFor(marks)) &&
-		(marks.Excluded && labelled || !marks.Excluded && value != doksnode.ExcludedByMove)
+		(marks.Excluded && labelled || !marks.Excluded && value != doksnode.ExcludedByMove) &&
+		(marks.Draining && node.Spec.Unschedulable || !marks.Draining && !doksnode.IsCordonedByMove(node))
 }
 
-// put leaves a label alone that someone else has set.
+// put leaves a label or a cordon alone that someone else has set.
 func (k *marker) put(node *corev1.Node, marks disruption.Marks) {
 	if marks.TakesRequest && node.Annotations[doksnode.Move] != marks.Record {
 		delete(node.Annotations, doksnode.Replace)
@@ -178,6 +179,13 @@ func (k *marker) put(node *corev1.Node, marks disruption.Marks) {
 		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, doksnode.ExcludedByMove)
 	} else if !marks.Excluded && value == doksnode.ExcludedByMove {
 		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
+	}
+	if marks.Draining && !node.Spec.Unschedulable {
+		node.Spec.Unschedulable = true
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, doksnode.Cordoned, "true")
+	} else if !marks.Draining && doksnode.IsCordonedByMove(node) {
+		node.Spec.Unschedulable = false
+		delete(node.Annotations, doksnode.Cordoned)
 	}
 	node.Spec.Taints = append(slices.DeleteFunc(node.Spec.Taints, isOurs), k.taintsFor(marks)...)
 }

@@ -44,7 +44,7 @@ func (w worker) do(ctx context.Context, c disruption.Command) disruption.Result 
 		case disruption.Evict:
 			return about("the eviction of pod "+nameOf(c.Pods[0].Pod), w.evictAfresh(ctx, &r))
 		case disruption.Clear:
-			return w.clear(ctx, c)
+			return w.clear(ctx, &r)
 		case disruption.Delete:
 			return about("the deletion of node "+c.Node.Name, w.deleteIfEmpty(ctx, c))
 		case disruption.Restore:
@@ -88,8 +88,8 @@ func (w worker) evictAfresh(ctx context.Context, r *disruption.Result) error {
 	if err == nil && pod.Serving {
 		err = w.trySuccessor(ctx, pod.Pod, owner)
 	}
-	if err == nil && r.MaySurge && w.rights.surges && owner.deployment != nil {
-		r.Surged, err = w.allowsSurge(ctx, pod.Namespace, *owner.deployment)
+	if err == nil && r.FitsBeside {
+		r.Surged, err = w.surges(ctx, pod, owner)
 	}
 	if err == nil {
 		err = w.Confirm(ctx)
@@ -103,12 +103,11 @@ func (w worker) evictAfresh(ctx context.Context, r *disruption.Result) error {
 	if err != nil {
 		return err
 	}
-	workload, err := disruption.Confirm(s, pod)
+	workload, err := disruption.Confirm(s, r.Command)
 	if err != nil {
 		return err
 	}
 	r.Replicas = sets.New[types.UID]()
-	r.Surged = r.Surged && len(workload.Replicas) == 1
 	for _, replica := range workload.Replicas {
 		r.Replicas.Insert(replica.UID)
 	}
@@ -131,14 +130,16 @@ func isRefusal(err error) bool {
 // isGone reports whether an eviction has found no pod, or another of that name.
 func isGone(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsConflict(err) }
 
-func (w worker) clear(ctx context.Context, c disruption.Command) error {
+func (w worker) clear(ctx context.Context, r *disruption.Result) error {
 	var all []error
-	for _, pod := range c.Pods {
+	for _, pod := range r.Pods {
 		err := w.Confirm(ctx)
 		if err == nil {
-			err = w.evict(ctx, pod.Pod, c.Why)
+			err = w.evict(ctx, pod.Pod, r.Why)
 		}
-		if !isGone(err) {
+		if err == nil || isGone(err) {
+			r.Cleared = append(r.Cleared, pod)
+		} else {
 			all = append(all, about("the eviction of pod "+nameOf(pod.Pod), err))
 		}
 	}
@@ -182,7 +183,11 @@ func (w worker) deleteIfEmpty(ctx context.Context, c disruption.Command) error {
 	if err != nil {
 		return err
 	}
-	s := state.New(&objects.Set{Nodes: []*corev1.Node{node}, Pods: pods}, w.Flags, time.Now())
+	o, err := w.View.Objects(ctx)
+	if err != nil {
+		return err
+	}
+	s := state.New(&objects.Set{Nodes: []*corev1.Node{node}, Pods: pods, Budgets: o.Budgets}, w.Flags, time.Now())
 	group := w.Provider.NodeGroupForNode(node.Spec.ProviderID)
 	switch left := disruption.Remaining(s.Rules, s.Nodes[0]); {
 	case len(left) > 0:
@@ -192,7 +197,9 @@ func (w worker) deleteIfEmpty(ctx context.Context, c disruption.Command) error {
 	case group == nil:
 		return errors.New("its pool no longer lists it")
 	}
-	return group.DeleteDrained(ctx, []digitalocean.Node{{ProviderID: node.Spec.ProviderID}}, "it is empty, as "+c.Why)
+	return group.RemoveDrained(ctx, digitalocean.Node{ProviderID: node.Spec.ProviderID}, digitalocean.Removal{
+		Why: "it is empty, as " + c.Why, Replace: c.InPlace, SkipDrain: disruption.IsCutShort(s.Rules, s.Nodes[0]),
+	})
 }
 
 func (w worker) podsOn(ctx context.Context, node string) (pods []*corev1.Pod, err error) {

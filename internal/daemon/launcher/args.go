@@ -3,7 +3,6 @@
 package launcher
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -16,13 +15,13 @@ const SystemNamespace = "kube-system"
 // Args is a command line for the autoscaler, split into what is ours and what is the child's.
 type Args struct {
 	// These are ours, and do not reach the child.
-	Binary            string
-	AutoscalerVersion string
-	CloudConfig       string
-	MetricsAddress    string
-	RolloutDeployment string
-	NodeSpecs         []string
-	Help, DryRun      bool
+	Binary              string
+	AutoscalerVersion   string
+	CloudConfig         string
+	MetricsAddress      string
+	RolloutDeployment   string
+	NodeSpecs           []string
+	Help, DryRun, Surge bool
 
 	// These are the child's, and we read them too.
 	Namespace  string
@@ -44,7 +43,7 @@ type Args struct {
 // Parse reads a command line by pflag's rules. pflag itself cannot do it: it drops unknown flags,
 // and which flags exist depends on the child's version.
 func Parse(argv []string) (Args, error) {
-	args := Args{Namespace: SystemNamespace, cloudProvider: "digitalocean", given: map[string]bool{}}
+	args := Args{Surge: true, Namespace: SystemNamespace, cloudProvider: "digitalocean", given: map[string]bool{}}
 	flags := args.flags()
 	for len(argv) > 0 {
 		if argv[0] == "--" {
@@ -104,7 +103,8 @@ func (a *Args) setVerbosity(value string) error {
 // take reads the flag at the head of argv, and returns how many words it has.
 func (a *Args) take(flags map[string]flag, argv []string) (int, error) {
 	word := argv[0]
-	if name, _, _ := splitFlag("-" + word); len(name) > 1 && flags[name].set != nil || name == "dry-run" {
+	switches := map[string]*bool{"dry-run": &a.DryRun, "surge": &a.Surge}
+	if name, _, _ := splitFlag("-" + word); len(name) > 1 && flags[name].set != nil || switches[name] != nil {
 		return 0, fmt.Errorf("-%s needs two dashes: write --%[1]s", name)
 	}
 	name, value, hasValue := splitFlag(word)
@@ -112,14 +112,15 @@ func (a *Args) take(flags map[string]flag, argv []string) (int, error) {
 		a.Help = true
 		return 1, nil
 	}
-	if name == "dry-run" {
+	if on := switches[name]; on != nil {
 		var err error
-		if a.DryRun, err = strconv.ParseBool(value); !hasValue {
-			a.DryRun, err = true, nil
+		*on = true
+		if hasValue {
+			*on, err = strconv.ParseBool(value)
 		}
-		// A "false" in the next word would otherwise be a dry run, and a slip in the value a real one.
+		// A "false" in the next word would otherwise turn it on, and a slip in the value off.
 		if err != nil || !hasValue && len(argv) > 1 && !strings.HasPrefix(argv[1], "-") {
-			return 0, errors.New("write --dry-run, or --dry-run=false")
+			return 0, fmt.Errorf("write --%s, or --%[1]s=false", name)
 		}
 		return 1, nil
 	}

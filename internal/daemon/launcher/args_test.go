@@ -151,6 +151,11 @@ func TestADryRunIsNeverMistakenForARealOne(t *testing.T) {
 		require.NoError(t, err, line)
 		assert.Equal(t, want, args.DryRun, line)
 	}
+	for line, want := range map[string]bool{"": true, "--surge": true, "--surge=false -v=2": false} {
+		args, err := Parse(strings.Fields(line))
+		require.NoError(t, err)
+		assert.Equal(t, want, args.Surge, line)
+	}
 	for _, line := range []string{"--dry-run=yes", "--dry-run=", "--dry-run false", "-dry-run"} {
 		_, err := Parse(strings.Fields(line))
 		assert.ErrorContains(t, err, "--dry-run", line)

@@ -167,9 +167,3 @@ func TestConfirmDoesNotWaitForThePoll(t *testing.T) {
 		assert.False(f, f.Leading())
 	})
 }
-
-func TestLeaseName(t *testing.T) {
-	assert.Equal(t, "cluster-autoscaler", leader.LeaseName(nil))
-	assert.Equal(t, "mine", leader.LeaseName([]string{"-v", "2", "--other", "--leader_elect_resource_name", "mine"}))
-	assert.Empty(t, leader.LeaseName([]string{"--scan-interval=1m", "--leader-elect=false"}))
-}

@@ -27,6 +27,7 @@ func (p *Planner) caseOf(n *cluster.Node, kind Kind) rules.Case {
 	switch {
 	case kind == Repair:
 		c.Removal = rules.ForRepair
+		c.Consent = p.consents[n.Name]
 	case kind == ScaleDown && c.Offering.Consolidates:
 		c.Removal = rules.AsUnneeded
 	case kind == ScaleDown:

@@ -24,7 +24,7 @@ func (p *Planner) Prospect(ctx context.Context, n *cluster.Node) Prospect {
 		return Prospect{Kind: kind}
 	}
 	kind := Replace
-	if len(c.movable) == 0 || !n.Started() {
+	if len(c.movable)+len(c.tasks) == 0 || !n.Started() {
 		kind = ScaleDown
 	}
 	causes := rules.Lasting(p.Blockers(n, kind))

@@ -33,13 +33,15 @@ type layout struct {
 func (p *Planner) newLayout(kind Kind, sources []*candidate, baseline *rules.Baseline, began time.Time) layout {
 	l := layout{Planner: p, sources: sources}
 	nodes := nodesOf(sources)
+	c := p.caseOf(nodes[0], kind)
+	if c.Removal == rules.ByAutoscaler {
+		return l
+	}
 	if baseline == nil {
 		baseline = new(rules.BaselineOf(nodes))
 	}
-	if kind != ScaleDown || p.Consolidates(nodes[0]) {
-		l.drain = p.RuleSet.NewDrain(nodes, *baseline, began)
-		l.drain.Claims = p.claims
-	}
+	l.drain = p.RuleSet.NewDrain(c, nodes, *baseline, began)
+	l.drain.Claims = p.claims
 	return l
 }
 
@@ -50,20 +52,20 @@ func nodesOf(sources []*candidate) (nodes []*cluster.Node) {
 	return nodes
 }
 
-// solve returns the placements in their order, or else a pod that finds no node. With withJobs, the Jobs that run on
+// solve returns the placements in their order, or else a pod that finds no node. With withTasks, the tasks that run on
 // the sources must find room too, since their next runs will need it. They are never moved, so they get no placement.
-func (l layout) solve(withJobs bool) (placements []placement, stuck *cluster.Pod) {
+func (l layout) solve(withTasks bool) (placements []placement, stuck *cluster.Pod) {
 	// The scheduler's scores take long to work out, and seldom rule a packing out.
-	placements, stuck = l.pack(withJobs, false)
+	placements, stuck = l.pack(withTasks, false)
 	if stuck != nil || l.drain == nil || len(placements) == 0 {
 		return placements, stuck
 	}
 	if l.holds(placements, true) {
 		return placements, nil
 	}
-	// The Jobs sway the scores in a packing, and will have ended before the first eviction.
-	placements, stuck = l.pack(withJobs, true)
-	if stuck == nil && withJobs && !l.holds(placements, true) {
+	// The tasks sway the scores in a packing, and will have ended before the first eviction.
+	placements, stuck = l.pack(withTasks, true)
+	if stuck == nil && withTasks && !l.holds(placements, true) {
 		return nil, placements[0].pod
 	}
 	return placements, stuck
@@ -73,14 +75,14 @@ func (l layout) solve(withJobs bool) (placements []placement, stuck *cluster.Pod
 const attempts = 3
 
 // pack puts the largest pods first, each where it fits best. With steered, a pod goes only to a node that the scheduler can be steered to.
-func (l layout) pack(withJobs, steered bool) (placements []placement, stuck *cluster.Pod) {
+func (l layout) pack(withTasks, steered bool) (placements []placement, stuck *cluster.Pod) {
 	scarce := l.scarcity()
 	for _, misfit := range []func(free, need cluster.Resources) float64{scarce.left, scarce.skew} {
-		order := l.largestFirst(scarce, withJobs)
+		order := l.largestFirst(scarce, withTasks)
 		for range attempts {
 			at := l.fill(order, steered, misfit)
 			if at == len(order) {
-				return slices.DeleteFunc(order, func(step placement) bool { return step.pod.IsJob() }), nil
+				return slices.DeleteFunc(order, func(step placement) bool { return step.pod.IsTask() }), nil
 			}
 			stuck = order[at].pod
 			if at == 0 && !stuck.NeedsCompany() {
@@ -93,11 +95,11 @@ func (l layout) pack(withJobs, steered bool) (placements []placement, stuck *clu
 	return nil, stuck
 }
 
-func (l layout) largestFirst(scarce scarcity, withJobs bool) (order []placement) {
+func (l layout) largestFirst(scarce scarcity, withTasks bool) (order []placement) {
 	for _, c := range l.sources {
 		pods := c.movable
-		if withJobs {
-			pods = slices.Concat(pods, c.jobs)
+		if withTasks {
+			pods = slices.Concat(pods, c.tasks)
 		}
 		for _, pod := range pods {
 			order = append(order, placement{pod: pod, from: c.Node})
@@ -190,13 +192,19 @@ func (l layout) choices(pod *cluster.Pod, from *cluster.Node, among []*cluster.N
 			choices = append(choices, n)
 		}
 	}
-	if len(choices) == 0 || !steered || pod.IsJob() || l.drain == nil || l.RuleSet.Rule(rules.Unsteerable).Cause == "" {
+	if len(choices) == 0 || !steered || pod.IsTask() || l.drain == nil || l.RuleSet.Rule(rules.Unsteerable).Cause == "" {
 		return choices
 	}
 	fitting, scores := l.scores(j)
 	steerable := !pod.Tolerates(&corev1.Taint{Key: doksnode.TaintAvoid, Effect: corev1.TaintEffectPreferNoSchedule})
 	least := int64(math.MinInt64)
+	// The scheduler preempts only for a pod that finds no free room, whatever soft taints that has.
+	preempts := !slices.ContainsFunc(fitting, func(n *cluster.Node) bool { return n != l.drain.Later && !n.NeedsPreemption(pod) })
 	for i, n := range fitting {
+		if n.NeedsPreemption(pod) != preempts && n != l.drain.Later {
+			scores[i] = math.MinInt64
+			continue
+		}
 		bar := scores[i]
 		if !l.drain.Allows(pod, from, n) {
 			bar += ruleMargin

@@ -77,6 +77,9 @@ type Move struct {
 	Baseline *rules.Baseline
 	// Held is set on a move that cannot begin before something that is passing has passed.
 	Held bool
+	// InPlace is set on a repair whose pool cannot grow. Its one new node comes only once the old one has gone.
+	InPlace bool
+	Consent rules.Consent
 
 	steps []step
 }
@@ -88,6 +91,16 @@ type NewNode struct{ Offering, Name string }
 func (m *Move) isOrdered(i int) bool {
 	before := slices.DeleteFunc(slices.Clone(m.New[:i]), func(other NewNode) bool { return other != m.New[i] })
 	return len(before) >= m.Buys[m.New[i].Offering]
+}
+
+// Waiting returns the pods that have no node until a repair in place is over.
+func (m *Move) Waiting() (pods []types.UID) {
+	for _, s := range m.steps {
+		if m.InPlace && s.added >= 0 {
+			pods = append(pods, s.pod)
+		}
+	}
+	return pods
 }
 
 // Clone returns a move that can be resumed without changing this one.
@@ -131,6 +144,9 @@ func (l layout) reserve(placements []placement) {
 		o.Lose--
 		l.leaving.Insert(c.Node)
 	}
+	for _, c := range l.sources {
+		l.moveBuffers(c.Node)
+	}
 }
 
 // admits reports whether a move of a kind may put the pods of some nodes on another. Only scale-down and repairs count on a lower priority.
@@ -156,7 +172,7 @@ func (p *Planner) targetsFor(kind Kind, sources []*candidate, among []*cluster.N
 			break
 		}
 		takesAny := func(c *candidate) bool {
-			return slices.ContainsFunc(c.movable, n.CouldTake) || slices.ContainsFunc(c.jobs, n.CouldTake)
+			return slices.ContainsFunc(c.movable, n.CouldTake) || slices.ContainsFunc(c.tasks, n.CouldTake)
 		}
 		if slices.ContainsFunc(sources, takesAny) && p.admits(kind, sources, n) {
 			targets = append(targets, n)

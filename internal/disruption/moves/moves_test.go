@@ -121,9 +121,8 @@ func TestWhatStopsAMove(t *testing.T) {
 		"a memory limit": func(_ *world, pod *corev1.Pod) {
 			pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("10Gi")}
 		},
-		"a replica that is not ready": func(c *world, _ *corev1.Pod) { c.Wait("app", 1, 99000, 1) },
-		"a bare pod":                  func(_ *world, pod *corev1.Pod) { pod.OwnerReferences = nil },
-		"a system pod":                func(_ *world, pod *corev1.Pod) { pod.Namespace = metav1.NamespaceSystem },
+		"a bare pod":   func(_ *world, pod *corev1.Pod) { pod.OwnerReferences = nil },
+		"a system pod": func(_ *world, pod *corev1.Pod) { pod.Namespace = metav1.NamespaceSystem },
 		"a disruption budget": func(c *world, pod *corev1.Pod) {
 			c.Budgets = []*policyv1.PodDisruptionBudget{{ObjectMeta: pod.ObjectMeta, Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}}}}
 		},
@@ -134,6 +133,13 @@ func TestWhatStopsAMove(t *testing.T) {
 			assert.Nil(t, c.best(t))
 		})
 	}
+}
+
+func TestAReplicaThatMayStillStartHoldsAMoveBack(t *testing.T) {
+	c, _ := wasteful()
+	assert.False(t, c.best(t).Held)
+	c.Wait("app", 1, 99000, 1)
+	assert.True(t, c.best(t).Held)
 }
 
 func TestAMoveTakesItsOwnNodeAlone(t *testing.T) {

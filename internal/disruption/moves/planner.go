@@ -5,8 +5,6 @@ package moves
 import (
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
@@ -44,6 +42,8 @@ type Planner struct {
 	claims map[*cluster.Node][]*rules.Drain
 	// spares counts the empty nodes of each offering that are unneeded. A move uses those before it buys.
 	spares map[int]int
+	// consents holds what the requests for repairs allow, by node.
+	consents map[string]rules.Consent
 	// minimums are the autoscaler's lower limits on the cluster's totals.
 	minimums []total
 }
@@ -51,8 +51,8 @@ type Planner struct {
 // candidate is what the search has found out about a node.
 type candidate struct {
 	*cluster.Node
-	// movable holds the pods that would be evicted, and jobs those that would be waited for.
-	movable, jobs []*cluster.Pod
+	// movable holds the pods that would be evicted, and tasks those that would be waited for.
+	movable, tasks []*cluster.Pod
 	// worth is the least that its pods could cost, once that has been needed.
 	worth float64
 	// blockers holds what keeps the node, once that has been needed.
@@ -69,6 +69,7 @@ func New(s *cluster.Snapshot, autoscaler drain.Rules) *Planner {
 		candidates: map[*cluster.Node]*candidate{}, Unsettled: sets.New[string](), Excluded: sets.New[string](), Closed: sets.New[string](),
 		leaving: sets.New[*cluster.Node](), receiving: sets.New[*cluster.Node](), promised: sets.New[string](),
 		standIns: map[*NewNode]*cluster.Node{}, claims: map[*cluster.Node][]*rules.Drain{}, spares: map[int]int{},
+		consents: map[string]rules.Consent{},
 	}
 	p.addTotals()
 	return p
@@ -77,8 +78,8 @@ func New(s *cluster.Snapshot, autoscaler drain.Rules) *Planner {
 func (p *Planner) candidate(n *cluster.Node) *candidate {
 	c := p.candidates[n]
 	if c == nil {
-		jobs := slices.DeleteFunc(n.Movable(), func(pod *cluster.Pod) bool { return !pod.IsJob() })
-		c = &candidate{Node: n, movable: n.LongLived(), jobs: jobs, blockers: map[rules.Removal][]rules.Blocker{}}
+		tasks := slices.DeleteFunc(n.Movable(), func(pod *cluster.Pod) bool { return !pod.IsTask() })
+		c = &candidate{Node: n, movable: n.LongLived(), tasks: tasks, blockers: map[rules.Removal][]rules.Blocker{}}
 		p.candidates[n] = c
 	}
 	return c
@@ -100,27 +101,6 @@ func (p *Planner) Expect(pod *cluster.Pod, n *cluster.Node) {
 	p.Place(pod, n)
 	p.receiving.Insert(n)
 	delete(p.candidates, n)
-}
-
-// KeepRoomFor makes moves leave room for one more pod like some other, if there is any now. It tries the node of that pod first.
-func (p *Planner) KeepRoomFor(like *corev1.Pod) (kept bool) {
-	// It passes for the pod of a young Job, which needs room and is never evicted.
-	next := *like
-	next.CreationTimestamp = metav1.NewTime(p.Now)
-	next.Annotations = nil
-	next.OwnerReferences = []metav1.OwnerReference{{Kind: "Job", UID: "expected", Controller: new(true)}}
-	pod := p.Parse(&next)
-	j := p.Judge(pod)
-	nodes := p.Nodes
-	if own := p.Node(like.Spec.NodeName); own != nil {
-		nodes = append([]*cluster.Node{own}, nodes...)
-	}
-	i := slices.IndexFunc(nodes, func(n *cluster.Node) bool { return p.stays(n) && j.Fits(n) })
-	if i >= 0 {
-		p.Place(pod, nodes[i])
-		delete(p.candidates, nodes[i])
-	}
-	return i >= 0
 }
 
 // ExpectWaiting sets room aside for the waiting pods that the scheduler has yet to put on a node which has just come.

@@ -13,10 +13,10 @@ import (
 
 // Progress is how a move under way stands in one snapshot.
 type Progress struct {
-	// Sources holds the nodes that have yet to go, with their Blockers and the Jobs that run on them.
+	// Sources holds the nodes that have yet to go, with their Blockers and the tasks that run on them.
 	Sources  []*cluster.Node
 	Blockers []rules.Blocker
-	Jobs     []*cluster.Pod
+	Tasks    []*cluster.Pod
 	// Awaits is set while a new node cannot take pods yet.
 	Awaits bool
 	// Stuck says why the move could not finish as things stand, or is empty.
@@ -56,12 +56,13 @@ func (p *Planner) Resume(m *Move) *Progress {
 	var sources []*candidate
 	for _, name := range m.Nodes {
 		if n := p.Node(name); n != nil && !n.Deleted && p.Scales(n) {
+			p.consents[name] = m.Consent
 			c := p.candidate(n)
 			sources = append(sources, c)
 			progress.Sources = append(progress.Sources, n)
 			progress.Blockers = append(progress.Blockers, p.Blockers(n, m.Kind)...)
 			if n.Ready() {
-				progress.Jobs = append(progress.Jobs, c.jobs...)
+				progress.Tasks = append(progress.Tasks, slices.DeleteFunc(slices.Clone(c.tasks), m.Consent.Forces)...)
 			}
 			change[n.Offering]--
 		}
@@ -72,6 +73,9 @@ func (p *Planner) Resume(m *Move) *Progress {
 	added := p.newNodesOf(m, progress)
 	m.completeBaseline(rules.BaselineOf(progress.Sources))
 	l := p.newLayout(m.Kind, sources, m.Baseline, m.Began)
+	if m.InPlace {
+		l.drain.Later = added[0]
+	}
 	placements, known := l.recall(m)
 	if !known || !l.holds(placements, true) {
 		l.targets = p.targetsFor(m.Kind, sources, p.roomiest())
@@ -88,7 +92,7 @@ func (p *Planner) Resume(m *Move) *Progress {
 			m.steps = p.stepsOf(m, anew)
 		}
 	}
-	if m.Kind == Repair && !p.mayLoseOne(sources[0].Offering) || m.Kind != Repair && !p.allows(change) {
+	if !p.mayShrink(m, change) {
 		progress.Stuck = "its pool may not shrink now"
 	}
 	l.reserve(placements)
@@ -97,10 +101,17 @@ func (p *Planner) Resume(m *Move) *Progress {
 	return progress
 }
 
+func (p *Planner) mayShrink(m *Move, change map[int]int) bool {
+	if m.Kind != Repair {
+		return p.allows(change)
+	}
+	return m.InPlace || p.mayLoseOne(p.Node(m.Nodes[0]).Offering)
+}
+
 // nameNewNodes takes an empty node for each one that a move has ordered, once there is such a node.
 func (p *Planner) nameNewNodes(m *Move) {
 	for i, wanted := range m.New {
-		if wanted.Name != "" || !m.isOrdered(i) {
+		if wanted.Name != "" || !m.isOrdered(i) || m.InPlace {
 			continue
 		}
 		if at := slices.IndexFunc(p.Nodes, func(n *cluster.Node) bool {
@@ -124,10 +135,10 @@ func (p *Planner) newNodesOf(m *Move, progress *Progress) []*cluster.Node {
 				nodes[i] = n
 			}
 		case offering < 0:
-		case !m.isOrdered(i):
+		case m.InPlace || !m.isOrdered(i):
 			p.Resize(offering, 1)
 			nodes[i] = p.Add(p.Offerings[offering].Template)
-			progress.Awaits = true
+			progress.Awaits = !m.InPlace
 		case p.Coming != nil && p.Coming[offering] > 0:
 			p.Coming[offering]--
 			nodes[i] = p.Add(p.Offerings[offering].Template)

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
@@ -27,17 +28,18 @@ type plan struct {
 	added      []*cluster.Node
 	placements []placement
 	saving     float64
+	inPlace    bool
 }
 
 // begin turns a plan into a move, and simulates it on the snapshot.
 func (l layout) begin(found plan) *Move {
-	m := &Move{Kind: found.kind, Pods: len(found.placements), Saving: found.saving, Buys: map[string]int{}, Began: l.Now}
+	m := &Move{Kind: found.kind, Pods: len(found.placements), Saving: found.saving, Buys: map[string]int{}, Began: l.Now, InPlace: found.inPlace}
 	if l.drain != nil {
 		m.Baseline = new(l.drain.Baseline)
 	}
 	for _, c := range l.sources {
 		m.Nodes = append(m.Nodes, c.Name)
-		m.Held = m.Held || len(l.Blockers(c.Node, found.kind)) > 0
+		m.Held = m.Held || len(rules.BeforeDrain(l.Blockers(c.Node, found.kind))) > 0
 	}
 	slices.Sort(m.Nodes)
 	for _, offering := range found.bought {
@@ -45,7 +47,7 @@ func (l layout) begin(found plan) *Move {
 		m.New = append(m.New, NewNode{Offering: o.ID})
 		if l.spares[offering] > 0 {
 			l.spares[offering]--
-		} else {
+		} else if !found.inPlace {
 			m.Buys[o.ID]++
 		}
 		l.Resize(offering, 1)
@@ -342,7 +344,11 @@ func (s *search) keep(t trial, buy purchase) bool {
 	t.targets = slices.Concat(t.targets, found.added)
 	var stuck *cluster.Pod
 	found.placements, stuck = t.solve(true)
-	if stuck != nil {
+	// A node that would only hold room for tasks would go as unneeded.
+	isUnused := func(n *cluster.Node) bool {
+		return !slices.ContainsFunc(found.placements, func(step placement) bool { return step.to == n })
+	}
+	if stuck != nil || slices.ContainsFunc(found.added, isUnused) {
 		return false
 	}
 	if len(buy.nodes) == 0 && found.kind == Replace {

@@ -12,6 +12,8 @@ import (
 type Eviction struct {
 	Pod      *cluster.Pod
 	From, To *cluster.Node
+	// Waits is set if its node comes only once the old one has gone, so that there is nothing to steer it to.
+	Waits bool
 	// Unsafe names the nodes that a rule refuses, and the move's own. harmless names those where the successor may be scheduled
 	// instead of To, as every plan would still hold. Both are complete after [Eviction.Aim].
 	Unsafe, harmless sets.Set[string]
@@ -25,18 +27,23 @@ type Eviction struct {
 // been resumed, so that the snapshot is as they will leave it.
 func (progress *Progress) Next(allowed func(*cluster.Pod) bool) *Eviction {
 	l := progress.layout
+	if l.drain == nil {
+		return nil // its pool no longer consolidates, or its nodes have gone
+	}
+	waits := func(step placement) bool { return step.to == l.drain.Later }
+	othersFirst := slices.ContainsFunc(progress.placements, func(step placement) bool { return !waits(step) })
 	at := slices.IndexFunc(progress.placements, func(step placement) bool {
 		// A pod that only has room set aside on the node is not there to be evicted.
-		return step.pod.Spec.NodeName == step.from.Name && allowed(step.pod) &&
-			len(l.RuleSet.PodBlockers(l.caseOf(step.from, progress.kind), step.pod)) == 0
+		return step.pod.Spec.NodeName == step.from.Name && (!waits(step) || !othersFirst || !step.pod.Available()) &&
+			allowed(step.pod) && !progress.IsKept(step.pod, step.from)
 	})
 	if at < 0 {
 		return nil
 	}
 	step := progress.placements[at]
-	e := &Eviction{Pod: step.pod, From: step.from, To: step.to, harmless: sets.New(step.to.Name), Unsafe: sets.New[string](), layout: l}
+	e := &Eviction{Pod: step.pod, From: step.from, To: step.to, Waits: waits(step), harmless: sets.New(step.to.Name), Unsafe: sets.New[string](), layout: l}
 	next := l.Successor(step.pod)
-	e.rest = slices.Delete(slices.Clone(progress.placements), at, at+1)
+	e.rest = slices.DeleteFunc(slices.Delete(slices.Clone(progress.placements), at, at+1), waits)
 	defer l.Fork()()
 	l.Remove(next, step.to)
 	for _, n := range l.choices(next, step.from, l.Nodes, false) {
@@ -45,6 +52,12 @@ func (progress *Progress) Next(allowed func(*cluster.Pod) bool) *Eviction {
 		}
 	}
 	return e
+}
+
+// IsKept reports whether a rule keeps a pod of one of the move's nodes from being evicted now.
+func (progress *Progress) IsKept(pod *cluster.Pod, n *cluster.Node) bool {
+	l := progress.layout
+	return len(l.RuleSet.PodBlockers(l.caseOf(n, progress.kind), pod)) > 0
 }
 
 // Aim returns the nodes that must have our soft taint for the successor to be scheduled on a harmless one, or false if it would not
@@ -80,12 +93,12 @@ func (e *Eviction) Aim() (avoid sets.Set[string], ok bool) {
 }
 
 // mayOpen reports whether a node that is full could have room for a pod by the time that it is scheduled. The room that
-// is only set aside there is free in truth, and a pod that is terminating or belongs to a Job may end at any moment.
+// is only set aside there is free in truth, and a pod that is terminating or is a task may end at any moment.
 func (e *Eviction) mayOpen(next *cluster.Pod, n *cluster.Node) bool {
 	l := e.layout
 	defer l.Fork()()
 	for _, pod := range slices.Clone(n.Pods) {
-		if pod.Spec.NodeName != n.Name || pod.DeletionTimestamp != nil || pod.IsJob() {
+		if pod.Spec.NodeName != n.Name || pod.DeletionTimestamp != nil || pod.IsTask() {
 			l.Remove(pod, n)
 		}
 	}

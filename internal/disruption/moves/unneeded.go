@@ -3,10 +3,12 @@ package moves
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
@@ -29,6 +31,7 @@ func (p *Planner) Unneeded(ctx context.Context, of func(*cluster.Node) bool, bef
 }
 
 // belowThreshold returns the nodes that scale-down looks at, in its order: the unready ones, and then the most saved for each pod.
+// Those that wait for a long task come last, as the pods of the others may as well go there.
 func (p *Planner) belowThreshold(first sets.Set[string]) (all []*candidate) {
 	for _, n := range p.Nodes {
 		if p.Scales(n) && p.isBelowThreshold(p.candidate(n)) {
@@ -36,6 +39,9 @@ func (p *Planner) belowThreshold(first sets.Set[string]) (all []*candidate) {
 		}
 	}
 	rank := func(c *candidate) int {
+		if len(c.tasks) > 0 && slices.ContainsFunc(p.Blockers(c.Node, ScaleDown), func(b rules.Blocker) bool { return b.Cause == rules.RunningTask }) {
+			return math.MaxInt32
+		}
 		return slices.Index([]bool{!c.Started(), first.Has(c.Name), len(c.movable) == 0, true}, true)
 	}
 	gain := func(c *candidate) float64 { return p.Offerings[c.Offering].Price / float64(max(len(c.movable), 1)) }

@@ -6,6 +6,7 @@ import (
 	"go/parser"
 	"go/token"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -38,7 +39,7 @@ func TestTheRuleOfEachFileIsListedOnceWithACauseAndARemedy(t *testing.T) {
 	require.NoError(t, err)
 	var declared, listed []Cause
 	for _, path := range paths {
-		if strings.HasSuffix(path, "_test.go") || path == "rules.go" || path == "placement.go" {
+		if strings.HasSuffix(path, "_test.go") || slices.Contains([]string{"rules.go", "placement.go", "surge.go", "consent.go"}, path) {
 			continue
 		}
 		causes := causesIn(t, path)

@@ -1,25 +1,24 @@
 package rules
 
 import (
-	"slices"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
-// Bare keeps a pod that no known controller would make again.
+// Bare keeps a pod that no known controller would make again. A repair trusts any controller, as kubectl drain does.
 const Bare Cause = "bare_pod"
 
 func bare() Rule {
 	const remedy = "annotate it with " + doksnode.SafeToEvict + "=true if it may end"
 	return Rule{Cause: Bare, Remedy: remedy, Blocks: always, Pod: func(c Case, pod *cluster.Pod) *Blocker {
 		switch owner := metav1.GetControllerOfNoCopy(pod.Pod); {
-		case isSafeToEvict(pod), c.isNotSafe(pod):
+		case isSafeToEvict(pod), c.isNotSafe(pod), c.Forces(pod):
 		case owner == nil:
 			return byPod(pod, "has no controller to recreate it")
-		case c.SkipCustomPods && !slices.Contains([]string{"ReplicaSet", "StatefulSet", "Job", "ReplicationController"}, owner.Kind):
+		case c.SkipCustomPods && c.Removal != ForRepair && objects.OperatorOf(pod.Pod) != nil:
 			return byPod(pod, "belongs to a "+owner.Kind+", a controller that the autoscaler does not know")
 		}
 		return nil

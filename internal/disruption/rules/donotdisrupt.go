@@ -20,7 +20,7 @@ func doNotDisrupt() Rule {
 			return byNode(c.Node, detail)
 		}
 		for _, pod := range slices.Concat(c.Node.Pods, c.Node.Expendable) {
-			if asks(pod.Annotations) && pod.DeletionTimestamp == nil {
+			if asks(pod.Annotations) && pod.DeletionTimestamp == nil && !c.isLost(pod) {
 				return byPod(pod, detail)
 			}
 		}

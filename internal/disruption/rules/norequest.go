@@ -10,11 +10,12 @@ import (
 )
 
 // NoRequest lets a pod without a memory request keep the free memory beside it, wherever it goes and whoever comes.
+// It keeps no unneeded node, as the autoscaler would remove that too.
 const NoRequest Cause = "no_memory_request"
 
 func noRequest() Rule {
 	return Rule{
-		Cause: NoRequest, Remedy: "give it a memory request",
+		Cause: NoRequest, Remedy: "give it a memory request", Blocks: ForSaving | ForRepair,
 		Refuses: func(p Placement) bool {
 			// To another move that counts on the node, a pod without a request there would seem to keep all its memory.
 			return p.MemoryOf(p.Pod) > p.SpareMemory(p.To) ||
@@ -42,7 +43,7 @@ func memoryShares(sources []*cluster.Node) map[types.UID]int64 {
 	for _, n := range sources {
 		sharers := slices.DeleteFunc(slices.Clone(n.Pods), func(pod *cluster.Pod) bool { return !LacksRequest(pod) })
 		for _, pod := range sharers {
-			if !pod.IsJob() {
+			if !pod.IsTask() {
 				shares[pod.Workload.UID] += max(n.Free.Memory, 0) / int64(len(sharers))
 				pods[pod.Workload.UID]++
 			}

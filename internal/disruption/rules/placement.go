@@ -1,13 +1,13 @@
 package rules
 
 import (
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
 
 // Baseline is what the workloads had when a move began, by their UID. The rules keep that, and the half-made move no longer shows it.
@@ -29,20 +29,26 @@ type Drain struct {
 	Sources []*cluster.Node
 	// Claims holds the drains that are to put pods on each node. All moves of a snapshot share it.
 	Claims map[*cluster.Node][]*Drain
+	// Later stands for the node that comes once the sources have gone, in a repair in place.
+	Later *cluster.Node
 
 	rules Set
+	flags drain.Flags
 	// moving holds the pods of the sources. Those that were made since the move began may be successors.
 	moving map[*corev1.Pod]bool
 	began  time.Time
 	// keepsMemory is set if the rule NoRequest is in force.
 	keepsMemory bool
-	limits      map[*corev1.Pod]int64
 }
 
 // NewDrain returns the judge of a move that began at some time.
-func (s Set) NewDrain(sources []*cluster.Node, baseline Baseline, began time.Time) *Drain {
-	d := &Drain{Baseline: baseline, Sources: sources, began: began, moving: map[*corev1.Pod]bool{}, limits: map[*corev1.Pod]int64{}}
-	d.rules = slices.DeleteFunc(slices.Clone(s), func(r Rule) bool { return r.Refuses == nil })
+func (s Set) NewDrain(c Case, sources []*cluster.Node, baseline Baseline, began time.Time) *Drain {
+	d := &Drain{Baseline: baseline, Sources: sources, flags: c.Flags, began: began, moving: map[*corev1.Pod]bool{}}
+	for _, r := range s {
+		if r.Refuses != nil && r.Blocks&c.Removal != 0 {
+			d.rules = append(d.rules, r)
+		}
+	}
 	d.keepsMemory = d.rules.Rule(NoRequest).Cause != ""
 	for _, n := range sources {
 		for _, pod := range n.LongLived() {
@@ -77,8 +83,13 @@ func (d *Drain) Refusal(pod *cluster.Pod, from, to *cluster.Node) *Blocker {
 }
 
 func (d *Drain) refusing(p Placement) int {
-	if p.Pod.IsJob() {
+	if p.Pod.IsTask() {
 		return -1
 	}
-	return slices.IndexFunc(d.rules, func(r Rule) bool { return r.Refuses(p) })
+	for i := range d.rules {
+		if d.rules[i].Refuses(p) {
+			return i
+		}
+	}
+	return -1
 }

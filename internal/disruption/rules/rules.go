@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
@@ -48,11 +50,9 @@ type Set []Rule
 
 // All returns every rule.
 func All() Set {
-	return append(Set{
-		busy(), disabled(), doNotDisrupt(), cordoned(), runningJob(),
-		budget(), notSafe(), bare(), system(), localStorage(), unavailable(), unmodelled(), volume(),
-		apart(), memoryLimit(), noRequest(),
-	}, ofTheSearch()...)
+	ofNodes := Set{busy(), disabled(), doNotDisrupt(), cordoned(), runningTask(), terminating()}
+	ofPods := Set{budget(), notSafe(), bare(), system(), localStorage(), unavailable(), unmodelled(), otherScheduler(), volume()}
+	return slices.Concat(ofNodes, ofPods, Set{apart()}, limits(), Set{noRequest(), preemption(), inPlace()}, ofTheSearch())
 }
 
 // Without returns the set without some rules, which shows what those cost.
@@ -73,6 +73,7 @@ func (s Set) Rule(cause Cause) Rule {
 // Case is a node that is to be removed in one way.
 type Case struct {
 	drain.Rules
+	Consent
 	Removal  Removal
 	Node     *cluster.Node
 	Offering cluster.Offering
@@ -85,13 +86,11 @@ func (s Set) Blockers(c Case) (all []Blocker) {
 			all = r.add(all, r.Node(c))
 		}
 	}
-	// A move waits for Jobs and for terminating pods, where the autoscaler judges them like any other.
-	pods := c.Node.LongLived()
-	if c.Removal == ByAutoscaler {
-		pods = c.Evicts(c.Node)
-	}
-	for _, pod := range pods {
-		all = s.addForPod(all, c, pod)
+	for _, pod := range c.Evicts(c.Node) {
+		// A move waits for tasks and for terminating pods, where the autoscaler judges them like any other.
+		if c.Removal == ByAutoscaler || !pod.IsTask() && !pod.Replaced && pod.DeletionTimestamp == nil {
+			all = s.addForPod(all, c, pod)
+		}
 	}
 	return all
 }
@@ -101,11 +100,20 @@ func (s Set) PodBlockers(c Case, pod *cluster.Pod) []Blocker { return s.addForPo
 
 func (s Set) addForPod(all []Blocker, c Case, pod *cluster.Pod) []Blocker {
 	for _, r := range s {
-		if r.Pod != nil && r.Blocks&c.Removal != 0 {
+		if r.Pod != nil && r.Blocks&c.Removal != 0 && (r.Cause == Budget || !c.isLost(pod)) {
 			all = r.add(all, r.Pod(c, pod))
 		}
 	}
 	return all
+}
+
+// isLost reports whether a repair has nothing left to protect of a pod: its node is not ready, so Kubernetes is going to delete
+// it. One that tolerates such a node for ever has asked to wait for it.
+func (c Case) isLost(pod *cluster.Pod) bool {
+	return c.Removal == ForRepair && !c.Node.Ready() && !slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+		return t.TolerationSeconds == nil && t.Effect != corev1.TaintEffectNoSchedule &&
+			slices.Contains([]string{"", corev1.TaintNodeUnreachable, corev1.TaintNodeNotReady}, t.Key)
+	})
 }
 
 func (r Rule) add(all []Blocker, b *Blocker) []Blocker {
@@ -125,6 +133,8 @@ type Blocker struct {
 	Kind, Namespace, Name, Detail string
 	// Passing is set if it should end by itself in a moment.
 	Passing bool
+	// EndsInDrain is set if only the drain can bring that about, which therefore begins in spite of it.
+	EndsInDrain bool
 }
 
 func (b Blocker) String() string {
@@ -137,6 +147,11 @@ func (b Blocker) Remedy() string { return All().Rule(b.Cause).Remedy }
 // Lasting returns the blockers that will not pass by themselves.
 func Lasting(all []Blocker) []Blocker {
 	return slices.DeleteFunc(slices.Clone(all), func(b Blocker) bool { return b.Passing })
+}
+
+// BeforeDrain returns the blockers that must have passed before a drain begins.
+func BeforeDrain(all []Blocker) []Blocker {
+	return slices.DeleteFunc(slices.Clone(all), func(b Blocker) bool { return b.EndsInDrain })
 }
 
 func byNode(n *cluster.Node, detail string) *Blocker {

@@ -8,7 +8,7 @@ const Unmodelled Cause = "unmodelled"
 func unmodelled() Rule {
 	const remedy = "run such pods in a pool without consolidate-after"
 	return Rule{Cause: Unmodelled, Remedy: remedy, Blocks: byMoves, Pod: func(_ Case, pod *cluster.Pod) *Blocker {
-		if pod.Unmodelled == "" {
+		if pod.Unmodelled == "" || pod.PerNode {
 			return nil
 		}
 		return byPod(pod, "has "+pod.Unmodelled+", which no move can plan for")

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 )
 
 // Each function copies the fields to keep, so that one which Kubernetes adds later stays out.
@@ -22,6 +23,10 @@ import (
 func TrimPod(pod *corev1.Pod) *corev1.Pod {
 	trimmed := &corev1.Pod{ObjectMeta: trimMeta(pod.ObjectMeta, doksnode.Replaced), Spec: trimSpec(&pod.Spec)}
 	trimmed.Generation, trimmed.Status.Phase, trimmed.Status.NominatedNodeName = pod.Generation, pod.Status.Phase, pod.Status.NominatedNodeName
+	trimmed.DeletionGracePeriodSeconds = pod.DeletionGracePeriodSeconds
+	if objects.IsBoundByOperator(pod) {
+		trimmed.ManagedFields = objects.NodeNameWasSet()
+	}
 	for _, c := range pod.Status.Conditions {
 		kept := corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason}
 		if c.Type == corev1.PodReady {
@@ -32,8 +37,9 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 		}
 	}
 	resizing := pod.Generation > 1 && isResizing(pod)
-	trimmed.Status.ContainerStatuses = trimStatuses(pod.Status.ContainerStatuses, resizing)
-	trimmed.Status.InitContainerStatuses = trimStatuses(pod.Status.InitContainerStatuses, resizing)
+	pending := pod.Status.Phase == corev1.PodPending
+	trimmed.Status.ContainerStatuses = trimStatuses(pod.Status.ContainerStatuses, resizing, pending)
+	trimmed.Status.InitContainerStatuses = trimStatuses(pod.Status.InitContainerStatuses, resizing, pending)
 	if resizing {
 		trimmed.Status.Resources, trimmed.Status.AllocatedResources = pod.Status.Resources, pod.Status.AllocatedResources
 	}
@@ -46,8 +52,8 @@ func isResizing(pod *corev1.Pod) bool {
 	return !equality.Semantic.DeepEqual(counted, resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
 }
 
-// trimStatuses keeps nothing of a container that runs as its spec says, and has never been restarted.
-func trimStatuses(all []corev1.ContainerStatus, resizing bool) (trimmed []corev1.ContainerStatus) {
+// trimStatuses keeps nothing of a container that runs as its spec says, and has never been restarted, unless its pod is pending.
+func trimStatuses(all []corev1.ContainerStatus, resizing, pending bool) (trimmed []corev1.ContainerStatus) {
 	for _, s := range all {
 		kept := corev1.ContainerStatus{Name: s.Name, RestartCount: s.RestartCount}
 		if resizing {
@@ -59,7 +65,10 @@ func trimStatuses(all []corev1.ContainerStatus, resizing bool) (trimmed []corev1
 		if ended := s.LastTerminationState.Terminated; ended != nil {
 			kept.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{FinishedAt: ended.FinishedAt}
 		}
-		if resizing || s.RestartCount > 0 || s.State.Waiting != nil {
+		if s.State.Running != nil && pending {
+			kept.State.Running = &corev1.ContainerStateRunning{}
+		}
+		if resizing || pending || s.RestartCount > 0 || s.State.Waiting != nil {
 			trimmed = append(trimmed, kept)
 		}
 	}
@@ -129,6 +138,7 @@ func trimSpec(spec *corev1.PodSpec) corev1.PodSpec {
 		NodeName: spec.NodeName, NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
 		TopologySpreadConstraints: spec.TopologySpreadConstraints, ResourceClaims: spec.ResourceClaims, HostNetwork: spec.HostNetwork, HostUsers: spec.HostUsers,
 		Priority: spec.Priority, SchedulingGates: spec.SchedulingGates, TerminationGracePeriodSeconds: spec.TerminationGracePeriodSeconds,
+		RestartPolicy: spec.RestartPolicy, SchedulerName: spec.SchedulerName, PreemptionPolicy: spec.PreemptionPolicy,
 	}
 	for _, v := range spec.Volumes {
 		kept := corev1.VolumeSource{PersistentVolumeClaim: v.PersistentVolumeClaim, EmptyDir: v.EmptyDir, HostPath: v.HostPath}
@@ -160,7 +170,7 @@ func identity(m metav1.ObjectMeta) metav1.ObjectMeta {
 
 func trimNode(node *corev1.Node) *corev1.Node {
 	trimmed := &corev1.Node{
-		ObjectMeta: trimMeta(node.ObjectMeta, doksnode.Move, doksnode.Replace, doksnode.Replacement),
+		ObjectMeta: trimMeta(node.ObjectMeta, doksnode.Move, doksnode.Replace, doksnode.Replacement, doksnode.Cordoned),
 		Spec:       corev1.NodeSpec{ProviderID: node.Spec.ProviderID, Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
 		Status:     corev1.NodeStatus{Capacity: node.Status.Capacity, Allocatable: node.Status.Allocatable, DeclaredFeatures: node.Status.DeclaredFeatures},
 	}
@@ -178,10 +188,10 @@ func trimTemplate(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
 	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: template.Labels}, Spec: trimSpec(&template.Spec)}
 }
 
-// sizeOf keeps of a template only what decides its pods' requests.
+// sizeOf keeps of a template only what decides its pods' requests, and a node that it names.
 func sizeOf(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
 	spec := trimSpec(&template.Spec)
-	return corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: spec.Containers, InitContainers: spec.InitContainers, Resources: spec.Resources}}
+	return corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: spec.Containers, InitContainers: spec.InitContainers, Resources: spec.Resources, NodeName: spec.NodeName}}
 }
 
 func trimDaemonSet(set *appsv1.DaemonSet) *appsv1.DaemonSet {
@@ -194,6 +204,11 @@ func trimReplicaSet(set *appsv1.ReplicaSet) *appsv1.ReplicaSet {
 	// Most ReplicaSets are a Deployment's history, and make no pod.
 	if set.Spec.Replicas == nil || *set.Spec.Replicas > 0 {
 		trimmed.Spec.Template = sizeOf(&set.Spec.Template)
+		trimmed.Annotations = trimMeta(set.ObjectMeta, objects.DesiredReplicas, objects.MaxReplicas).Annotations
+		trimmed.Status.Replicas = set.Status.Replicas
+		for _, c := range set.Status.Conditions {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions, appsv1.ReplicaSetCondition{Type: c.Type, Status: c.Status, Reason: c.Reason})
+		}
 	}
 	return trimmed
 }
@@ -207,17 +222,11 @@ func trimStatefulSet(set *appsv1.StatefulSet) *appsv1.StatefulSet {
 }
 
 func trimBudget(budget *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudget {
+	s := budget.Status
 	return &policyv1.PodDisruptionBudget{
 		ObjectMeta: identity(budget.ObjectMeta), Spec: budget.Spec,
-		Status: policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: budget.Status.DisruptionsAllowed},
+		Status: policyv1.PodDisruptionBudgetStatus{
+			DisruptionsAllowed: s.DisruptionsAllowed, CurrentHealthy: s.CurrentHealthy, DesiredHealthy: s.DesiredHealthy, ExpectedPods: s.ExpectedPods,
+		},
 	}
-}
-
-// trimService keeps the selector only of a Service whose load balancer sends to the nodes of its pods alone.
-func trimService(service *corev1.Service) *corev1.Service {
-	trimmed := &corev1.Service{ObjectMeta: identity(service.ObjectMeta)}
-	if spec := &service.Spec; spec.Type == corev1.ServiceTypeLoadBalancer && spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal {
-		trimmed.Spec = corev1.ServiceSpec{Type: spec.Type, ExternalTrafficPolicy: spec.ExternalTrafficPolicy, Selector: spec.Selector}
-	}
-	return trimmed
 }

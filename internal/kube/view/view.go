@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/go-logr/logr"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -30,6 +31,8 @@ type View struct {
 	replicaSets  reader[*appsv1.ReplicaSet]
 	statefulSets reader[*appsv1.StatefulSet]
 	services     reader[*corev1.Service]
+	mutating     reader[*admissionv1.MutatingWebhookConfiguration]
+	validating   reader[*admissionv1.ValidatingWebhookConfiguration]
 	claims       reader[*corev1.PersistentVolumeClaim]
 	volumes      reader[*corev1.PersistentVolume]
 	classes      reader[*storagev1.StorageClass]
@@ -66,6 +69,7 @@ func Once(client kubernetes.Interface) *View { return new(View).of(client) }
 const (
 	withoutView      = "scaling goes on without a view of Kubernetes"
 	withoutVolumes   = "pods with volume claims cannot be planned for"
+	withoutWebhooks  = "the last backend of an admission webhook may be moved beside other pods"
 	withoutTemplates = "a resized pod's successor is taken to have its size"
 )
 
@@ -80,6 +84,9 @@ func (v *View) of(client kubernetes.Interface) *View {
 	v.replicaSets = newReader(v, "replicasets", apps.ReplicaSets(all), trimReplicaSet, withoutTemplates)
 	v.statefulSets = newReader(v, "statefulsets", apps.StatefulSets(all), trimStatefulSet, withoutTemplates)
 	v.services = newReader(v, "services", core.Services(all), trimService, "a node leaves the load balancers only once it is empty")
+	admission := client.AdmissionregistrationV1()
+	v.mutating = newReader(v, "mutatingwebhookconfigurations", admission.MutatingWebhookConfigurations(), trimMutating, withoutWebhooks)
+	v.validating = newReader(v, "validatingwebhookconfigurations", admission.ValidatingWebhookConfigurations(), trimValidating, withoutWebhooks)
 	v.claims = newReader(v, "persistentvolumeclaims", core.PersistentVolumeClaims(all), trimClaim, withoutVolumes)
 	v.volumes = newReader(v, "persistentvolumes", core.PersistentVolumes(), trimVolume, withoutVolumes)
 	v.classes = newReader(v, "storageclasses", storage.StorageClasses(), trimClass, withoutVolumes)
@@ -105,12 +112,6 @@ func (v *View) Pods(ctx context.Context) ([]*corev1.Pod, error) { return v.pods(
 
 // Namespaces returns every Namespace.
 func (v *View) Namespaces(ctx context.Context) ([]*corev1.Namespace, error) { return v.namespaces(ctx) }
-
-// LocalServices returns the Services whose load balancers send traffic only to the nodes of their pods.
-func (v *View) LocalServices(ctx context.Context) ([]*corev1.Service, error) {
-	all, err := v.services(ctx)
-	return slices.DeleteFunc(all, func(s *corev1.Service) bool { return len(s.Spec.Selector) == 0 }), err
-}
 
 // Objects returns every kind that a snapshot takes. It fails without the Nodes, pods, DaemonSets or budgets, and does without the others.
 func (v *View) Objects(ctx context.Context) (objects.Set, error) {

@@ -33,8 +33,8 @@ func (j *Judge) Mismatches(n *Node) (all []Mismatch) {
 			needs := fmt.Sprintf("needs %d more of the volumes of %s", need, driver)
 			all = append(all, Mismatch{VolumeLimit, fmt.Sprintf("%s, and the node takes %d and has %d left", needs, n.Allocatable.Get(name), left), needs + " than the node takes"})
 		case !isSlot && failed&Requests != 0:
-			requests := "requests " + spell(name, need) + " " + string(name)
-			all = append(all, Mismatch{Requests, requests + ", and the node has " + spell(name, left) + " left", requests + ", which is more than the node has left"})
+			requests := "requests " + Spell(name, need) + " " + string(name)
+			all = append(all, Mismatch{Requests, requests + ", and the node has " + Spell(name, left) + " left", requests + ", which is more than the node has left"})
 		}
 	}
 	return all

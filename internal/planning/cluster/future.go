@@ -28,6 +28,8 @@ type controllers struct {
 type podTemplate struct {
 	*corev1.PodTemplateSpec
 	revisionLabel, revision string
+	// set is nil unless the controller is a ReplicaSet.
+	set *appsv1.ReplicaSet
 }
 
 func newControllers(o objects.Set) controllers {
@@ -35,14 +37,14 @@ func newControllers(o objects.Set) controllers {
 	for _, set := range o.DaemonSets {
 		if set.DeletionTimestamp == nil {
 			w.daemonSets = append(w.daemonSets, set)
-			w.templates[set.UID] = podTemplate{&set.Spec.Template, "pod-template-generation", set.Annotations[appsv1.DeprecatedTemplateGeneration]}
+			w.templates[set.UID] = podTemplate{&set.Spec.Template, "pod-template-generation", set.Annotations[appsv1.DeprecatedTemplateGeneration], nil}
 		}
 	}
 	for _, set := range o.ReplicaSets {
-		w.templates[set.UID] = podTemplate{PodTemplateSpec: &set.Spec.Template}
+		w.templates[set.UID] = podTemplate{PodTemplateSpec: &set.Spec.Template, set: set}
 	}
 	for _, set := range o.StatefulSets {
-		w.templates[set.UID] = podTemplate{&set.Spec.Template, appsv1.ControllerRevisionHashLabelKey, set.Status.UpdateRevision}
+		w.templates[set.UID] = podTemplate{&set.Spec.Template, appsv1.ControllerRevisionHashLabelKey, set.Status.UpdateRevision, nil}
 	}
 	return w
 }
@@ -52,8 +54,9 @@ func resized(p *Pod) bool { return p.Generation > 1 }
 
 func (t podTemplate) made(p *Pod) bool { return p.Labels[t.revisionLabel] == t.revision }
 
-func controllerOf(p *Pod) types.UID {
-	if owner := metav1.GetControllerOfNoCopy(p.Pod); owner != nil {
+// ControllerOf returns the UID of a pod's controller, or "".
+func ControllerOf(pod *corev1.Pod) types.UID {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		return owner.UID
 	}
 	return ""
@@ -61,7 +64,7 @@ func controllerOf(p *Pod) types.UID {
 
 // note takes in a pod that runs, as it shows what admission adds to its controller's template.
 func (w *controllers) note(p *Pod) {
-	owner := controllerOf(p)
+	owner := ControllerOf(p.Pod)
 	if last := w.newest[owner]; owner != "" && !resized(p) && (last == nil || !p.CreationTimestamp.Before(&last.CreationTimestamp)) {
 		w.newest[owner] = p
 	}
@@ -74,7 +77,7 @@ func (s *Snapshot) Successor(p *Pod) *Pod {
 		return p.successor
 	}
 	p.successor = p
-	owner := controllerOf(p)
+	owner := ControllerOf(p.Pod)
 	template, known := s.controllers.templates[owner]
 	if changed := resized(p) || known && !template.made(p); changed || slices.ContainsFunc(p.volumes, func(v volume) bool { return v.ephemeral }) {
 		next := *p
@@ -104,6 +107,14 @@ func (s *storage) renewed(volumes []volume) []volume {
 	}
 	s.reachClaims(volumes)
 	return volumes
+}
+
+// AsCreated returns a pod that was copied from a template with the defaults that the API server would give it.
+func AsCreated(pod *corev1.Pod) *corev1.Pod {
+	created := fromTemplate(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec})
+	created.Namespace = pod.Namespace
+	created.Name = pod.Name
+	return created
 }
 
 // fromTemplate returns the pod that the API server stores for a template.
@@ -231,7 +242,7 @@ func (s *Snapshot) Template(like *corev1.Node, offering int) *Node {
 	// Static pods and those of other controllers for each node show only on a node that has them.
 	if i := slices.IndexFunc(s.Nodes, func(n *Node) bool { return n.Offering == offering && n.Usable() }); i >= 0 && offering != NoOffering {
 		for _, p := range s.Nodes[i].Pods {
-			if _, ofKnownSet := s.controllers.templates[controllerOf(p)]; p.PerNode && !ofKnownSet && p.DeletionTimestamp == nil {
+			if _, ofKnownSet := s.controllers.templates[ControllerOf(p.Pod)]; p.PerNode && !ofKnownSet && p.DeletionTimestamp == nil {
 				pods = append(pods, p)
 			}
 		}

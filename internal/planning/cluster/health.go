@@ -43,8 +43,12 @@ func StartFailure(pod *corev1.Pod) string {
 	return ""
 }
 
-// StartAllowance returns how long a pod's probes allow its containers to take until they are ready.
-func StartAllowance(pod *corev1.Pod) time.Duration {
+// StartAllowance returns how long a pod's probes allow its containers to take until they are ready, within the longest wait.
+func (s *Snapshot) StartAllowance(pod *corev1.Pod) time.Duration {
+	return s.options.startAllowance(pod)
+}
+
+func (o Options) startAllowance(pod *corev1.Pod) time.Duration {
 	var longest time.Duration
 	for _, c := range pod.Spec.Containers {
 		var allowed time.Duration
@@ -55,16 +59,49 @@ func StartAllowance(pod *corev1.Pod) time.Duration {
 		}
 		longest = max(longest, allowed)
 	}
-	return longest
+	return o.bounded(longest)
 }
 
-// health says whether a pod that is not terminating serves, and whether it has done so for long enough to be available.
-func health(pod *corev1.Pod, n *Node, minReady time.Duration, now time.Time) (ready, available bool) {
+func (o Options) bounded(wait time.Duration) time.Duration {
+	return min(wait, cmp.Or(o.LongestWait, wait))
+}
+
+// health is how a pod that is not terminating does.
+type health struct {
+	// ready is set if it serves, and available if it has done so for long enough.
+	ready, available bool
+	// broken is set if it is past hope, so that nothing is lost with it.
+	broken bool
+}
+
+func (o Options) healthOf(pod *corev1.Pod, n *Node, minReady time.Duration) (h health) {
 	ready, since := Readiness(pod)
 	// A pod's own condition outlasts its node's.
-	ready = ready && n != nil && n.Ready()
+	h.ready = ready && n != nil && n.Ready()
 	if restarts, _ := Restarts(pod); restarts > 0 {
 		minReady = max(minReady, afterCrash)
 	}
-	return ready, ready && (minReady == 0 || now.Sub(since) >= minReady)
+	h.available = h.ready && (minReady == 0 || o.Now.Sub(since) >= minReady)
+	h.broken = !ready && o.Patience > 0 && o.isBroken(pod, since)
+	return h
+}
+
+// isBroken reports whether a pod is down in a crash loop, or has long been unready. A task works without being ready,
+// and while its init containers run, so it is broken only if none of its containers has started.
+func (o Options) isBroken(pod *corev1.Pod, unreadySince time.Time) bool {
+	const loopingFrom = 5
+	restarts, crashedAt := Restarts(pod)
+	looping := restarts >= loopingFrom && o.Now.Sub(crashedAt) < o.Patience
+	overdue := o.Now.Sub(unreadySince) >= o.Patience+o.startAllowance(pod)
+	if runsOnce(pod) {
+		return looping && StartFailure(pod) != "" || overdue && HasNotStarted(pod)
+	}
+	return looping || overdue
+}
+
+// HasNotStarted reports whether a pod is pending, and none of its init containers runs.
+func HasNotStarted(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodPending && !slices.ContainsFunc(pod.Status.InitContainerStatuses, func(c corev1.ContainerStatus) bool {
+		return c.State.Running != nil
+	})
 }

@@ -73,6 +73,18 @@ func (n *Node) CouldTake(p *Pod) bool {
 	return n.Free.Holds(n.needOf(p)) && p.class.refusedBy(n.Node) == 0
 }
 
+// NeedsPreemption reports whether the node has room for a pod only once some of its expendable pods have left.
+func (n *Node) NeedsPreemption(p *Pod) bool {
+	if len(n.Expendable) == 0 {
+		return false
+	}
+	free := n.Free
+	for _, other := range n.Expendable {
+		free = free.Add(other.Requests, -1)
+	}
+	return !free.Holds(n.needOf(p))
+}
+
 // Started reports whether the node is past its start, and ready.
 func (n *Node) Started() bool { return readiness.HasStarted(n.Node, "") }
 
@@ -107,8 +119,8 @@ func (n *Node) Movable() (pods []*Pod) {
 	return pods
 }
 
-// LongLived returns the movable pods that are not a Job's, and so do not end by themselves.
-func (n *Node) LongLived() []*Pod { return slices.DeleteFunc(n.Movable(), (*Pod).IsJob) }
+// LongLived returns the movable pods that are no tasks, and so do not end by themselves.
+func (n *Node) LongLived() []*Pod { return slices.DeleteFunc(n.Movable(), (*Pod).IsTask) }
 
 // Empty reports whether the node has no pod that would have to move.
 func (n *Node) Empty() bool { return !slices.ContainsFunc(n.Pods, (*Pod).Movable) }

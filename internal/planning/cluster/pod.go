@@ -14,6 +14,7 @@ import (
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 )
 
 // Pod is a pod with its needs, parsed once.
@@ -25,14 +26,19 @@ type Pod struct {
 	Unmodelled string
 	// ClaimFault says which of its volume claims no node could serve, and why, or is empty.
 	ClaimFault string
-	// PerNode is set for a pod that comes with its node.
-	PerNode bool
+	// PerNode is set for a pod that comes with its node. Daemon is set if the autoscaler knows that too, as of a DaemonSet's pod or a static one.
+	PerNode, Daemon bool
 	// Replaced is set for a pod that a move has taken out of its ReplicaSet, and that ends once its successor is ready.
 	Replaced bool
 	Workload *Workload
 
-	class            *class
-	ready, available bool
+	class    *class
+	health   health
+	runsOnce bool
+	// template is that of its controller, or the zero value.
+	template podTemplate
+	// limits is nil until it has been needed.
+	limits *Resources
 	// unrequested is what the scheduler's scores add for the containers that request nothing.
 	unrequested Resources
 	ports       []corev1.ContainerPort
@@ -45,6 +51,9 @@ type Pod struct {
 func (s *Snapshot) Parse(object *corev1.Pod) *Pod {
 	p := &Pod{Pod: object, PerNode: IsPerNode(object), class: s.index.classOf(object), ports: hostPorts(&object.Spec)}
 	p.Replaced, p.Workload = IsReplaced(object), s.workloads.of(object)
+	p.Daemon = isDaemon(object)
+	p.runsOnce = runsOnce(object)
+	p.template = s.controllers.templates[ControllerOf(object)]
 	p.Requests, p.unrequested = requestsOf(object)
 	for _, feature := range features.AllFeatures {
 		if feature.InferForScheduling(&featuretypes.PodInfo{Spec: &object.Spec}) {
@@ -107,25 +116,60 @@ func (p *Pod) String() string { return p.Namespace + "/" + p.Name }
 // Movable reports whether the pod needs another node once its own goes.
 func (p *Pod) Movable() bool { return !p.PerNode && !p.Replaced && p.DeletionTimestamp == nil }
 
-// MemoryLimit returns the sum of the memory limits that the pod's containers have.
-func (p *Pod) MemoryLimit() int64 {
-	limits := resourcehelper.PodLimits(p.Pod, resourcehelper.PodResourcesOptions{})
-	return limits.Memory().Value()
+// Limit returns how much of a resource the pod's limits allow it, or 0 if it has none. The size limits of its emptyDirs count as storage.
+func (p *Pod) Limit(name corev1.ResourceName) int64 {
+	if p.limits == nil {
+		p.limits = new(ResourcesOf(resourcehelper.PodLimits(p.Pod, resourcehelper.PodResourcesOptions{})))
+		var scratch int64
+		for _, v := range p.Spec.Volumes {
+			if dir := v.EmptyDir; dir != nil && dir.SizeLimit != nil && dir.Medium == corev1.StorageMediumDefault {
+				scratch += dir.SizeLimit.Value()
+			}
+		}
+		p.limits.Storage = cmp.Or(p.limits.Storage, scratch)
+	}
+	return p.limits.Get(name)
 }
 
 // HasClaims reports whether the pod has a persistent or a generic ephemeral volume.
-func (p *Pod) HasClaims() bool {
-	return slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil })
+func (p *Pod) HasClaims() bool { return hasClaims(p.Pod) }
+
+func hasClaims(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil })
 }
 
 // Budgets returns the disruption budgets that cover the pod, in order of name.
 func (p *Pod) Budgets() []*policyv1.PodDisruptionBudget { return p.class.budgets }
 
-// IsPerNode reports whether a pod comes with its node, as those of DaemonSets do.
+// IsPerNode reports whether a pod comes with its node, as those of DaemonSets do. So does one that an operator has made for
+// that node, unless it has a volume, which would follow it to another.
 func IsPerNode(pod *corev1.Pod) bool {
-	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return isDaemon(pod) || objects.IsBoundByOperator(pod) && !hasClaims(pod)
+}
+
+func isDaemon(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	return mirror || owner != nil && owner.Kind == "DaemonSet" || pod.Annotations[doksnode.DaemonSetPod] == "true"
+	return isStatic(pod) || owner != nil && owner.Kind == "DaemonSet" || pod.Annotations[doksnode.DaemonSetPod] == "true"
+}
+
+func isStatic(pod *corev1.Pod) bool {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return mirror
+}
+
+// IsStatic reports whether the pod is the kubelet's own, which no eviction ends.
+func (p *Pod) IsStatic() bool { return isStatic(p.Pod) }
+
+// runsOnce reports whether a pod is meant to end, so that nothing would take up its work if it were evicted.
+func runsOnce(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return cmp.Or(pod.Spec.RestartPolicy, corev1.RestartPolicyAlways) != corev1.RestartPolicyAlways || owner != nil && owner.Kind == "Job"
+}
+
+// isWorkOn tells a task that an operator has put on a node from an agent, which may also never restart. An agent is small.
+func (p *Pod) isWorkOn(n *Node) bool {
+	const agentShare = 0.25
+	return !p.Daemon && runsOnce(p.Pod) && n.Allocatable.Share(&p.Requests) > agentShare
 }
 
 // HasEnded reports whether all of a pod's containers have stopped for good.

@@ -165,8 +165,8 @@ func (r Resources) Max(other Resources) Resources {
 	return r
 }
 
-// spell writes an amount as Kubernetes does.
-func spell(name corev1.ResourceName, value int64) string {
+// Spell writes an amount as Kubernetes does.
+func Spell(name corev1.ResourceName, value int64) string {
 	switch name {
 	case corev1.ResourceCPU:
 		return resource.NewMilliQuantity(value, resource.DecimalSI).String()

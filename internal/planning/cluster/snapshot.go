@@ -20,6 +20,8 @@ type Snapshot struct {
 	Nodes []*Node
 	// Waiting holds the pods that the autoscaler would buy a node for, in the order of the scheduler's queue.
 	Waiting []*Pod
+	// Buffers holds the pods that CapacityBuffers keep room for. They are on no node.
+	Buffers []*corev1.Pod
 
 	Offerings  []Offering
 	Allowances []Allowance
@@ -45,11 +47,14 @@ type Options struct {
 	Blind bool
 	// Now is the moment at which the pods' availability is judged.
 	Now time.Time
+	// Patience is how long a pod may be down before it counts as broken. LongestWait bounds what its probes may add to that,
+	// and its minReadySeconds. Neither applies if it is zero.
+	Patience, LongestWait time.Duration
 }
 
 // New takes in the objects, which it does not change. The snapshot has no offerings yet.
 func New(o objects.Set, options Options) *Snapshot {
-	s := &Snapshot{options: options, index: newIndex(o.Namespaces, o.Budgets), storage: newStorage(o.Storage), controllers: newControllers(o), workloads: newWorkloads(o)}
+	s := &Snapshot{options: options, index: newIndex(o.Namespaces, o.Budgets), storage: newStorage(o.Storage), controllers: newControllers(o), workloads: newWorkloads(o, options)}
 	byName := make(map[string]*Node, len(o.Nodes))
 	for _, object := range slices.SortedFunc(slices.Values(o.Nodes), func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) }) {
 		n := s.newNode(object, s.storage.limits[object.Name])
@@ -60,13 +65,14 @@ func New(o objects.Set, options Options) *Snapshot {
 		if HasEnded(object) {
 			continue
 		}
-		ready, available := s.workloads.note(object, byName[object.Spec.NodeName], options.Now)
+		health := s.workloads.note(object, byName[object.Spec.NodeName], options)
 		// A pod that is preempting others has its room set aside.
 		n := byName[cmp.Or(object.Spec.NodeName, object.Status.NominatedNodeName)]
 		switch {
 		case n != nil:
 			p := s.Parse(object)
-			p.ready, p.available = ready, available
+			p.health = health
+			p.PerNode = p.PerNode && !p.isWorkOn(n)
 			if s.Expendable(object) {
 				n.Expendable = append(n.Expendable, p)
 				continue
@@ -78,6 +84,7 @@ func New(o objects.Set, options Options) *Snapshot {
 		}
 	}
 	slices.SortStableFunc(s.Waiting, InQueueOrder)
+	s.Buffers = o.Buffers
 	return s
 }
 

@@ -5,9 +5,11 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 )
@@ -20,19 +22,35 @@ type Workload struct {
 	// Wanted is how many replicas its controllers ask for, or nil if that is unknown.
 	Wanted *int
 	// Replicas holds its pods that have not ended and are not terminating, and Unavailable those of them that
-	// do not serve, or have not done so for MinReady.
-	Replicas, Unavailable []*corev1.Pod
-	Terminating           int
-	MinReady              time.Duration
+	// do not serve, or have not done so for MinReady. Broken holds those of these that are past hope.
+	Replicas, Unavailable, Broken []*corev1.Pod
+	Terminating                   int
+	MinReady                      time.Duration
 
-	nodes tally
+	// refused counts the pods that admission keeps its ReplicaSets from making.
+	refused int
+	nodes   tally
 }
 
 func (w *Workload) String() string { return w.Kind + " " + w.Namespace + "/" + w.Name }
 
+func (w *Workload) wanted() int { return *cmp.Or(w.Wanted, new(len(w.Replicas)+w.Terminating)) }
+
 // Whole reports whether every replica that the workload should have is available.
-func (w *Workload) Whole() bool {
-	return len(w.Unavailable) == 0 && len(w.Replicas) >= *cmp.Or(w.Wanted, new(len(w.Replicas)+w.Terminating))
+func (w *Workload) Whole() bool { return w.Down() == 0 }
+
+// Down counts the replicas that are missing, or not available.
+func (w *Workload) Down() int { return max(w.wanted(), len(w.Replicas)) - w.Available() }
+
+// AwaitsPods reports whether its controllers have yet to make a replica.
+func (w *Workload) AwaitsPods() bool { return len(w.Replicas)+w.refused < w.wanted() }
+
+// Settled reports whether every replica is available, or is not going to be.
+func (w *Workload) Settled() bool { return len(w.Unavailable) == len(w.Broken) && !w.AwaitsPods() }
+
+// Recovers reports whether the workload lacks a replica that may soon be available.
+func (w *Workload) Recovers() bool {
+	return len(w.Unavailable) > len(w.Broken) || w.AwaitsPods() && w.Terminating > 0
 }
 
 // Available counts the replicas that are available.
@@ -55,7 +73,7 @@ func (w *Workload) NodesBeside(without []*Node) int {
 // workloads holds each workload under its own UID, and under that of each of its ReplicaSets.
 type workloads map[types.UID]*Workload
 
-func newWorkloads(o objects.Set) workloads {
+func newWorkloads(o objects.Set, options Options) workloads {
 	all := workloads{}
 	want := func(set metav1.Object, kind string, replicas *int32, minReadySeconds int32) {
 		owner := cmp.Or(metav1.GetControllerOfNoCopy(set), &metav1.OwnerReference{})
@@ -67,16 +85,26 @@ func newWorkloads(o objects.Set) workloads {
 			w.Wanted = new(*cmp.Or(w.Wanted, new(0)) + int(*replicas))
 		}
 		if replicas == nil || *replicas > 0 {
-			w.MinReady = max(w.MinReady, time.Duration(minReadySeconds)*time.Second)
+			w.MinReady = max(w.MinReady, options.bounded(time.Duration(minReadySeconds)*time.Second))
 		}
 	}
 	for _, set := range o.ReplicaSets {
 		want(set, "ReplicaSet", set.Spec.Replicas, set.Spec.MinReadySeconds)
+		if isRefused(set) {
+			all[set.UID].refused += int(max(ptr.Deref(set.Spec.Replicas, 0)-set.Status.Replicas, 0))
+		}
 	}
 	for _, set := range o.StatefulSets {
 		want(set, "StatefulSet", set.Spec.Replicas, set.Spec.MinReadySeconds)
 	}
 	return all
+}
+
+// isRefused reports whether a ReplicaSet fails to create its pods.
+func isRefused(set *appsv1.ReplicaSet) bool {
+	return slices.ContainsFunc(set.Status.Conditions, func(c appsv1.ReplicaSetCondition) bool {
+		return c.Type == appsv1.ReplicaSetReplicaFailure && c.Status == corev1.ConditionTrue
+	})
 }
 
 func (all workloads) ownedBy(namespace string, owner *metav1.OwnerReference) *Workload {
@@ -94,31 +122,51 @@ func (all workloads) of(pod *corev1.Pod) *Workload {
 }
 
 // note counts a pod that has not ended. Its node is nil if it has none.
-func (all workloads) note(pod *corev1.Pod, n *Node, now time.Time) (ready, available bool) {
+func (all workloads) note(pod *corev1.Pod, n *Node, options Options) health {
 	w := all.of(pod)
 	if pod.DeletionTimestamp != nil {
 		w.Terminating++
-		return false, false
+		return health{}
 	}
 	w.Replicas = append(w.Replicas, pod)
-	ready, available = health(pod, n, w.MinReady, now)
-	if !available {
+	h := options.healthOf(pod, n, w.MinReady)
+	if !h.available {
 		w.Unavailable = append(w.Unavailable, pod)
 	}
-	return ready, available
+	if h.broken {
+		w.Broken = append(w.Broken, pod)
+	}
+	return h
 }
 
 // Workload returns the workload that has a UID, or nil.
 func (s *Snapshot) Workload(uid types.UID) *Workload { return s.workloads[uid] }
 
 // Ready reports whether the pod served when the snapshot was made. One that was parsed later, to set room aside, did not.
-func (p *Pod) Ready() bool { return p.ready }
+func (p *Pod) Ready() bool { return p.health.ready }
 
 // Available reports whether the pod had served for its workload's minReadySeconds by then.
-func (p *Pod) Available() bool { return p.available }
+func (p *Pod) Available() bool { return p.health.available }
 
-// IsJob reports whether the pod belongs to a Job, and so ends by itself.
-func (p *Pod) IsJob() bool { return p.Workload.Kind == "Job" }
+// Broken reports whether the pod was past hope by then.
+func (p *Pod) Broken() bool { return p.health.broken }
+
+// IsTask reports whether the pod ends by itself, and would lose its work if it were evicted: that of a Job, a CI runner or a workflow step.
+func (p *Pod) IsTask() bool { return p.runsOnce && !p.PerNode && !p.health.broken }
+
+// CanBeMadeAgain reports whether the pod belongs to a ReplicaSet whose pods admission accepts.
+func (p *Pod) CanBeMadeAgain() bool { return p.template.set != nil && !isRefused(p.template.set) }
+
+// StrategySurges reports whether the pod's Deployment allowed a surge when it last scaled the pod's ReplicaSet.
+func (p *Pod) StrategySurges() bool {
+	set := p.template.set
+	return set != nil && set.Annotations[objects.MaxReplicas] != set.Annotations[objects.DesiredReplicas]
+}
+
+// TemplateNamesNode reports whether the pod's controller would put its successor on the same node.
+func (p *Pod) TemplateNamesNode() bool {
+	return p.template.PodTemplateSpec != nil && p.template.Spec.NodeName != ""
+}
 
 // AsksToBeApart reports whether the pod has an anti-affinity or a spread, required or preferred, that selects pods like itself.
 func (p *Pod) AsksToBeApart() bool {

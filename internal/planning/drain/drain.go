@@ -18,19 +18,34 @@ type Rules struct {
 	Now time.Time
 }
 
+// slack is how long after the end of its grace period a pod may take to go.
+const slack = 30 * time.Second
+
+func graceOf(p *corev1.Pod, granted *int64) time.Duration {
+	return time.Duration(*cmp.Or(granted, p.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))) * time.Second
+}
+
 // Counts reports whether the autoscaler still counts a pod, which it does for a while after the pod should have ended.
 func (r Rules) Counts(p *corev1.Pod) bool {
-	const slack = 30 * time.Second
+	return p.DeletionTimestamp == nil || !r.Now.After(p.DeletionTimestamp.Add(graceOf(p, nil)+slack))
+}
+
+// TerminatingFor returns how long ago a pod was deleted, or 0.
+func (r Rules) TerminatingFor(p *corev1.Pod) time.Duration {
 	if p.DeletionTimestamp == nil {
-		return true
+		return 0
 	}
-	grace := *cmp.Or(p.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
-	return !r.Now.After(p.DeletionTimestamp.Add(time.Duration(grace)*time.Second + slack))
+	return r.Now.Sub(p.DeletionTimestamp.Time) + graceOf(p, p.DeletionGracePeriodSeconds)
+}
+
+// Hangs reports whether a pod has been terminating for longer than any move waits, and its grace period still lets it.
+func (r Rules) Hangs(p *corev1.Pod) bool {
+	return r.TerminatingFor(p) > r.LongestWait()+slack && r.Now.Before(p.DeletionTimestamp.Time)
 }
 
 // Evicts returns the pods that the autoscaler must find other nodes for before it removes a node.
 func (r Rules) Evicts(n *cluster.Node) []*cluster.Pod {
-	return slices.DeleteFunc(slices.Clone(n.Pods), func(p *cluster.Pod) bool { return p.PerNode || !r.Counts(p.Pod) })
+	return slices.DeleteFunc(slices.Clone(n.Pods), func(p *cluster.Pod) bool { return p.Daemon || !r.Counts(p.Pod) })
 }
 
 // LocalVolumes names the volumes of a pod that are on its node's disk.
@@ -47,8 +62,7 @@ func LocalVolumes(p *cluster.Pod) (names []string) {
 func (r Rules) Utilization(n *cluster.Node) (share float64, of corev1.ResourceName) {
 	all, used := n.Allocatable, n.Allocatable.Add(n.Free, -1)
 	for _, p := range n.Pods {
-		_, mirror := p.Annotations[corev1.MirrorPodAnnotationKey]
-		if mirror && r.IgnoreMirrorPods || !mirror && p.PerNode && r.IgnoreDaemonSets {
+		if p.IsStatic() && r.IgnoreMirrorPods || !p.IsStatic() && p.Daemon && r.IgnoreDaemonSets {
 			all, used = all.Add(p.Requests, -1), used.Add(p.Requests, -1)
 		} else if !r.Counts(p.Pod) {
 			used = used.Add(p.Requests, -1)

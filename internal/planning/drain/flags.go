@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
 // Flags is the autoscaler's flags that bear on planning.
@@ -15,6 +17,15 @@ type Flags struct {
 	Threshold, GPUThreshold                          float64
 	IgnoreDaemonSets, IgnoreMirrorPods               bool
 	SkipSystemPods, SkipLocalStorage, SkipCustomPods bool
+	// These say whether the pods of DaemonSets are evicted from a node that had other pods, and from one that had none.
+	EvictsDaemonsOfOccupied, EvictsDaemonsOfEmpty bool
+	// Buffers is set if the autoscaler keeps room for CapacityBuffers.
+	Buffers bool
+	// Surge is our own flag. It starts the successor of a lone replica before that is evicted.
+	Surge bool
+	// Lease names the one that the autoscaler takes, unless Elects is false.
+	Lease  string
+	Elects bool
 	// ExpendableBelow is the priority under which a pod neither buys a node nor keeps one.
 	ExpendableBelow int32
 	// Parallelism is how many empty nodes may go at once.
@@ -27,6 +38,8 @@ type Flags struct {
 	AfterAdd, AfterDelete, AfterTaint  time.Duration
 	// SystemPodTimeout is the age at which a system pod stops keeping its node.
 	SystemPodTimeout time.Duration
+	// GracefulSeconds is the longest grace period that the autoscaler's own drain grants.
+	GracefulSeconds int
 	// LocalDelays is set if a scale-up delays the scale-down of its own group alone.
 	LocalDelays bool
 
@@ -77,6 +90,13 @@ func (f *Flags) bind() *pflag.FlagSet {
 	set.BoolVar(&f.SkipSystemPods, "skip-nodes-with-system-pods", true, "")
 	set.BoolVar(&f.SkipLocalStorage, "skip-nodes-with-local-storage", true, "")
 	set.BoolVar(&f.SkipCustomPods, "skip-nodes-with-custom-controller-pods", true, "")
+	set.BoolVar(&f.EvictsDaemonsOfOccupied, "daemonset-eviction-for-occupied-nodes", true, "")
+	set.BoolVar(&f.EvictsDaemonsOfEmpty, "daemonset-eviction-for-empty-nodes", false, "")
+	set.BoolVar(&f.Buffers, "capacity-buffer-pod-injection-enabled", false, "")
+	set.BoolVar(&f.Surge, "surge", true, "")
+	set.BoolVar(&f.Elects, "leader-elect", true, "")
+	set.StringVar(&f.Lease, "leader-elect-resource-name", "cluster-autoscaler", "")
+	set.IntVar(&f.GracefulSeconds, "max-graceful-termination-sec", 600, "")
 	set.Int32Var(&f.ExpendableBelow, "expendable-pods-priority-cutoff", -10, "")
 	set.DurationVar(&f.Scan, "scan-interval", 10*time.Second, "")
 	set.DurationVar(&f.Provision, "max-node-provision-time", 15*time.Minute, "")
@@ -98,8 +118,19 @@ func (f *Flags) bind() *pflag.FlagSet {
 // Loops is the time that some loops take.
 func (f Flags) Loops(n int) time.Duration { return time.Duration(n) * f.Scan }
 
-// Patience is how long a move waits for a step that makes no progress. It is also how long a Job may run and count as short.
+// Patience is how long a move waits for a step that makes no progress. It is also how long a task may run and count as short.
 func (f Flags) Patience() time.Duration { return f.Loops(60) }
+
+// MaxGraceful is GracefulSeconds as a duration.
+func (f Flags) MaxGraceful() time.Duration { return time.Duration(f.GracefulSeconds) * time.Second }
+
+// LongestWait bounds each wait whose length a workload sets: its grace period, its probes and its minReadySeconds.
+func (f Flags) LongestWait() time.Duration { return max(f.Loops(360), f.MaxGraceful()) }
+
+// SnapshotAt returns the options of a snapshot that judges pods by these flags.
+func (f Flags) SnapshotAt(now time.Time) cluster.Options {
+	return cluster.Options{ExpendableBelow: f.ExpendableBelow, Now: now, Patience: f.Patience(), LongestWait: f.LongestWait()}
+}
 
 // LimitsGrowth reports whether the autoscaler has a limit of its own on what it orders.
 func (f Flags) LimitsGrowth() bool {
