@@ -30,7 +30,7 @@ func limit(cause Cause, name corev1.ResourceName) Rule {
 			if name == corev1.ResourceMemory {
 				amount = fmt.Sprintf("%d MiB", p.Pod.Limit(name)>>20)
 			}
-			return byPod(p.Pod, fmt.Sprintf("has a %s limit of %s, which no cheaper node holds", name, amount))
+			return byPod(p.Pod, fmt.Sprintf("has a %s limit of %s, which the smaller nodes could not hold", name, amount))
 		},
 	}
 }

@@ -41,3 +41,10 @@ func TestFlagsAreReadAmongOthersAndSpelledBack(t *testing.T) {
 	assert.Equal(t, []string{"--scale-down-enabled=false", "--scale-down-unneeded-time=4s"}, f.Args())
 	assert.Equal(t, f, ParseFlags(f.Args()))
 }
+
+func TestTheLeaseFollowsTheFlags(t *testing.T) {
+	assert.True(t, ParseFlags(nil).Elects)
+	assert.False(t, ParseFlags([]string{"--leader-elect=false"}).Elects)
+	assert.Equal(t, "cluster-autoscaler", ParseFlags(nil).Lease)
+	assert.Equal(t, "ours", ParseFlags([]string{"--leader-elect-resource-name", "ours"}).Lease)
+}
