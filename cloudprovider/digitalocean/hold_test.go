@@ -1,6 +1,7 @@
 package digitalocean_test
 
 import (
+	"net/http"
 	"testing"
 	"time"
 
@@ -98,6 +99,36 @@ func TestADeleteInMidLoopIsNotOrderedBack(t *testing.T) {
 		f.grow(g, 1) // the autoscaler still has the min of 3
 		assert.Equal(f, 2, q.State().Target)
 	})
+}
+
+func TestANodeIsReplacedInPlaceOnceAtMinAndMax(t *testing.T) {
+	for name, faults := range map[string][]dokstest.Fault{
+		"with an answer": nil,
+		"without one":    {{Method: http.MethodDelete, Effect: dokstest.ConnectionReset, Applied: true, Times: 1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(f *fixture) {
+				q := f.add("fixed", "s-2vcpu-4gb", 2, "enabled:true", "min:2", "max:2")
+				f.start()
+				g := f.NodeGroup(q.ID())
+				node := do.Node{ProviderID: ids(g)[0]}
+				for _, fault := range faults {
+					f.sim.Inject(fault)
+				}
+				replace := func() error { return g.RemoveDrained(f.Context(), node, do.Removal{Why: "a repair", Replace: true}) }
+				// A caller tries again after an error.
+				for tries := 0; replace() != nil; tries++ {
+					require.Less(f, tries, 10)
+					f.run(30 * time.Second)
+				}
+				f.run(10 * time.Minute)
+				assert.Equal(f, dokstest.Tally{Replacement: 1}, q.Outcomes().Ordered)
+				assert.Equal(f, 2, g.TargetSize())
+				assert.Len(f, q.State().In(dokstest.Running), 2)
+				assert.NotContains(f, ids(g), node.ProviderID)
+			})
+		})
+	}
 }
 
 func TestTheNodeOfADeletedDropletHidesNoOrder(t *testing.T) {

@@ -1,6 +1,7 @@
 package kube_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"testing"
@@ -9,6 +10,8 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 )
@@ -66,4 +69,17 @@ func TestNoConfigDiffersFromAWrongPath(t *testing.T) {
 	_, err = kube.Connect(kube.Options{Kubeconfig: missing})
 	require.ErrorContains(t, err, missing)
 	assert.NotErrorIs(t, err, kube.ErrNoConfig)
+}
+
+func TestAWriteThatTimesOutHasFailed(t *testing.T) {
+	tries := 0
+	err := kube.RetryOnRace(func() error {
+		if tries++; tries == 1 {
+			return apierrors.NewConflict(corev1.Resource("nodes"), "web", nil)
+		}
+		return context.DeadlineExceeded
+	})
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	assert.Equal(t, 2, tries)
+	require.ErrorIs(t, kube.RetryOnRace(func() error { return context.DeadlineExceeded }), context.DeadlineExceeded)
 }

@@ -116,7 +116,7 @@ func TestTheGuideToProduction(t *testing.T) {
 	var replaced string
 	r.follow("guides/production.md", checks{
 		"consolidation.surge": func(string) {
-			r.run("kubectl auth can-i patch pods --all-namespaces --as system:serviceaccount:" + name + ":" + name)
+			r.run("! kubectl auth can-i patch pods --all-namespaces --as system:serviceaccount:" + name + ":" + name)
 		},
 		"statefulset db": func(string) {
 			rolledOut("statefulset", "db")

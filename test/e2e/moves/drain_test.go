@@ -38,7 +38,7 @@ func TestBothReplicasOnADearNodeMoveOneAtATime(t *testing.T) {
 		evicted := s.first("a pod evicted", func(m harness.Moment) bool { return m.Evicted != nil })
 		// The watch may have shown the taint late.
 		assert.Greater(t, evicted.At.Sub(closed.At), delay/2, "the load balancers get time before the first eviction")
-		assert.False(t, evicted.Nodes[old].Spec.Unschedulable, "a cordon would reach the autoscaler's template")
+		assert.True(t, evicted.Nodes[old].Spec.Unschedulable, "operators act on the cordon")
 	})
 }
 
@@ -61,9 +61,10 @@ func TestANodeStaysInALoadBalancerWhileItHasTheLastLocalBackends(t *testing.T) {
 			return slices.ContainsFunc(m.Ready("app"), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != old })
 		}
 		assert.True(t, backed(out), "another node has a ready backend")
-		// The daemon waits three loops each time, and the watch may have shown a change late.
-		assert.Greater(t, out.At.Sub(s.first("a backend on another node", backed).At), loop, "the load balancer gets time to admit that node")
-		assert.Greater(t, s.deletedAt(old).Sub(out.At), 2*loop)
+		// By default its health check takes five rounds of three seconds, whatever the scan interval is.
+		const checks = 15 * time.Second
+		assert.Greater(t, out.At.Sub(s.first("a backend on another node", backed).At), checks, "the load balancer gets time to admit that node")
+		assert.Greater(t, s.deletedAt(old).Sub(out.At), checks)
 	})
 }
 

@@ -100,9 +100,10 @@ func TestAJobIsLeftToFinish(t *testing.T) {
 	}
 }
 
+// The nodes are above the threshold, as the autoscaler too would remove one that is below.
 func TestPodsWithoutRequestsKeepTheirMemory(t *testing.T) {
 	play(t, func(s *scene) {
-		old := nodesOf(s.pool("web", xlarge, 2, "size-family:s"))
+		old := nodesOf(s.pool("web", xlarge, 2, "size-family:s", "scale-down-utilization:1"))
 		// Each pod is a workload of its own, so that no guard for replicas keeps them apart.
 		for i := range 20 {
 			s.join()

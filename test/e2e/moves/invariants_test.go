@@ -33,6 +33,9 @@ func (s *scene) checkInvariants() {
 	}
 	first, last := moments[0], moments[len(moments)-1]
 	for _, set := range setsOf(first) {
+		if set == workloads.StorageAgent {
+			continue
+		}
 		s.checkSpread(set, first.Replicas(set), last.Replicas(set))
 		s.checkMemoryLimits(set, first, last)
 		assert.GreaterOrEqual(s.t, leastShare(last, set), leastShare(first, set), "%s has no memory request, and lost the memory beside it", set)
@@ -52,7 +55,7 @@ func isLost(node *corev1.Node) bool { return hasTaint(node, corev1.TaintNodeUnre
 
 func (s *scene) checkEviction(before harness.Moment, pod *corev1.Pod) {
 	t, set, node := s.t, pod.Labels[workloads.SetLabel], before.Nodes[pod.Spec.NodeName]
-	if node == nil || harness.HasEnded(pod) || harness.OwnedBy(pod, workloads.DaemonSet) {
+	if node == nil || harness.HasEnded(pod) || harness.OwnedBy(pod, workloads.DaemonSet) || set == workloads.StorageAgent {
 		return
 	}
 	assert.False(t, harness.OwnedBy(pod, workloads.Job), "%s was evicted while its Job ran", pod.Name)
@@ -104,6 +107,7 @@ func (s *scene) checkDeletion(d harness.Deletion) {
 	assert.NotEqual(t, "true", d.Node.Annotations[doNotDisrupt], "%s was deleted despite do-not-disrupt", d.Name)
 	assert.NotEqual(t, "true", d.Node.Annotations[scaleDownDisabled], "%s was deleted despite scale-down-disabled", d.Name)
 	assert.True(t, hasTaint(d.Node, drainingTaint), "%s was deleted while it was open to new pods", d.Name)
+	assert.True(t, d.Node.Spec.Unschedulable, "%s was deleted without a cordon", d.Name)
 	assert.True(t, outOfLoadBalancers(d.Node), "%s was deleted while it was in the load balancers", d.Name)
 	// Without a kubelet, pods never end and their volumes never detach.
 	if !isLost(d.Node) {

@@ -24,9 +24,10 @@ import (
 
 // What a move writes on a Node. The keys are spelt out here, so that the tests check the daemon's own.
 const (
-	moveAnnotation = "doks-autoscaler/move"
-	avoidTaint     = "status-taint.cluster-autoscaler.kubernetes.io/doks-autoscaler-avoid"
-	drainingTaint  = "status-taint.cluster-autoscaler.kubernetes.io/doks-autoscaler-draining"
+	moveAnnotation   = "doks-autoscaler/move"
+	cordonAnnotation = "doks-autoscaler/cordoned"
+	avoidTaint       = "status-taint.cluster-autoscaler.kubernetes.io/doks-autoscaler-avoid"
+	drainingTaint    = "status-taint.cluster-autoscaler.kubernetes.io/doks-autoscaler-draining"
 )
 
 // What a user writes.
@@ -82,6 +83,9 @@ func (s *scene) marks() (marks []string) {
 			if hasTaint(&node, key) {
 				marks = append(marks, node.Name+" "+key)
 			}
+		}
+		if metav1.HasAnnotation(node.ObjectMeta, cordonAnnotation) {
+			marks = append(marks, node.Name+" "+cordonAnnotation)
 		}
 		if outOfLoadBalancers(&node) {
 			marks = append(marks, node.Name+" "+corev1.LabelNodeExcludeBalancers)

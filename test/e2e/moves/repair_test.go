@@ -42,6 +42,18 @@ func TestReplace(t *testing.T) {
 		assert.Contains(t, s.Laptop(s.cloud, harness.Binary(t)).Run("echo y | doks-autoscaler replace "+old), "has been replaced")
 		s.assertRepairedOnce(web, old)
 	})
+	playAs(t, "in place at max", func(t *testing.T, s *scene) {
+		web, old := s.atItsMin()
+		web.SetTags(harness.Tags("enabled:true", "min:2", "max:2")...)
+		s.annotate(old, doksnode.Replace, "true")
+		s.launch()
+		s.waitUntilGone(old)
+		s.waitForReady("app", 2)
+		s.waitForRest()
+		assert.Len(t, nodesOf(web), 2)
+		assert.Equal(t, dokstest.Tally{Replacement: 1}, s.cloud.Outcomes().Ordered)
+		assert.Equal(t, 1, s.leastReady())
+	})
 	playAs(t, "across a kill", func(_ *testing.T, s *scene) {
 		web, old := s.atItsMin()
 		s.annotate(old, doksnode.Replace, "true")

@@ -10,8 +10,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
 )
@@ -46,7 +48,7 @@ func TestALoneReplicaIsReplacedBeforeItGoes(t *testing.T) {
 func TestALoneReplicaThatCannotSurgeIsEvicted(t *testing.T) {
 	t.Parallel()
 	for name, launch := range map[string]func(*scene){
-		"without the right to patch pods": func(s *scene) { s.launch(s.asAccount(right("pods/eviction", "create"))) },
+		"with surge turned off": func(s *scene) { s.launch("--surge=false", s.asAccount(right("pods/eviction", "create"))) },
 		"with the strategy Recreate": func(s *scene) {
 			_, err := s.Client.AppsV1().Deployments(metav1.NamespaceDefault).Patch(s.t.Context(), "app", types.MergePatchType,
 				[]byte(`{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}`), metav1.PatchOptions{})
@@ -63,6 +65,29 @@ func TestALoneReplicaThatCannotSurgeIsEvicted(t *testing.T) {
 			assert.False(t, slices.ContainsFunc(s.history.Moments(), func(m harness.Moment) bool { return len(m.Replicas("app")) > 1 }), "two replicas ran at once")
 		})
 	}
+}
+
+func TestALoneReplicaStaysIfTheRightToSurgeIsMissing(t *testing.T) {
+	play(t, func(s *scene) {
+		s.wasteful(harness.Pods{Count: 1})
+		s.launch(s.asAccount(right("pods/eviction", "create")))
+		assert.Contains(t, s.waitForEvent("MoveFailed", "MoveCalledOff"), "--surge=false")
+		s.assertUntouched()
+	})
+}
+
+func TestASurgeSatisfiesABudgetOfOneAvailablePod(t *testing.T) {
+	play(t, func(s *scene) {
+		old, _ := s.wasteful(harness.Pods{Count: 1, ReadyAfter: time.Second})
+		_, err := s.Client.PolicyV1().PodDisruptionBudgets(metav1.NamespaceDefault).Create(t.Context(), &policyv1.PodDisruptionBudget{
+			ObjectMeta: metav1.ObjectMeta{Name: "app"},
+			Spec:       policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(1)), Selector: s.deployment("app").Spec.Selector},
+		}, metav1.CreateOptions{})
+		require.NoError(t, err)
+		s.launch()
+		s.assertReplacedOnce(old)
+		assert.Equal(t, 1, s.leastReady())
+	})
 }
 
 func TestAKillWhileTheSuccessorStartsLeavesOneReplica(t *testing.T) {
