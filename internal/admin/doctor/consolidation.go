@@ -23,7 +23,10 @@ func (e *examination) checkConsolidation(ctx context.Context) Check {
 	if findings := append(e.openBreaker(), e.leftovers(ctx)...); len(findings) > 0 {
 		return verdict("", findings...)
 	}
-	if !slices.ContainsFunc(e.owned(digitalocean.OwnerThis), func(pool survey.Pool) bool { return pool.Settings.ConsolidateAfter != nil }) {
+	moves := func(pool survey.Pool) bool {
+		return cmp.Or(pool.Settings.ConsolidateAfter, pool.Settings.RepairAfter) != nil
+	}
+	if !slices.ContainsFunc(e.owned(digitalocean.OwnerThis), moves) {
 		return verdict("no pool asks for it")
 	}
 	if why := cmp.Or(e.needDeployments(), e.needOwn(), e.needNoDryRun()); why != "" {

@@ -262,7 +262,9 @@ func (p *simulation) podsOn(class doks.CPUClass) sets.Set[*corev1.Pod] {
 	for _, n := range p.Nodes {
 		if n.Offering != cluster.NoOffering && p.Sizes[p.groups[n.Offering].Size].Class() == class {
 			for _, pod := range n.Movable() {
-				pods.Insert(pod.Pod)
+				if !p.IsOwn(pod) {
+					pods.Insert(pod.Pod)
+				}
 			}
 		}
 	}

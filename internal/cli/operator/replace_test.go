@@ -110,7 +110,8 @@ func TestReplaceSaysWhatItNeeds(t *testing.T) {
 		}
 		node := nodes[0].Name
 		refused := w.run("replace --yes " + node).stderr
-		assert.Contains(t, refused, "ReplicaSet shop/api-0")
+		assert.Contains(t, refused, "at its max of 3 and needs 4")
+		assert.Contains(t, refused, "pod shop/api-0 fits no other node")
 		assert.Contains(t, refused, "doks-autoscaler pools set web --max=4")
 		assert.False(t, w.isRequested(node))
 
