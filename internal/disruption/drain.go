@@ -1,6 +1,7 @@
 package disruption
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -143,7 +144,7 @@ func (t turn) noteWait() {
 		t.waitsFor = "the pods of another move to be available"
 		t.progress(t.move)
 	default:
-		t.waitsFor = "its next eviction"
+		t.waitsFor = cmp.Or(t.refusal, "its next eviction")
 	}
 }
 

@@ -47,16 +47,12 @@ func (d *decider) isAnyInFlight() bool {
 
 // hasOtherPodsToMove leaves our own pod for the end. In a repair in place, the pods that wait for the new node go later still.
 func (t turn) hasOtherPodsToMove() bool {
-	return !t.InPlace && slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool {
-		return slices.ContainsFunc(toEvict(n), func(pod *cluster.Pod) bool { return !objects.IsOurPod(pod.Pod) })
-	})
+	return !t.InPlace && t.HasLeft(func(pod *cluster.Pod, _ *cluster.Node) bool { return !objects.IsOurPod(pod.Pod) })
 }
 
 // hasPeerToMoveFirst keeps a broken replica for the end, as the others would have to wait until its successor is given up too.
 func (t turn) hasPeerToMoveFirst(broken *cluster.Pod) bool {
-	return !objects.IsOurPod(broken.Pod) && slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool {
-		return slices.ContainsFunc(n.LongLived(), func(pod *cluster.Pod) bool {
-			return pod.Workload == broken.Workload && pod.Available() && !t.IsKept(pod, n)
-		})
+	return !objects.IsOurPod(broken.Pod) && t.HasLeft(func(pod *cluster.Pod, n *cluster.Node) bool {
+		return pod.Workload == broken.Workload && pod.Available() && !t.IsKept(pod, n)
 	})
 }

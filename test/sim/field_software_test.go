@@ -292,6 +292,22 @@ func TestAPodThatIsDownKeepsNoNode(t *testing.T) {
 	}
 }
 
+func TestABrokenReplicaMovesAfterThoseThatServe(t *testing.T) {
+	onCostlyNode(t, sim.Options{}, webOf(2), func(t *testing.T, w *scene) {
+		w.Run(time.Minute)
+		// The broken pod is the largest, and so comes first in a plan.
+		w.RollOut("web", func(t *corev1.PodTemplateSpec) {
+			withMissingImage(t)
+			t.Spec.Containers[0].Resources.Requests[corev1.ResourceMemory] = resource.MustParse("1500Mi")
+		})
+		w.Start("daemon")
+		w.Await("the node to go", w.isRemoved)
+		assert.Empty(t, w.Logs(moveFailed))
+		require.Len(t, w.Evictions(), 3)
+		assert.Equal(t, sim.MissingImage, w.Evictions()[2].Pod.Spec.Containers[0].Image)
+	})
+}
+
 func TestAWorkloadWhoseNewPodsFailLosesNoReplica(t *testing.T) {
 	for _, surge := range []bool{false, true} {
 		t.Run(fmt.Sprint("surge ", surge), func(t *testing.T) {
@@ -414,7 +430,9 @@ func TestTheDaemonsOwnNodeIsMovedOnlyOnceItsSuccessorRuns(t *testing.T) {
 		"if its image is absent": {surge: true, trouble: sim.NoImage},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onCostlyNode(t, sim.Options{Surge: c.surge}, webOf(2), func(t *testing.T, w *scene) {
+			// Its pod is the largest, and so comes first in a plan.
+			web := sim.App{Name: "web", Replicas: 2, MilliCPU: 50, MemoryMiB: 64}
+			onCostlyNode(t, sim.Options{Surge: c.surge}, web, func(t *testing.T, w *scene) {
 				own := sim.App{Name: "own", Chart: "doks-autoscaler", Replicas: 1, MilliCPU: 100, MemoryMiB: 450, MaxUnavailable: 1, On: []string{w.node}}
 				own.Behavior = sim.Behavior{EndsIn: 30 * time.Second, Trouble: c.trouble, Except: own.On}
 				own.Edit = withAnnotation(doksnode.SafeToEvict, "false")

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -68,6 +69,7 @@ func TestHistories(t *testing.T) {
 				}
 				w.Settle()
 				w.JudgeAgainstStock()
+				assert.Empty(t, w.Logs("too long for its next eviction"), "a move was stuck, and did not say why")
 				h.deleteStuck()
 				w.Await("every workload to be whole", w.AllRun)
 				t.Logf("%v: %d moves, %d finished, %d evictions", time.Since(began),

@@ -125,28 +125,41 @@ func (w *World) followWorkloads() {
 	w.handovers = filter(w.handovers, w.followHandover)
 }
 
-// leftByStuckRollouts returns how many replicas the working ReplicaSets want, of each Deployment whose rollout cannot go on.
+// leftByStuckRollouts returns how many replicas can work, of each Deployment whose rollout cannot go on. A successor that
+// fails is not left out, as that is the daemon's doing.
 func (w *World) leftByStuckRollouts() map[types.UID]int32 {
-	left := map[types.UID]int32{}
-	stuck := map[types.UID]bool{}
-	failing, hopeful := sets.New[types.UID](), sets.New[types.UID]()
+	failing := map[types.UID]int32{}
 	for _, pod := range w.pods.all() {
-		if w.isPastHope(pod) {
-			failing.Insert(controllerUID(pod))
-		} else {
-			hopeful.Insert(controllerUID(pod))
+		if w.isPastHope(pod) && !slices.ContainsFunc(w.handovers, func(h *handover) bool { return h.isTo(pod) }) {
+			failing[controllerUID(pod)]++
 		}
 	}
-	for _, set := range w.replicaSets.all() {
-		refused := len(set.Status.Conditions) > 0 && set.Status.AvailableReplicas == 0
-		if refused || failing.Has(set.UID) && !hopeful.Has(set.UID) {
-			stuck[controllerUID(set)] = true
-		} else {
-			left[controllerUID(set)] += *set.Spec.Replicas
+	left := map[types.UID]int32{}
+	active := map[types.UID]int{}
+	stuck := sets.New[types.UID]()
+	for _, set := range filter(w.replicaSets.all(), func(set *appsv1.ReplicaSet) bool { return *set.Spec.Replicas > 0 }) {
+		lost := failing[set.UID]
+		if len(set.Status.Conditions) > 0 {
+			lost += max(*set.Spec.Replicas-set.Status.Replicas, 0)
+		}
+		active[controllerUID(set)]++
+		left[controllerUID(set)] += max(*set.Spec.Replicas-lost, 0)
+		if lost > 0 {
+			stuck.Insert(controllerUID(set))
 		}
 	}
-	maps.DeleteFunc(left, func(uid types.UID, _ int32) bool { return !stuck[uid] })
+	maps.DeleteFunc(left, func(uid types.UID, _ int32) bool { return active[uid] < 2 || !stuck.Has(uid) })
 	return left
+}
+
+// judgeTwins demands that no serving pod is evicted while another of its ReplicaSet is down for good, as its successor may fail too.
+func (w *World) judgeTwins(pod *corev1.Pod) {
+	for _, twin := range w.pods.all() {
+		ready, since := cluster.Readiness(twin)
+		if !isSurged(pod) && controllerUID(twin) == controllerUID(pod) && isActive(twin) && !ready && time.Since(since) > roundTrip && w.isPastHope(twin) {
+			w.violate("availability", "%s was evicted while %s of the same template kept failing", pod.Name, twin.Name)
+		}
+	}
 }
 
 // isPastHope reports whether a pod keeps failing, or has long been unready.
@@ -275,6 +288,7 @@ func (w *World) judgeEviction(req *request, pod *corev1.Pod) (after func()) {
 				pod.Name, time.Since(s.failedAt), s.name)
 		}
 	}
+	w.judgeTwins(pod)
 	w.judgeDryRuns(req, pod)
 	w.judgeSecondOutage(pod, of)
 	w.beginHandover(pod, false)

@@ -65,6 +65,7 @@ func (w *World) createReplica(set *appsv1.StatefulSet, ordinal int, revision str
 func (w *World) updateOneReplica(replicas []*corev1.Pod, revision string) {
 	for _, pod := range slices.Backward(replicas) {
 		if pod.Labels[appsv1.StatefulSetRevisionLabel] != revision {
+			w.followWorkloads() // the set is whole for this moment, which a watch shows
 			w.scaleIn(pod)
 			return
 		}

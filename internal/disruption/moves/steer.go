@@ -33,8 +33,7 @@ func (progress *Progress) Next(allowed func(*cluster.Pod) bool) *Eviction {
 	waits := func(step placement) bool { return step.to == l.drain.Later }
 	othersFirst := slices.ContainsFunc(progress.placements, func(step placement) bool { return !waits(step) })
 	at := slices.IndexFunc(progress.placements, func(step placement) bool {
-		// A pod that only has room set aside on the node is not there to be evicted.
-		return step.pod.Spec.NodeName == step.from.Name && (!waits(step) || !othersFirst || !step.pod.Available()) &&
+		return step.isEviction() && (!waits(step) || !othersFirst || !step.pod.Available()) &&
 			allowed(step.pod) && !progress.IsKept(step.pod, step.from)
 	})
 	if at < 0 {
@@ -53,6 +52,14 @@ func (progress *Progress) Next(allowed func(*cluster.Pod) bool) *Eviction {
 	}
 	return e
 }
+
+// HasLeft reports whether a move has yet to evict a pod that meets a condition. It goes by the plan, as the snapshot may be as the moves will leave it.
+func (progress *Progress) HasLeft(meets func(pod *cluster.Pod, from *cluster.Node) bool) bool {
+	return slices.ContainsFunc(progress.placements, func(step placement) bool { return step.isEviction() && meets(step.pod, step.from) })
+}
+
+// isEviction is false for a pod that only has room set aside on the node.
+func (step placement) isEviction() bool { return step.pod.Spec.NodeName == step.from.Name }
 
 // IsKept reports whether a rule keeps a pod of one of the move's nodes from being evicted now.
 func (progress *Progress) IsKept(pod *cluster.Pod, n *cluster.Node) bool {
