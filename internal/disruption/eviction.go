@@ -158,21 +158,27 @@ func (d *decider) follow(mv *move, e *eviction) (keep bool, problem *stopReason)
 	case next.Spec.NodeName == "":
 		problem = e.checkPending(s, w, next)
 	case !e.scheduled:
-		e.scheduled = true
-		e.since = s.Now
-		// A restart must not give a successor its time anew.
-		if ready, since := cluster.Readiness(next); e.pod == nil && !ready && since.Before(s.Now) {
-			e.since = since
-		}
-		if node := next.Spec.NodeName; e.unsafe.Has(node) {
-			problem = failed(fmt.Sprintf("the scheduler put %s on node %s, and not on %s", e, node, e.to))
-		}
+		problem = e.noteScheduled(s, next)
 	}
 	if !e.serving {
 		return !e.scheduled && s.Now.Sub(e.since) < s.Patience(), problem
 	}
 	d.judgeSuccessor(mv, e, w, next)
 	return true, problem
+}
+
+// noteScheduled starts the wait for a successor that has got its node, and fails if a rule forbids that node.
+func (e *eviction) noteScheduled(s *state.State, next *corev1.Pod) *stopReason {
+	e.scheduled = true
+	e.since = s.Now
+	// A restart must not give a successor its time anew.
+	if ready, since := cluster.Readiness(next); e.pod == nil && !ready && since.Before(s.Now) {
+		e.since = since
+	}
+	if node := next.Spec.NodeName; e.unsafe.Has(node) {
+		return failed(fmt.Sprintf("the scheduler put %s on node %s, and not on %s", e, node, e.to))
+	}
+	return nil
 }
 
 // judgeSuccessor gives a successor up that keeps failing, or that takes longer than its probes and our patience allow. It may be nil.

@@ -97,8 +97,20 @@ func parseRecord(node *corev1.Node) (*Record, error) {
 	if r.Phase == "" && r.Failure != nil {
 		r.Phase = BackOff
 	}
+	if err := r.check(node.Name); err != nil {
+		return nil, err
+	}
+	return &r, nil
+}
+
+// allUpTo reports whether no value of a map is negative, or above a limit.
+func allUpTo[K comparable, V int | int64](values map[K]V, most V) bool {
+	return !slices.ContainsFunc(slices.Collect(maps.Values(values)), func(value V) bool { return value < 0 || value > most })
+}
+
+// check names a field that the daemon cannot have written on a node.
+func (r *Record) check(node string) error {
 	isCount := func(n int) bool { return n >= 0 && n <= mostNodes }
-	counts := slices.Concat(slices.Collect(maps.Values(r.Gain)), slices.Collect(maps.Values(r.Lose)))
 	for _, field := range []struct {
 		name  string
 		sound bool
@@ -106,11 +118,12 @@ func parseRecord(node *corev1.Node) (*Record, error) {
 		{"version", r.Version == recordVersion},
 		{"kind", slices.Contains(moves.Kinds(), r.Kind)},
 		// A failure is written on another Node once the move's own are gone.
-		{"nodes", len(r.Nodes) > 0 && isCount(len(r.Nodes)) && (r.Failure != nil || slices.Contains(r.Nodes, node.Name))},
+		{"nodes", len(r.Nodes) > 0 && isCount(len(r.Nodes)) && (r.Failure != nil || slices.Contains(r.Nodes, node))},
 		{"pods", r.Pods >= 0 && r.Pods <= mostPods},
 		{"hourlySaving", math.Abs(r.Saving) < 1e6},
-		{"gain or lose", len(r.Lose) > 0 && !slices.ContainsFunc(counts, func(n int) bool { return !isCount(n) })},
-		{"baseline", r.Baseline == nil || !slices.ContainsFunc(slices.Collect(maps.Values(r.Baseline.Memory)), func(bytes int64) bool { return bytes < 0 || bytes > 1<<50 })},
+		{"gain or lose", len(r.Lose) > 0 && allUpTo(r.Gain, mostNodes) && allUpTo(r.Lose, mostNodes)},
+		{"down", allUpTo(r.Down, mostPods)},
+		{"baseline", r.Baseline == nil || allUpTo(r.Baseline.Memory, 1<<50)},
 		{"inPlace or consent", r.Kind == moves.Repair && len(r.Lose) == 1 || !r.InPlace && r.Consent == rules.Consent{}},
 		{"left", isCount(r.Left)},
 		{"phase", r.hasSoundPhase()},
@@ -118,10 +131,10 @@ func parseRecord(node *corev1.Node) (*Record, error) {
 		{"failure", r.Failure == nil || r.Failure.InARow >= 0 && r.Failure.InARow < math.MaxInt32},
 	} {
 		if !field.sound {
-			return nil, fmt.Errorf("its %s cannot be right", field.name)
+			return fmt.Errorf("its %s cannot be right", field.name)
 		}
 	}
-	return &r, nil
+	return nil
 }
 
 // hasSoundPhase also accepts a move under way that was written before there were phases.

@@ -5,8 +5,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-
-	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
 
 // EnableDaemonSetEviction is the annotation by which a DaemonSet's pod asks to be evicted in a drain, or not to be.
@@ -62,7 +60,7 @@ func (w *World) createDaemonPod(set *appsv1.DaemonSet, node *corev1.Node) {
 
 // daemonNode returns the node that a DaemonSet has made a pod for, or "" for any other pod.
 func daemonNode(pod *corev1.Pod) string {
-	if !isOwnedBy(pod, workloads.DaemonSet) {
+	if !isDaemon(pod) {
 		return ""
 	}
 	required := pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution

@@ -118,7 +118,7 @@ func TestASickNodeIsReplacedThoughItsReplicaIsUnreadyUnderABudget(t *testing.T) 
 }
 
 func TestADeadNodeGoesUnderAPodThatItsBudgetWouldKeepThere(t *testing.T) {
-	inPoolAtItsMin(t, 3, []string{"repair-after:5m"}, func(t *testing.T, w *scene) {
+	inPoolAtItsMin(t, 3, []string{"repair-after:5m"}, func(_ *testing.T, w *scene) {
 		app := tinyApp("api", w.node)
 		app.MinAvailable = 1
 		app.Edit = func(t *corev1.PodTemplateSpec) {

@@ -39,7 +39,7 @@ func TestANodeWithOnlyLonghornsPodGoes(t *testing.T) {
 }
 
 func TestLonghornsPodKeepsANodeThatHoldsData(t *testing.T) {
-	withIdleNode(t, sim.Options{}, func(t *testing.T, w *scene) {
+	withIdleNode(t, sim.Options{}, func(_ *testing.T, w *scene) {
 		longhorn := workloads.Longhorn{Namespace: sim.AppNamespace}
 		w.Install(longhorn)
 		w.Apply(longhorn.Budget())

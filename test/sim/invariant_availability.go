@@ -14,7 +14,6 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
-	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
 
 // What the daemon cannot know yet is not held against it. Each time counts back from when its request was sent.
@@ -270,7 +269,7 @@ func (w *World) judgeEviction(req *request, pod *corev1.Pod) (after func()) {
 	w.judgePause(req.sent.Add(-roundTrip), pod.Name+" was evicted")
 	w.judgeProtection(pod)
 	w.judgeHaste(req, pod)
-	if isOwnedBy(pod, workloads.DaemonSet) {
+	if isDaemon(pod) {
 		w.judgeDaemonEviction(pod)
 	}
 	w.followWorkloads()

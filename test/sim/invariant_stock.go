@@ -9,7 +9,6 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
-	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
 
 // excusedFor is how long after a failed eviction a node may go without the evictions of its DaemonSets' pods, which are best effort.
@@ -24,7 +23,7 @@ func (w *World) judgeDrain(node *corev1.Node) {
 	byDefault := flags.evictsDaemons && moveOn(node).Pods > 0
 	for _, pod := range w.podsOn(node.Name) {
 		asks := pod.Annotations[EnableDaemonSetEviction]
-		due := isOwnedBy(pod, workloads.DaemonSet) && (asks == "true" || asks == "" && byDefault) && time.Since(w.evictionFailedAt) > excusedFor
+		due := isDaemon(pod) && (asks == "true" || asks == "" && byDefault) && time.Since(w.evictionFailedAt) > excusedFor
 		// A pod that has only just come may not have shown yet.
 		known := time.Since(pod.CreationTimestamp.Time) > 2*noticeWithin
 		if known && (isStorageAgent(pod) || due && !w.machines[node.Name].warned[AppOf(pod)]) {

@@ -33,14 +33,14 @@ func isExpendable(pod *corev1.Pod) bool { return *pod.Spec.Priority < expendable
 // isSurged reports whether the daemon has taken a pod out of its ReplicaSet.
 func isSurged(pod *corev1.Pod) bool { return pod.Annotations[doksnode.Replaced] != "" }
 
-func isOwnedBy(pod *corev1.Pod, kind workloads.Kind) bool {
+func isDaemon(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && owner.Kind == string(kind)
+	return owner != nil && owner.Kind == string(workloads.DaemonSet)
 }
 
 // occupies reports whether a pod would be harmed if its node went.
 func occupies(pod *corev1.Pod) bool {
-	return !hasEnded(pod) && !isOwnedBy(pod, workloads.DaemonSet) && !isStorageAgent(pod)
+	return !hasEnded(pod) && !isDaemon(pod) && !isStorageAgent(pod)
 }
 
 func isStorageAgent(pod *corev1.Pod) bool { return AppOf(pod) == workloads.StorageAgent }
