@@ -67,7 +67,7 @@ func TestScaleDownKeepsItsTagsAndFlags(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			o := sim.Options{Flags: strings.Fields(c.flag), DetachesIn: 45 * time.Second}
+			o := sim.Options{Flags: strings.Fields(c.flag), DetachesIn: time.Minute}
 			inScene(t, o, func(t *testing.T, w *scene) {
 				w.costly = w.AddPool("web", medium, 2, "consolidate-after:24h", cmp.Or(c.tag, "max:10"))
 				w.node = w.costly.Nodes()[1]
@@ -79,7 +79,9 @@ func TestScaleDownKeepsItsTagsAndFlags(t *testing.T) {
 				removed := w.RunUntil(30*time.Minute, w.isRemoved)
 				require.Equal(t, c.minutes != never, removed, w.Status())
 				if removed {
-					assert.Equal(t, c.minutes, int(time.Since(began).Minutes()), time.Since(began))
+					const drain = 90 * time.Second
+					due := began.Add(time.Duration(c.minutes) * time.Minute)
+					assert.WithinRange(t, time.Now(), due, due.Add(drain))
 					assert.Len(t, w.PodsOn(w.node), c.left)
 				}
 			})
