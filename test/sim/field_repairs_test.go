@@ -196,6 +196,15 @@ func TestARequestTakesANodeFromASavingThatWaitsForItsWindow(t *testing.T) {
 	})
 }
 
+func TestARequestBuysNothingForANodeThatASavingHasBoughtFor(t *testing.T) {
+	withTwoReplicas(t, func(t *testing.T, w *scene) {
+		w.Await("the order", func() bool { return w.cheap.Target() == 1 })
+		w.request()
+		w.Await("the node to go", w.isRemoved)
+		assert.Equal(t, 1, w.Cloud.Outcomes().Ordered.API)
+	})
+}
+
 func TestARepairIsCalledOffWhenItsNodeRecovers(t *testing.T) {
 	inPoolAtItsMin(t, 3, []string{"repair-after:1m"}, func(t *testing.T, w *scene) {
 		w.deployBroker()
