@@ -111,6 +111,7 @@ func dayOptions(noise uint64) sim.Options {
 	// The stand-ins for the kubelets in test/bench take this long, in the time of its day. Its nodes have no images.
 	const reaction = 2 * time.Second
 	return sim.Options{
+		Surge:       true,
 		Seed:        noise,
 		PodStartsIn: reaction,
 		PodEndsIn:   reaction,
