@@ -59,7 +59,7 @@ func (g *NodeGroup) lock(ctx context.Context, op operation, gather time.Duration
 	m.busy = true
 	forgotten := m.forgotten
 	if m.pool != nil {
-		lateWriteUntil = m.pool.lateWriteUntil
+		lateWriteUntil = m.pool.late.until
 	}
 	p.mu.Unlock()
 	defer p.update(func(time.Time) { m.busy, m.writtenAt = false, p.sequence.Add(1) })

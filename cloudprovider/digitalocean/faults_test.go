@@ -35,15 +35,24 @@ func TestWriteWithUnknownOutcomeHappensOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			eachCountReading(t, func(f *fixture) {
 				g := f.start()
-				for _, c.fault.Method = range []string{http.MethodPut, http.MethodDelete} {
-					f.sim.Inject(c.fault)
-				}
-				f.grow(g, 2)
+				// A write that shows in the next read proves that the reads do not lag.
+				f.grow(g, 1)
+				put := c.fault
+				put.Method = http.MethodPut
+				f.sim.Inject(put)
+				f.grow(g, 1)
 				assert.Equal(f, 5, g.TargetSize())
+
+				// The wait for a late delete leaves a call the time for two attempts.
+				time.Sleep(15 * time.Second)
+				removal := c.fault
+				removal.Method = http.MethodDelete
+				removal.Times = min(removal.Times, 1)
+				f.sim.Inject(removal)
 				require.NoError(f, f.remove(g, "digitalocean://101"))
 				assert.Equal(f, 4, g.TargetSize())
 				f.run(5 * time.Minute)
-				assert.Equal(f, [2]int{c.sends, c.sends}, [2]int{f.puts(), f.deletes()})
+				assert.Equal(f, [2]int{1 + c.sends, min(c.sends, 2)}, [2]int{f.puts(), f.deletes()})
 				assert.Equal(f, 4, f.p.State().Count)
 				assert.Empty(f, f.log.Lines("outside resize"))
 			})
@@ -234,4 +243,32 @@ func (w *withoutNodes) RoundTrip(r *http.Request) (*http.Response, error) {
 	body, err := io.ReadAll(response.Body)
 	response.Body = io.NopCloser(bytes.NewReader(bytes.ReplaceAll(body, []byte(`"nodes"`), []byte(`"other"`))))
 	return response, err
+}
+
+func TestALateWriteDoesNotUndoTheWritesAfterIt(t *testing.T) {
+	for name, fault := range map[string]dokstest.Fault{
+		"reset": {Effect: dokstest.ConnectionReset},
+		"504":   {Status: http.StatusGatewayTimeout},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachCountReading(t, func(f *fixture) {
+				g := f.start()
+				fault.Method = http.MethodPut
+				fault.Times = 1
+				fault.AppliedAfter = 14 * time.Second
+				f.sim.Inject(fault)
+				f.grow(g, 1)
+				f.grow(g, 1)
+				f.run(5 * time.Minute)
+				assert.Equal(f, 5, f.p.State().Count)
+
+				f.sim.Inject(fault)
+				f.grow(g, 1)
+				require.NoError(f, f.remove(g, "digitalocean://101"))
+				f.run(5 * time.Minute)
+				assert.Equal(f, 5, f.p.State().Count)
+				assert.Zero(f, f.sim.Outcomes().Lost.API)
+			})
+		})
+	}
 }

@@ -61,6 +61,6 @@ func (pl *pool) changing(now time.Time) bool {
 	if pl.missing() || !pl.listed || pl.oursAt.IsZero() {
 		return false
 	}
-	return pl.readErr != nil || !pl.lateWriteUntil.IsZero() || pl.ledger.Behind() || pl.deleted ||
+	return pl.readErr != nil || !pl.late.until.IsZero() || pl.ledger.Behind() || pl.deleted ||
 		slices.ContainsFunc(pl.ledger.Instances(), func(in ledger.Instance) bool { return in.State != ledger.Running && !in.Stuck(now) && !in.Open() })
 }

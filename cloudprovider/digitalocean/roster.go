@@ -178,11 +178,12 @@ func (r *roster) observe(pl *pool, read doks.Pool, now time.Time) {
 	}
 
 	// While a write of ours is in doubt, a change is more likely to be that write.
-	if after := pl.ledger.Size(); known && after != before && pl.optIn.Ours() && pl.lateWriteUntil.IsZero() {
+	if after := pl.ledger.Size(); known && after != before && pl.optIn.Ours() && pl.late.until.IsZero() {
 		r.log.Info("Adopting an outside resize", "pool", read.Name, "poolID", pl.id, "before", before, "after", after)
 	}
-	if !pl.busy && !now.Before(pl.lateWriteUntil) {
-		pl.reserved, pl.lateWriteUntil = 0, time.Time{}
+	if !pl.busy && !now.Before(pl.late.until) {
+		pl.reserved = 0
+		pl.late = lateWrite{}
 	}
 }
 

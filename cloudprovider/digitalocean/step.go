@@ -9,10 +9,10 @@ import (
 )
 
 const (
-	// A write that timed out is watched for this long, as it may still be on its way.
+	// A write that has failed without a clear refusal may still be on its way for this long.
 	lateArrival = 15 * time.Second
 	latePoll    = 3 * time.Second
-	// A failed write is watched for this long where a lagging read could hide that it was applied.
+	// Reads that show a write within this time count as prompt.
 	lagWatch = 9 * time.Second
 	// Reads that have trailed once are not trusted to show a failed delete for this long.
 	lagMemory = time.Hour
@@ -95,21 +95,41 @@ func (w *writer) send(s step) (again bool, err error) {
 	return kind == doks.RateLimited, err
 }
 
-// doubt notes a write that failed, and returns until when it is watched. Unless reads are known to be
-// prompt, one that must not be applied twice stays in doubt if it does not show: lasting is set.
+// doubt notes a write that failed, and returns until when it is watched. One that does no harm if it is applied twice may
+// be repeated at once, though no other may follow it. Unless reads are known to be prompt, one that must not be applied
+// twice stays in doubt if it does not show: lasting is set.
 func (w *writer) doubt(s verifiable, kind doks.Kind) (until time.Time, lasting bool) {
 	w.p.mu.Lock()
 	defer w.p.mu.Unlock()
-	now, r := time.Now(), w.p.roster
-	lags, harmful := now.Sub(r.laggedAt) < lagMemory, s.doubt(kind, now)
-	switch until = now; {
-	case kind == doks.Timeout:
-		until = now.Add(lateArrival)
-	case kind.Unknown() && (harmful || lags):
-		until = now.Add(lagWatch)
+	now := time.Now()
+	r := w.p.roster
+	lags := now.Sub(r.laggedAt) < lagMemory
+	harmful := s.doubt(kind, now)
+	if !kind.Unknown() {
+		return now, false
 	}
-	w.pl.lateWriteUntil = until
-	return until, harmful && kind.Unknown() && (lags || !r.prompt)
+	w.pl.late = lateWrite{step: s, until: now.Add(lateArrival)}
+	if kind != doks.Timeout && !harmful && !lags {
+		return now, false
+	}
+	return w.pl.late.until, harmful && (lags || !r.prompt)
+}
+
+// lateWrite is a write that has failed, and may be applied until some time all the same. As a count is absolute, it would
+// then undo any other write that had come in between.
+type lateWrite struct {
+	step  step
+	until time.Time
+}
+
+// admits reports whether a step may be sent now.
+func (l lateWrite) admits(s step, now time.Time) bool {
+	if !now.Before(l.until) {
+		return true
+	}
+	before, wasPurchase := l.step.(*purchase)
+	again, isPurchase := s.(*purchase)
+	return wasPurchase && isPurchase && again.count == before.count
 }
 
 // readBack finds out what became of a write that failed with cause.
@@ -119,6 +139,10 @@ func (w *writer) readBack(s verifiable, cause error) (again bool, err error) {
 	lateWriteUntil, lasting := w.doubt(s, kind)
 	for pause := retryPause; doks.Sleep(w.finishing, pause) == nil && w.read(w.finishing) == nil; pause = nextPoll(lateWriteUntil) {
 		p.mu.Lock()
+		// Nobody is told that it has failed while it may still arrive.
+		if _, untouched := s.compare(false); !untouched || !s.repeatable() || !w.mayRepeat() {
+			lateWriteUntil = pl.late.until
+		}
 		waited := !time.Now().Before(lateWriteUntil)
 		applied, untouched := s.compare(waited)
 		settled := applied || waited && !lasting && !pl.ledger.Behind()
@@ -127,8 +151,8 @@ func (w *writer) readBack(s verifiable, cause error) (again bool, err error) {
 			pl.reserved = 0
 		}
 		// What shows may be the work of an earlier attempt, with this one still on its way.
-		if settled && !w.retried {
-			pl.lateWriteUntil = time.Time{}
+		if applied && !w.retried {
+			pl.late = lateWrite{}
 		}
 		target := pl.ledger.Target()
 		p.mu.Unlock()

@@ -18,10 +18,9 @@ const sharedReadAge = 5 * time.Second
 // writeState is what a pool's writers share.
 type writeState struct {
 	// readErr is why the last writer could not read the pool; any good read clears it.
-	readErr error
-	// lateWriteUntil is how long a write that got no answer may still arrive.
-	lateWriteUntil time.Time
-	confirmedAt    time.Time // when the API last confirmed a write
+	readErr     error
+	late        lateWrite
+	confirmedAt time.Time // when the API last confirmed a write
 	// lastRead belongs to whoever holds the write lock.
 	lastRead read
 	deletes  []*queuedDelete
@@ -36,6 +35,8 @@ type writer struct {
 	uuid string
 	// upgrading is set once this call has read that the cluster is, and retried once it has repeated a write.
 	upgrading, retried bool
+	// attempt counts those at the current write.
+	attempt int
 }
 
 // read is a writer's latest read of a pool.
@@ -72,7 +73,7 @@ func (g *NodeGroup) write(ctx context.Context, op operation, gather time.Duratio
 // apply carries out the write that plan returns for a fresh read, and reports whether there
 // was one. It runs plan again before every new attempt.
 func (w *writer) apply(op operation, plan planner) (bool, error) {
-	for attempt := 1; ; attempt++ {
+	for w.attempt = 1; ; w.attempt++ {
 		s, err := w.prepare(plan)
 		if err != nil {
 			w.pl.group.reportRefusal(op, err)
@@ -81,7 +82,7 @@ func (w *writer) apply(op operation, plan planner) (bool, error) {
 			return false, err
 		}
 		again, err := w.send(s)
-		if !again || attempt == attempts || w.ended() != nil {
+		if !again || !w.mayRepeat() {
 			w.p.update(func(now time.Time) { err = w.conclude(s, err, now) })
 			return err == nil, err
 		}
@@ -89,6 +90,8 @@ func (w *writer) apply(op operation, plan planner) (bool, error) {
 		w.report(s.planned(), err)
 	}
 }
+
+func (w *writer) mayRepeat() bool { return w.attempt < attempts && w.ended() == nil }
 
 // applyAll carries out writes until plan has none left.
 func (w *writer) applyAll(op operation, plan planner) error {
@@ -140,8 +143,8 @@ func (w *writer) plan(plan planner) (s step, safe bool, err error) {
 	defer w.p.mu.Unlock()
 	now := time.Now()
 	// The ledger knows from here on what an earlier write may have done.
-	pl.reserved, pl.lateWriteUntil = 0, time.Time{}
-	if s, err = plan(now); s == nil || !s.safe(now) {
+	pl.reserved = 0
+	if s, err = plan(now); s == nil || !s.safe(now) || !pl.late.admits(s, now) {
 		return s, false, err
 	}
 	// In the same critical section as the check, so that no other pool can spend the same money, or the same spare node.

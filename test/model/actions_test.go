@@ -175,14 +175,13 @@ func drawFault(t *rapid.T, methods ...string) dokstest.Fault {
 		if f.Status == http.StatusTooManyRequests {
 			f.RetryAfter = pick(t, "retryAfter", 2*time.Second, 30*time.Second)
 		}
-	case dokstest.Hang:
-		if !f.Applied {
-			f.AppliedAfter = pick(t, "late", 0, 3*time.Second, 10*time.Second)
-		}
-	case dokstest.ConnectionReset:
+	case dokstest.Hang, dokstest.ConnectionReset:
 	default:
 		// These answer with success, and a write that is confirmed has been applied.
 		f.Applied = true
+	}
+	if refused := f.Effect == dokstest.ErrorStatus && f.Status < http.StatusInternalServerError; !f.Applied && !refused {
+		f.AppliedAfter = pick(t, "late", 0, 3*time.Second, 10*time.Second)
 	}
 	return f
 }
