@@ -451,3 +451,16 @@ func TestTheDaemonsOwnNodeIsMovedOnlyOnceItsSuccessorRuns(t *testing.T) {
 		})
 	}
 }
+
+func TestAMoveCountsOnAnOperatorsAgentOnANodeOfASizeThatHasNoneYet(t *testing.T) {
+	inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
+		w.costly = w.AddPool("costly", expensive, 1, consolidate)
+		w.AddPool("cheap", small, 0, consolidate)
+		w.AddPool("roomy", medium, 0, consolidate)
+		w.node = w.costly.Nodes()[0]
+		w.Install(workloads.Longhorn{Namespace: sim.AppNamespace})
+		// It fits a small node, but not beside the agent.
+		w.Deploy(sim.App{Name: "web", Replicas: 1, MilliCPU: 1350, MemoryMiB: 256, On: []string{w.node}})
+		w.assertMoved()
+	})
+}

@@ -240,8 +240,8 @@ func (s *Snapshot) Template(like *corev1.Node, offering int) *Node {
 	}
 	pods := slices.DeleteFunc(slices.Clone(s.controllers.daemonPods), func(p *Pod) bool { return p.class.refusedBy(n.Node) != 0 || s.Expendable(p.Pod) })
 	// Static pods and those of other controllers for each node show only on a node that has them.
-	if i := slices.IndexFunc(s.Nodes, func(n *Node) bool { return n.Offering == offering && n.Usable() }); i >= 0 && offering != NoOffering {
-		for _, p := range s.Nodes[i].Pods {
+	if peer := s.peerOf(n); peer != nil {
+		for _, p := range peer.Pods {
 			if _, ofKnownSet := s.controllers.templates[ControllerOf(p.Pod)]; p.PerNode && !ofKnownSet && p.DeletionTimestamp == nil {
 				pods = append(pods, p)
 			}
@@ -252,4 +252,35 @@ func (s *Snapshot) Template(like *corev1.Node, offering int) *Node {
 		n.count(p, 1)
 	}
 	return n
+}
+
+// peerOf returns the node that is most like a template, or nil: one of its offering, or else the nearest in size that has its taints.
+func (s *Snapshot) peerOf(template *Node) (peer *Node) {
+	if template.Offering == NoOffering {
+		return nil
+	}
+	distance := func(n *Node) int64 {
+		cpu := n.Allocatable.MilliCPU - template.Allocatable.MilliCPU
+		return max(cpu, -cpu)
+	}
+	for _, n := range s.Nodes {
+		switch {
+		case !n.Usable():
+		case n.Offering == template.Offering:
+			return n
+		case (peer == nil || distance(n) < distance(peer)) && slices.Equal(hardTaints(n), hardTaints(template)):
+			peer = n
+		}
+	}
+	return peer
+}
+
+func hardTaints(n *Node) (keys []string) {
+	for _, taint := range n.Spec.Taints {
+		if taint.Effect != corev1.TaintEffectPreferNoSchedule {
+			keys = append(keys, taint.Key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
 }

@@ -49,9 +49,10 @@ type Pod struct {
 
 // Parse reads a pod, and does not place it.
 func (s *Snapshot) Parse(object *corev1.Pod) *Pod {
-	p := &Pod{Pod: object, PerNode: IsPerNode(object), class: s.index.classOf(object), ports: hostPorts(&object.Spec)}
+	p := &Pod{Pod: object, class: s.index.classOf(object), ports: hostPorts(&object.Spec)}
 	p.Replaced, p.Workload = IsReplaced(object), s.workloads.of(object)
 	p.Daemon = isDaemon(object)
+	p.PerNode = p.Daemon || isAgent(object)
 	p.runsOnce = runsOnce(object)
 	p.template = s.controllers.templates[ControllerOf(object)]
 	p.Requests, p.unrequested = requestsOf(object)
@@ -144,8 +145,10 @@ func (p *Pod) Budgets() []*policyv1.PodDisruptionBudget { return p.class.budgets
 // IsPerNode reports whether a pod comes with its node, as those of DaemonSets do. So does one that an operator has made for
 // that node, unless it has a volume, which would follow it to another.
 func IsPerNode(pod *corev1.Pod) bool {
-	return isDaemon(pod) || objects.IsBoundByOperator(pod) && !hasClaims(pod)
+	return isDaemon(pod) || isAgent(pod)
 }
+
+func isAgent(pod *corev1.Pod) bool { return objects.IsBoundByOperator(pod) && !hasClaims(pod) }
 
 func isDaemon(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
@@ -169,7 +172,7 @@ func runsOnce(pod *corev1.Pod) bool {
 // isWorkOn tells a task that an operator has put on a node from an agent, which may also never restart. An agent is small.
 func (p *Pod) isWorkOn(n *Node) bool {
 	const agentShare = 0.25
-	return !p.Daemon && runsOnce(p.Pod) && n.Allocatable.Share(&p.Requests) > agentShare
+	return !p.Daemon && p.runsOnce && n.Allocatable.Share(&p.Requests) > agentShare
 }
 
 // HasEnded reports whether all of a pod's containers have stopped for good.
