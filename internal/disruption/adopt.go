@@ -22,7 +22,7 @@ const readLag = 30 * time.Second
 func (d *decider) adopt() {
 	for _, n := range d.s.Nodes {
 		_, own := d.in.Marked[n.Name]
-		if own || !d.s.Scales(n) || n.Deleted || d.Memory.moveOf(n.Name) != nil {
+		if own || !d.s.Scales(n) || n.Deleted || d.Memory.writtenOn(n.Name) != nil {
 			continue
 		}
 		r, err := parseRecord(n.Node)
@@ -54,7 +54,7 @@ func (d *decider) adoptNode(n *cluster.Node, r *Record) {
 	if n.Labels[corev1.LabelNodeExcludeBalancers] == doksnode.ExcludedByMove {
 		mv.excluded.Insert(n.Name)
 	}
-	if r.Failure != nil {
+	if r.Failure != nil && slices.Contains(r.Nodes, n.Name) {
 		d.Memory.failures[n.Name] = r.Failure.InARow
 	}
 	if r.Outage != nil {
@@ -83,7 +83,7 @@ func (d *decider) moveFrom(r *Record) *move {
 	}
 	for _, uid := range r.Workloads {
 		if w := d.s.Workload(uid); r.hasHarmed(w) {
-			mv.evictions = append(mv.evictions, d.evictionFrom(w, r.Started))
+			mv.evictions = append(mv.evictions, d.evictionFrom(w, r))
 		}
 	}
 	if !mv.isStopped() {
@@ -95,12 +95,21 @@ func (d *decider) moveFrom(r *Record) *move {
 }
 
 // evictionFrom takes what a workload of a drain lacks for the last leader's doing.
-func (d *decider) evictionFrom(w *cluster.Workload, began time.Time) eviction {
+func (d *decider) evictionFrom(w *cluster.Workload, r *Record) eviction {
 	e := eviction{
 		workload: w.UID, name: w.String(), found: w.Available() + 1, serving: true, before: sets.New[types.UID](), evictedAt: d.s.Now, since: d.s.Now,
 	}
+	// A StatefulSet makes the successor only once the evicted pod has ended, so a new pod before that is another's.
+	for _, name := range r.Nodes {
+		if n := d.s.Node(name); n != nil && w.Kind == "StatefulSet" {
+			isEvicted := func(pod *cluster.Pod) bool { return pod.Workload == w && pod.DeletionTimestamp != nil }
+			if at := slices.IndexFunc(n.Pods, isEvicted); at >= 0 {
+				e.pod = n.Pods[at].Pod
+			}
+		}
+	}
 	for _, pod := range w.Replicas {
-		if pod.CreationTimestamp.Time.Before(began) || !slices.Contains(w.Unavailable, pod) {
+		if pod.CreationTimestamp.Time.Before(r.Started) || !slices.Contains(w.Unavailable, pod) {
 			e.before.Insert(pod.UID)
 		} else {
 			e.alone = e.alone || d.goesAlone(pod, w)

@@ -101,7 +101,6 @@ func (mv *move) gainsIn(group string) bool {
 
 func (t turn) advance() (e *stopReason) {
 	t.stalled = false
-	t.parked = false
 	for id := range t.record.Lose {
 		if t.s.Group(id) == nil {
 			return calledOff("its pool is no longer ours")
@@ -118,6 +117,7 @@ func (t turn) advance() (e *stopReason) {
 	if reason := t.reasonToStop(); reason != nil {
 		return reason
 	}
+	t.record.AwaitsWindow = false
 	t.findReplacements()
 	if t.isDraining() {
 		t.handover = t.leaveBalancers()

@@ -121,6 +121,7 @@ func Decide(ctx context.Context, s *state.State, in Input) Decision {
 	}
 	if in.Mode == Live {
 		d.restoreStrays()
+		d.storeOutages()
 		d.Marks = d.marks()
 		d.Holds = d.holds()
 		d.Status = d.status()

@@ -17,7 +17,7 @@ import (
 
 // eviction follows the successor of an evicted pod. It is kept while that is available, as it may yet fail.
 type eviction struct {
-	// pod is nil for one that the last leader has evicted.
+	// pod is nil if the last leader has evicted it, and it is not known which one that was.
 	pod      *corev1.Pod
 	workload types.UID
 	name     string
@@ -246,6 +246,7 @@ func (e *eviction) successor(w *cluster.Workload) *corev1.Pod {
 		otherOrdinal := w.Kind == "StatefulSet" && e.pod != nil && pod.Name != e.pod.Name
 		return otherOrdinal || e.before.Has(pod.UID) || e.successorUID != "" && pod.UID != e.successorUID
 	})
+	slices.SortStableFunc(candidates, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	// It is not known which pod the last leader has evicted, so every new one must be available.
 	if e.pod == nil && e.successorUID == "" {
 		if at := slices.IndexFunc(candidates, func(pod *corev1.Pod) bool { return slices.Contains(w.Unavailable, pod) }); at >= 0 {
@@ -255,7 +256,6 @@ func (e *eviction) successor(w *cluster.Workload) *corev1.Pod {
 			return nil
 		}
 	}
-	slices.SortStableFunc(candidates, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	if at := slices.IndexFunc(candidates, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }); at >= 0 {
 		return candidates[at]
 	}

@@ -67,8 +67,16 @@ func (m *Memory) underWay() []*move {
 	return slices.DeleteFunc(slices.Clone(m.moves), (*move).isStopped)
 }
 
-// moveOf returns the move that is written on a node, or nil.
+// moveOf returns the move of a node, or nil. A node that only stores the failure of others has none.
 func (m *Memory) moveOf(node string) *move {
+	if mv := m.writtenOn(node); mv != nil && slices.Contains(mv.record.Nodes, node) {
+		return mv
+	}
+	return nil
+}
+
+// writtenOn returns the move that is written on a node, or nil.
+func (m *Memory) writtenOn(node string) *move {
 	for _, mv := range m.moves {
 		if slices.Contains(mv.Nodes, node) {
 			return mv
@@ -81,7 +89,7 @@ func (m *Memory) moveOf(node string) *move {
 func (m *Memory) add(mv *move) {
 	for _, name := range mv.Nodes {
 		delete(m.unneeded, name)
-		if last := m.moveOf(name); last != nil {
+		if last := m.writtenOn(name); last != nil {
 			last.forget(name)
 		}
 	}

@@ -35,9 +35,9 @@ type move struct {
 	retryAt time.Time
 	// deadline is when it is given up, unless it makes progress before. blockedSince is since when it must not go on.
 	deadline, blockedSince time.Time
-	// waitsFor is what it has last been waiting for. stalled is set if that is no ordinary step, and parked if it is a window.
-	waitsFor        string
-	stalled, parked bool
+	// waitsFor is what it has last been waiting for. stalled is set if that is no ordinary step.
+	waitsFor string
+	stalled  bool
 
 	// passed is set once its dry runs have passed, and sent once its next order may have been placed.
 	passed, sent bool
@@ -110,6 +110,7 @@ func (mv *move) isAdopted() bool { return !mv.adoptedAt.IsZero() }
 
 func (mv *move) forget(node string) {
 	mv.Nodes = slices.DeleteFunc(mv.Nodes, func(name string) bool { return name == node })
+	mv.seen.Delete(node)
 }
 
 // stall notes a wait that must not hold other moves up.

@@ -67,7 +67,7 @@ func (t turn) buy() *stopReason {
 		t.waitsFor = t.awaitedOnNewNodes()
 	case !opens.IsZero():
 		t.stall("the next window of consolidate-during, which opens on " + schedule.Moment(opens))
-		t.parked = true
+		t.record.AwaitsWindow = true
 		t.extend(t.move, opens)
 	case len(blockers) > 0:
 		t.stall("a change, as " + blockers[0].String())
@@ -122,20 +122,13 @@ func (t turn) missingDaemon(n, template *cluster.Node) *cluster.Workload {
 
 // reasonNotToDrain returns what ends a move before its drain, if anything does.
 func (t turn) reasonNotToDrain() *stopReason {
-	if t.yieldsToRequests() && slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return isRequested(n.Node) }) {
+	if t.record.YieldsToRequest() && slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return isRequested(n.Node) }) {
 		return calledOff("someone has asked for one of its nodes to be replaced")
 	}
 	if service := t.strandedBalancer(); service != nil {
 		return calledOff("the load balancer of Service " + service.Namespace + "/" + service.Name + " would lose its last backend, which comes with the node")
 	}
 	return t.undelivered()
-}
-
-// yieldsToRequests reports whether a repair may take a node from a move. A saving that has ordered nodes removes its own as
-// soon as a repair would, which would buy for the same pods again. So it goes on, unless it waits for a window.
-func (t turn) yieldsToRequests() bool {
-	ordered := t.record.Phase == Buying && len(t.record.Gain) > 0
-	return t.Kind != moves.Repair && (!ordered || !t.Awaits && !t.opensAt().IsZero())
 }
 
 // opensAt returns when the next window of consolidate-during opens, if the drain must wait for that.

@@ -55,6 +55,8 @@ type Record struct {
 	// InPlace is set on a repair that has DOKS replace the drained node, and WhileUnready on one that nobody has asked for.
 	InPlace      bool `json:"inPlace,omitempty"`
 	WhileUnready bool `json:"whileUnready,omitempty"`
+	// AwaitsWindow is set while nothing but consolidate-during keeps the drain from beginning.
+	AwaitsWindow bool `json:"awaitsWindow,omitempty"`
 	// Consent is what the request for a repair has allowed.
 	Consent rules.Consent `json:"consent,omitzero"`
 	// Failure is set once the move has failed, or was called off.
@@ -143,6 +145,13 @@ func (r *Record) hasSoundPhase() bool {
 		return r.Phase == RollingBack || r.Phase == BackOff
 	}
 	return slices.Contains([]Phase{"", Planned, Buying, Draining, Deleting}, r.Phase)
+}
+
+// YieldsToRequest reports whether a repair that someone asks for takes the move's node from it. A saving that has ordered nodes
+// removes its own as soon as a repair would, which would buy for the same pods again. So it goes on, unless it waits for a window.
+func (r *Record) YieldsToRequest() bool {
+	ordered := r.Phase == Buying && len(r.Gain) > 0
+	return r.Kind != moves.Repair && r.Left == 0 && (!ordered || r.AwaitsWindow)
 }
 
 func (r *Record) encode() string {

@@ -174,7 +174,7 @@ func (d *decider) room(p *moves.Planner) int { return p.MostNodes - d.nodesUnder
 
 func (d *decider) nodesUnderWay(withPods bool) (nodes int) {
 	for _, mv := range d.Memory.underWay() {
-		if mv.Pods > 0 == withPods && !mv.parked {
+		if mv.Pods > 0 == withPods && !mv.record.AwaitsWindow {
 			nodes += len(mv.Nodes)
 		}
 	}

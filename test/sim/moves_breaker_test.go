@@ -328,3 +328,23 @@ func TestTheCircuitBreakerWaitsForEveryWorkloadThatAMoveHasHarmed(t *testing.T) 
 		})
 	}
 }
+
+func TestAnOutageOutlastsItsNodeAndARestart(t *testing.T) {
+	inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
+		app := tinyApp("web")
+		app.Behavior.Trouble = sim.NoImage
+		w.node = w.addLane(app, "consolidate-after:1m", "repair-after:5m")
+		w.AddPool("others", small, 4, "min:4")
+		w.Await("the back-off", func() bool { return w.phase() == disruption.BackOff })
+		w.KillNode(w.node)
+		w.Await("the node to go", func() bool { return w.Node(w.node) == nil })
+		w.Restart()
+		w.Run(40 * time.Minute)
+		require.False(t, w.isServed())
+		assert.True(t, w.isBreakerOpen())
+
+		w.SetBehavior("web", sim.Behavior{})
+		w.Await("the outage to end", func() bool { return !w.isBreakerOpen() })
+		w.Settle()
+	})
+}

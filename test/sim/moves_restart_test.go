@@ -221,3 +221,18 @@ func TestAWriteOfAMoveThatTimesOutDoesNotCountAsDone(t *testing.T) {
 		assert.Empty(t, w.Cloud.Writes())
 	})
 }
+
+func TestAfterARestartAFailingScaleOutDoesNotGoBackInPlaceOfTheSuccessor(t *testing.T) {
+	db := hanging(webOf(1), 5*time.Minute)
+	db.Stateful = true
+	onCostlyNode(t, sim.Options{}, db, func(t *testing.T, w *scene) {
+		w.costly.SetTags(sim.Tags(consolidate, "consolidate-volumes:true")...)
+		w.Await("the eviction", w.hasEvicted)
+		w.SetBehavior("web", sim.Behavior{EndsIn: db.Behavior.EndsIn, Trouble: sim.NoImage, Except: []string{w.node}})
+		w.Scale("web", 2)
+		w.Run(time.Second)
+		w.Restart()
+		w.Run(10 * time.Minute)
+		assert.True(t, slices.ContainsFunc(w.Serving("web"), func(pod *corev1.Pod) bool { return pod.Name == "web-0" }))
+	})
+}

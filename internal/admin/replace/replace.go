@@ -20,7 +20,6 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
@@ -88,9 +87,9 @@ func NewPlan(c *survey.Cluster, name string, consent rules.Consent, invocation a
 	return plan, nil
 }
 
-// isRemoving reports whether a move is going to remove its node. A saving that has yet to drain it gives way to a request.
+// isRemoving reports whether a move is going to remove its node.
 func isRemoving(r *disruption.Record) bool {
-	return r != nil && r.Failure == nil && (r.Kind == moves.Repair || r.Left > 0)
+	return r != nil && r.Failure == nil && !r.YieldsToRequest()
 }
 
 func check(c *survey.Cluster, n *cluster.Node, name string, invocation advice.Invocation) error {
@@ -155,14 +154,17 @@ func refusal(c *survey.Cluster, n *cluster.Node, causes []rules.Blocker, invocat
 
 // flagThatLifts returns the flag of the command that would end a blocker, or "".
 func flagThatLifts(c *survey.Cluster, n *cluster.Node, b rules.Blocker) string {
-	for _, consent := range []rules.Consent{{DeleteEmptyDirData: true}, {Force: true}} {
-		isSame := func(other rules.Blocker) bool {
+	isBlockedWith := func(consent rules.Consent) bool {
+		judged := rules.Case{Rules: c.Rules, Removal: rules.ForRepair, Node: n, Consent: consent}
+		return slices.ContainsFunc(rules.All().Blockers(judged), func(other rules.Blocker) bool {
 			return other.Cause == b.Cause && other.Namespace == b.Namespace && other.Name == b.Name
-		}
-		judged := rules.Case{Rules: c.Rules, Removal: rules.ForRepair, Node: n}
-		before := slices.ContainsFunc(rules.All().Blockers(judged), isSame)
-		judged.Consent = consent
-		if before && !slices.ContainsFunc(rules.All().Blockers(judged), isSame) {
+		})
+	}
+	if !isBlockedWith(rules.Consent{}) {
+		return ""
+	}
+	for _, consent := range []rules.Consent{{DeleteEmptyDirData: true}, {Force: true}} {
+		if !isBlockedWith(consent) {
 			return "--" + consent.Request()
 		}
 	}
