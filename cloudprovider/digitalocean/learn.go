@@ -16,6 +16,8 @@ import (
 type lessons struct {
 	byGroup map[string]nodetemplate.Learned
 	bySize  map[string]corev1.ResourceList
+	// capacities holds that of a Node of each size that has one now. It is not stored.
+	capacities map[string]corev1.ResourceList
 	// boot holds how long the nodes of each group take from their order until they can take pods.
 	boot map[string]time.Duration
 	// features is what the newest Node declares. All of a cluster's new nodes have one version, and so the same.
@@ -27,6 +29,7 @@ type lessons struct {
 // learn notes what the Nodes have, where they or their pool's labels have changed. A size keeps its figures when its last Node goes.
 func (l *lessons) learn(pools []*pool, kube *kubeView, now time.Time) {
 	sizes := map[string]corev1.ResourceList{}
+	l.capacities = map[string]corev1.ResourceList{}
 	for _, pl := range pools {
 		nodes, learned := kube.startedIn(pl), l.byGroup[pl.id]
 		differs := !slices.Equal(nodes, pl.started)
@@ -35,6 +38,9 @@ func (l *lessons) learn(pools []*pool, kube *kubeView, now time.Time) {
 			for _, node := range nodes {
 				pl.least = nodetemplate.OfSize(pl.least, node.Status.Allocatable)
 			}
+		}
+		if len(nodes) > 0 {
+			l.capacities[pl.api.Size] = nodes[0].Status.Capacity
 		}
 		if len(pl.least) > 0 {
 			sizes[pl.api.Size] = nodetemplate.OfSize(sizes[pl.api.Size], pl.least)
@@ -68,6 +74,7 @@ func (l *lessons) forCatalog(r *roster) (pools []catalog.Pool) {
 		if m.listed || m.wanted {
 			pools = append(pools, catalog.Pool{
 				GroupID: m.id, Pool: m.api, Ambiguous: names[m.api.Name] > 1, Learned: l.byGroup[m.id], OfSize: l.bySize[m.api.Size], Features: l.features,
+				Capacity: l.capacities[m.api.Size],
 			})
 		}
 	}

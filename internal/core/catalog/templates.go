@@ -25,6 +25,8 @@ type Pool struct {
 	Learned   nodetemplate.Learned
 	// OfSize is what the Nodes of its size have shown, in any pool.
 	OfSize corev1.ResourceList
+	// Capacity is that of a Node of its size, or nil.
+	Capacity corev1.ResourceList
 	// Features is what the cluster's Nodes declare.
 	Features []string
 }
@@ -62,7 +64,8 @@ func (c *Catalog) Track(pools []Pool) {
 			c.entries[pool.GroupID] = &entry{pool: pool, fromAPI: figures(e.fromAPI)}
 		default:
 			e.built = e.built && e.pool.ID == pool.ID && e.pool.Name == pool.Name && reflect.DeepEqual(e.pool.Learned, pool.Learned) &&
-				maps.EqualFunc(e.pool.OfSize, pool.OfSize, resource.Quantity.Equal) && slices.Equal(e.pool.Features, pool.Features)
+				maps.EqualFunc(e.pool.OfSize, pool.OfSize, resource.Quantity.Equal) && slices.Equal(e.pool.Features, pool.Features) &&
+				maps.EqualFunc(e.pool.Capacity, pool.Capacity, resource.Quantity.Equal)
 			e.pool = pool
 		}
 	}
@@ -116,6 +119,7 @@ func (c *Catalog) build(e *entry) {
 	node, complete := nodetemplate.Build(nodetemplate.Sources{
 		Pool: e.pool.Pool, Template: e.fromAPI, Size: c.sizes[e.pool.Size], Region: c.info.Region, Version: c.info.Version,
 		PluginsOff: c.info.PluginsOff, Learned: e.pool.Learned, OfSize: e.pool.OfSize, Features: e.pool.Features,
+		Capacity: e.pool.Capacity,
 	})
 	if !complete && !e.warned {
 		c.log.Info("Warning: neither the template endpoint nor the size list describes the pool's nodes, so it cannot grow from zero; "+

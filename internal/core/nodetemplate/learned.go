@@ -3,6 +3,7 @@ package nodetemplate
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -108,13 +109,33 @@ func setAllocatable(node *corev1.Node, seen corev1.ResourceList) {
 	}
 }
 
+// setCapacity copies what comes with the Droplet, and the kinds of huge pages, which a kubelet lists even if it has none.
+// The autoscaler balances two pools only if their nodes agree in all of those.
+func setCapacity(node *corev1.Node, seen corev1.ResourceList) {
+	for name, amount := range seen {
+		switch {
+		case slices.Contains(ofTheDroplet(), name) && amount.Cmp(node.Status.Allocatable[name]) >= 0:
+			node.Status.Capacity[name] = amount
+		case strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) && amount.IsZero():
+			if _, has := node.Status.Allocatable[name]; !has {
+				node.Status.Capacity[name] = amount
+				node.Status.Allocatable[name] = amount
+			}
+		}
+	}
+}
+
+func ofTheDroplet() []corev1.ResourceName {
+	return []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage, corev1.ResourcePods}
+}
+
 // OfSize lowers what is known of a size to what one more of its Nodes offers. It takes only the
 // resources that come with the Droplet, as the others depend on the DaemonSets that a pool runs.
 func OfSize(known, allocatable corev1.ResourceList) corev1.ResourceList {
 	if known == nil {
 		known = corev1.ResourceList{}
 	}
-	for _, name := range [...]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage, corev1.ResourcePods} {
+	for _, name := range ofTheDroplet() {
 		amount := allocatable[name]
 		if least, ok := known[name]; !amount.IsZero() && (!ok || amount.Cmp(least) < 0) {
 			known[name] = amount

@@ -26,6 +26,8 @@ type Sources struct {
 	Learned    Learned
 	// OfSize is what [OfSize] has found for the pool's size. It comes before all the rest.
 	OfSize corev1.ResourceList
+	// Capacity is that of a Node of the pool's size, or nil.
+	Capacity corev1.ResourceList
 	// Features is what the cluster's Nodes declare. A pod that needs one fits no template without it.
 	Features []string
 }
@@ -62,6 +64,7 @@ func Build(s Sources) (node *corev1.Node, complete bool) {
 	s.addDevices(node, gpu)
 	s.Learned.addTo(node)
 	setAllocatable(node, s.OfSize)
+	setCapacity(node, s.Capacity)
 	return node, complete
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
 func TestThePriceExpanderPicksTheCheaperPool(t *testing.T) {
@@ -84,6 +85,22 @@ func TestAtTheDropletLimitWhatFitsIsBought(t *testing.T) {
 		assert.Len(t, s.cloud.Writes(), writes, "no retry in each loop")
 		assert.Regexp(t, `(?i)droplet.limit`, s.providerLog())
 		assert.NotRegexp(t, `(?i)sold.out`, s.providerLog())
+	})
+}
+
+func TestSimilarPoolsAreBalanced(t *testing.T) {
+	play(t, func(s *scene) {
+		used := s.pool("used", small, 1)
+		empty := s.pool("empty", small, 0)
+		s.join()
+		s.demand("first", 1)
+		s.start("--balance-similar-node-groups", "--balancing-ignore-label="+doksnode.LabelPool,
+			"--balancing-ignore-label="+doksnode.LabelPoolID, "--balancing-ignore-label="+doksnode.LabelNodeID)
+		s.WaitLoops(settle)
+		s.demand("app", 7)
+		s.WaitFor("eight nodes", func() bool { return used.State().Target+empty.State().Target >= 8 })
+		s.WaitLoops(settle)
+		assert.Equal(t, []int{4, 4}, []int{used.State().Target, empty.State().Target})
 	})
 }
 
