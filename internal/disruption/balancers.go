@@ -53,9 +53,10 @@ func (t turn) leaveBalancers() (waits handover) {
 				waits = handover{service, since.Add(balancerTime(service))}
 			}
 		}
-		if !needed {
+		if !needed && !excluded {
 			t.excluded.Insert(n.Name)
-		} else if excluded {
+			t.closedAt = time.Time{}
+		} else if needed && excluded {
 			t.excluded.Delete(n.Name)
 			t.readmittedAt = t.s.Now
 		}

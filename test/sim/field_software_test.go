@@ -453,7 +453,7 @@ func TestTheDaemonsOwnNodeIsMovedOnlyOnceItsSuccessorRuns(t *testing.T) {
 }
 
 func TestAMoveCountsOnAnOperatorsAgentOnANodeOfASizeThatHasNoneYet(t *testing.T) {
-	inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
+	inScene(t, sim.Options{}, func(_ *testing.T, w *scene) {
 		w.costly = w.AddPool("costly", expensive, 1, consolidate)
 		w.AddPool("cheap", small, 0, consolidate)
 		w.AddPool("roomy", medium, 0, consolidate)

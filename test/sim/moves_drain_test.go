@@ -254,3 +254,19 @@ func TestASlowStarterIsGivenTheTimeOfItsStartupProbe(t *testing.T) {
 		assert.Empty(t, w.Logs(moveFailed))
 	})
 }
+
+func TestALoadBalancerGetsItsTimeFromWhenTheNodeLeftItWhileTheMoveHeldStill(t *testing.T) {
+	app := webOf(2)
+	app.LoadBalancer = true
+	app.CheckEvery = 20
+	onCostlyNode(t, sim.Options{}, app, func(t *testing.T, w *scene) {
+		w.Await("the first eviction", w.hasEvicted)
+		w.Run(time.Minute)
+		w.annotate(w.node, doksnode.DoNotDisrupt, "true")
+		w.Await("the node to leave the load balancer", func() bool { return slices.Contains(w.Marks(), w.node+": excluded") })
+		w.Run(10 * time.Second)
+		w.removeAnnotation(w.node, doksnode.DoNotDisrupt)
+		assert.False(t, w.RunUntil(90*time.Second, w.isRemoved))
+		w.assertMoved()
+	})
+}
