@@ -31,7 +31,7 @@ func (d *Daemon) buildMover(context.Context) error {
 	}
 	d.mover = workers.New(workers.Options{
 		Provider: d.provider, View: c.view, Client: c.conn.Client, Flags: d.flags(), Events: c.events, Record: d.journal.Record, Log: d.log,
-		Leading: d.Leading, Paused: d.paused, Confirm: d.confirmMoves,
+		Leading: d.Leading, Paused: d.paused, Confirm: d.confirmMoves, ConfirmLeading: d.confirmLeading,
 		Upgrading: func(ctx context.Context) (bool, error) {
 			defer api.CloseIdleConnections()
 			cluster, err := api.Cluster(ctx, config.ClusterID)

@@ -224,6 +224,7 @@ func (d *Daemon) work(ctx context.Context) {
 		d.keeper.Sync(ctx)
 		d.whileLeading(ctx, time.Second, d.keeper.Sync)
 	}
+	d.sampleUsage(ctx)
 	d.consolidate(ctx)
 	d.gateArrivals(ctx)
 	d.report(ctx)

@@ -36,6 +36,9 @@ func (d *Daemon) serveExpander(ctx context.Context) error {
 		// The first call cannot wait for a large cluster to be listed. The view reports a failure itself.
 		d.jobs.Go(func() { _, _ = o.View.Objects(ctx) })
 	}
+	if d.mover != nil {
+		o.IsGrowing = d.mover.IsGrowing
+	}
 	if c := d.cluster; where.Priorities && c.conn != nil {
 		o.Levels = priorities.Reader{ConfigMaps: c.conn.Client.CoreV1().ConfigMaps(c.Namespace)}.Levels
 	}

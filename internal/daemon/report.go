@@ -6,6 +6,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/meter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/reporter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 )
 
@@ -23,6 +24,9 @@ func (d *Daemon) buildReporters(context.Context) error {
 	d.meter = &meter.Meter{
 		Provider: d.provider, View: c.view, Store: history.Store{ConfigMaps: configMaps, ClusterID: config.ClusterID}, Flags: d.flags(),
 		Decisions: d.journal.Subscribe(), Record: d.journal.Record, WouldBe: d.wouldBe.Load, Check: d.checkCluster, Log: d.log,
+	}
+	if d.mover != nil {
+		d.meter.Spare = func() disruption.SpareUse { return d.mover.Status().Spare }
 	}
 	return d.registry.Register(d.meter.Collector(d.Leading))
 }

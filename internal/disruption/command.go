@@ -24,13 +24,15 @@ const (
 	Check Action = iota
 	// Order raises the Group to a Size.
 	Order
+	// OrderSpare does the same for the tag spare. It belongs to no move, and is placed in a pause too.
+	OrderSpare
 	// Evict evicts one pod, once [Confirm] has passed on a fresh reading of its workload.
 	Evict
 	// Clear evicts Pods that serve nobody, or that have no claim to a node.
 	Clear
 	// Delete removes the Node from its Group, once a fresh reading shows it empty.
 	Delete
-	// Restore gives Pods back to their ReplicaSets. It is the only command that belongs to no move.
+	// Restore gives Pods back to their ReplicaSets. It belongs to no move.
 	Restore
 )
 
@@ -119,8 +121,8 @@ func (d *decider) command(mv *move, c Command) bool {
 		mv.stall(cmp.Or(mv.refusal, mv.waitsFor))
 	case !d.isWritten(mv):
 	// An order has an absolute count, so it must not cross another move's write to that pool.
-	case c.Group != "" && slices.ContainsFunc(d.Memory.moves, func(other *move) bool { return other.busy != nil && other.busy.Group == c.Group }):
-		mv.waitsFor = "another move's write to its pool"
+	case c.Group != "" && d.Memory.isWritingTo(c.Group):
+		mv.waitsFor = "another write to its pool"
 	default:
 		c.move = mv.id
 		c.began = mv.Began
@@ -132,8 +134,15 @@ func (d *decider) command(mv *move, c Command) bool {
 	return false
 }
 
+func (m *Memory) isWritingTo(group string) bool {
+	return m.spare.ordering == group || slices.ContainsFunc(m.moves, func(mv *move) bool { return mv.busy != nil && mv.busy.Group == group })
+}
+
 // apply takes in a result. A command that has failed is tried again, until the move's deadline.
 func (d *decider) apply(r Result) {
+	if r.Action == OrderSpare {
+		d.orderedSpare(r)
+	}
 	at := slices.IndexFunc(d.Memory.moves, func(mv *move) bool { return mv.id == r.move })
 	if at < 0 {
 		return
@@ -154,7 +163,7 @@ func (d *decider) apply(r Result) {
 		d.evicted(mv, r)
 	case Delete:
 		d.deleted(mv, r)
-	case Restore:
+	case OrderSpare, Restore:
 	}
 	if errors.Is(r.Err, ErrFailed) {
 		d.stop(mv, failed(r.Err.Error()))

@@ -49,6 +49,8 @@ type Input struct {
 	Stale bool
 	// Halt says why every move must be called off, and Unchecked why none may begin for now. Either may be empty.
 	Halt, Unchecked string
+	// Paused is set if a pause is the only reason to halt, which lets spare room be bought.
+	Paused bool
 
 	// Explain names a node to give the reason for, which takes several searches.
 	Explain string
@@ -71,6 +73,7 @@ type Decision struct {
 	Notes   []Note
 	Status  Status
 	Reason  Reason
+	Spare   SpareUse
 	// Again is how soon to decide again, unless a result comes before.
 	Again time.Duration
 }
@@ -101,6 +104,7 @@ func Decide(ctx context.Context, s *state.State, in Input) Decision {
 	m := &d.Memory
 	if slices.ContainsFunc(s.Status, func(g digitalocean.PoolStatus) bool { return state.Has(g, digitalocean.ReasonUpgrade) }) {
 		d.in.Halt = cmp.Or(in.Halt, Upgrade)
+		d.in.Paused = false
 	}
 	for _, result := range in.Results {
 		d.apply(result)
@@ -125,6 +129,7 @@ func Decide(ctx context.Context, s *state.State, in Input) Decision {
 		d.Marks = d.marks()
 		d.Holds = d.holds()
 		d.Status = d.status()
+		d.Spare.Hourly = m.spare.hourly
 		d.Again = d.again()
 	}
 	return d.Decision

@@ -17,6 +17,7 @@ import (
 	"k8s.io/utils/dump"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
@@ -33,9 +34,10 @@ const idPrefix = "digitalocean://"
 // world carries decisions out at once, on a cluster in which an app that fits a small node is on an expensive one.
 type world struct {
 	*clustertest.Cluster
-	now  time.Time
-	wait time.Duration
-	in   Input
+	now   time.Time
+	wait  time.Duration
+	spare *pooltags.SpareRoom
+	in    Input
 	// ids holds the provider ids of each offering's nodes.
 	ids [2][]string
 }
@@ -65,14 +67,15 @@ func (w *world) state() *state.State {
 			Owner:         digitalocean.OwnerThis,
 			OptedIn:       true,
 			Listed:        true,
-			ConfiguredMax: 10,
-			Max:           10,
+			ConfiguredMax: len(w.ids[i]) + 10,
+			Max:           len(w.ids[i]) + 10,
 			Target:        len(w.ids[i]),
 			Running:       len(w.ids[i]),
 			HourlyPrice:   o.Price,
 			MonthlyPrice:  o.Monthly,
 		}}
 		g.Settings.ConsolidateAfter = &w.wait
+		g.Settings.Spare = w.spare
 		for _, id := range w.ids[i] {
 			g.Instances = append(g.Instances, digitalocean.Instance{ID: id, State: digitalocean.InstanceRunning})
 		}

@@ -25,6 +25,8 @@ const (
 	BackingOff     Wait = "resting"
 	CircuitBreaker Wait = "circuit_breaker"
 	OnHold         Wait = "on_hold"
+	LoadChanging   Wait = "load_changing"
+	SpareRoom      Wait = "spare"
 )
 
 // Reason says what becomes of a node in a consolidating pool. With neither a blocker nor a wait, no move of it is worth making.
@@ -40,23 +42,14 @@ type Reason struct {
 func (d *decider) explain(ctx context.Context, p *moves.Planner, n *cluster.Node) Reason {
 	s := d.s
 	m := &d.Memory
-	// A search that may take the nodes which have to wait shows whether only that keeps one.
-	clear(p.Unsettled)
-	clear(p.Closed)
-	prospect := moves.Prospect{Kind: moves.ScaleDown}
-	if mv := m.moveOf(n.Name); mv != nil && !mv.isStopped() {
-		prospect.Kind = mv.Kind
-	} else if _, is := m.unneeded[n.Name]; !is {
-		prospect = p.Prospect(ctx, n)
+	if m.spare.nodes.Has(n.Name) && m.moveOf(n.Name) == nil {
+		return Reason{Wait: SpareRoom, Message: "it is kept as room for the next pods, as its pool's tag spare asks"}
 	}
-	// A node that has only tasks is unneeded, and nobody knows when they end.
-	if blockers := p.Blockers(n, moves.ScaleDown); prospect.Kind == moves.ScaleDown && len(blockers) > 0 && blockers[0].Cause == rules.RunningTask {
-		prospect = moves.Prospect{Causes: blockers[:1]}
-	}
+	prospect := d.prospectOf(ctx, p, n)
 	r := Reason{Blockers: prospect.Causes}
 	standstill := d.standstill()
 	worth := fmt.Sprintf("a move (%s) is worth making", prospect.Kind)
-	switch opens, quietAt, last := closedUntil(s, n), m.quietAt(s, n), d.backOffOf(n); {
+	switch opens, quietAt, last := closedUntil(s, n), quietAt(s, n), d.backOffOf(n); {
 	case last != nil && last.record.Outage != nil:
 		r.Wait = CircuitBreaker
 		r.Message = d.whyOpen()
@@ -80,6 +73,9 @@ func (d *decider) explain(ctx context.Context, p *moves.Planner, n *cluster.Node
 		if len(d.Started) > 0 && m.moveOf(n.Name) != nil {
 			r.GoesAt = s.Now
 		}
+	case whyTrendHolds(m.awaitedTrend(s, n), prospect.Kind) != "" && m.moveOf(n.Name) == nil:
+		r.Wait = LoadChanging
+		r.Message = worth + ", but " + whyTrendHolds(m.awaitedTrend(s, n), prospect.Kind)
 	case quietAt.After(s.Now):
 		r.Wait = Unsettled
 		r.Message = fmt.Sprintf("%s once its pods have been left alone for %s, which is at %s",
@@ -92,6 +88,36 @@ func (d *decider) explain(ctx context.Context, p *moves.Planner, n *cluster.Node
 		r.Message = worth + ", and should begin once those that save more are done"
 	}
 	return r
+}
+
+// prospectOf lets a search take the nodes which have to wait, which shows whether only that keeps one.
+func (d *decider) prospectOf(ctx context.Context, p *moves.Planner, n *cluster.Node) moves.Prospect {
+	clear(p.Unsettled)
+	clear(p.Closed)
+	clear(p.Kept)
+	clear(p.RepackOnly)
+	prospect := moves.Prospect{Kind: moves.ScaleDown}
+	if mv := d.Memory.moveOf(n.Name); mv != nil && !mv.isStopped() {
+		prospect.Kind = mv.Kind
+	} else if _, is := d.Memory.unneeded[n.Name]; !is {
+		prospect = p.Prospect(ctx, n)
+	}
+	// A node that has only tasks is unneeded, and nobody knows when they end.
+	if blockers := p.Blockers(n, moves.ScaleDown); prospect.Kind == moves.ScaleDown && len(blockers) > 0 && blockers[0].Cause == rules.RunningTask {
+		return moves.Prospect{Causes: blockers[:1]}
+	}
+	return prospect
+}
+
+// whyTrendHolds says why a kind of move waits for a trend to end, or is empty if it does not.
+func whyTrendHolds(trend Trend, kind moves.Kind) string {
+	switch {
+	case trend == Rising && (kind == moves.Repack || kind == moves.Replace):
+		return "the requests in its pool have risen recently and are still near their peak, so the room would soon be bought again"
+	case trend == Falling && kind == moves.Replace:
+		return "the requests in its pool are falling, so the nodes that it would buy could soon be too large"
+	}
+	return ""
 }
 
 func spell(t time.Time) string { return t.UTC().Format(time.RFC3339) }

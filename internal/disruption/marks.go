@@ -33,6 +33,9 @@ func (d *decider) marks() map[string]Marks {
 	for name := range d.Memory.unneeded {
 		all[name] = Marks{Avoid: true}
 	}
+	for name := range d.Memory.surplus {
+		all[name] = Marks{Avoid: true}
+	}
 	for _, mv := range d.Memory.moves {
 		record := mv.record.encode()
 		for _, name := range mv.Nodes {

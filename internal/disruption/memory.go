@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Memory is what one snapshot cannot show. Its zero value is that of a new process. What safety needs of it is also written
@@ -32,20 +33,28 @@ type Memory struct {
 
 // Recall returns what a daemon has published of its memory.
 func Recall(published Status) Memory {
-	h := history{podLeft: map[string]time.Time{}, unneeded: map[string]unneeded{}}
+	h := history{recalled: true, unneeded: map[string]unneeded{}, waits: map[string]trendWait{}}
+	h.spare.nodes = sets.New[string]()
 	for name, n := range published.Nodes {
-		h.podLeft[name] = n.PodLeft
 		if !n.UnneededSince.IsZero() {
 			h.unneeded[name] = unneeded{since: n.UnneededSince}
 		}
+		if n.Spare {
+			h.spare.nodes.Insert(name)
+		}
 	}
-	h.recalled = slices.DeleteFunc(slices.Clone(published.RoomFor), func(pod *corev1.Pod) bool { return pod == nil })
+	for id, trend := range published.Trends {
+		h.waits[id] = trendWait{trend: trend}
+	}
+	h.roomFor = slices.DeleteFunc(slices.Clone(published.RoomFor), func(pod *corev1.Pod) bool { return pod == nil })
 	return Memory{history: h}
 }
 
 // clone copies all that is changed in place. The other maps and slices are only ever replaced.
 func (m Memory) clone() Memory {
 	m.unneeded = maps.Clone(m.unneeded)
+	m.surplus = m.surplus.Clone()
+	m.waits = maps.Clone(m.waits)
 	m.failures = maps.Collect(maps.All(m.failures))
 	m.expected = maps.Collect(maps.All(m.expected))
 	m.moves = slices.Clone(m.moves)
@@ -56,7 +65,7 @@ func (m Memory) clone() Memory {
 }
 
 // IsIdle reports whether there is no move to follow, nor one that backs off or whose new node has yet to be marked.
-func (m Memory) IsIdle() bool { return len(m.moves)+len(m.expected) == 0 }
+func (m Memory) IsIdle() bool { return len(m.moves)+len(m.expected) == 0 && m.spare.ordering == "" }
 
 func (m *Memory) hasWork() bool {
 	return slices.ContainsFunc(m.moves, func(mv *move) bool { return mv.record.Phase != BackOff })

@@ -35,7 +35,10 @@ func (d *decider) search(ctx context.Context) {
 	if d.in.Mode == Eventually {
 		p := d.newPlanner()
 		p.Hasty = len(s.Nodes) > Large
-		defer p.KeepBuffers()()
+		defer p.ReleaseBuffers()
+		m.followLoads(s)
+		p.KeepBuffers()
+		d.keepSpare(ctx, p)
 		for s.ScaleDown && d.startMoves(ctx, p, nil) {
 			p.Finish()
 		}
@@ -71,10 +74,15 @@ func (d *decider) search(ctx context.Context) {
 func (d *decider) searchNow(ctx context.Context) {
 	s := d.s
 	m := &d.Memory
-	m.notePods(s)
-	expected := slices.Concat(m.recalled, m.noteTasks(s), m.noteGrowth(s))
+	m.followLoads(s)
+	if m.recalled {
+		m.expectedPods = m.roomFor
+	}
 	p, revert := d.planner()
 	defer revert()
+	if !m.recalled {
+		m.followTrends(s, p)
+	}
 	d.leaveOut(p)
 	d.undecided = slices.ContainsFunc(d.resume(p), turn.isUndecided)
 	if d.in.Mode == Live {
@@ -83,12 +91,15 @@ func (d *decider) searchNow(ctx context.Context) {
 	_, consolidates := shortestWait(s.Status)
 	m.idle = d.standstill()
 	m.roomFor = nil
-	if m.idle != "" || !consolidates && d.in.Mode == Live {
-		m.unneeded = nil
+	if m.idle == "" && (consolidates || d.in.Mode != Live) {
+		d.consolidate(ctx, p)
 	} else {
-		d.holdPurchases()
-		p.KeepBuffers() // the revert frees their room
-		d.startMoves(ctx, p, expected)
+		m.unneeded = nil
+		m.surplus = nil
+		if d.in.Paused || !consolidates {
+			p.KeepBuffers()
+			d.keepSpare(ctx, p)
+		}
 	}
 	switch {
 	case d.in.Explain != "":
@@ -105,6 +116,21 @@ func (d *decider) searchNow(ctx context.Context) {
 	}
 }
 
+// consolidate sets aside the room that is to be kept, and then orders what that lacks, or begins moves.
+func (d *decider) consolidate(ctx context.Context, p *moves.Planner) {
+	m := &d.Memory
+	p.KeepBuffers()
+	m.surplus = p.Surplus(ctx, m.gathers(d.s, p), m.surplus.Union(sets.KeySet(m.unneeded)))
+	// An order must not wait for a search, as its snapshot would be old by then.
+	if d.keepSpare(ctx, p) {
+		return
+	}
+	d.holdPurchases()
+	if !d.startMoves(ctx, p, m.expectedPods) && !m.hasWork() {
+		m.renewWaits(d.s)
+	}
+}
+
 // startMoves begins the removal of the nodes that have been unneeded for long enough, or else the moves that save most.
 // Those leave room for some pods that are expected. It reports whether it has begun any.
 func (d *decider) startMoves(ctx context.Context, p *moves.Planner, expected []*corev1.Pod) bool {
@@ -117,7 +143,7 @@ func (d *decider) startMoves(ctx context.Context, p *moves.Planner, expected []*
 			d.start(mv)
 		}
 	}
-	m.roomFor = slices.DeleteFunc(expected, func(pod *corev1.Pod) bool { return !p.KeepRoomFor(pod) })
+	m.roomFor = slices.DeleteFunc(slices.Clone(expected), func(pod *corev1.Pod) bool { return !p.KeepRoomFor(pod) })
 	// A move could count on an empty node that has just begun to go.
 	if len(d.Started) > before || d.undecided {
 		return len(d.Started) > before
@@ -212,8 +238,14 @@ func (d *decider) leaveOut(p *moves.Planner) {
 		if !s.Consolidates(n) {
 			continue
 		}
-		if s.Now.Before(d.Memory.quietAt(s, n)) {
+		if s.Now.Before(quietAt(s, n)) {
 			p.Unsettled.Insert(n.Name)
+		}
+		switch d.Memory.awaitedTrend(s, n) {
+		case Rising:
+			p.Kept.Insert(n.Name)
+		case Falling:
+			p.RepackOnly.Insert(n.Name)
 		}
 		if !closedUntil(s, n).IsZero() || open && hasServingPod(n) {
 			p.Closed.Insert(n.Name)

@@ -20,6 +20,8 @@ type Status struct {
 	CircuitBreaker *BreakerStatus `json:"circuitBreaker,omitempty"`
 	// Nodes holds those that wait for something, by name.
 	Nodes map[string]NodeStatus `json:"nodes,omitempty"`
+	// Trends holds those whose end moves are waiting for, by the id of the pool whose family has the load.
+	Trends map[string]Trend `json:"trends,omitempty"`
 	// RoomFor holds some pods, as the view has trimmed them. Moves leave room for one more like each.
 	RoomFor []*corev1.Pod `json:"roomFor,omitempty"`
 }
@@ -33,8 +35,10 @@ type BreakerStatus struct {
 // NodeStatus is what is remembered of a node.
 type NodeStatus struct {
 	UnneededSince time.Time `json:"unneededSince,omitzero"`
-	// PodLeft is when a long-lived pod last left it.
+	// PodLeft belongs to the stored format. Release 1184ca7 wrote it, and no decision depends on it.
 	PodLeft time.Time `json:"podLeft,omitzero"`
+	// Spare is set if it is kept only as room for the next pods.
+	Spare bool `json:"spare,omitempty"`
 	// Move says what the move that takes it is waiting for.
 	Move string `json:"move,omitempty"`
 	// Repair says why its repair has not begun.
@@ -44,7 +48,7 @@ type NodeStatus struct {
 func (d *decider) status() Status {
 	const mostNamed, mostPods = 3, 10
 	m := &d.Memory
-	status := Status{Consolidation: m.idle, Nodes: map[string]NodeStatus{}, RoomFor: m.roomFor[:min(len(m.roomFor), mostPods)]}
+	status := Status{Consolidation: m.idle, Nodes: map[string]NodeStatus{}, Trends: map[string]Trend{}, RoomFor: m.roomFor[:min(len(m.roomFor), mostPods)]}
 	edit := func(name string, change func(*NodeStatus)) {
 		n := status.Nodes[name]
 		change(&n)
@@ -53,8 +57,13 @@ func (d *decider) status() Status {
 	for name, u := range m.unneeded {
 		edit(name, func(n *NodeStatus) { n.UnneededSince = stamp(u.since) })
 	}
-	for name, at := range m.podLeft {
-		edit(name, func(n *NodeStatus) { n.PodLeft = stamp(at) })
+	for name := range m.spare.nodes {
+		edit(name, func(n *NodeStatus) { n.Spare = true })
+	}
+	for id, wait := range m.waits {
+		if wait.trend != "" {
+			status.Trends[id] = wait.trend
+		}
 	}
 	var texts []string
 	for _, name := range slices.Sorted(maps.Keys(m.repairs)) {

@@ -24,6 +24,7 @@ func (d *decider) steer(mv *move, aim steering) bool {
 	d.steered = append(d.steered, aim)
 	mv.avoid = mv.avoid.Union(aim.avoid)
 	delete(d.Memory.unneeded, aim.to)
+	d.Memory.surplus.Delete(aim.to)
 	for _, other := range d.Memory.moves {
 		other.avoid.Delete(aim.to)
 	}

@@ -18,6 +18,10 @@ type Sample struct {
 	Pools map[string]PoolSample
 	// Costs is zero if the pods cannot be read.
 	Costs Costs
+	// SpareHourly is the price of the nodes that are kept for the tag spare alone. SparedPods counts the pods since the
+	// last sample that found room only there.
+	SpareHourly float64
+	SparedPods  int
 	// WouldBe is nil outside a dry run.
 	WouldBe *Simulated
 }

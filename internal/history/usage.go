@@ -38,6 +38,7 @@ type Month struct {
 	Days  []float64 `json:"days,omitempty"`
 	Costs Costs     `json:"costs"`
 	Moves Moves     `json:"moves"`
+	Spare Spare     `json:"spare,omitzero"`
 	Gaps  []Gap     `json:"gaps,omitempty"`
 }
 
@@ -46,6 +47,12 @@ type Moves struct {
 	Count int     `json:"count"`
 	Pods  int     `json:"pods"`
 	Saved float64 `json:"saved"`
+}
+
+// Spare is what the nodes have cost that were kept for the tag spare alone, and how many pods did not wait for a node thanks to them.
+type Spare struct {
+	Cost float64 `json:"cost"`
+	Pods int     `json:"pods"`
 }
 
 // Gap is a time that nobody watched, and whose usage is estimated.
@@ -119,6 +126,9 @@ func (u *Usage) Advance(s Sample) {
 			l.Today, l.Yesterday = nil, nil
 		}
 	}
+	if s.SparedPods > 0 {
+		entry(&u.Months, MonthKey(s.At)).Spare.Pods += s.SparedPods
+	}
 	maps.DeleteFunc(u.Months, func(key string, _ *Month) bool { return key < MonthKey(lastMonth) })
 	if u.advanceDryRun(st, s.At.Sub(from)); u.DryRun != nil && u.DryRun.To.Before(lastMonth) {
 		u.DryRun = nil
@@ -170,6 +180,7 @@ func (u *Usage) accrue(st step, start, end time.Time) {
 		m.addGap(Gap{start, end})
 	} else {
 		m.Moves.Saved += u.MoveSaving * end.Sub(start).Hours()
+		m.Spare.Cost += st.SpareHourly * end.Sub(start).Hours()
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	metricsclient "k8s.io/metrics/pkg/client/clientset/versioned/typed/metrics/v1beta1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/version"
 )
@@ -57,6 +58,8 @@ func InPod() bool { return os.Getenv("KUBERNETES_SERVICE_HOST") != "" }
 type Connection struct {
 	Config *rest.Config
 	Client kubernetes.Interface
+	// Metrics reaches metrics.k8s.io. It is nil for a connection that has none.
+	Metrics metricsclient.MetricsV1beta1Interface
 	// Namespace is the one in Options, else the context's, else the pod's own, else "default".
 	Namespace string
 }
@@ -86,11 +89,20 @@ func Connect(o Options) (*Connection, error) {
 	if o.As != "" || len(o.AsGroups) > 0 {
 		config.Impersonate = rest.ImpersonationConfig{UserName: o.As, Groups: o.AsGroups}
 	}
+	return NewConnection(config, namespace)
+}
+
+// NewConnection builds the clients of a config.
+func NewConnection(config *rest.Config, namespace string) (*Connection, error) {
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("build a Kubernetes client: %w", err)
 	}
-	return &Connection{Config: config, Client: client, Namespace: namespace}, nil
+	metrics, err := metricsclient.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("build a client of metrics.k8s.io: %w", err)
+	}
+	return &Connection{Config: config, Client: client, Metrics: metrics, Namespace: namespace}, nil
 }
 
 // WatchClient returns a client without the timeout, which would cut every watch.

@@ -4,6 +4,7 @@ package objects
 
 import (
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -25,6 +26,10 @@ type Set struct {
 
 	// Buffers holds a pod for each replica of the CapacityBuffers, where those are read.
 	Buffers []*corev1.Pod
+
+	// Autoscalers holds the HorizontalPodAutoscalers, where those are read.
+	Autoscalers []*autoscalingv2.HorizontalPodAutoscaler
+	MemoryUse   MemoryUse
 
 	// Storage is nil if it could not be read. Pods with volume claims cannot be judged then.
 	Storage *Storage

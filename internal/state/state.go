@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
@@ -143,6 +144,9 @@ func (s *State) offer(g digitalocean.PoolStatus, template *corev1.Node) {
 		ID: g.GroupID, Name: g.Name, Size: g.Size, Price: g.HourlyPrice, Priority: *cmp.Or(g.Settings.Priority, new(-1)), Threshold: s.Threshold,
 		Monthly: invoice.RateOf(g.HourlyPrice, g.MonthlyPrice).Monthly(), Count: g.Target, Gain: max(g.Max-g.Target, 0), Lose: max(g.Target-g.Min, 0),
 		Least: OwnMin(g), Consolidates: g.Settings.ConsolidateAfter != nil && g.Owner == digitalocean.OwnerThis, MovesVolumes: *cmp.Or(g.Settings.ConsolidateVolumes, new(false)),
+	}
+	if o.Consolidates {
+		o.EvictsLocalStorage = *cmp.Or(g.Settings.EvictLocalStorage, new(pooltags.EvictNone))
 	}
 	// A move may take a node that family-min keeps, if it buys another. The snapshot's floors see to that.
 	if g.Settings.FamilyMin != nil && len(Notes(g, func(n digitalocean.Note) bool { return n.StopsShrinking && n.Reason != digitalocean.ReasonFamilyMin })) == 0 {

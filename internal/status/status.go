@@ -21,6 +21,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 )
 
 const (
@@ -43,6 +44,8 @@ type Document struct {
 	// AutoscalerDrains is set if the daemon has left the pools with consolidate-after to the autoscaler, for want of a right.
 	AutoscalerDrains bool             `json:"autoscalerDrains,omitempty"`
 	Groups           map[string]Group `json:"groups"`
+	// MemoryPeaks holds those of the workloads without a memory request.
+	MemoryPeaks map[string]objects.Peak `json:"memoryPeaks,omitempty"`
 	// Siblings holds the UUID in the tag sibling-of by that of each pool that the daemon made.
 	Siblings map[string]string `json:"siblings,omitempty"`
 	// Warnings are about the daemon, and not about one group.
@@ -137,6 +140,15 @@ func Holds(ctx context.Context, configMaps typedv1.ConfigMapInterface, published
 		return false, nil
 	}
 	return err == nil && found.Data[key] == published.Data[key], err
+}
+
+// Read returns the document of one namespace, whichever cluster it is of.
+func Read(ctx context.Context, configMaps typedv1.ConfigMapInterface) (*Document, error) {
+	found, err := configMaps.Get(ctx, Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return parse(found.Data[key])
 }
 
 // ErrDamaged means that a status was found, and cannot be used.

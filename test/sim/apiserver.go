@@ -44,7 +44,7 @@ func parseRequest(r *http.Request) (*request, error) {
 		}
 		req.body = body
 	}
-	_, path, _ := strings.Cut(r.URL.Path, "/v1/")
+	_, path, _ := strings.Cut(strings.Replace(r.URL.Path, "/v2/", "/v1/", 1), "/v1/")
 	parts := strings.Split(path, "/")
 	if len(parts) > 2 && parts[0] == "namespaces" {
 		req.namespace = parts[1]
@@ -101,6 +101,9 @@ func (t apiTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	if r.URL.Path == buffersPath {
 		return t.w.serveBuffers(r), nil
+	}
+	if resource, ok := strings.CutPrefix(r.URL.Path, metricsPath); ok {
+		return t.w.serveMetrics(r, resource)
 	}
 	format := formatFor(r)
 	var reply runtime.Object

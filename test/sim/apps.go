@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -177,6 +178,20 @@ func (w *World) Scale(app string, replicas int) {
 
 func (w *World) scale(app string, replicas int) bool {
 	return w.editApp(app, func(wanted *int32, _ *corev1.PodTemplateSpec) { *wanted = int32(replicas) })
+}
+
+// AddHPA gives an app a HorizontalPodAutoscaler. No controller acts on it, so the test scales the app itself.
+func (w *World) AddHPA(app string, maxReplicas int) {
+	defer w.disturb("%s has an HPA of up to %d replicas", app, maxReplicas)()
+	for _, d := range named(w.deployments, app) {
+		w.autoscalers.put(&autoscalingv2.HorizontalPodAutoscaler{
+			ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: app},
+			Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
+				ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{Kind: "Deployment", Name: app},
+				MaxReplicas:    int32(maxReplicas),
+			},
+		})
+	}
 }
 
 // RollOut gives a Deployment or a StatefulSet a new template, with an edit that may be nil.

@@ -50,7 +50,7 @@ func TestDay(t *testing.T) {
 	if *dayRuns == 0 {
 		t.Skip("it takes minutes, and far longer with the race detector; run make sim, or pass -runs 1")
 	}
-	loads := dayLoads()
+	loads := dayLoads(*daySeed)
 	paid := make([]float64, len(loads))
 	foreseen := make([]float64, len(loads))
 	t.Cleanup(func() {
@@ -90,8 +90,8 @@ func total(figures []float64) (sum float64) {
 	return sum
 }
 
-func dayLoads() []workloads.Workload {
-	return slices.DeleteFunc(slices.Concat(workloads.Realistic(*daySeed), workloads.Plain(*daySeed)), func(load workloads.Workload) bool {
+func dayLoads(seed uint64) []workloads.Workload {
+	return slices.DeleteFunc(slices.Concat(workloads.Realistic(seed), workloads.Plain(seed)), func(load workloads.Workload) bool {
 		return !slices.Contains([]string{"shop", "web", "memory", workloads.Mixed}, load.Name)
 	})
 }
@@ -122,12 +122,19 @@ func dayOptions(noise uint64) sim.Options {
 	}
 }
 
+const bootsIn = 3 * time.Minute
+
+// prepareDay gives a world the pool and the system pods of test/bench.
+func prepareDay(w *sim.World, settings ...string) {
+	addFamily(w, settings...)
+	w.Cloud.SetTimings(dokstest.Timings{Droplet: 40 * time.Second, Running: bootsIn, Gone: 30 * time.Second})
+	w.Apply(workloads.SystemDeployments(map[string]string{doksnode.LabelPool: "system"}))
+	w.Await("the system pods", w.AllRun)
+}
+
 func playDay(t *testing.T, load workloads.Workload, noise uint64) (d day) {
 	sim.Run(t, dayOptions(noise), func(_ *testing.T, w *sim.World) {
-		addFamily(w, "consolidate-after:30m")
-		w.Cloud.SetTimings(dokstest.Timings{Droplet: 40 * time.Second, Running: 3 * time.Minute, Gone: 30 * time.Second})
-		w.Apply(workloads.SystemDeployments(map[string]string{doksnode.LabelPool: "system"}))
-		w.Await("the system pods", w.AllRun)
+		prepareDay(w, "consolidate-after:30m")
 		arrived := time.Now()
 		for _, wave := range load.Waves {
 			w.Apply(inDayTime(wave))
@@ -188,15 +195,20 @@ func (d *day) live(w *sim.World, wanted workloads.Objects, bill func() float64) 
 
 // best returns what the samples of the bill would sum to with the best packing of each stage.
 func (d *day) best(t *testing.T) (sum float64) {
+	for i, stage := range d.stages {
+		sum += bestPrice(t, stage) * float64(d.samples[i])
+	}
+	return sum
+}
+
+// bestPrice returns what the best packing of some objects costs, in USD an hour.
+func bestPrice(t *testing.T, o workloads.Objects) float64 {
 	sizes := slices.DeleteFunc(dokstest.New().Sizes(), func(s dokstest.Size) bool {
 		return !slices.Contains(nineSizes(), s.Slug)
 	})
-	for i, stage := range d.stages {
-		best, err := packing.Best(workloads.Join(workloads.SystemDaemonSet(), stage), sizes)
-		require.NoError(t, err)
-		sum += best.Price * float64(d.samples[i])
-	}
-	return sum
+	best, err := packing.Quick(workloads.Join(workloads.SystemDaemonSet(), o), sizes)
+	require.NoError(t, err)
+	return best.Price
 }
 
 // waitsBetween returns how long the pods that were made in a time have waited for a node.

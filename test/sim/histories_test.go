@@ -31,6 +31,7 @@ const troubledFor = 150 * time.Minute
 type history struct {
 	*sim.World
 	t      *testing.T
+	seed   uint64
 	random *rand.Rand
 	// apps holds the Deployments and StatefulSets.
 	apps  []sim.App
@@ -59,7 +60,7 @@ func TestHistories(t *testing.T) {
 			o := sim.Options{Seed: seed, Surge: seed%2 == 1, Unsettled: true}
 			sim.Run(t, o, func(t *testing.T, w *sim.World) {
 				began := time.Now()
-				h := &history{World: w, t: t, random: rand.New(rand.NewPCG(seed, 0))}
+				h := &history{World: w, t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0))}
 				h.drawPools()
 				h.drawApps()
 				h.startReplicas()
@@ -96,6 +97,10 @@ func (h *history) drawPools() {
 	}
 	if h.oneIn(2) {
 		settings = append(settings, "repair-after:5m")
+	}
+	// These are drawn apart, so that a seed keeps the rest of its history.
+	if spare := []string{"spare:auto", "spare:20"}; h.seed%8 >= 6 {
+		settings = append(settings, spare[h.seed/8%2])
 	}
 	h.sizes = []string{small, medium, large, expensive}
 	if h.oneIn(3) {

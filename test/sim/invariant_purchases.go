@@ -99,7 +99,7 @@ func (w *World) nodesOnOrder() (coming int, oldest time.Time) {
 	oldest = time.Now()
 	for _, handle := range w.Cloud.Pools() {
 		pool := handle.State()
-		if buysWithoutPods(pool) {
+		if buysWithoutPods(pool) || w.hasSpareParent(pool) {
 			continue
 		}
 		for _, n := range pool.In(dokstest.Unlisted, dokstest.Provisioning) {
@@ -116,6 +116,14 @@ func buysWithoutPods(pool dokstest.PoolState) bool {
 	return slices.ContainsFunc(pool.Tags, func(tag string) bool {
 		key, value, _ := strings.Cut(strings.TrimPrefix(tag, pooltags.Prefix), ":")
 		return slices.Contains([]string{"min", "min-during", "family-min", "spare"}, key) && value != "0"
+	})
+}
+
+func (w *World) hasSpareParent(pool dokstest.PoolState) bool {
+	settings, _ := pooltags.Parse(pool.Tags)
+	return settings.SiblingOf != nil && slices.ContainsFunc(w.Cloud.Pools(), func(handle *dokstest.Pool) bool {
+		parent, _ := pooltags.Parse(handle.State().Tags)
+		return handle.ID() == *settings.SiblingOf && parent.Spare != nil
 	})
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"github.com/go-logr/logr/funcr"
 	"github.com/stretchr/testify/require"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
@@ -121,9 +120,9 @@ func (w *World) connect(p *Process) *kube.Connection {
 		QPS:       100,
 		Burst:     200,
 	}
-	client, err := kubernetes.NewForConfig(config)
+	conn, err := kube.NewConnection(config, Namespace)
 	require.NoError(w.t, err)
-	return &kube.Connection{Config: config, Client: client, Namespace: Namespace}
+	return conn
 }
 
 // Admin returns a connection with every right, for what a person would do with kubectl or one of our commands.

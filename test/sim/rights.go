@@ -21,7 +21,7 @@ func chartRights(surge bool) map[string]bool {
 		}
 	}
 	grant("list watch", "namespaces persistentvolumeclaims persistentvolumes services poddisruptionbudgets")
-	grant("list watch", "daemonsets replicasets statefulsets jobs")
+	grant("list watch", "daemonsets replicasets statefulsets jobs horizontalpodautoscalers")
 	grant("list watch", "csidrivers csinodes csistoragecapacities storageclasses volumeattachments")
 	grant("list watch", "mutatingwebhookconfigurations validatingwebhookconfigurations podtemplates")
 	grant("get list watch", "nodes pods")

@@ -10,6 +10,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -54,6 +55,7 @@ type store struct {
 	attachments  table[*storagev1.VolumeAttachment]
 	drivers      table[*storagev1.CSIDriver]
 	webhooks     table[*admissionv1.MutatingWebhookConfiguration]
+	autoscalers  table[*autoscalingv2.HorizontalPodAutoscaler]
 	podTemplates table[*corev1.PodTemplate]
 
 	kinds   map[string]*kind // by resource
@@ -86,6 +88,7 @@ func newStore(random *rand.Rand, changed func()) *store {
 	s.drivers = newTable(s, "csidrivers", &storagev1.CSIDriver{})
 	s.webhooks = newTable(s, "mutatingwebhookconfigurations", &admissionv1.MutatingWebhookConfiguration{})
 	s.podTemplates = newTable(s, "podtemplates", &corev1.PodTemplate{})
+	s.autoscalers = newTable(s, "horizontalpodautoscalers", &autoscalingv2.HorizontalPodAutoscaler{})
 	newTable(s, "validatingwebhookconfigurations", &admissionv1.ValidatingWebhookConfiguration{})
 	newTable(s, "csistoragecapacities", &storagev1.CSIStorageCapacity{})
 	for _, k := range []*kind{s.configMaps.kind, s.events.kind, s.leases.kind} {

@@ -91,6 +91,8 @@ type World struct {
 	evictionFailedAt                      time.Time
 	// buffers holds the CapacityBuffers, as JSON.
 	buffers []string
+	// memoryUse holds the MiB that each pod of an app uses. It is nil while metrics.k8s.io is not served.
+	memoryUse map[string]int
 
 	// The controllers and the kubelets.
 	revisions    map[types.UID]revision

@@ -36,6 +36,8 @@ func (s *Settings) fields() []field {
 		number(ScaleDownGPUUtilization, &s.ScaleDownGPUUtilization, 100, "50"),
 		duration(ConsolidateAfter, &s.ConsolidateAfter, 0),
 		boolean(ConsolidateVolumes, &s.ConsolidateVolumes),
+		localStorage(&s.EvictLocalStorage),
+		spareRoom(&s.Spare),
 		list(ConsolidateDuring, &s.ConsolidateDuring, isWindow(false), "a window DAYS_HHMM-HHMM, "+windowRules, "mon-fri_2200-0600"),
 		list(MinDuring, &s.MinDuring, isWindow(true), "a window with its nodes, DAYS_HHMM-HHMM:N, "+windowRules, "mon-fri_0800-1800:5"),
 		duration(RepairAfter, &s.RepairAfter, time.Second),

@@ -37,6 +37,8 @@ const (
 	ScaleDownGPUUtilization Key = "scale-down-gpu-utilization"
 	ConsolidateAfter        Key = "consolidate-after"
 	ConsolidateVolumes      Key = "consolidate-volumes"
+	EvictLocalStorage       Key = "evict-local-storage"
+	Spare                   Key = "spare"
 	RepairAfter             Key = "repair-after"
 	// These four may repeat.
 	ConsolidateDuring Key = "consolidate-during"
@@ -77,6 +79,10 @@ type Settings struct {
 	ConsolidateAfter *time.Duration
 	// ConsolidateVolumes lets moves take pods with volume claims off a node that is above the scale-down threshold.
 	ConsolidateVolumes *bool
+	// EvictLocalStorage says whose emptyDirs keep no node from a move, and Spare how much room is kept for the next pods.
+	// Neither has an effect without ConsolidateAfter.
+	EvictLocalStorage *LocalStorage
+	Spare             *SpareRoom
 	// ConsolidateDuring holds the windows in which a move may begin to disturb pods, such as mon-fri_2200-0600.
 	// MinDuring holds windows with the nodes that the pool has then, such as mon-fri_0800-1800:5.
 	ConsolidateDuring, MinDuring List
@@ -101,6 +107,17 @@ func (s Settings) Limits() (minSize, maxSize int) {
 		maxSize = *s.Max
 	}
 	return minSize, maxSize
+}
+
+// Ineffective returns the keys that are set, and have no effect as consolidate-after is missing.
+func (s Settings) Ineffective() (keys []Key) {
+	if s.ConsolidateAfter == nil && s.EvictLocalStorage != nil && *s.EvictLocalStorage != EvictNone {
+		keys = append(keys, EvictLocalStorage)
+	}
+	if s.ConsolidateAfter == nil && s.Spare != nil && !s.Spare.IsZero() {
+		keys = append(keys, Spare)
+	}
+	return keys
 }
 
 // Tags returns the settings as tags under prefix, in a fixed order.

@@ -100,4 +100,4 @@ func ModestMax(pool survey.Pool) int {
 }
 
 // ConsolidateAfter is the value of that tag that we suggest.
-const ConsolidateAfter = "30m"
+const ConsolidateAfter = "5m"

@@ -50,6 +50,11 @@ func (i Invocation) Remedy(c *survey.Cluster, n *cluster.Node, b rules.Blocker) 
 	case b.Cause == rules.Volume && at >= 0 && n.Offering < len(c.Pool):
 		r.Command = i.Set(c.Pools, c.Head(n.Offering), pooledit.Request{Set: map[pooltags.Key]string{pooltags.ConsolidateVolumes: "true"}})
 		r.Risk = "Each pod of " + pods[at].Workload.String() + " that moves is " + VolumeRisk + "."
+	case b.Cause == rules.LocalStorage && at >= 0 && c.Consolidates(n) && n.Offering < len(c.Pool) && rules.HasOnlyTemporaryFiles(pods[at]):
+		r.Change = "tag the pool evict-local-storage:tmp, as it keeps only temporary files there"
+		set := map[pooltags.Key]string{pooltags.EvictLocalStorage: string(pooltags.EvictTemporary)}
+		r.Command = i.Set(c.Pools, c.Head(n.Offering), pooledit.Request{Set: set})
+		r.Risk = "A pod of that pool that moves loses what it has in an emptyDir under /tmp, /var/tmp, /run or /var/run."
 	case at >= 0 && c.IsOwn(pods[at]) && b.Cause == rules.NotSafe:
 		r.Change = "leave consolidation.surge on or run two replicas, in a pool with consolidate-after, as only a move takes the autoscaler's own pod"
 	case at >= 0:

@@ -71,10 +71,11 @@ type examination struct {
 	kube     *survey.Kubernetes
 	account  account
 	// The checks may run twice, so these read once, and only if a check asks.
-	nodes   func() ([]*corev1.Node, error)
-	crowds  func() ([]crowd, error)
-	history func() history.Found
-	hosting func() (map[string]bool, error)
+	nodes      func() ([]*corev1.Node, error)
+	crowds     func() ([]crowd, error)
+	shortfalls func() ([]shortfall, error)
+	history    func() history.Found
+	hosting    func() (map[string]bool, error)
 	// intended holds what the fixes ask of each pool, and agreed the one max that they all name, by pool id.
 	intended map[string]intent
 	agreed   map[string]int
@@ -105,6 +106,7 @@ func Run(ctx context.Context, session *survey.Session, invocation advice.Invocat
 	}
 	e.nodes = sync.OnceValues(func() ([]*corev1.Node, error) { return view.Once(e.kube.Client).Nodes(ctx) })
 	e.crowds = sync.OnceValues(func() ([]crowd, error) { return findCrowds(ctx, e.kube.Client) })
+	e.shortfalls = sync.OnceValues(func() ([]shortfall, error) { return e.findShortfalls(ctx) })
 	e.history = sync.OnceValue(func() history.Found { return session.History(ctx) })
 	e.hosting = sync.OnceValues(func() (map[string]bool, error) { return e.poolsOfOwnPods(ctx) })
 
@@ -168,6 +170,7 @@ func (e *examination) checks(ctx context.Context) []check {
 		{"unjoined-nodes", []need{e.needCloud, e.needNodes}, e.checkUnjoinedNodes},
 		{"unready-nodes", []need{e.needCloud, e.needNodes}, e.checkUnreadyNodes},
 		{"replicas", both, e.checkReplicas},
+		{"hpa-maxima", both, e.checkHPAMaxima},
 		{"autoscalers", []need{e.needCloud, e.needDeployments}, e.checkAutoscalers},
 		{"version", own, e.checkVersion},
 		{"config-maps", own, e.checkConfigMaps},

@@ -79,6 +79,11 @@ func (e *examination) checkTags(ctx context.Context) Check {
 					e.set(pool, pooledit.Request{RemoveTags: []string{problem.Tag}})))
 			}
 		}
+		if keys := pool.Settings.Ineffective(); len(keys) > 0 && pool.Parent == "" && !invalid {
+			consolidate := pooledit.Request{Set: map[pooltags.Key]string{pooltags.ConsolidateAfter: advice.ConsolidateAfter}}
+			message := fmt.Sprintf("its tag %s has no effect without %s. Remove it, or let moves take the pool's nodes:", keys[0], pooltags.ConsolidateAfter)
+			findings = append(findings, about(pool, message, e.set(pool, consolidate)))
+		}
 	}
 	return verdict("all are valid", findings...)
 }

@@ -59,6 +59,9 @@ func NewPlan(pool doks.Pool, r Request) (Plan, error) {
 	default:
 		plan.After, err = retag(pool, r)
 	}
+	if err == nil {
+		err = r.checkEffect(plan.After.Tags)
+	}
 	if err != nil {
 		return Plan{}, fmt.Errorf("pool %q was not changed: %w", pool.Name, err)
 	}
@@ -77,6 +80,17 @@ func (r Request) check() error {
 	for _, key := range r.Unset {
 		if _, set := r.Set[key]; set {
 			return fmt.Errorf("--%s and --unset=%s are opposites; keep one", key, key)
+		}
+	}
+	return nil
+}
+
+// checkEffect refuses to set a tag that would do nothing.
+func (r Request) checkEffect(tags []string) error {
+	settings, _ := pooltags.Parse(tags) // the plan has checked them
+	for _, key := range settings.Ineffective() {
+		if _, set := r.Set[key]; set {
+			return fmt.Errorf("--%s has no effect without the tag %s; pass --%[2]s too", key, pooltags.ConsolidateAfter)
 		}
 	}
 	return nil

@@ -42,7 +42,9 @@ type Report struct {
 	Causes      []Cause `json:"causes"`
 	Unrequested float64 `json:"unrequested"`
 
-	Moves  history.Moves `json:"moves"`
+	Moves history.Moves `json:"moves"`
+	// Spare is missing if the tag spare has kept no node.
+	Spare  history.Spare `json:"spare,omitzero"`
 	DryRun *DryRun       `json:"dryRun,omitempty"`
 	// Decisions holds those since a time, the oldest first.
 	Since     time.Time           `json:"since"`
@@ -139,7 +141,9 @@ func (r *Report) addInvoice(u *history.Usage, month *history.Month, monthBefore 
 		r.Days, beforeCap = append(r.Days, invoice.Cents(dollars)), beforeCap+dollars
 	}
 	// The hours that the cap makes free would have been free for the removed nodes too.
-	r.Moves.Saved = invoice.Cents(r.Moves.Saved * min(r.SoFar/max(beforeCap, 1e-9), 1))
+	billed := min(r.SoFar/max(beforeCap, 1e-9), 1)
+	r.Moves.Saved = invoice.Cents(r.Moves.Saved * billed)
+	r.Spare = history.Spare{Cost: invoice.Cents(month.Spare.Cost * billed), Pods: month.Spare.Pods}
 	if r.SoFar, r.Forecast = invoice.Cents(r.SoFar), invoice.Cents(r.Forecast); u.Months[monthBefore] != nil {
 		total := 0.0
 		for _, line := range u.Invoice(monthBefore) {

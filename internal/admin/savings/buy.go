@@ -38,6 +38,7 @@ func (p *simulation) buy(ctx context.Context) (bought map[string]int, helped []s
 			break
 		}
 		problem := pack.Problem{Snapshot: p.Snapshot, Pods: pods, Allowances: p.Allowances, Offers: make([]pack.Offer, len(p.Offerings))}
+		problem.Growing = p.growing
 		for i, o := range p.Offerings {
 			if o.Priority == priority && o.Template != nil && o.Price > 0 && o.Gain > 0 {
 				problem.Offers[i] = pack.Offer{Template: o.Template, Price: o.Price, Max: o.Gain}

@@ -67,6 +67,7 @@ func (r *DryRun) Step(ctx context.Context, c *survey.Cluster) (*history.Simulate
 		s.edits = p.addSizes(p.optIn(nil))
 	}
 	p.applyEdits(s.edits)
+	p.growing = slices.ContainsFunc(p.Offerings, func(o cluster.Offering) bool { return r.memory.IsGrowing(o.ID) })
 	r.restoreNodes(p)
 	r.restorePods(p)
 	if bought, helped := p.grow(ctx, s.edits); len(helped) > 0 {
@@ -84,6 +85,9 @@ func (r *DryRun) Step(ctx context.Context, c *survey.Cluster) (*history.Simulate
 			Kind: decision.Move, Outcome: decision.Foreseen, Nodes: m.Nodes, HourlyChange: -m.Saving, Why: m.Kind.Reason(),
 			What: "Would " + m.Kind.Action(m.Pods, moves.Purchase(m.Buys, p.Offerings)),
 		})
+	}
+	for _, order := range d.Commands {
+		f.Decisions = append(f.Decisions, buyAhead(p, order))
 	}
 	r.memory = d.Memory
 	r.remember(p)
@@ -111,6 +115,20 @@ func orderOf(p *simulation, bought map[string]int, helped []string) decision.Dec
 		d.HourlyChange += float64(bought[o.ID]) * o.Price
 	}
 	return d
+}
+
+// buyAhead adds the nodes of an order for spare room, which is the only command that a dry run gets.
+func buyAhead(p *simulation, order disruption.Command) decision.Decision {
+	at := slices.IndexFunc(p.Offerings, func(o cluster.Offering) bool { return o.ID == order.Group })
+	nodes := order.Size - p.Status[at].Target
+	for range nodes {
+		p.Add(p.Offerings[at].Template)
+	}
+	p.Resize(at, nodes)
+	return decision.Decision{
+		Kind: decision.Order, Outcome: decision.Foreseen, Why: order.Why, HourlyChange: float64(nodes) * p.Offerings[at].Price,
+		What: "Would order " + moves.Purchase(map[string]int{order.Group: nodes}, p.Offerings),
+	}
 }
 
 func (r *DryRun) noteDraining(p *simulation, m *moves.Move) {

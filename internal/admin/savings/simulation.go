@@ -40,6 +40,9 @@ type simulation struct {
 	unplaced   []*cluster.Pod
 	recovering sets.Set[string]
 
+	// growing is set if the load has been rising, which only a dry run can know.
+	growing bool
+
 	// end is when the search must be over, and cutShort is set if that was too soon for a step.
 	end      time.Time
 	cutShort bool

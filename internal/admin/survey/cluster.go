@@ -64,9 +64,23 @@ func (s *Session) ReadCluster(ctx context.Context) (*Cluster, error) {
 			return nil, err
 		}
 	}
+	c.refine(ctx)
 	c.Market = readMarket(ctx, s.API, s.DOKS)
 	c.build(flags)
 	return c, ctx.Err()
+}
+
+// refine adds what the daemon's moves go by where it can be had. They do without it too, so a failure is no error.
+func (s *Cluster) refine(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, briefTimeout)
+	defer cancel()
+	s.Objects.MemoryUse.Nodes, _ = s.Kube.NodeMemory(ctx)
+	if document := s.Pools.Daemon.Document; document != nil {
+		s.Objects.MemoryUse.Peaks = document.MemoryPeaks
+	}
+	if slices.ContainsFunc(s.Pools.All, func(pool Pool) bool { return state.NeedsAutoscalers(pool.PoolStatus) }) {
+		s.Objects.Autoscalers, _ = view.Once(s.Kube.Client).Autoscalers(ctx)
+	}
 }
 
 func (s *Cluster) readFlags() drain.Flags {

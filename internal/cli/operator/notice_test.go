@@ -10,8 +10,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	k8stesting "k8s.io/client-go/testing"
@@ -66,6 +68,21 @@ func operatorsAilments() []ailment {
 		{"lost-tags/to Terraform", func(w *world) { lose(w); w.system.SetTags("terraform:default-node-pool") }, nil},
 		{"orphans/released", released(2), nil},
 		{"orphans/released and empty", released(0), func(w *world) { w.Pools()[2].Delete(); time.Sleep(time.Hour) }},
+		{"hpa-maxima/above the max", func(w *world) {
+			w.join()
+			w.autoscalerLoops()
+			w.replicas("Deployment", "shop/api", 1, func(pod *corev1.Pod) {
+				pod.Spec.Containers[0].Resources.Requests[corev1.ResourceCPU] = resource.MustParse("1500m")
+			})
+			w.add(&autoscalingv2.HorizontalPodAutoscaler{
+				ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "api"},
+				Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
+					ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{Kind: "Deployment", Name: "api"},
+					MaxReplicas:    28,
+				},
+			})
+		}, nil},
+		{"tags/spare without consolidate-after", func(w *world) { w.web.SetTags(tags("enabled:true max:10 spare:auto")...) }, nil},
 		{"replicas/on one node", func(w *world) { w.join(); w.autoscalerLoops(); w.replicas("Deployment", "shop/api", 2, nil) }, func(w *world) {
 			w.editPod("api-1", func(pod *corev1.Pod) { pod.Spec.NodeName = w.web.State().Nodes[1].Name })
 		}},

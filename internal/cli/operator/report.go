@@ -103,6 +103,11 @@ func drawInvoice(page *output.Page, r report.Report, allDecisions bool) {
 		page.Blank()
 		page.Linef(output.Heading, "Moves have saved about %s: %d finished, and moved %s.", money(r.Moves.Saved), r.Moves.Count, output.Count(r.Moves.Pods, "pod"))
 	}
+	if r.Spare != (history.Spare{}) {
+		page.Blank()
+		page.Linef(output.Heading, "Spare room has cost about %s, and has spared at least %s the wait for a new node.",
+			money(r.Spare.Cost), output.Count(r.Spare.Pods, "pod"))
+	}
 	drawDryRun(page, r.DryRun)
 	drawDecisions(page, r, allDecisions)
 	drawLeftOut(page, r.LeftOut)

@@ -95,7 +95,7 @@ func TestTheFirstStepKeepsReplicasApartAndPleasesTheDoctor(t *testing.T) {
 		for _, command := range report.Steps[0].Commands {
 			w.paste(command)
 		}
-		assert.Subset(t, w.web.State().Tags, tags("min:2 consolidate-after:30m"))
+		assert.Subset(t, w.web.State().Tags, tags("min:2 consolidate-after:5m"))
 		assert.Empty(t, report.Steps[1].Commands, "it saves nothing")
 		w.install(w.web)
 		w.succeed("doctor --skip consolidation --skip config-maps")

@@ -91,6 +91,8 @@ func tagFlags() *pflag.FlagSet {
 	flags.String(string(pooltags.ScaleDownGPUUtilization), "", "a GPU node used below this `PERCENT` may be removed")
 	flags.String(string(pooltags.ConsolidateAfter), "", "replace nodes to save money, once their pods have been left alone for this `DURATION`")
 	flags.Bool(string(pooltags.ConsolidateVolumes), false, "let those moves take pods with volume claims too")
+	flags.String(string(pooltags.EvictLocalStorage), "", "let those moves delete `WHICH` emptyDirs: none, tmp for those under /tmp, /var/tmp, /run or /var/run, or all")
+	flags.String(string(pooltags.Spare), "", "keep room for the next pods, and buy it ahead: a `PERCENT` of the requests, or auto")
 	flags.StringSlice(string(pooltags.ConsolidateDuring), nil, "let a move begin to disturb pods only in this `WINDOW`, such as mon-fri_2200-0600; may be repeated, and replaces the list")
 	flags.StringSlice(string(pooltags.MinDuring), nil, "have N nodes ready in a `WINDOW:N`, such as mon-fri_0800-1800:5; may be repeated, and replaces the list")
 	flags.String(string(pooltags.RepairAfter), "", "replace a node that has not been ready for this `DURATION`")

@@ -78,6 +78,8 @@ type ChoiceDetails struct {
 	Order, Plan, RunnerUp    string
 	PlanPrice, RunnerUpPrice float64
 	Pods                     int
+	// PassedOver names a cheaper option and says why it was not taken, or is empty.
+	PassedOver string
 }
 
 // MoveDetails are those of a move that starts or ends.

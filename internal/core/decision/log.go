@@ -60,6 +60,9 @@ func (d Decision) logChoice(log logr.Logger) {
 	if c.RunnerUp != "" {
 		runnerUpPrice = price(c.RunnerUpPrice)
 	}
+	if c.PassedOver != "" {
+		log = log.WithValues("passedOver", c.PassedOver)
+	}
 	log.Info("Chose nodes", "pool", d.Pool, "order", c.Order, "hourlyPrice", price(d.HourlyChange), "basis", d.Outcome, "pods", c.Pods,
 		"plan", c.Plan, "planPrice", price(c.PlanPrice), "runnerUp", cmp.Or(c.RunnerUp, "none"), "runnerUpPrice", runnerUpPrice)
 }

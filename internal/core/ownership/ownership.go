@@ -104,6 +104,7 @@ func OfSibling(pool doks.Pool, parentName string, parent OptIn) OptIn {
 		Settings: pooltags.Settings{
 			SiblingOf: own.Settings.SiblingOf, FamilyMin: s.FamilyMin, Priority: s.Priority, ProvisionTimeout: s.ProvisionTimeout,
 			ConsolidateAfter: s.ConsolidateAfter, ConsolidateVolumes: s.ConsolidateVolumes, ConsolidateDuring: s.ConsolidateDuring, RepairAfter: s.RepairAfter,
+			EvictLocalStorage: s.EvictLocalStorage, Spare: s.Spare,
 			ScaleDownUnneededTime: s.ScaleDownUnneededTime, ScaleDownUnreadyTime: s.ScaleDownUnreadyTime,
 			ScaleDownUtilization: s.ScaleDownUtilization, ScaleDownGPUUtilization: s.ScaleDownGPUUtilization,
 		},

@@ -69,6 +69,11 @@ func (c *Controller) checkConditions(viewErr error) (halt, unchecked string) {
 	return "", ""
 }
 
+// allowsSpare reports whether a node that is bought for spare room would be left alone.
+func (k conditions) allowsSpare() bool {
+	return k.missing == "" && !k.answeredAt.IsZero() && !k.upgrading && k.upgradeErr == nil
+}
+
 func (c *Controller) askForConditions() {
 	found := c.conditions
 	c.conditions.asking = true

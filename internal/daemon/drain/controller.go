@@ -6,10 +6,12 @@ import (
 	"cmp"
 	"context"
 	"runtime/debug"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/record"
 
@@ -26,6 +28,7 @@ import (
 type View interface {
 	state.View
 	Routes(context.Context) (objects.Routes, error)
+	Autoscalers(context.Context) ([]*autoscalingv2.HorizontalPodAutoscaler, error)
 }
 
 // Options is what a Controller needs.
@@ -38,6 +41,8 @@ type Options struct {
 	Leading func() bool
 	Paused  func() *pause.Pause
 	Confirm func(context.Context) error
+	// ConfirmLeading does that for a write that a pause allows.
+	ConfirmLeading func(context.Context) error
 	// Upgrading asks the API whether the cluster is being upgraded.
 	Upgrading func(context.Context) (bool, error)
 	Events    record.EventRecorder
@@ -50,6 +55,10 @@ type Status struct {
 	disruption.Status
 	// AutoscalerDrains is set while it lacks a right, and so leaves all scale-down to the autoscaler.
 	AutoscalerDrains bool
+	// Spare counts the pods since this process began.
+	Spare disruption.SpareUse
+
+	memory disruption.Memory
 }
 
 // Controller makes the moves. Only Status may be called beside Run.
@@ -74,6 +83,9 @@ func New(o Options) *Controller {
 
 // Status returns what the last decision has left.
 func (c *Controller) Status() Status { return *cmp.Or(c.status.Load(), &Status{}) }
+
+// IsGrowing reports whether the load of a group's family has been rising.
+func (c *Controller) IsGrowing(group string) bool { return c.Status().memory.IsGrowing(group) }
 
 const (
 	// searchWithin bounds a decision, as the moves under way wait for it.
@@ -142,7 +154,11 @@ func (c *Controller) read(ctx context.Context, pools digitalocean.Status) (objec
 	in := disruption.Input{Memory: c.memory, Results: c.results, Marked: c.marker.marked()}
 	in.Stale = err != nil || o.WorkloadsStale || pools.ListError != nil
 	in.Halt, in.Unchecked = c.checkConditions(err)
+	in.Paused = c.Paused() != nil && c.conditions.allowsSpare()
 	o.Buffers = c.conditions.buffers
+	if slices.ContainsFunc(pools.Pools, state.NeedsAutoscalers) {
+		o.Autoscalers, _ = c.View.Autoscalers(ctx) // the view has said why
+	}
 	in.Routes, err = c.View.Routes(ctx)
 	in.Stale = in.Stale || err != nil
 	return o, in
@@ -164,7 +180,8 @@ func (c *Controller) publish(d disruption.Decision) {
 		c.Record(record)
 	}
 	c.Provider.SetHolds(digitalocean.ReasonMoving, d.Holds)
-	status := Status{Status: d.Status, AutoscalerDrains: c.conditions.missing != ""}
+	status := Status{Status: d.Status, AutoscalerDrains: c.conditions.missing != "", Spare: d.Spare, memory: d.Memory}
+	status.Spare.Pods += c.Status().Spare.Pods
 	if status.AutoscalerDrains && status.Consolidation != "" {
 		status.Consolidation = "scale-down is left to the autoscaler and no pod is moved, as " + c.conditions.missing
 	}

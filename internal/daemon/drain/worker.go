@@ -40,7 +40,9 @@ func (w worker) do(ctx context.Context, c disruption.Command) disruption.Result 
 		case disruption.Check:
 			return w.check(ctx, &r)
 		case disruption.Order:
-			return w.order(ctx, c)
+			return w.order(ctx, c, w.Confirm)
+		case disruption.OrderSpare:
+			return w.order(ctx, c, w.ConfirmLeading)
 		case disruption.Evict:
 			return about("the eviction of pod "+nameOf(c.Pods[0].Pod), w.evictAfresh(ctx, &r))
 		case disruption.Clear:
@@ -67,12 +69,12 @@ func about(what string, err error) error {
 
 func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
 
-func (w worker) order(ctx context.Context, c disruption.Command) error {
+func (w worker) order(ctx context.Context, c disruption.Command, confirm func(context.Context) error) error {
 	group := w.Provider.NodeGroup(c.Group)
 	if group == nil {
 		return errors.New("its pool is no longer ours")
 	}
-	if err := w.Confirm(ctx); err != nil {
+	if err := confirm(ctx); err != nil {
 		return err
 	}
 	if c.Ahead {

@@ -41,6 +41,8 @@ type Options struct {
 	MayRaise bool
 	// Levels, if set, sorts groups by their ids into priorities, the highest first.
 	Levels func(context.Context, []string) ([][]string, error)
+	// IsGrowing, if set, reports whether the load of a group's family has been rising.
+	IsGrowing func(group string) bool
 	// View may be nil, and may fail. DOKS's own DaemonSets are then assumed, and no order is put off.
 	View       state.View
 	Record     func(decision.Decision)
@@ -114,7 +116,7 @@ func (e *Expander) BestOptions(ctx context.Context, req *protos.BestOptionsReque
 	}
 	id := d.request.groups[d.Option].GroupID
 	e.chosen, e.useless = &order{group: id, asked: d.request.options[d.Option].Nodes, planned: d.Nodes, mix: before.after(d.request, d.Choice)}, false
-	e.report(d.request, d.Choice)
+	e.report(d.request, d.Choice, r.passedOver(d))
 	return &protos.BestOptionsResponse{Options: []*protos.Option{{NodeGroupId: id, NodeCount: int32(d.Nodes)}}}, nil
 }
 
@@ -122,7 +124,7 @@ func (e *Expander) BestOptions(ctx context.Context, req *protos.BestOptionsReque
 func (e *Expander) reportNone(r *request, pods []*cluster.Pod) {
 	if len(pods) == 0 {
 		e.metrics.requests.WithLabelValues(putOff).Inc()
-		e.Log.V(2).Info("Putting an order off, as nodes have been ordered for its pods", "pods", len(r.pods.all))
+		e.Log.V(2).Info("Putting an order off, as its pods will get room on nodes that have been ordered, or from pods that are ending", "pods", len(r.pods.all))
 		return
 	}
 	if e.metrics.requests.WithLabelValues(noFit).Inc(); !e.useless {
@@ -131,7 +133,7 @@ func (e *Expander) reportNone(r *request, pods []*cluster.Pod) {
 	e.useless = true
 }
 
-func (e *Expander) report(r *request, c choice.Choice) {
+func (e *Expander) report(r *request, c choice.Choice, passedOver string) {
 	nodesOf := func(option, nodes int) string { return fmt.Sprintf("%d x %s", nodes, r.groups[option].Size) }
 	var mix []string
 	for option, nodes := range c.Mix {
@@ -140,6 +142,7 @@ func (e *Expander) report(r *request, c choice.Choice) {
 		}
 	}
 	g, details := r.groups[c.Option], &decision.ChoiceDetails{Order: nodesOf(c.Option, c.Nodes), Plan: strings.Join(mix, ", "), PlanPrice: c.Cost, Pods: len(r.pods.all)}
+	details.PassedOver = passedOver
 	d := decision.Decision{
 		Kind: decision.Choice, Outcome: decision.Outcome(c.Basis), Pool: g.Name, PoolID: g.GroupID, Choice: details, HourlyChange: float64(c.Nodes) * r.offers[c.Option].Price,
 		What: fmt.Sprintf("Choose %s in pool %s", details.Order, g.Name),
@@ -148,6 +151,9 @@ func (e *Expander) report(r *request, c choice.Choice) {
 	if i := c.RunnerUp; i >= 0 {
 		details.RunnerUp, details.RunnerUpPrice = nodesOf(i, r.options[i].Nodes), float64(r.options[i].Nodes)*r.offers[i].Price
 		d.Why += fmt.Sprintf(", and the next best option is %s at $%.4f an hour", details.RunnerUp, details.RunnerUpPrice)
+	}
+	if passedOver != "" {
+		d.Why += "; " + passedOver
 	}
 	e.metrics.requests.WithLabelValues(string(d.Outcome)).Inc()
 	e.Record(d)

@@ -22,7 +22,9 @@ import (
 type request struct {
 	*state.State
 	// blind is set without a view of Kubernetes.
-	blind      bool
+	blind bool
+	// growing is set if the load has been rising in the family of one of the groups.
+	growing    bool
 	allowances []digitalocean.Allowance
 	pods       *askedPods
 	// queue holds the waiting pods that can be judged, asked about or not, in the scheduler's order. waiting finds them.
@@ -31,11 +33,13 @@ type request struct {
 	groups  []digitalocean.PoolStatus
 	options []choice.Option
 	offers  []pack.Offer
+	// avoided says why a group is bought from only for pods that no other takes, by its id.
+	avoided map[string]string
 }
 
 func (e *Expander) read(ctx context.Context, req *protos.BestOptionsRequest) (*request, error) {
 	status, o := e.Provider.Status(), e.objects(ctx)
-	r := &request{State: state.Of(e.Provider, status, o, e.Flags), blind: o == nil, allowances: status.Allowances}
+	r := &request{State: state.Of(e.Provider, status, o, e.Flags), blind: o == nil, allowances: status.Allowances, avoided: map[string]string{}}
 	r.pods = newAskedPods(r.Snapshot)
 	// The autoscaler's order is not fixed, and ties must fall the same way each time.
 	for _, option := range slices.SortedFunc(slices.Values(req.GetOptions()), func(a, b *protos.Option) int {
@@ -54,6 +58,7 @@ func (e *Expander) read(ctx context.Context, req *protos.BestOptionsRequest) (*r
 		if err != nil {
 			return nil, err
 		}
+		r.growing = r.growing || e.IsGrowing != nil && e.IsGrowing(id)
 		// The autoscaler's own template is the one that its estimate holds for.
 		r.Offerings[i].Template = r.Template(node, i)
 		r.groups, r.options = append(r.groups, group), append(r.options, choice.Option{Nodes: nodes, Pods: pods, InFlight: group.InFlight})
@@ -67,6 +72,7 @@ func (e *Expander) read(ctx context.Context, req *protos.BestOptionsRequest) (*r
 		}
 	}
 	slices.SortStableFunc(r.queue, cluster.InQueueOrder)
+	r.queue = r.withoutSurge(r.queue)
 	return r, nil
 }
 
@@ -84,7 +90,10 @@ func (r *request) only(ids []string) *request {
 
 // question returns the request in the planner's terms, for some pods.
 func (r *request) question(pods []*cluster.Pod) choice.Question {
-	packer := pack.New(pack.Problem{Snapshot: r.Snapshot, Pods: pods, Offers: r.offers, Allowances: state.Allowances(r.allowances, r.groups), Excludes: r.excludes()})
+	packer := pack.New(pack.Problem{
+		Snapshot: r.Snapshot, Pods: pods, Offers: r.offers, Allowances: state.Allowances(r.allowances, r.groups), Excludes: r.excludes(),
+		Growing: r.growing,
+	})
 	r.markAvoided(packer)
 	return choice.Question{Packer: packer, Options: r.options}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
@@ -41,6 +42,8 @@ type Meter struct {
 	Record    func(decision.Decision)
 	// WouldBe may be nil. It returns nil unless a dry run has foreseen something.
 	WouldBe func() *history.Simulated
+	// Spare may be nil too. Its count of pods only rises.
+	Spare func() disruption.SpareUse
 	// Check comes before the record is read, and fails for the wrong cluster.
 	Check func(context.Context) error
 	Log   logr.Logger
@@ -53,6 +56,8 @@ type Meter struct {
 	// stored holds the nodes of each group as they were last written, and changed is set if something else is worth a write.
 	stored  map[string]int
 	changed bool
+	// sparedPods is how many of those the usage has.
+	sparedPods int
 	// tagsListedAt is the time of the listing whose tags the usage has.
 	tagsListedAt time.Time
 
@@ -143,6 +148,13 @@ func (m *Meter) lookAtPods(ctx context.Context, pools map[string]history.PoolSam
 
 func (m *Meter) take(sample history.Sample, status digitalocean.Status) {
 	first := m.usage.DryRun == nil
+	if m.Spare != nil {
+		spare := m.Spare()
+		sample.SpareHourly = spare.Hourly
+		sample.SparedPods = spare.Pods - m.sparedPods
+		m.sparedPods = spare.Pods
+		m.changed = m.changed || sample.SparedPods > 0
+	}
 	m.usage.Advance(sample)
 	for _, d := range m.Decisions() {
 		m.usage.Note(d)

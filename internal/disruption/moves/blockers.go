@@ -41,6 +41,15 @@ func (p *Planner) isBlocked(n *cluster.Node, kind Kind) bool {
 	return slices.ContainsFunc(p.Blockers(n, kind), func(b rules.Blocker) bool { return !b.Passing })
 }
 
+// MustStay reports whether a node is one that we do not scale, or that something keeps however empty it is.
+func (p *Planner) MustStay(n *cluster.Node) bool {
+	if !p.Scales(n) {
+		return true
+	}
+	keeps := func(b rules.Blocker) bool { return !b.Passing && b.Cause != rules.Busy }
+	return slices.ContainsFunc(p.Blockers(n, ScaleDown), keeps) && (!p.Consolidates(n) || p.isBlocked(n, Replace))
+}
+
 func (p *Planner) isBelowThreshold(c *candidate) bool {
 	return p.caseOf(c.Node, ScaleDown).IsBelowThreshold()
 }

@@ -37,20 +37,30 @@ func (p *Planner) Prospect(ctx context.Context, n *cluster.Node) Prospect {
 	if len(causes) > 0 {
 		return Prospect{Causes: causes}
 	}
-	placing := []rules.Cause{rules.Unsteerable}
-	var trials [][]rules.Cause
+	if b := p.placementBlocker(ctx, c); b != nil {
+		return Prospect{Causes: []rules.Blocker{*b}}
+	}
+	return Prospect{Causes: p.withoutLimits(ctx, c)}
+}
+
+// placementBlocker returns what the rules about placements protect from a move that only they stop, or nil. It prefers a rule that does so alone.
+func (p *Planner) placementBlocker(ctx context.Context, c *candidate) *rules.Blocker {
+	var placing []rules.Cause
 	for _, r := range slices.Backward(p.RuleSet) {
 		if r.Refuses != nil {
-			trials = append(trials, []rules.Cause{r.Cause})
 			placing = append(placing, r.Cause)
 		}
 	}
-	for _, waived := range append(trials, placing) {
-		if b := p.withoutRules(ctx, c, waived); b != nil {
-			return Prospect{Causes: []rules.Blocker{*b}}
+	ofAll := p.withoutRules(ctx, c, append(placing, rules.Unsteerable))
+	if ofAll == nil {
+		return nil
+	}
+	for _, cause := range placing {
+		if b := p.withoutRules(ctx, c, []rules.Cause{cause}); b != nil {
+			return b
 		}
 	}
-	return Prospect{Causes: p.withoutLimits(ctx, c)}
+	return ofAll
 }
 
 // moveOf looks for any move that takes a node, and does not simulate it.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
@@ -25,6 +26,8 @@ type layout struct {
 	sources []*candidate
 	// targets may take the pods.
 	targets []*cluster.Node
+	// buys is set if some of them are bought for these pods.
+	buys bool
 	// drain is nil for the autoscaler's own scale-down.
 	drain *rules.Drain
 }
@@ -77,7 +80,7 @@ const attempts = 3
 // pack puts the largest pods first, each where it fits best. With steered, a pod goes only to a node that the scheduler can be steered to.
 func (l layout) pack(withTasks, steered bool) (placements []placement, stuck *cluster.Pod) {
 	scarce := l.scarcity()
-	for _, misfit := range []func(free, need cluster.Resources) float64{scarce.left, scarce.skew} {
+	for _, misfit := range l.misfits(scarce) {
 		order := l.largestFirst(scarce, withTasks)
 		for range attempts {
 			at := l.fill(order, steered, misfit)
@@ -95,6 +98,32 @@ func (l layout) pack(withTasks, steered bool) (placements []placement, stuck *cl
 	return nil, stuck
 }
 
+// misfit says how badly a pod's need fits the room of a node.
+type misfit func(n *cluster.Node, free, need cluster.Resources) float64
+
+// misfits returns the ways to choose a node, in the order of trying. The first fills the nodes that stay anyway, if only
+// some of the targets do and none is bought, so that the others can go next.
+func (l layout) misfits(scarce scarcity) []misfit {
+	left := func(_ *cluster.Node, free, need cluster.Resources) float64 { return scarce.left(free, need) }
+	skew := func(_ *cluster.Node, free, need cluster.Resources) float64 { return scarce.skew(free, need) }
+	staying := sets.New[*cluster.Node]()
+	for _, n := range l.targets {
+		if l.drain != nil && !l.buys && l.MustStay(n) {
+			staying.Insert(n)
+		}
+	}
+	if staying.Len() == 0 || staying.Len() == len(l.targets) {
+		return []misfit{left, skew}
+	}
+	stayingFirst := func(n *cluster.Node, free, need cluster.Resources) float64 {
+		if staying.Has(n) {
+			return -1 / (1 + max(scarce.left(free, need), 0))
+		}
+		return max(scarce.left(free, need), 0)
+	}
+	return []misfit{stayingFirst, left, skew}
+}
+
 func (l layout) largestFirst(scarce scarcity, withTasks bool) (order []placement) {
 	for _, c := range l.sources {
 		pods := c.movable
@@ -106,13 +135,14 @@ func (l layout) largestFirst(scarce scarcity, withTasks bool) (order []placement
 		}
 	}
 	// A pod that needs the company of another goes after that.
-	rank := func(step placement) float64 {
+	ranks := make(map[*cluster.Pod]float64, len(order))
+	for _, step := range order {
+		ranks[step.pod] = scarce.size(l.needOf(step.pod))
 		if step.pod.NeedsCompany() {
-			return -1
+			ranks[step.pod] = -1
 		}
-		return scarce.size(l.needOf(step.pod))
 	}
-	slices.SortStableFunc(order, func(a, b placement) int { return cmp.Compare(rank(b), rank(a)) })
+	slices.SortStableFunc(order, func(a, b placement) int { return cmp.Compare(ranks[b.pod], ranks[a.pod]) })
 	return order
 }
 
@@ -131,7 +161,7 @@ func (l layout) roomOf(n *cluster.Node) cluster.Resources {
 }
 
 // fill gives the steps their nodes in turn, and returns how many got one.
-func (l layout) fill(order []placement, steered bool, misfit func(free, need cluster.Resources) float64) (placed int) {
+func (l layout) fill(order []placement, steered bool, misfit misfit) (placed int) {
 	defer l.Fork()()
 	l.close()
 	for i := range order {
@@ -140,7 +170,7 @@ func (l layout) fill(order []placement, steered bool, misfit func(free, need clu
 		next := l.lift(*step)
 		need := l.needOf(step.pod)
 		for _, n := range l.choices(next, step.from, l.targets, steered) {
-			if m := misfit(l.roomOf(n), need); m < least {
+			if m := misfit(n, l.roomOf(n), need); m < least {
 				step.to = n
 				least = m
 			}

@@ -23,6 +23,8 @@ type Planner struct {
 	// Unsettled names the nodes whose pods have not been left alone for long enough. They may still go as unneeded.
 	// Excluded names those that no move may take for now, and Closed those whose pods must wait for a window.
 	Unsettled, Excluded, Closed sets.Set[string]
+	// Kept names the nodes that no move may take for a saving, and RepackOnly those for whose pods no such move may buy a node.
+	Kept, RepackOnly sets.Set[string]
 	// MostNodes is how many nodes may be losing their pods at once: a tenth of all, or three.
 	MostNodes int
 	// Coming is how many nodes of each offering are on order and cannot take pods yet. It may be nil.
@@ -44,6 +46,8 @@ type Planner struct {
 	spares map[int]int
 	// consents holds what the requests for repairs allow, by node.
 	consents map[string]rules.Consent
+	// hasBuffers is set once a node holds room for a CapacityBuffer, or for the tag spare.
+	hasBuffers bool
 	// minimums are the autoscaler's lower limits on the cluster's totals.
 	minimums []total
 }
@@ -69,7 +73,7 @@ func New(s *cluster.Snapshot, autoscaler drain.Rules) *Planner {
 		candidates: map[*cluster.Node]*candidate{}, Unsettled: sets.New[string](), Excluded: sets.New[string](), Closed: sets.New[string](),
 		leaving: sets.New[*cluster.Node](), receiving: sets.New[*cluster.Node](), promised: sets.New[string](),
 		standIns: map[*NewNode]*cluster.Node{}, claims: map[*cluster.Node][]*rules.Drain{}, spares: map[int]int{},
-		consents: map[string]rules.Consent{},
+		Kept: sets.New[string](), RepackOnly: sets.New[string](), consents: map[string]rules.Consent{},
 	}
 	p.addTotals()
 	return p

@@ -73,6 +73,7 @@ func (p *Planner) Resume(m *Move) *Progress {
 	added := p.newNodesOf(m, progress)
 	m.completeBaseline(rules.BaselineOf(progress.Sources))
 	l := p.newLayout(m.Kind, sources, m.Baseline, m.Began)
+	l.buys = len(added) > 0
 	if m.InPlace {
 		l.drain.Later = added[0]
 	}

@@ -21,15 +21,15 @@ func (p *Planner) standInFor(like *corev1.Pod, owner types.UID) *cluster.Pod {
 	return p.Parse(&next)
 }
 
-// placeOnFirst puts a pod on the first of some nodes that stays and has room, and reports whether there is one.
-func (p *Planner) placeOnFirst(pod *cluster.Pod, nodes []*cluster.Node) bool {
+// placeOnFirst puts a pod on the first of some nodes that stays and has room, and returns its index, or -1.
+func (p *Planner) placeOnFirst(pod *cluster.Pod, nodes []*cluster.Node) int {
 	j := p.Judge(pod)
 	i := slices.IndexFunc(nodes, func(n *cluster.Node) bool { return j.Fits(n) && p.stays(n) })
 	if i >= 0 {
 		p.Place(pod, nodes[i])
 		delete(p.candidates, nodes[i])
 	}
-	return i >= 0
+	return i
 }
 
 // KeepRoomFor makes moves leave room for one more pod like some other, if there is any now. It tries the node of that pod first.
@@ -38,22 +38,25 @@ func (p *Planner) KeepRoomFor(like *corev1.Pod) (kept bool) {
 	if own := p.Node(like.Spec.NodeName); own != nil {
 		nodes = append([]*cluster.Node{own}, nodes...)
 	}
-	return p.placeOnFirst(p.standInFor(like, expectedOwner), nodes)
+	return p.placeOnFirst(p.standInFor(like, expectedOwner), nodes) >= 0
 }
 
-// KeepBuffers sets the room of the CapacityBuffers aside, on the fullest nodes first. The function that it returns frees that room again.
-func (p *Planner) KeepBuffers() (release func()) {
+// KeepBuffers sets the room of the CapacityBuffers aside, on the fullest nodes first.
+func (p *Planner) KeepBuffers() {
 	if len(p.Buffers) == 0 {
-		return func() {}
+		return
 	}
+	p.hasBuffers = true
 	nodes := p.fullest()
 	for _, pod := range p.Buffers {
 		p.placeOnFirst(p.standInFor(cluster.AsCreated(pod), bufferOwner), nodes)
 	}
-	return func() {
-		for _, n := range p.Nodes {
-			p.liftBuffers(n)
-		}
+}
+
+// ReleaseBuffers frees the room of the CapacityBuffers and of the tag spare.
+func (p *Planner) ReleaseBuffers() {
+	for _, n := range p.Nodes {
+		p.liftBuffers(n)
 	}
 }
 
@@ -73,7 +76,7 @@ func (p *Planner) liftBuffers(n *cluster.Node) []*cluster.Pod {
 
 // moveBuffers takes the buffers' room from a node that is to go to those that stay, so that no other move counts on it.
 func (p *Planner) moveBuffers(from *cluster.Node) {
-	if len(p.Buffers) == 0 {
+	if !p.hasBuffers {
 		return
 	}
 	nodes := p.fullest()

@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
@@ -168,7 +170,7 @@ func (p *Planner) isSource(n *cluster.Node) bool {
 }
 
 // sourceSets lists the sets of nodes to try: few nodes, and the most wasteful up to a tenth of all.
-func (s *search) sourceSets(include *cluster.Node) (sets [][]*candidate) {
+func (s *search) sourceSets(include *cluster.Node) (found [][]*candidate) {
 	var all []*candidate
 	waste := map[*candidate]float64{}
 	for _, n := range s.open {
@@ -189,28 +191,28 @@ func (s *search) sourceSets(include *cluster.Node) (sets [][]*candidate) {
 		if end < 0 {
 			end = len(all)
 		}
-		sets = append(sets, subsets(all[:end], s.MostNodes)...)
+		found = append(found, subsets(all[:end], s.MostNodes)...)
 		all = all[end:]
 	}
-	return slices.DeleteFunc(sets, func(set []*candidate) bool { return include != nil && set[0].Node != include })
+	return slices.DeleteFunc(found, func(set []*candidate) bool { return include != nil && set[0].Node != include })
 }
 
-func subsets(all []*candidate, largest int) (sets [][]*candidate) {
+func subsets(all []*candidate, largest int) (found [][]*candidate) {
 	for i := range min(len(all), mostSingles) {
-		sets = append(sets, all[i:i+1])
+		found = append(found, all[i:i+1])
 	}
 	for j := range min(len(all), mostInPairs) {
 		for i := range j {
-			sets = append(sets, []*candidate{all[i], all[j]})
+			found = append(found, []*candidate{all[i], all[j]})
 			for k := j + 1; k < min(len(all), mostInTriples); k++ {
-				sets = append(sets, []*candidate{all[i], all[j], all[k]})
+				found = append(found, []*candidate{all[i], all[j], all[k]})
 			}
 		}
 	}
 	for n := 4; n <= min(largest, len(all)); n += n / 2 {
-		sets = append(sets, all[:n])
+		found = append(found, all[:n])
 	}
-	return sets
+	return found
 }
 
 // Waste returns how much more a node costs than the least that its pods could, in USD an hour.
@@ -234,6 +236,11 @@ func (p *Planner) Waste(n *cluster.Node) float64 {
 
 // consider tries to empty some nodes of one priority: by a return, and else for a saving.
 func (s *search) consider(ctx context.Context, sources []*candidate) {
+	higher := s.prioritiesAbove(s.priorityOf(sources[0]))
+	kept := isAnyIn(s.Kept, sources)
+	if kept && len(higher) == 0 {
+		return
+	}
 	t := trial{change: map[int]int{}}
 	for _, c := range sources {
 		t.pods += c.disturbance()
@@ -241,9 +248,9 @@ func (s *search) consider(ctx context.Context, sources []*candidate) {
 		t.change[c.Offering]--
 	}
 	t.layout = s.newLayout(Replace, sources, nil, s.Now)
-	for _, higher := range s.prioritiesAbove(s.priorityOf(sources[0])) {
+	for _, priority := range higher {
 		t.kind = Return
-		t.priority = higher
+		t.priority = priority
 		t.spend = math.Inf(1)
 		if s.try(ctx, t) {
 			return
@@ -252,10 +259,17 @@ func (s *search) consider(ctx context.Context, sources []*candidate) {
 	t.kind = Replace
 	t.priority = s.priorityOf(sources[0])
 	t.spend = t.price - max(LeastShare*t.price, leastPerPod*s.podCost*float64(t.pods))
+	if isAnyIn(s.RepackOnly, sources) {
+		t.spend = min(t.spend, 0)
+	}
 	// Even without a purchase, it may be no better than the best so far.
-	if s.beatenBy(t.merit(0)) {
+	if !kept && s.beatenBy(t.merit(0)) {
 		s.try(ctx, t)
 	}
+}
+
+func isAnyIn(names sets.Set[string], sources []*candidate) bool {
+	return slices.ContainsFunc(sources, func(c *candidate) bool { return names.Has(c.Name) })
 }
 
 // prioritiesAbove returns the highest first.
@@ -342,6 +356,7 @@ func (s *search) keep(t trial, buy purchase) bool {
 		found.added = append(found.added, s.Add(s.Offerings[offering].Template))
 	}
 	t.targets = slices.Concat(t.targets, found.added)
+	t.buys = len(buy.nodes) > 0
 	var stuck *cluster.Pod
 	found.placements, stuck = t.solve(true)
 	// A node that would only hold room for tasks would go as unneeded.

@@ -1,11 +1,13 @@
 package rules
 
 import (
+	"path"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
@@ -32,8 +34,40 @@ func localStorage() Rule {
 // mayLose reports whether a local volume may go with its node. An emptyDir has nothing in it if its pod has never started.
 // A repair leaves it to the budget of an operator's agent to protect what that has on the node.
 func (c Case) mayLose(pod *cluster.Pod, volume string) bool {
-	isEmptyDir := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == volume && v.EmptyDir != nil })
 	unused := c.Removal != ByAutoscaler && pod.Broken() && cluster.HasNotStarted(pod.Pod)
 	return slices.Contains(strings.Split(pod.Annotations[doksnode.SafeLocalVolumes], ","), volume) ||
-		isEmptyDir && (c.DeleteEmptyDirData || unused) || pod.PerNode && c.Removal == ForRepair
+		isEmptyDir(pod, volume) && (c.DeleteEmptyDirData || unused || tagCovers(c.Offering.EvictsLocalStorage, pod, volume)) ||
+		pod.PerNode && c.Removal == ForRepair
+}
+
+// tagCovers reports whether a value of the tag evict-local-storage lets one of a pod's emptyDirs be lost.
+func tagCovers(tag pooltags.LocalStorage, pod *cluster.Pod, emptyDir string) bool {
+	if tag != pooltags.EvictTemporary {
+		return tag == pooltags.EvictAll
+	}
+	var paths []string
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, mount := range container.VolumeMounts {
+			if mount.Name == emptyDir {
+				paths = append(paths, mount.MountPath)
+			}
+		}
+	}
+	return len(paths) > 0 && !slices.ContainsFunc(paths, func(mountPath string) bool { return !isTemporary(mountPath) })
+}
+
+// HasOnlyTemporaryFiles reports whether evict-local-storage:tmp covers all that a pod has on its node's disk.
+func HasOnlyTemporaryFiles(pod *cluster.Pod) bool {
+	return !slices.ContainsFunc(drain.LocalVolumes(pod), func(name string) bool {
+		return !isEmptyDir(pod, name) || !tagCovers(pooltags.EvictTemporary, pod, name)
+	})
+}
+
+func isEmptyDir(pod *cluster.Pod, volume string) bool {
+	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == volume && v.EmptyDir != nil })
+}
+
+func isTemporary(mountPath string) bool {
+	dir := path.Join("/", mountPath) + "/"
+	return slices.ContainsFunc([]string{"/tmp/", "/var/tmp/", "/run/", "/var/run/"}, func(root string) bool { return strings.HasPrefix(dir, root) })
 }

@@ -31,9 +31,10 @@ func noRequest() Rule {
 	}
 }
 
-// LacksRequest reports whether a pod keeps the free memory beside it. Those of kube-system do not: they are small, and DOKS lets nobody give them a request.
+// LacksRequest reports whether a pod keeps the free memory beside it, as it has no request and its use is unknown.
+// Those of kube-system do not: they are small, and DOKS lets nobody give them a request.
 func LacksRequest(pod *cluster.Pod) bool {
-	return pod.Requests.Memory == 0 && pod.Movable() && pod.Namespace != metav1.NamespaceSystem
+	return pod.Memory() == 0 && pod.Movable() && pod.Namespace != metav1.NamespaceSystem
 }
 
 // memoryShares returns the mean for each workload, as replicas stand in for each other.
@@ -44,7 +45,7 @@ func memoryShares(sources []*cluster.Node) map[types.UID]int64 {
 		sharers := slices.DeleteFunc(slices.Clone(n.Pods), func(pod *cluster.Pod) bool { return !LacksRequest(pod) })
 		for _, pod := range sharers {
 			if !pod.IsTask() {
-				shares[pod.Workload.UID] += max(n.Free.Memory, 0) / int64(len(sharers))
+				shares[pod.Workload.UID] += max(n.UnclaimedMemory(), 0) / int64(len(sharers))
 				pods[pod.Workload.UID]++
 			}
 		}
@@ -55,19 +56,25 @@ func memoryShares(sources []*cluster.Node) map[types.UID]int64 {
 	return shares
 }
 
-// MemoryOf returns what a pod requests, or else what it keeps.
+// MemoryOf returns what a pod requests, or else what it is taken to need or keeps. The autoscaler goes by requests alone.
 func (d *Drain) MemoryOf(pod *cluster.Pod) int64 {
-	if d != nil && d.keepsMemory && LacksRequest(pod) {
+	switch {
+	case d == nil:
+		return pod.Requests.Memory
+	case d.keepsMemory && LacksRequest(pod):
 		return d.Memory[pod.Workload.UID]
 	}
-	return pod.Requests.Memory
+	return pod.Memory()
 }
 
 // SpareMemory is what no pod of a node requests or keeps. A pod without a request that was there before the move keeps all that is free.
 func (d *Drain) SpareMemory(n *cluster.Node) int64 {
-	spare := n.Free.Memory
+	if d == nil {
+		return max(n.Free.Memory, 0)
+	}
+	spare := n.UnclaimedMemory()
 	for _, pod := range n.Pods {
-		if d == nil || !d.keepsMemory || !LacksRequest(pod) {
+		if !d.keepsMemory || !LacksRequest(pod) {
 			continue
 		}
 		share, moved := d.Memory[pod.Workload.UID]

@@ -50,9 +50,9 @@ type Set []Rule
 
 // All returns every rule.
 func All() Set {
-	ofNodes := Set{busy(), disabled(), doNotDisrupt(), cordoned(), runningTask(), terminating()}
+	ofNodes := Set{busy(), disabled(), doNotDisrupt(), cordoned(), runningTask(), terminating(), restarting()}
 	ofPods := Set{budget(), notSafe(), bare(), system(), localStorage(), unavailable(), unmodelled(), otherScheduler(), volume()}
-	return slices.Concat(ofNodes, ofPods, Set{apart()}, limits(), Set{noRequest(), preemption(), inPlace()}, ofTheSearch())
+	return slices.Concat(ofNodes, ofPods, Set{apart()}, limits(), Set{memoryInUse(), noRequest(), preemption(), inPlace()}, ofTheSearch())
 }
 
 // Without returns the set without some rules, which shows what those cost.

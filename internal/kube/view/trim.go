@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -129,6 +130,7 @@ func trimSpec(spec *corev1.PodSpec) corev1.PodSpec {
 					kept.Ports = append(kept.Ports, port)
 				}
 			}
+			kept.VolumeMounts = emptyDirMounts(spec, c.VolumeMounts)
 			trimmed = append(trimmed, kept)
 		}
 		return trimmed
@@ -150,6 +152,16 @@ func trimSpec(spec *corev1.PodSpec) corev1.PodSpec {
 		}
 	}
 	return trimmed
+}
+
+// emptyDirMounts keeps where the emptyDirs are mounted, which tells whether they hold temporary files.
+func emptyDirMounts(spec *corev1.PodSpec, all []corev1.VolumeMount) (kept []corev1.VolumeMount) {
+	for _, mount := range all {
+		if slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name && v.EmptyDir != nil }) {
+			kept = append(kept, corev1.VolumeMount{Name: mount.Name, MountPath: mount.MountPath})
+		}
+	}
+	return kept
 }
 
 // trimMeta keeps few annotations, as kubectl stores a whole object in one.
@@ -218,6 +230,13 @@ func trimStatefulSet(set *appsv1.StatefulSet) *appsv1.StatefulSet {
 		ObjectMeta: identity(set.ObjectMeta),
 		Spec:       appsv1.StatefulSetSpec{Replicas: set.Spec.Replicas, MinReadySeconds: set.Spec.MinReadySeconds, Template: sizeOf(&set.Spec.Template)},
 		Status:     appsv1.StatefulSetStatus{UpdateRevision: set.Status.UpdateRevision},
+	}
+}
+
+func trimAutoscaler(a *autoscalingv2.HorizontalPodAutoscaler) *autoscalingv2.HorizontalPodAutoscaler {
+	return &autoscalingv2.HorizontalPodAutoscaler{
+		ObjectMeta: identity(a.ObjectMeta),
+		Spec:       autoscalingv2.HorizontalPodAutoscalerSpec{ScaleTargetRef: a.Spec.ScaleTargetRef, MaxReplicas: a.Spec.MaxReplicas},
 	}
 }
 

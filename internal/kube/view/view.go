@@ -2,14 +2,17 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -30,6 +33,7 @@ type View struct {
 	namespaces   reader[*corev1.Namespace]
 	replicaSets  reader[*appsv1.ReplicaSet]
 	statefulSets reader[*appsv1.StatefulSet]
+	autoscalers  reader[*autoscalingv2.HorizontalPodAutoscaler]
 	services     reader[*corev1.Service]
 	mutating     reader[*admissionv1.MutatingWebhookConfiguration]
 	validating   reader[*admissionv1.ValidatingWebhookConfiguration]
@@ -40,6 +44,9 @@ type View struct {
 	attachments  reader[*storagev1.VolumeAttachment]
 	drivers      reader[*storagev1.CSIDriver]
 	capacities   reader[*storagev1.CSIStorageCapacity]
+
+	// memoryUse cannot be watched, so it is handed in.
+	memoryUse atomic.Pointer[objects.MemoryUse]
 
 	// start runs a watch until Stop. It is nil for a view that lists on each call.
 	start   func(func(context.Context))
@@ -83,6 +90,8 @@ func (v *View) of(client kubernetes.Interface) *View {
 	v.namespaces = newReader(v, "namespaces", core.Namespaces(), trimNamespace, "a pod's rules can select namespaces by name only")
 	v.replicaSets = newReader(v, "replicasets", apps.ReplicaSets(all), trimReplicaSet, withoutTemplates)
 	v.statefulSets = newReader(v, "statefulsets", apps.StatefulSets(all), trimStatefulSet, withoutTemplates)
+	v.autoscalers = newReader(v, "horizontalpodautoscalers", client.AutoscalingV2().HorizontalPodAutoscalers(all), trimAutoscaler,
+		"spare:auto keeps no room for the next step of a HorizontalPodAutoscaler")
 	v.services = newReader(v, "services", core.Services(all), trimService, "a node leaves the load balancers only once it is empty")
 	admission := client.AdmissionregistrationV1()
 	v.mutating = newReader(v, "mutatingwebhookconfigurations", admission.MutatingWebhookConfigurations(), trimMutating, withoutWebhooks)
@@ -113,9 +122,22 @@ func (v *View) Pods(ctx context.Context) ([]*corev1.Pod, error) { return v.pods(
 // Namespaces returns every Namespace.
 func (v *View) Namespaces(ctx context.Context) ([]*corev1.Namespace, error) { return v.namespaces(ctx) }
 
+// Autoscalers returns every HorizontalPodAutoscaler. Few callers need them, so [View.Objects] leaves them out.
+func (v *View) Autoscalers(ctx context.Context) ([]*autoscalingv2.HorizontalPodAutoscaler, error) {
+	return v.autoscalers(ctx)
+}
+
+// SetMemoryUse sets what [View.Objects] returns of that.
+func (v *View) SetMemoryUse(use objects.MemoryUse) { v.memoryUse.Store(&use) }
+
+// MemoryUse returns what was last set.
+func (v *View) MemoryUse() objects.MemoryUse {
+	return *cmp.Or(v.memoryUse.Load(), &objects.MemoryUse{})
+}
+
 // Objects returns every kind that a snapshot takes. It fails without the Nodes, pods, DaemonSets or budgets, and does without the others.
 func (v *View) Objects(ctx context.Context) (objects.Set, error) {
-	var o objects.Set
+	o := objects.Set{MemoryUse: v.MemoryUse()}
 	var s objects.Storage
 	var reading sync.WaitGroup
 	var needed [4]error

@@ -8,6 +8,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/readiness"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 )
 
 // Node is a Node with the pods on it, or a template for new ones. Only the snapshot changes its pods and its room.
@@ -31,6 +32,9 @@ type Node struct {
 	volumes map[volumeID]int
 	// unrequested is what the scheduler's scores assume for the containers that request nothing.
 	unrequested Resources
+	// estimatedMemory is what its pods without a memory request are taken to need, and measured what it was last seen to use.
+	estimatedMemory int64
+	measured        objects.Reading
 }
 
 // NoOffering is the offering of a node that we do not scale.
@@ -43,6 +47,7 @@ func (s *Snapshot) newNode(object *corev1.Node, volumeLimits map[string]int64) *
 
 func (n *Node) count(p *Pod, by int) {
 	n.Free, n.unrequested = n.Free.Add(p.Requests, -by), n.unrequested.Add(p.unrequested, by)
+	n.estimatedMemory += int64(by) * p.estimatedMemory
 	for _, v := range p.volumes {
 		if v.id.driver == "" {
 			continue
@@ -121,6 +126,17 @@ func (n *Node) Movable() (pods []*Pod) {
 
 // LongLived returns the movable pods that are no tasks, and so do not end by themselves.
 func (n *Node) LongLived() []*Pod { return slices.DeleteFunc(n.Movable(), (*Pod).IsTask) }
+
+// LastArrival returns when the youngest of its long-lived pods was made, or the node itself if that was later.
+func (n *Node) LastArrival() time.Time {
+	last := n.CreationTimestamp.Time
+	for _, p := range n.Pods {
+		if p.Movable() && !p.IsTask() && p.CreationTimestamp.After(last) {
+			last = p.CreationTimestamp.Time
+		}
+	}
+	return last
+}
 
 // Empty reports whether the node has no pod that would have to move.
 func (n *Node) Empty() bool { return !slices.ContainsFunc(n.Pods, (*Pod).Movable) }

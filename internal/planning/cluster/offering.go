@@ -3,6 +3,8 @@ package cluster
 import (
 	"math"
 	"slices"
+
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 )
 
 // Offering is a node group: a pool, or a size that has no pool yet.
@@ -23,6 +25,8 @@ type Offering struct {
 	Capped bool
 	// Consolidates is set if moves remove the pool's nodes, and the autoscaler does not. MovesVolumes is the tag consolidate-volumes.
 	Consolidates, MovesVolumes bool
+	// EvictsLocalStorage is the tag evict-local-storage, if the pool consolidates.
+	EvictsLocalStorage pooltags.LocalStorage
 	// Threshold is the utilization under which a node goes if its pods fit on the others.
 	Threshold float64
 }

@@ -8,8 +8,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/component-helpers/nodedeclaredfeatures/features"
-	featuretypes "k8s.io/component-helpers/nodedeclaredfeatures/types"
+	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 
@@ -32,34 +31,30 @@ type Pod struct {
 	Replaced bool
 	Workload *Workload
 
-	class    *class
+	shape
 	health   health
 	runsOnce bool
+	// estimatedMemory is 0 unless it has no memory request, and its use has been measured.
+	estimatedMemory int64
 	// template is that of its controller, or the zero value.
 	template podTemplate
 	// limits is nil until it has been needed.
-	limits *Resources
-	// unrequested is what the scheduler's scores add for the containers that request nothing.
-	unrequested Resources
-	ports       []corev1.ContainerPort
-	features    []string
-	volumes     []volume
-	successor   *Pod
+	limits    *Resources
+	volumes   []volume
+	successor *Pod
 }
 
 // Parse reads a pod, and does not place it.
 func (s *Snapshot) Parse(object *corev1.Pod) *Pod {
-	p := &Pod{Pod: object, class: s.index.classOf(object), ports: hostPorts(&object.Spec)}
+	p := &Pod{Pod: object, shape: s.shapeOf(object)}
+	p.Requests = p.requests
 	p.Replaced, p.Workload = IsReplaced(object), s.workloads.of(object)
 	p.Daemon = isDaemon(object)
 	p.PerNode = p.Daemon || isAgent(object)
 	p.runsOnce = runsOnce(object)
 	p.template = s.controllers.templates[ControllerOf(object)]
-	p.Requests, p.unrequested = requestsOf(object)
-	for _, feature := range features.AllFeatures {
-		if feature.InferForScheduling(&featuretypes.PodInfo{Spec: &object.Spec}) {
-			p.features = append(p.features, feature.Name())
-		}
+	if p.Requests.Memory == 0 {
+		p.estimatedMemory = estimateOf(s.memoryUse, p.Workload, s.options.Now)
 	}
 	s.storage.resolve(p)
 	switch {
@@ -113,6 +108,16 @@ func hostPorts(spec *corev1.PodSpec) (ports []corev1.ContainerPort) {
 const anyAddress = "0.0.0.0"
 
 func (p *Pod) String() string { return p.Namespace + "/" + p.Name }
+
+// Sample is a pod that stands for its workload after the snapshot has gone.
+type Sample struct {
+	*corev1.Pod
+	Workload  types.UID
+	HasClaims bool
+}
+
+// Sample returns the pod without its ties to the snapshot.
+func (p *Pod) Sample() Sample { return Sample{p.Pod, p.Workload.UID, p.HasClaims()} }
 
 // Movable reports whether the pod needs another node once its own goes.
 func (p *Pod) Movable() bool { return !p.PerNode && !p.Replaced && p.DeletionTimestamp == nil }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
@@ -32,6 +33,8 @@ type Snapshot struct {
 	storage     storage
 	controllers controllers
 	workloads   workloads
+	shapes      map[types.UID]shapedPod
+	memoryUse   objects.MemoryUse
 	added       int
 
 	// forks counts the open forks, and undo holds the changes since the first of them.
@@ -54,10 +57,19 @@ type Options struct {
 
 // New takes in the objects, which it does not change. The snapshot has no offerings yet.
 func New(o objects.Set, options Options) *Snapshot {
-	s := &Snapshot{options: options, index: newIndex(o.Namespaces, o.Budgets), storage: newStorage(o.Storage), controllers: newControllers(o), workloads: newWorkloads(o, options)}
+	s := &Snapshot{
+		options:     options,
+		index:       newIndex(o.Namespaces, o.Budgets),
+		storage:     newStorage(o.Storage),
+		controllers: newControllers(o),
+		workloads:   newWorkloads(o, options),
+		memoryUse:   o.MemoryUse,
+		shapes:      map[types.UID]shapedPod{},
+	}
 	byName := make(map[string]*Node, len(o.Nodes))
 	for _, object := range slices.SortedFunc(slices.Values(o.Nodes), func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) }) {
 		n := s.newNode(object, s.storage.limits[object.Name])
+		n.measured = o.MemoryUse.Nodes[n.Name]
 		s.storage.addAttachments(n)
 		s.Nodes, byName[n.Name] = append(s.Nodes, n), n
 	}
@@ -85,6 +97,7 @@ func New(o objects.Set, options Options) *Snapshot {
 	}
 	slices.SortStableFunc(s.Waiting, InQueueOrder)
 	s.Buffers = o.Buffers
+	s.NoteAutoscalers(o.Autoscalers)
 	return s
 }
 

@@ -3,9 +3,11 @@ package cluster
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,6 +23,9 @@ type Workload struct {
 	Kind, Namespace, Name string
 	// Wanted is how many replicas its controllers ask for, or nil if that is unknown.
 	Wanted *int
+	// Desired is the replicas of a Deployment, which is fewer than Wanted in a rollout, and MaxSurge how many pods a rollout may add.
+	// MaxReplicas is that of its HorizontalPodAutoscaler. Each is 0 where it does not apply.
+	Desired, MaxSurge, MaxReplicas int
 	// Replicas holds its pods that have not ended and are not terminating, and Unavailable those of them that
 	// do not serve, or have not done so for MinReady. Broken holds those of these that are past hope.
 	Replicas, Unavailable, Broken []*corev1.Pod
@@ -42,6 +47,23 @@ func (w *Workload) Whole() bool { return w.Down() == 0 }
 // Down counts the replicas that are missing, or not available.
 func (w *Workload) Down() int { return max(w.wanted(), len(w.Replicas)) - w.Available() }
 
+// DownInStuckRollout counts the broken pods of a template that has no available pod, while another template has one. They
+// show that the template is wrong, and not that pods cannot start.
+func (w *Workload) DownInStuckRollout() (pods int) {
+	working := map[types.UID]bool{}
+	for _, pod := range w.Replicas {
+		if !slices.Contains(w.Unavailable, pod) {
+			working[ControllerOf(pod)] = true
+		}
+	}
+	for _, pod := range w.Broken {
+		if len(working) > 0 && !working[ControllerOf(pod)] {
+			pods++
+		}
+	}
+	return pods
+}
+
 // AwaitsPods reports whether its controllers have yet to make a replica.
 func (w *Workload) AwaitsPods() bool { return len(w.Replicas)+w.refused < w.wanted() }
 
@@ -58,6 +80,14 @@ func (w *Workload) Available() int { return len(w.Replicas) - len(w.Unavailable)
 
 // IsOn reports whether a node has one of the replicas.
 func (w *Workload) IsOn(n *Node) bool { return w.nodes[n] > 0 }
+
+// Placed counts the replicas that are on a node.
+func (w *Workload) Placed() (pods int) {
+	for _, count := range w.nodes {
+		pods += count
+	}
+	return pods
+}
 
 // NodesBeside counts the nodes that have a replica, without some.
 func (w *Workload) NodesBeside(without []*Node) int {
@@ -90,6 +120,7 @@ func newWorkloads(o objects.Set, options Options) workloads {
 	}
 	for _, set := range o.ReplicaSets {
 		want(set, "ReplicaSet", set.Spec.Replicas, set.Spec.MinReadySeconds)
+		all[set.UID].noteStrategy(set)
 		if isRefused(set) {
 			all[set.UID].refused += int(max(ptr.Deref(set.Spec.Replicas, 0)-set.Status.Replicas, 0))
 		}
@@ -98,6 +129,33 @@ func newWorkloads(o objects.Set, options Options) workloads {
 		want(set, "StatefulSet", set.Spec.Replicas, set.Spec.MinReadySeconds)
 	}
 	return all
+}
+
+// noteStrategy reads what a Deployment has written on a ReplicaSet that has pods.
+func (w *Workload) noteStrategy(set *appsv1.ReplicaSet) {
+	desired, desiredErr := strconv.Atoi(set.Annotations[objects.DesiredReplicas])
+	most, mostErr := strconv.Atoi(set.Annotations[objects.MaxReplicas])
+	if desiredErr == nil && mostErr == nil && ptr.Deref(set.Spec.Replicas, 0) > 0 {
+		w.Desired = max(w.Desired, desired)
+		w.MaxSurge = max(w.MaxSurge, min(most-desired, desired))
+	}
+}
+
+// NoteAutoscalers gives the workloads the maxima of their HorizontalPodAutoscalers.
+func (s *Snapshot) NoteAutoscalers(autoscalers []*autoscalingv2.HorizontalPodAutoscaler) {
+	if len(autoscalers) == 0 {
+		return
+	}
+	byName := map[string]*Workload{}
+	for _, w := range s.workloads {
+		byName[w.String()] = w
+	}
+	for _, a := range autoscalers {
+		target := Workload{Kind: a.Spec.ScaleTargetRef.Kind, Namespace: a.Namespace, Name: a.Spec.ScaleTargetRef.Name}
+		if w := byName[target.String()]; w != nil {
+			w.MaxReplicas = int(a.Spec.MaxReplicas)
+		}
+	}
 }
 
 // isRefused reports whether a ReplicaSet fails to create its pods.

@@ -36,6 +36,8 @@ type Problem struct {
 	Allowances []cluster.Allowance
 	// Excludes, if set, keeps pods from offers that they would fit.
 	Excludes func(p *cluster.Pod, offer int) bool
+	// Growing is set if more pods are expected soon, so that spare room is worth nearly its price.
+	Growing bool
 	// Quick is for a caller with many problems, and costs a little of the saving.
 	Quick bool
 }

@@ -13,6 +13,8 @@ import (
 const (
 	// roomValue is the part of its price that spare room counts for. Later pods use it, but they may never come.
 	roomValue = 0.5
+	// roomValueInGrowth takes its place while they keep coming. Then a few large nodes cost less than many small ones.
+	roomValueInGrowth = 0.95
 	// mostRehearsed bounds the time. What the scheduler leaves over matters little beside so many pods.
 	mostRehearsed = 1000
 )
@@ -60,7 +62,11 @@ func (p *Packer) credit(room cluster.Resources) float64 {
 		}
 	}
 	all := cheapest.Template.Free
-	return roomValue * cheapest.Price * max(min(float64(room.MilliCPU)/float64(max(all.MilliCPU, 1)), float64(room.Memory)/float64(max(all.Memory, 1))), 0)
+	value := roomValue
+	if p.Growing {
+		value = roomValueInGrowth
+	}
+	return value * cheapest.Price * max(min(float64(room.MilliCPU)/float64(max(all.MilliCPU, 1)), float64(room.Memory)/float64(max(all.Memory, 1))), 0)
 }
 
 // roomier gives each node of a draft the offer that is cheapest once its spare room counts, within some number of offers.

@@ -25,11 +25,12 @@ var (
 
 // The effort is counted and not timed, so that a busy machine gets the same answer.
 const (
-	relaxations   = 3000
-	stepsToRound  = 2_000
-	stepsToRelax  = 50_000
-	stepsToProve  = 1_000_000
-	mostDeviation = 8
+	relaxations    = 3000
+	stepsToRound   = 2_000
+	stepsToRelax   = 50_000
+	stepsToProve   = 1_000_000
+	mostDeviation  = 8
+	quickDeviation = 3
 )
 
 // Packing is the cheapest nodes that were found. Prices are in USD an hour.
@@ -50,13 +51,22 @@ type Node struct {
 // Best packs all pods of the objects at once, which should include DOKS's DaemonSet. It solves the linear program over
 // the ways to fill a node, keeps one of its nodes, and repeats that for the pods that are left.
 func Best(objects workloads.Objects, sizes []dokstest.Size) (Packing, error) {
+	return pack(objects, sizes, mostDeviation)
+}
+
+// Quick is [Best] with a tenth of the search, for when there are many sets of objects to pack. It seldom finds a higher price.
+func Quick(objects workloads.Objects, sizes []dokstest.Size) (Packing, error) {
+	return pack(objects, sizes, quickDeviation)
+}
+
+func pack(objects workloads.Objects, sizes []dokstest.Size, deviations int) (Packing, error) {
 	p, err := newProblem(objects, sizes)
 	if err != nil || len(p.classes) == 0 {
 		return Packing{}, err
 	}
 	root := p.relax(p.counts, nil, stepsToRelax)
 	s := search{problem: p, relaxed: map[string]*relaxation{fmt.Sprint(p.counts): root}, price: math.Inf(1)}
-	for deviation := range mostDeviation {
+	for deviation := range deviations {
 		s.dive(nil, 0, p.counts, root.basis, deviation)
 	}
 	result := Packing{Price: s.price, Bound: root.bound(stepsToProve)}

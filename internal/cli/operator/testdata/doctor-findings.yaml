@@ -72,6 +72,9 @@ checks:
 - message: no workload has all its replicas on one node
   name: replicas
   status: passed
+- message: the maxima hold every HorizontalPodAutoscaler at its maxReplicas
+  name: hpa-maxima
+  status: passed
 - message: Deployment doks-autoscaler/doks-autoscaler is the only one
   name: autoscalers
   status: passed
