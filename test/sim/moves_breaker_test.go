@@ -348,3 +348,17 @@ func TestAnOutageOutlastsItsNodeAndARestart(t *testing.T) {
 		w.Settle()
 	})
 }
+
+func TestARolloutThatGetsStuckAfterAFailedMoveDoesNotKeepTheBreakerOpen(t *testing.T) {
+	withTwoReplicas(t, func(t *testing.T, w *scene) {
+		w.Run(time.Minute)
+		w.SetRegistryDown(true)
+		w.AwaitLog("the circuit breaker has opened")
+		w.Await("the rollback", w.AllRun)
+		w.SetRegistryDown(false)
+		w.RollOut("web", withMissingImage)
+		w.Run(40 * time.Minute)
+		assert.Len(t, w.Serving("web"), 2)
+		assert.NotContains(t, w.ConfigMap("doks-autoscaler-status").Data["v1.json"], `"circuitBreaker"`)
+	})
+}
