@@ -83,6 +83,14 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceclaims, resourceslices]
     verbs: [list, watch]
+  # For spare:auto and `doctor`.
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
+  # The memory that is in use, where metrics-server runs.
+  - apiGroups: [metrics.k8s.io]
+    resources: [nodes, pods]
+    verbs: [list]
   # Tainting and draining a node, and saying why.
   - apiGroups: [""]
     resources: [nodes]

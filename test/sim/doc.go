@@ -40,9 +40,9 @@
 //     made while it has a backend. No admission policy is enforced.
 //   - The scheduler shares its filters and scores with the product's planner, so it cannot find a fault in those. Its
 //     preemption takes the first node that will do, and ignores budgets.
-//   - Nodes: zones, heartbeats, pressure, real usage, and pods that are killed for their memory. All containers of
-//     a pod do the same. A volume attaches at once, and a load balancer drops a node at once. GPUs are only a
-//     resource that a node offers some time after it has booted.
+//   - Nodes: zones, heartbeats, pressure, any use but the memory that a test sets, and pods that are killed for their
+//     memory. All containers of a pod do the same. A volume attaches at once, and a load balancer drops a node at
+//     once. GPUs are only a resource that a node offers some time after it has booted.
 //   - DOKS's drain ignores budgets, and does not wait for pods.
 //   - The autoscaler: its own watches, parallel calls, the priority and price expanders, balancing, limits on totals, the
 //     soft taint, the health of a single group, its correction of a target, its eviction of DaemonSets' pods, and buying
