@@ -161,3 +161,11 @@ func TestAScaleOutDuringARolloutGetsItsNodes(t *testing.T) {
 		assert.True(t, w.RunUntil(30*time.Second, w.hasOrdered))
 	})
 }
+
+func TestSpareRoomIsBoughtInAPause(t *testing.T) {
+	packed(t, []string{"spare:25"}, func(t *testing.T, w *scene, pool sim.Pool) {
+		w.pause()
+		w.Run(10 * time.Minute)
+		assert.Equal(t, 5, pool.Target())
+	})
+}

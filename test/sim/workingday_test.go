@@ -53,7 +53,7 @@ type dayFigures struct {
 // The seeds take the four workloads of the benchmark in turn.
 func TestWorkingDays(t *testing.T) {
 	if *workingDays == 0 {
-		t.Skip("it takes minutes, and far longer with the race detector; run make sim, or pass -days 20")
+		t.Skip("it takes minutes, and far longer with the race detector; pass -days 20")
 	}
 	curve := chosenCurve(t)
 	days := make([]workingDay, *workingDays)
