@@ -34,7 +34,8 @@ type demand struct {
 	surge float64
 	// hasReplicas is set if its controller says how many pods it wants, which a Job does not.
 	hasReplicas bool
-	isRolling   bool
+	// isRolling is set during a rollout, until that is stuck.
+	isRolling bool
 	// peak is the most replicas that it has had recently, and peakAt when it last had them.
 	peak   float64
 	peakAt time.Time
@@ -78,8 +79,8 @@ func demandsOf(s *state.State, f state.Family) map[types.UID]demand {
 			share := float64(pods) / float64(w.Placed())
 			wanted := cmp.Or(w.Desired, *w.Wanted)
 			d.replicas = share * float64(wanted)
-			d.surge = share * float64(max(len(w.Replicas)+w.Terminating-wanted, 0))
-			d.isRolling = *w.Wanted > wanted
+			d.surge = share * float64(max(len(w.Replicas)-len(w.Broken)+w.Terminating-wanted, 0))
+			d.isRolling = *w.Wanted > wanted && !w.Settled()
 		}
 		all[w.UID] = d
 	}
