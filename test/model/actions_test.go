@@ -84,6 +84,7 @@ func (w *world) launch(c *call, run func(context.Context) error) {
 	}
 	w.locked(func() {
 		c.started, c.undisturbed = time.Now(), !w.faulty && w.running == 0 && timeout == time.Minute
+		w.lastCall = c
 		writing(1)
 		w.recent = append(slices.DeleteFunc(w.recent, func(other *call) bool { return time.Since(other.started) > 30*time.Second }), c)
 	})

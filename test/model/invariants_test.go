@@ -90,7 +90,7 @@ func (w *world) checkIncrease(c *call, err error) {
 	// An order may use those that were given up, and is cut at a limit that has tightened.
 	excused := w.restarted || c.bought+c.pool.withdrawn >= c.delta || w.autoscaler || g == nil || g.TargetSize() >= g.MaxSize() || c.pool.writing > 0
 	switch {
-	case err == nil && c.bought > 0 && w.open(c.pool) > 0 && w.running == 0 && c.undisturbed:
+	case err == nil && c.bought > 0 && w.open(c.pool) > 0 && w.lastCall == c && c.undisturbed:
 		w.violate("an increase bought %d nodes and left %d orders open", c.bought, w.open(c.pool))
 	case err == nil && c.bought != c.delta && !excused:
 		w.violate("an increase of %d succeeded with %d ordered", c.delta, c.bought)

@@ -50,6 +50,8 @@ type world struct {
 	violations []string
 	// recent is the calls that may be under way, any of which may send the deletes of all.
 	recent []*call
+	// lastCall is the one that began last. An earlier one may return after it, and see what it has done.
+	lastCall *call
 }
 
 // pool is what the model knows of a pool, apart from the provider.
