@@ -32,13 +32,16 @@ type Outage struct {
 }
 
 func (r *Record) isOutageOver(s *state.State) bool {
-	return s.Now.After(r.Outage.Until) && !slices.ContainsFunc(r.Outage.Workloads, func(uid types.UID) bool { return r.hasHarmed(s.Workload(uid)) })
+	return s.Now.After(r.Outage.Until) && !slices.ContainsFunc(r.Outage.Workloads, func(uid types.UID) bool {
+		w := s.Workload(uid)
+		return r.hasHarmed(w) && w.Down() > w.DownInStuckRollout()
+	})
 }
 
 // hasHarmed reports whether a workload, which may be nil, lacks more replicas than the move found it lacking. To count
 // the available ones would let a scale-out hide the one that fails.
 func (r *Record) hasHarmed(w *cluster.Workload) bool {
-	return w != nil && w.Down()-w.DownInStuckRollout() > r.Down[w.UID]
+	return w != nil && w.Down() > r.Down[w.UID]
 }
 
 // outageLoops is the least that an outage lasts. It is shorter than the back-off of its nodes, so that the trial
