@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -31,6 +32,43 @@ type spareState struct {
 	// ordering names the group whose order is on its way. No other is placed before orderAt.
 	ordering string
 	orderAt  time.Time
+	// moved is set once a move has begun. afterMoves is what the cluster was like when the last had ended.
+	moved      bool
+	afterMoves situation
+}
+
+// situation is what spare room depends on, apart from where the pods are.
+type situation struct {
+	milliSize, nodes int
+	tags             string
+}
+
+func (d *decider) situation() (now situation) {
+	size := 0.0
+	for _, f := range d.s.Families() {
+		now.tags += f.Spare.String() + " "
+		for _, wanted := range d.Memory.loads[f.ID].workloads {
+			if wanted.hasReplicas {
+				size += wanted.replicas * wanted.size
+			}
+		}
+	}
+	for _, g := range d.s.Status {
+		now.nodes += g.Target
+	}
+	now.milliSize = int(math.Round(1000 * size))
+	return now
+}
+
+// isOurDoing reports whether only our own moves can have made spare room short. A pod that moves to another pool
+// takes its need for room there, and to buy that would invite the next move, without end.
+func (d *decider) isOurDoing() bool {
+	spare := &d.Memory.spare
+	if spare.moved && !d.Memory.hasWork() {
+		spare.moved = false
+		spare.afterMoves = d.situation()
+	}
+	return spare.moved || spare.afterMoves == d.situation()
 }
 
 // toleratedLack is the part of the spare room that may be missing before a node is bought. Two searches may pack it
@@ -44,11 +82,12 @@ func (d *decider) keepSpare(ctx context.Context, p *moves.Planner) (ordered bool
 	families := slices.DeleteFunc(s.Families(), func(f state.Family) bool { return f.Spare.IsZero() })
 	inFamilies := func(n *cluster.Node) bool { return state.AnyHas(families, n) }
 	d.Spare.Pods = d.countSpared()
+	mayBuy := len(families) > 0 && !d.isOurDoing()
 	without := p.Surplus(ctx, inFamilies, m.spare.nodes)
 	for _, f := range families {
 		pods, size := m.loads[f.ID].sparePods(s, f)
 		lacking := p.KeepSpare(pods)
-		if len(lacking) > 0 && !ordered && d.mayBuyAhead(f) {
+		if len(lacking) > 0 && mayBuy && !ordered && d.mayBuyAhead(f) {
 			ordered = d.buyAhead(ctx, p, f, size, lacking)
 		}
 	}
@@ -156,4 +195,8 @@ func (d *decider) orderedSpare(r Result) {
 	if g := d.s.Group(r.Group); r.Err != nil || g == nil || g.Target < r.Size {
 		spare.orderAt = d.s.Now.Add(d.s.Loops(retryLoops))
 	}
+}
+
+func (d *decider) keepsSpare() bool {
+	return slices.ContainsFunc(d.s.Families(), func(f state.Family) bool { return !f.Spare.IsZero() })
 }

@@ -189,6 +189,7 @@ func (d *decider) start(found *moves.Move) {
 	}
 	mv := d.newMove(*found)
 	d.Memory.add(mv)
+	d.Memory.spare.moved = d.Memory.spare.moved || mv.Kind != moves.Repair && mv.Pods > 0 && d.keepsSpare()
 	buys := moves.Purchase(mv.Buys, d.s.Offerings)
 	report := d.decisionOf(mv, decision.Started, "Begin to "+mv.Kind.Action(mv.Pods, buys), mv.Kind.Reason())
 	report.Move.Buys = buys

@@ -69,7 +69,10 @@ func TestHistories(t *testing.T) {
 					return
 				}
 				w.Settle()
-				w.JudgeAgainstStock()
+				// The tag spare asks for nodes that the stock autoscaler would remove.
+				if !h.keepsSpare() {
+					w.JudgeAgainstStock()
+				}
 				assert.Empty(t, w.Logs("too long for its next eviction"), "a move was stuck, and did not say why")
 				h.deleteStuck()
 				w.Await("every workload to be whole", w.AllRun)
@@ -79,6 +82,8 @@ func TestHistories(t *testing.T) {
 		})
 	}
 }
+
+func (h *history) keepsSpare() bool { return h.seed%8 >= 6 }
 
 func (h *history) oneIn(n int) bool { return h.random.IntN(n) == 0 }
 
@@ -99,7 +104,7 @@ func (h *history) drawPools() {
 		settings = append(settings, "repair-after:5m")
 	}
 	// These are drawn apart, so that a seed keeps the rest of its history.
-	if spare := []string{"spare:auto", "spare:20"}; h.seed%8 >= 6 {
+	if spare := []string{"spare:auto", "spare:20"}; h.keepsSpare() {
 		settings = append(settings, spare[h.seed/8%2])
 	}
 	h.sizes = []string{small, medium, large, expensive}
