@@ -28,7 +28,7 @@ helm() {
 	[ "$1" = uninstall ] || set -- "$@" --set "cloudConfig.url=$DIGITALOCEAN_API_URL,cloudConfig.refresh_interval=1s"
 	command helm "$@"
 }
-doks-autoscaler() { "$BINARY" "${@/#30m/${QUIET_TIME:-30m}}" --kubeconfig "$KUBECONFIG"; }
+doks-autoscaler() { "$BINARY" "${@/#5m/${QUIET_TIME:-5m}}" --kubeconfig "$KUBECONFIG"; }
 [ ! -e ~/env ] || . ~/env
 trap 'export -p >~/env' EXIT
 set -o pipefail
