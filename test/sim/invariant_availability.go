@@ -224,6 +224,7 @@ func (w *World) watchSurge(req *request) (follow func()) {
 	before := w.pods.get(req.namespace, req.name)
 	return func() {
 		if req.resource == "pods" && before != nil && isSurged(cmp.Or(w.pods.get(req.namespace, req.name), before)) {
+			w.surgedAt[before.UID] = cmp.Or(w.surgedAt[before.UID], time.Now())
 			w.beginHandover(before, true)
 		}
 	}
@@ -302,7 +303,9 @@ func (w *World) judgeEviction(req *request, pod *corev1.Pod) (after func()) {
 // isMadeUpFor reports whether a surged pod's successor is available, so that its workload lacks only replicas which were down before.
 func (w *World) isMadeUpFor(pod *corev1.Pod, s *shortfall) bool {
 	open := slices.ContainsFunc(w.handovers, func(h *handover) bool { return h.pod.UID == pod.UID })
-	return isSurged(pod) && !open && s.available > 0 && s.since.Before(moveOn(w.nodes.get("", pod.Spec.NodeName)).Started)
+	// A pod in a crash loop is ready for moments, so a shortfall may have begun anew between the move's start and the surge.
+	wasDownBefore := s.since.Before(moveOn(w.nodes.get("", pod.Spec.NodeName)).Started) || s.since.Before(w.surgedAt[pod.UID])
+	return isSurged(pod) && !open && s.available > 0 && wasDownBefore
 }
 
 // judgeProtection demands that the daemon leaves alone the pods that must not be disturbed, while they run.

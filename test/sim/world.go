@@ -105,6 +105,7 @@ type World struct {
 	routines     []*routine
 	operators    []workloads.Operator
 	registryDown bool
+	surgedAt     map[types.UID]time.Time
 
 	processes []*Process
 	observations
@@ -143,6 +144,7 @@ func newWorld(t *testing.T, o Options) *World {
 		containers:   map[types.UID]*container{},
 		behaviors:    map[string]Behavior{},
 		placements:   map[string][]string{},
+		surgedAt:     map[types.UID]time.Time{},
 		detachAt:     map[string]time.Time{},
 		balancers:    map[string]*balancer{},
 		observations: observations{waits: map[types.UID]*Wait{}},
