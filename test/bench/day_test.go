@@ -4,7 +4,6 @@ package bench
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -76,9 +75,7 @@ func dayWorkloads() []workloads.Workload {
 	if *plainPods {
 		return chosenWorkloads()
 	}
-	return slices.DeleteFunc(allWorkloads(), func(w workloads.Workload) bool {
-		return !slices.Contains([]string{"shop", "web", "memory", workloads.Mixed}, w.Name)
-	})
+	return workloads.ForDays(allWorkloads())
 }
 
 // dayFlags returns the autoscaler's default delays and request rates at the speed of the day.
@@ -103,44 +100,68 @@ func dayFlags() []string {
 	return flags
 }
 
-func playDay(t *testing.T, w workloads.Workload) (d day) {
-	cluster, cloud := startFamily(t, fmt.Sprintf("consolidate-after:%dm", 30/speed))
-	cloud.SetTimings(dokstest.Timings{Droplet: 40 * time.Second / speed, Running: 3 * time.Minute / speed, Gone: 30 * time.Second / speed})
-	pods := watchPods(t, cluster)
-	autoscaler := cluster.StartAutoscaler(cloud, harness.AutoscalerOptions{
+// dayRun is a cluster whose time runs at the speed of the day.
+type dayRun struct {
+	cluster    *harness.Cluster
+	cloud      *harness.Cloud
+	autoscaler *harness.Autoscaler
+	pods       *podWatch
+	start      time.Time
+}
+
+func startDay(t *testing.T, settings ...string) (r dayRun) {
+	r.cluster, r.cloud = startFamily(t, settings...)
+	r.cloud.SetTimings(dokstest.Timings{Droplet: 40 * time.Second / speed, Running: 3 * time.Minute / speed, Gone: 30 * time.Second / speed})
+	r.pods = watchPods(t, r.cluster)
+	r.autoscaler = r.cluster.StartAutoscaler(r.cloud, harness.AutoscalerOptions{
 		Provider: harness.Launched, DefaultTimes: true, Flags: dayFlags(), Config: []string{fmt.Sprint("refresh_interval: ", 30*time.Second/speed)},
 	})
-	wanted := arrive(cluster, autoscaler, w).WithoutJobs()
+	return r
+}
+
+// reach waits for a time of the day, and runs the Job that is due then.
+func (r dayRun) reach(t *testing.T, now time.Duration) {
+	time.Sleep(time.Until(r.start.Add(now / speed)))
+	require.False(t, r.autoscaler.Exited(), "the autoscaler ended after %v of the day", now)
+	if now%jobEvery == 0 {
+		runJob(t, r.cluster, int(now/jobEvery))
+	}
+}
+
+// finish checks that the bill is valid, which it is not if pods are left without a node for good.
+func (r dayRun) finish(t *testing.T, wanted workloads.Objects) {
+	t.Logf("the day began at %s and ended with %s\n%s", r.start.Format(time.TimeOnly), r.cloud.Mix(), linesAboutMoves(r.autoscaler))
+	waitToRun(r.cluster, r.autoscaler, wanted)
+	require.Zero(t, r.cloud.Outcomes().Lost.API, "running nodes lost")
+}
+
+func playDay(t *testing.T, w workloads.Workload) (d day) {
+	r := startDay(t, fmt.Sprintf("consolidate-after:%dm", 30/speed))
+	wanted := arrive(r.cluster, r.autoscaler, w).WithoutJobs()
 	d.pods, d.stages = wanted.PodCount(), []workloads.Objects{wanted}
 	scaleTo := func(objects workloads.Objects) {
-		cluster.ScaleTo(objects)
+		r.cluster.ScaleTo(objects)
 		wanted, d.stages = objects, append(d.stages, objects)
 	}
 
-	start, load := time.Now(), workloads.NewCharts(0, *seed)
+	r.start = time.Now()
+	load := workloads.NewCharts(0, *seed)
 	for now := time.Duration(0); now < dayLength; now += sampleEvery {
-		time.Sleep(time.Until(start.Add(now / speed)))
-		require.False(t, autoscaler.Exited(), "the autoscaler ended after %v of the day", now)
+		r.reach(t, now)
 		if now == shrinkAt {
 			scaleTo(wanted.Shrunk())
 		}
 		if now%driftEvery == driftEvery/2 {
 			scaleTo(load.Drift(wanted))
 		}
-		if now%jobEvery == 0 {
-			runJob(t, cluster, int(now/jobEvery))
-		}
-		d.samples = append(d.samples, sample{bill: cloud.Bill(), stage: len(d.stages) - 1})
+		d.samples = append(d.samples, sample{bill: r.cloud.Bill(), stage: len(d.stages) - 1})
 	}
 
-	started, finished, ended := autoscaler.Moves()
+	started, finished, ended := r.autoscaler.Moves()
 	d.moves, d.unfinished, d.underWay = started, ended-finished, started-ended
-	d.evictions, d.evictedJobs = pods.evictions()
-	d.arrivalWaits, d.laterWaits = pods.waits(start)
-	t.Logf("%s began its day at %s and ended it with %s\n%s", w.Name, start.Format(time.TimeOnly), cloud.Mix(), linesAboutMoves(autoscaler))
-	// A bill that leaves pods without a node for good is not valid.
-	waitToRun(cluster, autoscaler, wanted)
-	require.Zero(t, cloud.Outcomes().Lost.API, "running nodes lost")
+	d.evictions, d.evictedJobs = r.pods.evictions()
+	d.arrivalWaits, d.laterWaits = r.pods.waits(r.start)
+	r.finish(t, wanted)
 	return d
 }
 

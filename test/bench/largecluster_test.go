@@ -29,6 +29,8 @@ import (
 // command is timed.
 type largeCluster struct {
 	laptop       harness.Laptop
+	cloud        *harness.Cloud
+	kubeconfig   string
 	emptiestNode string
 }
 
@@ -55,7 +57,12 @@ func startLargeCluster(t *testing.T, size clusterSize) largeCluster {
 	require.Equal(t, size.pods, len(running.Items), "running pods") //nolint:testifylint // Len would print every pod
 	t.Logf("%d nodes that are %.0f to %.0f%% full, %d pods and %d budgets were stored in %v",
 		len(hosts), 100*emptiest.full(), 100*fullest.full(), size.pods, size.budgets, time.Since(start).Round(time.Second))
-	return largeCluster{laptop: cluster.Laptop(cloud, harness.Binary(t)), emptiestNode: emptiest.node.Name}
+	return largeCluster{
+		laptop:       cluster.Laptop(cloud, harness.Binary(t)),
+		cloud:        cloud,
+		kubeconfig:   cluster.Kubeconfig,
+		emptiestNode: emptiest.node.Name,
+	}
 }
 
 // store writes what the kubelets, the scheduler and the controllers would have written.

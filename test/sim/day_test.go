@@ -91,9 +91,7 @@ func total(figures []float64) (sum float64) {
 }
 
 func dayLoads(seed uint64) []workloads.Workload {
-	return slices.DeleteFunc(slices.Concat(workloads.Realistic(seed), workloads.Plain(seed)), func(load workloads.Workload) bool {
-		return !slices.Contains([]string{"shop", "web", "memory", workloads.Mixed}, load.Name)
-	})
+	return workloads.ForDays(slices.Concat(workloads.Realistic(seed), workloads.Plain(seed)))
 }
 
 func nineSizes() []string {
@@ -196,17 +194,17 @@ func (d *day) live(w *sim.World, wanted workloads.Objects, bill func() float64) 
 // best returns what the samples of the bill would sum to with the best packing of each stage.
 func (d *day) best(t *testing.T) (sum float64) {
 	for i, stage := range d.stages {
-		sum += bestPrice(t, stage) * float64(d.samples[i])
+		sum += bestPrice(t, packing.Best, stage) * float64(d.samples[i])
 	}
 	return sum
 }
 
 // bestPrice returns what the best packing of some objects costs, in USD an hour.
-func bestPrice(t *testing.T, o workloads.Objects) float64 {
+func bestPrice(t *testing.T, pack func(workloads.Objects, []dokstest.Size) (packing.Packing, error), o workloads.Objects) float64 {
 	sizes := slices.DeleteFunc(dokstest.New().Sizes(), func(s dokstest.Size) bool {
 		return !slices.Contains(nineSizes(), s.Slug)
 	})
-	best, err := packing.Quick(workloads.Join(workloads.SystemDaemonSet(), o), sizes)
+	best, err := pack(workloads.Join(workloads.SystemDaemonSet(), o), sizes)
 	require.NoError(t, err)
 	return best.Price
 }

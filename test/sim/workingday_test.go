@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
+	"github.com/doks-autoscaler/doks-autoscaler/test/bench/packing"
 	"github.com/doks-autoscaler/doks-autoscaler/test/sim"
 	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
@@ -37,9 +38,6 @@ func dayTargets() map[string]dayFigures {
 		suggested + ",spare:auto": {bill: 1.33, evictions: 0.55, waited: 65},
 	}
 }
-
-// warmUp is the time in which the apps arrive on an empty cluster. No figure counts it.
-const warmUp = 15 * time.Minute
 
 // dayFigures is what one working day came to.
 type dayFigures struct {
@@ -80,7 +78,7 @@ func playWorkingDays(t *testing.T, tags string, all []workingDay) (mean dayFigur
 	days := make([]dayFigures, len(all))
 	t.Run("days", func(t *testing.T) {
 		for i, day := range all {
-			t.Run(fmt.Sprint("seed ", day.seed), func(t *testing.T) {
+			t.Run(fmt.Sprint("seed ", day.Seed), func(t *testing.T) {
 				t.Parallel()
 				days[i] = day.play(t, tags)
 			})
@@ -108,20 +106,16 @@ func chosenCurve(t *testing.T) workloads.Curve {
 
 // workingDay is what is wanted of a cluster over a day.
 type workingDay struct {
-	seed   uint64
-	load   workloads.Workload
-	stages []workloads.Stage
+	workloads.Day
 	// best returns the price of the best packing of each stage, which takes seconds the first time.
 	best func() []float64
 }
 
 func drawWorkingDay(t *testing.T, seed uint64, curve workloads.Curve) workingDay {
-	loads := dayLoads(seed)
-	day := workingDay{seed: seed, load: loads[seed%uint64(len(loads))]}
-	day.stages = workloads.NewCharts(0, seed).Follow(day.load.All().WithoutJobs(), curve)
+	day := workingDay{Day: workloads.DrawDay(seed, curve)}
 	day.best = sync.OnceValue(func() (prices []float64) {
-		for _, stage := range day.stages {
-			prices = append(prices, bestPrice(t, stage.Objects))
+		for _, stage := range day.Stages {
+			prices = append(prices, bestPrice(t, packing.Quick, stage.Objects))
 		}
 		return prices
 	})
@@ -129,25 +123,24 @@ func drawWorkingDay(t *testing.T, seed uint64, curve workloads.Curve) workingDay
 }
 
 func (day workingDay) play(t *testing.T, tags string) (d dayFigures) {
-	load := day.load
-	stages := day.stages
+	stages := day.Stages
 	paid := make([]float64, len(stages))
 	evicted := 0
-	o := dayOptions(day.seed)
+	o := dayOptions(day.Seed)
 	o.PodStartsIn = 10 * time.Second
 	sim.Run(t, o, func(_ *testing.T, w *sim.World) {
 		prepareDay(w, strings.Split(tags, ",")...)
 		began := time.Now()
 		w.Apply(stages[0].Objects)
-		for _, app := range load.All().Deployments {
-			w.AddHPA(app.Name, 2*int(*app.Spec.Replicas))
+		for _, hpa := range day.HPAs() {
+			w.AddHPA(hpa.Name, int(hpa.Spec.MaxReplicas))
 		}
 		w.Cron("cron", 2*time.Minute, time.Minute)
 		for i, stage := range stages {
 			paid[i] = playStage(w, stage)
 		}
 		evicted = len(w.Evictions())
-		for _, wait := range waitsBetween(w, began.Add(warmUp), time.Now()) {
+		for _, wait := range waitsBetween(w, began.Add(workloads.WarmUp), time.Now()) {
 			d.waited += wait.Minutes()
 		}
 		// A bill that leaves pods without a node for good is not valid.
@@ -156,20 +149,15 @@ func (day workingDay) play(t *testing.T, tags string) (d dayFigures) {
 
 	best := day.best()
 	var least []float64
-	peak := 0
-	for _, stage := range stages {
-		peak = max(peak, stage.PodCount())
-	}
 	// The nodes of the next stage must be ordered a boot before it.
 	for i, price := range best {
 		next := best[min(i+1, len(best)-1)]
 		least = append(least, price+max(next-price, 0)*bootsIn.Minutes()/workloads.RescaleEvery.Minutes())
 	}
-	from := int(warmUp / workloads.RescaleEvery)
-	d.bill = total(paid[from:]) / total(best[from:])
-	d.bound = total(least[from:]) / total(best[from:])
-	d.evictions = float64(evicted) / float64(peak)
-	t.Logf("%s: bill %.3f, evictions %.2f, pod-minutes waited %.0f", load.Name, d.bill, d.evictions, d.waited)
+	d.bill = workloads.AfterWarmUp(paid) / workloads.AfterWarmUp(best)
+	d.bound = workloads.AfterWarmUp(least) / workloads.AfterWarmUp(best)
+	d.evictions = float64(evicted) / float64(day.PeakPods())
+	t.Logf("%s: bill %.3f, evictions %.2f, pod-minutes waited %.0f", day.Name, d.bill, d.evictions, d.waited)
 	return d
 }
 
@@ -180,8 +168,8 @@ func playStage(w *sim.World, stage workloads.Stage) (bill float64) {
 	}
 	const samples = int(workloads.RescaleEvery / sampleEvery)
 	for sample := range samples {
-		if sample == samples/2 && stage.RollOut != "" {
-			w.RollOut(stage.RollOut, nil)
+		if sample == samples/2 && stage.RollOut != nil {
+			w.RollOut(stage.RollOut.Name, nil)
 		}
 		bill += w.Bill() / float64(samples)
 		w.Run(sampleEvery)

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
 )
 
 // Curve is a load over time, with a sample for each minute. It is 0 at its lowest, and 1 at its peak.
@@ -63,8 +65,8 @@ const RescaleEvery = 5 * time.Minute
 // Stage is what is wanted of a workload for a while.
 type Stage struct {
 	Objects
-	// RollOut names the Deployment that gets a new version in the middle of the stage, or is empty.
-	RollOut string
+	// RollOut is the Deployment that gets a new version in the middle of the stage, or nil.
+	RollOut *appsv1.Deployment
 }
 
 // Follow returns the stages of some objects under a load, as HorizontalPodAutoscalers and deploys would make them. Each
@@ -91,7 +93,7 @@ func (c Charts) Follow(peak Objects, curve Curve) (stages []Stage) {
 			stage.Deployments[i] = app
 		}
 		if len(stages)%3 == 2 && len(apps) > 0 {
-			stage.RollOut = peak.Deployments[apps[c.random.IntN(len(apps))]].Name
+			stage.RollOut = peak.Deployments[apps[c.random.IntN(len(apps))]]
 		}
 		stages = append(stages, stage)
 	}

@@ -26,6 +26,6 @@ func TestAWorkingDayHasTwoToThreeTimesThePodsAtItsPeak(t *testing.T) {
 	require.Len(t, stages, 42)
 	assert.InDelta(t, 2.5, float64(stages[15].PodCount())/float64(stages[0].PodCount()), 0.6)
 	for i, stage := range stages {
-		assert.Equal(t, i%3 == 2, stage.RollOut != "", "stage %d", i)
+		assert.Equal(t, i%3 == 2, stage.RollOut != nil, "stage %d", i)
 	}
 }

@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -51,6 +54,21 @@ func (c *Cluster) ScaleTo(objects workloads.Objects) {
 		_, err := apps.StatefulSets(s.Namespace).Patch(ctx, s.Name, types.MergePatchType, patch(s.Spec.Replicas), metav1.PatchOptions{})
 		require.NoError(c.t, err)
 	}
+}
+
+// AddHPAs creates HorizontalPodAutoscalers. Their controller does not run, so they scale nothing.
+func (c *Cluster) AddHPAs(all []*autoscalingv2.HorizontalPodAutoscaler) {
+	c.t.Helper()
+	create(c, all, c.Client.AutoscalingV2().HorizontalPodAutoscalers)
+}
+
+// RollOut gives a Deployment a new template, as `kubectl rollout restart` does.
+func (c *Cluster) RollOut(d *appsv1.Deployment) {
+	c.t.Helper()
+	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":%q}}}}}`,
+		time.Now().Format(time.RFC3339Nano))
+	_, err := c.Client.AppsV1().Deployments(d.Namespace).Patch(c.t.Context(), d.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	require.NoError(c.t, err)
 }
 
 // Runs reports whether each controller has just the pods that it wants, all running. A Job must have ended instead.
