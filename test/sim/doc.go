@@ -23,6 +23,7 @@
 //     of each load balancer for that one's own time.
 //   - Only the holder of the Lease evicts and deletes.
 //   - No running node is lost, no more nodes are on order than could each get a pod, and no pool buys in a loop.
+//   - A surged pod is given back within three minutes once its node is no longer drained.
 //   - A healed cluster comes to rest, with no mark or cordon of ours left.
 //
 // The random days also call [World.JudgeAgainstStock]: at rest, no node is left that the autoscaler would free without harm.

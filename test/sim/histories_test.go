@@ -76,6 +76,9 @@ func TestHistories(t *testing.T) {
 				assert.Empty(t, w.Logs("too long for its next eviction"), "a move was stuck, and did not say why")
 				h.deleteStuck()
 				w.Await("every workload to be whole", w.AllRun)
+				if h.keepsSpare() && h.oneIn(3) {
+					h.buyInVain()
+				}
 				t.Logf("%v: %d moves, %d finished, %d evictions", time.Since(began),
 					len(w.Logs(moveStarted)), len(w.Logs(moveFinished)), len(w.Evictions()))
 			})

@@ -28,7 +28,7 @@ func (h *history) incidents() []func() {
 		h.lagWatches, h.breakWatches, h.spoilKubernetes, h.spoilOneNode,
 		h.spoilCloud, h.slowCloud,
 		h.kill, h.killAtAWrite, h.stop, h.isolate, h.pause,
-		h.failProbesUnseen, h.breakAppAndKill,
+		h.failProbesUnseen, h.breakAppAndKill, h.killInASurgeAndPause,
 		h.runBuild, h.getStuck, h.reachMax,
 	}
 }
@@ -166,7 +166,7 @@ func (h *history) failProbes() {
 	h.FailProbes(h.duration(5*time.Second, 4*time.Minute), pods[:min(len(pods), h.number(1, 3))]...)
 }
 
-// failProbesUnseen and breakAppAndKill join two incidents that hurt together, and that chance seldom brings about at once.
+// failProbesUnseen and the next two join two incidents that hurt together, and that chance seldom brings about at once.
 func (h *history) failProbesUnseen() {
 	h.SetWatchLag(15*time.Second, "pods")
 	h.later(2*time.Minute, func() { h.SetWatchLag(200*time.Millisecond, "pods") })
@@ -180,6 +180,17 @@ func (h *history) breakAppAndKill() {
 			leader.Kill()
 		}
 	})
+}
+
+func (h *history) killInASurgeAndPause() {
+	surging := func() bool {
+		return slices.ContainsFunc(h.Marks(), func(mark string) bool { return strings.HasSuffix(mark, "surged") })
+	}
+	h.pass(5*time.Minute, surging)
+	if leader := h.Leader(); leader != nil && surging() {
+		leader.Kill()
+		h.pause()
+	}
 }
 
 func (h *history) refuseEvictions() {
@@ -200,6 +211,19 @@ func (h *history) killNode() {
 	name := h.anyNode().Name
 	h.KillNode(name)
 	h.later(pick(h, 3*time.Minute, 40*time.Minute), func() { h.ReviveNode(name) })
+}
+
+// buyInVain has spare room bought on nodes that take no pod. It comes at rest, as only then is each purchase the daemon's own idea.
+func (h *history) buyInVain() {
+	h.TaintNewNodes("agent-not-ready")
+	for _, pool := range h.Cloud.Pools() {
+		tags := slices.Clone(pool.State().Tags)
+		if at := slices.IndexFunc(tags, func(tag string) bool { return strings.HasPrefix(tag, pooltags.Prefix+"spare:") }); at >= 0 {
+			tags[at] = pooltags.Prefix + "spare:100"
+			pool.SetTags(tags...)
+		}
+	}
+	h.Run(90 * time.Minute)
 }
 
 func (h *history) stallOrder() {

@@ -180,6 +180,7 @@ func (w *World) followHandover(h *handover) bool {
 		return false
 	}
 	if h.successor != nil {
+		h.successor = w.firstBoundOfBatch(h.successor)
 		switch c := w.containers[h.successor.UID]; {
 		case w.isServing(w.pods.get(h.successor.Namespace, h.successor.Name)):
 			return false
@@ -197,6 +198,23 @@ func (w *World) followHandover(h *handover) bool {
 		w.note("the successor of %s has clearly failed", h.pod.Name)
 	}
 	return true
+}
+
+// firstBoundOfBatch returns a pod that has a node and that a ReplicaSet has made together with one that has none, or
+// else that one. After a scale-out in the moment of an eviction, nothing tells which of the new pods is the successor.
+func (w *World) firstBoundOfBatch(pod *corev1.Pod) *corev1.Pod {
+	made := w.waits[pod.UID]
+	if pod.GenerateName == "" || made == nil || !made.Until.IsZero() {
+		return pod
+	}
+	for _, other := range w.pods.all() {
+		isTaken := slices.ContainsFunc(w.handovers, func(h *handover) bool { return h.isTo(other) })
+		together := controllerUID(other) == controllerUID(pod) && w.waits[other.UID] != nil && w.waits[other.UID].From.Equal(made.From)
+		if together && !isTaken && isActive(other) && other.Spec.NodeName != "" {
+			return other
+		}
+	}
+	return pod
 }
 
 func (w *World) awaitsReplacement(h *handover) bool {

@@ -1,10 +1,12 @@
 package sim
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
@@ -14,6 +16,8 @@ const (
 	// restingFor is longer than the default time for which a node is unneeded or unready before it goes.
 	restingFor = 25 * time.Minute
 	restWithin = 6 * time.Hour
+	// givenBackWithin is how long a daemon that can work may leave a surged pod outside its ReplicaSet with no drain for it.
+	givenBackWithin = 3 * time.Minute
 )
 
 // Heal ends every fault, refusal, trouble and routine, and starts a replica if none is alive. Tags and rights stay.
@@ -31,6 +35,7 @@ func (w *World) Heal() {
 	w.refusesPod = nil
 	w.onWrite = nil
 	w.registryDown = false
+	w.newNodeTaint = ""
 	for _, k := range w.kinds {
 		k.lag = w.options.WatchLag
 		k.unwatchable = false
@@ -70,6 +75,27 @@ func (w *World) Settle() {
 		w.violate("no mark is left", "%v", marks)
 	} else {
 		w.violate("a quiet cluster comes to rest", "Nodes, pods or pools are still written after %v", restWithin)
+	}
+}
+
+// judgeStrays demands that a surged pod is given back once its node is no longer being drained.
+func (w *World) judgeStrays() {
+	leader := w.leader()
+	hindered := leader == nil || leader.isolated.Load() || len(w.faults) > 0
+	for _, k := range w.kinds {
+		hindered = hindered || k.unwatchable
+	}
+	before := w.strays
+	w.strays = map[types.UID]time.Time{}
+	for _, pod := range filter(w.pods.all(), isSurged) {
+		node := w.nodes.get("", pod.Spec.NodeName)
+		if hindered || !isActive(pod) || node == nil || doksnode.HasTaint(node, doksnode.TaintDraining) {
+			continue
+		}
+		w.strays[pod.UID] = cmp.Or(before[pod.UID], time.Now())
+		if w.reached(w.strays[pod.UID].Add(givenBackWithin)) {
+			w.violate("no mark is left", "%s has not been given back to its ReplicaSet", pod.Name)
+		}
 	}
 }
 

@@ -17,6 +17,10 @@ const (
 // Leader returns the replica whose autoscaler leads, or nil.
 func (w *World) Leader() *Process {
 	defer w.lock()()
+	return w.leader()
+}
+
+func (w *World) leader() *Process {
 	for _, p := range w.processes {
 		if p.campaigning && p.Alive() && !p.renewedAt.IsZero() {
 			return p

@@ -55,6 +55,12 @@ func (w *World) ReviveNode(name string) {
 	}
 }
 
+// TaintNewNodes gives each Node that registers from now on a taint that stays, as an agent would that never gets ready.
+func (w *World) TaintNewNodes(key string) {
+	defer w.disturb("new nodes get the taint %s", key)()
+	w.newNodeTaint = key
+}
+
 // EditNode changes a Node, as kubectl would. The function must not call the world.
 func (w *World) EditNode(name string, edit func(*corev1.Node)) {
 	defer w.disturb("%s is edited", name)()
@@ -103,6 +109,9 @@ func (w *World) register(pool dokstest.PoolState, n dokstest.Node) {
 			Value:  "pending",
 			Effect: corev1.TaintEffectNoSchedule,
 		})
+		if w.newNodeTaint != "" {
+			addTaint(node, w.newNodeTaint, corev1.TaintEffectNoSchedule)
+		}
 		m.gpu = pool.Size.GPU
 		delete(node.Status.Allocatable, corev1.ResourceName(m.gpu.Resource()))
 		setReadiness(node, corev1.ConditionFalse)

@@ -105,7 +105,9 @@ type World struct {
 	routines     []*routine
 	operators    []workloads.Operator
 	registryDown bool
-	surgedAt     map[types.UID]time.Time
+	newNodeTaint string
+	// surgedAt holds when each pod was surged, and strays since when no drain has been looking after it.
+	surgedAt, strays map[types.UID]time.Time
 
 	processes []*Process
 	observations
@@ -232,6 +234,7 @@ func (w *World) step() {
 	w.syncBalancers()
 	w.followWorkloads()
 	w.followDemand()
+	w.judgeStrays()
 }
 
 // react has the controllers run soon.

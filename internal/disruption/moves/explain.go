@@ -37,25 +37,40 @@ func (p *Planner) Prospect(ctx context.Context, n *cluster.Node) Prospect {
 	if len(causes) > 0 {
 		return Prospect{Causes: causes}
 	}
+	if !p.couldEverMove(ctx, c) {
+		return Prospect{}
+	}
 	if b := p.placementBlocker(ctx, c); b != nil {
 		return Prospect{Causes: []rules.Blocker{*b}}
 	}
 	return Prospect{Causes: p.withoutLimits(ctx, c)}
 }
 
-// placementBlocker returns what the rules about placements protect from a move that only they stop, or nil. It prefers a rule that does so alone.
-func (p *Planner) placementBlocker(ctx context.Context, c *candidate) *rules.Blocker {
-	var placing []rules.Cause
+// couldEverMove searches without the limits and the rules about placements. For most nodes, that spares a search without each.
+func (p *Planner) couldEverMove(ctx context.Context, c *candidate) bool {
+	defer p.liftMinimums()()
+	defer p.liftMaximums()()
+	defer p.waive(append(p.placingRules(), rules.Unsteerable))()
+	kind, _, _ := p.moveOf(ctx, c)
+	return kind != ""
+}
+
+func (p *Planner) placingRules() (placing []rules.Cause) {
 	for _, r := range slices.Backward(p.RuleSet) {
 		if r.Refuses != nil {
 			placing = append(placing, r.Cause)
 		}
 	}
-	ofAll := p.withoutRules(ctx, c, append(placing, rules.Unsteerable))
+	return placing
+}
+
+// placementBlocker returns what the rules about placements protect from a move that only they stop, or nil. It prefers a rule that does so alone.
+func (p *Planner) placementBlocker(ctx context.Context, c *candidate) *rules.Blocker {
+	ofAll := p.withoutRules(ctx, c, append(p.placingRules(), rules.Unsteerable))
 	if ofAll == nil {
 		return nil
 	}
-	for _, cause := range placing {
+	for _, cause := range p.placingRules() {
 		if b := p.withoutRules(ctx, c, []rules.Cause{cause}); b != nil {
 			return b
 		}
@@ -80,10 +95,9 @@ func (p *Planner) moveOf(ctx context.Context, c *candidate) (Kind, layout, plan)
 
 // withoutRules returns what one of some rules protects from a move that only they stop, or nil.
 func (p *Planner) withoutRules(ctx context.Context, c *candidate, waived []rules.Cause) *rules.Blocker {
-	all := p.RuleSet
-	p.RuleSet = all.Without(waived...)
+	restore := p.waive(waived)
 	kind, l, found := p.moveOf(ctx, c)
-	p.RuleSet = all
+	restore()
 	if kind == "" {
 		return nil
 	}
@@ -110,32 +124,48 @@ func blockerOf(pod *cluster.Pod, cause rules.Cause, detail string) rules.Blocker
 
 // withoutLimits returns the limit that stops a move, if one does.
 func (p *Planner) withoutLimits(ctx context.Context, c *candidate) []rules.Blocker {
-	offerings := p.Offerings
-	allowances := p.Allowances
+	restore := p.liftMinimums()
+	kind, _, _ := p.moveOf(ctx, c)
+	restore()
+	if kind != "" {
+		return []rules.Blocker{{Cause: rules.AtMin, Kind: "pool", Name: p.Offerings[c.Offering].Name, Detail: "and its siblings may not shrink"}}
+	}
+	defer p.liftMaximums()()
+	if _, _, found := p.moveOf(ctx, c); len(found.bought) > 0 {
+		return []rules.Blocker{{Cause: rules.AtMax, Kind: "pool", Name: p.Offerings[found.bought[0]].Name, Detail: "may not grow by the nodes that would replace it"}}
+	}
+	return nil
+}
+
+func (p *Planner) waive(causes []rules.Cause) (restore func()) {
+	all := p.RuleSet
+	p.RuleSet = all.Without(causes...)
+	return func() { p.RuleSet = all }
+}
+
+func (p *Planner) liftMinimums() (restore func()) {
 	floors := p.Floors
 	minimums := p.minimums
-	defer func() {
-		p.Offerings = offerings
-		p.Allowances = allowances
-		p.Floors = floors
-		p.minimums = minimums
-	}()
 	p.Floors = nil
 	p.minimums = nil
-	if kind, _, _ := p.moveOf(ctx, c); kind != "" {
-		return []rules.Blocker{{Cause: rules.AtMin, Kind: "pool", Name: offerings[c.Offering].Name, Detail: "and its siblings may not shrink"}}
+	return func() {
+		p.Floors = floors
+		p.minimums = minimums
 	}
+}
+
+func (p *Planner) liftMaximums() (restore func()) {
+	offerings := p.Offerings
+	allowances := p.Allowances
 	p.Offerings = slices.Clone(offerings)
 	p.Allowances = nil
-	p.Floors = floors
-	p.minimums = minimums
 	for i := range p.Offerings {
 		if o := &p.Offerings[i]; o.Capped {
 			o.Gain = math.MaxInt32
 		}
 	}
-	if _, _, found := p.moveOf(ctx, c); len(found.bought) > 0 {
-		return []rules.Blocker{{Cause: rules.AtMax, Kind: "pool", Name: offerings[found.bought[0]].Name, Detail: "may not grow by the nodes that would replace it"}}
+	return func() {
+		p.Offerings = offerings
+		p.Allowances = allowances
 	}
-	return nil
 }
