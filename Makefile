@@ -71,8 +71,9 @@ lint: ## Check formatting, then run go vet, golangci-lint and actionlint
 	hack/tools.sh actionlint
 	actionlint .github/workflows/*.yaml
 
-sim: ## Play HISTORIES random days of the whole system in virtual time, and the benchmark's day
-	go test ./test/sim -run 'TestHistories$$|TestDay$$' -count 1 -timeout 1h $(TEST_FLAGS) -histories $(HISTORIES) -runs 1
+sim: ## Play HISTORIES random days of the whole system in virtual time, and the benchmarks' days
+	go test ./test/sim -run 'TestHistories$$|TestDay$$|TestWorkingDays$$' -count 1 -timeout 1h $(TEST_FLAGS) \
+		-histories $(HISTORIES) -runs 1 -days 20
 
 soak: ## Play a thousand random days, and a million operations on the library
 	go test ./test/sim -run 'TestHistories$$' -count 1 -timeout 4h $(TEST_FLAGS) -histories 1000

@@ -91,6 +91,8 @@ type decider struct {
 	in Input
 	// serving names the nodes that have a serving pod, which the snapshot no longer shows once a move is simulated on it.
 	serving sets.Set[string]
+	// quietAt holds when each node of a consolidating pool, and each of its long-lived pods, has been there for long enough.
+	quietAt map[string]time.Time
 	// steered holds the evictions whose successors have no node yet, and those that are being prepared.
 	steered []steering
 	// undecided is set while it is not known which room a move that was read back needs, as its nodes have yet to come.

@@ -49,7 +49,11 @@ func (d *decider) explain(ctx context.Context, p *moves.Planner, n *cluster.Node
 	r := Reason{Blockers: prospect.Causes}
 	standstill := d.standstill()
 	worth := fmt.Sprintf("a move (%s) is worth making", prospect.Kind)
-	switch opens, quietAt, last := closedUntil(s, n), quietAt(s, n), d.backOffOf(n); {
+	opens := closedUntil(s, n)
+	quietAt := d.quietAt[n.Name]
+	last := d.backOffOf(n)
+	trendHolds := d.whyTrendHolds(p, n, prospect.Kind)
+	switch {
 	case last != nil && last.record.Outage != nil:
 		r.Wait = CircuitBreaker
 		r.Message = d.whyOpen()
@@ -68,14 +72,15 @@ func (d *decider) explain(ctx context.Context, p *moves.Planner, n *cluster.Node
 		r.Message = worth + " once a window of consolidate-during opens, which is on " + schedule.Moment(opens)
 	case prospect.Kind == moves.ScaleDown:
 		r.Wait = WillGo
-		r.Message = fmt.Sprintf("nothing keeps it once it has been unneeded for %s", s.UnneededFor(n))
-		r.GoesAt = m.removableAt(s, n)
+		goesAt, unneededFor := d.removableAt(n)
+		r.Message = fmt.Sprintf("nothing keeps it once it has been unneeded for %s", unneededFor)
+		r.GoesAt = goesAt
 		if len(d.Started) > 0 && m.moveOf(n.Name) != nil {
 			r.GoesAt = s.Now
 		}
-	case whyTrendHolds(m.awaitedTrend(s, n), prospect.Kind) != "" && m.moveOf(n.Name) == nil:
+	case trendHolds != "" && m.moveOf(n.Name) == nil:
 		r.Wait = LoadChanging
-		r.Message = worth + ", but " + whyTrendHolds(m.awaitedTrend(s, n), prospect.Kind)
+		r.Message = worth + ", but " + trendHolds
 	case quietAt.After(s.Now):
 		r.Wait = Unsettled
 		r.Message = fmt.Sprintf("%s once its pods have been left alone for %s, which is at %s",
@@ -109,13 +114,15 @@ func (d *decider) prospectOf(ctx context.Context, p *moves.Planner, n *cluster.N
 	return prospect
 }
 
-// whyTrendHolds says why a kind of move waits for a trend to end, or is empty if it does not.
-func whyTrendHolds(trend Trend, kind moves.Kind) string {
-	switch {
+// whyTrendHolds says why a kind of move of a node waits for a trend to end, or is empty if it does not.
+func (d *decider) whyTrendHolds(p *moves.Planner, n *cluster.Node, kind moves.Kind) string {
+	switch trend := d.Memory.awaitedTrend(d.s, n); {
 	case trend == Rising && (kind == moves.Repack || kind == moves.Replace):
 		return "the requests in its pool have risen recently and are still near their peak, so the room would soon be bought again"
 	case trend == Falling && kind == moves.Replace:
 		return "the requests in its pool are falling, so the nodes that it would buy could soon be too large"
+	case trend == Falling && kind == moves.Repack && p.Crowded().Has(n.Name):
+		return "the requests in its pool are falling, and it has many pods for its price, of which some may soon leave by themselves"
 	}
 	return ""
 }

@@ -37,7 +37,7 @@ func Recall(published Status) Memory {
 	h.spare.nodes = sets.New[string]()
 	for name, n := range published.Nodes {
 		if !n.UnneededSince.IsZero() {
-			h.unneeded[name] = unneeded{since: n.UnneededSince}
+			h.unneeded[name] = unneeded{since: n.UnneededSince, mayBeUsed: n.MayBeUsed}
 		}
 		if n.Spare {
 			h.spare.nodes.Insert(name)

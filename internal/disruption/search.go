@@ -137,13 +137,21 @@ func (d *decider) startMoves(ctx context.Context, p *moves.Planner, expected []*
 	m := &d.Memory
 	before := len(d.Started)
 	found := p.Unneeded(ctx, d.isScaledDown, sets.KeySet(m.unneeded))
-	m.noteUnneeded(found, d.s.Now)
+	var withoutRoom []*corev1.Pod
+	m.roomFor = nil
+	for _, pod := range expected {
+		if p.KeepRoomFor(pod) {
+			m.roomFor = append(m.roomFor, pod)
+		} else {
+			withoutRoom = append(withoutRoom, pod)
+		}
+	}
+	d.noteUnneeded(p, found, withoutRoom)
 	for _, mv := range found {
 		if d.isDue(p, mv) {
 			d.start(mv)
 		}
 	}
-	m.roomFor = slices.DeleteFunc(slices.Clone(expected), func(pod *corev1.Pod) bool { return !p.KeepRoomFor(pod) })
 	// A move could count on an empty node that has just begun to go.
 	if len(d.Started) > before || d.undecided {
 		return len(d.Started) > before
@@ -178,7 +186,8 @@ func (d *decider) isDue(p *moves.Planner, mv *moves.Move) bool {
 	if mv.Pods == 0 {
 		room = s.Parallelism - d.nodesUnderWay(false)
 	}
-	return room > 0 && !mv.Held && !s.Now.Before(d.Memory.removableAt(s, s.Node(mv.Nodes[0]))) && s.Now.Sub(d.Memory.deletedAt) >= s.AfterDelete &&
+	removableAt, _ := d.removableAt(s.Node(mv.Nodes[0]))
+	return room > 0 && !mv.Held && !s.Now.Before(removableAt) && s.Now.Sub(d.Memory.deletedAt) >= s.AfterDelete &&
 		(!d.awaitsTrial(mv.Kind) || !d.serving.HasAny(mv.Nodes...))
 }
 
@@ -232,6 +241,8 @@ func (d *decider) standstill() string {
 func (d *decider) leaveOut(p *moves.Planner) {
 	s := d.s
 	open := d.Memory.outage() != nil
+	crowded := p.Crowded()
+	d.quietAt = map[string]time.Time{}
 	for _, n := range s.Nodes {
 		if d.backOffOf(n) != nil {
 			p.Excluded.Insert(n.Name)
@@ -239,13 +250,14 @@ func (d *decider) leaveOut(p *moves.Planner) {
 		if !s.Consolidates(n) {
 			continue
 		}
-		if s.Now.Before(quietAt(s, n)) {
+		d.quietAt[n.Name] = n.LastArrival().Add(*s.Status[n.Offering].Settings.ConsolidateAfter)
+		if s.Now.Before(d.quietAt[n.Name]) {
 			p.Unsettled.Insert(n.Name)
 		}
-		switch d.Memory.awaitedTrend(s, n) {
-		case Rising:
+		switch trend := d.Memory.awaitedTrend(s, n); {
+		case trend == Rising, trend == Falling && crowded.Has(n.Name):
 			p.Kept.Insert(n.Name)
-		case Falling:
+		case trend == Falling:
 			p.RepackOnly.Insert(n.Name)
 		}
 		if !closedUntil(s, n).IsZero() || open && hasServingPod(n) {

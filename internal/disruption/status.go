@@ -35,6 +35,8 @@ type BreakerStatus struct {
 // NodeStatus is what is remembered of a node.
 type NodeStatus struct {
 	UnneededSince time.Time `json:"unneededSince,omitzero"`
+	// MayBeUsed is set if it stays for the whole unneeded time, as a pod or a move may soon need it.
+	MayBeUsed bool `json:"mayBeUsed,omitempty"`
 	// PodLeft belongs to the stored format. Release 1184ca7 wrote it, and no decision depends on it.
 	PodLeft time.Time `json:"podLeft,omitzero"`
 	// Spare is set if it is kept only as room for the next pods.
@@ -55,7 +57,10 @@ func (d *decider) status() Status {
 		status.Nodes[name] = n
 	}
 	for name, u := range m.unneeded {
-		edit(name, func(n *NodeStatus) { n.UnneededSince = stamp(u.since) })
+		edit(name, func(n *NodeStatus) {
+			n.UnneededSince = stamp(u.since)
+			n.MayBeUsed = u.mayBeUsed
+		})
 	}
 	for name := range m.spare.nodes {
 		edit(name, func(n *NodeStatus) { n.Spare = true })

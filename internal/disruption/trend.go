@@ -90,11 +90,12 @@ func (h *history) followLoads(s *state.State) {
 		l := before[f.ID].next(s, f)
 		past := l.recentLevels(s, f)
 		h.loads[f.ID] = l
-		if l.trend(past) != Falling {
+		trend := l.trend(past)
+		if trend != Falling {
 			h.expectedPods = append(h.expectedPods, l.expectedNext(s.Now.Add(-recent(f)))...)
 		}
 		h.expectedPods = append(h.expectedPods, l.expectedBack(past)...)
-		if l.trend(past.before(s.Now.Add(-s.Loops(settlingLoops)))) == Rising && l.trend(past) == Rising {
+		if trend == Rising && l.trend(past.before(s.Now.Add(-s.Loops(settlingLoops)))) == Rising {
 			for _, offering := range f.Offerings {
 				h.growing.Insert(s.Offerings[offering].ID)
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
 
 // UnneededFor returns how long a node must be unneeded before it is removed.
@@ -18,6 +19,17 @@ func (s *State) UnneededFor(n *cluster.Node) time.Duration {
 		return *cmp.Or(settings.ScaleDownUnreadyTime, &s.Unready)
 	}
 	return *cmp.Or(settings.ScaleDownUnneededTime, &s.Unneeded)
+}
+
+// UnneededForIfQuiet is the shorter time of a node whose pods a repack could move, as it is not to outlast the fuller nodes.
+// A pool's own unneeded time, or a flag above its default, asks to keep it all the same.
+func (s *State) UnneededForIfQuiet(n *cluster.Node) time.Duration {
+	const partOfConsolidateAfter, leastLoops = 5, 6
+	settings := s.Status[n.Offering].Settings
+	if !n.Started() || settings.ConsolidateAfter == nil || settings.ScaleDownUnneededTime != nil || s.Unneeded > drain.DefaultUnneeded {
+		return s.UnneededFor(n)
+	}
+	return min(s.Unneeded, max(*settings.ConsolidateAfter/partOfConsolidateAfter, s.Loops(leastLoops)))
 }
 
 // IsStarting reports whether a new node has yet to take its first pod. One that has broken down since is not starting.

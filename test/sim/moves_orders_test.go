@@ -69,7 +69,7 @@ func TestANodeThatJoinsBeforeThePoolsListItIsCountedOnce(t *testing.T) {
 			inScene(t, sim.Options{Surge: true, NodeReadyIn: time.Second}, func(t *testing.T, w *scene) {
 				// After a trial, the moves overlap.
 				w.addLane(tinyApp("trial"), "consolidate-after:10s")
-				costly := w.AddPool("costly", expensive, 3, consolidate)
+				costly := w.AddPool("costly", expensive, 3, consolidate, "scale-down-unneeded-time:10m")
 				w.AddPool("cheap", large, 0, "consolidate-after:10s")
 				w.Cloud.SetTimings(dokstest.Timings{Droplet: time.Minute, Running: time.Minute})
 				w.Cloud.SetLag(dokstest.Lag{List: 20 * time.Second})

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
@@ -39,6 +40,20 @@ func (p *Planner) KeepRoomFor(like *corev1.Pod) (kept bool) {
 		nodes = append([]*cluster.Node{own}, nodes...)
 	}
 	return p.placeOnFirst(p.standInFor(like, expectedOwner), nodes) >= 0
+}
+
+// NeededFor names those of some nodes that it would take to hold one more pod like each of some others, filling one after another.
+func (p *Planner) NeededFor(pods []*corev1.Pod, nodes []*cluster.Node) sets.Set[string] {
+	defer p.Fork()()
+	needed := sets.New[string]()
+	for _, like := range pods {
+		pod := p.standInFor(like, expectedOwner)
+		if at := slices.IndexFunc(nodes, p.Judge(pod).Fits); at >= 0 {
+			p.Place(pod, nodes[at])
+			needed.Insert(nodes[at].Name)
+		}
+	}
+	return needed
 }
 
 // KeepBuffers sets the room of the CapacityBuffers aside, on the fullest nodes first.

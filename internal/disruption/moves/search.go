@@ -161,6 +161,18 @@ func (p *Planner) medianPodCost() float64 {
 	return costs[(len(costs)-1)/2]
 }
 
+// Crowded names the nodes that cost less for each of their pods than the cluster's median pod does.
+func (p *Planner) Crowded() sets.Set[string] {
+	podCost := p.medianPodCost()
+	crowded := sets.New[string]()
+	for _, n := range p.Nodes {
+		if p.Scales(n) && p.Offerings[n.Offering].Price+cluster.Rounding < podCost*float64(p.candidate(n).disturbance()) {
+			crowded.Insert(n.Name)
+		}
+	}
+	return crowded
+}
+
 func (p *Planner) priorityOf(c *candidate) int { return p.Offerings[c.Offering].Priority }
 
 // isSource reports whether a move other than a scale-down may take a node. One without pods is left to scale-down.

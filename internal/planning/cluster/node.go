@@ -130,8 +130,8 @@ func (n *Node) LongLived() []*Pod { return slices.DeleteFunc(n.Movable(), (*Pod)
 // LastArrival returns when the youngest of its long-lived pods was made, or the node itself if that was later.
 func (n *Node) LastArrival() time.Time {
 	last := n.CreationTimestamp.Time
-	for _, p := range n.Pods {
-		if p.Movable() && !p.IsTask() && p.CreationTimestamp.After(last) {
+	for _, p := range n.LongLived() {
+		if p.CreationTimestamp.After(last) {
 			last = p.CreationTimestamp.Time
 		}
 	}

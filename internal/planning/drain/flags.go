@@ -11,6 +11,9 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
+// DefaultUnneeded is the default of --scale-down-unneeded-time.
+const DefaultUnneeded = 10 * time.Minute
+
 // Flags is the autoscaler's flags that bear on planning.
 type Flags struct {
 	ScaleDown, ScaleDownUnready                      bool
@@ -100,7 +103,7 @@ func (f *Flags) bind() *pflag.FlagSet {
 	set.Int32Var(&f.ExpendableBelow, "expendable-pods-priority-cutoff", -10, "")
 	set.DurationVar(&f.Scan, "scan-interval", 10*time.Second, "")
 	set.DurationVar(&f.Provision, "max-node-provision-time", 15*time.Minute, "")
-	set.DurationVar(&f.Unneeded, "scale-down-unneeded-time", 10*time.Minute, "")
+	set.DurationVar(&f.Unneeded, "scale-down-unneeded-time", DefaultUnneeded, "")
 	set.DurationVar(&f.Unready, "scale-down-unready-time", 20*time.Minute, "")
 	set.DurationVar(&f.AfterAdd, "scale-down-delay-after-add", 10*time.Minute, "")
 	set.DurationVar(&f.AfterDelete, "scale-down-delay-after-delete", 0, "")
