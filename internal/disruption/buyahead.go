@@ -3,7 +3,6 @@ package disruption
 import (
 	"context"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -75,6 +74,9 @@ func (d *decider) isOurDoing() bool {
 // differently, which must not buy a node and remove it in turn.
 const toleratedLack = 0.15
 
+// spareRetryLoops is how long nothing is bought ahead after a failed order, and after a node has been deleted.
+const spareRetryLoops = 6
+
 // keepSpare sets the spare room of each family aside, and orders nodes where it is short. It reports whether it has ordered any.
 func (d *decider) keepSpare(ctx context.Context, p *moves.Planner) (ordered bool) {
 	s := d.s
@@ -145,6 +147,10 @@ func (d *decider) mayBuyAhead(f state.Family) bool {
 	if d.in.Mode == Eventually || m.recalled || m.spare.ordering != "" || s.Now.Before(m.spare.orderAt) || d.undecided {
 		return false
 	}
+	// A node that was deleted just now may never have been used, and the hold on a pool that churns must have time to see it go.
+	if s.Now.Sub(m.deletedAt) < s.Loops(spareRetryLoops) {
+		return false
+	}
 	if slices.ContainsFunc(f.Offerings, func(i int) bool {
 		return s.Status[i].Open+s.Status[i].Failed > 0 || s.Status[i].Pending > s.Status[i].Young
 	}) {
@@ -163,7 +169,8 @@ func (d *decider) buyAhead(ctx context.Context, p *moves.Planner, f state.Family
 		// An order has an absolute count, so it must not cross a move's write to that pool.
 		return !slices.ContainsFunc(m.underWay(), func(mv *move) bool {
 			id := s.Offerings[offering].ID
-			return mv.Buys[id] > 0 || slices.Contains(slices.Collect(maps.Keys(mv.record.Lose)), id)
+			_, loses := mv.record.Lose[id]
+			return mv.Buys[id] > 0 || loses
 		})
 	}
 	offerings := slices.DeleteFunc(slices.Clone(f.Offerings), func(i int) bool { return !isFree(i) })
@@ -189,11 +196,10 @@ func (d *decider) buyAhead(ctx context.Context, p *moves.Planner, f state.Family
 
 // orderedSpare waits longer after a failure. The library has logged that, and pauses a pool that is sold out.
 func (d *decider) orderedSpare(r Result) {
-	const retryLoops = 6
 	spare := &d.Memory.spare
 	spare.ordering = ""
 	if g := d.s.Group(r.Group); r.Err != nil || g == nil || g.Target < r.Size {
-		spare.orderAt = d.s.Now.Add(d.s.Loops(retryLoops))
+		spare.orderAt = d.s.Now.Add(d.s.Loops(spareRetryLoops))
 	}
 }
 

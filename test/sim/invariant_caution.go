@@ -84,7 +84,11 @@ func (w *World) judgeDryRuns(req *request, pod *corev1.Pod) {
 
 // judgeSecondOutage demands that the daemon leaves only one workload at a time without its only replica.
 func (w *World) judgeSecondOutage(pod *corev1.Pod, of workload) {
-	if of.wanted != 1 || isSurged(pod) {
+	// In a rollout, a workload of one replica has two for a moment.
+	isSecond := func(other *corev1.Pod) bool {
+		return other.UID != pod.UID && AppOf(other) == AppOf(pod) && isActive(other) && w.isServing(other)
+	}
+	if of.wanted != 1 || isSurged(pod) || slices.ContainsFunc(w.pods.all(), isSecond) {
 		return
 	}
 	for _, h := range w.handovers {
