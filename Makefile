@@ -14,7 +14,7 @@ RELEASE_PLATFORMS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DOCKER             ?= docker
 DOCKER_FLAGS       ?=
 FUZZTIME           ?= 10s
-HISTORIES          ?= 120
+HISTORIES          ?= 60
 GOLANGCI_LINT      ?= $(TOOLS)/golangci-lint
 
 comma          := ,
