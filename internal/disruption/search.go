@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -241,7 +242,7 @@ func (d *decider) standstill() string {
 func (d *decider) leaveOut(p *moves.Planner) {
 	s := d.s
 	open := d.Memory.outage() != nil
-	crowded := p.Crowded()
+	crowded := sync.OnceValue(p.Crowded)
 	d.quietAt = map[string]time.Time{}
 	for _, n := range s.Nodes {
 		if d.backOffOf(n) != nil {
@@ -255,7 +256,7 @@ func (d *decider) leaveOut(p *moves.Planner) {
 			p.Unsettled.Insert(n.Name)
 		}
 		switch trend := d.Memory.awaitedTrend(s, n); {
-		case trend == Rising, trend == Falling && crowded.Has(n.Name):
+		case trend == Rising, trend == Falling && crowded().Has(n.Name):
 			p.Kept.Insert(n.Name)
 		case trend == Falling:
 			p.RepackOnly.Insert(n.Name)

@@ -76,7 +76,7 @@ func TestHistories(t *testing.T) {
 				assert.Empty(t, w.Logs("too long for its next eviction"), "a move was stuck, and did not say why")
 				h.deleteStuck()
 				w.Await("every workload to be whole", w.AllRun)
-				if h.keepsSpare() && h.oneIn(3) {
+				if h.keepsSpare() {
 					h.buyInVain()
 				}
 				t.Logf("%v: %d moves, %d finished, %d evictions", time.Since(began),

@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	records "github.com/doks-autoscaler/doks-autoscaler/internal/history"
@@ -85,18 +84,8 @@ func TestAPendingPodBuysNoNodeBesideTheSpareOneThatIsComing(t *testing.T) {
 
 func TestSpareRoomIsNotBoughtAgainWhileItsNodeTakesNoPod(t *testing.T) {
 	packed(t, []string{"spare:25"}, func(t *testing.T, w *scene, pool sim.Pool) {
-		tainted := map[string]bool{}
-		w.RunUntil(3*time.Hour, func() bool {
-			for _, name := range pool.Nodes() {
-				if node := w.Node(name); node != nil && !tainted[name] && time.Since(node.CreationTimestamp.Time) < time.Minute {
-					tainted[name] = true
-					w.EditNode(name, func(node *corev1.Node) {
-						node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: "agent-not-ready", Effect: corev1.TaintEffectNoSchedule})
-					})
-				}
-			}
-			return pool.Target() > 5
-		})
+		w.TaintNewNodes("agent-not-ready")
+		w.RunUntil(3*time.Hour, func() bool { return pool.Target() > 5 })
 		assert.LessOrEqual(t, pool.Target(), 5)
 		assert.LessOrEqual(t, w.ordered(), 6, "the hold on churn leaves one order an hour")
 	})
