@@ -272,3 +272,14 @@ func TestALateWriteDoesNotUndoTheWritesAfterIt(t *testing.T) {
 		})
 	}
 }
+
+func TestAnOrderThatArrivesLateCountsThoughItsRepetitionWasRefused(t *testing.T) {
+	eachCountReading(t, func(f *fixture) {
+		g := f.start()
+		f.sim.Inject(dokstest.Fault{Method: http.MethodPut, Times: 1, Status: http.StatusServiceUnavailable, AppliedAfter: 10 * time.Second})
+		f.sim.Inject(dokstest.Fault{Method: http.MethodPut, Times: 1, Status: http.StatusUnprocessableEntity})
+		require.NoError(f, g.IncreaseSize(f.Context(), 2))
+		assert.Equal(f, 5, g.TargetSize())
+		assert.Equal(f, 5, f.p.State().Count)
+	})
+}

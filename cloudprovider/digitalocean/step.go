@@ -89,7 +89,9 @@ func (w *writer) send(s step) (again bool, err error) {
 	}
 	pl.lastRead = read{}
 	kind := doks.KindOf(err)
-	if v, ok := s.(verifiable); ok && v.mayBeApplied(kind) {
+	// The refusal of a second attempt says nothing about the first.
+	earlierMayArrive := w.retried && kind != doks.RateLimited && time.Now().Before(pl.late.until)
+	if v, ok := s.(verifiable); ok && (v.mayBeApplied(kind) || earlierMayArrive) {
 		return w.readBack(v, err)
 	}
 	return kind == doks.RateLimited, err
@@ -140,7 +142,7 @@ func (w *writer) readBack(s verifiable, cause error) (again bool, err error) {
 	for pause := retryPause; doks.Sleep(w.finishing, pause) == nil && w.read(w.finishing) == nil; pause = nextPoll(lateWriteUntil) {
 		p.mu.Lock()
 		// Nobody is told that it has failed while it may still arrive.
-		if _, untouched := s.compare(false); !untouched || !s.repeatable() || !w.mayRepeat() {
+		if _, untouched := s.compare(false); !untouched || !kind.Unknown() || !s.repeatable() || !w.mayRepeat() {
 			lateWriteUntil = pl.late.until
 		}
 		waited := !time.Now().Before(lateWriteUntil)
