@@ -143,6 +143,8 @@ func (t turn) noteWait() {
 	case t.isHeldUp(), t.next == nil && slices.ContainsFunc(t.Sources, hasServingPod) && t.yields():
 		t.waitsFor = "the pods of another move to be available"
 		t.progress(t.move)
+	case t.next == nil && t.HasLeft(func(pod *cluster.Pod, _ *cluster.Node) bool { return t.isMoving(pod.Workload) }):
+		t.waitsFor = "another replica of its next pod, which another move has evicted, to be available"
 	default:
 		t.waitsFor = cmp.Or(t.refusal, "its next eviction")
 	}
