@@ -41,7 +41,7 @@ func (t turn) leaveBalancers() (waits handover) {
 		hasPods := slices.ContainsFunc(Remaining(t.s.Rules, n), func(pod *cluster.Pod) bool { return !t.s.Expendable(pod.Pod) })
 		needed := t.in.Routes.Unknown && !excluded && hasPods
 		for _, service := range t.in.Routes.Balancers {
-			switch since, backed := t.backedSince[service.UID]; {
+			switch since, backed := t.backedSince(service); {
 			case !takesTraffic(n, service):
 			case !backed:
 				needed = needed || hasPods || hasBackend(n, service, isPerNode)
@@ -87,10 +87,28 @@ func isExcluded(n *cluster.Node) bool {
 	return labelled
 }
 
+// backend is a node of a Service's load balancer.
+type backend struct {
+	service types.UID
+	node    string
+}
+
+// backedSince returns the longest that a node which stays has passed a load balancer's health checks. A rollout can take
+// the pods from one such node to another, which the load balancer must first admit.
+func (t turn) backedSince(service *corev1.Service) (earliest time.Time, backed bool) {
+	for b, since := range t.backends {
+		if b.service == service.UID && (!backed || since.Before(earliest)) {
+			earliest = since
+			backed = true
+		}
+	}
+	return earliest, backed
+}
+
 // noteBackends finds the load balancers of a move's nodes that also send to a node which stays in them.
 func (t turn) noteBackends() {
-	before := t.backedSince
-	t.backedSince = map[types.UID]time.Time{}
+	before := t.backends
+	t.backends = map[backend]time.Time{}
 	for _, service := range t.in.Routes.Balancers {
 		if !slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return takesTraffic(n, service) }) {
 			continue
@@ -101,11 +119,12 @@ func (t turn) noteBackends() {
 			if !takesTraffic(n, service) || isExcluded(n) || n.Deleted || n.Draining() || mv != nil && mv.isDraining() {
 				continue
 			}
-			since := cmp.Or(t.backedSince[service.UID], before[service.UID], t.s.Now)
+			b := backend{service: service.UID, node: n.Name}
+			since := cmp.Or(before[b], t.s.Now)
 			if !isLocal(service) && n.ReadinessChanged().Before(since) {
 				since = n.ReadinessChanged()
 			}
-			t.backedSince[service.UID] = since
+			t.backends[b] = since
 		}
 	}
 }

@@ -18,11 +18,11 @@ import (
 type drainState struct {
 	// closedAt is since when its Nodes have had the marks that close them to pods and to traffic.
 	closedAt time.Time
-	// excluded names the nodes that are to be out of the load balancers, and backedSince holds since when each Service of
-	// its nodes has had a ready pod on one that stays.
-	excluded    sets.Set[string]
-	backedSince map[types.UID]time.Time
-	handover    handover
+	// excluded names the nodes that are to be out of the load balancers, and backends holds since when each node that
+	// stays has passed the health checks of those that send to the move's nodes.
+	excluded sets.Set[string]
+	backends map[backend]time.Time
+	handover handover
 	// readmittedAt is when one of its nodes was last put back into the load balancers.
 	readmittedAt time.Time
 

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/test/sim"
@@ -268,5 +269,20 @@ func TestALoadBalancerGetsItsTimeFromWhenTheNodeLeftItWhileTheMoveHeldStill(t *t
 		w.removeAnnotation(w.node, doksnode.DoNotDisrupt)
 		assert.False(t, w.RunUntil(90*time.Second, w.isRemoved))
 		w.assertMoved()
+	})
+}
+
+func TestALoadBalancerGetsItsTimeAnewWhenARolloutTakesTheSuccessorToAnotherNode(t *testing.T) {
+	app := webOf(1)
+	app.LoadBalancer = true
+	app.CheckEvery = 20
+	onCostlyNode(t, sim.Options{Surge: true}, app, func(_ *testing.T, w *scene) {
+		w.Await("the successor", func() bool { return len(w.Serving("web")) == 2 })
+		w.Run(50 * time.Second)
+		w.AddFixedPool(dokstest.PoolSpec{Name: "elsewhere", Size: expensive, Count: 1})
+		w.EditNode(w.cheap.Nodes()[0], func(node *corev1.Node) { node.Spec.Unschedulable = true })
+		w.RollOut("web", withAnnotation("release", "2"))
+		isReachable := func() bool { return w.Reachable("web") }
+		w.Await("the old node to go", w.always("the app is reachable", isReachable, w.isRemoved))
 	})
 }
