@@ -104,11 +104,12 @@ func (d *decider) openBreaker(mv *move, e eviction) {
 	d.reportBreaker(decision.Started, "The circuit breaker has opened, and no move evicts a serving pod", e.failure)
 }
 
-// storeOutages writes an outage on another Node once those of its move have gone, so that it still outlasts a restart.
+// storeOutages writes an outage on another Node once those of its move have gone, or a repair has taken them, so that
+// it still outlasts a restart.
 func (d *decider) storeOutages() {
 	isFree := func(n *cluster.Node) bool { return d.s.Scales(n) && !n.Deleted && d.Memory.writtenOn(n.Name) == nil }
 	for _, mv := range d.Memory.moves {
-		if mv.record.Outage == nil || mv.record.Phase != BackOff || len(mv.Nodes) > 0 {
+		if mv.record.Outage == nil || len(mv.Nodes) > 0 {
 			continue
 		}
 		if at := slices.IndexFunc(d.s.Nodes, isFree); at >= 0 {

@@ -59,15 +59,21 @@ type Command struct {
 // Pod is a pod that a command is about. Serving is set if it is available.
 type Pod struct {
 	*corev1.Pod
-	Serving bool
-	Surge   rules.Surge
+	// Serving is set if it is available, and Lone if no other replica would remain so.
+	Serving, Lone bool
+	Surge         rules.Surge
 }
 
 func (d *decider) podsOf(all ...*cluster.Pod) (pods []Pod) {
 	for _, pod := range all {
-		pods = append(pods, Pod{pod.Pod, pod.Available(), rules.SurgeOf(d.s.Flags, pod)})
+		pods = append(pods, Pod{Pod: pod.Pod, Serving: pod.Available(), Lone: isLone(pod), Surge: rules.SurgeOf(d.s.Flags, pod)})
 	}
 	return pods
+}
+
+func isLone(pod *cluster.Pod) bool {
+	w := pod.Workload
+	return pod.Available() && (w.Available() == 1 || w.Wanted != nil && *w.Wanted == 1)
 }
 
 // Result is how a command has gone.
@@ -108,7 +114,7 @@ func Confirm(s *state.State, c Command) (*cluster.Workload, error) {
 	if blockers := rules.All().PodBlockers(judged, pod); len(blockers) > 0 && !pod.Replaced {
 		return nil, errors.New(blockers[0].String())
 	}
-	if rules.SurgeOf(s.Flags, pod) != planned.Surge {
+	if rules.SurgeOf(s.Flags, pod) != planned.Surge || isLone(pod) && !planned.Lone {
 		return nil, errors.New("its workload has just changed")
 	}
 	return pod.Workload, nil

@@ -40,6 +40,8 @@ type eviction struct {
 	available    bool
 	// since is when the wait for the successor began. pendingSince and failingSince are when that was first seen to be so.
 	evictedAt, since, pendingSince, failingSince time.Time
+	// failingUID is the pod that failingSince is about.
+	failingUID types.UID
 	// failure says why the successor is given up, if it is. sentBack is set once it has been evicted in its turn.
 	failure  string
 	sentBack bool
@@ -145,11 +147,11 @@ func (d *decider) follow(mv *move, e *eviction) (keep bool, problem *stopReason)
 		return !e.outcomeUnknown && !mv.isStopped() || s.Now.Sub(e.since) < max(s.Loops(2), readLag), nil
 	case next == nil && e.successorUID != "":
 		return false, nil
+	case e.failure == "" && e.wasRemovedFailing(w):
+		// A rollout that takes a failing successor away does not make it likelier that the next pod starts, whichever other pod does.
+		e.failure = e.String() + " was failing when it was removed"
+		return true, nil
 	case next == nil && !d.awaitsSuccessor(mv, e, w):
-		// A rollout that takes a failing successor away does not make it likelier that the next pod starts.
-		if !e.failingSince.IsZero() {
-			e.failure = cmp.Or(e.failure, e.String()+" was failing when it was removed")
-		}
 		return e.failure != "", nil
 	case next == nil:
 		d.avoidUnsafe(mv, e)
@@ -227,9 +229,14 @@ func (e *eviction) checkFailing(s *state.State, next *corev1.Pod) {
 		return
 	}
 	e.failingSince = cmp.Or(e.failingSince, s.Now)
+	e.failingUID = next.UID
 	if s.Now.Sub(e.failingSince) >= s.Loops(loops) {
 		e.failure = cmp.Or(e.failure, fmt.Sprintf("%s does not work on node %s: %s", e, next.Spec.NodeName, how))
 	}
+}
+
+func (e *eviction) wasRemovedFailing(w *cluster.Workload) bool {
+	return !e.failingSince.IsZero() && (w == nil || !slices.ContainsFunc(w.Replicas, func(pod *corev1.Pod) bool { return pod.UID == e.failingUID }))
 }
 
 func (e *eviction) stillRuns(w *cluster.Workload) bool {

@@ -11,24 +11,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/test/sim"
 )
 
-func (w *scene) isBreakerOpen() bool {
-	leader := w.Leader()
-	require.NotNil(w.t, leader)
-	families, err := leader.Daemon.Metrics().Gather()
-	require.NoError(w.t, err)
-	for _, family := range families {
-		if family.GetName() == "doks_autoscaler_circuit_breaker_open" {
-			return family.GetMetric()[0].GetGauge().GetValue() == 1
-		}
-	}
-	require.FailNow(w.t, "the circuit breaker has no gauge")
-	return false
-}
+func (w *scene) isBreakerOpen() bool { return w.gauge("circuit_breaker_open") == 1 }
 
 const breakerOpened = "the circuit breaker has opened"
 
@@ -360,5 +350,39 @@ func TestARolloutThatGetsStuckAfterAFailedMoveDoesNotKeepTheBreakerOpen(t *testi
 		w.Run(40 * time.Minute)
 		assert.Len(t, w.Serving("web"), 2)
 		assert.NotContains(t, w.ConfigMap("doks-autoscaler-status").Data["v1.json"], `"circuitBreaker"`)
+	})
+}
+
+func TestAPodOfAScaleOutDoesNotPassForASuccessorThatWasRemovedWhileItFailed(t *testing.T) {
+	withTwoReplicas(t, func(t *testing.T, w *scene) {
+		w.Await("the order", w.hasOrdered)
+		w.SetBehavior("web", sim.Behavior{Trouble: sim.NoImage})
+		w.Await("the eviction", func() bool { return len(w.Evictions()) > 0 })
+		w.Run(20 * time.Second)
+		elsewhere := w.AddFixedPool(dokstest.PoolSpec{Name: "elsewhere", Size: expensive, Count: 1}).Nodes()
+		w.EditNode(w.cheap.Nodes()[0], func(node *corev1.Node) { node.Spec.Unschedulable = true })
+		w.SetBehavior("web", sim.Behavior{Trouble: sim.NoImage, Except: elsewhere})
+		w.Scale("web", 3)
+		w.Await("the third pod", func() bool { return len(w.Serving("web")) == 2 })
+		w.Scale("web", 2)
+		w.Run(time.Minute)
+		assert.True(t, w.isBreakerOpen())
+		assert.Len(t, w.Evicted(), 1)
+	})
+}
+
+func TestAnOutageOutlastsARestartWhenARepairTakesItsNodeDuringTheRollback(t *testing.T) {
+	inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
+		w.addDoomedLane(sim.NoImage)
+		w.AddPool("others", small, 4, "min:4")
+		w.AwaitLog(breakerOpened)
+		w.KillNode(w.node)
+		w.Await("the pod to be sent back", func() bool { return len(w.Evictions()) == 2 })
+		w.annotate(w.node, doksnode.Replace, "true")
+		w.Await("the repair", func() bool { return w.recordOn(w.node).Kind == moves.Repair })
+		w.Run(5 * time.Second)
+		w.Restart()
+		w.Run(time.Minute)
+		assert.True(t, w.isBreakerOpen())
 	})
 }

@@ -210,3 +210,18 @@ func (w *scene) killAtStep(step int, until func() bool) {
 	w.afterEachWrite(func(sim.Write) {})
 	w.Restart()
 }
+
+// gauge returns one of the leader's, named without our prefix.
+func (w *scene) gauge(name string) float64 {
+	leader := w.Leader()
+	require.NotNil(w.t, leader)
+	families, err := leader.Daemon.Metrics().Gather()
+	require.NoError(w.t, err)
+	for _, family := range families {
+		if family.GetName() == "doks_autoscaler_"+name {
+			return family.GetMetric()[0].GetGauge().GetValue()
+		}
+	}
+	require.FailNow(w.t, "there is no gauge "+name)
+	return 0
+}
