@@ -62,7 +62,7 @@ func (c *call) report(s change, err error) {
 	status := c.member.group.state.Load().status
 	d := Decision{
 		At: time.Now(), Outcome: outcomeOf(err), Pool: c.name(), PoolID: c.member.id, Why: s.why,
-		Write: &decision.WriteDetails{Operation: string(s.op), NodeID: s.node, Before: s.before, After: s.before + s.delta, ForDemand: !c.exact || c.ahead, Cause: s.why, Err: err},
+		Write: &decision.WriteDetails{Operation: string(s.op), NodeID: s.node, Before: s.before, After: s.before + s.delta, Cause: s.why, Err: err},
 	}
 	if d.Kind, d.What = s.describe(d.Pool, status.Size); s.nodeName != "" {
 		d.Nodes = []string{s.nodeName}

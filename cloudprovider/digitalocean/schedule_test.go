@@ -101,17 +101,6 @@ func TestPodsThatWaitDuringTheBootTakeTheScheduledNodes(t *testing.T) {
 	})
 }
 
-func TestAScheduledOrderIsRecordedAsOneForDemand(t *testing.T) {
-	simulate(t, func(f *fixture) {
-		f.add("web", "s-2vcpu-4gb", 1, "min-during:sat_0000-0200:4")
-		var made []do.Decision
-		f.build(do.WithDecisions(func(d do.Decision) { made = append(made, d) }))
-		f.run(time.Minute)
-		require.Len(f, made, 1)
-		assert.True(f, made[0].Write.ForDemand, "it buys back what the night's moves have saved")
-	})
-}
-
 func TestAScheduleGivesWayToMaxAndTheBudget(t *testing.T) {
 	for cause, c := range map[string]struct {
 		budget *float64

@@ -38,6 +38,9 @@ func (d *Daemon) buildMover(context.Context) error {
 			return cluster.Upgrading(), err
 		},
 	})
+	d.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "doks_autoscaler_blocked_repairs", Help: "Nodes whose repair is due, and cannot begin.",
+	}, func() float64 { return float64(d.mover.Status().BlockedRepairs()) }))
 	return d.registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "doks_autoscaler_circuit_breaker_open", Help: "1 while no move may evict a serving pod, as a moved pod did not become available.",
 	}, func() float64 {

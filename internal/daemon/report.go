@@ -27,6 +27,7 @@ func (d *Daemon) buildReporters(context.Context) error {
 	}
 	if d.mover != nil {
 		d.meter.Spare = func() disruption.SpareUse { return d.mover.Status().Spare }
+		d.meter.Moving = func() bool { return d.mover.Status().IsMoving() }
 	}
 	return d.registry.Register(d.meter.Collector(d.Leading))
 }

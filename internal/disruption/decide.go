@@ -52,8 +52,10 @@ type Input struct {
 	// Paused is set if a pause is the only reason to halt, which lets spare room be bought.
 	Paused bool
 
-	// Explain names a node to give the reason for, which takes several searches.
-	Explain string
+	// Explain names the nodes to give a reason for, each of which takes several searches. Once Hurried, which may be nil, reports
+	// true, the rest get only what is known without a search.
+	Explain []string
+	Hurried func() bool
 	// Waived and Overlooks leave out rules and blockers, to see what those cost.
 	Waived    []rules.Cause
 	Overlooks func(rules.Blocker) bool
@@ -72,7 +74,7 @@ type Decision struct {
 	Records []decision.Decision
 	Notes   []Note
 	Status  Status
-	Reason  Reason
+	Reasons map[string]Reason
 	Spare   SpareUse
 	// Again is how soon to decide again, unless a result comes before.
 	Again time.Duration

@@ -81,7 +81,7 @@ func (w *world) state() *state.State {
 		}
 		groups = append(groups, g)
 	}
-	s := state.Build(&w.Set, groups, nil, drain.ParseFlags(nil))
+	s := state.Build(&w.Set, groups, nil, drain.ParseFlags(nil), time.Now())
 	s.Now = w.now
 	return s
 }
@@ -310,4 +310,17 @@ func FuzzAnnotation(f *testing.F) {
 			w.now = w.now.Add(time.Hour)
 		}
 	})
+}
+
+func TestAnEvictionIsDecidedAnewOnceItsPodHasBecomeTheOnlyReplica(t *testing.T) {
+	w := newWorld()
+	s := w.state()
+	pod := s.Nodes[0].Movable()[0]
+	evict := Command{Action: Evict, Pods: (&decider{s: s}).podsOf(pod)}
+	_, err := Confirm(s, evict)
+	require.NoError(t, err)
+
+	w.Pods = slices.DeleteFunc(w.Pods, func(other *corev1.Pod) bool { return other.UID != pod.UID })
+	_, err = Confirm(w.state(), evict)
+	assert.EqualError(t, err, "its workload has just changed")
 }

@@ -36,6 +36,8 @@ type Reason struct {
 	// Message explains the wait. GoesAt is when the node is removed, if that is known.
 	Message string
 	GoesAt  time.Time
+	// Unsearched is set if there was no time to look for a move, so that one may be worth making all the same.
+	Unsearched bool
 }
 
 // explain takes a planner on which the moves under way and the unneeded nodes have had the first claim on the room.
@@ -46,7 +48,7 @@ func (d *decider) explain(ctx context.Context, p *moves.Planner, n *cluster.Node
 		return Reason{Wait: SpareRoom, Message: "it is kept as room for the next pods, as its pool's tag spare asks"}
 	}
 	prospect := d.prospectOf(ctx, p, n)
-	r := Reason{Blockers: prospect.Causes}
+	r := Reason{Blockers: prospect.Causes, Unsearched: prospect.Unsearched}
 	standstill := d.standstill()
 	worth := fmt.Sprintf("a move (%s) is worth making", prospect.Kind)
 	opens := closedUntil(s, n)
@@ -102,9 +104,14 @@ func (d *decider) prospectOf(ctx context.Context, p *moves.Planner, n *cluster.N
 	clear(p.Kept)
 	clear(p.RepackOnly)
 	prospect := moves.Prospect{Kind: moves.ScaleDown}
-	if mv := d.Memory.moveOf(n.Name); mv != nil && !mv.isStopped() {
+	_, isUnneeded := d.Memory.unneeded[n.Name]
+	switch mv := d.Memory.moveOf(n.Name); {
+	case mv != nil && !mv.isStopped():
 		prospect.Kind = mv.Kind
-	} else if _, is := d.Memory.unneeded[n.Name]; !is {
+	case isUnneeded:
+	case d.in.Hurried != nil && d.in.Hurried():
+		prospect = moves.Prospect{Causes: p.Obstacles(n), Unsearched: true}
+	default:
 		prospect = p.Prospect(ctx, n)
 	}
 	// A node that has only tasks is unneeded, and nobody knows when they end.

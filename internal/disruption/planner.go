@@ -38,6 +38,7 @@ func (d *decider) newPlanner() *moves.Planner {
 	p.Overlooks = d.in.Overlooks
 	if d.in.Mode == Eventually {
 		p.RuleSet = p.RuleSet.Without(rules.RunningTask) // a task ends by itself
+		p.TasksRecur = true
 	}
 	p.Coming = make([]int, len(s.Offerings))
 	for i, g := range s.Status {

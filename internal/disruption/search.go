@@ -103,8 +103,11 @@ func (d *decider) searchNow(ctx context.Context) {
 		}
 	}
 	switch {
-	case d.in.Explain != "":
-		d.Reason = d.explain(ctx, p, s.Node(d.in.Explain))
+	case len(d.in.Explain) > 0:
+		d.Reasons = map[string]Reason{}
+		for _, name := range d.in.Explain {
+			d.Reasons[name] = d.explain(ctx, p, s.Node(name))
+		}
 	case !consolidates:
 		m.idle = ""
 	case m.idle == "" && !m.hasWork() && d.in.Mode == Live:

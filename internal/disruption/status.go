@@ -26,6 +26,26 @@ type Status struct {
 	RoomFor []*corev1.Pod `json:"roomFor,omitempty"`
 }
 
+// IsMoving reports whether a move is under way.
+func (s Status) IsMoving() bool {
+	for _, n := range s.Nodes {
+		if n.Move != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// BlockedRepairs counts the nodes whose repair is due, and cannot begin.
+func (s Status) BlockedRepairs() (nodes int) {
+	for _, n := range s.Nodes {
+		if n.Repair != "" {
+			nodes++
+		}
+	}
+	return nodes
+}
+
 // BreakerStatus says why the circuit breaker is open. Removing the move's annotation from one of its Nodes ends that.
 type BreakerStatus struct {
 	Why   string   `json:"why"`

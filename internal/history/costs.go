@@ -2,28 +2,36 @@ package history
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
 
-// Others stands for the namespaces, or the values of a label, that the record has no room for. No name can be spelled so.
-const Others = "(others)"
-
-// These bound a month's record.
-const mostNamespaces, mostLabelKeys, mostValuesOfKey, mostLabelValues = 400, 60, 150, 1200
+// These bound a month's record. A label has room for leastValuesOfKey, even if the others have taken all the rest.
+const (
+	mostNamespaces, mostWorkloads     = 400, 200
+	mostLabelKeys, mostLabelValues    = 60, 1200
+	leastValuesOfKey, mostValuesOfKey = 3, 150
+)
 
 // Costs splits dollars by who requests the nodes. A sample has dollars an hour.
 type Costs struct {
 	Unrequested float64            `json:"unrequested"`
 	Namespaces  map[string]float64 `json:"namespaces,omitempty"`
+	// Workloads goes by [WorkloadOf].
+	Workloads map[string]float64 `json:"workloads,omitempty"`
 	// Labels goes by key and then by value. A pod without a key has that of its namespace, if any.
 	Labels map[string]map[string]float64 `json:"labels,omitempty"`
 	// KeysLeftOut is set once the record has had no room for a key.
@@ -56,7 +64,7 @@ func CostsOf(pools map[string]PoolSample, nodes []*cluster.Node, namespaces []*c
 	for _, namespace := range namespaces {
 		inherited[namespace.Name] = namespace.Labels
 	}
-	c := Costs{Namespaces: map[string]float64{}, Labels: map[string]map[string]float64{}}
+	c := Costs{Namespaces: map[string]float64{}, Workloads: map[string]float64{}, Labels: map[string]map[string]float64{}}
 	for _, n := range nodes {
 		id := poolOf(n.Node)
 		if id == "" {
@@ -87,6 +95,7 @@ func weight(pod *cluster.Pod, n *cluster.Node) (share float64) {
 
 func (c *Costs) charge(pod *cluster.Pod, inherited map[string]string, dollars float64) {
 	c.Namespaces[pod.Namespace] += dollars
+	c.Workloads[WorkloadOf(pod.Pod)] += dollars
 	labels := maps.Collect(maps.All(inherited))
 	maps.Copy(labels, pod.Labels)
 	for key, value := range labels {
@@ -101,14 +110,16 @@ func (c *Costs) charge(pod *cluster.Pod, inherited map[string]string, dollars fl
 }
 
 // add splits some dollars as a sample is split, within the bounds of a record.
-func (c *Costs) add(sample Costs, dollars float64) {
+func (c *Costs) add(sample Costs, dollars float64, restOfMonth time.Duration) {
 	total := sample.Total()
 	if total == 0 || dollars == 0 {
 		return
 	}
-	scale, values := dollars/total, 0
-	c.Unrequested += sample.Unrequested * scale
-	c.Namespaces = addShares(c.Namespaces, sample.Namespaces, scale, mostNamespaces)
+	a := accrual{hours: dollars / total, hoursAhead: max(restOfMonth, day).Hours()}
+	c.Unrequested += sample.Unrequested * a.hours
+	c.Namespaces = a.add(c.Namespaces, sample.Namespaces, mostNamespaces)
+	c.Workloads = a.add(c.Workloads, sample.Workloads, mostWorkloads)
+	values := 0
 	for _, shares := range c.Labels {
 		values += len(shares)
 	}
@@ -124,31 +135,29 @@ func (c *Costs) add(sample Costs, dollars float64) {
 			c.KeysLeftOut = true
 			continue
 		}
-		c.Labels[key] = addShares(c.Labels[key], sample.Labels[key], scale, min(mostValuesOfKey, had+mostLabelValues-values))
+		room := min(max(had+mostLabelValues-values, leastValuesOfKey), mostValuesOfKey)
+		c.Labels[key] = a.add(c.Labels[key], sample.Labels[key], room)
 		values += len(c.Labels[key]) - had
 	}
 }
 
-// addShares gives a name of its own to no more than some number of shares. The largest new ones get theirs first.
-func addShares(sum, shares map[string]float64, scale float64, most int) map[string]float64 {
-	if sum == nil {
-		sum = map[string]float64{}
+// WorkloadOf names a pod's workload as in "shop/web", by the pod alone. The runs of a CronJob share its name, and the tasks of an
+// operator go by its kind, as each has an owner of its own.
+func WorkloadOf(pod *corev1.Pod) string {
+	name := pod.Name
+	switch owner := metav1.GetControllerOfNoCopy(pod); {
+	case owner == nil:
+	case owner.Kind == "ReplicaSet":
+		name = strings.TrimSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+	case owner.Kind == "Job":
+		name = scheduledTime.ReplaceAllString(owner.Name, "")
+	case objects.OperatorOf(pod) != nil && pod.Spec.RestartPolicy == corev1.RestartPolicyNever:
+		name = "(" + owner.Kind + ")"
+	default:
+		name = owner.Name
 	}
-	var fresh []string
-	for name, dollars := range shares {
-		if _, known := sum[name]; known {
-			sum[name] += dollars * scale
-		} else {
-			fresh = append(fresh, name)
-		}
-	}
-	slices.SortFunc(fresh, func(a, b string) int { return cmp.Compare(shares[b], shares[a]) })
-	for _, name := range fresh {
-		if len(sum) < most {
-			sum[name] = shares[name] * scale
-		} else {
-			sum[Others] += shares[name] * scale
-		}
-	}
-	return sum
+	return fmt.Sprintf("%s/%.63s", pod.Namespace, name)
 }
+
+// scheduledTime is what a CronJob appends to the name of a Job.
+var scheduledTime = regexp.MustCompile(`-\d{8,}$`)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -53,23 +54,58 @@ func TestOnlyThisMonthAndTheLastAreKept(t *testing.T) {
 	assert.InDelta(t, 19*24, u.Invoice("2027-03")[0].SoFar, 1e-6, "a clock that goes back changes nothing")
 }
 
-func TestAMovesSavingLastsUntilTheAutoscalerBuysAgain(t *testing.T) {
+func TestWhatMovesSaveFollowsTheBill(t *testing.T) {
 	var u Usage
 	now := march(1, 0)
-	hourWith := func(d decision.Decision) {
-		u.Advance(sample(now))
-		d.At = now
-		for u.Note(d); now.Sub(d.At) < time.Hour; {
+	hourWith := func(nodes int, moving bool) {
+		for range 60 {
+			s := sample(now, slices.Repeat([]time.Time{march(1, 0)}, nodes)...)
+			web := s.Pools["web"]
+			web.Consolidates = true
+			s.Pools["web"] = web
+			s.Moving = moving
+			u.Advance(s)
 			now = now.Add(time.Minute)
-			u.Advance(sample(now))
 		}
 	}
-	hourWith(decision.Decision{Outcome: decision.Finished, HourlyChange: -3, Move: &decision.MoveDetails{Pods: 7}})
-	hourWith(decision.Decision{HourlyChange: 1, Write: &decision.WriteDetails{}})
-	hourWith(decision.Decision{HourlyChange: 1, Write: &decision.WriteDetails{ForDemand: true}})
-	hourWith(decision.Decision{HourlyChange: 5, Write: &decision.WriteDetails{ForDemand: true}})
-	assert.InDelta(t, 3+3+2, u.Months["2026-03"].Moves.Saved, 1e-6)
-	assert.Equal(t, 7, u.Months["2026-03"].Moves.Pods)
+	hourWith(10, false)
+	hourWith(11, true)
+	hourWith(7, false)
+	assert.InDelta(t, 3, u.MoveSaving, 1e-9, "a move's own purchase is no higher bill to save on")
+	for range 3 {
+		hourWith(8, false)
+		hourWith(7, false)
+	}
+	assert.InDelta(t, 3, u.MoveSaving, 1e-9, "the node that a deploy takes and gives back saves nothing")
+	assert.InDelta(t, 3+3*(2+3), u.Months["2026-03"].Moves.Saved, 0.1)
+	hourWith(12, false)
+	assert.Zero(t, u.MoveSaving)
+}
+
+func TestTheBiggestSpenderIsNamedHoweverManyCameBefore(t *testing.T) {
+	costs := Costs{Namespaces: map[string]float64{}, Workloads: map[string]float64{}, Labels: map[string]map[string]float64{"team": {}}}
+	charge := func(name string, dollars float64) {
+		costs.Namespaces[name] = dollars
+		costs.Workloads[name] = dollars
+		costs.Labels["team"][name] = dollars
+	}
+	for i := range 500 {
+		charge(fmt.Sprint("tiny-", i), 1)
+	}
+	var u Usage
+	for minutes := 0; minutes < 48*60; minutes += 5 {
+		if minutes == 40*60 {
+			charge("late", 2000)
+		}
+		s := sample(march(1, 0).Add(time.Duration(minutes)*time.Minute), march(1, 0))
+		s.Costs = costs
+		u.Advance(s)
+	}
+	month := u.Months["2026-03"].Costs
+	for _, shares := range []map[string]float64{month.Namespaces, month.Workloads, month.Labels["team"]} {
+		assert.InDelta(t, 8*0.8, shares["late"], 0.1)
+	}
+	assert.InDelta(t, 48, month.Total(), 0.1)
 }
 
 func TestTheRecordsStayWithinTheirSize(t *testing.T) {
@@ -77,16 +113,17 @@ func TestTheRecordsStayWithinTheirSize(t *testing.T) {
 	u := Usage{ClusterID: "c"}
 	for day := range 61 {
 		s := sample(march(1, 12).AddDate(0, 0, day), march(1, 0))
-		s.Costs = Costs{Namespaces: map[string]float64{}, Labels: map[string]map[string]float64{}}
+		s.Costs = Costs{Namespaces: map[string]float64{}, Workloads: map[string]float64{}, Labels: map[string]map[string]float64{}}
 		for i := range 100 {
 			s.Costs.Namespaces[name(100*day+i)] = 1
+			s.Costs.Workloads[name(day)+"/"+name(i)] = 1
 			s.Costs.Labels[name(i+day)] = map[string]float64{name(day): 1, name(100 + day): 1}
 		}
 		u.Advance(s)
 	}
 	data, err := json.Marshal(u)
 	require.NoError(t, err)
-	assert.Less(t, len(data), 320<<10)
+	assert.Less(t, len(data), 450<<10, "a ConfigMap must hold it twice, as one may be set aside")
 	april := u.Months["2026-04"]
 	assert.InDelta(t, 29.5*24, april.Costs.Total(), 1e-6, "what has no room goes to the others")
 	assert.True(t, april.Costs.KeysLeftOut)

@@ -22,6 +22,11 @@ type Sample struct {
 	// last sample that found room only there.
 	SpareHourly float64
 	SparedPods  int
+	// Waiting counts the pods that wait for a node, by [WorkloadOf], and NewlyWaiting those that did not at the last sample.
+	Waiting      map[string]float64
+	NewlyWaiting int
+	// Moving is set while a move is under way, or a node is being deleted.
+	Moving bool
 	// WouldBe is nil outside a dry run.
 	WouldBe *Simulated
 }
@@ -29,7 +34,7 @@ type Sample struct {
 // PoolSample is a node group at one moment.
 type PoolSample struct {
 	Pool
-	Scaled bool
+	Scaled, Consolidates bool
 	// Since holds when each node that is billed came, the oldest first.
 	Since []time.Time
 }
@@ -55,7 +60,12 @@ func SamplePools(groups []digitalocean.PoolStatus, nodes []*corev1.Node, poolOf 
 	for _, g := range groups {
 		times := since[g.ID]
 		slices.SortFunc(times, time.Time.Compare)
-		pools[g.GroupID] = PoolSample{Pool: PoolOf(g), Scaled: g.Owner != digitalocean.OwnerNone, Since: times[:min(len(times), g.Target+g.Deleting+g.Open)]}
+		pools[g.GroupID] = PoolSample{
+			Pool:         PoolOf(g),
+			Scaled:       g.Owner != digitalocean.OwnerNone,
+			Consolidates: g.Owner == digitalocean.OwnerThis && g.Settings.ConsolidateAfter != nil,
+			Since:        times[:min(len(times), g.Target+g.Deleting+g.Open)],
+		}
 	}
 	return pools
 }

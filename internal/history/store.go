@@ -196,7 +196,7 @@ func (u *Usage) check() error {
 	}
 	var pools []*PoolUsage
 	for _, m := range u.Months {
-		if m == nil || len(m.Days) > 31 || slices.ContainsFunc(m.Days, func(dollars float64) bool { return !plausible(dollars) }) {
+		if m == nil || !plausibleDays(m.Days) || !plausibleDays(m.Waits.Days) {
 			return errors.New("a month cannot be right")
 		}
 		pools = slices.AppendSeq(pools, maps.Values(m.Pools))
@@ -216,6 +216,10 @@ func (u *Usage) check() error {
 }
 
 func plausible(figure float64) bool { return figure >= 0 && figure < 1e9 }
+
+func plausibleDays(days []float64) bool {
+	return len(days) <= 31 && !slices.ContainsFunc(days, func(figure float64) bool { return !plausible(figure) })
+}
 
 func plausibleUsage(rate invoice.Rate, all ...invoice.Usage) bool {
 	for _, u := range all {

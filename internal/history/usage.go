@@ -24,7 +24,7 @@ type Usage struct {
 	// Months goes by [MonthKey].
 	Months map[string]*Month  `json:"months,omitempty"`
 	Latest map[string]*Latest `json:"latest,omitempty"`
-	// MoveSaving is what finished moves have taken off the bill and no order has brought back, in USD an hour.
+	// MoveSaving is what moves have taken off the bill and no new node has brought back, in USD an hour; see [Usage.followBill].
 	MoveSaving float64 `json:"moveSaving,omitempty"`
 	DryRun     *DryRun `json:"dryRun,omitempty"`
 	// Tagged holds the pools that we scale or have scaled by their tags.
@@ -39,6 +39,7 @@ type Month struct {
 	Costs Costs     `json:"costs"`
 	Moves Moves     `json:"moves"`
 	Spare Spare     `json:"spare,omitzero"`
+	Waits Waits     `json:"waits,omitzero"`
 	Gaps  []Gap     `json:"gaps,omitempty"`
 }
 
@@ -117,6 +118,7 @@ func (u *Usage) Advance(s Sample) {
 		}
 		start = end
 	}
+	u.followBill(st)
 	for id, l := range u.Latest {
 		p, listed := s.Pools[id]
 		if l.Nodes = len(p.Since); !listed {
@@ -128,6 +130,9 @@ func (u *Usage) Advance(s Sample) {
 	}
 	if s.SparedPods > 0 {
 		entry(&u.Months, MonthKey(s.At)).Spare.Pods += s.SparedPods
+	}
+	if s.NewlyWaiting > 0 {
+		entry(&u.Months, MonthKey(s.At)).Waits.Pods += s.NewlyWaiting
 	}
 	maps.DeleteFunc(u.Months, func(key string, _ *Month) bool { return key < MonthKey(lastMonth) })
 	if u.advanceDryRun(st, s.At.Sub(from)); u.DryRun != nil && u.DryRun.To.Before(lastMonth) {
@@ -174,13 +179,30 @@ func (u *Usage) accrue(st step, start, end time.Time) {
 			dollars += used.NodeHours() * l.Rate.Hourly
 		}
 	}
-	m.Days = append(m.Days, make([]float64, max(start.Day()-len(m.Days), 0))...)
-	m.Days[start.Day()-1] += dollars
-	if m.Costs.add(st.Costs, dollars); st.gap {
+	m.Days = addToDay(m.Days, start, dollars)
+	_, monthEnd := invoice.MonthOf(start)
+	m.Costs.add(st.Costs, dollars, monthEnd.Sub(end))
+	if st.gap {
 		m.addGap(Gap{start, end})
-	} else {
-		m.Moves.Saved += u.MoveSaving * end.Sub(start).Hours()
-		m.Spare.Cost += st.SpareHourly * end.Sub(start).Hours()
+		return
+	}
+	m.Moves.Saved += max(u.MoveSaving, 0) * end.Sub(start).Hours()
+	m.Spare.Cost += st.SpareHourly * end.Sub(start).Hours()
+	m.Waits.add(st.Waiting, start, end)
+}
+
+// followBill keeps what moves have saved in step with the invoice. Only moves remove the nodes of a pool that consolidates, so
+// their saving is how far its bill is below the highest that it has been. A move pays for its new nodes first, wherever it buys them.
+func (u *Usage) followBill(st step) {
+	for id, p := range st.Pools {
+		l := u.Latest[id]
+		change := float64(len(p.Since)-l.Nodes) * l.Rate.Hourly
+		if change > 0 && (p.Consolidates || p.Scaled && st.Moving) || change < 0 && p.Consolidates && !st.gap {
+			u.MoveSaving -= change
+		}
+	}
+	if !st.Moving {
+		u.MoveSaving = max(u.MoveSaving, 0)
 	}
 }
 
@@ -228,14 +250,24 @@ func (m *Month) addGap(gap Gap) {
 	}
 }
 
-// Note takes in what a decision means for the saving of moves. The next orders for pods or for a min are taken to buy that room back.
+// Note counts a move that has finished.
 func (u *Usage) Note(d decision.Decision) {
-	switch {
-	case d.Move != nil && d.Outcome == decision.Finished:
+	if d.Move != nil && d.Outcome == decision.Finished {
 		moves := &entry(&u.Months, MonthKey(d.At)).Moves
-		moves.Count, moves.Pods = moves.Count+1, moves.Pods+d.Move.Pods
-		u.MoveSaving = max(u.MoveSaving-d.HourlyChange, 0)
-	case d.Write != nil && d.Write.ForDemand && d.HourlyChange > 0:
-		u.MoveSaving = max(u.MoveSaving-d.HourlyChange, 0)
+		moves.Count++
+		moves.Pods += d.Move.Pods
 	}
+}
+
+// Billed returns the part of a month's cost at hourly prices that is on its invoice. The hours that the cap makes free would
+// have been free for the nodes that moves have removed too.
+func (u *Usage) Billed(month string) float64 {
+	var charged, beforeCap float64
+	for _, line := range u.Invoice(month) {
+		charged += line.SoFar
+	}
+	for _, dollars := range cmp.Or(u.Months[month], &Month{}).Days {
+		beforeCap += dollars
+	}
+	return min(charged/max(beforeCap, 1e-9), 1)
 }

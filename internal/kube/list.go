@@ -16,7 +16,7 @@ import (
 // PageSize keeps a page of Nodes, which list all their images, within a few megabytes.
 const PageSize = 200
 
-// Each pages through a typed client's List and calls visit with every item.
+// Each pages through a typed client's List and calls visit with every item. The options may set another size of page.
 func Each[Item, List runtime.Object](
 	ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), options metav1.ListOptions, visit func(Item),
 ) error {

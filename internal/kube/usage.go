@@ -7,6 +7,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 )
@@ -14,8 +16,8 @@ import (
 // ErrNoMetrics means that metrics.k8s.io is not served, as on DOKS until metrics-server is installed.
 var ErrNoMetrics = errors.New("metrics.k8s.io is not served")
 
-// NodeMemory returns the working set of each node, by name.
-func (c *Connection) NodeMemory(ctx context.Context) (map[string]objects.Reading, error) {
+// NodeUse returns what each node uses, by name.
+func (c *Connection) NodeUse(ctx context.Context) (map[string]objects.Reading, error) {
 	if c.Metrics == nil {
 		return nil, ErrNoMetrics
 	}
@@ -28,22 +30,20 @@ func (c *Connection) NodeMemory(ctx context.Context) (map[string]objects.Reading
 	}
 	all := make(map[string]objects.Reading, len(list.Items))
 	for _, node := range list.Items {
-		all[node.Name] = objects.Reading{Bytes: node.Usage.Memory().Value(), At: node.Timestamp.Time}
+		all[node.Name] = objects.Reading{Bytes: node.Usage.Memory().Value(), MilliCPU: node.Usage.Cpu().MilliValue(), At: node.Timestamp.Time}
 	}
 	return all, nil
 }
 
-// PodMemory returns the working set of each pod of a namespace in bytes, by name. It is for after [Connection.NodeMemory] has worked.
-func (c *Connection) PodMemory(ctx context.Context, namespace string) (map[string]int64, error) {
-	list, err := c.Metrics.PodMetricses(namespace).List(ctx, metav1.ListOptions{})
+// PodUse returns what the containers of each pod use. It is for after [Connection.NodeUse] has worked.
+func (c *Connection) PodUse(ctx context.Context) (map[types.NamespacedName][]metricsv1.ContainerMetrics, error) {
+	list, err := c.Metrics.PodMetricses(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return nil, fmt.Errorf("cannot list the pods of namespace %s in metrics.k8s.io: %w", namespace, err)
+		return nil, fmt.Errorf("cannot list the pods in metrics.k8s.io: %w", err)
 	}
-	all := make(map[string]int64, len(list.Items))
+	all := make(map[types.NamespacedName][]metricsv1.ContainerMetrics, len(list.Items))
 	for _, pod := range list.Items {
-		for _, container := range pod.Containers {
-			all[pod.Name] += container.Usage.Memory().Value()
-		}
+		all[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}] = pod.Containers
 	}
 	return all, nil
 }

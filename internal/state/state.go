@@ -76,12 +76,12 @@ func Of(provider *digitalocean.Provider, status digitalocean.Status, o *objects.
 			groups = append(groups, GroupOf(provider, g))
 		}
 	}
-	return Build(o, groups, status.Allowances, Flags(flags, status))
+	return Build(o, groups, status.Allowances, Flags(flags, status), time.Now())
 }
 
 // Build returns a state that has an offering for each of some groups, in their order.
-func Build(o *objects.Set, groups []Group, allowances []digitalocean.Allowance, flags drain.Flags) *State {
-	s := New(o, flags, time.Now())
+func Build(o *objects.Set, groups []Group, allowances []digitalocean.Allowance, flags drain.Flags, now time.Time) *State {
+	s := New(o, flags, now)
 	byProviderID := make(map[string]*cluster.Node, len(s.Nodes))
 	for _, n := range s.Nodes {
 		byProviderID[n.Spec.ProviderID] = n

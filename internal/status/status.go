@@ -21,7 +21,6 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 )
 
 const (
@@ -44,8 +43,6 @@ type Document struct {
 	// AutoscalerDrains is set if the daemon has left the pools with consolidate-after to the autoscaler, for want of a right.
 	AutoscalerDrains bool             `json:"autoscalerDrains,omitempty"`
 	Groups           map[string]Group `json:"groups"`
-	// MemoryPeaks holds those of the workloads without a memory request.
-	MemoryPeaks map[string]objects.Peak `json:"memoryPeaks,omitempty"`
 	// Siblings holds the UUID in the tag sibling-of by that of each pool that the daemon made.
 	Siblings map[string]string `json:"siblings,omitempty"`
 	// Warnings are about the daemon, and not about one group.

@@ -8,40 +8,100 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"math"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/nodes"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/report"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/savings"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/why"
 	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
+	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
 
-var commandsPercent = flag.Int("commands-percent", 100, "size of the clusters of TestCommandsAtScale, from 10 to 100")
+var (
+	commandsPercent = flag.Int("commands-percent", 100, "size of the clusters of TestCommandsAtScale, from 10 to 100")
+	scrapeInterval  = flag.Duration("scrape-interval", 2*time.Minute, "time between the samples of TestPrometheusAtScale")
+)
 
 // commandLimit is when a command is killed, so that a slow one still gives a figure.
 const commandLimit = 5 * time.Minute
 
-// TestCommandsAtScale times `why node` and `savings` in large clusters. It needs no autoscaler.
+// TestCommandsAtScale times the commands that read a whole cluster. It needs no autoscaler.
 func TestCommandsAtScale(t *testing.T) {
 	require.True(t, 10 <= *commandsPercent && *commandsPercent <= 100, "-commands-percent must be from 10 to 100")
-	t.Run("300-nodes", func(t *testing.T) {
-		c := startLargeCluster(t, clusterSize{nodes: 300, pods: 6000, budgets: 200}.percent(*commandsPercent))
-		whyNode, saved := timeWhyNode(t, c), timeSavings(t, c)
-		t.Logf("CPU time\nwhy node: %s; %s\nsavings:  %s; %s",
-			target(1).beside("%.2f s", whyNode.cpu.Seconds()), whyNode.result, target(5).beside("%.2f s", saved.cpu.Seconds()), saved.result)
-	})
-	t.Run("1000-nodes", func(t *testing.T) {
-		c := startLargeCluster(t, clusterSize{nodes: 1000, pods: 30_000, budgets: 1000}.percent(*commandsPercent))
-		whyNode, saved := timeWhyNode(t, c), timeSavings(t, c)
-		hurried := timeCommand(t, c.laptop, 3*time.Second, describeSavings, "savings")
-		t.Logf("Time on the clock\nwhy node: %s; %s\nsavings:  %s; %s\nsavings --timeout 3s: %.2f s; %s",
-			target(10).beside("%.2f s", whyNode.clock.Seconds()), whyNode.result, target(20).beside("%.2f s", saved.clock.Seconds()), saved.result,
-			hurried.clock.Seconds(), hurried.result)
-	})
+	for _, size := range []clusterSize{{nodes: 30, pods: 600, budgets: 20}, {nodes: 300, pods: 6000, budgets: 200}, {nodes: 1000, pods: 30_000, budgets: 1000}} {
+		t.Run(fmt.Sprint(size.nodes, "-nodes"), func(t *testing.T) {
+			c := startLargeCluster(t, size.percent(*commandsPercent))
+			file := filepath.Join(t.TempDir(), "recording.json")
+			show := func(what string, took timing) {
+				t.Logf("%-28s %5.2f s, and %5.2f s of CPU; %s", what, took.clock.Seconds(), took.cpu.Seconds(), took.result)
+			}
+			describeRecording := func(r struct{ Pods int }) string { return fmt.Sprint(r.Pods, " pods") }
+			show("why node", timeWhyNode(t, c))
+			show("nodes", timeCommand(t, c.laptop, 0, describeNodes, "nodes"))
+			show("report", timeCommand(t, c.laptop, 0, func(r report.Report) string { return fmt.Sprint(len(r.Workloads), " workloads") }, "report"))
+			show("savings", timeCommand(t, c.laptop, 0, describeSavings, "savings"))
+			show("savings --timeout 5s", timeCommand(t, c.laptop, 5*time.Second, describeSavings, "savings"))
+			show("record --anonymize", timeCommand(t, c.laptop, 0, describeRecording, "record", "--anonymize", "--file="+file))
+			show("record", timeCommand(t, c.laptop, 0, describeRecording, "record", "--file="+file))
+			show("nodes --from", timeCommand(t, c.laptop, 0, describeNodes, "nodes", "--from="+file))
+			for _, pool := range c.cloud.Pools() {
+				pool.SetTags(harness.Tags("enabled:true", "max:1000", "consolidate-after:5m")...)
+			}
+			show("nodes, with consolidation", timeCommand(t, c.laptop, 0, describeNodes, "nodes"))
+		})
+	}
+}
+
+// TestPrometheusAtScale times `savings` with two weeks of usage for 1,000 workloads, each of which was rolled out twice a week.
+func TestPrometheusAtScale(t *testing.T) {
+	const rollouts, between = 4, 84 * time.Hour
+	c := startLargeCluster(t, clusterSize{nodes: 100, pods: 2100, budgets: 1000})
+	now := time.Now()
+	var past []harness.PastPod
+	for i, pod := range c.pods {
+		requests := pod.Spec.Containers[0].Resources.Requests
+		use := func(at time.Time) (cpus, bytes float64) {
+			load := 0.2 + 0.1*math.Sin(float64(at.Unix()+int64(i))/1e4)
+			return load * max(requests.Cpu().AsApproximateFloat64(), 0.1), load * max(requests.Memory().AsApproximateFloat64(), 1e8)
+		}
+		for age := range rollouts {
+			name := pod.Name
+			if owner := pod.OwnerReferences[0]; age > 0 && owner.Kind == "ReplicaSet" {
+				name = fmt.Sprintf("%s-bcdfghj%d-%d", pod.Labels[workloads.SetLabel], 4+age, i)
+			}
+			to := now.Add(-time.Duration(age) * between)
+			past = append(past, harness.PastPod{Namespace: pod.Namespace, Name: name, Container: pod.Spec.Containers[0].Name, From: to.Add(-between), To: to, Use: use})
+		}
+	}
+	// The pods of a StatefulSet keep their names, so their samples must be in order.
+	slices.Reverse(past)
+	address := harness.StartPrometheus(t, past, *scrapeInterval)
+	flag := "--prometheus=http://" + address
+	took := timeCommand(t, c.laptop, 0, describeSavings, "savings", flag)
+	queries := 0.0
+	for _, handler := range []string{"query", "query_range", "series"} {
+		queries += harness.Metric(address, `prometheus_http_requests_total{code="200",handler="/api/v1/`+handler+`"}`)
+	}
+	t.Logf("savings: %s with %.0f queries; %s", target(30).beside("%.1f s", took.clock.Seconds()), queries, took.result)
+}
+
+func describeNodes(list nodes.List) string {
+	unsearched := 0
+	for _, n := range list.Nodes {
+		if n.Verdict == nodes.Unsearched {
+			unsearched++
+		}
+	}
+	return fmt.Sprintf("%d nodes, of which %d are unsearched", len(list.Nodes), unsearched)
 }
 
 // timing is one run of a command.
@@ -56,16 +116,12 @@ func timeWhyNode(t *testing.T, c largeCluster) timing {
 	return timeCommand(t, c.laptop, 0, func(a why.Answer) string { return "the verdict is " + string(a.Verdict) }, "why", "node", c.emptiestNode)
 }
 
-func timeSavings(t *testing.T, c largeCluster) timing {
-	return timeCommand(t, c.laptop, 0, describeSavings, "savings")
-}
-
 func describeSavings(r savings.Report) string {
 	bills := []string{fmt.Sprintf("$%.0f a month", r.Monthly)}
 	for _, step := range r.Steps {
 		bills = append(bills, fmt.Sprintf("$%.0f with %s", step.Monthly, step.Name))
 	}
-	return strings.Join(bills, ", ")
+	return fmt.Sprintf("%s, $%.0f with %d pins, and %d requests %s", strings.Join(bills, ", "), r.Monthly-r.Saves-r.Pinned, len(r.Pins), len(r.Requests), r.Usage.Problem)
 }
 
 // timeCommand runs a command with a --timeout, of which zero means none. It must succeed unless it runs out of time.

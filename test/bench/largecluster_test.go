@@ -32,6 +32,7 @@ type largeCluster struct {
 	cloud        *harness.Cloud
 	kubeconfig   string
 	emptiestNode string
+	pods         []corev1.Pod
 }
 
 func startLargeCluster(t *testing.T, size clusterSize) largeCluster {
@@ -62,6 +63,7 @@ func startLargeCluster(t *testing.T, size clusterSize) largeCluster {
 		cloud:        cloud,
 		kubeconfig:   cluster.Kubeconfig,
 		emptiestNode: emptiest.node.Name,
+		pods:         running.Items,
 	}
 }
 

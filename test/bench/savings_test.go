@@ -12,17 +12,20 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/savings"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 	"github.com/doks-autoscaler/doks-autoscaler/test/bench/packing"
 	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
 	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
 
-// TestSavings asks `savings` about each shrunk workload on a fixed pool that held its peak, and then runs its commands.
+// TestSavings asks `savings` about each shrunk workload on a fixed pool that held its peak, and then follows the answer.
 func TestSavings(t *testing.T) {
 	harness.AutoscalerBinary(t)
 	for _, w := range chosenWorkloads() {
@@ -38,47 +41,53 @@ func TestSavings(t *testing.T) {
 			start := time.Now()
 			report := harness.Ask[savings.Report](laptop, "savings")
 			t.Logf("after %v:\n%s", time.Since(start).Round(10*time.Millisecond), laptop.Run("doks-autoscaler savings"))
-			var commands []string
-			for _, step := range report.Steps {
-				commands = append(commands, step.Commands...)
-			}
 			install(t, cluster)
-			var autoscaler *harness.Autoscaler
-			reach := func(what string, promised float64, commands []string) {
-				laptop.Run(strings.ReplaceAll(strings.Join(commands, "\n"), "="+advice.ConsolidateAfter, "=5s"))
-				if autoscaler == nil {
-					// `savings` plays past the hour for which a new system pod keeps its node.
-					autoscaler = cluster.StartAutoscaler(cloud, harness.AutoscalerOptions{
-						Provider: harness.Launched, Config: []string{"refresh_interval: 1s"}, Flags: []string{"--blocking-system-pod-distruption-timeout=1s"},
-					})
-				}
-				settle(t, cluster, cloud, autoscaler, shrunk)
-				if _, finished, ended := autoscaler.Moves(); ended > finished {
-					time.Sleep(30 * time.Second) // the nodes of a move that was called off rest for 30 loops
-					settle(t, cluster, cloud, autoscaler, shrunk)
-				}
-				reached := 0.0
-				for _, pool := range cloud.Pools() {
-					reached += float64(pool.State().Target) * pool.State().Size.HourlyPrice * 672
-				}
-				t.Logf("%s: from $%.0f a month, %s promised $%.0f, and reached $%.0f\n%s", w.Name, report.Monthly, what, promised, reached, linesAboutMoves(autoscaler))
-				assert.InEpsilon(t, reached, promised, 0.1)
-			}
-			reach("the steps", report.Monthly-report.Saves, commands)
-			if i := slices.IndexFunc(report.Pins, func(pin savings.Pin) bool { return pin.Alone && strings.Contains(pin.What, "volume claims") }); i >= 0 {
-				reach("letting volumes move", report.Monthly-report.Saves-report.Pins[i].Monthly, slices.Concat(report.PinsNeed, report.Pins[i].Commands))
-			}
+			followSavings(t, cluster, cloud, laptop, report, shrunk)
 		})
 	}
+}
+
+// followSavings takes the safe steps, and then the others, and holds each bill against its promise.
+func followSavings(t *testing.T, cluster *harness.Cluster, cloud *harness.Cloud, laptop harness.Laptop, report savings.Report, objects workloads.Objects) {
+	follow := func(commands []string, edits []advice.Edit) {
+		laptop.Run(strings.ReplaceAll(strings.Join(commands, "\n"), "="+advice.ConsolidateAfter, "=5s"))
+		for _, edit := range edits {
+			laptop.Run(output.Command("kubectl", "patch", edit.Kind, edit.Name, "--namespace="+edit.Namespace, "--patch-file="+harness.WriteFile(t, "edit.yaml", edit.YAML)))
+		}
+	}
+	for _, step := range report.Steps {
+		follow(step.Commands, step.Edits)
+	}
+	// `savings` plays past the hour for which a new system pod keeps its node.
+	autoscaler := cluster.StartAutoscaler(cloud, harness.AutoscalerOptions{
+		Provider: harness.Launched, Config: []string{"refresh_interval: 1s"}, Flags: []string{"--blocking-system-pod-distruption-timeout=1s"},
+	})
+	compare := func(what string, promised float64) {
+		// The nodes of a move that was called off rest for 30 loops, and a load that has changed is given time to settle.
+		for before := -1.0; before != settle(t, cluster, cloud, autoscaler, objects); time.Sleep(45 * time.Second) {
+			before = cloud.Bill()
+		}
+		reached := 0.0
+		for _, pool := range cloud.Pools() {
+			reached += float64(pool.State().Target) * pool.State().Size.HourlyPrice * 672
+		}
+		t.Logf("from $%.0f a month, %s promised $%.0f, and reached $%.0f\n%s", report.Monthly, what, promised, reached, linesAboutMoves(autoscaler))
+		assert.InEpsilon(t, promised, reached, 0.1)
+	}
+	compare("the safe steps", report.Monthly-report.Saves)
+	for _, pin := range report.Pins {
+		follow(pin.Commands, pin.Edits)
+	}
+	compare("all steps", report.Monthly-report.Saves-report.Pinned)
 }
 
 // install runs a pod like the chart's. The autoscaler itself runs beside the cluster.
 func install(t *testing.T, cluster *harness.Cluster) {
 	t.Helper()
-	own := harness.Pods{Name: "doks-autoscaler", Count: 1, CPU: "100m", Memory: "450Mi", Annotations: map[string]string{doksnode.SafeToEvict: "false"}}
-	cluster.Deploy(own)
-	cluster.WaitForPods(own.Name, 1)
-	t.Log("our own pod runs on", cluster.RunningPods(own.Name)[0].Spec.NodeName)
+	own := workloads.App{Namespace: metav1.NamespaceDefault, Name: deployments.Name, Chart: deployments.Name, Replicas: 1, MilliCPU: 100, MemoryMiB: 450}.Objects()
+	own.Deployments[0].Spec.Template.Annotations = map[string]string{doksnode.SafeToEvict: "false"}
+	cluster.Apply(own)
+	cluster.WaitToRun(own)
 }
 
 // poolForThePeak returns the fewest nodes of one size that hold a workload. The size has shared CPUs unless a pod is too large for it.

@@ -22,6 +22,14 @@ func (w *World) AddPool(name, size string, nodes int, settings ...string) Pool {
 	return Pool{pool}
 }
 
+// AddFixedPool adds a pool that nothing scales. Its nodes have joined long ago.
+func (w *World) AddFixedPool(spec dokstest.PoolSpec) Pool {
+	defer w.disturb("pool %s has %d x %s", spec.Name, spec.Count, spec.Size)()
+	pool := w.Cloud.AddPool(spec)
+	w.syncCloud()
+	return Pool{pool}
+}
+
 // Tags returns the tags of a pool that is ours to scale. It may reach zero unless a setting gives it a min.
 func Tags(settings ...string) []string {
 	all := append([]string{"enabled:true"}, settings...)

@@ -24,7 +24,7 @@ func withoutRequests(t *testing.T, test func(*testing.T, *scene, sim.Pool)) {
 
 func (w *scene) allUse(mebibytes int) {
 	for i := range 3 {
-		w.UseMemory(fmt.Sprint("app-", i), mebibytes)
+		w.Use(fmt.Sprint("app-", i), 10, mebibytes)
 	}
 }
 
@@ -65,12 +65,12 @@ func TestNoPodIsMovedToANodeWhoseMemoryIsInUse(t *testing.T) {
 		nodes := pool.Nodes()
 		w.Deploy(sim.App{Name: "greedy", Replicas: 1, MilliCPU: 100, MemoryMiB: 100, Edit: doNotDisrupt, On: nodes[:1]})
 		w.Deploy(sim.App{Name: "web", Replicas: 1, MilliCPU: 100, MemoryMiB: 1000, On: nodes[1:]})
-		w.UseMemory("greedy", 5800)
+		w.Use("greedy", 10, 5800)
 		w.Run(time.Hour)
 		w.assertUntouched()
 		assert.Contains(t, w.Status(), "of memory that is not in use")
 
-		w.UseMemory("greedy", 100)
+		w.Use("greedy", 10, 100)
 		w.Await("the node to go", func() bool { return pool.Target() == 1 })
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/recording"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon"
 	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
@@ -48,6 +49,12 @@ type Options struct {
 	WatchLag time.Duration
 	// ScoreNoise is above what the scheduler adds to a score, 100 by default. With 1 it draws lots only for ties.
 	ScoreNoise int64
+
+	// Begins is the time at the start. It defaults to that of synctest, a Saturday at midnight in 2000.
+	Begins time.Time
+	// From gives the world a recording's pools and workloads in place of the system pool. Nodes and pods get new names, no operator
+	// runs, and each task has half an hour to go.
+	From *recording.Recording
 
 	// Unsettled leaves out the [World.Settle] at the end, for a measurement.
 	Unsettled bool
@@ -91,8 +98,8 @@ type World struct {
 	evictionFailedAt                      time.Time
 	// buffers holds the CapacityBuffers, as JSON.
 	buffers []string
-	// memoryUse holds the MiB that each pod of an app uses. It is nil while metrics.k8s.io is not served.
-	memoryUse map[string]int
+	// use holds that of each pod of an app. It is nil while metrics.k8s.io is not served.
+	use map[string]use
 
 	// The controllers and the kubelets.
 	revisions    map[types.UID]revision
@@ -121,6 +128,7 @@ type World struct {
 func Run(t *testing.T, o Options, test func(*testing.T, *World)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(o.Begins))
 		w := newWorld(t, o.withDefaults())
 		ctx, stop := context.WithCancel(t.Context())
 		defer w.close(stop)
@@ -158,6 +166,10 @@ func newWorld(t *testing.T, o Options) *World {
 		k.lag = o.WatchLag
 	}
 	w.installStorage()
+	if o.From != nil {
+		w.restore(o.From.Open())
+		return w
+	}
 	w.apply(workloads.SystemDaemonSet())
 	w.Cloud.AddPool(dokstest.PoolSpec{
 		Name:   systemPool,

@@ -18,6 +18,8 @@ import (
 type Invocation struct {
 	// Flags are the connection flags that were given.
 	Flags []string
+	// From is the path of the recording that is read in place of a cluster, if one is.
+	From string
 	// CloudConfig is the path of the cloud config, if there is one.
 	CloudConfig string
 	// Pod, Namespace and Node are set in our own pod.
@@ -36,6 +38,9 @@ func (i Invocation) Self(args ...string) string {
 	if args[0] == "savings" {
 		// It covers the whole cluster, and refuses the namespace of a pod.
 		flags = slices.DeleteFunc(slices.Clone(flags), func(flag string) bool { return strings.HasPrefix(flag, "--namespace=") })
+	}
+	if i.From != "" && slices.Contains([]string{"savings", "why", "nodes"}, args[0]) {
+		flags = []string{"--from=" + i.From}
 	}
 	return output.Command(slices.Concat(exec, []string{"doks-autoscaler"}, args, flags)...)
 }

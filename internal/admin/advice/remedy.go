@@ -1,11 +1,11 @@
 package advice
 
 import (
-	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
 
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
@@ -13,8 +13,10 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/usage"
 )
 
 // Remedy is the change that ends a blocker. `why` and `savings` both take theirs from here.
@@ -23,7 +25,26 @@ type Remedy struct {
 	rules.Blocker
 	// Change says what to do, and Command does it or shows the object. Risk is set if it can cause an outage or lose data.
 	Change, Command, Risk string
+	// Fix says of which kind the change is. Tags or Edit holds it, if it is of that kind.
+	Fix  Fix
+	Tags map[pooltags.Key]string
+	Edit Edit
 }
+
+// Fix is a kind of change.
+type Fix int
+
+// The kinds.
+const (
+	// ByHand is one that only the user can work out.
+	ByHand Fix = iota
+	ByTag
+	ByEdit
+	ByCommand
+	// ByWaiting is for a pod that ends by itself, and NotTheUsers for what an operator, DOKS or our own chart decides.
+	ByWaiting
+	NotTheUsers
+)
 
 // VolumeRisk is what moving a pod with a volume claim means for it.
 const VolumeRisk = "down from the eviction until the volume is attached to another node"
@@ -31,64 +52,145 @@ const VolumeRisk = "down from the eviction until the volume is attached to anoth
 // Remedy returns the change that ends a blocker of a node.
 func (i Invocation) Remedy(c *survey.Cluster, n *cluster.Node, b rules.Blocker) Remedy {
 	r := Remedy{Blocker: b, Change: b.Remedy()}
-	pods := slices.Concat(n.Pods, n.Expendable)
-	at := slices.IndexFunc(pods, func(pod *cluster.Pod) bool {
-		return b.Kind == "pod" && pod.Namespace == b.Namespace && pod.Name == b.Name
-	})
-	if at >= 0 {
-		r.Kind, r.Name = pods[at].Workload.Kind, pods[at].Workload.Name
+	pod := podOf(c, n, b)
+	if pod != nil && b.Kind == "pod" {
+		r.Kind = pod.Workload.Kind
+		r.Name = pod.Workload.Name
 	}
-	switch r.Command = i.describe(r.Blocker); {
+	r.Command = i.describe(r.Blocker)
+	switch {
 	case b.Cause == rules.Disabled:
-		r.Command = i.Kubectl("annotate", "node", b.Name, doksnode.ScaleDownDisabled+"-")
-	case b.Cause == rules.Budget:
-		r.Command, r.Risk = i.Kubectl("get", "poddisruptionbudgets", "--namespace="+b.Namespace), "Add a replica first, as one that is alone is down while it moves."
+		r.run(i.Kubectl("annotate", "node", b.Name, doksnode.ScaleDownDisabled+"-"))
+	case b.Cause == rules.DoNotDisrupt && b.Kind == "node":
+		r.run(i.Kubectl("annotate", "node", b.Name, doksnode.DoNotDisrupt+"-"))
 	case b.Cause == rules.Cordoned:
-		r.Command = i.Kubectl("uncordon", b.Name)
+		r.run(i.Kubectl("uncordon", b.Name))
 	case b.Cause == rules.AtMin, b.Cause == rules.AtMax:
 		r.Command = i.Self("pools")
-	case b.Cause == rules.Volume && at >= 0 && n.Offering < len(c.Pool):
-		r.Command = i.Set(c.Pools, c.Head(n.Offering), pooledit.Request{Set: map[pooltags.Key]string{pooltags.ConsolidateVolumes: "true"}})
-		r.Risk = "Each pod of " + pods[at].Workload.String() + " that moves is " + VolumeRisk + "."
-	case b.Cause == rules.LocalStorage && at >= 0 && c.Consolidates(n) && n.Offering < len(c.Pool) && rules.HasOnlyTemporaryFiles(pods[at]):
-		r.Change = "tag the pool evict-local-storage:tmp, as it keeps only temporary files there"
-		set := map[pooltags.Key]string{pooltags.EvictLocalStorage: string(pooltags.EvictTemporary)}
-		r.Command = i.Set(c.Pools, c.Head(n.Offering), pooledit.Request{Set: set})
-		r.Risk = "A pod of that pool that moves loses what it has in an emptyDir under /tmp, /var/tmp, /run or /var/run."
-	case at >= 0 && c.IsOwn(pods[at]) && b.Cause == rules.NotSafe:
-		r.Change = "leave consolidation.surge on or run two replicas, in a pool with consolidate-after, as only a move takes the autoscaler's own pod"
-	case at >= 0:
-		i.letGo(&r, pods[at])
+	case pod != nil:
+		i.forPod(c, n, pod, &r)
 	}
 	return r
 }
 
-// letGo is for the pods that keep their node by what they are or say.
-func (i Invocation) letGo(r *Remedy, pod *cluster.Pod) {
-	w := pod.Workload
-	switch r.Cause {
-	case rules.LocalStorage:
-		volumes := strings.Join(drain.LocalVolumes(pod), ",")
-		r.Command = cmp.Or(i.annotate(w, doksnode.SafeLocalVolumes, &volumes), r.Command)
-		r.Risk = w.String() + " is restarted by the change and at each move, and what it keeps in " + volumes + " is lost each time."
-	case rules.NotSafe, rules.DoNotDisrupt:
-		key := map[rules.Cause]string{rules.NotSafe: doksnode.SafeToEvict, rules.DoNotDisrupt: doksnode.DoNotDisrupt}[r.Cause]
-		r.Command = cmp.Or(i.annotate(w, key, nil), r.Command)
-		r.Risk = w.String() + " is restarted by the change and at each move, which its owner has asked to spare it."
-	case rules.Bare:
-		r.Command = i.Kubectl("annotate", "pod", pod.Name, "--namespace="+pod.Namespace, "--overwrite", doksnode.SafeToEvict+"=true")
-		r.Risk = "Pod " + pod.String() + " may then be evicted, and may not come back."
+// Object names what the remedy is about, as in "shop/web".
+func (r Remedy) Object() string { return strings.TrimPrefix(r.Namespace+"/", "/") + r.Name }
+
+func (r *Remedy) run(command string) {
+	r.Fix = ByCommand
+	r.Command = command
+}
+
+// podOf returns the pod that a blocker is about, or nil. That of a budget is one that it covers, and a task only if it covers no other.
+func podOf(c *survey.Cluster, n *cluster.Node, b rules.Blocker) (found *cluster.Pod) {
+	for _, pod := range slices.Concat(n.Pods, n.Expendable) {
+		switch {
+		case pod.Namespace != b.Namespace:
+		case b.Kind == "pod" && pod.Name == b.Name, b.Kind == pod.Workload.Kind && pod.Workload.Name == b.Name:
+			return pod
+		case budgetOf(pod, b) != nil && (found == nil || found.IsTask()):
+			found = pod
+		}
+	}
+	// A pod on another node can keep this one's pods from going there.
+	for _, other := range c.Nodes {
+		if found != nil || b.Cause != rules.NoRequest {
+			break
+		}
+		if at := slices.IndexFunc(other.Pods, func(pod *cluster.Pod) bool { return pod.Namespace == b.Namespace && pod.Name == b.Name }); at >= 0 {
+			found = other.Pods[at]
+		}
+	}
+	return found
+}
+
+func budgetOf(pod *cluster.Pod, b rules.Blocker) *policyv1.PodDisruptionBudget {
+	for _, budget := range pod.Budgets() {
+		if b.Kind == "poddisruptionbudget" && budget.Name == b.Name {
+			return budget
+		}
+	}
+	return nil
+}
+
+func (i Invocation) forPod(c *survey.Cluster, n *cluster.Node, pod *cluster.Pod, r *Remedy) {
+	// No tag moves a pod whose controller the autoscaler does not know.
+	tagApplies := c.Consolidates(n) && n.Offering < len(c.Pool) && (objects.OperatorOf(pod.Pod) == nil || !c.SkipCustomPods)
+	cover := rules.TagToEvict(pod)
+	budget := budgetOf(pod, r.Blocker)
+	switch operator := c.OperatorOf(pod); {
+	case pod.IsTask():
+		r.Fix = ByWaiting
+		r.Change = "wait for it to end"
+	case r.Cause == rules.Volume && tagApplies:
+		i.tag(c, n, r, pooltags.ConsolidateVolumes, "true")
+		r.Risk = "Each pod of " + pod.Workload.String() + " that moves is " + VolumeRisk + "."
+	case r.Cause == rules.LocalStorage && tagApplies && cover != pooltags.EvictNone:
+		i.tag(c, n, r, pooltags.EvictLocalStorage, string(cover))
+		r.Change = "tag the pool evict-local-storage:" + string(cover) + " if such data may be lost"
+		r.Risk = EmptyDirRisk(cover)
+	case c.IsOwn(pod) && r.Cause == rules.NotSafe:
+		r.Fix = NotTheUsers
+		r.Change = "it is the autoscaler's own pod, which only a move takes, in a pool with consolidate-after and with consolidation.surge on or two replicas"
+	case operator != "":
+		r.Fix = NotTheUsers
+		r.Change = "an operator decides that, by the settings of its " + operator
+	case budget != nil && metav1.GetControllerOfNoCopy(budget) != nil:
+		r.Fix = NotTheUsers
+		r.Change = "an operator decides that, by the settings of its " + metav1.GetControllerOfNoCopy(budget).Kind
+	case budget != nil:
+		r.Command = i.Kubectl("get", "poddisruptionbudgets", "--namespace="+r.Namespace)
+		r.Risk = "Add a replica first, as one that is alone is down while it moves."
+		// A budget that is spent on pods that are down does its job.
+		if pod.Workload.Whole() {
+			r.Fix = ByEdit
+			r.Edit = allowOneDisruption(budget)
+		}
+	default:
+		i.letGo(c, r, pod)
 	}
 }
 
-// annotate returns the command that sets an annotation on all of a workload's pods, or removes it for a nil value. It is empty
-// for a workload that has no template, or whose owner would undo the change.
-func (i Invocation) annotate(w *cluster.Workload, key string, value *string) string {
-	if w.Kind != "Deployment" && w.Kind != "StatefulSet" || w.Namespace == metav1.NamespaceSystem {
-		return ""
+// EmptyDirRisk says what a value of the tag evict-local-storage can cost.
+func EmptyDirRisk(value pooltags.LocalStorage) string {
+	if value == pooltags.EvictTemporary {
+		return "Any pod of the pool that moves loses what it has in an emptyDir under /tmp, /var/tmp, /run or /var/run."
 	}
-	annotations, _ := json.Marshal(map[string]*string{key: value}) // strings cannot fail
-	return i.Kubectl("patch", strings.ToLower(w.Kind), w.Name, "--namespace="+w.Namespace, `--patch={"spec":{"template":{"metadata":{"annotations":`+string(annotations)+`}}}}`)
+	return "Any pod of the pool that moves loses what it has in its emptyDirs. Annotate one that must not with " + doksnode.SafeToEvict + "=false."
+}
+
+func (i Invocation) tag(c *survey.Cluster, n *cluster.Node, r *Remedy, key pooltags.Key, value string) {
+	r.Fix = ByTag
+	r.Tags = map[pooltags.Key]string{key: value}
+	r.Command = i.Set(c.Pools, c.Head(n.Offering), pooledit.Request{Set: r.Tags})
+}
+
+// letGo is for the pods that keep their node by what they are or say.
+func (i Invocation) letGo(c *survey.Cluster, r *Remedy, pod *cluster.Pod) {
+	w := pod.Workload
+	var spec templateSpec
+	switch r.Cause {
+	case rules.LocalStorage:
+		volumes := strings.Join(drain.LocalVolumes(pod), ",")
+		spec = annotationSpec(doksnode.SafeLocalVolumes, &volumes)
+		r.Risk = w.String() + " is restarted by the change and at each move, and what it keeps in " + volumes + " is lost each time."
+	case rules.NotSafe, rules.DoNotDisrupt:
+		spec = annotationSpec(map[rules.Cause]string{rules.NotSafe: doksnode.SafeToEvict, rules.DoNotDisrupt: doksnode.DoNotDisrupt}[r.Cause], nil)
+		r.Risk = w.String() + " is restarted by the change and at each move, which its owner has asked to spare it."
+	case rules.Bare:
+		r.run(i.Kubectl("annotate", "pod", pod.Name, "--namespace="+pod.Namespace, "--overwrite", doksnode.SafeToEvict+"=true"))
+		r.Risk = "Pod " + pod.String() + " may then be evicted, and may not come back."
+		return
+	default:
+		return
+	}
+	if !c.IsEditable(pod) {
+		return
+	}
+	r.Fix = ByEdit
+	r.Edit = newEdit("apps/v1", usage.WorkloadOf(pod), spec)
+	patch, _ := json.Marshal(spec) // strings cannot fail
+	r.Command = i.Kubectl("patch", strings.ToLower(w.Kind), w.Name, "--namespace="+w.Namespace, `--patch={"spec":`+string(patch)+`}`)
 }
 
 func (i Invocation) describe(b rules.Blocker) string {

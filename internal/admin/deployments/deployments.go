@@ -48,8 +48,14 @@ type Autoscaler struct {
 
 // Find lists the autoscalers of all namespaces, in order of namespace and name.
 func Find(ctx context.Context, client kubernetes.Interface) ([]Autoscaler, error) {
+	return FindAmong(ctx, client, func(*appsv1.Deployment) {})
+}
+
+// FindAmong is [Find] for a caller that wants to see every Deployment.
+func FindAmong(ctx context.Context, client kubernetes.Interface, visit func(*appsv1.Deployment)) ([]Autoscaler, error) {
 	var found []Autoscaler
 	err := kube.Each(ctx, client.AppsV1().Deployments(metav1.NamespaceAll).List, metav1.ListOptions{}, func(d *appsv1.Deployment) {
+		visit(d)
 		if autoscaler, ok := recognise(d); ok {
 			found = append(found, autoscaler)
 		}

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"slices"
+	"time"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
@@ -19,7 +20,7 @@ func (e *examination) checkPauses() Check {
 			findings = append(findings, about(pool, note.Message+" ("+string(note.Reason)+")", e.Self("pools", "--watch")))
 		}
 	}
-	return verdict("no pool is paused. "+daemon.Summary(), findings...)
+	return verdict("no pool is paused. "+daemon.Summary(time.Now()), findings...)
 }
 
 // checkConfigMaps finds what a daemon cannot write again. One that can does so within seconds.

@@ -42,6 +42,12 @@ type Report struct {
 	Causes      []Cause `json:"causes"`
 	Unrequested float64 `json:"unrequested"`
 
+	// Workloads splits the requested part, with the most expensive first.
+	Workloads []Cause `json:"workloads"`
+	// Teams is the split by the label team, if there is such a label and By is not that.
+	Teams []Cause `json:"-"`
+	Waits Waits   `json:"waits"`
+
 	Moves history.Moves `json:"moves"`
 	// Spare is missing if the tag spare has kept no node.
 	Spare  history.Spare `json:"spare,omitzero"`
@@ -58,6 +64,24 @@ type Cause struct {
 	Name  string  `json:"name"`
 	SoFar float64 `json:"soFar"`
 }
+
+// Waits is how long pods have waited for a node, in minutes of all pods together.
+type Waits struct {
+	Pods    int     `json:"pods"`
+	Minutes float64 `json:"minutes"`
+	// Days has an entry for each day so far, and Workloads those that have waited longest first.
+	Days      []float64 `json:"days"`
+	Workloads []Wait    `json:"workloads"`
+}
+
+// Wait is one workload's part of that.
+type Wait struct {
+	Name    string  `json:"name"`
+	Minutes float64 `json:"minutes"`
+}
+
+// TeamLabel is the label that a page splits the invoice by without being asked.
+const TeamLabel = "team"
 
 // ByNamespace is the value of --by that names no label.
 const ByNamespace = "namespace"
@@ -111,6 +135,7 @@ func Make(c *survey.Cluster, found history.Found, o Options) (Report, error) {
 		return d.At.Before(r.Since) || o.LastMonth && !d.At.Before(end)
 	})
 	err := r.addCauses(month.Costs)
+	r.addWaits(month.Waits)
 	r.addLeftOut(found)
 	return r, err
 }
@@ -136,12 +161,10 @@ func (r *Report) addInvoice(u *history.Usage, month *history.Month, monthBefore 
 		r.SoFar, r.Forecast = r.SoFar+line.SoFar, r.Forecast+line.Forecast
 		line.SoFar, line.Forecast, line.NodeHours = invoice.Cents(line.SoFar), invoice.Cents(line.Forecast), roundHours(line.NodeHours)
 	}
-	beforeCap := 0.0
 	for _, dollars := range month.Days {
-		r.Days, beforeCap = append(r.Days, invoice.Cents(dollars)), beforeCap+dollars
+		r.Days = append(r.Days, invoice.Cents(dollars))
 	}
-	// The hours that the cap makes free would have been free for the removed nodes too.
-	billed := min(r.SoFar/max(beforeCap, 1e-9), 1)
+	billed := u.Billed(r.Month)
 	r.Moves.Saved = invoice.Cents(r.Moves.Saved * billed)
 	r.Spare = history.Spare{Cost: invoice.Cents(month.Spare.Cost * billed), Pods: month.Spare.Pods}
 	if r.SoFar, r.Forecast = invoice.Cents(r.SoFar), invoice.Cents(r.Forecast); u.Months[monthBefore] != nil {
@@ -155,24 +178,58 @@ func (r *Report) addInvoice(u *history.Usage, month *history.Month, monthBefore 
 
 // addCauses splits the invoice as the recorded costs are split.
 func (r *Report) addCauses(costs history.Costs) error {
-	shares, scale := costs.Namespaces, r.SoFar/max(costs.Total(), 1e-9)
-	if r.By != ByNamespace {
-		if costs.Labels[r.By] == nil {
-			return unknownLabel(r.By, costs)
+	scale := r.SoFar / max(costs.Total(), 1e-9)
+	split := func(shares map[string]float64, rest string) []Cause {
+		shares = maps.Collect(maps.All(shares))
+		left := costs.Total() - costs.Unrequested
+		for _, dollars := range shares {
+			left -= dollars
 		}
-		rest := costs.Total() - costs.Unrequested
-		for _, dollars := range costs.Labels[r.By] {
-			rest -= dollars
+		if left > 1e-6*costs.Total() {
+			shares[rest] += left
 		}
-		if shares = maps.Clone(costs.Labels[r.By]); rest > 1e-6*costs.Total() {
-			shares[Unlabelled] = rest
+		causes := []Cause{}
+		for _, name := range ranked(shares) {
+			causes = append(causes, Cause{Name: name, SoFar: invoice.Cents(shares[name] * scale)})
 		}
+		return causes
 	}
-	r.Causes, r.Unrequested = []Cause{}, invoice.Cents(costs.Unrequested*scale)
-	for _, name := range slices.SortedFunc(maps.Keys(shares), func(a, b string) int { return cmp.Or(cmp.Compare(shares[b], shares[a]), cmp.Compare(a, b)) }) {
-		r.Causes = append(r.Causes, Cause{Name: name, SoFar: invoice.Cents(shares[name] * scale)})
+	r.Unrequested = invoice.Cents(costs.Unrequested * scale)
+	r.Workloads = split(costs.Workloads, history.Others)
+	if r.By != TeamLabel && costs.Labels[TeamLabel] != nil {
+		r.Teams = split(costs.Labels[TeamLabel], Unlabelled)
+	}
+	switch {
+	case r.By == ByNamespace:
+		r.Causes = split(costs.Namespaces, history.Others)
+	case costs.Labels[r.By] == nil:
+		return unknownLabel(r.By, costs)
+	default:
+		r.Causes = split(costs.Labels[r.By], Unlabelled)
 	}
 	return nil
+}
+
+// ranked returns the names of some shares, the largest first, and [history.Others] last.
+func ranked(shares map[string]float64) []string {
+	rank := func(name string) int { return slices.Index([]string{history.Others}, name) }
+	return slices.SortedFunc(maps.Keys(shares), func(a, b string) int {
+		return cmp.Or(rank(a)-rank(b), cmp.Compare(shares[b], shares[a]), cmp.Compare(a, b))
+	})
+}
+
+func (r *Report) addWaits(waits history.Waits) {
+	minutes := func(hours float64) float64 { return math.Round(hours*600) / 10 }
+	r.Waits = Waits{Pods: waits.Pods, Days: make([]float64, max(len(waits.Days), len(r.Days))), Workloads: []Wait{}}
+	all := 0.0
+	for i, hours := range waits.Days {
+		r.Waits.Days[i] = minutes(hours)
+		all += hours
+	}
+	r.Waits.Minutes = minutes(all)
+	for _, name := range ranked(waits.Workloads) {
+		r.Waits.Workloads = append(r.Waits.Workloads, Wait{Name: name, Minutes: minutes(waits.Workloads[name])})
+	}
 }
 
 func unknownLabel(key string, costs history.Costs) error {

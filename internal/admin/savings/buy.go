@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
 )
@@ -15,18 +13,12 @@ import (
 // It returns how many it bought by the id of their offering, and names the pods that they are for.
 func (p *simulation) buy(ctx context.Context) (bought map[string]int, helped []string) {
 	const mostSizes = 4
-	placed := map[*corev1.Pod]bool{}
-	added := []*cluster.Node{}
-	for _, n := range p.Nodes {
-		for _, pod := range n.Pods {
-			placed[pod.Pod] = true
-		}
-		if _, exists := p.offeringOf[n.Name]; !exists {
-			added = append(added, n)
-		}
-	}
-	pods := slices.DeleteFunc(slices.Clone(p.unplaced), func(pod *cluster.Pod) bool {
-		return placed[pod.Pod] || pod.Unmodelled != "" || p.Schedule(pod, added) != nil
+	added := slices.DeleteFunc(slices.Clone(p.Nodes), func(n *cluster.Node) bool {
+		_, exists := p.offeringOf[n.Name]
+		return exists
+	})
+	pods := slices.DeleteFunc(p.withoutNode(slices.Concat(p.unplaced, p.displaced)), func(pod *cluster.Pod) bool {
+		return pod.Unmodelled != "" || p.Schedule(pod, added) != nil
 	})
 	bought = map[string]int{}
 	priorities := map[int]bool{}

@@ -23,7 +23,7 @@ type edits map[int]pooledit.Request
 type tags = map[pooltags.Key]string
 
 // keepsVolumes is a scale-down threshold that only an empty node is below. Moves still empty the nodes that have no volume claim.
-const keepsVolumes = "1"
+const keepsVolumes, onlyEmpty = "1", 0.01
 
 func (e edits) heads() []int { return slices.Sorted(maps.Keys(e)) }
 
@@ -88,7 +88,7 @@ func (p *simulation) optIn(e edits) edits {
 			continue
 		default:
 			r.Set[pooltags.Enabled], r.Set[pooltags.Max] = "true", strconv.Itoa(min(2*pool.Target+2, pooltags.MaxNodes))
-			if len(p.volumeWorkloads(head)) > 0 {
+			if p.hasVolumes(head) {
 				r.Set[pooltags.ScaleDownUtilization] = keepsVolumes
 			}
 		}
@@ -170,17 +170,9 @@ func (p *simulation) familiesLike(slug string) (names []string) {
 	return names
 }
 
-// volumeWorkloads names those that have a pod with a volume claim in a pool or its siblings.
-func (p *simulation) volumeWorkloads(head int) (names []string) {
-	for _, n := range p.nodesOf(head) {
-		for _, pod := range n.LongLived() {
-			if pod.HasClaims() {
-				names = append(names, pod.Workload.String())
-			}
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
+// hasVolumes reports whether a pool or its siblings have a pod with a volume claim.
+func (p *simulation) hasVolumes(head int) bool {
+	return slices.ContainsFunc(p.nodesOf(head), func(n *cluster.Node) bool { return slices.ContainsFunc(n.LongLived(), (*cluster.Pod).HasClaims) })
 }
 
 func (p *simulation) nodesOf(head int) []*cluster.Node {

@@ -1,223 +1,258 @@
 package savings
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/sizing"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/invoice"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
-// Pin is something that keeps nodes after the last step, and the change that would free their money.
+// Pin is one cause for which nodes stay after the safe steps, and the change that ends it.
 type Pin struct {
-	What    string  `json:"what"`
-	Nodes   int     `json:"nodes"`
-	Monthly float64 `json:"monthly"`
-	// Alone is set if this change alone saves that much. Otherwise it takes others too, and the figure is an estimate.
-	Alone    bool     `json:"alone"`
-	Change   string   `json:"change"`
-	Commands []string `json:"commands"`
+	Cause Cause `json:"cause"`
+	// Title says what it is, and What adds some of the Workloads. Those can be budgets, nodes or pools too.
+	Title     string   `json:"-"`
+	What      string   `json:"what"`
+	Workloads []string `json:"workloads"`
+	Nodes     int      `json:"nodes"`
+	// Monthly is what it saves on top of the pins before it. It is 0 for one that only the later ones need, and if it is Unpriced.
+	Monthly  float64 `json:"monthly"`
+	Unpriced bool    `json:"unpriced,omitempty"`
+	// Alone is set if it saves about as much without the pins before it.
+	Alone    bool          `json:"alone"`
+	Change   string        `json:"change"`
+	Commands []string      `json:"commands"`
+	Edits    []advice.Edit `json:"edits"`
 	// Risk is set if the change can cause an outage or lose data.
 	Risk string `json:"risk,omitempty"`
+	// Requests is the advice behind its edits, if that rests on real usage.
+	Requests []sizing.Advice `json:"-"`
 }
 
-// suspect is what may be a pin. It is lifted by an edit of a pool, by overlooking a blocker or by waiving a guard.
-type suspect struct {
-	Pin
-	nodes   []*cluster.Node
-	head    int
-	edit    pooledit.Request
-	blocker rules.Blocker
-	guard   rules.Cause
+// ranking finds the pins that are worth it, and their order. Each trial goes on from the snapshot as it stands.
+type ranking struct {
+	*simulation
+	// made is the scenario of the changes so far, and bill what that comes to.
+	made scenario
+	bill float64
+	// longest is the time of the slowest trial.
+	longest time.Duration
 }
 
-func (s scenario) without(suspects ...*suspect) scenario {
-	s.lifted = sets.New[rules.Blocker]()
-	for _, lift := range suspects {
-		switch {
-		case lift.guard != "":
-			s.waived = append(s.waived, lift.guard)
-		case lift.blocker.Cause != "":
-			s.lifted.Insert(lift.blocker)
-		default:
-			s.edits = s.edits.with(lift.head, lift.edit)
+// listPins fills in the pins, and leaves the snapshot where they would take it.
+func (p *simulation) listPins(ctx context.Context, r *Report, end taken, lower []sizing.Advice) {
+	causes := p.causes(end.scenario, lower)
+	if p.cutShort {
+		// The moves that the steps have left undone would pass for their saving.
+		for _, c := range causes {
+			pin := c.pin(0)
+			pin.Unpriced = true
+			pin.Commands = append(p.commands(end.with(c).edits, end.edits), pin.Commands...)
+			r.Pins = append(r.Pins, pin)
 		}
-	}
-	return s
-}
-
-// pricePins simulates the cluster on from its end without each suspect, and without all of them.
-func (p *simulation) pricePins(ctx context.Context, r *Report, chosen edits, end simulated) {
-	const most = 8
-	base, suspects := scenario{edits: end.edits}, p.suspects(end.edits)
-	if len(suspects) == 0 || p.cutShort {
 		return
 	}
-	touched, remaining := end.touched.Clone(), sets.New[*cluster.Node]()
-	saving := func(share float64, lifted ...*suspect) float64 {
-		defer p.Fork()()
-		o, _ := p.run(ctx, base.without(lifted...), share)
-		if end.monthly-o.monthly < leastSaving {
-			return 0
-		}
-		if touched = touched.Union(o.touched); len(remaining) == 0 {
-			remaining.Insert(p.Nodes...)
-		}
-		return invoice.Cents(end.monthly - o.monthly)
-	}
-	if r.Pinned = saving(0.5, suspects...); r.Pinned == 0 {
-		return
-	}
-	shared := r.Pinned
-	for i, s := range suspects {
-		// The first are the likeliest, and get more of the time.
-		s.Monthly = saving(min(3/float64(len(suspects)-i), 1), s)
-		s.Alone, shared, r.Pinned = s.Monthly > 0, shared-s.Monthly, max(r.Pinned, s.Monthly)
-	}
-	for _, s := range suspects {
-		if !s.Alone && s.guard != rules.MemoryLimit && s.guard != rules.CPULimit {
-			s.Monthly = invoice.Cents(min(shared, p.unrequested(slices.DeleteFunc(slices.Clone(s.nodes), remaining.Has))))
-		}
-		if s.Nodes = len(s.nodes); s.Monthly >= leastSaving {
-			r.Pins = append(r.Pins, s.Pin)
-		}
-	}
-	slices.SortStableFunc(r.Pins, func(a, b Pin) int { return cmp.Compare(b.Monthly, a.Monthly) })
-	r.Pins = r.Pins[:min(len(r.Pins), most)]
-	needed := edits(maps.Collect(maps.All(chosen)))
-	for head, edit := range end.edits {
-		if edit.Adopt || slices.ContainsFunc(touched.UnsortedList(), func(offering int) bool { return p.heads[offering] == head }) {
-			needed[head] = edit
-		}
-	}
-	r.PinsNeed = p.commands(needed, chosen)
-}
+	k := &ranking{simulation: p, made: end.scenario, bill: r.Monthly - r.Saves}
+	ranked := k.rank(ctx, k.prune(ctx, causes))
 
-// unrequested returns what the part of some nodes costs a month that no pod requests.
-func (p *simulation) unrequested(nodes []*cluster.Node) (monthly float64) {
-	for _, n := range nodes {
-		monthly += p.Offerings[n.Offering].Monthly * (1 - drain.Requested(n))
-	}
-	return monthly
-}
-
-// suspects returns all that keeps a node that we would scale, the ones on the most unrequested money first.
-func (p *simulation) suspects(e edits) (all []*suspect) {
-	for head, pool := range p.Pools.All {
-		if pool.Parent == "" && p.scales(e, head) {
-			all = append(all, p.ofMin(e, head), p.ofVolumes(e, head))
-		}
-	}
-	nodes := slices.DeleteFunc(slices.Clone(p.Nodes), func(n *cluster.Node) bool {
-		return n.Offering == cluster.NoOffering || p.Status[n.Offering].Owner != digitalocean.OwnerThis
-	})
-	hasHighLimit := func(pod *cluster.Pod) bool { return pod.Limit(corev1.ResourceMemory) > 2*pod.Requests.Memory+1<<30 }
-	hasHighCPULimit := func(pod *cluster.Pod) bool { return pod.Limit(corev1.ResourceCPU) > max(2*pod.Requests.MilliCPU, 2000) }
-	all = slices.Concat(all, p.ofBlockers(nodes), []*suspect{
-		ofGuard(nodes, rules.NoRequest, rules.LacksRequest, "pods without a memory request keep the free memory beside them",
-			"give them memory requests; what they then request comes off this figure"),
-		ofGuard(nodes, rules.MemoryLimit, hasHighLimit, "memory limits far above the requests keep pods off smaller nodes", "lower those limits to what the pods use"),
-		ofGuard(nodes, rules.CPULimit, hasHighCPULimit, "CPU limits far above the requests keep pods off smaller nodes", "lower or remove those limits"),
-	})
-	all = slices.DeleteFunc(all, func(s *suspect) bool { return s == nil || len(s.nodes) == 0 })
-	slices.SortStableFunc(all, func(a, b *suspect) int { return cmp.Compare(p.unrequested(b.nodes), p.unrequested(a.nodes)) })
-	return all
-}
-
-func (p *simulation) ofPool(head int, edit pooledit.Request, pin Pin, nodes []*cluster.Node) *suspect {
-	pin.Commands = []string{p.Set(p.Pools, p.Pool[head], edit)}
-	return &suspect{Pin: pin, nodes: nodes, head: head, edit: edit}
-}
-
-func (p *simulation) ofMin(e edits, head int) *suspect {
-	g, familyMin := p.Status[head], *cmp.Or(p.Status[head].Settings.FamilyMin, new(0))
-	nodes, edit := p.nodesOf(head), p.toFloor(e, head)
-	pin := Pin{What: fmt.Sprintf("pool %s has a min of %d", g.Name, g.Min), Change: "let it shrink to " + output.Count(p.floors[head], "node")}
-	switch {
-	case g.FromFlag || g.ScheduledMin > g.ConfiguredMin:
-		return nil
-	case familyMin > p.floors[head] && len(nodes) <= familyMin:
-		pin.What = fmt.Sprintf("pool %s has a family-min of %d", g.Name, familyMin)
-	case p.Offerings[head].Count > g.Min || g.Min == 0 || g.Min <= p.floors[head] && !family.IsParent(g.Settings):
-		return nil
-	default:
-		nodes = slices.DeleteFunc(nodes, func(n *cluster.Node) bool { return n.Offering != head })
-	}
-	return p.ofPool(head, edit, pin, nodes)
-}
-
-func (p *simulation) ofVolumes(e edits, head int) *suspect {
-	if o := p.Offerings[head]; o.MovesVolumes || !o.Consolidates {
-		return nil
-	}
-	edit := pooledit.Request{Set: tags{pooltags.ConsolidateVolumes: "true"}}
-	if e[head].Set[pooltags.ScaleDownUtilization] == keepsVolumes {
-		edit.Unset = []pooltags.Key{pooltags.ScaleDownUtilization}
-	}
-	pin := Pin{
-		What: "pods with volume claims stay where they are in pool " + p.Pool[head].Name, Change: "let moves take them, one replica at a time",
-		Risk: "Each pod that moves is " + advice.VolumeRisk + ": " + listed(p.volumeWorkloads(head)) + ".",
-	}
-	return p.ofPool(head, edit, pin, slices.DeleteFunc(p.nodesOf(head), func(n *cluster.Node) bool { return !slices.ContainsFunc(n.LongLived(), (*cluster.Pod).HasClaims) }))
-}
-
-// ofBlockers returns one suspect for each workload, budget or annotation.
-func (p *simulation) ofBlockers(nodes []*cluster.Node) (all []*suspect) {
-	planner := moves.New(p.Snapshot, p.Rules)
-	planner.RuleSet, planner.Overlooks = rules.All().Without(rules.RunningTask, rules.Volume), p.input(scenario{}).Overlooks
-	for _, n := range nodes {
-		kind := moves.ScaleDown
-		if p.Consolidates(n) {
-			kind = moves.Replace
-		}
-		for _, b := range planner.Blockers(n, kind) {
-			r := p.Remedy(p.Cluster, n, b)
-			at := slices.IndexFunc(all, func(s *suspect) bool { return s.blocker == r.Blocker })
-			if at < 0 {
-				at, all = len(all), append(all, &suspect{Pin: Pin{What: r.String(), Change: r.Change, Commands: []string{r.Command}, Risk: r.Risk}, blocker: r.Blocker})
+	var made []cause
+	safe, typed := end.chosen, end.chosen
+	reached := end.simulated
+	for _, item := range ranked {
+		made = append(made, item.cause)
+		reached.touched = reached.touched.Union(item.touched)
+		for _, change := range item.parts {
+			if len(change.tags.Flags()) > 0 {
+				reached.touched.Insert(change.head)
 			}
-			if !slices.Contains(all[at].nodes, n) {
-				all[at].nodes = append(all[at].nodes, n)
+		}
+		pin := item.pin(item.saves)
+		pin.Alone = item.alone
+		moreSafe := p.needed(reached, end.withoutSizes, safe)
+		if len(p.commands(moreSafe, safe)) > 0 {
+			pin.Change += ". The commands also set tags that are safe, and save nothing without this"
+		}
+		safe = moreSafe
+		all := scenario{edits: safe}.with(made...).edits
+		pin.Commands = append(p.commands(all, typed), pin.Commands...)
+		typed = all
+		r.Pins = append(r.Pins, pin)
+		r.Pinned = invoice.Cents(r.Pinned + pin.Monthly)
+	}
+	r.PinsNeed = p.commands(safe, end.chosen)
+	for _, c := range causes {
+		if !slices.ContainsFunc(ranked, func(item rankedCause) bool { return item.name == c.name }) && c.name != Minimum {
+			r.Notes = append(r.Notes, c.pin(0).What+". To change that would free no node.")
+		}
+	}
+}
+
+// try returns what some causes would save together, and leaves the snapshot as it was.
+func (k *ranking) try(ctx context.Context, causes ...cause) (saves float64, complete bool) {
+	defer k.Fork()()
+	began := time.Now()
+	o := k.run(ctx, k.made.with(causes...), 1.0/3)
+	k.longest = max(k.longest, time.Since(began))
+	return k.bill - o.monthly, o.complete
+}
+
+// hasTime reports whether a trial would still leave the time to price each cause once.
+func (k *ranking) hasTime() bool { return time.Until(k.end) > 4*k.longest }
+
+// prune drops each cause, and each part of one, without which the rest save as much. Causes hide each other, as a node stays
+// until all of its own have ended, so this begins with all of them. The riskiest is the first to go.
+func (k *ranking) prune(ctx context.Context, causes []cause) []cause {
+	if len(causes) == 0 {
+		return nil
+	}
+	most, complete := k.try(ctx, causes...)
+	if !complete {
+		return causes
+	}
+	if most < leastSaving {
+		return nil
+	}
+	// replace gives a cause other parts, if those save as much, within a tolerance.
+	replace := func(i int, parts []part, tolerance float64) bool {
+		if !k.hasTime() {
+			return false
+		}
+		fewer := slices.Clone(causes)
+		fewer[i].parts = parts
+		saves, complete := k.try(ctx, fewer...)
+		if complete && saves > most-tolerance {
+			causes = fewer
+			most = max(most, saves)
+			return true
+		}
+		return false
+	}
+	for i := range slices.Backward(causes) {
+		replace(i, nil, leastSaving)
+	}
+	for i, c := range slices.Backward(causes) {
+		if c.name == UnusedRequests {
+			// Many small edits may together free the last node, and are not worth that.
+			const negligible = 0.02
+			shortestPrefix(c.parts, func(prefix []part) bool { return replace(i, prefix, leastSaving+negligible*most) })
+		}
+		pruneParts(causes[i].parts, func(parts []part) bool { return replace(i, parts, leastSaving) })
+	}
+	return slices.DeleteFunc(causes, func(c cause) bool { return len(c.parts) == 0 })
+}
+
+// shortestPrefix offers ever shorter beginnings of some ranked parts, by bisection.
+func shortestPrefix(parts []part, accepts func([]part) bool) {
+	for tooFew, enough := 0, len(parts); enough-tooFew > 1; {
+		if middle := (tooFew + enough) / 2; accepts(parts[:middle]) {
+			enough = middle
+		} else {
+			tooFew = middle
+		}
+	}
+}
+
+// pruneParts offers some parts without each in turn, or else with its milder change. Many parts would take too long.
+func pruneParts(parts []part, accepts func([]part) bool) {
+	const mostTried = 12
+	for i := len(parts) - 1; i >= max(len(parts)-mostTried, 0); i-- {
+		if fewer := slices.Delete(slices.Clone(parts), i, i+1); len(fewer) > 0 && accepts(fewer) {
+			parts = fewer
+			continue
+		}
+		if milder := parts[i].milder; milder != nil && !maps.Equal(milder.tags.Set, parts[i].tags.Set) {
+			if changed := slices.Replace(slices.Clone(parts), i, i+1, *milder); accepts(changed) {
+				parts = changed
 			}
 		}
 	}
-	return all
 }
 
-// ofGuard returns one suspect for all the pods that a guard protects.
-func ofGuard(nodes []*cluster.Node, guard rules.Cause, protects func(*cluster.Pod) bool, what, change string) *suspect {
-	s, workloads := &suspect{guard: guard}, sets.New[string]()
-	for _, n := range nodes {
-		pods := slices.DeleteFunc(n.LongLived(), func(pod *cluster.Pod) bool { return !protects(pod) })
-		for _, pod := range pods {
-			workloads.Insert(pod.Workload.String())
+// rankedCause is one that has been made, on top of those before it.
+type rankedCause struct {
+	cause
+	touched sets.Set[int]
+	saves   float64
+	alone   bool
+}
+
+// rank makes the change that saves most, again and again. If none saves anything by itself, or time is short, it takes the one
+// that keeps most nodes.
+func (k *ranking) rank(ctx context.Context, causes []cause) (ranked []rankedCause) {
+	causes = slices.SortedStableFunc(slices.Values(causes), func(a, b cause) int { return b.nodes() - a.nodes() })
+	savesAlone := map[Cause]float64{}
+	// unpaid takes back the changes since the last one that has saved something.
+	var unpaid func()
+	paid := 0
+	for len(causes) > 0 {
+		best, most := 0, float64(leastSaving)
+		for i, c := range causes {
+			if len(causes) == 1 || !k.hasTime() {
+				break
+			}
+			saves, _ := k.try(ctx, c)
+			if len(ranked) == 0 {
+				savesAlone[c.name] = saves
+			}
+			if saves > most {
+				best, most = i, saves
+			}
 		}
-		if len(pods) > 0 {
-			s.nodes = append(s.nodes, n)
+		if unpaid == nil {
+			unpaid = k.Fork()
 		}
+		next := causes[best]
+		k.made = k.made.with(next)
+		o := k.run(ctx, k.made, 1/float64(len(causes)))
+		k.cutShort = k.cutShort || !o.complete
+		item := rankedCause{cause: next, touched: o.touched}
+		if saves := invoice.Cents(k.bill - o.monthly); saves >= leastSaving {
+			item.saves = saves
+			item.alone = len(ranked) == 0 || savesAlone[next.name] >= 0.9*saves
+			k.bill -= saves
+			unpaid = nil
+			paid = len(ranked) + 1
+		}
+		ranked = append(ranked, item)
+		causes = slices.Delete(slices.Clone(causes), best, best+1)
 	}
-	s.Pin = Pin{What: what + ": " + listed(sets.List(workloads)), Change: change, Commands: []string{}}
-	return s
+	if unpaid != nil {
+		unpaid()
+	}
+	return ranked[:paid]
 }
 
-func listed(names []string) string {
-	const most = 6
+// pin describes a cause. Its commands lack those that set tags.
+func (c cause) pin(saves float64) Pin {
+	w := c.wording()
+	pin := Pin{Cause: c.name, Title: w.what, Change: w.change, Risk: w.risk, Monthly: saves, Commands: []string{}, Edits: []advice.Edit{}}
+	for _, change := range c.parts {
+		for _, subject := range sets.List(change.subjects) {
+			if !slices.Contains(pin.Workloads, subject) {
+				pin.Workloads = append(pin.Workloads, subject)
+			}
+		}
+		pin.Commands = append(pin.Commands, change.commands...)
+		pin.Edits = append(pin.Edits, change.edits...)
+	}
+	pin.Nodes = c.nodes()
+	pin.What = w.what + ": " + Listed(pin.Workloads, 6)
+	if c.name == UnusedRequests {
+		pin.Requests = rankedRequests(c.parts, saves)
+	}
+	return pin
+}
+
+// Listed joins the first of some names, and counts the rest.
+func Listed(names []string, most int) string {
 	if len(names) > most {
 		return fmt.Sprintf("%s, and %d more", strings.Join(names[:most], ", "), len(names)-most)
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
@@ -17,12 +17,10 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/usage"
 )
 
 // simulation works out what the autoscaler and the moves would do to a cluster whose pools had other tags.
@@ -39,6 +37,9 @@ type simulation struct {
 	// unplaced holds the pods that wait for a node, and recovering the workloads that only lack those.
 	unplaced   []*cluster.Pod
 	recovering sets.Set[string]
+	// displaced holds the pods that higher requests have taken off their nodes in some scenario.
+	displaced []*cluster.Pod
+	uids      map[usage.Workload]types.UID
 
 	// growing is set if the load has been rising, which only a dry run can know.
 	growing bool
@@ -49,8 +50,13 @@ type simulation struct {
 }
 
 // searchTime bounds all searches together. It leaves a fifth of what a command's timeout has left for the answer.
-func searchTime(ctx context.Context, nodes int) time.Duration {
+func searchTime(ctx context.Context, asked time.Duration, nodes int) time.Duration {
 	limit := max(4*time.Second, time.Duration(nodes)*10*time.Millisecond)
+	// In a small cluster each node matters, and all trials together seldom take this long.
+	if nodes <= disruption.Large {
+		limit = 15 * time.Second
+	}
+	limit = cmp.Or(asked, limit)
 	if deadline, has := ctx.Deadline(); has {
 		limit = min(limit, time.Until(deadline)*4/5)
 	}
@@ -59,12 +65,23 @@ func searchTime(ctx context.Context, nodes int) time.Duration {
 
 // newSimulation makes the snapshot what it is once all that is on its way has come or gone.
 func newSimulation(c *survey.Cluster, invocation advice.Invocation) *simulation {
-	p := &simulation{Cluster: c, Invocation: invocation, floors: map[int]int{}, offeringOf: map[string]int{}, unplaced: c.Waiting, recovering: sets.New[string]()}
+	p := &simulation{
+		Cluster:    c,
+		Invocation: invocation,
+		floors:     map[int]int{},
+		offeringOf: map[string]int{},
+		unplaced:   c.Waiting,
+		recovering: sets.New[string](),
+		uids:       map[usage.Workload]types.UID{},
+	}
 	c.Waiting = nil
 	for _, n := range slices.Clone(c.Nodes) {
 		// The steps decide anew which nodes are needed.
 		n.Node = doksnode.WithoutTaints(doksnode.Reopened(n.Node), doksnode.TaintCandidate, doksnode.TaintAvoid)
 		p.offeringOf[n.Name] = n.Offering
+		for _, pod := range n.Pods {
+			p.uids[usage.WorkloadOf(pod)] = pod.Workload.UID
+		}
 		if n.Deleted || c.IsStarting(n) && n.Empty() {
 			c.Delete(n)
 		}
@@ -126,79 +143,6 @@ func (p *simulation) counts() []int {
 	return counts
 }
 
-// scenario is the tags to simulate, and what to do without.
-type scenario struct {
-	edits edits
-	// lifted holds blockers by [workloadOf], and waived guards.
-	lifted sets.Set[rules.Blocker]
-	waived []rules.Cause
-}
-
-// outcome is what a scenario comes to.
-type outcome struct {
-	monthly float64
-	counts  []int
-	moves   []*moves.Move
-	// bought holds the nodes for waiting pods by the ids of their offerings, and helped names those pods.
-	bought map[string]int
-	helped []string
-	// touched holds the offerings that gain or lose a node.
-	touched  sets.Set[int]
-	onShared sets.Set[*corev1.Pod]
-}
-
-// run takes the snapshot from where it is to where it comes to rest. It may take a share of the time that is left.
-func (p *simulation) run(ctx context.Context, s scenario, share float64) (o outcome, complete bool) {
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(float64(time.Until(p.end))*share))
-	defer cancel()
-	before := p.counts()
-	o.bought, o.helped = p.grow(ctx, s.edits)
-	o.moves = disruption.Decide(ctx, p.State, p.input(s)).Started
-	o.touched = sets.New[int]()
-	o.onShared = p.podsOn(doks.SharedCPU)
-	for i, offering := range p.Offerings {
-		o.counts = append(o.counts, offering.Count)
-		o.monthly += float64(offering.Count) * offering.Monthly
-		if p.Status[i].Owner == digitalocean.OwnerThis && offering.Count != before[i] {
-			o.touched.Insert(i)
-		}
-	}
-	return o, ctx.Err() == nil
-}
-
-// grow applies some edits, and buys for each min and for the pending pods. It returns what [simulation.buy] does.
-func (p *simulation) grow(ctx context.Context, e edits) (bought map[string]int, helped []string) {
-	p.applyEdits(e)
-	for i, g := range p.Status {
-		if g.Owner == digitalocean.OwnerThis && g.Target < g.Min {
-			p.fill(i, g.Min)
-			p.Resize(i, g.Min-g.Target)
-		}
-	}
-	return p.buy(ctx)
-}
-
-// input asks where the moves come to rest in a scenario.
-func (p *simulation) input(s scenario) disruption.Input {
-	in := disruption.Input{Mode: disruption.Eventually, Waived: s.waived}
-	owners := map[string]*cluster.Workload{}
-	if len(s.lifted) > 0 {
-		for _, n := range p.Nodes {
-			for _, pod := range n.Pods {
-				owners[pod.String()] = pod.Workload
-			}
-		}
-	}
-	in.Overlooks = func(b rules.Blocker) bool {
-		if w := owners[b.Namespace+"/"+b.Name]; w != nil && b.Kind == "pod" {
-			b.Kind = w.Kind
-			b.Name = w.Name
-		}
-		return s.lifted.Has(b) || b.Cause == rules.Unavailable && p.recovering.Has(b.Kind+" "+b.Namespace+"/"+b.Name)
-	}
-	return in
-}
-
 // applyEdits gives the offerings the limits that the provider would after some edits. A family shares what its parent's max pays for.
 func (p *simulation) applyEdits(e edits) {
 	groups := slices.Clone(p.groups)
@@ -257,19 +201,4 @@ func (p *simulation) limits(settings pooltags.Settings, head int) (least, most i
 		return pool.ConfiguredMin, pool.ConfiguredMax
 	}
 	return settings.Limits()
-}
-
-// podsOn returns the pods that run on a class of CPU and could move. A successor has the object of the pod that it follows.
-func (p *simulation) podsOn(class doks.CPUClass) sets.Set[*corev1.Pod] {
-	pods := sets.New[*corev1.Pod]()
-	for _, n := range p.Nodes {
-		if n.Offering != cluster.NoOffering && p.Sizes[p.groups[n.Offering].Size].Class() == class {
-			for _, pod := range n.Movable() {
-				if !p.IsOwn(pod) {
-					pods.Insert(pod.Pod)
-				}
-			}
-		}
-	}
-	return pods
 }

@@ -9,13 +9,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/sizing"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/invoice"
 )
 
-// Step is one thing to do. Its figures are those of pasting it together with the steps before it.
+// Step is one safe thing to do. Its figures are those of pasting it together with the steps before it.
 type Step struct {
 	Name    string  `json:"name"`
 	Monthly float64 `json:"monthly"`
@@ -25,7 +27,20 @@ type Step struct {
 	PodMoves     int `json:"podMoves"`
 	// Commands is empty if it would save nothing.
 	Commands []string `json:"commands"`
+
+	// The rest is for the step [HigherRequests]. Displaced counts the pods that then find no room, until a later step buys it.
+	Edits     []advice.Edit   `json:"edits,omitempty"`
+	Requests  []sizing.Advice `json:"-"`
+	Displaced int             `json:"podsWithoutRoom,omitempty"`
 }
+
+// The names of the steps. The first is there only if real usage shows a request to be too low.
+const (
+	HigherRequests = "higher requests"
+	Autoscaling    = "autoscaling"
+	Consolidation  = "consolidation"
+	MoreSizes      = "more sizes"
+)
 
 // Move is one that is foreseen.
 type Move struct {
@@ -44,44 +59,77 @@ const NewNode = "(a new node)"
 // leastSaving is what a change must save to be proposed, in USD a month.
 const leastSaving = 1
 
-// simulated is some edits with their outcome, counted from the cluster as it is.
+// simulated is a scenario with its outcome, counted from the cluster as it is.
 type simulated struct {
-	edits edits
+	scenario
 	outcome
 }
 
-// takeSteps fills in the steps and the moves, and returns the edits of all their commands. It leaves the snapshot
-// where all steps would take it, even those that save nothing, and returns that too.
-func (p *simulation) takeSteps(ctx context.Context, r *Report) (chosen edits, end simulated) {
+// stepper simulates one scenario after another.
+type stepper struct {
+	*simulation
+	revert func()
+	last   simulated
+}
+
+func (s *stepper) simulate(ctx context.Context, next scenario, share float64) simulated {
+	// The moves of a large cluster take too long to be found more than once, so there each step goes on from the last.
+	before := s.last.outcome
+	if len(s.offeringOf) <= disruption.Large {
+		s.revert()
+		s.revert = s.Fork()
+		before = outcome{}
+	}
+	o := s.run(ctx, next, share)
+	o.moves = slices.Concat(before.moves, o.moves)
+	o.touched = o.touched.Union(before.touched)
+	// A step that goes on from the last also finishes its moves.
+	s.cutShort = !o.complete
+	s.last = simulated{next, o}
+	return s.last
+}
+
+// taken is what the steps have come to.
+type taken struct {
+	// simulated has all steps, even those that save nothing, and withoutSizes the edits of all but the last.
+	simulated
+	withoutSizes edits
+	// chosen holds the edits of the commands that the steps give.
+	chosen edits
+}
+
+// takeSteps fills in the steps and the moves. It leaves the snapshot where all steps would take it.
+func (p *simulation) takeSteps(ctx context.Context, r *Report, higher []sizing.Advice) taken {
+	var before, chosen edits
 	steps := []struct {
 		name string
 		add  func(edits) edits
-	}{{"autoscaling", p.optIn}, {"consolidation", p.consolidate}, {"more sizes", p.addSizes}}
-	dedicated, revert := p.podsOn(doks.DedicatedCPU), p.Fork()
-	simulate := func(e edits, share float64) simulated {
-		// The moves of a large cluster take too long to be found more than once, so there each step goes on from the last.
-		before := end.outcome
-		if len(p.offeringOf) <= disruption.Large {
-			revert()
-			before, revert = outcome{}, p.Fork()
-		}
-		o, complete := p.run(ctx, scenario{edits: e}, share)
-		o.moves, o.touched, p.cutShort = slices.Concat(before.moves, o.moves), o.touched.Union(before.touched), p.cutShort || !complete
-		if len(o.helped) == 0 {
-			o.bought, o.helped = before.bought, before.helped
-		}
-		return simulated{e, o}
-	}
+	}{{Autoscaling, p.optIn}, {Consolidation, p.consolidate}, {MoreSizes, p.addSizes}}
+	dedicated := p.podsOn(doks.DedicatedCPU)
+	s := &stepper{simulation: p, revert: p.Fork()}
 
 	// Some nodes may go without any command.
-	end = simulate(nil, 0.2)
-	best, last := end, Step{Monthly: r.Monthly}
+	best := s.simulate(ctx, scenario{}, 0.2)
+	last := Step{Monthly: r.Monthly}
+	if len(higher) > 0 {
+		without := best.monthly
+		best = s.simulate(ctx, scenario{requests: higher}, 0.2)
+		last.Monthly = invoice.Cents(r.Monthly + best.monthly - without)
+		r.Steps = append(r.Steps, Step{
+			Name: HigherRequests, Monthly: last.Monthly, Saves: invoice.Cents(r.Monthly - last.Monthly),
+			Commands: []string{}, Edits: editsOf(higher), Requests: higher, Displaced: best.displaced,
+		})
+	}
 	for i, step := range steps {
-		before, commands := end.edits, []string{}
+		before = s.last.edits
+		commands := []string{}
 		if wanted := step.add(before); len(p.commands(wanted, before)) > 0 {
-			if end = simulate(wanted, 1/float64(len(steps)+1-i)); end.monthly <= best.monthly-leastSaving {
-				needed := p.needed(end, before, chosen)
-				best, commands, chosen = end, p.commands(needed, chosen), needed
+			next := s.simulate(ctx, scenario{edits: wanted, requests: higher}, 1/float64(len(steps)+1-i))
+			if next.monthly <= best.monthly-leastSaving && next.displaced <= best.displaced || next.displaced < best.displaced {
+				needed := p.needed(next, before, chosen)
+				commands = p.commands(needed, chosen)
+				best = next
+				chosen = needed
 			}
 		}
 		total := Step{Monthly: invoice.Cents(best.monthly), OffDedicated: dedicated.Intersection(best.onShared).Len()}
@@ -97,7 +145,7 @@ func (p *simulation) takeSteps(ctx context.Context, r *Report) (chosen edits, en
 	for _, m := range best.moves {
 		r.Moves = append(r.Moves, p.describe(m))
 	}
-	return chosen, end
+	return taken{simulated: s.last, withoutSizes: before, chosen: chosen}
 }
 
 // needed returns the edits that an outcome rests on, beside those that are chosen already. A pool that gets no other size keeps

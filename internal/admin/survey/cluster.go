@@ -2,101 +2,77 @@ package survey
 
 import (
 	"cmp"
-	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodetemplate"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/buffers"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/usage"
 )
 
-// Cluster is all that `why`, `savings` and `report` read. Unlike the daemon's state, it has an offering for every pool.
-type Cluster struct {
-	*state.State
+// Facts is all that the commands read of a cluster, from its APIs or from a recording.
+type Facts struct {
 	Market
-	// Pool holds the pool of each offering.
-	Pool    []Pool
+	DOKS    doks.Cluster
 	Pools   Pools
 	Objects objects.Set
-	Kube    *Kubernetes
-	DOKS    doks.Cluster
+	// Operators holds the kind of the operator that owns a Deployment, by the Deployment's UID.
+	Operators map[types.UID]string
+
 	// FlagsAssumed is set if neither a daemon nor a Deployment shows the autoscaler's flags.
 	FlagsAssumed bool
+	// Installed is set if our autoscaler is seen to run, or to be meant to. A dry run does not count.
+	Installed bool
+	// OwnDeployment is the UID of ours, or empty.
+	OwnDeployment types.UID
+
+	// Usage and Managed are set by [Session.ReadUsage].
+	Usage   usage.Measured
+	Managed []Managed
+	// Decisions holds the daemon's latest, the oldest first, where a command has read them.
+	Decisions []decision.Decision
+}
+
+// Cluster is some facts with their snapshot. Unlike the daemon's state, that has an offering for every pool.
+type Cluster struct {
+	Facts
+	*state.State
+	// Pool holds the pool of each offering.
+	Pool []Pool
+	// Kube is nil unless a command has read the cluster itself.
+	Kube *Kubernetes
 
 	// samples holds a Node of each pool that has one, by the pool's id, and ofSize what the Nodes of each size offer.
 	samples map[string]*corev1.Node
 	ofSize  map[string]corev1.ResourceList
 	// features is what the Nodes declare.
 	features []string
+	// operators adds the StatefulSets and DaemonSets to those of the facts.
+	operators map[types.UID]string
 }
 
-// ReadCluster opens the session, and reads both APIs.
-func (s *Session) ReadCluster(ctx context.Context) (*Cluster, error) {
-	if err := s.Open(ctx); err != nil {
-		return nil, err
+// NewCluster builds the snapshot of some facts, as of a moment.
+func NewCluster(facts Facts, flags drain.Flags, now time.Time) *Cluster {
+	s := &Cluster{
+		Facts:     facts,
+		Pool:      slices.Concat(facts.Pools.All, facts.Pools.Uncreated),
+		samples:   map[string]*corev1.Node{},
+		ofSize:    map[string]corev1.ResourceList{},
+		operators: operatorsOf(facts),
 	}
-	c := &Cluster{Kube: s.Kubernetes(ctx), DOKS: s.DOKS}
-	err := c.Kube.Err
-	if err == nil {
-		c.Pools, err = s.Pools(ctx)
-	}
-	if err == nil {
-		c.Objects, err = view.Once(s.conn.Client).Objects(ctx)
-	}
-	if err != nil {
-		return nil, err
-	}
-	flags := c.readFlags()
-	if flags.Buffers {
-		c.Objects.Buffers, err = buffers.Pods(ctx, s.conn.Client)
-		if err != nil {
-			return nil, err
-		}
-	}
-	c.refine(ctx)
-	c.Market = readMarket(ctx, s.API, s.DOKS)
-	c.build(flags)
-	return c, ctx.Err()
-}
-
-// refine adds what the daemon's moves go by where it can be had. They do without it too, so a failure is no error.
-func (s *Cluster) refine(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, briefTimeout)
-	defer cancel()
-	s.Objects.MemoryUse.Nodes, _ = s.Kube.NodeMemory(ctx)
-	if document := s.Pools.Daemon.Document; document != nil {
-		s.Objects.MemoryUse.Peaks = document.MemoryPeaks
-	}
-	if slices.ContainsFunc(s.Pools.All, func(pool Pool) bool { return state.NeedsAutoscalers(pool.PoolStatus) }) {
-		s.Objects.Autoscalers, _ = view.Once(s.Kube.Client).Autoscalers(ctx)
-	}
-}
-
-func (s *Cluster) readFlags() drain.Flags {
-	var argv []string
-	document := s.Pools.Daemon.Document
-	if document != nil {
-		argv = document.Flags
-	}
-	own, deployed := s.Kube.Own()
-	s.FlagsAssumed = document == nil && !deployed
-	return drain.ParseFlags(slices.Concat(argv, own.Container.Command, own.Container.Args))
-}
-
-func (s *Cluster) build(flags drain.Flags) {
-	s.Pool = slices.Concat(s.Pools.All, s.Pools.Uncreated)
-	s.samples, s.ofSize = map[string]*corev1.Node{}, map[string]corev1.ResourceList{}
 	index := NewIndex(s.DOKS.Pools)
 	// Of a pool's Nodes, the first by name is its sample.
 	for _, node := range slices.SortedFunc(slices.Values(s.Objects.Nodes), func(a, b *corev1.Node) int { return cmp.Compare(b.Name, a.Name) }) {
@@ -104,10 +80,18 @@ func (s *Cluster) build(flags drain.Flags) {
 		at := slices.IndexFunc(s.Pool, func(p Pool) bool { return found && p.ID == id })
 		if at >= 0 && (&cluster.Node{Node: node}).Usable() {
 			size := s.Pool[at].Size
-			s.samples[id], s.ofSize[size], s.features = node, nodetemplate.OfSize(s.ofSize[size], node.Status.Allocatable), node.Status.DeclaredFeatures
+			s.samples[id] = node
+			s.ofSize[size] = nodetemplate.OfSize(s.ofSize[size], node.Status.Allocatable)
+			s.features = node.Status.DeclaredFeatures
 		}
 	}
-	s.State = state.Build(&s.Objects, s.Groups(s.Pool, flags.Threshold), s.Pools.Allowances, flags)
+	s.State = state.Build(&s.Objects, s.Groups(s.Pool, flags.Threshold), s.Pools.Allowances, flags, now)
+	return s
+}
+
+// Age is the time from a moment to that of the snapshot, for people.
+func (s *Cluster) Age(since time.Time) string {
+	return duration.HumanDuration(max(s.Now.Sub(since), 0))
 }
 
 // Groups returns some pools as a snapshot takes them in, given the autoscaler's scale-down threshold.
@@ -160,15 +144,3 @@ func (s *Cluster) templateOf(pool Pool) *corev1.Node {
 
 // Head returns the pool whose tags count for an offering.
 func (s *Cluster) Head(offering int) Pool { return s.Pools.Head(s.Pool[offering]) }
-
-// Installed reports whether our autoscaler is seen to run, or to be meant to. A dry run does not count.
-func (s *Cluster) Installed() bool {
-	own, deployed := s.Kube.Own()
-	return s.Pools.Daemon.Document != nil || deployed && own.Running() && !own.DryRun()
-}
-
-// IsOwn reports whether a pod is one of our autoscaler, or of a dry run.
-func (s *Cluster) IsOwn(pod *cluster.Pod) bool {
-	own, deployed := s.Kube.Own()
-	return objects.IsOurPod(pod.Pod) || deployed && own.Deployment.UID != "" && pod.Workload.UID == own.Deployment.UID
-}

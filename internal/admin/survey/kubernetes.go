@@ -8,6 +8,9 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
@@ -27,6 +30,8 @@ type Kubernetes struct {
 	*kube.Connection
 	Nodes       []kube.Node
 	Autoscalers []deployments.Autoscaler
+	// Operators is that of [Facts].
+	Operators map[types.UID]string
 	// Err is why Nodes is missing. AutoscalersErr is set too in that case.
 	Err, AutoscalersErr error
 }
@@ -48,7 +53,12 @@ func (s *Session) Kubernetes(ctx context.Context) *Kubernetes {
 	if k.Nodes, k.Err = s.readNodes(ctx); k.Err != nil {
 		k.AutoscalersErr = k.Err
 	} else {
-		k.Autoscalers, k.AutoscalersErr = deployments.Find(ctx, s.conn.Client)
+		k.Operators = map[types.UID]string{}
+		k.Autoscalers, k.AutoscalersErr = deployments.FindAmong(ctx, s.conn.Client, func(d *appsv1.Deployment) {
+			if owner := metav1.GetControllerOfNoCopy(d); owner != nil {
+				k.Operators[d.UID] = owner.Kind
+			}
+		})
 	}
 	s.kubernetes = k
 	return k

@@ -20,6 +20,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/clusterid"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/usage"
 )
 
 // The errors of Open that are the user's to mend, and not the API's.
@@ -60,6 +61,10 @@ type Session struct {
 	// daemon is what was last read of it.
 	daemon       Daemon
 	ownNamespace string
+	// market is read once. record is the daemon's of what containers use, as [Session.ReadCluster] last found it.
+	market    Market
+	record    *usage.Record
+	recordErr error
 }
 
 // New checks the options, without using the network.

@@ -6,7 +6,6 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
@@ -34,15 +33,16 @@ func (w *Watcher) ReadCluster(ctx context.Context) (c *Cluster, err error) {
 		}
 		w.listedAt = status.ListedAt
 	}
-	c = &Cluster{Kube: &Kubernetes{Connection: &kube.Connection{}}, DOKS: w.doks}
-	if c.Objects, err = w.View.Objects(ctx); err != nil {
+	f := Facts{DOKS: w.doks, Pools: join(status, w.doks.Pools, Daemon{})}
+	if f.Objects, err = w.View.Objects(ctx); err != nil {
 		return nil, err
 	}
 	if time.Since(w.readAt) > time.Hour || len(w.market.Sizes) == 0 {
-		w.market, w.readAt = readMarket(ctx, w.API, c.DOKS), time.Now()
+		w.market = readMarket(ctx, w.API, f.DOKS)
+		w.readAt = time.Now()
 	}
-	c.Market, c.Pools = w.market, join(status, c.DOKS.Pools, Daemon{})
-	c.Pools.Budget, c.Pools.TimeZone = w.Config.MaxHourlyCost, w.Config.TimeZone
-	c.build(w.Flags)
-	return c, nil
+	f.Market = w.market
+	f.Pools.Budget = w.Config.MaxHourlyCost
+	f.Pools.TimeZone = w.Config.TimeZone
+	return NewCluster(f, w.Flags, time.Now()), nil
 }

@@ -30,18 +30,18 @@ func (w Window) String() string {
 	return fmt.Sprintf("%s; %snext from %s", w.Words, state, schedule.Moment(w.NextStart))
 }
 
-// Windows returns those of a pool. A sibling has none of its own.
-func (p Pools) Windows(pool Pool) []Window {
+// Windows returns those of a pool at a moment. A sibling has none of its own.
+func (p Pools) Windows(pool Pool, now time.Time) []Window {
 	if pool.Parent != "" {
 		return nil
 	}
-	return WindowsOf(pool.Settings, p.TimeZone)
+	return WindowsOf(pool.Settings, p.TimeZone, now)
 }
 
-// WindowsOf returns the windows of some settings as they stand now, in a zone that has been checked.
-func WindowsOf(settings pooltags.Settings, timeZone string) (all []Window) {
+// WindowsOf returns the windows of some settings as they stand at a moment, in a zone that has been checked.
+func WindowsOf(settings pooltags.Settings, timeZone string, now time.Time) (all []Window) {
 	zone, _ := schedule.Zone(timeZone)
-	now := time.Now().In(cmp.Or(zone, time.UTC))
+	now = now.In(cmp.Or(zone, time.UTC))
 	add := func(key pooltags.Key, w schedule.Window, what string) {
 		span := w.Next(now)
 		described := Window{Key: key, Value: w.Text, Words: fmt.Sprintf("%s %s (%s)", what, w, now.Location()), NextStart: span.Start, End: span.End}

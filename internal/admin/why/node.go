@@ -12,7 +12,6 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
@@ -33,55 +32,78 @@ const (
 	AfterScaleUp Verdict = "after_scale_up"
 	WillGo       Verdict = "will_go"
 	NotReady     Verdict = "not_ready"
+	Gone         Verdict = "gone"
 )
 
-// Node says what keeps a node.
+// Node says what keeps a node, or what has become of one that has gone.
 func (q Question) Node(ctx context.Context, name string) (Answer, error) {
+	if n := q.Snapshot.Node(name); n != nil {
+		return q.AllNodes(ctx, []*cluster.Node{n}, nil)[0], nil
+	}
+	if a, known := q.gone(name); known {
+		return a, nil
+	}
 	var names []string
 	for _, n := range q.Nodes {
 		names = append(names, n.Name)
 	}
-	at := slices.Index(names, name)
-	if at < 0 {
-		return Answer{}, notFound("node", name, names)
+	return Answer{}, notFound("node", name, names)
+}
+
+// AllNodes answers for some nodes in turn. Once hurried, which may be nil, reports true, it no longer searches for room or for moves.
+func (q Question) AllNodes(ctx context.Context, nodes []*cluster.Node, hurried func() bool) (all []Answer) {
+	q.hurried = hurried
+	q.reasons = q.daemonsReasons(ctx, nodes)
+	for _, n := range nodes {
+		all = append(all, q.answer(n))
 	}
-	n, a := q.Nodes[at], Answer{Name: name, Lines: []Line{}, Caveats: []string{}, Fix: []string{}}
+	return all
+}
+
+func (q Question) isHurried() bool { return q.hurried != nil && q.hurried() }
+
+func newAnswer(name string) Answer {
+	return Answer{Name: name, Lines: []Line{}, Caveats: []string{}, Fix: []string{}}
+}
+
+func (q Question) answer(n *cluster.Node) Answer {
+	a := newAnswer(n.Name)
 	watch := q.Self("pools", "--watch")
 	switch r := disruption.RecordOn(n.Node); {
 	case n.Offering == cluster.NoOffering:
 		a.decide(NotOurs, "it is in no pool of this cluster, so we never remove it", q.Self("inventory"))
-		return a, nil
+		return a
 	case n.Deleted || doksnode.HasTaint(n.Node, doksnode.TaintToBeDeleted):
 		a.decide(Leaving, "it is being drained and removed now", watch)
-		return a, nil
+		return a
 	case (n.Draining() || r != nil && r.Failure == nil) && q.Pools.Daemon.Stopped:
 		a.decide(NoAutoscaler, "a move has marked it, and no daemon is seen to run that would go on with that", q.Self("doctor"))
-		return a, nil
+		return a
 	case r != nil && r.Failure == nil:
 		a.decide(Moving, strings.TrimSuffix(fmt.Sprintf("a move (%s) takes its pods off it, and %s", r.Kind, q.published().Nodes[n.Name].Move), ", and "), watch)
-		return a, nil
+		return a
 	}
 
 	if at, refusal := disruption.RepairAt(q.State, n); !at.IsZero() && refusal == "" && q.published().Nodes[n.Name].Repair == "" && q.Pools.Daemon.Document != nil {
 		a.GoesAt = at
-		a.decide(WillGo, a.goesAt("it is not ready, and repair-after replaces it"), watch)
-		return a, nil
+		a.decide(WillGo, a.goesAt("it is not ready, and repair-after replaces it", q.Now), watch)
+		return a
 	}
 	if a.Lines = append(a.Lines, q.poolKeeps(n)...); q.Offerings[n.Offering].Consolidates {
-		q.consolidation(ctx, n, &a)
-		return a, nil
+		q.consolidation(n, &a)
+		return a
 	}
-	a.Lines = append(a.Lines, q.podsKeep(n)...)
+	q.podsKeep(n, &a)
 	unmodelled := unmodelledOn(n)
 	if a.Caveats = append(a.Caveats, q.autoscalerCaveats(n, unmodelled)...); q.stays(n, &a) {
-		return a, nil
+		return a
 	}
 	verdict, message := q.timetable(n, &a)
 	if len(unmodelled) > 0 {
 		verdict, message = Unmodelled, "if its pods' constraints, which we cannot judge, allow it: "+message
 	}
 	a.decide(verdict, message, watch)
-	return a, nil
+	return a
 }
 
 // stays adds what holds for any node, and reports whether something keeps this one. The first such line is then the verdict.
@@ -96,7 +118,7 @@ func (q Question) stays(n *cluster.Node, a *Answer) bool {
 	if len(a.Lines) > 0 {
 		a.decide(a.Lines[0].Reason, "it stays, as "+a.Lines[0].Message, cmp.Or(a.Lines[0].fix, q.Self("pools", "--watch")))
 		if risk := a.Lines[0].risk; risk != "" {
-			a.Caveats = append(a.Caveats, "Ending that has a risk. "+risk)
+			a.Caveats = append(a.Caveats, "The fix below has a risk. "+risk)
 		}
 	}
 	return len(a.Lines) > 0
@@ -104,7 +126,7 @@ func (q Question) stays(n *cluster.Node, a *Answer) bool {
 
 // notReady comes before what keeps a node, as an operator will want it replaced, and not only removed.
 func (q Question) notReady(n *cluster.Node, keeps Line) Line {
-	message := fmt.Sprintf("%s, though it has not been ready for %s", keeps.Message, survey.Age(q.UnreadySince(n)))
+	message := fmt.Sprintf("%s, though it has not been ready for %s", keeps.Message, q.Age(q.UnreadySince(n)))
 	if _, refusal := disruption.RepairAt(q.State, n); cmp.Or(q.published().Nodes[n.Name].Repair, refusal) != "" {
 		message += "; repair-after does not replace it, as " + cmp.Or(q.published().Nodes[n.Name].Repair, refusal)
 	}
@@ -151,9 +173,9 @@ func (q Question) lower(n *cluster.Node, line Line, key pooltags.Key, to, other 
 	return line
 }
 
-func (q Question) podsKeep(n *cluster.Node) (lines []Line) {
+func (q Question) podsKeep(n *cluster.Node, a *Answer) {
 	for _, b := range q.blockers(n, rules.ByAutoscaler) {
-		lines = append(lines, q.blocked(n, b, b.String()))
+		a.addBlocker(b, q.Remedy(q.Cluster, n, b))
 	}
 	consolidate := q.Self("savings")
 	if head := q.Head(n.Offering); head.Settings.ConsolidateAfter == nil {
@@ -162,24 +184,33 @@ func (q Question) podsKeep(n *cluster.Node) (lines []Line) {
 	// The autoscaler does not ask how busy an unready node is.
 	if used, of := q.Utilization(n); used >= q.Offerings[n.Offering].Threshold && n.Started() {
 		message := fmt.Sprintf("pods request %.0f%% of its %s, and the threshold in force is %.0f%%", 100*used, of, 100*q.Offerings[n.Offering].Threshold)
-		lines = append(lines, Line{Reason: Busy, Message: message, fix: consolidate})
+		a.Lines = append(a.Lines, Line{Reason: Busy, Message: message, fix: consolidate})
 	}
-	if _, unneeded := drain.UnneededSince(n); !unneeded {
+	switch _, unneeded := drain.UnneededSince(n); {
+	case unneeded:
+	case q.isHurried():
+		a.Unsearched = len(a.Lines) == 0
+	default:
 		if why := q.noRoom(n); why != "" {
-			lines = append(lines, Line{Reason: NoRoom, Message: why, fix: consolidate})
+			a.Lines = append(a.Lines, Line{Reason: NoRoom, Message: why, fix: consolidate})
 		}
 	}
-	return lines
 }
 
 func (q Question) blockers(n *cluster.Node, removal rules.Removal) []rules.Blocker {
 	return rules.All().Blockers(rules.Case{Rules: q.Rules, Removal: removal, Node: n, Offering: q.Offerings[n.Offering]})
 }
 
-// blocked returns the line of a blocker.
-func (q Question) blocked(n *cluster.Node, b rules.Blocker, message string) Line {
-	r := q.Remedy(q.Cluster, n, b)
-	return Line{Reason: Verdict(b.Cause), Message: message, fix: r.Command, risk: r.Risk}
+// addBlocker names each workload once, and each change once.
+func (a *Answer) addBlocker(b rules.Blocker, r advice.Remedy) {
+	line := Line{Reason: Verdict(b.Cause), Object: r.Object(), Message: b.String(), fix: r.Command, risk: r.Risk}
+	if slices.ContainsFunc(a.Lines, func(l Line) bool { return l.Reason == line.Reason && l.Object == line.Object }) {
+		return
+	}
+	if !slices.ContainsFunc(a.Lines, func(l Line) bool { return strings.HasSuffix(l.Message, r.Change) }) {
+		line.Message += "; " + r.Change
+	}
+	a.Lines = append(a.Lines, line)
 }
 
 // noRoom leaves out the nodes that the autoscaler has already given up.
@@ -254,10 +285,7 @@ func (q Question) caveats(n *cluster.Node) (all []string) {
 	if q.DOKS.Upgrading() {
 		all = append(all, "The cluster is being upgraded, so DOKS may replace the node itself.")
 	}
-	if d := q.Pools.Daemon.Document; d != nil && q.Pool[n.Offering].Settings.ConsolidateAfter != nil && d.Consolidation != "" {
-		all = append(all, "Consolidation: "+d.Consolidation+".")
-	}
-	for _, window := range q.Pools.Windows(q.Head(n.Offering)) {
+	for _, window := range q.Pools.Windows(q.Head(n.Offering), q.Now) {
 		if window.InForce {
 			all = append(all, "Its pool's schedule: "+window.String()+".")
 		}
@@ -265,7 +293,7 @@ func (q Question) caveats(n *cluster.Node) (all []string) {
 	if q.FlagsAssumed {
 		all = append(all, "The autoscaler's flags cannot be seen, so its defaults are assumed.")
 	}
-	return append(all, q.Pools.Daemon.Summary())
+	return append(all, q.Pools.Daemon.Summary(q.Now))
 }
 
 // timetable says when a node that nothing keeps will go.
@@ -273,20 +301,20 @@ func (q Question) timetable(n *cluster.Node, a *Answer) (Verdict, string) {
 	wait := q.UnneededFor(n)
 	since, unneeded := drain.UnneededSince(n)
 	if !unneeded {
-		since = time.Now()
+		since = q.Now
 	}
 	verdict, why := WillGo, fmt.Sprintf("nothing keeps it once it has been unneeded for %s", wait)
 	a.GoesAt = since.Add(wait)
 	for i, pool := range q.Pool {
-		if end := pool.OrderedAt.Add(q.AfterAdd); pool.Owner == digitalocean.OwnerThis && (i == n.Offering || !q.LocalDelays) && end.After(a.GoesAt) && end.After(time.Now()) {
+		if end := pool.OrderedAt.Add(q.AfterAdd); pool.Owner == digitalocean.OwnerThis && (i == n.Offering || !q.LocalDelays) && end.After(a.GoesAt) && end.After(q.Now) {
 			a.GoesAt, verdict, why = end, AfterScaleUp, fmt.Sprintf("nothing is removed for %s after the scale-up of pool %q", q.AfterAdd, pool.Name)
 		}
 	}
-	return verdict, a.goesAt(why)
+	return verdict, a.goesAt(why, q.Now)
 }
 
 // goesAt adds to a reason the time at which the node should go.
-func (a *Answer) goesAt(why string) string {
+func (a *Answer) goesAt(why string, now time.Time) string {
 	a.GoesAt = a.GoesAt.UTC().Truncate(time.Second)
-	return fmt.Sprintf("%s, so it should go in %s, at %s", why, max(time.Until(a.GoesAt), 0).Round(time.Second), a.GoesAt.Format(time.RFC3339))
+	return fmt.Sprintf("%s, so it should go in %s, at %s", why, max(a.GoesAt.Sub(now), 0).Round(time.Second), a.GoesAt.Format(time.RFC3339))
 }

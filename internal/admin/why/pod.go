@@ -47,7 +47,7 @@ func (q Question) Pod(ctx context.Context, namespace, name string) (Answer, erro
 		a.Caveats = append(a.Caveats, "The pod has "+pod.Unmodelled+", which are not modelled, so a node that fits here may not.")
 	}
 	if common == "" { // no pause matters to a pod that no pool would take
-		a.Caveats = append(a.Caveats, q.Pools.Daemon.Summary())
+		a.Caveats = append(a.Caveats, q.Pools.Daemon.Summary(q.Now))
 	}
 
 	j, usable := q.Judge(pod), slices.DeleteFunc(slices.Clone(q.Nodes), func(n *cluster.Node) bool { return !n.Usable() })

@@ -99,7 +99,7 @@ func (q Question) line(offering int, mismatches []cluster.Mismatch, coming int) 
 	case coming > 0:
 		message := output.Count(coming, "node") + " on order"
 		if !pool.OrderedAt.IsZero() {
-			message += ", the newest for " + survey.Age(pool.OrderedAt)
+			message += ", the newest for " + q.Age(pool.OrderedAt)
 		}
 		return line(OnOrder, message, watch)
 	case g.Gain == 0:

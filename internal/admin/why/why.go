@@ -10,6 +10,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/suggest"
 )
 
@@ -40,6 +41,8 @@ type Answer struct {
 
 	// summedUp is set if the lines would only repeat the summary.
 	summedUp bool
+	// Unsearched is set if there was no time to look for a move that takes the node.
+	Unsearched bool `json:"-"`
 }
 
 // Line is what one pool or size means for a pod, or one thing that keeps a node.
@@ -48,6 +51,8 @@ type Line struct {
 	Size    string  `json:"size,omitempty"`
 	Reason  Verdict `json:"reason"`
 	Message string  `json:"message"`
+	// Object names the workload, budget or node that keeps a node, as in "shop/web".
+	Object string `json:"object,omitempty"`
 
 	// gist is the message without the pool's own figures, if it has any.
 	gist string
@@ -65,7 +70,7 @@ func (a Answer) Folded() (texts []string) {
 	for rest := slices.Clone(a.Lines); len(rest) > 0; {
 		first := rest[0]
 		if rest = rest[1:]; first.Size == "" {
-			if len(a.Lines) > 1 {
+			if !strings.Contains(a.Summary, first.Message) {
 				texts = append(texts, fmt.Sprintf("%s: %s", first.Reason, first.Message))
 			}
 			continue
@@ -92,6 +97,11 @@ func (a Answer) Folded() (texts []string) {
 type Question struct {
 	*survey.Cluster
 	advice.Invocation
+
+	// reasons holds the daemon's for the nodes that are asked about, where moves decide.
+	reasons map[string]disruption.Reason
+	// hurried, unless it is nil, reports whether the time for searches is over.
+	hurried func() bool
 }
 
 func (a *Answer) decide(verdict Verdict, summary, fix string) {

@@ -27,16 +27,16 @@ import (
 const apiURLEnv = "DIGITALOCEAN_API_URL"
 
 // Commands returns them all.
-func Commands() []*cobra.Command { return commands(survey.Options{Connect: kube.Connect}) }
+func Commands() []*cobra.Command { return CommandsThrough(survey.Options{Connect: kube.Connect}) }
 
-// commands takes options that hold only the ways to the two APIs.
-func commands(base survey.Options) []*cobra.Command {
+// CommandsThrough takes options that hold the ways to the two APIs, which a simulation replaces.
+func CommandsThrough(base survey.Options) []*cobra.Command {
 	pools := poolsCommand(newTarget(base))
 	pools.AddCommand(setCommand(newTarget(base)))
 	return []*cobra.Command{
-		pools, doctorCommand(newTarget(base)), inventoryCommand(newTarget(base)), whyCommand(base),
+		pools, nodesCommand(newTarget(base)), doctorCommand(newTarget(base)), inventoryCommand(newTarget(base)), whyCommand(base),
 		savingsCommand(newTarget(base)), reportCommand(newTarget(base)), replaceCommand(newTarget(base)), probeCommand(newTarget(base)),
-		pauseCommand(newTarget(base)), resumeCommand(newTarget(base)),
+		pauseCommand(newTarget(base)), resumeCommand(newTarget(base)), recordCommand(newTarget(base)),
 	}
 }
 
@@ -45,7 +45,7 @@ type target struct {
 	options             survey.Options
 	cloudConfig, apiURL string
 	format              output.Format
-	// documents is set for a command that can print Markdown.
+	// documents is set for a command that can print Markdown and HTML.
 	documents bool
 	timeout   time.Duration
 	// connection is the flags that choose the cluster.
@@ -68,7 +68,7 @@ func (t *target) bind(cmd *cobra.Command, run func(cmd *cobra.Command, args []st
 	cmd.Flags().AddFlagSet(t.connection)
 	formats := []string{string(output.Table), string(output.JSON), string(output.YAML)}
 	if t.documents {
-		formats = append(formats, string(output.Markdown))
+		formats = append(formats, string(output.Markdown), string(output.HTML))
 	}
 	cmd.Flags().VarP(&t.format, "output", "o", "one of "+strings.Join(formats, ", "))
 	cmd.Flags().DurationVar(&t.timeout, "timeout", t.timeout, "time limit for the command; 0 for none")
@@ -121,13 +121,17 @@ func (t *target) within(cmd *cobra.Command, run func(context.Context, *survey.Se
 		return err
 	}
 
-	ctx := cmd.Context()
-	if t.timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, t.timeout)
-		defer cancel()
-	}
+	ctx, cancel := t.limit(cmd.Context())
+	defer cancel()
 	return run(ctx, session)
+}
+
+// limit returns a context that ends at --timeout.
+func (t *target) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	if t.timeout > 0 {
+		return context.WithTimeout(ctx, t.timeout)
+	}
+	return context.WithCancel(ctx)
 }
 
 // borrowDoctlsToken gives a session the token that doctl has saved, unless it has one from the cloud config or the environment.
@@ -172,10 +176,14 @@ func (t *target) givenFlags() []string {
 
 // wholeCluster refuses a --namespace that seems to narrow a command which covers all of them. It may name the one that we run in.
 func (t *target) wholeCluster(c *survey.Cluster, ours string) error {
-	own, deployed := c.Kube.Own()
 	named := t.options.Kube.Namespace
-	if named == "" || named == ours || named == deployments.Name || deployed && named == own.Deployment.Namespace {
+	if named == "" || named == ours || named == deployments.Name {
 		return nil
+	}
+	if c.Kube != nil {
+		if own, deployed := c.Kube.Own(); deployed && named == own.Deployment.Namespace {
+			return nil
+		}
 	}
 	return fmt.Errorf("this covers the whole cluster, as namespaces share its nodes; leave out --namespace=%s, and see what each one costs with doks-autoscaler report", named)
 }

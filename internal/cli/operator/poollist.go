@@ -86,7 +86,7 @@ func newPoolList(cluster doks.Cluster, pools survey.Pools) poolList {
 	for _, pool := range pools.All {
 		row := newPoolRow(pool)
 		if pool.Owner == digitalocean.OwnerThis {
-			row.Windows = pools.Windows(pool)
+			row.Windows = pools.Windows(pool, time.Now())
 		}
 		list.Pools = append(list.Pools, row)
 	}
@@ -188,7 +188,7 @@ func drawPools(page *output.Page, list poolList) {
 		page.Linef(output.Faint, "READY counts every node that DigitalOcean lists as running, as Kubernetes cannot be asked: %s.", list.whyNotAsked)
 	}
 	if slices.ContainsFunc(list.Pools, func(p poolRow) bool { return p.Owner == digitalocean.OwnerThis }) {
-		page.Linef(output.Faint, "%s", list.daemon.Summary())
+		page.Linef(output.Faint, "%s", list.daemon.Summary(time.Now()))
 	}
 }
 

@@ -20,10 +20,26 @@ const (
 	shortestInterval = 5 * time.Second
 )
 
-type poolsOptions struct {
-	*target
+// watchFlags is the flags --watch and --interval.
+type watchFlags struct {
 	watch    bool
 	interval time.Duration
+}
+
+func (w *watchFlags) bind(cmd *cobra.Command, usage string) {
+	cmd.Flags().BoolVarP(&w.watch, "watch", "w", false, usage)
+	cmd.Flags().DurationVar(&w.interval, "interval", defaultInterval, "time between two listings of --watch")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if w.interval < shortestInterval {
+			return fmt.Errorf("--interval must be at least %s, as the autoscaler shares the token's rate limit", shortestInterval)
+		}
+		return nil
+	}
+}
+
+type poolsOptions struct {
+	*target
+	watchFlags
 }
 
 func poolsCommand(t *target) *cobra.Command {
@@ -43,16 +59,12 @@ The token comes from the cloud config, from DIGITALOCEAN_ACCESS_TOKEN, or from d
   doks-autoscaler pools --cluster prod -o json | jq -r '.pools[] | select(.owner == "doks-autoscaler") | .name'`,
 		Args: cobra.NoArgs,
 	}
-	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "print the pools again whenever they change")
-	cmd.Flags().DurationVar(&o.interval, "interval", defaultInterval, "time between two listings of --watch")
+	o.watchFlags.bind(cmd, "print the pools again whenever they change")
 	t.bind(cmd, func(cmd *cobra.Command, _ []string) error { return o.run(cmd) })
 	return cmd
 }
 
 func (o poolsOptions) run(cmd *cobra.Command) error {
-	if o.interval < shortestInterval {
-		return fmt.Errorf("--interval must be at least %s, as the autoscaler shares the token's rate limit", shortestInterval)
-	}
 	return o.within(cmd, func(ctx context.Context, session *survey.Session) error {
 		if err := session.Open(ctx); err != nil {
 			return err

@@ -129,6 +129,6 @@ func TestAStatusThatAnUninstallLeftFoolsNoCommand(t *testing.T) {
 		node := w.web.State().Nodes[0].Name
 		assert.Contains(t, w.run("replace --yes "+node).stderr, "an installation that is gone")
 		assert.False(t, w.isRequested(node))
-		assert.Contains(t, w.succeed("savings").stdout, "once the autoscaler is installed")
+		assert.Contains(t, w.succeed("savings").stdout, "once doks-autoscaler is installed")
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +18,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/savings"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
 func (w *world) savings() (report savings.Report) {
@@ -47,6 +49,16 @@ func (w *world) fixed(nodes int) []dokstest.Node {
 	time.Sleep(time.Hour)
 	w.join()
 	return w.web.State().Nodes
+}
+
+// anchor adds a pod that no other node would do for.
+func (w *world) anchor(cpu string, n dokstest.Node) {
+	name := "anchor-" + n.Name
+	w.pod(name, "ReplicaSet", cpu, n.Name)
+	w.editPod(name, func(pod *corev1.Pod) {
+		pod.Spec.NodeSelector = map[string]string{corev1.LabelHostname: n.Name}
+		pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	})
 }
 
 func withClaim(pod *corev1.Pod) {
@@ -121,7 +133,7 @@ func TestDatabasesStayWhereTheyAre(t *testing.T) {
 		assert.Contains(t, strings.Join(commandsOf(report), "\n"), "--scale-down-utilization=1 ")
 		pin := pinAbout(t, report, "volume claims")
 		assert.True(t, pin.Alone)
-		assert.Contains(t, pin.Risk, "StatefulSet shop/postgres.")
+		assert.Equal(t, []string{"shop/postgres"}, pin.Workloads)
 
 		for _, command := range slices.Concat(commandsOf(report), report.PinsNeed, pin.Commands) {
 			w.paste(command)
@@ -138,7 +150,8 @@ func TestEachPinHasAPriceAndAChange(t *testing.T) {
 		w.install(w.system)
 		w.join()
 		w.daemon()
-		w.pod("anchor", "ReplicaSet", "3", nodes[0].Name)
+		w.anchor("100m", w.system.State().Nodes[0])
+		w.anchor("3", nodes[0])
 		w.replica("cache-0", "StatefulSet", "cache", "100m", nodes[1].Name)
 		w.editPod("cache-0", func(pod *corev1.Pod) {
 			pod.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
@@ -153,13 +166,18 @@ func TestEachPinHasAPriceAndAChange(t *testing.T) {
 		w.editPod("legacy", func(pod *corev1.Pod) { delete(pod.Spec.Containers[0].Resources.Requests, "memory") })
 
 		report := w.savings()
-		cache := pinAbout(t, report, "StatefulSet shop/cache keeps data")
+		cache := pinAbout(t, report, "emptyDirs are not moved: shop/cache")
 		assert.InDelta(t, 48, cache.Monthly, 0.5)
-		assert.Contains(t, cache.Commands[0], "kubectl patch statefulset cache --namespace=shop")
-		assert.Contains(t, cache.Risk, "is lost")
-		assert.InDelta(t, 48, pinAbout(t, report, "poddisruptionbudget shop/billing").Monthly, 0.5)
-		assert.Positive(t, pinAbout(t, report, "without a memory request").Monthly)
-		assert.Contains(t, w.succeed("why node "+nodes[1].Name).stdout, cache.Commands[0], "why gives the same advice")
+		assert.Contains(t, cache.Commands[0], "--evict-local-storage=all")
+		assert.Contains(t, cache.Risk, "loses")
+		budget := pinAbout(t, report, "allow no eviction: shop/billing")
+		assert.InDelta(t, 48, budget.Monthly, 0.5)
+		assert.Contains(t, budget.Edits[0].YAML, "maxUnavailable: 1")
+		legacy := pinAbout(t, report, "without a memory request")
+		assert.Contains(t, legacy.Edits[0].YAML, "memory: 256Mi")
+		assert.InDelta(t, report.Pinned, cache.Monthly+budget.Monthly+legacy.Monthly, 0.01, "the figures add up")
+		assert.Empty(t, report.Requests, "a supposed request is no advice")
+		assert.Contains(t, w.succeed("why node "+nodes[1].Name).stdout, "--evict-local-storage=all", "why gives the same advice")
 	})
 }
 
@@ -225,5 +243,53 @@ func TestSavingsAndReportRefuseToSeemNarrowed(t *testing.T) {
 			w.succeed(command + " -n doks-autoscaler")
 		}
 		assert.Contains(t, w.run("pools -o markdown").stderr, "only savings and report print markdown")
+	})
+}
+
+func TestNoAdviceIsGivenOnATaskOrOnWhatAnOperatorOwns(t *testing.T) {
+	inWorld(t, func(w *world) {
+		nodes := w.fixed(5)
+		w.system.SetTags(tags("enabled:true min:1 max:1")...)
+		w.web.SetTags(tags("enabled:true min:1 max:10 consolidate-after:30m")...)
+		w.anchor("100m", w.system.State().Nodes[0])
+		w.anchor("1", nodes[0])
+		w.pod("build", "EphemeralRunner", "3500m", nodes[1].Name)
+		w.editPod("build", func(pod *corev1.Pod) { pod.Spec.RestartPolicy = corev1.RestartPolicyNever })
+		w.replica("pg-1", "Cluster", "pg", "100m", nodes[2].Name)
+		w.editPod("pg-1", func(pod *corev1.Pod) { pod.Labels = map[string]string{"role": "primary"} })
+		w.add(&policyv1.PodDisruptionBudget{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "pg-primary"},
+			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"role": "primary"}}},
+		})
+		w.replica("alerts-0", "StatefulSet", "alerts", "100m", nodes[3].Name)
+		w.editPod("alerts-0", func(pod *corev1.Pod) { pod.Annotations = map[string]string{doksnode.SafeToEvict: "false"} })
+		w.add(&appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{
+			Namespace: "shop", Name: "alerts", UID: "alerts", OwnerReferences: []metav1.OwnerReference{{Kind: "Alertmanager", Name: "main", Controller: new(true)}},
+		}})
+		time.Sleep(time.Hour)
+
+		report := w.savings()
+		assert.Empty(t, report.Pins)
+		assert.Contains(t, strings.Join(report.Notes, "\n"), "keeps 2 nodes for $96 a month: shop/alerts, shop/pg, shop/pg-primary.")
+		for _, n := range nodes[1:4] {
+			answer := w.succeed("why node " + n.Name).stdout
+			for _, advice := range []string{"annotate", "kubectl patch", "dd a replica", "remove that"} {
+				assert.NotContains(t, answer, advice)
+			}
+		}
+	})
+}
+
+func TestTasksThatRunAtOnceAreNotCountedOnOneNode(t *testing.T) {
+	inWorld(t, func(w *world) {
+		nodes := w.fixed(4)
+		w.anchor("100m", w.system.State().Nodes[0])
+		for _, n := range nodes[:3] {
+			w.pod("build-"+n.Name, "EphemeralRunner", "3", n.Name)
+			w.editPod("build-"+n.Name, func(pod *corev1.Pod) { pod.Spec.RestartPolicy = corev1.RestartPolicyNever })
+		}
+		report := w.savings()
+		assert.InDelta(t, 48, report.Saves+report.Pinned, 0.5)
+		assert.Contains(t, strings.Join(report.Notes, "\n"), "run on 2 nodes for $96 a month", "the third has our own pod too")
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -189,7 +190,7 @@ func windowsAfter(ctx context.Context, cmd *cobra.Command, session *survey.Sessi
 	if zoneIsUnknown(session, pools) {
 		warn(cmd, "the daemon's time_zone cannot be read from here, so the windows are shown in UTC, which is its default")
 	}
-	return survey.WindowsOf(settings, pools.TimeZone)
+	return survey.WindowsOf(settings, pools.TimeZone, time.Now())
 }
 
 // judge asks the provider what it makes of the pool. The change stands even if it cannot say.

@@ -12,7 +12,6 @@ import (
 )
 
 func whyCommand(base survey.Options) *cobra.Command {
-	base.NeedsKubernetes = true
 	cmd := &cobra.Command{
 		Use: "why", Short: "Say why a pod is pending, or why a node stays", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
@@ -20,32 +19,33 @@ func whyCommand(base survey.Options) *cobra.Command {
 	cmd.AddCommand(
 		ask(newTarget(base), &cobra.Command{
 			Use: "pod NAME", Aliases: []string{"pods", "po"}, Short: "Say why a pod is pending, pool by pool", Example: "  doks-autoscaler why pod api-7d4b9-x2x7q -n shop",
-		}, func(ctx context.Context, q why.Question, name string) (why.Answer, error) {
-			return q.Pod(ctx, q.Kube.Namespace, name)
+		}, func(ctx context.Context, s source, name string) (why.Answer, error) {
+			return s.question().Pod(ctx, s.namespace, name)
 		}),
 		ask(newTarget(base), &cobra.Command{
-			Use: "node NAME", Aliases: []string{"nodes", "no"}, Short: "Say what keeps a node, or when it will go", Example: "  doks-autoscaler why node web-3k2a1",
-		}, func(ctx context.Context, q why.Question, name string) (why.Answer, error) {
-			return q.Node(ctx, name)
+			Use: "node NAME", Aliases: []string{"nodes", "no"}, Short: "Say what keeps a node, when it will go, or why it has gone", Example: "  doks-autoscaler why node web-3k2a1",
+		}, func(ctx context.Context, s source, name string) (why.Answer, error) {
+			if s.session != nil && s.Snapshot.Node(name) == nil {
+				s.Decisions = s.session.History(ctx).Decisions.All
+			}
+			return s.question().Node(ctx, name)
 		}),
 	)
 	return cmd
 }
 
-func ask(t *target, cmd *cobra.Command, answer func(context.Context, why.Question, string) (why.Answer, error)) *cobra.Command {
+func (s source) question() why.Question {
+	return why.Question{Cluster: s.Cluster, Invocation: s.Invocation}
+}
+
+func ask(t *target, cmd *cobra.Command, answer func(context.Context, source, string) (why.Answer, error)) *cobra.Command {
 	cmd.Args = cobra.ExactArgs(1)
-	t.bind(cmd, func(cmd *cobra.Command, args []string) error {
-		return t.within(cmd, func(ctx context.Context, session *survey.Session) error {
-			c, err := session.ReadCluster(ctx)
-			if err != nil {
-				return err
-			}
-			a, err := answer(ctx, why.Question{Cluster: c, Invocation: t.invocation(session)}, strings.TrimPrefix(args[0], cmd.Name()+"/"))
-			if err != nil {
-				return err
-			}
-			return output.Write(cmd.OutOrStdout(), t.format, a, drawAnswer)
-		})
+	t.bindReader(cmd, func(ctx context.Context, s source, args []string) error {
+		a, err := answer(ctx, s, strings.TrimPrefix(args[0], cmd.Name()+"/"))
+		if err != nil {
+			return err
+		}
+		return output.Write(cmd.OutOrStdout(), t.format, a, drawAnswer)
 	})
 	return cmd
 }

@@ -162,7 +162,7 @@ type result struct {
 func (w *world) exec(ctx context.Context, args ...string) result {
 	var stdout, stderr bytes.Buffer
 	root := &cobra.Command{Use: "doks-autoscaler", SilenceErrors: true, SilenceUsage: true}
-	root.AddCommand(commands(survey.Options{Connect: w.connect, Transport: w.transport})...)
+	root.AddCommand(CommandsThrough(survey.Options{Connect: w.connect, Transport: w.transport})...)
 	root.SetArgs(args)
 	root.SetIn(strings.NewReader(w.stdin))
 	root.SetOut(&stdout)

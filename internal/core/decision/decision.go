@@ -67,10 +67,8 @@ type WriteDetails struct {
 	Operation, NodeID string
 	// Before and After are the pool's target.
 	Before, After int
-	// ForDemand is set on an order for waiting pods or for a min, and not on one that a move makes to save money.
-	ForDemand bool
-	Cause     string
-	Err       error
+	Cause         string
+	Err           error
 }
 
 // ChoiceDetails are the expander's order, the plan that it is a part of, and the best other option. Prices are in USD an hour.

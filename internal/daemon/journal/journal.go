@@ -32,7 +32,7 @@ func New(registerer prometheus.Registerer, log logr.Logger) *Journal {
 		decisions: with.NewCounterVec(prometheus.CounterOpts{Name: "doks_autoscaler_decisions_total", Help: "Decisions, as report lists them."}, []string{"kind", "outcome"}),
 		moves:     with.NewCounterVec(prometheus.CounterOpts{Name: "doks_autoscaler_moves_total", Help: "Moves that have ended."}, []string{"kind", "result"}),
 		pods:      with.NewCounter(prometheus.CounterOpts{Name: "doks_autoscaler_moved_pods_total", Help: "Pods on the nodes of finished moves."}),
-		saving:    with.NewCounter(prometheus.CounterOpts{Name: "doks_autoscaler_move_savings_dollars_total", Help: "What finished moves took off the hourly bill."}),
+		saving:    with.NewCounter(prometheus.CounterOpts{Name: "doks_autoscaler_move_savings_dollars_total", Help: "The sum of what each finished move took off the hourly bill, whatever was bought afterwards."}),
 	}
 	for _, kind := range moves.Kinds() {
 		for _, how := range []decision.Outcome{decision.Finished, decision.Failed, decision.CalledOff} {

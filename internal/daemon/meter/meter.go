@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -44,6 +45,8 @@ type Meter struct {
 	WouldBe func() *history.Simulated
 	// Spare may be nil too. Its count of pods only rises.
 	Spare func() disruption.SpareUse
+	// Moving, which may be nil as well, reports whether a move is under way.
+	Moving func() bool
 	// Check comes before the record is read, and fails for the wrong cluster.
 	Check func(context.Context) error
 	Log   logr.Logger
@@ -53,6 +56,7 @@ type Meter struct {
 	// costs and unrequested are from the last look at the pods.
 	costs       history.Costs
 	unrequested map[string]float64
+	waiting     waiting
 	// stored holds the nodes of each group as they were last written, and changed is set if something else is worth a write.
 	stored  map[string]int
 	changed bool
@@ -84,6 +88,8 @@ func (m *Meter) Sync(ctx context.Context) {
 	poolOf := m.poolFinder(status)
 	sample := history.Sample{Pools: history.SamplePools(state.Groups(status), nodes, poolOf)}
 	m.lookAtPods(ctx, sample.Pools, nodes, poolOf)
+	m.noteWaiting(ctx, &sample)
+	sample.Moving = m.Moving != nil && m.Moving() || slices.ContainsFunc(status.Pools, func(g digitalocean.PoolStatus) bool { return g.Deleting > 0 })
 	if sample.At, sample.Costs = time.Now(), m.costs; m.WouldBe != nil {
 		sample.WouldBe = m.WouldBe()
 	}
@@ -144,6 +150,14 @@ func (m *Meter) lookAtPods(ctx context.Context, pools map[string]history.PoolSam
 		}
 	}
 	m.nextLook = began.Add(max(m.Flags.Loops(3), 50*time.Since(began)))
+}
+
+func (m *Meter) noteWaiting(ctx context.Context, sample *history.Sample) {
+	pods, _ := m.View.Pods(ctx) // the view has said why
+	now := waitingAmong(pods, m.Flags.ExpendableBelow)
+	sample.Waiting = now.byWorkload
+	sample.NewlyWaiting = now.uids.Difference(m.waiting.uids).Len()
+	m.waiting = now
 }
 
 func (m *Meter) take(sample history.Sample, status digitalocean.Status) {

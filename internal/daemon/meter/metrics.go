@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -15,12 +16,18 @@ type readings struct {
 	invoice     []history.Line
 	unrequested map[string]float64
 	tagsLost    []digitalocean.PoolStatus
+	waiting     waiting
+	// savedHourly is what moves have taken off the hourly bill, and saved what they have off this month's invoice.
+	savedHourly, saved float64
 }
 
 func (m *Meter) show(sample history.Sample, status digitalocean.Status) {
-	r := &readings{sample: sample, unrequested: m.unrequested}
+	r := &readings{sample: sample, unrequested: m.unrequested, waiting: m.waiting}
 	if m.usage != nil {
-		r.invoice = m.usage.Invoice(history.MonthKey(m.usage.At))
+		month := history.MonthKey(m.usage.At)
+		r.invoice = m.usage.Invoice(month)
+		r.savedHourly = max(m.usage.MoveSaving, 0)
+		r.saved = cmp.Or(m.usage.Months[month], &history.Month{}).Moves.Saved * m.usage.Billed(month)
 		r.tagsLost = slices.DeleteFunc(status.Pools, func(pool digitalocean.PoolStatus) bool { return !m.usage.Tagged[pool.GroupID].Lost })
 	}
 	m.shown.Store(r)
@@ -31,6 +38,7 @@ type collector struct {
 	leading func() bool
 
 	soFar, forecast, ratio, tagsLost, namespace, unrequested, wouldBe *prometheus.Desc
+	savedHourly, saved, waiting, longestWait                          *prometheus.Desc
 }
 
 // Collector returns the metrics, which a standby leaves out.
@@ -48,11 +56,17 @@ func (m *Meter) Collector(leading func() bool) prometheus.Collector {
 		namespace:   gauge("namespace_hourly_cost_dollars", "What the part of the nodes costs that a namespace's pods request.", "pod_namespace"),
 		unrequested: gauge("unrequested_hourly_cost_dollars", "What the part of the nodes costs that no pod requests."),
 		wouldBe:     gauge("dry_run_hourly_cost_dollars", "What the nodes would cost if this were no dry run."),
+		savedHourly: gauge("moves_hourly_saving_dollars", "What moves have taken off the hourly bill, less what has been bought back."),
+		saved:       gauge("moves_invoice_saving_dollars", "What moves have taken off this month's invoice so far."),
+		waiting:     gauge("waiting_pods", "Pods that wait for a node."),
+		longestWait: gauge("longest_pod_wait_seconds", "The age of the oldest pod that waits for a node."),
 	}
 }
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{c.soFar, c.forecast, c.ratio, c.tagsLost, c.namespace, c.unrequested, c.wouldBe} {
+	for _, d := range []*prometheus.Desc{
+		c.soFar, c.forecast, c.ratio, c.tagsLost, c.namespace, c.unrequested, c.wouldBe, c.savedHourly, c.saved, c.waiting, c.longestWait,
+	} {
 		out <- d
 	}
 }
@@ -65,6 +79,10 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	gauge := func(d *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
 	}
+	gauge(c.savedHourly, r.savedHourly)
+	gauge(c.saved, r.saved)
+	gauge(c.waiting, float64(r.waiting.uids.Len()))
+	gauge(c.longestWait, r.waiting.longest.Seconds())
 	for _, line := range r.invoice {
 		gauge(c.soFar, line.SoFar, line.Name, line.GroupID)
 		gauge(c.forecast, line.Forecast, line.Name, line.GroupID)

@@ -1,111 +1,118 @@
-// Package peaks follows the memory that nodes use, and the most that each workload without a memory request has used.
+// Package peaks follows what nodes and containers use, by metrics.k8s.io, and keeps the record of that.
 package peaks
 
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/types"
+	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/usage"
 )
 
 const (
-	week = 7 * 24 * time.Hour
-	// mostWorkloads bounds the status that the peaks are published in. The pods of any other keep the free memory beside them.
-	mostWorkloads = 1000
-	// A peak is rounded up to a multiple of stepMiB, so that the status seldom changes.
-	stepMiB = 16
+	saveEvery = 15 * time.Minute
+	// A peak that moves go by is saved at once when it has risen by this much.
+	notableRise = 16 << 20
 )
 
 // Sampler is not safe for concurrent use.
 type Sampler struct {
-	Conn *kube.Connection
-	View state.View
-	Log  logr.Logger
-	// Peaks may begin with those that the last leader has published. Each sample replaces the map.
-	Peaks map[string]objects.Peak
+	Conn  *kube.Connection
+	View  state.View
+	Store usage.Store
+	// MayWrite reports whether this process leads, in the right cluster.
+	MayWrite func(context.Context) bool
+	Log      logr.Logger
 
-	warned bool
+	record *usage.Record
+	// loaded is set once the stored record has been read. Until then it must not be replaced.
+	loaded bool
+	// saved holds the peaks as they were written at savedAt.
+	saved   map[string]objects.Peak
+	savedAt time.Time
+
+	warnedOfMetrics, warnedOfStore bool
+}
+
+// Load reads the stored record unless it has been read, and returns the peaks that are known.
+func (s *Sampler) Load(ctx context.Context) map[string]objects.Peak {
+	ctx, cancel := context.WithTimeout(ctx, kube.DefaultTimeout)
+	defer cancel()
+	if s.record == nil {
+		s.record = &usage.Record{ClusterID: s.Store.ClusterID}
+	}
+	if s.loaded {
+		return s.record.Peaks()
+	}
+	stored, err := s.Store.Load(ctx)
+	if errors.Is(err, usage.ErrDamaged) {
+		s.Log.Info("Warning: the record of what containers use begins anew", "err", err)
+	}
+	s.loaded = stored != nil
+	if s.loaded && len(stored.Series) > 0 {
+		s.record = stored
+	}
+	return s.record.Peaks()
 }
 
 // Sample reads the use once more. Without an answer, the peaks stand and nothing is known of the nodes.
-func (s *Sampler) Sample(ctx context.Context) objects.MemoryUse {
-	ctx, cancel := context.WithTimeout(ctx, kube.DefaultTimeout)
+func (s *Sampler) Sample(ctx context.Context) objects.Use {
+	use := objects.Use{Peaks: s.Load(ctx)}
+	reading, cancel := context.WithTimeout(ctx, kube.DefaultTimeout)
 	defer cancel()
-	s.Peaks = aged(s.Peaks, time.Now())
-	nodes, err := s.Conn.NodeMemory(ctx)
-	if err == nil {
-		err = s.samplePods(ctx)
+	var pods map[types.NamespacedName][]metricsv1.ContainerMetrics
+	var err error
+	if use.Nodes, err = s.Conn.NodeUse(reading); err == nil {
+		pods, err = s.Conn.PodUse(reading)
 	}
 	failed := err != nil && !errors.Is(err, kube.ErrNoMetrics) && ctx.Err() == nil
-	if failed && !s.warned {
+	if failed && !s.warnedOfMetrics {
 		s.Log.Info("Warning: moves go by requests alone, as the use of memory cannot be read", "err", err,
 			"fix", "check metrics-server, and allow the ServiceAccount to list nodes and pods in metrics.k8s.io")
 	}
-	s.warned = failed
-	return objects.MemoryUse{Nodes: nodes, Peaks: s.Peaks}
-}
-
-// aged returns the peaks with a new week for those that need one, and without those that were not seen in the last.
-func aged(peaks map[string]objects.Peak, now time.Time) map[string]objects.Peak {
-	next := map[string]objects.Peak{}
-	for name, peak := range peaks {
-		if now.Sub(peak.WeekBegan) >= week {
-			peak = objects.Peak{Since: peak.Since, WeekBegan: stamp(now), LastWeekMiB: peak.ThisWeekMiB}
-		}
-		if peak.Bytes() > 0 {
-			next[name] = peak
-		}
+	s.warnedOfMetrics = failed
+	if err != nil {
+		return use
 	}
-	return next
-}
-
-func stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }
-
-// samplePods asks only for the namespaces that have a pod without a memory request.
-func (s *Sampler) samplePods(ctx context.Context) error {
-	o, err := s.View.Objects(ctx)
+	o, err := s.View.Objects(reading)
 	if err != nil || o.WorkloadsStale {
-		return nil //nolint:nilerr // the view has said why
+		return use // the view has said why
 	}
-	byNamespace := map[string][]*cluster.Pod{}
-	for _, n := range cluster.New(o, cluster.Options{Now: time.Now()}).Nodes {
-		for _, pod := range n.LongLived() {
-			// A pod that is starting has yet to use what it needs.
-			if pod.Requests.Memory == 0 && pod.Available() {
-				byNamespace[pod.Namespace] = append(byNamespace[pod.Namespace], pod)
-			}
-		}
+	withoutRequest, others := samplesOf(cluster.New(o, cluster.Options{Now: time.Now()}), pods)
+	s.record.Add(time.Now(), slices.Concat(withoutRequest, others))
+	use.Peaks = s.record.Peaks()
+	hasRisen := slices.ContainsFunc(withoutRequest, func(w usage.WorkloadSample) bool {
+		return use.Peaks[w.String()].Bytes >= s.saved[w.String()].Bytes+notableRise
+	})
+	if (hasRisen || time.Since(s.savedAt) >= saveEvery) && s.MayWrite(ctx) {
+		s.save(ctx, use.Peaks)
 	}
-	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-		used, err := s.Conn.PodMemory(ctx, namespace)
-		if err != nil {
-			return err
-		}
-		for _, pod := range byNamespace[namespace] {
-			s.note(pod.Workload.String(), used[pod.Name])
-		}
-	}
-	return nil
+	return use
 }
 
-func (s *Sampler) note(workload string, bytes int64) {
-	peak, known := s.Peaks[workload]
-	if bytes <= 0 || !known && len(s.Peaks) >= mostWorkloads {
-		return
+func (s *Sampler) save(ctx context.Context, peaks map[string]objects.Peak) {
+	ctx, cancel := context.WithTimeout(ctx, kube.DefaultTimeout)
+	defer cancel()
+	var err error
+	if s.loaded {
+		err = s.Store.Save(ctx, s.record)
+	} else if _, err = s.Store.Load(ctx); err == nil {
+		return // the next sample begins with it
 	}
-	if !known {
-		peak.Since = stamp(time.Now())
-		peak.WeekBegan = peak.Since
+	if err == nil {
+		s.saved = peaks
+		s.savedAt = time.Now()
+	} else if !s.warnedOfStore && !errors.Is(ctx.Err(), context.Canceled) {
+		s.Log.Info("Warning: what containers use is not stored, so a restart loses it and savings cannot go by it", "err", err)
 	}
-	const step = stepMiB << 20
-	peak.ThisWeekMiB = max(peak.ThisWeekMiB, int32((bytes+step-1)/step*stepMiB))
-	s.Peaks[workload] = peak
+	s.warnedOfStore = err != nil
 }

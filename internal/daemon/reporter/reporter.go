@@ -18,7 +18,6 @@ import (
 	workers "github.com/doks-autoscaler/doks-autoscaler/internal/daemon/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/journal"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
@@ -26,12 +25,6 @@ import (
 
 // retry paces the writes that fail, and the looks at the ConfigMap and at the waiting pods.
 const retry = 10 * time.Second
-
-// View is the cache of Kubernetes.
-type View interface {
-	state.View
-	MemoryUse() objects.MemoryUse
-}
 
 // Reporter is for the leader, and is not safe for concurrent use.
 type Reporter struct {
@@ -41,7 +34,7 @@ type Reporter struct {
 	ClusterID, TimeZone string
 	Flags               drain.Flags
 	Consolidation       func() workers.Status
-	View                View
+	View                state.View
 	Namespace           string
 	ConfigMaps          typedv1.ConfigMapInterface
 	Events              record.EventRecorder
@@ -90,7 +83,7 @@ func (r *Reporter) Sync(ctx context.Context) {
 			r.spelled, r.args = flags, flags.Args()
 		}
 		r.publish(ctx, status.Document{
-			Status: moves.Status, AutoscalerDrains: moves.AutoscalerDrains, MemoryPeaks: r.View.MemoryUse().Peaks,
+			Status: moves.Status, AutoscalerDrains: moves.AutoscalerDrains,
 			ClusterID: r.ClusterID, TimeZone: r.TimeZone, MaxHourlyCost: r.Budget, Flags: r.args, Groups: status.Groups(state.Groups(s)),
 			Siblings: status.Siblings(s.Pools), Warnings: status.Reasons(slices.DeleteFunc(s.Warnings, func(n digitalocean.Note) bool { return !n.Remembered })),
 		}, now)

@@ -15,6 +15,8 @@ type Prospect struct {
 	Kind Kind
 	// Causes holds what stops one.
 	Causes []rules.Blocker
+	// Unsearched is set if only the [Planner.Obstacles] have been looked for.
+	Unsearched bool
 }
 
 // Prospect judges a node of a consolidating pool. It finds a rule or a limit that stops a move by searching again without that one.
@@ -23,6 +25,21 @@ func (p *Planner) Prospect(ctx context.Context, n *cluster.Node) Prospect {
 	if kind, _, _ := p.moveOf(ctx, c); kind != "" {
 		return Prospect{Kind: kind}
 	}
+	if causes := p.Obstacles(n); len(causes) > 0 {
+		return Prospect{Causes: causes}
+	}
+	if !p.couldEverMove(ctx, c) {
+		return Prospect{}
+	}
+	if b := p.placementBlocker(ctx, c); b != nil {
+		return Prospect{Causes: []rules.Blocker{*b}}
+	}
+	return Prospect{Causes: p.withoutLimits(ctx, c)}
+}
+
+// Obstacles returns what keeps a node from a move, as far as that shows without a search.
+func (p *Planner) Obstacles(n *cluster.Node) []rules.Blocker {
+	c := p.candidate(n)
 	kind := Replace
 	if len(c.movable)+len(c.tasks) == 0 || !n.Started() {
 		kind = ScaleDown
@@ -34,16 +51,7 @@ func (p *Planner) Prospect(ctx context.Context, n *cluster.Node) Prospect {
 	if len(causes) == 0 && p.receiving.Has(n) {
 		causes = append(causes, rules.Blocker{Cause: rules.Receiving, Kind: "node", Name: n.Name, Detail: "is to take pods that are on their way, or whose node is going"})
 	}
-	if len(causes) > 0 {
-		return Prospect{Causes: causes}
-	}
-	if !p.couldEverMove(ctx, c) {
-		return Prospect{}
-	}
-	if b := p.placementBlocker(ctx, c); b != nil {
-		return Prospect{Causes: []rules.Blocker{*b}}
-	}
-	return Prospect{Causes: p.withoutLimits(ctx, c)}
+	return causes
 }
 
 // couldEverMove searches without the limits and the rules about placements. For most nodes, that spares a search without each.

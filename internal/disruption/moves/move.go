@@ -146,6 +146,19 @@ func (l layout) reserve(placements []placement) {
 	}
 	for _, c := range l.sources {
 		l.moveBuffers(c.Node)
+		if l.TasksRecur {
+			l.expectNextRuns(c.Node)
+		}
+	}
+}
+
+func (p *Planner) expectNextRuns(from *cluster.Node) {
+	for _, task := range slices.DeleteFunc(from.Movable(), func(pod *cluster.Pod) bool { return !pod.IsTask() }) {
+		p.Remove(task, from)
+		nodes := p.fullest()
+		if at := p.placeOnFirst(task, nodes); at >= 0 {
+			p.receiving.Insert(nodes[at])
+		}
 	}
 }
 

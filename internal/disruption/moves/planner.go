@@ -31,6 +31,8 @@ type Planner struct {
 	Coming []int
 	// Hasty makes [Planner.Best] take the first move that it finds, and never try again what has failed.
 	Hasty bool
+	// TasksRecur makes the tasks of a node that goes take room on the others, as their next runs will.
+	TasksRecur bool
 
 	candidates map[*cluster.Node]*candidate
 	failed     map[sourceSet]bool

@@ -56,11 +56,15 @@ func tagCovers(tag pooltags.LocalStorage, pod *cluster.Pod, emptyDir string) boo
 	return len(paths) > 0 && !slices.ContainsFunc(paths, func(mountPath string) bool { return !isTemporary(mountPath) })
 }
 
-// HasOnlyTemporaryFiles reports whether evict-local-storage:tmp covers all that a pod has on its node's disk.
-func HasOnlyTemporaryFiles(pod *cluster.Pod) bool {
-	return !slices.ContainsFunc(drain.LocalVolumes(pod), func(name string) bool {
-		return !isEmptyDir(pod, name) || !tagCovers(pooltags.EvictTemporary, pod, name)
-	})
+// TagToEvict returns the narrowest value of the tag evict-local-storage that covers all that a pod has on its node's disk. That is
+// none if it has a hostPath.
+func TagToEvict(pod *cluster.Pod) pooltags.LocalStorage {
+	for _, tag := range []pooltags.LocalStorage{pooltags.EvictTemporary, pooltags.EvictAll} {
+		if !slices.ContainsFunc(drain.LocalVolumes(pod), func(name string) bool { return !isEmptyDir(pod, name) || !tagCovers(tag, pod, name) }) {
+			return tag
+		}
+	}
+	return pooltags.EvictNone
 }
 
 func isEmptyDir(pod *cluster.Pod, volume string) bool {

@@ -22,11 +22,10 @@ func noRequest() Rule {
 				LacksRequest(p.Pod) && slices.ContainsFunc(p.Claims[p.To], func(other *Drain) bool { return other != p.Drain })
 		},
 		Explain: func(p Placement) *Blocker {
-			pod := p.Pod
-			if at := slices.IndexFunc(p.To.Pods, LacksRequest); !LacksRequest(pod) && at >= 0 {
-				pod = p.To.Pods[at]
+			if at := slices.IndexFunc(p.To.Pods, LacksRequest); !LacksRequest(p.Pod) && at >= 0 {
+				return byPod(p.To.Pods[at], "has no memory request, so it keeps the free memory on node "+p.To.Name+", where these pods could go")
 			}
-			return byPod(pod, "has no memory request, so it keeps the free memory beside it")
+			return byPod(p.Pod, "has no memory request, so it keeps the free memory beside it")
 		},
 	}
 }

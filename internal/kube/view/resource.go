@@ -97,9 +97,10 @@ func listPage[T, List runtime.Object](ctx context.Context, api client[List], opt
 	return page, meta.SetList(page, items)
 }
 
-// listAll is for a view that does not watch.
+// listAll is for a view that does not watch. Someone waits for it, and the server takes three times as long over small pages.
 func listAll[T, List runtime.Object](ctx context.Context, name string, api client[List], trim func(T) T) (all []T, err error) {
-	if err = kube.Each(ctx, api.List, metav1.ListOptions{}, func(object T) { all = append(all, trim(object)) }); err != nil {
+	const largePage = 3000
+	if err = kube.Each(ctx, api.List, metav1.ListOptions{Limit: largePage}, func(object T) { all = append(all, trim(object)) }); err != nil {
 		return nil, fmt.Errorf("cannot list the %s of all namespaces: %w", name, err)
 	}
 	return all, nil

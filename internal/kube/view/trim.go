@@ -64,7 +64,7 @@ func trimStatuses(all []corev1.ContainerStatus, resizing, pending bool) (trimmed
 			kept.State.Waiting = &corev1.ContainerStateWaiting{Reason: waiting.Reason}
 		}
 		if ended := s.LastTerminationState.Terminated; ended != nil {
-			kept.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{FinishedAt: ended.FinishedAt}
+			kept.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{FinishedAt: ended.FinishedAt, Reason: ended.Reason}
 		}
 		if s.State.Running != nil && pending {
 			kept.State.Running = &corev1.ContainerStateRunning{}
@@ -109,6 +109,14 @@ func sharingTrimPod() func(*corev1.Pod) *corev1.Pod {
 		}
 		last.Add(owner.UID, pod)
 		return pod
+	}
+}
+
+// TrimPods trims some pods, and lets replicas share the parts that they have in common.
+func TrimPods(pods []*corev1.Pod) {
+	trim := sharingTrimPod()
+	for i, pod := range pods {
+		pods[i] = trim(pod)
 	}
 }
 
@@ -180,6 +188,12 @@ func identity(m metav1.ObjectMeta) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: m.Name, Namespace: m.Namespace, UID: m.UID, ResourceVersion: m.ResourceVersion, DeletionTimestamp: m.DeletionTimestamp}
 }
 
+func withOwners(m metav1.ObjectMeta) metav1.ObjectMeta {
+	trimmed := identity(m)
+	trimmed.OwnerReferences = m.OwnerReferences
+	return trimmed
+}
+
 func trimNode(node *corev1.Node) *corev1.Node {
 	trimmed := &corev1.Node{
 		ObjectMeta: trimMeta(node.ObjectMeta, doksnode.Move, doksnode.Replace, doksnode.Replacement, doksnode.Cordoned),
@@ -211,8 +225,7 @@ func trimDaemonSet(set *appsv1.DaemonSet) *appsv1.DaemonSet {
 }
 
 func trimReplicaSet(set *appsv1.ReplicaSet) *appsv1.ReplicaSet {
-	trimmed := &appsv1.ReplicaSet{ObjectMeta: identity(set.ObjectMeta), Spec: appsv1.ReplicaSetSpec{Replicas: set.Spec.Replicas, MinReadySeconds: set.Spec.MinReadySeconds}}
-	trimmed.OwnerReferences = set.OwnerReferences
+	trimmed := &appsv1.ReplicaSet{ObjectMeta: withOwners(set.ObjectMeta), Spec: appsv1.ReplicaSetSpec{Replicas: set.Spec.Replicas, MinReadySeconds: set.Spec.MinReadySeconds}}
 	// Most ReplicaSets are a Deployment's history, and make no pod.
 	if set.Spec.Replicas == nil || *set.Spec.Replicas > 0 {
 		trimmed.Spec.Template = sizeOf(&set.Spec.Template)
@@ -227,23 +240,29 @@ func trimReplicaSet(set *appsv1.ReplicaSet) *appsv1.ReplicaSet {
 
 func trimStatefulSet(set *appsv1.StatefulSet) *appsv1.StatefulSet {
 	return &appsv1.StatefulSet{
-		ObjectMeta: identity(set.ObjectMeta),
+		ObjectMeta: withOwners(set.ObjectMeta),
 		Spec:       appsv1.StatefulSetSpec{Replicas: set.Spec.Replicas, MinReadySeconds: set.Spec.MinReadySeconds, Template: sizeOf(&set.Spec.Template)},
 		Status:     appsv1.StatefulSetStatus{UpdateRevision: set.Status.UpdateRevision},
 	}
 }
 
+// trimAutoscaler keeps, of the metrics, only which resources of its pods it scales on.
 func trimAutoscaler(a *autoscalingv2.HorizontalPodAutoscaler) *autoscalingv2.HorizontalPodAutoscaler {
-	return &autoscalingv2.HorizontalPodAutoscaler{
+	trimmed := &autoscalingv2.HorizontalPodAutoscaler{
 		ObjectMeta: identity(a.ObjectMeta),
 		Spec:       autoscalingv2.HorizontalPodAutoscalerSpec{ScaleTargetRef: a.Spec.ScaleTargetRef, MaxReplicas: a.Spec.MaxReplicas},
 	}
+	for _, m := range a.Spec.Metrics {
+		kept := autoscalingv2.MetricSpec{Type: m.Type, Resource: m.Resource, ContainerResource: m.ContainerResource}
+		trimmed.Spec.Metrics = append(trimmed.Spec.Metrics, kept)
+	}
+	return trimmed
 }
 
 func trimBudget(budget *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudget {
 	s := budget.Status
 	return &policyv1.PodDisruptionBudget{
-		ObjectMeta: identity(budget.ObjectMeta), Spec: budget.Spec,
+		ObjectMeta: withOwners(budget.ObjectMeta), Spec: budget.Spec,
 		Status: policyv1.PodDisruptionBudgetStatus{
 			DisruptionsAllowed: s.DisruptionsAllowed, CurrentHealthy: s.CurrentHealthy, DesiredHealthy: s.DesiredHealthy, ExpectedPods: s.ExpectedPods,
 		},

@@ -45,8 +45,8 @@ type View struct {
 	drivers      reader[*storagev1.CSIDriver]
 	capacities   reader[*storagev1.CSIStorageCapacity]
 
-	// memoryUse cannot be watched, so it is handed in.
-	memoryUse atomic.Pointer[objects.MemoryUse]
+	// use cannot be watched, so it is handed in.
+	use atomic.Pointer[objects.Use]
 
 	// start runs a watch until Stop. It is nil for a view that lists on each call.
 	start   func(func(context.Context))
@@ -127,17 +127,12 @@ func (v *View) Autoscalers(ctx context.Context) ([]*autoscalingv2.HorizontalPodA
 	return v.autoscalers(ctx)
 }
 
-// SetMemoryUse sets what [View.Objects] returns of that.
-func (v *View) SetMemoryUse(use objects.MemoryUse) { v.memoryUse.Store(&use) }
-
-// MemoryUse returns what was last set.
-func (v *View) MemoryUse() objects.MemoryUse {
-	return *cmp.Or(v.memoryUse.Load(), &objects.MemoryUse{})
-}
+// SetUse sets what [View.Objects] returns of that.
+func (v *View) SetUse(use objects.Use) { v.use.Store(&use) }
 
 // Objects returns every kind that a snapshot takes. It fails without the Nodes, pods, DaemonSets or budgets, and does without the others.
 func (v *View) Objects(ctx context.Context) (objects.Set, error) {
-	o := objects.Set{MemoryUse: v.MemoryUse()}
+	o := objects.Set{Use: *cmp.Or(v.use.Load(), &objects.Use{})}
 	var s objects.Storage
 	var reading sync.WaitGroup
 	var needed [4]error

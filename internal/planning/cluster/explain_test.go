@@ -21,8 +21,8 @@ func TestMismatchNamesTheCause(t *testing.T) {
     {metadata: {name: loner}, spec: {nodeName: b, `+antiAffinity("noisy", "zone")+`}}],
   storage: {
     csiNodes: [{metadata: {name: a}, spec: {drivers: [{name: dobs, allocatable: {count: 1}}]}}],
-    classes: [{metadata: {name: local}, volumeBindingMode: WaitForFirstConsumer}, {metadata: {name: late}, provisioner: other, volumeBindingMode: WaitForFirstConsumer}],
-    claims: [
+    storageClasses: [{metadata: {name: local}, volumeBindingMode: WaitForFirstConsumer}, {metadata: {name: late}, provisioner: other, volumeBindingMode: WaitForFirstConsumer}],
+    persistentVolumeClaims: [
       {metadata: {name: own, `+bound+`}, spec: {volumeName: pv-own, accessModes: [ReadWriteOncePod]}},
       {metadata: {name: second, `+bound+`}, spec: {volumeName: pv-second}},
       {metadata: {name: western, `+bound+`}, spec: {volumeName: pv-western}},
@@ -32,7 +32,7 @@ func TestMismatchNamesTheCause(t *testing.T) {
       {metadata: {name: unbound}}, {metadata: {name: new-scratch}},
       {metadata: {name: local}, spec: {storageClassName: local}},
       {metadata: {name: promised, annotations: {volume.kubernetes.io/selected-node: c}}, spec: {storageClassName: late}}],
-    volumes: [
+    persistentVolumes: [
       {metadata: {name: pv-own}, spec: {csi: {driver: dobs, volumeHandle: one}}}, {metadata: {name: pv-second}, spec: {csi: {driver: dobs, volumeHandle: two}}},
       {metadata: {name: pv-western}, spec: {`+onlyIn("west")+`}}, {metadata: {name: pv-abroad, labels: {topology.kubernetes.io/region: nyc}}}]}`)
 

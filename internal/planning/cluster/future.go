@@ -248,6 +248,7 @@ func (s *Snapshot) Template(like *corev1.Node, offering int) *Node {
 		}
 	}
 	for _, p := range pods {
+		p = s.Edited(p)
 		n.Pods = append(n.Pods, p)
 		n.count(p, 1)
 	}

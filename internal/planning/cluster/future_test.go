@@ -155,9 +155,9 @@ func TestSuccessorGetsANewEphemeralVolume(t *testing.T) {
 		"a persistent claim": {claims("job-data"), `provisioner: dobs`, []string{"has the volume pv, whose node affinity on zone or whose zone the node does not meet"}},
 	} {
 		s := snapshotOf(t, twoZones+`pods: [{metadata: {name: job, uid: job}, spec: {nodeName: east, `+c.volumes+`}}],
-  storage: {classes: [{metadata: {name: disks}, `+c.class+`}], volumes: [{metadata: {name: pv}, spec: {csi: {driver: dobs, volumeHandle: one}, `+onlyIn("east")+`}}],
+  storage: {storageClasses: [{metadata: {name: disks}, `+c.class+`}], persistentVolumes: [{metadata: {name: pv}, spec: {csi: {driver: dobs, volumeHandle: one}, `+onlyIn("east")+`}}],
     csiNodes: [{metadata: {name: east}, spec: {drivers: [{name: dobs, allocatable: {count: 1}}]}}],
-    claims: [{spec: {volumeName: pv, storageClassName: disks}, metadata: {name: job-data, ownerReferences: [{uid: job, controller: true}],
+    persistentVolumeClaims: [{spec: {volumeName: pv, storageClassName: disks}, metadata: {name: job-data, ownerReferences: [{uid: job, controller: true}],
       annotations: {pv.kubernetes.io/bind-completed: "yes", volume.kubernetes.io/selected-node: east}}}]}`)
 		p := s.Node("east").Pods[0]
 		next := s.Successor(p)

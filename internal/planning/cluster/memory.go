@@ -14,15 +14,15 @@ const (
 )
 
 // estimateOf returns the memory that a pod of a workload is taken to need, or 0 if that is unknown.
-func estimateOf(use objects.MemoryUse, w *Workload, now time.Time) int64 {
+func estimateOf(use objects.Use, w *Workload, now time.Time) int64 {
 	if len(use.Peaks) == 0 {
 		return 0
 	}
 	peak := use.Peaks[w.String()]
 	if now.Sub(peak.Since) < watchedLongEnough {
-		return firstMargin * peak.Bytes()
+		return firstMargin * peak.Bytes
 	}
-	return int64(laterMargin * float64(peak.Bytes()))
+	return int64(laterMargin * float64(peak.Bytes))
 }
 
 // Memory returns what the pod requests, or else what it is taken to need by its measured use. That is 0 if neither is known.

@@ -138,5 +138,12 @@ func (n *Node) LastArrival() time.Time {
 	return last
 }
 
+// RequestedShares returns the parts of the node's CPU and memory that its pods request.
+func (n *Node) RequestedShares() (cpu, memory float64) {
+	cpu = float64(n.Allocatable.MilliCPU-n.Free.MilliCPU) / float64(max(n.Allocatable.MilliCPU, 1))
+	memory = float64(n.Allocatable.Memory-n.Free.Memory) / float64(max(n.Allocatable.Memory, 1))
+	return cpu, memory
+}
+
 // Empty reports whether the node has no pod that would have to move.
 func (n *Node) Empty() bool { return !slices.ContainsFunc(n.Pods, (*Pod).Movable) }

@@ -54,7 +54,7 @@ func (s *Snapshot) Parse(object *corev1.Pod) *Pod {
 	p.runsOnce = runsOnce(object)
 	p.template = s.controllers.templates[ControllerOf(object)]
 	if p.Requests.Memory == 0 {
-		p.estimatedMemory = estimateOf(s.memoryUse, p.Workload, s.options.Now)
+		p.estimatedMemory = estimateOf(s.use, p.Workload, s.options.Now)
 	}
 	s.storage.resolve(p)
 	switch {

@@ -28,14 +28,15 @@ type Snapshot struct {
 	Allowances []Allowance
 	Floors     []Floor
 
-	options     Options
-	index       index
-	storage     storage
-	controllers controllers
-	workloads   workloads
-	shapes      map[types.UID]shapedPod
-	memoryUse   objects.MemoryUse
-	added       int
+	options      Options
+	index        index
+	storage      storage
+	controllers  controllers
+	workloads    workloads
+	shapes       map[types.UID]shapedPod
+	use          objects.Use
+	requestEdits RequestEdits
+	added        int
 
 	// forks counts the open forks, and undo holds the changes since the first of them.
 	forks int
@@ -63,13 +64,13 @@ func New(o objects.Set, options Options) *Snapshot {
 		storage:     newStorage(o.Storage),
 		controllers: newControllers(o),
 		workloads:   newWorkloads(o, options),
-		memoryUse:   o.MemoryUse,
+		use:         o.Use,
 		shapes:      map[types.UID]shapedPod{},
 	}
 	byName := make(map[string]*Node, len(o.Nodes))
 	for _, object := range slices.SortedFunc(slices.Values(o.Nodes), func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) }) {
 		n := s.newNode(object, s.storage.limits[object.Name])
-		n.measured = o.MemoryUse.Nodes[n.Name]
+		n.measured = o.Use.Nodes[n.Name]
 		s.storage.addAttachments(n)
 		s.Nodes, byName[n.Name] = append(s.Nodes, n), n
 	}

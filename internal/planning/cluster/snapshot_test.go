@@ -52,8 +52,8 @@ func objectsToChange(t *testing.T) objects.Set {
 	}
 	return objectsOf(t, daemonSet(containers(cpu("agent", "300m")))+`
   nodes: [{metadata: {name: a, labels: {zone: east}}}, {metadata: {name: b, labels: {zone: east}}}, {metadata: {name: c, labels: {zone: west}}}, {metadata: {name: d}}],
-  storage: {claims: [`+claims+`], volumes: [`+volumes+`], csiNodes: [`+limits+`],
-    attachments: [{spec: {attacher: dobs, nodeName: a, source: {persistentVolumeName: attached}}}]}`)
+  storage: {persistentVolumeClaims: [`+claims+`], persistentVolumes: [`+volumes+`], csiNodes: [`+limits+`],
+    volumeAttachments: [{spec: {attacher: dobs, nodeName: a, source: {persistentVolumeName: attached}}}]}`)
 }
 
 // nodeState is all that a snapshot shows of a node.

@@ -26,9 +26,9 @@ func TestFreeVolumesServeWaitingClaims(t *testing.T) {
 		"any other must": {free("a", "1Gi", ""), []string{"selective"}, nil},
 		"a volume is reserved for an earlier claim's name": {free("a", "1Gi", "claimRef: {namespace: shop, name: small, uid: earlier}"), []string{"small"}, nil},
 	} {
-		s := snapshotOf(t, twoZones+`storage: {volumes: [`+c.volumes+`],
-  classes: [{metadata: {name: local}, provisioner: kubernetes.io/no-provisioner, volumeBindingMode: WaitForFirstConsumer}],
-  claims: [
+		s := snapshotOf(t, twoZones+`storage: {persistentVolumes: [`+c.volumes+`],
+  storageClasses: [{metadata: {name: local}, provisioner: kubernetes.io/no-provisioner, volumeBindingMode: WaitForFirstConsumer}],
+  persistentVolumeClaims: [
     {metadata: {name: small}, spec: {storageClassName: local, resources: {requests: {storage: 1Gi}}}},
     {metadata: {name: large}, spec: {storageClassName: local, resources: {requests: {storage: 5Gi}}}},
     {metadata: {name: selective}, spec: {storageClassName: local, selector: {matchLabels: {disk: fast}}}}]}`)
@@ -46,8 +46,8 @@ func TestZoneLabelOfAVolume(t *testing.T) {
 		{`""`, claims("new-data"), []string{"east", "west"}},
 		{`west`, `volumes: [{name: data, ephemeral: {}}]`, []string{"east", "west"}},
 	} {
-		s := snapshotOf(t, twoZones+`storage: {volumes: [{metadata: {name: pv, labels: {topology.kubernetes.io/zone: `+c.zones+`}}}],
-  claims: [{metadata: {name: new-data, ownerReferences: [{uid: new, controller: true}], `+bound+`}, spec: {volumeName: pv}}]}`)
+		s := snapshotOf(t, twoZones+`storage: {persistentVolumes: [{metadata: {name: pv, labels: {topology.kubernetes.io/zone: `+c.zones+`}}}],
+  persistentVolumeClaims: [{metadata: {name: new-data, ownerReferences: [{uid: new, controller: true}], `+bound+`}, spec: {volumeName: pv}}]}`)
 		assert.Equal(t, c.fits, fitting(s, parse(t, s, "db", c.spec)), "%s, %s", c.zones, c.spec)
 	}
 }
@@ -55,10 +55,10 @@ func TestZoneLabelOfAVolume(t *testing.T) {
 func TestVolumeSlots(t *testing.T) {
 	s := snapshotOf(t, twoZones+`storage: {
   csiNodes: [{metadata: {name: east}, spec: {drivers: [{name: dobs, allocatable: {count: 0}}]}}, {metadata: {name: west}, spec: {drivers: [{name: dobs, allocatable: {count: 1}}]}}],
-  claims: [
+  persistentVolumeClaims: [
     {metadata: {name: first, `+bound+`}, spec: {volumeName: first}}, {metadata: {name: alias, `+bound+`}, spec: {volumeName: alias}},
     {metadata: {name: second, `+bound+`}, spec: {volumeName: second}}],
-  volumes: [
+  persistentVolumes: [
     {metadata: {name: first}, spec: {csi: {driver: dobs, volumeHandle: one}}}, {metadata: {name: alias}, spec: {csi: {driver: dobs, volumeHandle: one}}},
     {metadata: {name: second}, spec: {csi: {driver: dobs, volumeHandle: two}}}]}`)
 	first := parse(t, s, "db", claims("first"))
@@ -74,8 +74,8 @@ func TestVolumeSlots(t *testing.T) {
 func TestVolumeThatIsAttachedWithoutAPodCountsTwice(t *testing.T) {
 	s := snapshotOf(t, twoZones+`storage: {
   csiNodes: [{metadata: {name: east}, spec: {drivers: [{name: dobs, allocatable: {count: 1}}]}}],
-  claims: [{metadata: {name: data, `+bound+`}, spec: {volumeName: pv}}], volumes: [{metadata: {name: pv}, spec: {csi: {driver: dobs, volumeHandle: one}}}],
-  attachments: [{spec: {attacher: dobs, nodeName: east, source: {persistentVolumeName: pv}}}]}`)
+  persistentVolumeClaims: [{metadata: {name: data, `+bound+`}, spec: {volumeName: pv}}], persistentVolumes: [{metadata: {name: pv}, spec: {csi: {driver: dobs, volumeHandle: one}}}],
+  volumeAttachments: [{spec: {attacher: dobs, nodeName: east, source: {persistentVolumeName: pv}}}]}`)
 	p, east := parse(t, s, "db", claims("data")), s.Node("east")
 	assert.Equal(t, []string{"needs 1 more of the volumes of dobs, and the node takes 1 and has 0 left"}, details(s.Judge(p).Mismatches(east)))
 	s.Place(parse(t, s, "backup", claims("data")), east)

@@ -20,8 +20,9 @@ const (
 	Table Format = "table"
 	JSON  Format = "json"
 	YAML  Format = "yaml"
-	// Markdown is the page of Table as a document.
+	// Markdown and HTML are the page of Table as a document.
 	Markdown Format = "markdown"
+	HTML     Format = "html"
 )
 
 func (f *Format) String() string { return string(*f) }
@@ -32,11 +33,11 @@ func (f *Format) Type() string { return "format" }
 // Set implements pflag.Value.
 func (f *Format) Set(value string) error {
 	switch format := Format(strings.ToLower(value)); format {
-	case Table, JSON, YAML, Markdown:
+	case Table, JSON, YAML, Markdown, HTML:
 		*f = format
 		return nil
 	default:
-		return errors.New("use table, json or yaml, or markdown for savings and report")
+		return errors.New("use table, json or yaml, or markdown or html for savings and report")
 	}
 }
 
@@ -55,6 +56,10 @@ func Write[T any](w io.Writer, format Format, value T, draw func(*Page, T)) erro
 		page := Page{colour: wantsColour(w), markdown: format == Markdown}
 		draw(&page, value)
 		data = page.text.Bytes()
+	case HTML:
+		page := Page{html: &element{}}
+		draw(&page, value)
+		data, err = renderHTML(page.html)
 	}
 	if err != nil {
 		return err

@@ -43,7 +43,7 @@ func markdownTable(header []string, rows []Row) string {
 	}
 	lines := []string{line(header), strings.Repeat("|---", len(header)) + "|"}
 	for _, row := range rows {
-		lines = append(lines, line(row.Cells))
+		lines = append(lines, line(row.texts()))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -63,7 +63,7 @@ func TestScriptFormatsAreSafeAndLossless(t *testing.T) {
 
 func TestTablesAlignWithAndWithoutColour(t *testing.T) {
 	draw := func(p *Page, name string) {
-		p.Table([]string{"NAME", "MAX"}, []Row{{Bad, []string{name, "3"}}, {Plain, []string{"b", ""}}})
+		p.Table([]string{"NAME", "MAX"}, []Row{{Style: Bad, Cells: []string{name, "3"}}, {Cells: []string{"b", ""}}})
 	}
 	var piped bytes.Buffer
 	require.NoError(t, Write(&piped, Table, "a\tb\nc", draw))
@@ -78,7 +78,7 @@ func TestFormatFlag(t *testing.T) {
 	var format Format
 	require.NoError(t, format.Set("JSON"))
 	assert.Equal(t, JSON, format)
-	assert.EqualError(t, format.Set("xml"), "use table, json or yaml, or markdown for savings and report")
+	assert.EqualError(t, format.Set("xml"), "use table, json or yaml, or markdown or html for savings and report")
 }
 
 func TestNamesStayTextInMarkdown(t *testing.T) {

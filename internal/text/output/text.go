@@ -4,10 +4,14 @@ package output
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
 )
 
 // Safe returns s on one line, with everything that does not print written as a Go escape.
@@ -70,6 +74,11 @@ func quote(word string) string {
 		}
 	}
 	return "$'" + b.String() + "'"
+}
+
+// Dollars returns a sum in whole dollars, as in "$1,200".
+func Dollars(sum float64) string {
+	return message.NewPrinter(language.English).Sprintf("$%d", int64(math.Round(sum)))
 }
 
 // Count returns "1 node" or "2 nodes".
