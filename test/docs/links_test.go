@@ -84,3 +84,15 @@ func TestTheReadmeListsEveryPage(t *testing.T) {
 		}
 	}
 }
+
+func TestEachAlertLinksToItsSteps(t *testing.T) {
+	rules := prose(t, filepath.Join(root, "charts", "doks-autoscaler", "alerts.yaml"))
+	headings := anchors(prose(t, filepath.Join(root, "docs", "alerts.md")))
+	alerts := regexp.MustCompile(`- alert: (\w+)`).FindAllStringSubmatch(rules, -1)
+	require.NotEmpty(t, alerts)
+	for _, m := range alerts {
+		anchor := strings.ToLower(m[1])
+		assert.Contains(t, rules, "runbook_url: "+published+"docs/alerts.md#"+anchor+"\n")
+		assert.Contains(t, headings, anchor)
+	}
+}

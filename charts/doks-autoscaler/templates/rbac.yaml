@@ -31,7 +31,11 @@ rules:
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]
-  # The memory that is in use, where metrics-server runs.
+  # For `savings`, which leaves alone what a VerticalPodAutoscaler manages.
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [list]
+  # What is in use, where metrics-server runs.
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]
     verbs: [list]
@@ -104,10 +108,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]
-  # The month's usage and the latest decisions, for `report`.
+  # The month's usage and the latest decisions, for `report`, and what each container uses.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [doks-autoscaler-usage, doks-autoscaler-decisions]
+    resourceNames: [doks-autoscaler-usage, doks-autoscaler-decisions, doks-autoscaler-peaks]
     verbs: [get, update]
   {{- if .Values.dryRun }}
   - apiGroups: [""]

@@ -236,3 +236,18 @@ tests:
           - exp_labels: {severity: warning, namespace: doks-autoscaler, instance: leader, pool: web}
             exp_annotations:
               summary: "Pool web has lost its tags, perhaps to a Terraform apply, and nothing scales it. Run doks-autoscaler doctor."
+  - name: a repair waits for a moment, and later for long
+    interval: 1m
+    input_series:
+      - series: 'doks_autoscaler_active{namespace="doks-autoscaler", instance="leader"}'
+        values: 1x60
+      - series: 'doks_autoscaler_blocked_repairs{namespace="doks-autoscaler", instance="leader"}'
+        values: 1x9 0x10 1x40
+    promql_expr_test:
+      - expr: count by (alertname, pool) (ALERTS{alertstate="firing"})
+        eval_time: 9m
+        exp_samples: []
+      - expr: count by (alertname, pool) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="DOKSAutoscalerRepairBlocked"}', value: 1}
