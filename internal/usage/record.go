@@ -161,7 +161,7 @@ func quantile(counts map[int64]int, q float64) int64 {
 func (r *Record) Peaks() map[string]objects.Peak {
 	peaks := map[string]objects.Peak{}
 	for _, s := range r.Series {
-		name := s.Workload.String()
+		name := s.String()
 		peak, known := peaks[name]
 		if !known || s.Since.Before(peak.Since) {
 			peak.Since = s.Since

@@ -32,19 +32,19 @@ func OnlineStore() (Objects, map[string]Use) {
 		catalog.deployment(6, 2), catalog.maxUnavailable(1),
 		checkout.deployment(3, 2), checkout.minAvailable(2),
 		app("shop", "worker", 1000, 2048, Use{220, 540}).deployment(5, 1),
-		app("shop", "thumbnails", 500, 1024, Use{380, 700}).withScratchAt("/tmp").deployment(3, 1),
-		app("shop", "invoices", 250, 512, Use{40, 380}).withScratchAt("/tmp").deployment(2, 1),
+		app("shop", "thumbnails", 500, 1024, Use{380, 700}).withTmp().deployment(3, 1),
+		app("shop", "invoices", 250, 512, Use{40, 380}).withTmp().deployment(2, 1),
 		app("shop", "admin", 100, 256, Use{20, 180}).deployment(1, 1),
 		ingress.deployment(2, 2), ingress.minAvailable(1),
-		app("monitoring", "grafana", 100, 256, Use{25, 210}).withScratchAt("/tmp").deployment(1, 1),
-		app("gitops", "repo-server", 0, 0, Use{90, 330}).withScratchAt("/tmp").deployment(1, 1),
+		app("monitoring", "grafana", 100, 256, Use{25, 210}).withTmp().deployment(1, 1),
+		app("gitops", "repo-server", 0, 0, Use{90, 330}).withTmp().deployment(1, 1),
 		app("gitops", "sync-controller", 0, 0, Use{140, 520}).deployment(1, 1),
 	), uses
 }
 
-// withScratchAt mounts an emptyDir.
-func (c *component) withScratchAt(path string) *component {
+// withTmp mounts an emptyDir at /tmp.
+func (c *component) withTmp() *component {
 	const name = "scratch"
-	c.spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: name, MountPath: path}}
+	c.spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: name, MountPath: "/tmp"}}
 	return c.withScratch(name)
 }

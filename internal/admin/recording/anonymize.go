@@ -3,6 +3,7 @@ package recording
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -100,9 +101,5 @@ func rewriteRecords(node *corev1.Node, change func(string) string) (restore func
 	}
 	delete(node.Annotations, doksnode.Move)
 	delete(node.Annotations, doksnode.Replace)
-	return func() {
-		for key, value := range kept {
-			node.Annotations[key] = value
-		}
-	}
+	return func() { maps.Copy(node.Annotations, kept) }
 }

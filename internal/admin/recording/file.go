@@ -55,7 +55,7 @@ func Parse(data []byte) (*Recording, error) {
 		err = r.check()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("is damaged: %.300s; %s", err, again)
+		return nil, fmt.Errorf("is damaged: %.300s; %s", err.Error(), again)
 	}
 	return &r, nil
 }

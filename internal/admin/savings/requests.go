@@ -107,8 +107,10 @@ func (p *simulation) ofUnusedRequests(lower []sizing.Advice) []part {
 				}
 			}
 		}
-		cpuWeight := math.Pow(requested.cpu-allFreed.cpu/2, 2)
-		memoryWeight := math.Pow(requested.memory-allFreed.memory/2, 2)
+		cpuHalfway := requested.cpu - allFreed.cpu/2
+		memoryHalfway := requested.memory - allFreed.memory/2
+		cpuWeight := cpuHalfway * cpuHalfway
+		memoryWeight := memoryHalfway * memoryHalfway
 		for i, l := range freed {
 			parts[i].freed += (cpuWeight*l.cpu + memoryWeight*l.memory) / max(cpuWeight+memoryWeight, cluster.Rounding)
 		}

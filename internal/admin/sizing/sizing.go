@@ -15,8 +15,10 @@ import (
 )
 
 const (
-	// DaysToRaise and DaysToLower are the data that advice needs. A lower request must have seen each day of a week.
-	DaysToRaise, DaysToLower = 2, 7
+	// DaysToRaise is the data that it takes to advise a higher request.
+	DaysToRaise = 2
+	// DaysToLower is the same for a lower one, which must have seen each day of a week.
+	DaysToLower = 7
 
 	margin = 1.15
 	// marginAfterKill is on the limit, as nothing shows how much more the container wanted.

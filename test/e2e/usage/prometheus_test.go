@@ -52,12 +52,12 @@ func TestSavingsAdvisesRequestsByARealPrometheus(t *testing.T) {
 	now := time.Now()
 	var past []harness.PastPod
 	// deploy gives an app its present pods' use of some days, and returns a pod of an earlier rollout that covers the rest.
-	deploy := func(app harness.Pods, days time.Duration, use func(time.Time) (float64, float64)) harness.PastPod {
+	deploy := func(app harness.Pods, days int, use func(time.Time) (float64, float64)) harness.PastPod {
 		cluster.Deploy(app)
 		cluster.WaitForPods(app.Name, app.Count)
 		for _, pod := range cluster.RunningPods(app.Name) {
 			past = append(past, harness.PastPod{
-				Namespace: pod.Namespace, Name: pod.Name, Container: pod.Spec.Containers[0].Name, From: now.Add(-days * day), To: now, Use: use,
+				Namespace: pod.Namespace, Name: pod.Name, Container: pod.Spec.Containers[0].Name, From: now.Add(-time.Duration(days) * day), To: now, Use: use,
 			})
 		}
 		earlier := past[len(past)-1]
