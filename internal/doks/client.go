@@ -40,7 +40,9 @@ type Options struct {
 	URL string
 	// At most one of Token and TokenFile. With neither, the token comes from the environment.
 	Token, TokenFile string
-	Transport        http.RoundTripper
+	// TokenAdvice, if set, says what to do about a refused token, in place of where to put a new one.
+	TokenAdvice string
+	Transport   http.RoundTripper
 	// Observe, if set, is told of every request sent.
 	Observe func(Request)
 }
@@ -54,11 +56,12 @@ type Request struct {
 
 // Client calls the API. It is safe for concurrent use.
 type Client struct {
-	godo      *godo.Client
-	base      http.RoundTripper
-	tokens    *tokenSource
-	rateLimit rateLimitTracker
-	observe   func(Request)
+	godo        *godo.Client
+	base        http.RoundTripper
+	tokens      *tokenSource
+	tokenAdvice string
+	rateLimit   rateLimitTracker
+	observe     func(Request)
 }
 
 // New checks the options and the token, without using the network.
@@ -71,7 +74,7 @@ func New(o Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{base: orDefault(o.Transport), tokens: tokens, observe: o.Observe}
+	c := &Client{base: orDefault(o.Transport), tokens: tokens, tokenAdvice: o.TokenAdvice, observe: o.Observe}
 	c.godo, err = godo.New(
 		&http.Client{Transport: transport{c}, CheckRedirect: followOwnHost},
 		godo.SetBaseURL(base.String()),

@@ -92,7 +92,7 @@ func (c *Client) classifyResponse(r route, response *godo.ErrorResponse) *Error 
 	message := c.tokens.redact(response.Message)
 	kind, advice := explain(status, strings.ToLower(message), r)
 	if kind == Unauthorized {
-		advice += c.tokens.describe()
+		advice += cmp.Or(c.tokenAdvice, "create a new one and put it in "+c.tokens.describe())
 	}
 	e := errorf(kind, "%s answered %d %.*q", r, status, maxMessage, message)
 	e.Status = status
@@ -114,7 +114,7 @@ var aboutSize = regexp.MustCompile(`invalid (droplet )?size|size is (currently )
 func explain(status int, message string, r route) (Kind, string) {
 	switch {
 	case status == http.StatusUnauthorized:
-		return Unauthorized, "the API token is wrong, expired or revoked; create a new one and put it in "
+		return Unauthorized, "the API token is wrong, expired or revoked; "
 	case (status == http.StatusForbidden || status == http.StatusUnprocessableEntity) && aboutSize.MatchString(message):
 		return SizeRefused, ""
 	case status == http.StatusForbidden:

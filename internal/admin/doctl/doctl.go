@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/textfile"
 )
 
@@ -70,4 +71,11 @@ func tokenOf(context string, entries map[string]yaml.Node) (token string) {
 		return ""
 	}
 	return tokenOf(rest, nested)
+}
+
+// Renew returns the command line that makes a context's token work again. One from `doctl auth login` expires, and any call of
+// doctl renews it. That comes first, as `doctl auth init` would end such a session.
+func Renew(context string) string {
+	flag := "--context=" + context
+	return output.Command("doctl", "account", "get", flag) + " || " + output.Command("doctl", "auth", "init", flag)
 }

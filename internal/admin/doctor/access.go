@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	login "github.com/doks-autoscaler/doks-autoscaler/internal/admin/doctl"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/clusterid"
@@ -35,6 +36,8 @@ func (e *examination) tokenFailed() bool {
 
 func (e *examination) checkToken() Check {
 	switch {
+	case e.Doctl != "" && doks.KindOf(e.reachErr) == doks.Unauthorized:
+		return fail(e.reachErr.Error(), login.Renew(e.Doctl))
 	case e.tokenFailed():
 		return fail(e.reachErr.Error(), e.replaceToken())
 	case doks.KindOf(e.reachErr) != 0:

@@ -15,6 +15,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/doctl"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/ownership"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
@@ -103,7 +104,11 @@ func (s *Session) Close() {
 
 // Open finds the cluster in DigitalOcean's API.
 func (s *Session) Open(ctx context.Context) error {
-	api, err := doks.New(doks.Options{URL: s.Config.URL, Token: string(s.Config.Token), TokenFile: s.Config.TokenFile, Transport: s.Transport})
+	o := doks.Options{URL: s.Config.URL, Token: string(s.Config.Token), TokenFile: s.Config.TokenFile, Transport: s.Transport}
+	if s.Doctl != "" {
+		o.TokenAdvice = "it is doctl's, so let doctl renew it, or save a new one: " + doctl.Renew(s.Doctl)
+	}
+	api, err := doks.New(o)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNoToken, err)
 	}

@@ -77,3 +77,14 @@ func TestAContextThatDoctlLacksIsNamed(t *testing.T) {
 		assert.Empty(t, w.TakeRequests(), "no other context's token is tried")
 	})
 }
+
+func TestAnExpiredTokenOfDoctlIsRenewedByDoctl(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.useDoctl("auth-contexts:\n  work: expired-token", "--context=work")
+		const renew = "doctl account get --context=work || doctl auth init --context=work"
+		refusal := w.run("pools").stderr
+		assert.Contains(t, refusal, renew)
+		assert.NotContains(t, refusal, "cloud config")
+		assert.Equal(t, renew, w.fixes("token"))
+	})
+}
