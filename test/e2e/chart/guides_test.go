@@ -36,7 +36,10 @@ func TestTheGuidesToALowerBillAndToLeaving(t *testing.T) {
 	})
 	r.run("kubectl label namespace default team=sales")
 	r.install()
-	shop := harness.Pods{Name: "shop", Count: 2, CPU: "250m", Memory: "256Mi"}
+	shop := harness.Pods{Name: "shop", Count: 2, CPU: "250m", Memory: "256Mi", Edit: func(spec *corev1.PodSpec) {
+		// This emptyDir keeps no node, and `kubectl drain` still refuses it without its flag.
+		spec.Volumes = []corev1.Volume{{Name: "cache", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}}}
+	}}
 	r.Deploy(shop)
 	r.WaitForPods(shop.Name, shop.Count)
 	r.run("export QUIET_TIME=3s")
