@@ -25,12 +25,13 @@ const (
 const autoscalers = `
 kubectl autoscale deployment scaled --max=4
 kubectl apply -f - <<EOF
+---
 {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
  metadata: {name: verticalpodautoscalers.autoscaling.k8s.io, annotations: {api-approved.kubernetes.io: "unapproved, a test"}},
  spec: {group: autoscaling.k8s.io, scope: Namespaced, names: {kind: VerticalPodAutoscaler, plural: verticalpodautoscalers},
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}
 EOF
-kubectl wait --for=condition=Established crd/verticalpodautoscalers.autoscaling.k8s.io
+for _ in $(seq 60); do kubectl get verticalpodautoscalers && break; sleep 1; done
 kubectl apply -f - <<EOF
 ---
 {apiVersion: autoscaling.k8s.io/v1, kind: VerticalPodAutoscaler, metadata: {name: managed}, spec: {targetRef: {kind: Deployment, name: managed}}}
