@@ -236,6 +236,7 @@ tests:
           - exp_labels: {severity: warning, namespace: doks-autoscaler, instance: leader, pool: web}
             exp_annotations:
               summary: "Pool web has lost its tags, perhaps to a Terraform apply, and nothing scales it. Run doks-autoscaler doctor."
+              runbook_url: https://github.com/doks-autoscaler/doks-autoscaler/blob/main/docs/alerts.md#doksautoscalerpoollostitstags
   - name: a repair waits for a moment, and later for long
     interval: 1m
     input_series:
