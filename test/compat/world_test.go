@@ -23,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/cli"
@@ -40,7 +41,7 @@ func newWorld(t *testing.T) *world {
 	const tag = "k8s-cluster-autoscaler-"
 	sim := dokstest.New()
 	w := &world{t: t, config: filepath.Join(t.TempDir(), "config"), kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
-	w.web = sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 3, Tags: []string{tag + "enabled:true", tag + "size:c-4"}})
+	w.web = sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 4, Tags: []string{tag + "enabled:true", tag + "size:c-4"}})
 	sim.AddPool(dokstest.PoolSpec{Name: siblingName("web", w.web.ID(), "c-4"), Size: "c-4", Tags: []string{"cluster-autoscaler-sibling-of:" + w.web.ID()}})
 	sim.AddPool(dokstest.PoolSpec{Name: "wrong", Count: 1, Tags: []string{tag + "enabled:true", tag + "mxa:3"}})
 	sim.AddPool(dokstest.PoolSpec{Name: "managed", Count: 1, AutoScale: true, MinNodes: 1, MaxNodes: 90, Tags: []string{tag + "max:2"}})
@@ -75,7 +76,8 @@ func newWorld(t *testing.T) *world {
 	return w
 }
 
-// workload has a pod that waits, and one that keeps the last node of the pool web.
+// workload has a pod that waits, and pods without a controller that fill three nodes of the pool web a little more than half.
+// It takes both their annotation and consolidation to free one of those.
 func (w *world) workload() (*corev1.NodeList, *corev1.PodList) {
 	nodes := &corev1.NodeList{}
 	for _, n := range w.web.State().Nodes {
@@ -87,13 +89,19 @@ func (w *world) workload() (*corev1.NodeList, *corev1.PodList) {
 			},
 		})
 	}
-	return nodes, &corev1.PodList{Items: []corev1.Pod{
-		{ObjectMeta: metav1.ObjectMeta{Name: "bare", Namespace: "default"}, Spec: corev1.PodSpec{NodeName: nodes.Items[2].Name}},
-		{
-			ObjectMeta: metav1.ObjectMeta{Name: "waiting", Namespace: "default"},
-			Status:     corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}}},
-		},
+	pods := []corev1.Pod{{
+		ObjectMeta: metav1.ObjectMeta{Name: "waiting", Namespace: "default"},
+		Status:     corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}}},
 	}}
+	requests := corev1.ResourceList{"cpu": resource.MustParse("550m"), "memory": resource.MustParse("64Mi")}
+	for i := range 6 {
+		name := fmt.Sprint("bare-", i)
+		pods = append(pods, corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: "default", UID: types.UID(name)},
+			Spec:       corev1.PodSpec{NodeName: nodes.Items[1+i/2].Name, Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: requests}}}},
+		})
+	}
+	return nodes, &corev1.PodList{Items: pods}
 }
 
 func (w *world) flags(more ...string) []string {
