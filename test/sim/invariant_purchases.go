@@ -136,7 +136,8 @@ func (w *World) judgeUse(name string) {
 	}
 	// The next order may have been placed as soon as this node's deletion was.
 	w.churn[m.pool] = churn{c.rounds + 1, time.Now().Add(-time.Minute)}
-	if c.rounds >= roundsInVain {
+	// A pool that is held may try one more node each hour, or it would never find out that the cause has gone.
+	if c.rounds >= roundsInVain && m.orderedAt.Sub(c.removedAt) < time.Hour {
 		w.violate("nothing is bought in a loop", "pool %s has bought and removed an unused node %d times", m.pool,
 			c.rounds+1)
 	}
