@@ -56,7 +56,7 @@ type Command struct {
 	began time.Time
 }
 
-// Pod is a pod that a command is about. Serving is set if it is available.
+// Pod is a pod that a command is about.
 type Pod struct {
 	*corev1.Pod
 	// Serving is set if it is available, and Lone if no other replica would remain so.

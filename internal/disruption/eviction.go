@@ -236,11 +236,16 @@ func (e *eviction) checkFailing(s *state.State, next *corev1.Pod) {
 }
 
 func (e *eviction) wasRemovedFailing(w *cluster.Workload) bool {
-	return !e.failingSince.IsZero() && (w == nil || !slices.ContainsFunc(w.Replicas, func(pod *corev1.Pod) bool { return pod.UID == e.failingUID }))
+	return !e.failingSince.IsZero() && !hasReplica(w, e.failingUID)
 }
 
 func (e *eviction) stillRuns(w *cluster.Workload) bool {
-	return w != nil && e.pod != nil && slices.ContainsFunc(w.Replicas, func(pod *corev1.Pod) bool { return pod.UID == e.pod.UID })
+	return e.pod != nil && hasReplica(w, e.pod.UID)
+}
+
+// hasReplica takes nil for a workload that has gone.
+func hasReplica(w *cluster.Workload, uid types.UID) bool {
+	return w != nil && slices.ContainsFunc(w.Replicas, func(pod *corev1.Pod) bool { return pod.UID == uid })
 }
 
 // successor returns the pod that has come in place of the evicted one, or nil. A StatefulSet's has the same name. Otherwise it is

@@ -153,7 +153,7 @@ func (l layout) reserve(placements []placement) {
 }
 
 func (p *Planner) expectNextRuns(from *cluster.Node) {
-	for _, task := range slices.DeleteFunc(from.Movable(), func(pod *cluster.Pod) bool { return !pod.IsTask() }) {
+	for _, task := range from.Tasks() {
 		p.Remove(task, from)
 		nodes := p.fullest()
 		if at := p.placeOnFirst(task, nodes); at >= 0 {

@@ -84,8 +84,7 @@ func New(s *cluster.Snapshot, autoscaler drain.Rules) *Planner {
 func (p *Planner) candidate(n *cluster.Node) *candidate {
 	c := p.candidates[n]
 	if c == nil {
-		tasks := slices.DeleteFunc(n.Movable(), func(pod *cluster.Pod) bool { return !pod.IsTask() })
-		c = &candidate{Node: n, movable: n.LongLived(), tasks: tasks, blockers: map[rules.Removal][]rules.Blocker{}}
+		c = &candidate{Node: n, movable: n.LongLived(), tasks: n.Tasks(), blockers: map[rules.Removal][]rules.Blocker{}}
 		p.candidates[n] = c
 	}
 	return c

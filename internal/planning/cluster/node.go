@@ -127,6 +127,11 @@ func (n *Node) Movable() (pods []*Pod) {
 // LongLived returns the movable pods that are no tasks, and so do not end by themselves.
 func (n *Node) LongLived() []*Pod { return slices.DeleteFunc(n.Movable(), (*Pod).IsTask) }
 
+// Tasks returns the other movable pods, which do.
+func (n *Node) Tasks() []*Pod {
+	return slices.DeleteFunc(n.Movable(), func(pod *Pod) bool { return !pod.IsTask() })
+}
+
 // LastArrival returns when the youngest of its long-lived pods was made, or the node itself if that was later.
 func (n *Node) LastArrival() time.Time {
 	last := n.CreationTimestamp.Time
