@@ -3,7 +3,7 @@ module github.com/doks-autoscaler/doks-autoscaler
 go 1.26.0
 
 require (
-	github.com/digitalocean/godo v1.244.0
+	github.com/digitalocean/godo v1.260.0
 	github.com/go-logr/logr v1.4.3
 	github.com/google/uuid v1.6.0
 	github.com/prometheus/client_golang v1.23.2
