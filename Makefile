@@ -83,15 +83,15 @@ fuzz: ## Run each fuzz target for FUZZTIME
 	hack/fuzz.sh $(FUZZTIME)
 
 bench: control-plane ## Run the benchmarks; set CLUSTER_AUTOSCALER_BIN to compare providers and expanders
-	go test -run '^$$' -bench . -benchmem ./cloudprovider/... ./internal/daemon ./internal/kube/view ./internal/planning/... \
+	go test -run '^$$' -bench . -benchmem ./test/provider ./internal/adapter/... ./internal/daemon ./internal/kube/view ./internal/planning/... \
 		./internal/disruption/... ./test/sim
 	go test -tags e2e -parallel 6 -count 1 -timeout 2h -v $(TEST_FLAGS) ./test/bench
 
 generate: ## Regenerate the gRPC code; needs protoc
 	GOBIN=$(TOOLS) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.11
 	GOBIN=$(TOOLS) go install google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
-	protoc -I cloudprovider/externalgrpc --go_out=paths=source_relative:internal/protos \
-		--go-grpc_out=paths=source_relative:internal/protos cloudprovider/externalgrpc/externalgrpc.proto
+	protoc -I internal/adapter/externalgrpc --go_out=paths=source_relative:internal/protos \
+		--go-grpc_out=paths=source_relative:internal/protos internal/adapter/externalgrpc/externalgrpc.proto
 	protoc -I internal/daemon/expander --go_out=paths=source_relative:internal/protos \
 		--go-grpc_out=paths=source_relative:internal/protos internal/daemon/expander/expander.proto
 

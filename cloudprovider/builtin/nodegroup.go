@@ -8,11 +8,11 @@ import (
 	"k8s.io/autoscaler/cluster-autoscaler/config"
 	"k8s.io/autoscaler/cluster-autoscaler/simulator/framework"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 )
 
 // nodeGroup passes no deadline, as the library sets its own.
-type nodeGroup struct{ core *digitalocean.NodeGroup }
+type nodeGroup struct{ core *adapter.NodeGroup }
 
 func (g nodeGroup) Id() string               { return g.core.ID() }
 func (g nodeGroup) Debug() string            { return g.core.Debug() }
@@ -36,8 +36,8 @@ func (g nodeGroup) ForceDeleteNodes(nodes []*corev1.Node) error {
 	return g.core.ForceDeleteNodes(context.Background(), fromNodes(nodes))
 }
 
-func fromNodes(nodes []*corev1.Node) []digitalocean.Node {
-	all := make([]digitalocean.Node, len(nodes))
+func fromNodes(nodes []*corev1.Node) []adapter.Node {
+	all := make([]adapter.Node, len(nodes))
 	for i, node := range nodes {
 		all[i] = fromNode(node)
 	}
@@ -69,8 +69,8 @@ func (g nodeGroup) TemplateNodeInfo() (*framework.NodeInfo, error) {
 
 // GetOptions changes a copy of the defaults, so the node start-up time stays intact.
 func (g nodeGroup) GetOptions(defaults config.NodeGroupAutoscalingOptions) (*config.NodeGroupAutoscalingOptions, error) {
-	o, overridden := g.core.GetOptions(digitalocean.Defaults{
-		ScaleDown: digitalocean.ScaleDownOptions{
+	o, overridden := g.core.GetOptions(adapter.Flags{
+		ScaleDown: adapter.ScaleDownOptions{
 			UtilizationThreshold:    defaults.ScaleDownUtilizationThreshold,
 			GPUUtilizationThreshold: defaults.ScaleDownGpuUtilizationThreshold,
 			UnneededTime:            defaults.ScaleDownUnneededTime,

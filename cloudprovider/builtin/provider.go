@@ -10,12 +10,12 @@ import (
 	"k8s.io/autoscaler/cluster-autoscaler/utils/errors"
 	"k8s.io/autoscaler/cluster-autoscaler/utils/gpu"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 )
 
 // provider returns ErrNotImplemented unwrapped, here and in nodeGroup: callers compare it with ==.
 type provider struct {
-	core    *digitalocean.Provider
+	core    *adapter.Provider
 	limiter *cloudprovider.ResourceLimiter
 }
 
@@ -74,7 +74,7 @@ func (p *provider) Pricing() (cloudprovider.PricingModel, errors.AutoscalerError
 	return pricing{p.core}, nil
 }
 
-type pricing struct{ core *digitalocean.Provider }
+type pricing struct{ core *adapter.Provider }
 
 func (p pricing) NodePrice(node *corev1.Node, start, end time.Time) (float64, error) {
 	return p.core.NodePrice(fromNode(node), start, end), nil
@@ -84,6 +84,6 @@ func (p pricing) PodPrice(pod *corev1.Pod, start, end time.Time) (float64, error
 	return p.core.PodPrice(pod, start, end), nil
 }
 
-func fromNode(node *corev1.Node) digitalocean.Node {
-	return digitalocean.Node{ProviderID: node.Spec.ProviderID, Labels: node.Labels, Annotations: node.Annotations}
+func fromNode(node *corev1.Node) adapter.Node {
+	return adapter.Node{ProviderID: node.Spec.ProviderID, Labels: node.Labels, Annotations: node.Annotations}
 }

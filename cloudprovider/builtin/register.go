@@ -5,7 +5,10 @@
 //
 // and run that with --cloud-provider=doks and --cloud-config.
 //
-// It only translates: all logic is in package digitalocean. The project's CI does not have the
+// It is for release 1.36 alone. Release 1.35 has no way to register a provider, and 1.37 moves the interfaces to another
+// module. Use the daemon with those, which works with the stock autoscaler from 1.35 on.
+//
+// It only translates: the logic is in the adapter that it shares with the daemon. The project's CI does not have the
 // autoscaler's module, and checks only this package's formatting.
 package builtin
 
@@ -19,9 +22,11 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/klog/v2"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/statestore"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/text/safelog"
 )
 
 // Upstream's provider has the name "digitalocean".
@@ -32,12 +37,7 @@ func init() { builder.RegisterCloudProvider(name, build) }
 func build(opts *coreoptions.AutoscalerOptions, discovery cloudprovider.NodeGroupDiscoveryOptions,
 	limiter *cloudprovider.ResourceLimiter, _ informers.SharedInformerFactory,
 ) cloudprovider.CloudProvider {
-	core, err := load(opts.CloudConfig,
-		digitalocean.WithNodeSpecs(discovery.NodeGroupSpecs...),
-		// Not the autoscaler's informers: those start after the provider is built, and never say that they are stale.
-		digitalocean.WithClusterView(view.New(opts.KubeClient, klog.Background())),
-		digitalocean.WithStore(statestore.Store{ConfigMaps: opts.KubeClient.CoreV1().ConfigMaps(opts.ConfigNamespace)}),
-		digitalocean.WithNodeLister(opts.KubeClient.CoreV1().Nodes().List))
+	core, err := load(opts, discovery.NodeGroupSpecs)
 	if err != nil {
 		// A builder cannot return an error, and on nil the autoscaler panics without the cause.
 		panic(fmt.Errorf("cloud provider %s: %w", name, err))
@@ -45,15 +45,22 @@ func build(opts *coreoptions.AutoscalerOptions, discovery cloudprovider.NodeGrou
 	return &provider{core: core, limiter: limiter}
 }
 
-func load(path string, options ...digitalocean.Option) (*digitalocean.Provider, error) {
-	config, warnings, err := digitalocean.LoadConfig(path)
+func load(opts *coreoptions.AutoscalerOptions, nodeSpecs []string) (*adapter.Provider, error) {
+	log := safelog.Wrap(klog.Background())
+	config, warnings, err := nodepools.LoadConfig(opts.CloudConfig)
 	for _, warning := range warnings {
-		klog.InfoS("Warning: check the cloud config", "why", warning)
+		log.Info("Warning: check the cloud config", "why", warning)
 	}
 	if err != nil {
 		return nil, err
 	}
-	core, err := digitalocean.New(config, options...)
+	client := opts.KubeClient.CoreV1()
+	core, err := adapter.New(config, client.Nodes().List,
+		nodepools.WithNodeSpecs(nodeSpecs...),
+		// Not the autoscaler's informers: those start after the provider is built, and never say that they are stale.
+		nodepools.WithClusterView(view.New(opts.KubeClient, log)),
+		nodepools.WithStore(statestore.Store{ConfigMaps: client.ConfigMaps(opts.ConfigNamespace)}),
+	)
 	if err != nil {
 		return nil, err
 	}

@@ -12,13 +12,13 @@ import (
 )
 
 // scale gives a pool a node for each ten jobs of a queue. Call it every few seconds.
-func scale(ctx context.Context, provider *digitalocean.Provider, pool string, jobs int, idle func(id string) bool) error {
+func scale(ctx context.Context, provider *digitalocean.Provider, pool string, jobs int, idle func(node string) bool) error {
 	if err := provider.Refresh(ctx); err != nil {
 		return err
 	}
-	group := provider.NodeGroupByName(pool)
-	if group == nil {
-		return fmt.Errorf("no pool %q is tagged enabled:true", pool)
+	group, err := provider.FindNodeGroup(pool)
+	if err != nil {
+		return err
 	}
 	wanted := min(max((jobs+9)/10, group.MinSize()), group.MaxSize())
 	if wanted > group.TargetSize() {
@@ -28,7 +28,7 @@ func scale(ctx context.Context, provider *digitalocean.Provider, pool string, jo
 	// The library drains nothing. Only the caller knows which nodes can go.
 	var spare []digitalocean.Node
 	for _, node := range group.Nodes() {
-		if node.State == digitalocean.InstanceRunning && idle(node.ID) && len(spare) < group.TargetSize()-wanted {
+		if node.State == digitalocean.InstanceRunning && idle(node.Name) && len(spare) < group.TargetSize()-wanted {
 			spare = append(spare, digitalocean.Node{ProviderID: node.ID})
 		}
 	}
@@ -43,7 +43,7 @@ func Example_scaler() {
 
 	provider, err := digitalocean.New(
 		digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
-		digitalocean.WithTransport(cloud.Transport()), digitalocean.WithLogger(logr.Discard()), digitalocean.WithExactOrders())
+		digitalocean.WithTransport(cloud.Transport()), digitalocean.WithLogger(logr.Discard()))
 	if err != nil {
 		fmt.Println(err)
 		return

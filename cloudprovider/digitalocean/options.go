@@ -7,63 +7,35 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/core/readiness"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 )
 
-// Option adjusts a Provider that [New] builds.
-type Option func(*options)
-
-type options struct {
-	store                 Store
-	observer, exactOrders bool
-	log                   logr.Logger
-	transport             http.RoundTripper
-	nodeSpecs             []string
-	autoscalerVersion     string
-	registerer            prometheus.Registerer
-	listNodes             readiness.Lister
-	view                  ClusterView
-	onDecision            func(Decision)
-}
+// Option adjusts the Provider that [New] builds.
+type Option nodepools.Option
 
 // WithLogger replaces klog as the logger.
-func WithLogger(log logr.Logger) Option { return func(o *options) { o.log = log } }
+func WithLogger(log logr.Logger) Option { return Option(nodepools.WithLogger(log)) }
 
 // WithTransport sends the API's requests through a transport, which must not repeat writes.
-func WithTransport(t http.RoundTripper) Option { return func(o *options) { o.transport = t } }
+func WithTransport(t http.RoundTripper) Option { return Option(nodepools.WithTransport(t)) }
 
-// WithNodeSpecs opts pools in without tags. Each spec is a value of the autoscaler's
-// --nodes flag, MIN:MAX:NAME-OR-ID, and overrides the pool's min and max tags.
-func WithNodeSpecs(specs ...string) Option {
-	return func(o *options) { o.nodeSpecs = append(o.nodeSpecs, specs...) }
-}
+// WithMetrics registers the provider's metrics.
+func WithMetrics(r prometheus.Registerer) Option { return Option(nodepools.WithMetrics(r)) }
 
-// WithAutoscalerVersion names the autoscaler's release, such as "1.36.1". [New] refuses one before 1.35.
-func WithAutoscalerVersion(version string) Option {
-	return func(o *options) { o.autoscalerVersion = version }
-}
+// AsObserver is for a provider that only reports. Its Refresh never writes.
+func AsObserver() Option { return Option(nodepools.AsObserver()) }
 
-// WithNodeLister takes client.CoreV1().Nodes().List. The provider calls it only after a restart,
-// to find the young nodes that cannot take pods yet, which the autoscaler would buy again.
-func WithNodeLister(list func(context.Context, metav1.ListOptions) (*corev1.NodeList, error)) Option {
-	return func(o *options) { o.listNodes = list }
-}
-
-// ClusterView is a cache of Kubernetes objects, such as informers keep. A method may wait until its
-// context ends, and fails if its cache is stale; the provider then goes on without. The provider
-// does not change the objects, and calls a method only once it needs that kind.
+// ClusterView is a cache of Kubernetes objects, such as informers keep. A method may wait until its context ends, and
+// should fail if its cache is stale. The provider then goes on without it. The provider does not change the objects.
 type ClusterView interface {
 	Nodes(context.Context) ([]*corev1.Node, error)
 	Pods(context.Context) ([]*corev1.Pod, error)
 }
 
-// WithClusterView lets the provider see the cluster, and comes before [WithNodeLister]. With it, a
-// group's sizes also count its Nodes outside the target, as the autoscaler needs; a pool that buys in
-// vain pauses; a Droplet without a Node is replaced at min; and templates learn from real Nodes.
-func WithClusterView(view ClusterView) Option { return func(o *options) { o.view = view } }
+// WithClusterView lets the provider see Kubernetes. Templates then learn from real Nodes, a Droplet that never becomes a
+// Node is replaced in a pool at its min, and a node that arrives after its order was withdrawn stays if pods need it.
+func WithClusterView(view ClusterView) Option { return Option(nodepools.WithClusterView(view)) }
 
 // Store keeps one small document across restarts. Load returns nothing if none has been saved.
 type Store interface {
@@ -71,23 +43,6 @@ type Store interface {
 	Save(context.Context, []byte) error
 }
 
-// WithStore keeps what the API cannot tell the next process: what [WithClusterView] has shown of the nodes, which
-// orders were given up, and which sibling pools are ours or are being created.
-func WithStore(store Store) Option { return func(o *options) { o.store = store } }
-
-// AsObserver is for a provider that only reports. Its Refresh then never writes, as it otherwise does to the store
-// and to look after pools, and derives all templates, which saves a request for each pool.
-func AsObserver() Option { return func(o *options) { o.observer = true } }
-
-// WithExactOrders makes every [NodeGroup.IncreaseSize] raise the target by all of its nodes, or fail. It is for a
-// caller that, unlike the autoscaler, does not ask again for what it did not get.
-func WithExactOrders() Option { return func(o *options) { o.exactOrders = true } }
-
-// WithMetrics registers the provider's metrics.
-func WithMetrics(r prometheus.Registerer) Option { return func(o *options) { o.registerer = r } }
-
-// Decision is the record of a write to a pool, or of the start or end of a pause.
-type Decision = decision.Decision
-
-// WithDecisions passes on each decision after it has been logged and counted. keep must not wait, or call the provider.
-func WithDecisions(keep func(Decision)) Option { return func(o *options) { o.onDecision = keep } }
+// WithStore keeps what the API cannot tell the next process: which orders were withdrawn, which pools the provider has
+// created, and what [WithClusterView] has shown of the nodes.
+func WithStore(store Store) Option { return Option(nodepools.WithStore(store)) }

@@ -1,186 +1,73 @@
 package digitalocean
 
 import (
-	"errors"
-	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
+	"context"
 
-	"github.com/go-logr/logr"
-	"golang.org/x/sync/semaphore"
-	"golang.org/x/time/rate"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/klog/v2"
-
-	"github.com/doks-autoscaler/doks-autoscaler/internal/core/catalog"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodetemplate"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/core/ownership"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/core/schedule"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/text/safelog"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/version"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 )
 
-// Provider is one cluster's node pools, as the autoscaler sees them.
-type Provider struct {
-	config   Config
-	api      *doks.Client
-	catalog  *catalog.Catalog
-	log      logr.Logger
-	metrics  *metrics
-	observer bool
-	zone     *time.Location
-	// onDecision may be nil.
-	onDecision func(Decision)
+// Provider is one cluster's node pools. Create it with [New].
+type Provider nodepools.Provider
 
-	// mu covers all state that changes, the parts' included. It is never held during I/O.
-	mu     sync.Mutex
-	loaded bool
-	holds  holdBook
-
-	autoscaler *autoscaler
-	roster     *roster
-	lister     *lister
-	kube       *kubeView
-	lessons    *lessons
-	memory     *memory
-	limiter    *limiter
-	brakes     *brakes
-	publisher  *publisher
-	maintainer *maintainer
-
-	refreshing *semaphore.Weighted
-	fetching   task
-	// orderPace keeps a stream of small orders well inside the rate limit.
-	orderPace *rate.Limiter
-	// sequence orders reads against writes; the clock may not move between them.
-	sequence atomic.Uint64
+// New returns a provider that knows no pool until [Provider.Refresh] has succeeded. It does not use the network.
+func New(config Config, options ...Option) (*Provider, error) {
+	converted := make([]nodepools.Option, len(options))
+	for i, option := range options {
+		converted[i] = nodepools.Option(option)
+	}
+	pools, err := nodepools.New(nodepools.Config(config), converted...)
+	return (*Provider)(pools), err
 }
 
-// New returns a provider that knows no pool until [Provider.Refresh] has succeeded.
-// It does not use the network.
-func New(config Config, opts ...Option) (*Provider, error) {
-	o := options{log: klog.Background()}
-	for _, opt := range opts {
-		opt(&o)
+func (p *Provider) pools() *nodepools.Provider { return (*nodepools.Provider)(p) }
+
+// Refresh lists the pools, unless the list is younger than the refresh interval and nothing is changing.
+//
+// It fails only while the pools have never been loaded. After that it keeps the last list, and [Provider.Status] has
+// the error. It then waits a second at most for any request, which goes on in the background.
+//
+// From its second call on it also maintains the pools. It orders the nodes of the tag min-during, replaces Droplets that
+// never became Nodes, deletes nodes whose order was withdrawn, and edits and deletes the pools that it has created for
+// other sizes. [AsObserver] turns that off.
+func (p *Provider) Refresh(ctx context.Context) error { return p.pools().Refresh(ctx) }
+
+// Load repeats the first Refresh until it succeeds or ctx ends, and logs each failure.
+func (p *Provider) Load(ctx context.Context) error { return p.pools().Load(ctx) }
+
+// Resume is the Refresh for a process that has just taken over from another, as after a leader election. It lists the
+// pools unless that has just happened, and reloads the [Store].
+func (p *Provider) Resume(ctx context.Context) error { return p.pools().Resume(ctx) }
+
+// Cleanup ends the requests that a Refresh has left running, and releases idle connections. The provider stays usable.
+func (p *Provider) Cleanup() { p.pools().Cleanup() }
+
+// NodeGroups returns a group for each pool that is opted in, and for each other size that its tags name. A pool that
+// is opted out stays for 15 minutes more, during which it refuses every change.
+func (p *Provider) NodeGroups() []*NodeGroup {
+	var groups []*NodeGroup
+	for _, g := range p.pools().NodeGroups() {
+		groups = append(groups, (*NodeGroup)(g))
 	}
-	if err := config.validate(); err != nil {
-		return nil, err
-	}
-	p := &Provider{
-		config: config, log: safelog.Wrap(o.log), observer: o.observer, onDecision: o.onDecision, metrics: newMetrics(), holds: holdBook{byOwner: map[Reason]map[string]Hold{}},
-		refreshing: semaphore.NewWeighted(1), orderPace: rate.NewLimiter(rate.Every(orderInterval), 5),
-	}
-	p.zone, _ = schedule.Zone(config.TimeZone) // it has been validated
-	var clusterErr, apiErr error
-	if config.ClusterID == "" {
-		clusterErr = errors.New("cluster_id is not set; put the cluster's UUID in the cloud config (doctl kubernetes cluster list shows it)")
-	}
-	specs, specErr := ownership.ParseSpecs(o.nodeSpecs)
-	p.api, apiErr = doks.New(doks.Options{
-		URL: config.URL, Token: string(config.Token), TokenFile: config.TokenFile,
-		Transport: o.transport, Observe: p.metrics.observeRequest,
-	})
-	if err := errors.Join(clusterErr, specErr, version.CheckAutoscaler(o.autoscalerVersion), apiErr); err != nil {
-		return nil, err
-	}
-	p.assemble(o, specs)
-	if o.registerer != nil {
-		if err := o.registerer.Register(collector{p}); err != nil {
-			return nil, err
-		}
-	}
-	return p, nil
+	return groups
 }
 
-// assemble builds the parts. Each is given only those before it, but for the maintainer, which writes as a caller does.
-func (p *Provider) assemble(o options, specs []ownership.Spec) {
-	p.catalog, p.autoscaler = catalog.New(p.api, p.config.ClusterID, p.log), newAutoscaler(o.exactOrders)
-	p.roster = &roster{
-		specs: specs, catalog: p.catalog, autoscaler: p.autoscaler, log: p.log, takeover: true, creationWait: creationWaitWith(o.store),
-		made: map[string]string{}, deleted: map[string]time.Time{},
-		newMember: func(id string) *member {
-			m := &member{id: id, writing: semaphore.NewWeighted(1)}
-			m.group = &NodeGroup{provider: p, member: m}
-			return m
-		},
-	}
-	p.kube = &kubeView{view: o.view, listNodes: o.listNodes, autoscaler: p.autoscaler, log: p.log}
-	p.lessons = &lessons{byGroup: map[string]nodetemplate.Learned{}, bySize: map[string]corev1.ResourceList{}, boot: map[string]time.Duration{}}
-	p.memory = &memory{
-		store: o.store, observer: o.observer, roster: p.roster, lessons: p.lessons, kube: p.kube, log: p.log, mu: &p.mu, attempts: map[string]int64{},
-	}
-	p.limiter = &limiter{
-		roster: p.roster, catalog: p.catalog, api: p.api, autoscaler: p.autoscaler, kube: p.kube, lessons: p.lessons, budget: p.config.MaxHourlyCost,
-	}
-	p.lister = &lister{
-		api: p.api, config: p.config, mu: &p.mu, sequence: &p.sequence, roster: p.roster, limiter: p.limiter, log: p.log,
-		pace: rate.NewLimiter(rate.Every(3*time.Second), 5),
-	}
-	p.brakes = &brakes{mu: &p.mu, roster: p.roster, kube: p.kube, limiter: p.limiter, catalog: p.catalog}
-	p.publisher = &publisher{
-		roster: p.roster, limiter: p.limiter, autoscaler: p.autoscaler, kube: p.kube, zone: p.zone,
-		reporter: &reporter{log: p.log, record: p.record, roster: p.roster, catalog: p.catalog, autoscaler: p.autoscaler, memory: p.memory},
-	}
-	p.publisher.latest.Store(&snapshot{})
-	p.maintainer = &maintainer{p: p}
+// FindNodeGroup returns the group of the pool with a name. If there is not exactly one, it fails with [ErrNoNodeGroup],
+// and the error says whether the name is unknown, the pool is not opted in, or several pools share the name.
+func (p *Provider) FindNodeGroup(name string) (*NodeGroup, error) {
+	g, err := p.pools().FindNodeGroup(name)
+	return (*NodeGroup)(g), err
 }
 
-// Loaded reports whether a Refresh has succeeded. Before that, "no groups" means nothing.
-func (p *Provider) Loaded() bool { return p.publisher.latest.Load().groupByID != nil }
-
-// NodeGroups returns the pools that are opted in, the other sizes that they name, and the pools that are listed frozen.
-func (p *Provider) NodeGroups() []*NodeGroup { return slices.Clone(p.publisher.latest.Load().groups) }
-
-// NodeGroup returns the group with an id, or nil; see [NodeGroup.ID].
-func (p *Provider) NodeGroup(id string) *NodeGroup { return p.publisher.latest.Load().groupByID[id] }
-
-// NodeGroupByName returns the group of the pool with a name. It is nil if no group has that name, or if several have.
+// NodeGroupByName is [Provider.FindNodeGroup] with nil in place of the error.
 func (p *Provider) NodeGroupByName(name string) *NodeGroup {
-	if named := slices.DeleteFunc(p.NodeGroups(), func(g *NodeGroup) bool { return g.Name() != name }); len(named) == 1 {
-		return named[0]
-	}
-	return nil
+	g, _ := p.FindNodeGroup(name)
+	return g
 }
+
+// NodeGroup returns the group with an [NodeGroup.ID], or nil.
+func (p *Provider) NodeGroup(id string) *NodeGroup { return (*NodeGroup)(p.pools().NodeGroup(id)) }
 
 // NodeGroupForNode returns the group of a node or a placeholder, or nil if it is in none.
 func (p *Provider) NodeGroupForNode(providerID string) *NodeGroup {
-	s := p.publisher.latest.Load()
-	if poolID, ok := doksnode.PlaceholderPool(providerID); ok {
-		return s.groupByID[poolID]
-	}
-	if at := s.nodes[providerID]; at.listed {
-		return at.group
-	}
-	return nil
-}
-
-// HasInstance reports whether a node exists and is not being deleted. For a node that no
-// pool lists, known is false: it may be gone, or not a pool's node at all.
-func (p *Provider) HasInstance(providerID string) (exists, known bool) {
-	p.autoscaler.asksForInstances.Store(true)
-	at, known := p.publisher.latest.Load().nodes[providerID]
-	return known && !at.deleting, known
-}
-
-// Cleanup ends the requests that a Refresh has left running, and releases idle connections. The
-// provider stays usable.
-func (p *Provider) Cleanup() {
-	for _, t := range []*task{&p.lister.listing, &p.fetching, &p.memory.syncing, &p.maintainer.working} {
-		t.stop()
-	}
-	p.api.CloseIdleConnections()
-}
-
-// update changes the state under the lock, and shows readers the result.
-func (p *Provider) update(change func(now time.Time)) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	now := time.Now()
-	change(now)
-	if p.loaded {
-		p.publisher.publish(now)
-	}
+	return (*NodeGroup)(p.pools().NodeGroupForNode(providerID))
 }

@@ -13,7 +13,7 @@ import (
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/priorities"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/rollout"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
@@ -81,18 +81,21 @@ func (d *Daemon) connect(context.Context) error {
 	return err
 }
 
-func (c *cluster) providerOptions(standIn digitalocean.Store) []digitalocean.Option {
+// providerOptions leaves the state to standIn if there is no view of Kubernetes.
+func (c *cluster) providerOptions(standIn nodepools.Store) []nodepools.Option {
 	if c.view == nil {
-		why := cmp.Or(c.err, errNotNamed)
-		// The provider logs this when it needs the Nodes.
-		list := func(context.Context, metav1.ListOptions) (*corev1.NodeList, error) { return nil, why }
-		return []digitalocean.Option{digitalocean.WithNodeLister(list), digitalocean.WithStore(standIn)}
+		return []nodepools.Option{nodepools.WithStore(standIn)}
 	}
-	core := c.conn.Client.CoreV1()
-	return []digitalocean.Option{
-		digitalocean.WithClusterView(c.view), digitalocean.WithNodeLister(core.Nodes().List),
-		digitalocean.WithStore(statestore.Store{ConfigMaps: core.ConfigMaps(c.namespace())}),
+	store := statestore.Store{ConfigMaps: c.conn.Client.CoreV1().ConfigMaps(c.namespace())}
+	return []nodepools.Option{nodepools.WithClusterView(c.view), nodepools.WithStore(store)}
+}
+
+// listNodes fails with the reason why there is no view, which the provider logs when it needs the Nodes.
+func (c *cluster) listNodes(ctx context.Context, options metav1.ListOptions) (*corev1.NodeList, error) {
+	if c.view == nil {
+		return nil, cmp.Or(c.err, errNotNamed)
 	}
+	return c.conn.Client.CoreV1().Nodes().List(ctx, options)
 }
 
 // namespace is that of our ConfigMaps and of the autoscaler's Lease.

@@ -4,6 +4,7 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -20,8 +21,9 @@ import (
 	"google.golang.org/grpc/reflection"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/externalgrpc"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter/externalgrpc"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/journal"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/leader"
@@ -33,13 +35,14 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/safelog"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/version"
 )
 
 // Options says what to serve, and where.
 type Options struct {
 	// CloudConfig, if set, is the path of a file that replaces Config.
 	CloudConfig       string
-	Config            digitalocean.Config
+	Config            nodepools.Config
 	NodeSpecs         []string
 	AutoscalerVersion string
 	// AutoscalerArgs is the autoscaler's command line, where it is known.
@@ -55,7 +58,7 @@ type Options struct {
 	// Expander is nil for a daemon that serves none.
 	Expander *Expander
 	// Store stands in for the state ConfigMap of a simulated cluster.
-	Store digitalocean.Store
+	Store nodepools.Store
 
 	// DryRun, if set, makes a daemon that serves no autoscaler, and only records what it would do.
 	DryRun DryRun
@@ -82,7 +85,7 @@ type Daemon struct {
 	journal  *journal.Journal
 
 	cluster  *cluster
-	provider *digitalocean.Provider
+	provider *adapter.Provider
 	server   *externalgrpc.Server
 	health   *health.Server
 	// election is nil in a dry run.
@@ -153,7 +156,7 @@ func Start(ctx context.Context, o Options) (*Daemon, error) {
 func (d *Daemon) loadConfig(context.Context) (err error) {
 	var warnings []string
 	if path := d.options.CloudConfig; path != "" {
-		d.options.Config, warnings, err = digitalocean.LoadConfig(path)
+		d.options.Config, warnings, err = nodepools.LoadConfig(path)
 	}
 	for _, warning := range warnings {
 		d.log.Info("Warning: check the cloud config", "why", warning)
@@ -168,12 +171,17 @@ func (d *Daemon) buildProvider(context.Context) (err error) {
 		if d.cluster.view == nil {
 			return fmt.Errorf("--dry-run needs Kubernetes: %w", cmp.Or(d.cluster.err, errNotNamed))
 		}
-		options = append(options, digitalocean.AsObserver())
+		options = append(options, nodepools.AsObserver())
 	}
-	d.provider, err = digitalocean.New(o.Config, append(options, digitalocean.WithDecisions(d.journal.Keep), digitalocean.WithTransport(d.transport()),
-		digitalocean.WithLogger(d.log), digitalocean.WithMetrics(d.registry),
-		digitalocean.WithNodeSpecs(o.NodeSpecs...), digitalocean.WithAutoscalerVersion(o.AutoscalerVersion))...)
-	return err
+	options = append(options,
+		nodepools.WithDecisions(d.journal.Keep),
+		nodepools.WithTransport(d.transport()),
+		nodepools.WithLogger(d.log),
+		nodepools.WithMetrics(d.registry),
+		nodepools.WithNodeSpecs(o.NodeSpecs...),
+	)
+	d.provider, err = adapter.New(o.Config, d.cluster.listNodes, options...)
+	return errors.Join(err, version.CheckAutoscaler(o.AutoscalerVersion))
 }
 
 func (d *Daemon) makeSockets(context.Context) (err error) {
@@ -263,7 +271,7 @@ func (d *Daemon) setHealth(status healthpb.HealthCheckResponse_ServingStatus) {
 }
 
 // Provider returns the provider that is served.
-func (d *Daemon) Provider() *digitalocean.Provider { return d.provider }
+func (d *Daemon) Provider() *adapter.Provider { return d.provider }
 
 // Metrics returns what /metrics shows.
 func (d *Daemon) Metrics() prometheus.Gatherer { return d.registry }

@@ -21,9 +21,9 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	reflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 )
@@ -42,7 +42,7 @@ func setUp(tb testing.TB, nodes int) (*dokstest.Simulator, daemon.Options) {
 	require.NoError(tb, err)
 	tb.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return sim, daemon.Options{
-		Config: digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: api.URL},
+		Config: nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: api.URL},
 		Listen: "unix://" + filepath.Join(dir, "p.sock"), Log: logr.Discard(),
 	}
 }

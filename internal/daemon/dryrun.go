@@ -5,7 +5,8 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
@@ -17,9 +18,9 @@ type DryRun func(context.Context, Watched) (*history.Simulated, error)
 
 // Watched is what a dry run sees the cluster by. Its transport refuses every write.
 type Watched struct {
-	Config    digitalocean.Config
+	Config    nodepools.Config
 	Transport http.RoundTripper
-	Provider  *digitalocean.Provider
+	Provider  *adapter.Provider
 	View      state.View
 	Flags     drain.Flags
 }

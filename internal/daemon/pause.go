@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/pause"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 )
@@ -81,7 +81,7 @@ func (d *Daemon) applyPause(p *pause.Pause) {
 		Outcome: decision.Ended,
 		What:    "Nodes may be removed again",
 		Why:     "the pause was ended, or its time is up",
-		Pause:   &decision.PauseDetails{Reason: string(digitalocean.ReasonPaused), Last: true},
+		Pause:   &decision.PauseDetails{Reason: string(nodepools.ReasonPaused), Last: true},
 	}
 	why := ""
 	if p != nil {

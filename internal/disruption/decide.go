@@ -14,8 +14,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
@@ -68,7 +69,7 @@ type Decision struct {
 	Commands []Command
 	// Marks holds all that Nodes are to have of ours, and Holds keeps the autoscaler from the nodes that moves need.
 	Marks map[string]Marks
-	Holds map[string]digitalocean.Hold
+	Holds map[string]adapter.Hold
 
 	// Records are for the history, and Notes for the log alone.
 	Records []decision.Decision
@@ -106,7 +107,7 @@ type decider struct {
 func Decide(ctx context.Context, s *state.State, in Input) Decision {
 	d := &decider{Decision: Decision{Memory: in.Memory.clone()}, s: s, in: in, serving: servingNodes(s.Nodes)}
 	m := &d.Memory
-	if slices.ContainsFunc(s.Status, func(g digitalocean.PoolStatus) bool { return state.Has(g, digitalocean.ReasonUpgrade) }) {
+	if slices.ContainsFunc(s.Status, func(g nodepools.PoolStatus) bool { return state.Has(g, nodepools.ReasonUpgrade) }) {
 		d.in.Halt = cmp.Or(in.Halt, Upgrade)
 		d.in.Paused = false
 	}

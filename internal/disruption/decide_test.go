@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/dump"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/clustertest"
@@ -59,12 +59,12 @@ func (w *world) addNode(offering int, pods ...*corev1.Pod) *corev1.Node {
 func (w *world) state() *state.State {
 	var groups []state.Group
 	for i, o := range w.Offerings {
-		g := state.Group{Template: w.Templates[i], PoolStatus: digitalocean.PoolStatus{
+		g := state.Group{Template: w.Templates[i], PoolStatus: nodepools.PoolStatus{
 			ID:            o.ID,
 			GroupID:       o.ID,
 			Name:          o.Name,
 			Size:          o.Size,
-			Owner:         digitalocean.OwnerThis,
+			Owner:         nodepools.OwnerThis,
 			OptedIn:       true,
 			Listed:        true,
 			ConfiguredMax: len(w.ids[i]) + 10,
@@ -77,7 +77,7 @@ func (w *world) state() *state.State {
 		g.Settings.ConsolidateAfter = &w.wait
 		g.Settings.Spare = w.spare
 		for _, id := range w.ids[i] {
-			g.Instances = append(g.Instances, digitalocean.Instance{ID: id, State: digitalocean.InstanceRunning})
+			g.Instances = append(g.Instances, nodepools.Instance{ID: id, State: nodepools.InstanceRunning})
 		}
 		groups = append(groups, g)
 	}

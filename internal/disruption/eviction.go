@@ -304,12 +304,12 @@ func (d *decider) awaitsSuccessor(mv *move, e *eviction, w *cluster.Workload) bo
 // needsRoom reports whether the successor is to come, and the snapshot has set no room aside for it.
 func (e *eviction) needsRoom(w *cluster.Workload) bool {
 	next := e.successor(w)
-	return e.pod != nil && !e.stillRuns(w) && (next == nil || next.Spec.NodeName == "" && !cluster.IsWaiting(next))
+	return e.pod != nil && !e.stillRuns(w) && (next == nil || next.Spec.NodeName == "" && !objects.IsUnschedulable(next))
 }
 
 // mayWait reports whether a successor that has found no node is one that a repair in place leaves for the new node.
 func (e *eviction) mayWait(w *cluster.Workload, next *corev1.Pod) bool {
-	return e.to == "" && cluster.IsWaiting(next) && (!e.serving || w.Available() > 0)
+	return e.to == "" && objects.IsUnschedulable(next) && (!e.serving || w.Available() > 0)
 }
 
 // schedulerBackoff outlasts the scheduler's longest wait before it tries a pod again.
@@ -319,7 +319,7 @@ const schedulerBackoff = 15 * time.Second
 func (e *eviction) checkPending(s *state.State, w *cluster.Workload, next *corev1.Pod) *stopReason {
 	pod := s.Parse(next)
 	// The old pod holds its volumes until it has ended, and the pods that the successor has preempted hold their room.
-	if !cluster.IsWaiting(next) || pod.HasClaims() && w.Terminating > 0 || next.Status.NominatedNodeName != "" {
+	if !objects.IsUnschedulable(next) || pod.HasClaims() && w.Terminating > 0 || next.Status.NominatedNodeName != "" {
 		e.pendingSince = time.Time{}
 		return nil
 	}

@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 )
 
 // history is how the cluster has changed, as far as that decides which moves begin.
@@ -31,9 +31,9 @@ type history struct {
 }
 
 // shortestWait returns the lowest consolidate-after of our pools, and whether any has that tag.
-func shortestWait(pools []digitalocean.PoolStatus) (wait time.Duration, found bool) {
+func shortestWait(pools []nodepools.PoolStatus) (wait time.Duration, found bool) {
 	for _, pool := range pools {
-		if after := pool.Settings.ConsolidateAfter; after != nil && pool.Owner == digitalocean.OwnerThis && (!found || *after < wait) {
+		if after := pool.Settings.ConsolidateAfter; after != nil && pool.Owner == nodepools.OwnerThis && (!found || *after < wait) {
 			wait = *after
 			found = true
 		}

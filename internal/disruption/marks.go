@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 )
 
@@ -95,8 +95,8 @@ func (t turn) isClosed() bool {
 }
 
 // holds keeps the autoscaler from nodes that stand empty in its own pools: the new ones of a move, and the old ones that a pod may need again.
-func (d *decider) holds() map[string]digitalocean.Hold {
-	holds := map[string]digitalocean.Hold{}
+func (d *decider) holds() map[string]adapter.Hold {
+	holds := map[string]adapter.Hold{}
 	for _, mv := range d.Memory.moves {
 		groups := slices.Concat(slices.Collect(maps.Keys(mv.record.Gain)), slices.Collect(maps.Keys(mv.record.Lose)))
 		why := mv.String()
@@ -109,7 +109,7 @@ func (d *decider) holds() map[string]digitalocean.Hold {
 		}
 		for _, id := range groups {
 			if g := d.s.Group(id); g != nil && g.Settings.ConsolidateAfter == nil {
-				holds[id] = digitalocean.Hold{Keep: g.Target, Why: why + "; no node is removed here until it ends"}
+				holds[id] = adapter.Hold{Keep: g.Target, Why: why + "; no node is removed here until it ends"}
 			}
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/schedule"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
@@ -174,9 +174,9 @@ func (t turn) order() *stopReason {
 
 func (d *decider) ordered(mv *move, r Result) {
 	switch g := d.s.Group(r.Group); {
-	case errors.Is(r.Err, digitalocean.ErrAtLimit):
+	case errors.Is(r.Err, nodepools.ErrAtLimit):
 		d.stop(mv, calledOff(r.Err.Error()))
-	case errors.Is(r.Err, digitalocean.ErrSoldOut), errors.Is(r.Err, digitalocean.ErrDenied):
+	case errors.Is(r.Err, nodepools.ErrSoldOut), errors.Is(r.Err, nodepools.ErrDenied):
 		d.stop(mv, failed(r.Err.Error(), r.Group))
 	// Just after a start, the library puts the creation of a pool off without an error.
 	case r.Err != nil || g == nil || g.Target < r.Size:

@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
@@ -53,7 +53,7 @@ func PlanRepair(s *state.State, n *cluster.Node, consent rules.Consent) (*moves.
 func (d *decider) planRepair(p *moves.Planner, n *cluster.Node, consent rules.Consent) (*moves.Move, []rules.Blocker) {
 	g := d.s.Status[n.Offering]
 	since := d.s.UnreadySince(n)
-	orderedSince := func(pool digitalocean.PoolStatus) bool { return pool.OrderedAt.After(since) }
+	orderedSince := func(pool nodepools.PoolStatus) bool { return pool.OrderedAt.After(since) }
 	isSpare := func(other *cluster.Node) bool {
 		return other.Offering == n.Offering && other.Usable() && other.Empty() && d.s.IsYoung(other)
 	}

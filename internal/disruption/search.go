@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
@@ -21,9 +21,9 @@ import (
 const Large = 50
 
 // IsNeeded is a quick check that spares a healthy cluster without consolidation the snapshots.
-func IsNeeded(pools []digitalocean.PoolStatus, nodes []*corev1.Node, pods []*corev1.Pod) bool {
+func IsNeeded(pools []nodepools.PoolStatus, nodes []*corev1.Node, pods []*corev1.Pod) bool {
 	_, consolidates := shortestWait(pools)
-	repairs := slices.ContainsFunc(pools, func(g digitalocean.PoolStatus) bool { return g.Settings.RepairAfter != nil })
+	repairs := slices.ContainsFunc(pools, func(g nodepools.PoolStatus) bool { return g.Settings.RepairAfter != nil })
 	return consolidates || slices.ContainsFunc(pods, cluster.IsReplaced) || slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
 		return isRequested(node) || node.Annotations[doksnode.Move] != "" || repairs && !doksnode.IsReady(node)
 	})

@@ -16,9 +16,10 @@ type wireCluster struct {
 	Status  struct {
 		State string `json:"state"`
 	} `json:"status"`
-	NVIDIA wireSwitch `json:"nvidia_gpu_device_plugin"`
-	AMD    wireSwitch `json:"amd_gpu_device_plugin"`
-	RDMA   wireSwitch `json:"rdma_shared_dev_plugin"`
+	MaxPodsPerNode int        `json:"max_pods_per_node"`
+	NVIDIA         wireSwitch `json:"nvidia_gpu_device_plugin"`
+	AMD            wireSwitch `json:"amd_gpu_device_plugin"`
+	RDMA           wireSwitch `json:"rdma_shared_dev_plugin"`
 }
 
 type wireSwitch struct {
@@ -30,7 +31,7 @@ func (w wireCluster) cluster() (Cluster, error) {
 		return Cluster{}, errorf(Malformed, "the API sent a cluster without an id")
 	}
 	pools, err := toPools(w.Pools)
-	c := Cluster{ID: w.ID, Name: w.Name, Region: w.Region, Version: w.Version, State: w.Status.State, Tags: w.Tags, Pools: pools}
+	c := Cluster{ID: w.ID, Name: w.Name, Region: w.Region, Version: w.Version, State: w.Status.State, Tags: w.Tags, Pools: pools, MaxPodsPerNode: w.MaxPodsPerNode}
 	for name, plugin := range map[string]wireSwitch{"nvidia": w.NVIDIA, "amd": w.AMD, "rdma": w.RDMA} {
 		if plugin.Enabled != nil && !*plugin.Enabled {
 			c.PluginsOff = append(c.PluginsOff, name)

@@ -12,6 +12,8 @@ type Cluster struct {
 	ID, Name, Region, Version, State string
 	Tags                             []string
 	Pools                            []Pool
+	// MaxPodsPerNode is 0 if the cluster has DOKS's default.
+	MaxPodsPerNode int
 	// PluginsOff names the device plugins that DOKS does not run: by GPU vendor, or "rdma".
 	PluginsOff []string
 }

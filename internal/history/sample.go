@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/invoice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
@@ -43,13 +43,13 @@ type PoolSample struct {
 type PoolFinder func(*corev1.Node) string
 
 // PoolOf describes a node group.
-func PoolOf(g digitalocean.PoolStatus) Pool {
+func PoolOf(g nodepools.PoolStatus) Pool {
 	return Pool{ID: g.ID, Name: g.Name, Size: g.Size, Rate: invoice.RateOf(g.HourlyPrice, g.MonthlyPrice)}
 }
 
 // SamplePools finds the nodes that are billed: those that are ready or have been. The Nodes beyond a pool's count
 // are free, as they are the surge of an upgrade or have lost their Droplet.
-func SamplePools(groups []digitalocean.PoolStatus, nodes []*corev1.Node, poolOf PoolFinder) map[string]PoolSample {
+func SamplePools(groups []nodepools.PoolStatus, nodes []*corev1.Node, poolOf PoolFinder) map[string]PoolSample {
 	since := map[string][]time.Time{}
 	for _, node := range nodes {
 		if n, id := (&cluster.Node{Node: node}), poolOf(node); id != "" && (n.Ready() || state.BrokeDown(n)) {
@@ -62,8 +62,8 @@ func SamplePools(groups []digitalocean.PoolStatus, nodes []*corev1.Node, poolOf 
 		slices.SortFunc(times, time.Time.Compare)
 		pools[g.GroupID] = PoolSample{
 			Pool:         PoolOf(g),
-			Scaled:       g.Owner != digitalocean.OwnerNone,
-			Consolidates: g.Owner == digitalocean.OwnerThis && g.Settings.ConsolidateAfter != nil,
+			Scaled:       g.Owner != nodepools.OwnerNone,
+			Consolidates: g.Owner == nodepools.OwnerThis && g.Settings.ConsolidateAfter != nil,
 			Since:        times[:min(len(times), g.Target+g.Deleting+g.Open)],
 		}
 	}

@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
 // The label by which our chart and our manifests name their pods.
@@ -62,3 +64,34 @@ const (
 	DesiredReplicas = "deployment.kubernetes.io/desired-replicas"
 	MaxReplicas     = "deployment.kubernetes.io/max-replicas"
 )
+
+// IsPerNode reports whether a pod comes with its node, as those of DaemonSets do. So does one that an operator has made for
+// that node, unless it has a volume, which would follow it to another.
+func IsPerNode(pod *corev1.Pod) bool {
+	return IsDaemon(pod) || IsBoundByOperator(pod) && !HasClaims(pod)
+}
+
+// IsDaemon reports whether the autoscaler counts a pod among those of DaemonSets.
+func IsDaemon(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return IsStatic(pod) || owner != nil && owner.Kind == "DaemonSet" || pod.Annotations[doksnode.DaemonSetPod] == "true"
+}
+
+// IsStatic reports whether a pod is the kubelet's own.
+func IsStatic(pod *corev1.Pod) bool {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return mirror
+}
+
+// HasClaims reports whether a pod mounts a PersistentVolumeClaim.
+func HasClaims(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil })
+}
+
+// IsUnschedulable reports whether the scheduler has found no node for a pod that a new node could help.
+func IsUnschedulable(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !IsPerNode(pod) &&
+		slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable
+		})
+}

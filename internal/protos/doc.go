@@ -1,2 +1,2 @@
-// Package protos is the code generated from cloudprovider/externalgrpc/externalgrpc.proto by `make generate`.
+// Package protos is the code generated from internal/adapter/externalgrpc/externalgrpc.proto by `make generate`.
 package protos

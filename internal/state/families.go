@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
@@ -36,7 +36,7 @@ func (s *State) FamilyID(offering int) string {
 }
 
 // NeedsAutoscalers reports whether a pool's spare room depends on the HorizontalPodAutoscalers.
-func NeedsAutoscalers(pool digitalocean.PoolStatus) bool {
+func NeedsAutoscalers(pool nodepools.PoolStatus) bool {
 	return pool.Settings.Spare != nil && pool.Settings.Spare.Auto
 }
 

@@ -11,8 +11,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
@@ -24,7 +25,7 @@ import (
 
 // View is the cache of Kubernetes. Its methods fail while it is stale.
 type View interface {
-	digitalocean.ClusterView
+	nodepools.ClusterView
 	Objects(context.Context) (objects.Set, error)
 }
 
@@ -32,7 +33,7 @@ type View interface {
 type State struct {
 	*cluster.Snapshot
 	drain.Rules
-	Status []digitalocean.PoolStatus
+	Status []nodepools.PoolStatus
 }
 
 // New returns a state that has no offerings yet. Without objects, it knows only that each node runs DOKS's own DaemonSets.
@@ -52,14 +53,14 @@ func New(o *objects.Set, flags drain.Flags, now time.Time) *State {
 
 // Group is a pool, or a size that has none yet, as a snapshot takes it in.
 type Group struct {
-	digitalocean.PoolStatus
-	Instances []digitalocean.Instance
+	nodepools.PoolStatus
+	Instances []nodepools.Instance
 	// Template is its next Node, or nil if that is unknown.
 	Template *corev1.Node
 }
 
 // GroupOf adds what a provider knows of a group's nodes, which is nothing unless it lists the group.
-func GroupOf(provider *digitalocean.Provider, status digitalocean.PoolStatus) Group {
+func GroupOf(provider *adapter.Provider, status nodepools.PoolStatus) Group {
 	g := Group{PoolStatus: status}
 	if group := provider.NodeGroup(g.GroupID); group != nil {
 		g.Instances = group.Nodes()
@@ -69,18 +70,18 @@ func GroupOf(provider *digitalocean.Provider, status digitalocean.PoolStatus) Gr
 }
 
 // Of returns the state of the groups that a provider scales.
-func Of(provider *digitalocean.Provider, status digitalocean.Status, o *objects.Set, flags drain.Flags) *State {
+func Of(provider *adapter.Provider, status nodepools.Status, o *objects.Set, flags drain.Flags) *State {
 	var groups []Group
 	for _, g := range Groups(status) {
-		if g.Owner == digitalocean.OwnerThis {
+		if g.Owner == nodepools.OwnerThis {
 			groups = append(groups, GroupOf(provider, g))
 		}
 	}
-	return Build(o, groups, status.Allowances, Flags(flags, status), time.Now())
+	return Build(o, groups, status.Allowances, Flags(flags, provider), time.Now())
 }
 
 // Build returns a state that has an offering for each of some groups, in their order.
-func Build(o *objects.Set, groups []Group, allowances []digitalocean.Allowance, flags drain.Flags, now time.Time) *State {
+func Build(o *objects.Set, groups []Group, allowances []nodepools.Allowance, flags drain.Flags, now time.Time) *State {
 	s := New(o, flags, now)
 	byProviderID := make(map[string]*cluster.Node, len(s.Nodes))
 	for _, n := range s.Nodes {
@@ -91,8 +92,8 @@ func Build(o *objects.Set, groups []Group, allowances []digitalocean.Allowance, 
 		for _, in := range g.Instances {
 			if n := byProviderID[in.ID]; n != nil {
 				n.Offering = i
-				n.Deleted = in.State == digitalocean.InstanceDeleting
-			} else if in.State == digitalocean.InstanceCreating {
+				n.Deleted = in.State == nodepools.InstanceDeleting
+			} else if in.State == nodepools.InstanceCreating {
 				awaited++
 			}
 		}
@@ -103,7 +104,7 @@ func Build(o *objects.Set, groups []Group, allowances []digitalocean.Allowance, 
 }
 
 // SetGroups makes the offerings those of some groups, which begin with the ones that the state was built with.
-func (s *State) SetGroups(groups []Group, allowances []digitalocean.Allowance) {
+func (s *State) SetGroups(groups []Group, allowances []nodepools.Allowance) {
 	s.Offerings = nil
 	s.Status = nil
 	for _, g := range groups {
@@ -115,8 +116,8 @@ func (s *State) SetGroups(groups []Group, allowances []digitalocean.Allowance) {
 
 // matchArrivals gives a group's awaited orders the Nodes that can take pods before the API lists their Droplets. Otherwise
 // each would count twice: as a node that is there, and as one that is coming. The surge Nodes of an upgrade fill no order.
-func (s *State) matchArrivals(offering int, g digitalocean.PoolStatus, awaited int) {
-	if awaited == 0 || Has(g, digitalocean.ReasonUpgrade) {
+func (s *State) matchArrivals(offering int, g nodepools.PoolStatus, awaited int) {
+	if awaited == 0 || Has(g, nodepools.ReasonUpgrade) {
 		return
 	}
 	for _, n := range s.Nodes {
@@ -128,8 +129,8 @@ func (s *State) matchArrivals(offering int, g digitalocean.PoolStatus, awaited i
 }
 
 // Flags returns the autoscaler's flags, with those that its calls have shown.
-func Flags(flags drain.Flags, status digitalocean.Status) drain.Flags {
-	if shown := status.Autoscaler; shown != nil {
+func Flags(flags drain.Flags, provider *adapter.Provider) drain.Flags {
+	if shown := provider.Flags(); shown != nil {
 		flags.Threshold = shown.ScaleDown.UtilizationThreshold
 		flags.GPUThreshold = shown.ScaleDown.GPUUtilizationThreshold
 		flags.Unneeded = shown.ScaleDown.UnneededTime
@@ -139,22 +140,22 @@ func Flags(flags drain.Flags, status digitalocean.Status) drain.Flags {
 	return flags
 }
 
-func (s *State) offer(g digitalocean.PoolStatus, template *corev1.Node) {
+func (s *State) offer(g nodepools.PoolStatus, template *corev1.Node) {
 	o := cluster.Offering{
 		ID: g.GroupID, Name: g.Name, Size: g.Size, Price: g.HourlyPrice, Priority: *cmp.Or(g.Settings.Priority, new(-1)), Threshold: s.Threshold,
 		Monthly: invoice.RateOf(g.HourlyPrice, g.MonthlyPrice).Monthly(), Count: g.Target, Gain: max(g.Max-g.Target, 0), Lose: max(g.Target-g.Min, 0),
-		Least: OwnMin(g), Consolidates: g.Settings.ConsolidateAfter != nil && g.Owner == digitalocean.OwnerThis, MovesVolumes: *cmp.Or(g.Settings.ConsolidateVolumes, new(false)),
+		Least: OwnMin(g), Consolidates: g.Settings.ConsolidateAfter != nil && g.Owner == nodepools.OwnerThis, MovesVolumes: *cmp.Or(g.Settings.ConsolidateVolumes, new(false)),
 	}
 	if o.Consolidates {
 		o.EvictsLocalStorage = *cmp.Or(g.Settings.EvictLocalStorage, new(pooltags.EvictNone))
 	}
 	// A move may take a node that family-min keeps, if it buys another. The snapshot's floors see to that.
-	if g.Settings.FamilyMin != nil && len(Notes(g, func(n digitalocean.Note) bool { return n.StopsShrinking && n.Reason != digitalocean.ReasonFamilyMin })) == 0 {
+	if g.Settings.FamilyMin != nil && len(Notes(g, func(n nodepools.Note) bool { return n.StopsShrinking && n.Reason != nodepools.ReasonFamilyMin })) == 0 {
 		o.Lose = max(g.Target-o.Least, 0)
 	}
 	note, stopped := StopsGrowth(g)
-	o.Capped = g.Owner == digitalocean.OwnerThis && (!stopped || slices.Contains([]digitalocean.Reason{digitalocean.ReasonFamilyMax, digitalocean.ReasonBudget}, note.Reason))
-	if g.Owner != digitalocean.OwnerThis {
+	o.Capped = g.Owner == nodepools.OwnerThis && (!stopped || slices.Contains([]nodepools.Reason{nodepools.ReasonFamilyMax, nodepools.ReasonBudget}, note.Reason))
+	if g.Owner != nodepools.OwnerThis {
 		o.Foreign = true
 		o.Gain = 0
 		o.Lose = 0
@@ -175,7 +176,7 @@ func (s *State) offer(g digitalocean.PoolStatus, template *corev1.Node) {
 }
 
 // Group returns the status of the group that we scale under an id, or nil.
-func (s *State) Group(id string) *digitalocean.PoolStatus {
+func (s *State) Group(id string) *nodepools.PoolStatus {
 	for i := range s.Status {
 		if s.Status[i].GroupID == id && !s.Offerings[i].Foreign {
 			return &s.Status[i]

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/schedule"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
@@ -63,25 +63,25 @@ type Group struct {
 
 // Reason is a restriction in force.
 type Reason struct {
-	Reason  digitalocean.Reason `json:"reason"`
-	Message string              `json:"message"`
-	Until   time.Time           `json:"until,omitzero"`
-	// Kind and the rest are those of [digitalocean.Note].
-	Kind           digitalocean.NoteKind `json:"kind,omitempty"`
-	StopsGrowth    bool                  `json:"stopsGrowth,omitempty"`
-	StopsShrinking bool                  `json:"stopsShrinking,omitempty"`
-	Remembered     bool                  `json:"remembered,omitempty"`
+	Reason  nodepools.Reason `json:"reason"`
+	Message string           `json:"message"`
+	Until   time.Time        `json:"until,omitzero"`
+	// Kind and the rest are those of [nodepools.Note].
+	Kind           nodepools.NoteKind `json:"kind,omitempty"`
+	StopsGrowth    bool               `json:"stopsGrowth,omitempty"`
+	StopsShrinking bool               `json:"stopsShrinking,omitempty"`
+	Remembered     bool               `json:"remembered,omitempty"`
 }
 
 // Note returns the reason as the provider had it.
-func (r Reason) Note() digitalocean.Note {
-	return digitalocean.Note{
+func (r Reason) Note() nodepools.Note {
+	return nodepools.Note{
 		Reason: r.Reason, Message: r.Message, Kind: r.Kind, Until: r.Until, StopsGrowth: r.StopsGrowth, StopsShrinking: r.StopsShrinking, Remembered: r.Remembered,
 	}
 }
 
 // Reasons returns notes as they are published.
-func Reasons(notes []digitalocean.Note) (all []Reason) {
+func Reasons(notes []nodepools.Note) (all []Reason) {
 	for _, n := range notes {
 		all = append(all, Reason{
 			Reason: n.Reason, Message: doks.Redact(n.Message), Until: n.Until.UTC().Truncate(time.Second),
@@ -92,10 +92,10 @@ func Reasons(notes []digitalocean.Note) (all []Reason) {
 }
 
 // Groups returns the parts of the groups that we scale.
-func Groups(all []digitalocean.PoolStatus) map[string]Group {
+func Groups(all []nodepools.PoolStatus) map[string]Group {
 	groups := map[string]Group{}
 	for _, s := range all {
-		if s.Owner != digitalocean.OwnerThis {
+		if s.Owner != nodepools.OwnerThis {
 			continue
 		}
 		groups[s.GroupID] = Group{
@@ -106,7 +106,7 @@ func Groups(all []digitalocean.PoolStatus) map[string]Group {
 }
 
 // Siblings returns the pools that we made.
-func Siblings(pools []digitalocean.PoolStatus) map[string]string {
+func Siblings(pools []nodepools.PoolStatus) map[string]string {
 	made := map[string]string{}
 	for _, s := range pools {
 		if s.Parent != "" && s.Settings.SiblingOf != nil {
@@ -195,9 +195,9 @@ func parse(text string) (*Document, error) {
 
 // withEffect migrates a reason that was stored without its effect, from what the group's limits show. Pauses had an end.
 func (g Group) withEffect(r Reason) Reason {
-	r.Kind, r.Remembered, r.StopsGrowth, r.StopsShrinking = digitalocean.NoteWait, true, g.Max <= g.Target, g.Min >= g.Target
+	r.Kind, r.Remembered, r.StopsGrowth, r.StopsShrinking = nodepools.NoteWait, true, g.Max <= g.Target, g.Min >= g.Target
 	if !r.Until.IsZero() {
-		r.Kind = digitalocean.NotePause
+		r.Kind = nodepools.NotePause
 	}
 	return r
 }

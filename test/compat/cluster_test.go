@@ -15,8 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/statestore"
@@ -36,10 +37,10 @@ func siblingName(parent, parentID, size string) string {
 	return fmt.Sprintf("%s-%s-%x", parent, size, hash[:2])
 }
 
-func load(t *testing.T, sim *dokstest.Simulator, options ...digitalocean.Option) *digitalocean.Provider {
+func load(t *testing.T, sim *dokstest.Simulator, options ...nodepools.Option) *adapter.Provider {
 	t.Helper()
-	provider, err := digitalocean.New(digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
-		append(options, digitalocean.WithTransport(sim.Transport()), digitalocean.WithLogger(logr.Discard()))...)
+	provider, err := adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, nil,
+		append(options, nodepools.WithTransport(sim.Transport()), nodepools.WithLogger(logr.Discard()))...)
 	require.NoError(t, err)
 	require.NoError(t, provider.Refresh(t.Context()))
 	return provider
@@ -80,7 +81,7 @@ func TestStateConfigMapVersion1(t *testing.T) {
 		sim := dokstest.New()
 		sim.AddPool(dokstest.PoolSpec{Name: "web", Labels: map[string]string{"team": "a"}, Tags: []string{"cluster-autoscaler-enabled:true", "cluster-autoscaler-size:c-4"}})
 		store := statestore.Store{ConfigMaps: fake.NewSimpleClientset(configMap("doks-autoscaler-state", document)).CoreV1().ConfigMaps("ours")}
-		provider := load(t, sim, digitalocean.WithStore(store))
+		provider := load(t, sim, nodepools.WithStore(store))
 		require.NoError(t, provider.Refresh(t.Context()))
 
 		node, err := provider.NodeGroup(firstPool).TemplateNodeInfo()

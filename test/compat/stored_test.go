@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 )
 
 // The inputs in this file stand for what users have stored. Add to them, and never edit one.
@@ -73,7 +73,7 @@ func TestScheduleAndRepairTagsVersion1(t *testing.T) {
 }
 
 func TestCloudConfigWithATimeZoneVersion1(t *testing.T) {
-	got, warnings, err := digitalocean.ParseConfig([]byte("time_zone: Europe/Amsterdam\n"))
+	got, warnings, err := nodepools.ParseConfig([]byte("time_zone: Europe/Amsterdam\n"))
 	require.NoError(t, err)
 	assert.Empty(t, warnings)
 	assert.Equal(t, "Europe/Amsterdam", got.TimeZone)
@@ -129,12 +129,12 @@ func TestCloudConfigVersion1(t *testing.T) {
 		"UTF-16LE":        utf16(unicode.LittleEndian),
 		"UTF-16BE":        utf16(unicode.BigEndian),
 	}
-	want := digitalocean.Config{
+	want := nodepools.Config{
 		ClusterID: "0123", TokenFile: "/run/a b/token", URL: "https://api.example.com/", RefreshInterval: new(time.Minute), MaxHourlyCost: new(2.5),
 	}
 	for spelling, text := range spellings {
 		for saving, save := range savings {
-			got, warnings, err := digitalocean.ParseConfig([]byte(save(text)))
+			got, warnings, err := nodepools.ParseConfig([]byte(save(text)))
 			require.NoError(t, err, "%s, %s", spelling, saving)
 			assert.Empty(t, warnings, "%s, %s", spelling, saving)
 			assert.Equal(t, want, got, "%s, %s", spelling, saving)
@@ -156,7 +156,7 @@ func TestCloudConfigVersion1Values(t *testing.T) {
 		`{"token": 123}`:                  "123",
 		"# nothing\n":                     "",
 	} {
-		got, warnings, err := digitalocean.ParseConfig([]byte(text))
+		got, warnings, err := nodepools.ParseConfig([]byte(text))
 		require.NoError(t, err, text)
 		assert.Empty(t, warnings, text)
 		assert.Equal(t, want, string(got.Token), text)

@@ -10,8 +10,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
@@ -114,7 +114,7 @@ func (w *world) refresh() { w.launch(&call{}, w.provider.Refresh) }
 func (w *world) increase() {
 	p, delta := w.pool(), pick(w.t, "delta", 1, 1, 2, 3, 5)
 	if g := w.provider.NodeGroup(p.id); g != nil {
-		w.launch(&call{pool: p, delta: delta}, func(ctx context.Context) error { return g.IncreaseSize(ctx, delta) })
+		w.launch(&call{pool: p, delta: delta}, func(ctx context.Context) error { return w.order(ctx, g, delta) })
 	}
 }
 
@@ -134,7 +134,7 @@ func (w *world) deleteNodes() {
 		return
 	}
 	c := &call{pool: p}
-	var nodes []digitalocean.Node
+	var nodes []adapter.Node
 	for range pick(w.t, "nodes", 1, 1, 1, 2, 3) {
 		var ids []string
 		switch pick(w.t, "from", "now", "now", "now", "now", "now", "now", "once", "once", "once", "anywhere") {
@@ -149,7 +149,7 @@ func (w *world) deleteNodes() {
 		}
 		if n := uniform(w.t, "node", 1000); len(ids) > 0 {
 			c.named = append(c.named, ids[n%len(ids)])
-			nodes = append(nodes, digitalocean.Node{ProviderID: ids[n%len(ids)]})
+			nodes = append(nodes, adapter.Node{ProviderID: ids[n%len(ids)]})
 		}
 	}
 	for _, id := range c.named {
@@ -290,7 +290,6 @@ func (w *world) handOver() {
 	w.provider.Cleanup()
 	w.check()
 	time.Sleep(15 * time.Second)
-	w.restarted = true
 	for _, p := range w.pools {
 		// A new process cannot see whether the count includes the nodes that are deleting.
 		p.unsure = p.unsure || len(p.State().In(dokstest.Draining, dokstest.Deleting)) > 0 || w.trail() > 0
@@ -329,7 +328,7 @@ func (w *world) takeOver() {
 	if g := w.provider.NodeGroup(p.id); g != nil && len(c.repeats) > 0 && len(p.edits) == 0 {
 		c.delta = len(c.repeats)
 		w.sum.repeatedOrders++
-		w.launch(c, func(ctx context.Context) error { return g.IncreaseSize(ctx, c.delta) })
+		w.launch(c, func(ctx context.Context) error { return w.order(ctx, g, c.delta) })
 		w.calls.Wait()
 	}
 }
@@ -357,7 +356,6 @@ func (w *world) settle() {
 	}
 	w.locked(w.checkWrites)
 	w.checkSettled()
-	w.restarted = false
 	for _, p := range w.pools {
 		p.unsure, p.edits, p.rewrites = false, nil, nil
 	}

@@ -18,10 +18,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/memstore"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
@@ -36,8 +37,8 @@ type familyWorld struct {
 	sum               *totals
 	sim               *dokstest.Simulator
 	parent            *dokstest.Pool
-	options           []digitalocean.Option
-	provider, standby *digitalocean.Provider
+	options           []nodepools.Option
+	provider, standby *adapter.Provider
 	calls             sync.WaitGroup
 	story             []string
 	// asked is the nodes that all increases together have asked for.
@@ -95,9 +96,9 @@ func runFamilyHistory(t *rapid.T, sum *totals) {
 	w.stranger = w.sim.AddPool(dokstest.PoolSpec{Name: "db", Size: "c-4", Count: pick(t, "stranger", 0, 2), Tags: []string{pooltags.AliasPrefix + "sibling-of:" + w.parent.ID()}})
 	w.sim.SetLag(lag)
 	w.lag = lag
-	w.options = []digitalocean.Option{digitalocean.WithLogger(logr.Discard()), digitalocean.WithTransport(w.sim.Transport())}
+	w.options = []nodepools.Option{nodepools.WithLogger(logr.Discard()), nodepools.WithTransport(w.sim.Transport())}
 	if w.store = (&flakyStore{}); stores {
-		w.options = append(w.options, digitalocean.WithStore(w.store))
+		w.options = append(w.options, nodepools.WithStore(w.store))
 	}
 	w.standby, w.provider = w.load(), w.load()
 	defer func() {
@@ -133,8 +134,8 @@ func (w *familyWorld) parentTags(sizes ...string) []string {
 	return tags
 }
 
-func (w *familyWorld) load() *digitalocean.Provider {
-	provider, err := digitalocean.New(digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, w.options...)
+func (w *familyWorld) load() *adapter.Provider {
+	provider, err := adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, nil, w.options...)
 	require.NoError(w.t, err)
 	for provider.Refresh(context.Background()) != nil || len(provider.Status().Pools) == 0 {
 		w.clearFaults()
@@ -168,16 +169,16 @@ func (w *familyWorld) empty() {
 	}
 }
 
-func isPlaceholder(in digitalocean.Instance) bool {
+func isPlaceholder(in nodepools.Instance) bool {
 	_, is := doksnode.PlaceholderPool(in.ID)
 	return is
 }
 
-func removeAll(ctx context.Context, g *digitalocean.NodeGroup, ordersToo bool) error {
-	var nodes []digitalocean.Node
+func removeAll(ctx context.Context, g *adapter.NodeGroup, ordersToo bool) error {
+	var nodes []adapter.Node
 	for _, in := range g.Nodes() {
 		if ordersToo || !isPlaceholder(in) {
-			nodes = append(nodes, digitalocean.Node{ProviderID: in.ID})
+			nodes = append(nodes, adapter.Node{ProviderID: in.ID})
 		}
 	}
 	return g.DeleteNodes(ctx, nodes)

@@ -6,8 +6,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
@@ -29,10 +30,10 @@ func (w *world) check() {
 	})
 }
 
-func (w *world) checkGroup(p *pool, g *digitalocean.NodeGroup) {
+func (w *world) checkGroup(p *pool, g *adapter.NodeGroup) {
 	backing, shown := 0, map[string]bool{}
 	for _, in := range g.Nodes() {
-		if in.State != digitalocean.InstanceDeleting {
+		if in.State != nodepools.InstanceDeleting {
 			backing++
 		}
 		if shown[in.ID] || w.provider.NodeGroupForNode(in.ID) != g {
@@ -73,7 +74,7 @@ func (w *world) checkCall(c *call, err error) {
 	if took := time.Since(c.started); took > 30*time.Second {
 		w.violate("a call took %s", took)
 	}
-	if c.repeats != nil {
+	if c.repeats != nil && w.autoscaler {
 		awaited := slices.DeleteFunc(c.pool.State().In(dokstest.Unlisted, dokstest.Provisioning), func(n dokstest.Node) bool { return !n.OrderedAt.Before(c.started) })
 		// With a deleting node in sight, a new process cannot tell the target.
 		if c.bought > c.delta-len(awaited) && !c.pool.lastWrite.read.leaving() {
@@ -87,8 +88,8 @@ func (w *world) checkCall(c *call, err error) {
 
 func (w *world) checkIncrease(c *call, err error) {
 	g := w.provider.NodeGroup(c.pool.id)
-	// An order may use those that were given up, and is cut at a limit that has tightened.
-	excused := w.restarted || c.bought+c.pool.withdrawn >= c.delta || w.autoscaler || g == nil || g.TargetSize() >= g.MaxSize() || c.pool.writing > 0
+	// An order may use those that were given up. Only the autoscaler's may count nodes from before a restart, or be cut.
+	excused := c.bought+c.pool.withdrawn >= c.delta || w.autoscaler || g == nil || c.pool.writing > 0
 	switch {
 	case err == nil && c.bought > 0 && w.open(c.pool) > 0 && w.lastCall == c && c.undisturbed:
 		w.violate("an increase bought %d nodes and left %d orders open", c.bought, w.open(c.pool))

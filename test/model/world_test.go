@@ -15,10 +15,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/memstore"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 )
 
 // world is one history's cloud, provider and memory of what happened.
@@ -27,26 +28,25 @@ type world struct {
 	sum      *totals
 	sim      *dokstest.Simulator
 	behavior dokstest.Behavior
-	config   digitalocean.Config
-	provider *digitalocean.Provider
+	config   nodepools.Config
+	provider *adapter.Provider
 	// standby has been loaded, and waits to take over.
-	standby *digitalocean.Provider
+	standby *adapter.Provider
 	lag     dokstest.Lag
 	calls   sync.WaitGroup
 	story   strings.Builder
 	log     *log.Logger
 	// alone is set for histories in which nobody else touches the pools, where more can be promised.
 	alone bool
-	// autoscaler is set if the caller shows itself to be one, whose orders may be cut. store is nil in some histories.
+	// autoscaler is set if the caller is one, whose orders may be cut. store is nil in some histories.
 	autoscaler bool
-	store      digitalocean.Store
+	store      nodepools.Store
 
 	mu         sync.Mutex
 	pools      []*pool
 	running    int // calls under way
 	faulty     bool
 	upgrading  bool
-	restarted  bool
 	violations []string
 	// recent is the calls that may be under way, any of which may send the deletes of all.
 	recent []*call
@@ -110,7 +110,7 @@ func newWorld(t *rapid.T, sum *totals) *world {
 		p.id = p.ID()
 		w.pools = append(w.pools, p)
 	}
-	w.config = digitalocean.Config{
+	w.config = nodepools.Config{
 		ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL,
 		RefreshInterval: pick(t, "refresh", nil, new(time.Duration(0))),
 		MaxHourlyCost:   pick(t, "budget", nil, nil, new(0.7), new(1.2)),
@@ -169,9 +169,9 @@ func drawBehavior(t *rapid.T) dokstest.Behavior {
 func (w *world) trail() time.Duration { return max(w.lag.List, w.lag.Pool) }
 
 // load makes a new provider, which like the binary keeps trying until it has loaded.
-func (w *world) load() *digitalocean.Provider {
-	provider, err := digitalocean.New(w.config, digitalocean.WithLogger(logr.Discard()), digitalocean.WithTransport(w),
-		digitalocean.WithNodeLister(w.readyNodes), digitalocean.WithStore(w.store))
+func (w *world) load() *adapter.Provider {
+	provider, err := adapter.New(w.config, w.readyNodes, nodepools.WithLogger(logr.Discard()), nodepools.WithTransport(w),
+		nodepools.WithStore(w.store))
 	require.NoError(w.t, err)
 	// A list that is empty again and again is believed, so starting includes getting past that.
 	for tries := 0; provider.Refresh(context.Background()) != nil || len(provider.Status().Pools) == 0; tries++ {
@@ -180,10 +180,15 @@ func (w *world) load() *digitalocean.Provider {
 		}
 		time.Sleep(30 * time.Second)
 	}
-	if groups := provider.NodeGroups(); w.autoscaler && len(groups) > 0 {
-		groups[0].GetOptions(digitalocean.Defaults{})
-	}
 	return provider
+}
+
+// order orders nodes as the autoscaler does, or as a program that uses the library.
+func (w *world) order(ctx context.Context, g *adapter.NodeGroup, delta int) error {
+	if w.autoscaler {
+		return g.IncreaseSize(ctx, delta)
+	}
+	return g.Order(ctx, delta, "the model asked", nil)
 }
 
 // open returns how many of a pool's orders the provider says it has given up.

@@ -11,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/cli/operator"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 )
 
@@ -24,7 +24,7 @@ func (w *scene) command(line string) string {
 	w.t.Helper()
 	root := &cobra.Command{Use: "doks-autoscaler", SilenceErrors: true, SilenceUsage: true}
 	root.AddCommand(operator.CommandsThrough(survey.Options{
-		Config:    digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
+		Config:    nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
 		Connect:   func(kube.Options) (*kube.Connection, error) { return w.Admin(), nil },
 		Transport: w.Cloud.Transport(),
 	})...)

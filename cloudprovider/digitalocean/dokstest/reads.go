@@ -86,7 +86,8 @@ func (s *Simulator) wireCluster(c *cluster) wireCluster {
 		ID: c.id, Name: c.name, Region: Region, Version: Version, ClusterSubnet: "10.244.0.0/15",
 		Endpoint: "https://" + c.id + ".k8s.dokstest.invalid", Tags: s.shownTags(c, c.tags...),
 		Pools: s.listedPools(c), SurgeUpgrade: true, Status: wireStatus{State: "running"},
-		NVIDIAPlugin: wireSwitch{!slices.Contains(c.pluginsOff, "nvidia")}, AMDPlugin: wireSwitch{!slices.Contains(c.pluginsOff, "amd")},
+		MaxPodsPerNode: c.maxPods,
+		NVIDIAPlugin:   wireSwitch{!slices.Contains(c.pluginsOff, "nvidia")}, AMDPlugin: wireSwitch{!slices.Contains(c.pluginsOff, "amd")},
 	}
 	if c.upgrading {
 		w.Status.State = "upgrading"

@@ -75,7 +75,8 @@ type cluster struct {
 	tags       []string
 	upgrading  bool
 	pluginsOff []string // by GPU vendor
-	everyPool  []*Pool  // those that are gone too, as they stay on the invoice
+	maxPods    int
+	everyPool  []*Pool // those that are gone too, as they stay on the invoice
 }
 
 // New returns an account with one cluster, [ClusterID], that has no pools. It accepts [Token] with every
@@ -127,6 +128,13 @@ func (s *Simulator) AddCluster(name string) string {
 func (s *Simulator) SetClusterTags(tags ...string) {
 	defer s.lock()()
 	s.clusters[0].tags = slices.Clone(tags)
+}
+
+// SetMaxPodsPerNode makes the first cluster report that limit. Its node templates go on saying 110, as it is not known
+// whether the real ones follow it.
+func (s *Simulator) SetMaxPodsPerNode(pods int) {
+	defer s.lock()()
+	s.clusters[0].maxPods = pods
 }
 
 // TurnOffGPUPlugins makes the first cluster report that the device plugins of these vendors, and only these, are off.

@@ -38,21 +38,22 @@ type wireMeta struct {
 }
 
 type wireCluster struct {
-	ID            string     `json:"id"`
-	Name          string     `json:"name"`
-	Region        string     `json:"region"`
-	Version       string     `json:"version"`
-	ClusterSubnet string     `json:"cluster_subnet"`
-	Endpoint      string     `json:"endpoint"`
-	Tags          []string   `json:"tags"`
-	Pools         []wirePool `json:"node_pools"`
-	SurgeUpgrade  bool       `json:"surge_upgrade"`
-	AutoUpgrade   bool       `json:"auto_upgrade"`
-	HA            bool       `json:"ha"`
-	Autoscaler    *struct{}  `json:"cluster_autoscaler_configuration"`
-	Status        wireStatus `json:"status"`
-	NVIDIAPlugin  wireSwitch `json:"nvidia_gpu_device_plugin"`
-	AMDPlugin     wireSwitch `json:"amd_gpu_device_plugin"`
+	ID             string     `json:"id"`
+	Name           string     `json:"name"`
+	Region         string     `json:"region"`
+	Version        string     `json:"version"`
+	ClusterSubnet  string     `json:"cluster_subnet"`
+	Endpoint       string     `json:"endpoint"`
+	Tags           []string   `json:"tags"`
+	Pools          []wirePool `json:"node_pools"`
+	SurgeUpgrade   bool       `json:"surge_upgrade"`
+	AutoUpgrade    bool       `json:"auto_upgrade"`
+	HA             bool       `json:"ha"`
+	Autoscaler     *struct{}  `json:"cluster_autoscaler_configuration"`
+	Status         wireStatus `json:"status"`
+	MaxPodsPerNode int        `json:"max_pods_per_node,omitempty"`
+	NVIDIAPlugin   wireSwitch `json:"nvidia_gpu_device_plugin"`
+	AMDPlugin      wireSwitch `json:"amd_gpu_device_plugin"`
 }
 
 type wireSwitch struct {

@@ -7,10 +7,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
@@ -77,7 +77,7 @@ func Limit(key pooltags.Key, n int) pooledit.Request {
 
 // OptIn makes a pool ours, with the limits that it has or else ones near its size.
 func OptIn(pool survey.Pool) pooledit.Request {
-	if pool.Owner == digitalocean.OwnerManaged {
+	if pool.Owner == nodepools.OwnerManaged {
 		fixed := pool.API
 		fixed.AutoScale = false
 		r := pooledit.Mend(fixed)

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	login "github.com/doks-autoscaler/doks-autoscaler/internal/admin/doctl"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/clusterid"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
@@ -63,7 +63,7 @@ func (e *examination) checkCluster() Check {
 }
 
 func (e *examination) checkScopes() Check {
-	messages := e.warnings(digitalocean.ReasonTagsHidden)
+	messages := e.warnings(nodepools.ReasonTagsHidden)
 	if err := e.account.sizesErr; doks.KindOf(err) == doks.Forbidden {
 		messages = append(messages, fmt.Sprintf("prices are unknown, as %v", err))
 	}

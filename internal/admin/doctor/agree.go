@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 )
 
 // intent is the limits that a pool of ours has once the fixes have run. They are nil where no fix names them.
@@ -49,11 +49,11 @@ func (e *examination) afterFixes() []survey.Pool {
 	for at := range pools {
 		pool := &pools[at]
 		i, touched := e.intended[pool.ID]
-		becomesOurs := touched && (pool.OptedIn || i.max != nil || pool.Owner == digitalocean.OwnerNone && slices.ContainsFunc(pool.API.Tags, pooltags.Ours))
-		if pool.Owner != digitalocean.OwnerThis && !becomesOurs || pool.FromFlag || pool.Parent != "" {
+		becomesOurs := touched && (pool.OptedIn || i.max != nil || pool.Owner == nodepools.OwnerNone && slices.ContainsFunc(pool.API.Tags, pooltags.Ours))
+		if pool.Owner != nodepools.OwnerThis && !becomesOurs || pool.FromFlag || pool.Parent != "" {
 			continue
 		}
-		pool.Owner, pool.ConfiguredMin = digitalocean.OwnerThis, *cmp.Or(i.min, pool.Settings.Min, new(1))
+		pool.Owner, pool.ConfiguredMin = nodepools.OwnerThis, *cmp.Or(i.min, pool.Settings.Min, new(1))
 		pool.ConfiguredMax = max(*cmp.Or(i.max, pool.Settings.Max, new(advice.ModestMax(*pool))), pool.ConfiguredMin)
 	}
 	return pools
@@ -77,5 +77,5 @@ func (e *examination) withinDropletLimit(before []survey.Pool) (pools []survey.P
 }
 
 func adjustable(pool survey.Pool) bool {
-	return pool.Owner == digitalocean.OwnerThis && !pool.FromFlag && pool.Parent == ""
+	return pool.Owner == nodepools.OwnerThis && !pool.FromFlag && pool.Parent == ""
 }

@@ -11,11 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 )
 
@@ -92,11 +92,11 @@ func (e *examination) checkOwnPod() Check {
 	var findings []Finding
 	for _, pool := range e.pools.All {
 		hosts := hosting[pool.ID]
-		if pool = e.pools.Head(pool); !hosts || pool.Owner == digitalocean.OwnerNone || pool.Least() > 0 {
+		if pool = e.pools.Head(pool); !hosts || pool.Owner == nodepools.OwnerNone || pool.Least() > 0 {
 			continue
 		}
 		fix := e.setLimit(pool, pooltags.Min, 1)
-		if pool.Owner == digitalocean.OwnerManaged {
+		if pool.Owner == nodepools.OwnerManaged {
 			fix = e.set(pool, pooledit.Request{Release: true, Set: map[pooltags.Key]string{pooltags.Min: "1"}})
 		} else if pool.FromFlag {
 			fix = e.editFlags()

@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
@@ -26,7 +26,7 @@ func (e *examination) checkConsolidation(ctx context.Context) Check {
 	moves := func(pool survey.Pool) bool {
 		return cmp.Or(pool.Settings.ConsolidateAfter, pool.Settings.RepairAfter) != nil
 	}
-	if !slices.ContainsFunc(e.owned(digitalocean.OwnerThis), moves) {
+	if !slices.ContainsFunc(e.owned(nodepools.OwnerThis), moves) {
 		return verdict("no pool asks for it")
 	}
 	if why := cmp.Or(e.needDeployments(), e.needOwn(), e.needNoDryRun()); why != "" {

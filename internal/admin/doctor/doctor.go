@@ -11,9 +11,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/suggest"
@@ -234,7 +234,7 @@ func (e *examination) needNoDryRun() string {
 }
 
 // warnings returns the messages of the provider's warnings with a reason.
-func (e *examination) warnings(reason digitalocean.Reason) []string {
+func (e *examination) warnings(reason nodepools.Reason) []string {
 	var messages []string
 	for _, note := range e.pools.Warnings {
 		if note.Reason == reason {
@@ -245,7 +245,7 @@ func (e *examination) warnings(reason digitalocean.Reason) []string {
 }
 
 // owned returns the pools of an owner, without the siblings that a parent stands for.
-func (e *examination) owned(owner digitalocean.Owner) []survey.Pool {
+func (e *examination) owned(owner nodepools.Owner) []survey.Pool {
 	var pools []survey.Pool
 	for _, pool := range e.pools.All {
 		if pool.Owner == owner && !pool.Capped {

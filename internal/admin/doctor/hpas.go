@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
@@ -99,11 +99,11 @@ func withoutClaims(pod *corev1.Pod) *corev1.Pod {
 // leftAtMaxima returns the pods that get no node once every pool has reached its max. The budget and the pauses have checks of their own.
 func leftAtMaxima(ctx context.Context, c *survey.Cluster, pods []*cluster.Pod) []*cluster.Pod {
 	problem := pack.Problem{Snapshot: c.Snapshot, Pods: pods, Offers: make([]pack.Offer, len(c.Offerings)), Quick: true}
-	problem.Allowances = state.Allowances(slices.DeleteFunc(slices.Clone(c.Pools.Allowances), func(a digitalocean.Allowance) bool {
-		return a.Reason != digitalocean.ReasonFamilyMax
+	problem.Allowances = state.Allowances(slices.DeleteFunc(slices.Clone(c.Pools.Allowances), func(a nodepools.Allowance) bool {
+		return a.Reason != nodepools.ReasonFamilyMax
 	}), c.Status)
 	for i, pool := range c.Pool {
-		if pool.Owner == digitalocean.OwnerNone || c.Offerings[i].Template == nil {
+		if pool.Owner == nodepools.OwnerNone || c.Offerings[i].Template == nil {
 			continue
 		}
 		room := pool.ConfiguredMax - pool.Target
@@ -125,7 +125,7 @@ func offerOf(o cluster.Offering, nodes int) pack.Offer {
 func shortfallsFor(ctx context.Context, c *survey.Cluster, pods []*cluster.Pod) (all []shortfall) {
 	problem := pack.Problem{Snapshot: c.Snapshot, Pods: pods, Offers: make([]pack.Offer, len(c.Offerings)), Quick: true}
 	for i, pool := range c.Pool {
-		if pool.Owner == digitalocean.OwnerThis && pool.Parent == "" && c.Offerings[i].Template != nil {
+		if pool.Owner == nodepools.OwnerThis && pool.Parent == "" && c.Offerings[i].Template != nil {
 			problem.Offers[i] = offerOf(c.Offerings[i], pooltags.MaxNodes)
 		}
 	}

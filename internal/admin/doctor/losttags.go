@@ -4,11 +4,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
@@ -34,7 +34,7 @@ func (e *examination) checkLostTags() Check {
 }
 
 func (e *examination) hasLostTags(pool survey.Pool) bool {
-	return e.needNodes() == "" && pool.Owner == digitalocean.OwnerNone && state.Has(pool.PoolStatus, digitalocean.ReasonNotEnabled) && len(e.rememberedTags(pool)) > 0
+	return e.needNodes() == "" && pool.Owner == nodepools.OwnerNone && state.Has(pool.PoolStatus, nodepools.ReasonNotEnabled) && len(e.rememberedTags(pool)) > 0
 }
 
 // rememberedTags returns those that can be read, as people can edit the record.

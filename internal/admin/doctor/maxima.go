@@ -6,16 +6,16 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
 func (e *examination) checkDefaultMax() Check {
 	var findings []Finding
-	for _, pool := range e.owned(digitalocean.OwnerThis) {
+	for _, pool := range e.owned(nodepools.OwnerThis) {
 		if pool.Settings.Max != nil || pool.FromFlag || pool.Parent != "" {
 			continue
 		}
@@ -69,13 +69,13 @@ func (e *examination) checkCostBudget() Check {
 	cost, dearest := 0.0, 0.0
 	var starved []survey.Pool
 	for _, pool := range e.pools.All {
-		if message, unpriced := pool.Note(digitalocean.ReasonPriceUnknown); unpriced {
+		if message, unpriced := pool.Note(nodepools.ReasonPriceUnknown); unpriced {
 			return fail(message, e.replaceToken())
 		}
-		if pool.Owner == digitalocean.OwnerThis {
+		if pool.Owner == nodepools.OwnerThis {
 			cost += float64(max(pool.Target+pool.Deleting, pool.ConfiguredMin)) * pool.HourlyPrice
 		}
-		if _, limited := pool.Note(digitalocean.ReasonBudget); limited && !pool.Capped && pool.Max <= pool.Target && !e.siblingCanGrow(pool) {
+		if _, limited := pool.Note(nodepools.ReasonBudget); limited && !pool.Capped && pool.Max <= pool.Target && !e.siblingCanGrow(pool) {
 			starved, dearest = append(starved, pool), max(dearest, pool.HourlyPrice)
 		}
 	}

@@ -5,12 +5,12 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/probe"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
@@ -23,7 +23,7 @@ func (e *examination) checkOrphans() Check {
 			findings = append(findings, e.leftBehind(pool, why))
 			continue
 		}
-		why, retired := pool.Note(digitalocean.ReasonRetired)
+		why, retired := pool.Note(nodepools.ReasonRetired)
 		if !retired {
 			continue
 		}
@@ -47,13 +47,13 @@ func (e *examination) whyLeftBehind(pool survey.Pool) string {
 	switch parent := e.pools.Head(pool); {
 	case pool.Parent == "":
 		return ""
-	case pool.Owner == digitalocean.OwnerThis && e.isUninstalled():
+	case pool.Owner == nodepools.OwnerThis && e.isUninstalled():
 		return "doks-autoscaler is not installed"
-	case !state.Has(pool.PoolStatus, digitalocean.ReasonParentStopped):
+	case !state.Has(pool.PoolStatus, nodepools.ReasonParentStopped):
 		return ""
-	case state.Has(parent.PoolStatus, digitalocean.ReasonManagedByDOKS):
+	case state.Has(parent.PoolStatus, nodepools.ReasonManagedByDOKS):
 		return fmt.Sprintf("its parent %q has been handed to DOKS's autoscaler", parent.Name)
-	case state.Has(parent.PoolStatus, digitalocean.ReasonNotEnabled) && !e.hasLostTags(parent):
+	case state.Has(parent.PoolStatus, nodepools.ReasonNotEnabled) && !e.hasLostTags(parent):
 		return fmt.Sprintf("its parent %q is no longer tagged", parent.Name)
 	}
 	return ""

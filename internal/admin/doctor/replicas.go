@@ -8,12 +8,12 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/limits"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
@@ -75,7 +75,7 @@ func (e *examination) moveAway(c crowd) []string {
 func (e *examination) makeRoom(pool survey.Pool) []string {
 	const floor = 2
 	switch {
-	case pool.Owner == digitalocean.OwnerNone:
+	case pool.Owner == nodepools.OwnerNone:
 		return []string{doctl("node-pool", "update", e.DOKS.ID, pool.ID, "--count="+strconv.Itoa(pool.API.Count+1))}
 	case pool.Least() >= floor && pool.Used+1 <= float64(pool.ConfiguredMax):
 		return nil
@@ -83,7 +83,7 @@ func (e *examination) makeRoom(pool survey.Pool) []string {
 		return []string{e.editFlags()}
 	}
 	most := max(int(math.Ceil(pool.Used+1-limits.Rounding)), floor)
-	if pool.Owner == digitalocean.OwnerManaged {
+	if pool.Owner == nodepools.OwnerManaged {
 		return []string{doctl("node-pool", "update", e.DOKS.ID, pool.ID, "--auto-scale",
 			"--min-nodes="+strconv.Itoa(max(pool.ConfiguredMin, floor)), "--max-nodes="+strconv.Itoa(max(pool.ConfiguredMax, most)))}
 	}

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 )
 
 // startAllowed is how long our Deployment may be without a ready pod, which has an image to pull.
@@ -20,7 +20,7 @@ const unscaled = "so nothing scales the tagged pools"
 // checkScaling finds tagged pools that nothing scales. Only the autoscaler's status, which it writes in every loop, shows that
 // something does. The daemon's is written on change, and outlasts an uninstall.
 func (e *examination) checkScaling() Check {
-	ours, daemon := e.owned(digitalocean.OwnerThis), e.pools.Daemon
+	ours, daemon := e.owned(nodepools.OwnerThis), e.pools.Daemon
 	own, installed := e.kube.Own()
 	switch {
 	case len(ours) == 0:

@@ -8,22 +8,22 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
 func (e *examination) checkPools() Check {
 	var findings []Finding
-	for _, message := range e.warnings(digitalocean.ReasonUnmatchedSpec) {
+	for _, message := range e.warnings(nodepools.ReasonUnmatchedSpec) {
 		findings = append(findings, Finding{Message: message, Fix: []string{e.editFlags()}})
 	}
-	ours := e.owned(digitalocean.OwnerThis)
-	siblings := len(slices.DeleteFunc(slices.Clone(e.pools.All), func(p survey.Pool) bool { return !p.Capped || p.Owner != digitalocean.OwnerThis }))
+	ours := e.owned(nodepools.OwnerThis)
+	siblings := len(slices.DeleteFunc(slices.Clone(e.pools.All), func(p survey.Pool) bool { return !p.Capped || p.Owner != nodepools.OwnerThis }))
 	if len(ours) == 0 {
 		if e.needNoDryRun() != "" {
 			return verdict("no pool is tagged yet, and a dry run needs none", findings...)
@@ -46,7 +46,7 @@ func (e *examination) noPools() Finding {
 			return -1
 		case slices.ContainsFunc(p.API.Tags, pooltags.Ours):
 			return 2 * pooltags.MaxNodes
-		case p.Owner == digitalocean.OwnerManaged:
+		case p.Owner == nodepools.OwnerManaged:
 			return pooltags.MaxNodes
 		default:
 			return p.Target
@@ -63,7 +63,7 @@ func (e *examination) noPools() Finding {
 func (e *examination) checkTags(ctx context.Context) Check {
 	var findings []Finding
 	for _, pool := range e.pools.All {
-		message, invalid := pool.Note(digitalocean.ReasonInvalidTags)
+		message, invalid := pool.Note(nodepools.ReasonInvalidTags)
 		_, tagErr := pooltags.Parse(pool.API.Tags)
 		switch {
 		case invalid && pool.Parent == "" && pool.Settings.SiblingOf != nil:
@@ -72,7 +72,7 @@ func (e *examination) checkTags(ctx context.Context) Check {
 			findings = append(findings, about(pool, message, e.set(pool, pooledit.Mend(pool.API))))
 		case invalid: // two --nodes flags are at odds
 			findings = append(findings, about(pool, message, e.editFlags()))
-		case pool.Owner == digitalocean.OwnerThis && len(e.warnings(digitalocean.ReasonSizeNotOffered)) > 0:
+		case pool.Owner == nodepools.OwnerThis && len(e.warnings(nodepools.ReasonSizeNotOffered)) > 0:
 			problems, _ := e.CheckSizes(ctx, pool.API.Tags) // the check of the scopes reports a failure
 			for _, problem := range problems {
 				findings = append(findings, about(pool, problem.String()+". The pool scales without it. To remove it:",
@@ -126,7 +126,7 @@ func (e *examination) labelsMeantAsTags(pool survey.Pool) (Finding, bool) {
 func (e *examination) checkTwoOwners() Check {
 	var findings []Finding
 	for _, pool := range e.pools.All {
-		if _, conflict := pool.Note(digitalocean.ReasonConflict); !conflict {
+		if _, conflict := pool.Note(nodepools.ReasonConflict); !conflict {
 			continue
 		}
 		r := advice.OptIn(pool)
@@ -143,9 +143,9 @@ func (e *examination) checkTwoOwners() Check {
 
 func (e *examination) checkOverlap() Check {
 	var findings []Finding
-	for _, managed := range e.owned(digitalocean.OwnerManaged) {
+	for _, managed := range e.owned(nodepools.OwnerManaged) {
 		var rivals []string
-		for _, ours := range e.owned(digitalocean.OwnerThis) {
+		for _, ours := range e.owned(nodepools.OwnerThis) {
 			if mayGrow(managed) && mayGrow(ours) && slices.Equal(barriers(managed), barriers(ours)) {
 				rivals = append(rivals, ours.Name)
 			}

@@ -8,8 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
@@ -37,7 +37,7 @@ func (e *examination) checkUnreadyNodes() Check {
 			findings = append(findings, Finding{Message: message + ", and no pool lists it. To see why:", Fix: []string{describe}})
 		case widespread:
 			findings = append(findings, about(pool, fmt.Sprintf("%s. With %d of %d nodes unready, a new one is unlikely to help. To see why:", message, len(unready), len(nodes)), describe))
-		case pool.Owner == digitalocean.OwnerThis && e.daemonRuns():
+		case pool.Owner == nodepools.OwnerThis && e.daemonRuns():
 			findings = append(findings, about(pool, message+". To buy another, and then drain and delete this one:", e.Self("replace", node.Name)))
 		default:
 			findings = append(findings, about(pool, message+". To have DOKS drain and delete it, and make another:", e.replaceByDOKS(pool, listed)))

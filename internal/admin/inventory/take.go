@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
@@ -75,11 +75,11 @@ func groups(s Sources) []Group {
 func poolGroup(pool survey.Pool) Group {
 	group := Group{Name: pool.Name, PoolID: pool.ID, Size: pool.Size, Limits: &Limits{Min: pool.ConfiguredMin, Max: pool.ConfiguredMax}, Nodes: []string{}}
 	switch pool.Owner {
-	case digitalocean.OwnerThis:
+	case nodepools.OwnerThis:
 		group.Manager = ThisAutoscaler
-	case digitalocean.OwnerManaged:
+	case nodepools.OwnerManaged:
 		group.Manager = DOKSAutoscaler
-	case digitalocean.OwnerNone:
+	case nodepools.OwnerNone:
 		group.Manager, group.Limits = FixedPool, nil
 	}
 	return group

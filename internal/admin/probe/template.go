@@ -23,7 +23,7 @@ func (p *Probe) compareTemplate(ctx context.Context) error {
 	}
 	fromAPI, err := p.API.Template(ctx, p.DOKS.ID, p.name)
 	pool.Labels = nil // the node came before them
-	predicted, _ := nodetemplate.Build(nodetemplate.Sources{Pool: pool, Template: fromAPI, Size: p.Size, Region: p.DOKS.Region, Version: p.DOKS.Version, PluginsOff: p.DOKS.PluginsOff})
+	predicted, _ := nodetemplate.Build(nodetemplate.Sources{Pool: pool, Template: fromAPI, Size: p.Size, Region: p.DOKS.Region, Version: p.DOKS.Version, MaxPodsPerNode: p.DOKS.MaxPodsPerNode, PluginsOff: p.DOKS.PluginsOff})
 	switch {
 	case doks.KindOf(err).Unknown():
 		p.cannotTell(TemplateEndpoint, "it did not answer")

@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/schedule"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/usage"
@@ -52,7 +52,7 @@ func (r *Recording) checkPools() error {
 		switch {
 		case slices.Min(counts) < 0 || slices.Max(counts) > mostNodes || nodes > mostNodes || !arePlausible(s.HourlyPrice, s.MonthlyPrice):
 			return fmt.Errorf("the counts or the prices of pool %.80q cannot be right", p.Name)
-		case s.GroupID == "" || groups.Has(s.GroupID) || s.Owner != digitalocean.OwnerThis && len(s.Reasons) == 0:
+		case s.GroupID == "" || groups.Has(s.GroupID) || s.Owner != nodepools.OwnerThis && len(s.Reasons) == 0:
 			return fmt.Errorf("pool %.80q lacks an id of its own, or the reason why it is not scaled", p.Name)
 		}
 		groups.Insert(s.GroupID)

@@ -3,9 +3,9 @@ package recording
 import (
 	"time"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 )
@@ -35,34 +35,34 @@ type Node struct {
 
 // PoolStatus has the fields of [survey.Pool] that an answer depends on. Settings holds the tags that are in force.
 type PoolStatus struct {
-	GroupID       string             `json:"groupID"`
-	Parent        string             `json:"parent,omitempty"`
-	Owner         digitalocean.Owner `json:"owner"`
-	OptedIn       bool               `json:"optedIn,omitempty"`
-	FromFlag      bool               `json:"fromFlag,omitempty"`
-	Settings      []string           `json:"settings,omitempty"`
-	ConfiguredMin int                `json:"configuredMin"`
-	ConfiguredMax int                `json:"configuredMax"`
-	ScheduledMin  int                `json:"scheduledMin,omitempty"`
-	MovesFrom     time.Time          `json:"movesFrom,omitzero"`
-	Min           int                `json:"min"`
-	Max           int                `json:"max"`
-	Target        int                `json:"target"`
-	Running       int                `json:"running"`
-	Pending       int                `json:"pending,omitempty"`
-	Failed        int                `json:"failed,omitempty"`
-	Deleting      int                `json:"deleting,omitempty"`
-	Open          int                `json:"open,omitempty"`
-	Young         int                `json:"young,omitempty"`
-	YoungIDs      []string           `json:"youngIDs,omitempty"`
-	OrderedAt     time.Time          `json:"orderedAt,omitzero"`
-	HourlyPrice   float64            `json:"hourlyPrice"`
-	MonthlyPrice  float64            `json:"monthlyPrice"`
-	Reasons       []status.Reason    `json:"reasons,omitempty"`
-	OtherSizes    []string           `json:"otherSizes,omitempty"`
-	SiblingNodes  int                `json:"siblingNodes,omitempty"`
-	Used          float64            `json:"used"`
-	Capped        bool               `json:"capped,omitempty"`
+	GroupID       string          `json:"groupID"`
+	Parent        string          `json:"parent,omitempty"`
+	Owner         nodepools.Owner `json:"owner"`
+	OptedIn       bool            `json:"optedIn,omitempty"`
+	FromFlag      bool            `json:"fromFlag,omitempty"`
+	Settings      []string        `json:"settings,omitempty"`
+	ConfiguredMin int             `json:"configuredMin"`
+	ConfiguredMax int             `json:"configuredMax"`
+	ScheduledMin  int             `json:"scheduledMin,omitempty"`
+	MovesFrom     time.Time       `json:"movesFrom,omitzero"`
+	Min           int             `json:"min"`
+	Max           int             `json:"max"`
+	Target        int             `json:"target"`
+	Running       int             `json:"running"`
+	Pending       int             `json:"pending,omitempty"`
+	Failed        int             `json:"failed,omitempty"`
+	Deleting      int             `json:"deleting,omitempty"`
+	Open          int             `json:"open,omitempty"`
+	Young         int             `json:"young,omitempty"`
+	YoungIDs      []string        `json:"youngIDs,omitempty"`
+	OrderedAt     time.Time       `json:"orderedAt,omitzero"`
+	HourlyPrice   float64         `json:"hourlyPrice"`
+	MonthlyPrice  float64         `json:"monthlyPrice"`
+	Reasons       []status.Reason `json:"reasons,omitempty"`
+	OtherSizes    []string        `json:"otherSizes,omitempty"`
+	SiblingNodes  int             `json:"siblingNodes,omitempty"`
+	Used          float64         `json:"used"`
+	Capped        bool            `json:"capped,omitempty"`
 }
 
 func poolOf(p survey.Pool) Pool {
@@ -91,7 +91,7 @@ func (p Pool) open() survey.Pool {
 			ID: p.ID, Name: p.Name, Size: p.Size, Count: p.Count, Tags: p.Tags, Labels: p.Labels, Taints: p.Taints,
 			AutoScale: p.AutoScale, MinNodes: p.MinNodes, MaxNodes: p.MaxNodes,
 		},
-		PoolStatus: digitalocean.PoolStatus{
+		PoolStatus: nodepools.PoolStatus{
 			ID: p.ID, Name: p.Name, Size: p.Size, GroupID: s.GroupID, Parent: s.Parent, Owner: s.Owner, OptedIn: s.OptedIn, FromFlag: s.FromFlag, Settings: settings,
 			ConfiguredMin: s.ConfiguredMin, ConfiguredMax: s.ConfiguredMax, ScheduledMin: s.ScheduledMin, MovesFrom: s.MovesFrom,
 			Min: s.Min, Max: s.Max, Target: s.Target, Running: s.Running, Pending: s.Pending, Failed: s.Failed, Deleting: s.Deleting, Open: s.Open,

@@ -9,10 +9,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
@@ -64,6 +64,8 @@ type Cluster struct {
 	Version    string   `json:"version" anonymize:"keep"`
 	State      string   `json:"state" anonymize:"keep"`
 	PluginsOff []string `json:"pluginsOff,omitempty" anonymize:"keep"`
+	// MaxPodsPerNode is 0 if the cluster has DOKS's default.
+	MaxPodsPerNode int `json:"maxPodsPerNode,omitempty"`
 }
 
 // Size is one of DigitalOcean's. Offered says whether DOKS takes it in the cluster's region.
@@ -116,7 +118,7 @@ func Of(c *survey.Cluster) (*Recording, error) {
 	r := &Recording{
 		header:      header{Kind: kind, Version: version},
 		At:          c.Now.UTC(),
-		Cluster:     Cluster{ID: c.DOKS.ID, Name: c.DOKS.Name, Region: c.DOKS.Region, Version: c.DOKS.Version, State: c.DOKS.State, PluginsOff: c.DOKS.PluginsOff},
+		Cluster:     Cluster{ID: c.DOKS.ID, Name: c.DOKS.Name, Region: c.DOKS.Region, Version: c.DOKS.Version, State: c.DOKS.State, MaxPodsPerNode: c.DOKS.MaxPodsPerNode, PluginsOff: c.DOKS.PluginsOff},
 		DropletRoom: c.DropletRoom,
 		Autoscaler:  autoscalerOf(c),
 		Kubernetes:  c.Objects,
@@ -172,7 +174,7 @@ func (r *Recording) Open() *survey.Cluster {
 	a := r.Autoscaler
 	f := survey.Facts{
 		Market:        survey.Market{Sizes: map[string]doks.Size{}, Offers: family.Offers{}, DropletRoom: r.DropletRoom},
-		DOKS:          doks.Cluster{ID: r.Cluster.ID, Name: r.Cluster.Name, Region: r.Cluster.Region, Version: r.Cluster.Version, State: r.Cluster.State, PluginsOff: r.Cluster.PluginsOff},
+		DOKS:          doks.Cluster{ID: r.Cluster.ID, Name: r.Cluster.Name, Region: r.Cluster.Region, Version: r.Cluster.Version, State: r.Cluster.State, MaxPodsPerNode: r.Cluster.MaxPodsPerNode, PluginsOff: r.Cluster.PluginsOff},
 		Pools:         survey.Pools{Budget: a.MaxHourlyCost, TimeZone: a.TimeZone},
 		Objects:       r.Kubernetes,
 		Operators:     r.Operators,
@@ -200,7 +202,7 @@ func (r *Recording) Open() *survey.Cluster {
 		f.Pools.Uncreated = append(f.Pools.Uncreated, pool.open())
 	}
 	for _, allowance := range r.Allowances {
-		f.Pools.Allowances = append(f.Pools.Allowances, digitalocean.Allowance{Parent: allowance.Parent, Left: allowance.Left, Takes: allowance.Takes})
+		f.Pools.Allowances = append(f.Pools.Allowances, nodepools.Allowance{Parent: allowance.Parent, Left: allowance.Left, Takes: allowance.Takes})
 	}
 	f.Pools.Daemon = survey.Daemon{Document: a.Status, Unknown: a.NoStatus, Missing: a.Missing, Stopped: a.Stopped}
 	if !a.LoopedAt.IsZero() {

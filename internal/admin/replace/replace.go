@@ -15,10 +15,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
@@ -100,7 +100,7 @@ func check(c *survey.Cluster, n *cluster.Node, name string, invocation advice.In
 			names = append(names, other.Name)
 		}
 		return fmt.Errorf("the cluster has no node %q; did you mean %q?", name, suggest.Nearest(name, names))
-	case n.Offering == cluster.NoOffering || c.Pool[n.Offering].Owner != digitalocean.OwnerThis:
+	case n.Offering == cluster.NoOffering || c.Pool[n.Offering].Owner != nodepools.OwnerThis:
 		return fmt.Errorf("node %s is in no pool that we scale; this shows how to opt one in:\n  %s", name, invocation.Self("why", "node", name))
 	case n.Deleted || doksnode.HasTaint(n.Node, doksnode.TaintToBeDeleted):
 		return fmt.Errorf("node %s is being removed already", name)

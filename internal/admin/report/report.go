@@ -11,9 +11,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/invoice"
@@ -141,7 +141,7 @@ func Make(c *survey.Cluster, found history.Found, o Options) (Report, error) {
 }
 
 func sampleOf(c *survey.Cluster) history.Sample {
-	var groups []digitalocean.PoolStatus
+	var groups []nodepools.PoolStatus
 	for _, pool := range c.Pool {
 		groups = append(groups, pool.PoolStatus)
 	}

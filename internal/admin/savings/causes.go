@@ -9,12 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/sizing"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
@@ -103,7 +103,7 @@ func (p *simulation) causes(s scenario, lower []sizing.Advice) []cause {
 
 func (p *simulation) scaledNodes() []*cluster.Node {
 	return slices.DeleteFunc(slices.Clone(p.Nodes), func(n *cluster.Node) bool {
-		return n.Offering == cluster.NoOffering || p.Status[n.Offering].Owner != digitalocean.OwnerThis
+		return n.Offering == cluster.NoOffering || p.Status[n.Offering].Owner != nodepools.OwnerThis
 	})
 }
 

@@ -11,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
@@ -60,7 +60,7 @@ func (r *DryRun) Step(ctx context.Context, c *survey.Cluster) (*history.Simulate
 		return nil, errNoPrices
 	}
 	f := &history.Simulated{Pools: map[string]history.SimulatedPool{}}
-	f.Advised = !slices.ContainsFunc(c.Pools.All, func(pool survey.Pool) bool { return pool.Owner == digitalocean.OwnerThis })
+	f.Advised = !slices.ContainsFunc(c.Pools.All, func(pool survey.Pool) bool { return pool.Owner == nodepools.OwnerThis })
 	p := newSimulation(c, advice.Invocation{})
 	s := scenario{}
 	if f.Advised {

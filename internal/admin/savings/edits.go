@@ -6,12 +6,12 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
@@ -70,7 +70,7 @@ func (p *simulation) settings(e edits, head int) pooltags.Settings {
 // scales reports whether we would scale a pool after some edits.
 func (p *simulation) scales(e edits, head int) bool {
 	_, edited := e[head]
-	return edited || p.Pool[head].Owner == digitalocean.OwnerThis
+	return edited || p.Pool[head].Owner == nodepools.OwnerThis
 }
 
 // optIn gives us the fixed and the managed pools. They get consolidate-after at once, as only its guards keep replicas apart.
@@ -80,11 +80,11 @@ func (p *simulation) optIn(e edits) edits {
 		switch {
 		case pool.Parent != "" || pool.HourlyPrice == 0:
 			continue
-		case pool.Owner == digitalocean.OwnerManaged:
+		case pool.Owner == nodepools.OwnerManaged:
 			if r = advice.OptIn(pool); floor > pool.ConfiguredMin && floor <= pool.ConfiguredMax {
 				r.Set[pooltags.Min] = strconv.Itoa(floor)
 			}
-		case pool.Owner == digitalocean.OwnerThis || pool.Target == 0 || doksnode.IsSpot(pool.Size) || slices.ContainsFunc(pool.API.Tags, pooltags.Ours):
+		case pool.Owner == nodepools.OwnerThis || pool.Target == 0 || doksnode.IsSpot(pool.Size) || slices.ContainsFunc(pool.API.Tags, pooltags.Ours):
 			continue
 		default:
 			r.Set[pooltags.Enabled], r.Set[pooltags.Max] = "true", strconv.Itoa(min(2*pool.Target+2, pooltags.MaxNodes))
@@ -122,7 +122,7 @@ func (p *simulation) withinDropletLimit(e edits) edits {
 // consolidate is for the pools that are ours already.
 func (p *simulation) consolidate(e edits) edits {
 	for head, pool := range p.Pools.All {
-		if pool.Parent == "" && pool.Owner == digitalocean.OwnerThis && pool.Settings.ConsolidateAfter == nil {
+		if pool.Parent == "" && pool.Owner == nodepools.OwnerThis && pool.Settings.ConsolidateAfter == nil {
 			e = e.with(head, pooledit.Request{Set: tags{pooltags.ConsolidateAfter: advice.ConsolidateAfter}})
 		}
 	}
@@ -138,7 +138,7 @@ func (p *simulation) addSizes(e edits) edits {
 			continue
 		}
 		e = e.with(head, pooledit.Request{Set: tags{pooltags.SizeFamily: strings.Join(slices.Concat(have, more), ",")}})
-		if pool.Owner == digitalocean.OwnerNone {
+		if pool.Owner == nodepools.OwnerNone {
 			e = e.with(head, p.toFloor(e, head))
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/sizing"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
@@ -61,7 +61,7 @@ func (p *simulation) run(ctx context.Context, s scenario, share float64) (o outc
 	o.displaced = len(p.withoutNode(p.displaced))
 	for i, offering := range p.Offerings {
 		o.monthly += float64(offering.Count) * offering.Monthly
-		if p.Status[i].Owner == digitalocean.OwnerThis && offering.Count != before[i] {
+		if p.Status[i].Owner == nodepools.OwnerThis && offering.Count != before[i] {
 			o.touched.Insert(i)
 		}
 	}
@@ -116,7 +116,7 @@ func (p *simulation) withoutNode(pods []*cluster.Pod) (left []*cluster.Pod) {
 func (p *simulation) grow(ctx context.Context, e edits) (bought map[string]int, helped []string) {
 	p.applyEdits(e)
 	for i, g := range p.Status {
-		if g.Owner == digitalocean.OwnerThis && g.Target < g.Min {
+		if g.Owner == nodepools.OwnerThis && g.Target < g.Min {
 			p.fill(i, g.Min)
 			p.Resize(i, g.Min-g.Target)
 		}

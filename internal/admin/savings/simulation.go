@@ -11,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
@@ -89,7 +89,7 @@ func newSimulation(c *survey.Cluster, invocation advice.Invocation) *simulation 
 	p.addGroups()
 	for i, pool := range c.Pool {
 		// What DOKS's autoscaler has on order, we would have chosen ourselves.
-		if pool.Owner != digitalocean.OwnerManaged {
+		if pool.Owner != nodepools.OwnerManaged {
 			p.fill(i, pool.Target)
 		}
 	}
@@ -114,7 +114,7 @@ func (p *simulation) addGroups() {
 		for _, slug := range p.Offers.Sizes(named) {
 			if size := p.Sizes[slug]; pool.Parent == "" && slug != pool.Size && !slices.Contains(pool.OtherSizes, slug) {
 				sibling := survey.Pool{API: family.Sibling(pool.API, slug)}
-				sibling.PoolStatus = digitalocean.PoolStatus{
+				sibling.PoolStatus = nodepools.PoolStatus{
 					GroupID: family.GroupID(pool.ID, slug), Name: sibling.API.Name, Size: slug, Parent: pool.ID, HourlyPrice: size.PriceHourly, MonthlyPrice: size.PriceMonthly,
 				}
 				p.groups = append(p.groups, sibling)
@@ -147,11 +147,11 @@ func (p *simulation) counts() []int {
 func (p *simulation) applyEdits(e edits) {
 	groups := slices.Clone(p.groups)
 	counts := p.counts()
-	families := map[int]*digitalocean.Allowance{}
+	families := map[int]*nodepools.Allowance{}
 	settings := map[int]pooltags.Settings{}
-	budget := digitalocean.Allowance{Left: *cmp.Or(p.Pools.Budget, new(math.Inf(1))), Takes: map[string]float64{}}
-	droplets := digitalocean.Allowance{Left: float64(*cmp.Or(p.DropletRoom, new(math.MaxInt32))), Takes: map[string]float64{}}
-	take := func(a *digitalocean.Allowance, g *survey.Pool, each float64) {
+	budget := nodepools.Allowance{Left: *cmp.Or(p.Pools.Budget, new(math.Inf(1))), Takes: map[string]float64{}}
+	droplets := nodepools.Allowance{Left: float64(*cmp.Or(p.DropletRoom, new(math.MaxInt32))), Takes: map[string]float64{}}
+	take := func(a *nodepools.Allowance, g *survey.Pool, each float64) {
 		a.Takes[g.GroupID] = each
 		a.Left -= float64(g.Target) * each
 	}
@@ -162,7 +162,7 @@ func (p *simulation) applyEdits(e edits) {
 		g.Failed = 0
 		g.Open = 0
 		if !p.scales(e, head) {
-			g.Owner = digitalocean.OwnerNone
+			g.Owner = nodepools.OwnerNone
 			g.Min = g.Target
 			g.Max = g.Target
 			take(&droplets, g, 1)
@@ -171,9 +171,9 @@ func (p *simulation) applyEdits(e edits) {
 		if families[head] == nil {
 			settings[head] = p.settings(e, head)
 			_, most := p.limits(settings[head], head)
-			families[head] = &digitalocean.Allowance{Left: float64(most), Takes: map[string]float64{}}
+			families[head] = &nodepools.Allowance{Left: float64(most), Takes: map[string]float64{}}
 		}
-		g.Owner = digitalocean.OwnerThis
+		g.Owner = nodepools.OwnerThis
 		g.Settings = settings[head]
 		g.Target = counts[i]
 		g.ConfiguredMin = 0
@@ -189,7 +189,7 @@ func (p *simulation) applyEdits(e edits) {
 		take(&budget, g, g.HourlyPrice)
 		take(&droplets, g, 1)
 	}
-	allowances := []digitalocean.Allowance{budget, droplets}
+	allowances := []nodepools.Allowance{budget, droplets}
 	for _, a := range families {
 		allowances = append(allowances, *a)
 	}

@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodetemplate"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
@@ -111,21 +111,21 @@ func (s *Cluster) Groups(pools []Pool, threshold float64) (groups []state.Group)
 }
 
 // instancesOf goes by the API's listing, as a provider has no instances for the pools that it does not scale.
-func instancesOf(pool Pool) (all []digitalocean.Instance) {
+func instancesOf(pool Pool) (all []nodepools.Instance) {
 	for _, listed := range pool.API.Nodes {
-		in := digitalocean.Instance{ID: doksnode.ProviderID(listed.DropletID), State: digitalocean.InstanceRunning}
+		in := nodepools.Instance{ID: doksnode.ProviderID(listed.DropletID), State: nodepools.InstanceRunning}
 		if listed.State.Leaving() {
-			in.State = digitalocean.InstanceDeleting
+			in.State = nodepools.InstanceDeleting
 		}
 		all = append(all, in)
 	}
-	return append(all, slices.Repeat([]digitalocean.Instance{{ID: "on order", State: digitalocean.InstanceCreating}}, pool.Pending)...)
+	return append(all, slices.Repeat([]nodepools.Instance{{ID: "on order", State: nodepools.InstanceCreating}}, pool.Pending)...)
 }
 
 // NextNode predicts a pool's next node without a sample. It is nil for a size that is unknown.
 func (s *Cluster) NextNode(pool doks.Pool) *corev1.Node {
 	node, _ := nodetemplate.Build(nodetemplate.Sources{
-		Pool: pool, Size: s.Sizes[pool.Size], Region: s.DOKS.Region, Version: s.DOKS.Version, PluginsOff: s.DOKS.PluginsOff, OfSize: s.ofSize[pool.Size], Features: s.features,
+		Pool: pool, Size: s.Sizes[pool.Size], Region: s.DOKS.Region, Version: s.DOKS.Version, MaxPodsPerNode: s.DOKS.MaxPodsPerNode, PluginsOff: s.DOKS.PluginsOff, OfSize: s.ofSize[pool.Size], Features: s.features,
 	})
 	return node
 }

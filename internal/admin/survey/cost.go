@@ -3,7 +3,7 @@ package survey
 import (
 	"math"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 )
 
 // Cost is in USD an hour. Both figures are nil if a size has no known price.
@@ -21,7 +21,7 @@ func (p Pools) Cost() Cost {
 		}
 		cost, most := float64(pool.Target)*pool.HourlyPrice, float64(min(pool.Largest(), max(pool.MaxInForce(), pool.Target)))*pool.HourlyPrice
 		now, atMax = now+cost, atMax+most
-		if pool.Owner == digitalocean.OwnerThis {
+		if pool.Owner == nodepools.OwnerThis {
 			ours, oursAtMax = ours+float64(max(pool.Target, pool.ConfiguredMin))*pool.HourlyPrice, oursAtMax+most
 		}
 	}

@@ -12,8 +12,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/stored"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/pause"
@@ -80,13 +80,13 @@ func (s *Session) homeNamespace() string {
 }
 
 // checkAlive drops a document that has outlived its autoscaler.
-func (s *Session) checkAlive(ctx context.Context, d *Daemon, groups []digitalocean.PoolStatus) {
+func (s *Session) checkAlive(ctx context.Context, d *Daemon, groups []nodepools.PoolStatus) {
 	if !s.kubeIsMeant() {
 		return
 	}
 	var ids, flags []string
 	for _, g := range groups {
-		if g.Owner == digitalocean.OwnerThis {
+		if g.Owner == nodepools.OwnerThis {
 			ids = append(ids, g.GroupID)
 		}
 	}
@@ -116,8 +116,8 @@ func (s *Session) isUninstalled(ctx context.Context) bool {
 }
 
 // merge adds what only the daemon knows to a fresh reading of a group.
-func (d Daemon) merge(s digitalocean.PoolStatus) digitalocean.PoolStatus {
-	if d.Document == nil || s.Owner != digitalocean.OwnerThis {
+func (d Daemon) merge(s nodepools.PoolStatus) nodepools.PoolStatus {
+	if d.Document == nil || s.Owner != nodepools.OwnerThis {
 		return s
 	}
 	g, fresh := d.Document.Groups[s.GroupID], len(s.Notes)

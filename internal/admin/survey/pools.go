@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
@@ -21,15 +21,15 @@ type Pools struct {
 	Budget *float64
 	// TimeZone is the name of that of the windows, or empty for UTC.
 	TimeZone   string
-	Warnings   []digitalocean.Note
-	Allowances []digitalocean.Allowance
+	Warnings   []nodepools.Note
+	Allowances []nodepools.Allowance
 	// ListError is why the view could not be brought up to date, if it could not.
 	ListError error
 }
 
 // Pool is the provider's judgement of a pool, beside what the API said when the session opened.
 type Pool struct {
-	digitalocean.PoolStatus
+	nodepools.PoolStatus
 	API doks.Pool
 	// OtherSizes are those of a parent's siblings, created or not, and SiblingNodes their targets' sum.
 	OtherSizes   []string
@@ -40,7 +40,7 @@ type Pool struct {
 	Capped bool
 }
 
-func join(status digitalocean.Status, listed []doks.Pool, daemon Daemon) Pools {
+func join(status nodepools.Status, listed []doks.Pool, daemon Daemon) Pools {
 	pools := Pools{Warnings: status.Warnings, Allowances: status.Allowances, ListError: status.ListError, Daemon: daemon}
 	for _, s := range status.Pools {
 		pool := Pool{PoolStatus: daemon.merge(s)}
@@ -48,13 +48,13 @@ func join(status digitalocean.Status, listed []doks.Pool, daemon Daemon) Pools {
 			pool.API = listed[i]
 		}
 		for _, other := range slices.Concat(status.Pools, status.Uncreated) {
-			pool.Capped = pool.Capped || s.Parent != "" && other.ID == s.Parent && other.Owner == digitalocean.OwnerThis
+			pool.Capped = pool.Capped || s.Parent != "" && other.ID == s.Parent && other.Owner == nodepools.OwnerThis
 			if other.Parent == s.ID {
 				pool.OtherSizes, pool.SiblingNodes = append(pool.OtherSizes, other.Size), pool.SiblingNodes+other.Target
 			}
 		}
 		pool.Used = float64(pool.Target)
-		if i := slices.IndexFunc(status.Allowances, func(a digitalocean.Allowance) bool { return a.Parent == s.ID }); i >= 0 && s.Owner == digitalocean.OwnerThis {
+		if i := slices.IndexFunc(status.Allowances, func(a nodepools.Allowance) bool { return a.Parent == s.ID }); i >= 0 && s.Owner == nodepools.OwnerThis {
 			pool.Used = float64(s.ConfiguredMax) - status.Allowances[i].Left
 		}
 		slices.Sort(pool.OtherSizes)
@@ -70,11 +70,11 @@ func join(status digitalocean.Status, listed []doks.Pool, daemon Daemon) Pools {
 
 // TagsHidden reports whether the token cannot read tags, so that our pools pass for fixed ones.
 func (p Pools) TagsHidden() bool {
-	return slices.ContainsFunc(p.Warnings, func(n digitalocean.Note) bool { return n.Reason == digitalocean.ReasonTagsHidden })
+	return slices.ContainsFunc(p.Warnings, func(n nodepools.Note) bool { return n.Reason == nodepools.ReasonTagsHidden })
 }
 
 // Note returns the message of the pool's note with a reason.
-func (p Pool) Note(reason digitalocean.Reason) (string, bool) {
+func (p Pool) Note(reason nodepools.Reason) (string, bool) {
 	for _, note := range p.Notes {
 		if note.Reason == reason {
 			return note.Message, true
@@ -97,7 +97,7 @@ func (p Pool) Largest() int {
 
 // MaxInForce is the owner's max, or what the budget leaves of it.
 func (p Pool) MaxInForce() int {
-	if _, limited := p.Note(digitalocean.ReasonBudget); limited {
+	if _, limited := p.Note(nodepools.ReasonBudget); limited {
 		return min(p.ConfiguredMax, p.Max+max(int(p.Used)-p.Target, 0))
 	}
 	return p.ConfiguredMax

@@ -14,8 +14,9 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/google/uuid"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/doctl"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/ownership"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
@@ -33,7 +34,7 @@ var (
 
 // Options says which cluster to read.
 type Options struct {
-	Config digitalocean.Config
+	Config nodepools.Config
 	// Cluster is a name or an id, and overrides the one in Config.
 	Cluster string
 	// NodeSpecs are the autoscaler's --nodes flags. Without any, those of our Deployment apply.
@@ -58,7 +59,7 @@ type Session struct {
 	conn       *kube.Connection
 	connErr    error
 	kubernetes *Kubernetes
-	provider   *digitalocean.Provider
+	provider   *adapter.Provider
 	// daemon is what was last read of it.
 	daemon       Daemon
 	ownNamespace string
@@ -248,9 +249,9 @@ func (s *Session) startProvider(ctx context.Context) (err error) {
 	}
 	config := s.Config
 	config.ClusterID, config.RefreshInterval = s.DOKS.ID, new(time.Duration(0)) // the caller sets the pace
-	s.provider, err = digitalocean.New(config,
-		digitalocean.WithLogger(logr.Discard()), digitalocean.WithTransport(s.Transport),
-		digitalocean.AsObserver(), digitalocean.WithNodeSpecs(specs...), digitalocean.WithStore(daemonState{s}))
+	s.provider, err = adapter.New(config, nil,
+		nodepools.WithLogger(logr.Discard()), nodepools.WithTransport(s.Transport),
+		nodepools.AsObserver(), nodepools.WithNodeSpecs(specs...), nodepools.WithStore(daemonState{s}))
 	return err
 }
 

@@ -4,7 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
@@ -13,8 +14,8 @@ import (
 // Watcher reads a cluster again and again for a dry run, through its daemon's provider and view. It is not safe for concurrent use.
 type Watcher struct {
 	API      *doks.Client
-	Config   digitalocean.Config
-	Provider *digitalocean.Provider
+	Config   nodepools.Config
+	Provider *adapter.Provider
 	View     state.View
 	Flags    drain.Flags
 

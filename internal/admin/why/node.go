@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/moves"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption/rules"
@@ -109,10 +109,10 @@ func (q Question) answer(n *cluster.Node) Answer {
 // stays adds what holds for any node, and reports whether something keeps this one. The first such line is then the verdict.
 func (q Question) stays(n *cluster.Node, a *Answer) bool {
 	a.Caveats = append(a.Caveats, q.caveats(n)...)
-	if stopped, is := q.standstill(); is && q.Pool[n.Offering].Owner == digitalocean.OwnerThis {
+	if stopped, is := q.standstill(); is && q.Pool[n.Offering].Owner == nodepools.OwnerThis {
 		a.Lines = append(a.Lines, stopped)
 	}
-	if len(a.Lines) > 0 && q.Pool[n.Offering].Owner == digitalocean.OwnerThis && !q.UnreadySince(n).IsZero() {
+	if len(a.Lines) > 0 && q.Pool[n.Offering].Owner == nodepools.OwnerThis && !q.UnreadySince(n).IsZero() {
 		a.Lines = slices.Insert(a.Lines, 0, q.notReady(n, a.Lines[0]))
 	}
 	if len(a.Lines) > 0 {
@@ -139,7 +139,7 @@ func (q Question) poolKeeps(n *cluster.Node) (lines []Line) {
 		lines = append(lines, Line{Pool: pool.Name, Reason: reason, Message: message, fix: fix})
 	}
 	switch {
-	case pool.Owner != digitalocean.OwnerThis:
+	case pool.Owner != nodepools.OwnerThis:
 		add(NotOurs, fmt.Sprintf("we do not scale its pool %q: %s", pool.Name, pool.Notes[0].Message), q.takeOver(n.Offering))
 	case !q.ScaleDown:
 		add(ScaleDownOff, "the autoscaler has --scale-down-enabled=false", "")
@@ -147,9 +147,9 @@ func (q Question) poolKeeps(n *cluster.Node) (lines []Line) {
 		message := fmt.Sprintf("its pool %q is at its min of %d", pool.Name, pool.ConfiguredMin)
 		lines = append(lines, q.lower(n, Line{Pool: pool.Name, Reason: AtMin, Message: message}, pooltags.Min, max(pool.Target-1, 0), *cmp.Or(pool.Settings.FamilyMin, new(0))))
 	case pool.Target <= pool.Min:
-		for _, note := range state.Notes(pool.PoolStatus, func(n digitalocean.Note) bool { return n.StopsShrinking }) {
+		for _, note := range state.Notes(pool.PoolStatus, func(n nodepools.Note) bool { return n.StopsShrinking }) {
 			line := Line{Pool: pool.Name, Reason: Verdict(note.Reason), Message: note.Message}
-			if head := q.Head(n.Offering); note.Reason == digitalocean.ReasonFamilyMin && head.Settings.FamilyMin != nil {
+			if head := q.Head(n.Offering); note.Reason == nodepools.ReasonFamilyMin && head.Settings.FamilyMin != nil {
 				line.Message = fmt.Sprintf("pool %q has a family-min of %d that counts this node", head.Name, *head.Settings.FamilyMin)
 				line = q.lower(n, line, pooltags.FamilyMin, max(min(*head.Settings.FamilyMin, head.Target+head.SiblingNodes)-1, 0), head.ConfiguredMin)
 			}
@@ -306,7 +306,7 @@ func (q Question) timetable(n *cluster.Node, a *Answer) (Verdict, string) {
 	verdict, why := WillGo, fmt.Sprintf("nothing keeps it once it has been unneeded for %s", wait)
 	a.GoesAt = since.Add(wait)
 	for i, pool := range q.Pool {
-		if end := pool.OrderedAt.Add(q.AfterAdd); pool.Owner == digitalocean.OwnerThis && (i == n.Offering || !q.LocalDelays) && end.After(a.GoesAt) && end.After(q.Now) {
+		if end := pool.OrderedAt.Add(q.AfterAdd); pool.Owner == nodepools.OwnerThis && (i == n.Offering || !q.LocalDelays) && end.After(a.GoesAt) && end.After(q.Now) {
 			a.GoesAt, verdict, why = end, AfterScaleUp, fmt.Sprintf("nothing is removed for %s after the scale-up of pool %q", q.AfterAdd, pool.Name)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
@@ -99,7 +100,7 @@ func (q Question) notOurMatter(pod *cluster.Pod) (Verdict, string) {
 		return Expendable, fmt.Sprintf("its priority of %d is below %d, so the autoscaler buys no node for it", *pod.Spec.Priority, q.ExpendableBelow)
 	case pod.Status.NominatedNodeName != "":
 		return Preempting, "it waits for pods of lower priority to leave node " + pod.Status.NominatedNodeName
-	case !cluster.IsWaiting(pod.Pod):
+	case !objects.IsUnschedulable(pod.Pod):
 		return Unjudged, "no scheduler has found it unschedulable, and only then is a node bought; check its schedulerName"
 	}
 	return "", ""

@@ -12,13 +12,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/limits"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
@@ -94,7 +94,7 @@ func (q Question) line(offering int, mismatches []cluster.Mismatch, coming int) 
 		l := line(NoFit, "the pod "+strings.Join(details, "; it "), "")
 		l.gist = "the pod " + strings.Join(gists, "; it ")
 		return l
-	case pool.Owner != digitalocean.OwnerThis:
+	case pool.Owner != nodepools.OwnerThis:
 		return line(NotOurs, "the pod fits, but "+pool.Notes[0].Message, q.takeOver(offering))
 	case coming > 0:
 		message := output.Count(coming, "node") + " on order"
@@ -116,7 +116,7 @@ func (q Question) line(offering int, mismatches []cluster.Mismatch, coming int) 
 // takeOver returns the command that makes an offering ours. That of a sibling is about its parent, if that is what stops it.
 func (q Question) takeOver(offering int) string {
 	pool := q.Pool[offering]
-	if state.Has(pool.PoolStatus, digitalocean.ReasonParentStopped) {
+	if state.Has(pool.PoolStatus, nodepools.ReasonParentStopped) {
 		pool = q.Head(offering)
 	}
 	if pool.OptedIn {
@@ -140,9 +140,9 @@ func (q Question) limit(offering int) (reason Verdict, message, fix string) {
 		return AtMax, fmt.Sprintf("it may have %d nodes now", pool.Max), raise
 	}
 	switch n.Reason {
-	case digitalocean.ReasonFamilyMax:
+	case nodepools.ReasonFamilyMax:
 		fix = raise
-	case digitalocean.ReasonBudget, digitalocean.ReasonPriceUnknown:
+	case nodepools.ReasonBudget, nodepools.ReasonPriceUnknown:
 		fix = q.Self("doctor")
 	}
 	return Verdict(n.Reason), n.Message, fix
@@ -161,7 +161,7 @@ func (q Question) addSize(pod *cluster.Pod) string {
 	})
 	for _, slug := range slugs {
 		for _, pool := range q.Pools.All {
-			if !q.Offers[slug] || pool.Owner != digitalocean.OwnerThis || pool.Parent != "" || doks.IsGPUSize(slug) != doks.IsGPUSize(pool.Size) {
+			if !q.Offers[slug] || pool.Owner != nodepools.OwnerThis || pool.Parent != "" || doks.IsGPUSize(slug) != doks.IsGPUSize(pool.Size) {
 				continue
 			}
 			if node := q.NextNode(family.Sibling(pool.API, slug)); node == nil || !q.FitsNew(pod, q.Template(node, cluster.NoOffering)) {

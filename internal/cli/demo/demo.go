@@ -16,10 +16,10 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/memstore"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 )
@@ -59,7 +59,7 @@ func run(ctx context.Context, out io.Writer) error {
 	defer api.Close()
 
 	svc, err := daemon.Start(ctx, daemon.Options{
-		Config: digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: api.URL},
+		Config: nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: api.URL},
 		Listen: "127.0.0.1:0", Expander: &daemon.Expander{Listen: "127.0.0.1:0", Cert: cert}, Store: &memstore.Store{}, Log: logr.Discard(),
 	})
 	if err != nil {

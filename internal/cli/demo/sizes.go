@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
@@ -26,8 +26,8 @@ func (s story) pickSize(ctx context.Context) error {
 		return err
 	}
 	request, status := &protos.BestOptionsRequest{NodeBytesMap: map[string][]byte{}}, s.provider.Status()
-	groups := slices.DeleteFunc(slices.Concat(status.Pools, status.Uncreated), func(g digitalocean.PoolStatus) bool { return g.Parent == "" && g.Name != "apps" })
-	slices.SortFunc(groups, func(a, b digitalocean.PoolStatus) int { return cmp.Compare(a.HourlyPrice, b.HourlyPrice) })
+	groups := slices.DeleteFunc(slices.Concat(status.Pools, status.Uncreated), func(g nodepools.PoolStatus) bool { return g.Parent == "" && g.Name != "apps" })
+	slices.SortFunc(groups, func(a, b nodepools.PoolStatus) int { return cmp.Compare(a.HourlyPrice, b.HourlyPrice) })
 	for _, group := range groups {
 		node, err := s.provider.NodeGroup(group.GroupID).TemplateNodeInfo()
 		if err == nil {

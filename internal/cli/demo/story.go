@@ -11,9 +11,10 @@ import (
 
 	"google.golang.org/grpc/status"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
@@ -26,7 +27,7 @@ type story struct {
 	out      io.Writer
 	client   protos.CloudProviderClient
 	expander protos.ExpanderClient
-	provider *digitalocean.Provider
+	provider *adapter.Provider
 	sim      *dokstest.Simulator
 	pool     *dokstest.Pool
 }
@@ -90,7 +91,7 @@ func (s story) showPools(ctx context.Context) error {
 			continue
 		}
 		verdict := "left alone"
-		if pool.Notes[0].Reason == digitalocean.ReasonInvalidTags {
+		if pool.Notes[0].Reason == nodepools.ReasonInvalidTags {
 			verdict = "refused"
 		}
 		s.say("   %-7s %s: %s", pool.Name, verdict, pool.Notes[0].Message)

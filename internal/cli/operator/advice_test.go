@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/doctor"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/cli/exit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/status"
 )
@@ -25,8 +25,8 @@ func (w *world) publishSoldOut() {
 	w.server = "https://" + dokstest.ClusterID + ".k8s.ondigitalocean.com"
 	_, err := status.Publish(w.t.Context(), w.kube.CoreV1().ConfigMaps("doks-autoscaler"), status.Document{
 		ClusterID: dokstest.ClusterID, ChangedAt: time.Now(), MaxHourlyCost: new(0.5), Groups: map[string]status.Group{w.web.ID(): {
-			Min: 2, Target: 3, Max: 3, Reasons: []status.Reason{{Reason: digitalocean.ReasonSoldOut, Message: "its size is sold out", Until: time.Now().Add(5 * time.Minute),
-				Kind: digitalocean.NotePause, StopsGrowth: true, Remembered: true}},
+			Min: 2, Target: 3, Max: 3, Reasons: []status.Reason{{Reason: nodepools.ReasonSoldOut, Message: "its size is sold out", Until: time.Now().Add(5 * time.Minute),
+				Kind: nodepools.NotePause, StopsGrowth: true, Remembered: true}},
 		}},
 	})
 	require.NoError(w.t, err)

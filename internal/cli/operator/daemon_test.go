@@ -10,8 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	workers "github.com/doks-autoscaler/doks-autoscaler/internal/daemon/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/reporter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
@@ -19,15 +20,15 @@ import (
 )
 
 // daemon starts a provider on web. loop lets time pass, and then publishes its status as the daemon does.
-func (w *world) daemon() (web *digitalocean.NodeGroup, loop func(time.Duration)) {
-	provider, err := digitalocean.New(digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
-		digitalocean.WithTransport(w.transport), digitalocean.WithLogger(logr.Discard()))
+func (w *world) daemon() (web *adapter.NodeGroup, loop func(time.Duration)) {
+	provider, err := adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, nil,
+		nodepools.WithTransport(w.transport), nodepools.WithLogger(logr.Discard()))
 	require.NoError(w.t, err)
 	w.server = "https://" + dokstest.ClusterID + ".k8s.ondigitalocean.com"
 	r := &reporter.Reporter{
 		Provider: provider, ClusterID: dokstest.ClusterID, Flags: drain.ParseFlags(nil), Consolidation: func() workers.Status { return workers.Status{} },
 		View: view.Once(w.kube), ConfigMaps: w.kube.CoreV1().ConfigMaps("ours"), Events: &record.FakeRecorder{}, Check: func(context.Context) error { return nil },
-		Decisions: func() []digitalocean.Decision { return nil },
+		Decisions: func() []nodepools.Decision { return nil },
 	}
 	loop = func(d time.Duration) {
 		time.Sleep(d)
@@ -47,7 +48,7 @@ func TestWhyBlamesTheReasonThatHasTheEffect(t *testing.T) {
 		w.pod("api", "ReplicaSet", "3", "")
 		w.SetTimings(dokstest.Timings{Gone: time.Hour})
 		web, loop := w.daemon()
-		require.NoError(t, web.DeleteNodes(w.t.Context(), []digitalocean.Node{{ProviderID: web.Nodes()[0].ID}}))
+		require.NoError(t, web.DeleteNodes(w.t.Context(), []adapter.Node{{ProviderID: web.Nodes()[0].ID}}))
 		loop(11 * time.Minute)
 		w.SetSoldOut(w.web.State().Size.Slug, true)
 		require.Error(t, web.IncreaseSize(w.t.Context(), 1))

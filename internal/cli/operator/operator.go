@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/deployments"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/doctl"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/cli/exit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
@@ -101,7 +101,7 @@ func (t *target) configPath() string {
 func (t *target) within(cmd *cobra.Command, run func(context.Context, *survey.Session) error) error {
 	options := t.options
 	if path := t.configPath(); path != "" {
-		config, warnings, err := digitalocean.LoadConfig(path)
+		config, warnings, err := nodepools.LoadConfig(path)
 		// These come first, as a misspelt key is often the cause of the error.
 		for _, message := range warnings {
 			warn(cmd, message)
@@ -143,7 +143,7 @@ func borrowDoctlsToken(cmd *cobra.Command, session *survey.Session) error {
 	if err != nil || login.Context == "" {
 		return err
 	}
-	session.Doctl, session.Config.Token = doks.Redact(login.Context), digitalocean.Token(login.Token)
+	session.Doctl, session.Config.Token = doks.Redact(login.Context), nodepools.Token(login.Token)
 	named := fmt.Sprintf("context %q", session.Doctl)
 	if login.FromKubeconfig {
 		named += ", which the kubeconfig names; " + doctl.ContextEnv + " chooses another"

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/pause"
@@ -39,13 +39,13 @@ type poolList struct {
 }
 
 type poolRow struct {
-	Name   string             `json:"name"`
-	ID     string             `json:"id"`
-	Size   string             `json:"size"`
-	Owner  digitalocean.Owner `json:"owner"`
-	Min    int                `json:"min"`
-	Target int                `json:"target"`
-	Max    int                `json:"max"`
+	Name   string          `json:"name"`
+	ID     string          `json:"id"`
+	Size   string          `json:"size"`
+	Owner  nodepools.Owner `json:"owner"`
+	Min    int             `json:"min"`
+	Target int             `json:"target"`
+	Max    int             `json:"max"`
 	// EffectiveMin and EffectiveMax are the range in which this autoscaler may move the pool now.
 	EffectiveMin int `json:"effectiveMin"`
 	EffectiveMax int `json:"effectiveMax"`
@@ -74,8 +74,8 @@ type poolRow struct {
 }
 
 type reason struct {
-	Reason  digitalocean.Reason `json:"reason"`
-	Message string              `json:"message"`
+	Reason  nodepools.Reason `json:"reason"`
+	Message string           `json:"message"`
 	// chosen is set for a reason that a pool has by its owner's choice.
 	chosen bool
 }
@@ -85,7 +85,7 @@ func newPoolList(cluster doks.Cluster, pools survey.Pools) poolList {
 	list.Pause = pools.Daemon.Pause
 	for _, pool := range pools.All {
 		row := newPoolRow(pool)
-		if pool.Owner == digitalocean.OwnerThis {
+		if pool.Owner == nodepools.OwnerThis {
 			row.Windows = pools.Windows(pool, time.Now())
 		}
 		list.Pools = append(list.Pools, row)
@@ -136,14 +136,14 @@ func newPoolRow(p survey.Pool) poolRow {
 	}
 	row.HourlyCost, row.HourlyCostAtMax = p.Cost().Now, p.Cost().AtMax
 	for _, note := range p.Notes {
-		row.Reasons = append(row.Reasons, reason{Reason: note.Reason, Message: note.Message, chosen: note.Kind == digitalocean.NoteChoice})
+		row.Reasons = append(row.Reasons, reason{Reason: note.Reason, Message: note.Message, chosen: note.Kind == nodepools.NoteChoice})
 	}
 	return row
 }
 
 // needsWords is false for a schedule and for a pause, which have lines of their own.
 func (r reason) needsWords() bool {
-	return !r.chosen && r.Reason != digitalocean.ReasonSchedule && r.Reason != digitalocean.ReasonPaused
+	return !r.chosen && r.Reason != nodepools.ReasonSchedule && r.Reason != nodepools.ReasonPaused
 }
 
 func drawPools(page *output.Page, list poolList) {
@@ -187,7 +187,7 @@ func drawPools(page *output.Page, list poolList) {
 	if !list.ReadyInKubernetes {
 		page.Linef(output.Faint, "READY counts every node that DigitalOcean lists as running, as Kubernetes cannot be asked: %s.", list.whyNotAsked)
 	}
-	if slices.ContainsFunc(list.Pools, func(p poolRow) bool { return p.Owner == digitalocean.OwnerThis }) {
+	if slices.ContainsFunc(list.Pools, func(p poolRow) bool { return p.Owner == nodepools.OwnerThis }) {
 		page.Linef(output.Faint, "%s", list.daemon.Summary(time.Now()))
 	}
 }
@@ -196,7 +196,7 @@ func (p poolRow) style() output.Style {
 	switch {
 	case p.Overdue > 0 || p.Unready > 0 || slices.ContainsFunc(p.Reasons, reason.needsWords):
 		return output.Warning
-	case p.Owner != digitalocean.OwnerThis:
+	case p.Owner != nodepools.OwnerThis:
 		return output.Faint
 	default:
 		return output.Plain
@@ -226,7 +226,7 @@ func (p poolRow) explain(page *output.Page) {
 		}
 		page.Linef(style, "%s: %s", p.Name, window)
 	}
-	if p.Owner == digitalocean.OwnerThis && p.Parent == "" && p.Target >= p.Max {
+	if p.Owner == nodepools.OwnerThis && p.Parent == "" && p.Target >= p.Max {
 		page.Linef(output.Plain, "%s: the pool has reached its max, so it cannot grow", p.Name)
 	}
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/cli/exit"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 )
 
@@ -64,7 +64,7 @@ func TestPoolsFollowsTheNodesFlag(t *testing.T) {
 		assert.Contains(t, w.succeed("pools --nodes=1:7:nothing").stderr, "matches no pool")
 
 		w.install(w.system, "--nodes=1:4:system")
-		assert.Equal(t, digitalocean.OwnerNone, w.row("pools", "system").Owner)
+		assert.Equal(t, nodepools.OwnerNone, w.row("pools", "system").Owner)
 		assert.Empty(t, w.kube.Actions(), "a context that is merely current is not asked")
 
 		assert.Equal(t, 4, w.row("pools --context=prod", "system").Max)

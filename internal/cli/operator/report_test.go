@@ -15,11 +15,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/report"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/savings"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/journal"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/meter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/reporter"
@@ -37,8 +38,8 @@ func (w *world) invoice(flags string) (r report.Report) {
 
 // dryRun puts together the parts of one that looks every minute, and returns a function that lets it run.
 func (w *world) dryRun() func(time.Duration) {
-	config, transport := digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, doks.ReadOnly(w.transport)
-	provider, err := digitalocean.New(config, digitalocean.WithTransport(transport), digitalocean.WithLogger(logr.Discard()), digitalocean.AsObserver())
+	config, transport := nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, doks.ReadOnly(w.transport)
+	provider, err := adapter.New(config, nil, nodepools.WithTransport(transport), nodepools.WithLogger(logr.Discard()), nodepools.AsObserver())
 	require.NoError(w.t, err)
 	api, err := doks.New(doks.Options{URL: config.URL, Token: dokstest.Token, Transport: transport})
 	require.NoError(w.t, err)

@@ -12,12 +12,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/advice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/pooledit"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/survey"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/family"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/suggest"
 )
@@ -208,7 +208,7 @@ func judge(ctx context.Context, cmd *cobra.Command, session *survey.Session, id 
 			continue
 		}
 		for _, note := range pools.Warnings {
-			if note.Reason == digitalocean.ReasonSizeNotOffered || note.Reason == digitalocean.ReasonWindowUnused {
+			if note.Reason == nodepools.ReasonSizeNotOffered || note.Reason == nodepools.ReasonWindowUnused {
 				warn(cmd, note.Message)
 			}
 		}
@@ -279,11 +279,11 @@ func drawEdit(page *output.Page, e edit) {
 		return
 	}
 	switch p := e.Now; p.Owner {
-	case digitalocean.OwnerThis:
+	case nodepools.OwnerThis:
 		page.Linef(output.Plain, "It has %s, and doks-autoscaler may scale it from %d to %d.", output.Count(p.Target, "node"), p.Min, p.Max)
-	case digitalocean.OwnerManaged:
+	case nodepools.OwnerManaged:
 		page.Linef(output.Plain, "It has %s, and DOKS's managed autoscaler may scale it from %d to %d.", output.Count(p.Target, "node"), p.Min, p.Max)
-	case digitalocean.OwnerNone:
+	case nodepools.OwnerNone:
 		page.Linef(output.Plain, "It has %s, and no autoscaler scales it; --enabled opts it in.", output.Count(p.Target, "node"))
 	}
 	e.Now.explain(page)

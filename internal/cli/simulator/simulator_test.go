@@ -9,8 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/cli/simulator"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 )
 
 type lines chan string
@@ -31,17 +32,17 @@ func TestThePrintedConfigWorks(t *testing.T) {
 	go func() { done <- cmd.ExecuteContext(ctx) }()
 
 	assert.Contains(t, <-stderr, "at http://127.0.0.1:")
-	config, warnings, err := digitalocean.ParseConfig([]byte(<-stdout))
+	config, warnings, err := nodepools.ParseConfig([]byte(<-stdout))
 	require.NoError(t, err)
 	assert.Empty(t, warnings)
 	require.Contains(t, config.URL, "http://127.0.0.1:")
-	provider, err := digitalocean.New(config)
+	provider, err := adapter.New(config, nil)
 	require.NoError(t, err)
 	require.NoError(t, provider.Refresh(ctx))
 
 	var scaled []string
 	for _, pool := range provider.Status().Pools {
-		if pool.Owner == digitalocean.OwnerThis {
+		if pool.Owner == nodepools.OwnerThis {
 			scaled = append(scaled, pool.Name)
 		}
 	}

@@ -118,7 +118,7 @@ func (c *Catalog) build(e *entry) {
 	}
 	node, complete := nodetemplate.Build(nodetemplate.Sources{
 		Pool: e.pool.Pool, Template: e.fromAPI, Size: c.sizes[e.pool.Size], Region: c.info.Region, Version: c.info.Version,
-		PluginsOff: c.info.PluginsOff, Learned: e.pool.Learned, OfSize: e.pool.OfSize, Features: e.pool.Features,
+		MaxPodsPerNode: c.info.MaxPodsPerNode, PluginsOff: c.info.PluginsOff, Learned: e.pool.Learned, OfSize: e.pool.OfSize, Features: e.pool.Features,
 		Capacity: e.pool.Capacity,
 	})
 	if !complete && !e.warned {

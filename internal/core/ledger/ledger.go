@@ -79,6 +79,11 @@ func (in Instance) Stuck(now time.Time) bool {
 	return in.State == Deleting && now.Sub(in.DeletingAt) >= stuckAfter
 }
 
+// Young reports whether the instance is wanted, and was ordered less than the provision timeout ago.
+func (in Instance) Young(provisionTimeout time.Duration, now time.Time) bool {
+	return in.State != Deleting && !in.Open() && now.Sub(in.OrderedAt) < provisionTimeout
+}
+
 func (in Instance) live() bool { return in.Listed() && in.State != Deleting }
 
 // Undelivered reports whether this is an order without a Droplet.

@@ -9,7 +9,7 @@ import (
 // in metrics and in the output of commands, so they must stay as they are.
 type Reason string
 
-// The reasons that the core finds by itself. Package digitalocean describes them, and has the others.
+// The reasons that the core finds by itself. Package nodepools describes them, and has the others.
 const (
 	NotEnabled    Reason = "not_enabled"
 	Disabled      Reason = "disabled"
@@ -44,7 +44,7 @@ const (
 // Kind says what a note asks of its reader. The values are stored in the status ConfigMap.
 type Kind string
 
-// The kinds. Package digitalocean describes them.
+// The kinds. Package nodepools describes them.
 const (
 	Choice  Kind = "choice"
 	Routine Kind = "routine"

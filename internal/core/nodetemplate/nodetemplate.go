@@ -21,9 +21,10 @@ type Sources struct {
 	Template        doks.Template
 	Size            doks.Size
 	Region, Version string
-	// PluginsOff is that of [doks.Cluster].
-	PluginsOff []string
-	Learned    Learned
+	// MaxPodsPerNode and PluginsOff are those of [doks.Cluster].
+	MaxPodsPerNode int
+	PluginsOff     []string
+	Learned        Learned
 	// OfSize is what [OfSize] has found for the pool's size. It comes before all the rest.
 	OfSize corev1.ResourceList
 	// Capacity is that of a Node of the pool's size, or nil.
@@ -36,6 +37,11 @@ type Sources struct {
 // Node is nil, unless it has GPUs: the autoscaler stops all scaling when it cannot count those.
 func Build(s Sources) (node *corev1.Node, complete bool) {
 	fromAPI, apiFree := s.Template.Capacity, s.Template.Allocatable
+	if s.MaxPodsPerNode > 0 {
+		// It is not known whether the template endpoint follows the cluster's own limit.
+		fromAPI.Pods = int64(s.MaxPodsPerNode)
+		apiFree.Pods = fromAPI.Pods
+	}
 	capacity := doks.Resources{
 		MilliCPU:    cmp.Or(fromAPI.MilliCPU, int64(s.Size.VCPUs)*1000, apiFree.MilliCPU),
 		MemoryBytes: cmp.Or(fromAPI.MemoryBytes, int64(s.Size.MemoryMiB)*mib, apiFree.MemoryBytes),

@@ -19,7 +19,7 @@ const pageSize = 100
 type Lister = func(context.Context, metav1.ListOptions) (*corev1.NodeList, error)
 
 // Started returns the provider IDs of the Nodes in some pools that have finished starting.
-func Started(ctx context.Context, list Lister, poolIDs []string, gpuLabel string) (map[string]bool, error) {
+func Started(ctx context.Context, list Lister, poolIDs []string) (map[string]bool, error) {
 	started := map[string]bool{}
 	options := metav1.ListOptions{LabelSelector: doksnode.LabelPoolID + " in (" + strings.Join(poolIDs, ",") + ")", Limit: pageSize}
 	for {
@@ -28,7 +28,7 @@ func Started(ctx context.Context, list Lister, poolIDs []string, gpuLabel string
 			return nil, err
 		}
 		for i := range page.Items {
-			if node := &page.Items[i]; HasStarted(node, gpuLabel) {
+			if node := &page.Items[i]; CanTakePods(node) {
 				started[node.Spec.ProviderID] = true
 			}
 		}
@@ -38,9 +38,12 @@ func Started(ctx context.Context, list Lister, poolIDs []string, gpuLabel string
 	}
 }
 
-// HasStarted reports whether a Node can take pods.
-func HasStarted(node *corev1.Node, gpuLabel string) bool {
-	return ready(node) && !slices.ContainsFunc(node.Spec.Taints, holdsBack) && !awaitsGPUs(node, gpuLabel)
+// CanTakePods reports whether a Node has started and, if it has GPUs, offers them.
+func CanTakePods(node *corev1.Node) bool { return HasStarted(node) && !awaitsGPUs(node) }
+
+// HasStarted reports whether a Node is ready, and has lost its startup taints.
+func HasStarted(node *corev1.Node) bool {
+	return ready(node) && !slices.ContainsFunc(node.Spec.Taints, holdsBack)
 }
 
 func ready(node *corev1.Node) bool {
@@ -71,8 +74,8 @@ func LooksStarted(node *corev1.Node) bool {
 	})
 }
 
-func awaitsGPUs(node *corev1.Node, gpuLabel string) bool {
-	_, labelled := node.Labels[gpuLabel]
+func awaitsGPUs(node *corev1.Node) bool {
+	_, labelled := node.Labels[doksnode.LabelGPUBrand]
 	return labelled && !slices.ContainsFunc([]string{doksnode.NVIDIA, doksnode.AMD}, func(vendor string) bool {
 		offered := node.Status.Allocatable[corev1.ResourceName(doksnode.GPUResource(vendor))]
 		return !offered.IsZero()

@@ -54,7 +54,7 @@ func TestStarted(t *testing.T) {
 		}
 		return page, nil
 	}
-	started, err := Started(t.Context(), oneToAPage, []string{"a", "b"}, doksnode.LabelGPUBrand)
+	started, err := Started(t.Context(), oneToAPage, []string{"a", "b"})
 	require.NoError(t, err)
 	assert.Equal(t, want, started)
 }

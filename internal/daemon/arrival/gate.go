@@ -13,7 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/readiness"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
@@ -33,7 +34,7 @@ const (
 
 // Gate holds nodes back with a start-up taint, and lets them go.
 type Gate struct {
-	Provider *digitalocean.Provider
+	Provider *adapter.Provider
 	View     state.View
 	Nodes    typedv1.NodeInterface
 	Flags    drain.Flags
@@ -81,11 +82,11 @@ func (g *Gate) step(ctx context.Context, leading bool) (interval time.Duration) 
 	}
 	status, starting, unjudged := g.Provider.Status(), map[string]bool{}, false
 	for _, node := range nodes {
-		if g.follow(node, now); !readiness.HasStarted(node, "") && now.Sub(node.CreationTimestamp.Time) < longestHold {
+		if g.follow(node, now); !readiness.HasStarted(node) && now.Sub(node.CreationTimestamp.Time) < longestHold {
 			starting[node.Name], unjudged = true, unjudged || !g.judged[node.Name]
 		}
 	}
-	mixed := len(slices.DeleteFunc(state.Groups(status), func(p digitalocean.PoolStatus) bool { return p.Young == 0 })) > 1
+	mixed := len(slices.DeleteFunc(state.Groups(status), func(p nodepools.PoolStatus) bool { return p.Young == 0 })) > 1
 	if len(g.held) > 0 && !now.Before(g.nextLook) || mixed && unjudged {
 		g.judged = starting
 		g.look(ctx, status)
@@ -106,12 +107,12 @@ func (g *Gate) follow(node *corev1.Node, now time.Time) {
 	if g.held[node.Name] == nil {
 		g.held[node.Name] = &hold{since: now}
 	}
-	if h := g.held[node.Name]; h.aloneSince.IsZero() && readiness.HasStarted(doksnode.WithoutTaints(node, doksnode.TaintHeld), "") {
+	if h := g.held[node.Name]; h.aloneSince.IsZero() && readiness.HasStarted(doksnode.WithoutTaints(node, doksnode.TaintHeld)) {
 		h.aloneSince = now
 	}
 }
 
-func (g *Gate) look(ctx context.Context, status digitalocean.Status) {
+func (g *Gate) look(ctx context.Context, status nodepools.Status) {
 	o, err := g.View.Objects(ctx)
 	if err != nil {
 		return
@@ -154,7 +155,7 @@ func awaitsSmaller(s *state.State, supply pack.Supply, n *cluster.Node) bool {
 
 func (g *Gate) hold(ctx context.Context, name string) {
 	g.setTaints(ctx, name, func(node *corev1.Node) []corev1.Taint {
-		if readiness.HasStarted(node, "") || doksnode.HasTaint(node, doksnode.TaintHeld) {
+		if readiness.HasStarted(node) || doksnode.HasTaint(node, doksnode.TaintHeld) {
 			return node.Spec.Taints
 		}
 		// It is noted first, as a write that fails may have been applied.

@@ -19,9 +19,10 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/arrival"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
@@ -34,7 +35,7 @@ import (
 type world struct {
 	*testing.T
 	kube         *fake.Clientset
-	provider     *digitalocean.Provider
+	provider     *adapter.Provider
 	small, large *dokstest.Pool
 	api          *corev1.Pod
 	log          logtest.Log
@@ -53,12 +54,12 @@ func inWorld(t *testing.T, cacheMiB int, test func(*world)) {
 		}
 		w.kube = fake.NewSimpleClientset(w.api, pods.Pod("cache", 1000, cacheMiB))
 		var err error
-		w.provider, err = digitalocean.New(digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
-			digitalocean.WithTransport(sim.Transport()), digitalocean.WithLogger(logr.Discard()))
+		w.provider, err = adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, nil,
+			nodepools.WithTransport(sim.Transport()), nodepools.WithLogger(logr.Discard()))
 		require.NoError(t, err)
 		require.NoError(t, w.provider.Refresh(t.Context()))
 		for _, g := range w.provider.NodeGroups() {
-			g.GetOptions(digitalocean.Defaults{})
+			g.GetOptions(adapter.Flags{})
 			require.NoError(t, g.IncreaseSize(t.Context(), 1))
 		}
 		time.Sleep(5 * time.Minute)

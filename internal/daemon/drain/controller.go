@@ -15,8 +15,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/pause"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
@@ -33,7 +34,7 @@ type View interface {
 
 // Options is what a Controller needs.
 type Options struct {
-	Provider *digitalocean.Provider
+	Provider *adapter.Provider
 	View     View
 	Client   kubernetes.Interface
 	Flags    drain.Flags
@@ -149,7 +150,7 @@ func (c *Controller) reconcile(ctx context.Context) (again time.Duration) {
 	return d.Again
 }
 
-func (c *Controller) read(ctx context.Context, pools digitalocean.Status) (objects.Set, disruption.Input) {
+func (c *Controller) read(ctx context.Context, pools nodepools.Status) (objects.Set, disruption.Input) {
 	o, err := c.View.Objects(ctx)
 	in := disruption.Input{Memory: c.memory, Results: c.results, Marked: c.marker.marked()}
 	in.Stale = err != nil || o.WorkloadsStale || pools.ListError != nil
@@ -179,7 +180,7 @@ func (c *Controller) publish(d disruption.Decision) {
 	for _, record := range d.Records {
 		c.Record(record)
 	}
-	c.Provider.SetHolds(digitalocean.ReasonMoving, d.Holds)
+	c.Provider.SetHolds(d.Holds)
 	status := Status{Status: d.Status, AutoscalerDrains: c.conditions.missing != "", Spare: d.Spare, memory: d.Memory}
 	status.Spare.Pods += c.Status().Spare.Pods
 	if status.AutoscalerDrains && status.Consolidation != "" {

@@ -11,7 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
@@ -77,7 +78,7 @@ func (k *marker) sync(wanted map[string]disruption.Marks, nodes []*corev1.Node, 
 }
 
 // follow takes in the Nodes that need a write, and forgets those that have gone.
-func (k *marker) follow(wanted map[string]disruption.Marks, nodes []*corev1.Node, pools []digitalocean.PoolStatus) {
+func (k *marker) follow(wanted map[string]disruption.Marks, nodes []*corev1.Node, pools []nodepools.PoolStatus) {
 	before := k.nodes
 	k.nodes = map[string]*markedNode{}
 	for _, node := range nodes {
@@ -190,24 +191,24 @@ func (k *marker) put(node *corev1.Node, marks disruption.Marks) {
 	node.Spec.Taints = append(slices.DeleteFunc(node.Spec.Taints, isOurs), k.taintsFor(marks)...)
 }
 
-func (k *marker) groupOf(node *corev1.Node) *digitalocean.NodeGroup {
+func (k *marker) groupOf(node *corev1.Node) *adapter.NodeGroup {
 	return k.Provider.NodeGroupForNode(node.Spec.ProviderID)
 }
 
-func poolOf(node *corev1.Node, pools []digitalocean.PoolStatus) *digitalocean.PoolStatus {
-	if i := slices.IndexFunc(pools, func(p digitalocean.PoolStatus) bool { return p.ID == node.Labels[doksnode.LabelPoolID] }); i >= 0 {
+func poolOf(node *corev1.Node, pools []nodepools.PoolStatus) *nodepools.PoolStatus {
+	if i := slices.IndexFunc(pools, func(p nodepools.PoolStatus) bool { return p.ID == node.Labels[doksnode.LabelPoolID] }); i >= 0 {
 		return &pools[i]
 	}
 	return nil
 }
 
 // isLeaving reports whether a Node has been drained, and its Droplet is being deleted or is no longer listed.
-func (k *marker) isLeaving(node *corev1.Node, pools []digitalocean.PoolStatus) bool {
+func (k *marker) isLeaving(node *corev1.Node, pools []nodepools.PoolStatus) bool {
 	if !doksnode.HasTaint(node, doksnode.TaintDraining) {
 		return false
 	}
 	if group := k.groupOf(node); group != nil {
-		return slices.Contains(group.Nodes(), digitalocean.Instance{ID: node.Spec.ProviderID, State: digitalocean.InstanceDeleting})
+		return slices.Contains(group.Nodes(), nodepools.Instance{ID: node.Spec.ProviderID, State: nodepools.InstanceDeleting})
 	}
 	pool := poolOf(node, pools)
 	return pool != nil && pool.Listed

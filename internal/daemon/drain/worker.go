@@ -16,7 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
@@ -199,7 +200,7 @@ func (w worker) deleteIfEmpty(ctx context.Context, c disruption.Command) error {
 	case group == nil:
 		return errors.New("its pool no longer lists it")
 	}
-	return group.RemoveDrained(ctx, digitalocean.Node{ProviderID: node.Spec.ProviderID}, digitalocean.Removal{
+	return group.Delete(ctx, []adapter.Node{{ProviderID: node.Spec.ProviderID}}, nodepools.Removal{
 		Why: "it is empty, as " + c.Why, Replace: c.InPlace, SkipDrain: disruption.IsCutShort(s.Rules, s.Nodes[0]),
 	})
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/choice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
@@ -56,7 +56,7 @@ func (r *request) whyNot(d answer, option int) string {
 		planned += len(node.Pods)
 	}
 	switch {
-	case !slices.ContainsFunc(d.request.groups, func(g digitalocean.PoolStatus) bool { return g.GroupID == id }):
+	case !slices.ContainsFunc(d.request.groups, func(g nodepools.PoolStatus) bool { return g.GroupID == id }):
 		return "its pool has another priority, and the highest that can take the pods comes first"
 	case d.Basis == choice.InFlight:
 		return "the chosen nodes are on order already"
@@ -71,7 +71,7 @@ func (r *request) whyNot(d answer, option int) string {
 }
 
 // failsToDeliver reports whether a pool has an order that was given up, is overdue, or is a second attempt.
-func failsToDeliver(g digitalocean.PoolStatus) bool {
+func failsToDeliver(g nodepools.PoolStatus) bool {
 	return g.Open+g.Failed > 0 || g.Pending > g.Young
 }
 
@@ -79,10 +79,10 @@ func failsToDeliver(g digitalocean.PoolStatus) bool {
 // for a Droplet. Pods that come one by one are cheapest on small nodes, which use both up sooner than the parent alone would.
 func (r *request) wastedLimit(packer *pack.Packer, option int) string {
 	parentID := r.groups[option].Parent
-	parent := slices.IndexFunc(r.groups, func(g digitalocean.PoolStatus) bool {
+	parent := slices.IndexFunc(r.groups, func(g nodepools.PoolStatus) bool {
 		return parentID != "" && g.ID == parentID && !failsToDeliver(g)
 	})
-	family := slices.IndexFunc(r.allowances, func(a digitalocean.Allowance) bool { return a.Parent == parentID })
+	family := slices.IndexFunc(r.allowances, func(a nodepools.Allowance) bool { return a.Parent == parentID })
 	if parent < 0 || family < 0 {
 		return ""
 	}
@@ -92,7 +92,7 @@ func (r *request) wastedLimit(packer *pack.Packer, option int) string {
 	if after < float64(r.groups[parent].ConfiguredMax)*nearMax && packer.Wastes(money, option, parent) {
 		return fmt.Sprintf("pool %s is near its max, and its own size holds more of these pods for the money", r.groups[parent].Name)
 	}
-	droplets := slices.IndexFunc(r.allowances, func(a digitalocean.Allowance) bool { return a.Reason == digitalocean.ReasonDropletLimit })
+	droplets := slices.IndexFunc(r.allowances, func(a nodepools.Allowance) bool { return a.Reason == nodepools.ReasonDropletLimit })
 	if droplets >= 0 && r.allowances[droplets].Left-1 < min(after, fewDroplets) && packer.Wastes(packer.Allowances[droplets], option, parent) {
 		return "the account is near its Droplet limit, and a larger size holds more of these pods"
 	}

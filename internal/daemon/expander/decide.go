@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/choice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
@@ -56,7 +56,7 @@ func (e *Expander) awaitsBetterOption(r *request, d answer) bool {
 	unasked := slices.DeleteFunc(slices.Clone(d.pods), r.pods.has)
 	better := d.found && r.Demand(unasked, func(i int) bool {
 		o := r.Offerings[i]
-		return o.Gain > 0 && o.Price < d.request.offers[d.Option].Price && !slices.ContainsFunc(r.groups, func(g digitalocean.PoolStatus) bool { return g.GroupID == o.ID })
+		return o.Gain > 0 && o.Price < d.request.offers[d.Option].Price && !slices.ContainsFunc(r.groups, func(g nodepools.PoolStatus) bool { return g.GroupID == o.ID })
 	}) != nil && len(unasked) == len(d.pods)
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -16,7 +16,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/choice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
@@ -35,7 +35,7 @@ const (
 
 // Options is what an Expander needs.
 type Options struct {
-	Provider *digitalocean.Provider
+	Provider *adapter.Provider
 	Flags    drain.Flags
 	// MayRaise is set if the autoscaler is known to have no limit of its own, which a larger order than it asks for could pass.
 	MayRaise bool

@@ -16,10 +16,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
@@ -54,16 +55,16 @@ func (w *world) pool(name, size string, settings ...string) *dokstest.Pool {
 }
 
 func (w *world) start(v state.View) {
-	provider, err := digitalocean.New(digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
-		digitalocean.WithTransport(w.sim.Transport()), digitalocean.WithLogger(logr.Discard()))
+	provider, err := adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, nil,
+		nodepools.WithTransport(w.sim.Transport()), nodepools.WithLogger(logr.Discard()))
 	require.NoError(w, err)
 	require.NoError(w, provider.Refresh(w.Context()))
-	provider.NodeGroups()[0].GetOptions(digitalocean.Defaults{})
+	provider.NodeGroups()[0].GetOptions(adapter.Flags{})
 	w.Expander = New(Options{Provider: provider, Flags: drain.ParseFlags(nil), View: v, Record: func(decision.Decision) {}, Registerer: prometheus.NewRegistry()})
 	time.Sleep(time.Minute)
 }
 
-func (w *world) holds(g *digitalocean.NodeGroup) int {
+func (w *world) holds(g *adapter.NodeGroup) int {
 	template, err := g.TemplateNodeInfo()
 	require.NoError(w, err)
 	return int(template.Status.Capacity.Cpu().Value()) - 1
@@ -74,7 +75,7 @@ func (w *world) waiting() int {
 	room := 0
 	for _, g := range w.Provider.NodeGroups() {
 		for _, in := range g.Nodes() {
-			if in.State == digitalocean.InstanceRunning || in.State == digitalocean.InstanceCreating && g.TargetSize() > g.MinSize() {
+			if in.State == nodepools.InstanceRunning || in.State == nodepools.InstanceCreating && g.TargetSize() > g.MinSize() {
 				room += w.holds(g)
 			}
 		}
@@ -117,7 +118,7 @@ func (w *world) loop() {
 	for _, g := range w.Provider.NodeGroups() {
 		for _, in := range g.Nodes() {
 			if in.Error != nil {
-				require.NoError(w, g.DeleteNodes(w.Context(), []digitalocean.Node{{ProviderID: in.ID}}))
+				require.NoError(w, g.DeleteNodes(w.Context(), []adapter.Node{{ProviderID: in.ID}}))
 			}
 		}
 		if short := g.MinSize() - g.TargetSize(); short > 0 {

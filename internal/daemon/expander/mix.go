@@ -4,7 +4,7 @@ import (
 	"hash/fnv"
 	"slices"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/choice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
@@ -95,7 +95,7 @@ func (m mix) remainder(r *request, allowances []cluster.Allowance) (nodes []pack
 	}
 	counts, allowances := make([]int, len(r.groups)), slices.Clone(allowances)
 	for _, n := range m.rest {
-		i, pods := slices.IndexFunc(r.groups, func(g digitalocean.PoolStatus) bool { return g.GroupID == n.group }), r.podsOf(n)
+		i, pods := slices.IndexFunc(r.groups, func(g nodepools.PoolStatus) bool { return g.GroupID == n.group }), r.podsOf(n)
 		if i < 0 || len(pods) < len(n.pods) || counts[i] == r.offers[i].Max || slices.ContainsFunc(allowances, func(a cluster.Allowance) bool { return a.Allows(i) == 0 }) {
 			return nil
 		}

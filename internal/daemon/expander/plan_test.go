@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/clustertest"
@@ -27,7 +27,7 @@ import (
 
 // fixedView shows a cluster that the test changes by hand.
 type fixedView struct {
-	digitalocean.ClusterView
+	nodepools.ClusterView
 	cluster *clustertest.Cluster
 }
 
@@ -41,7 +41,7 @@ func (w *world) startOn() *clustertest.Cluster {
 }
 
 // ask offers every group, but those with too little memory for a lone pod, for some pods, with one count for all, and places the order. It returns the chosen group's status and its new nodes.
-func (w *world) ask(count int, pods ...*corev1.Pod) (chosen digitalocean.PoolStatus, nodes int) {
+func (w *world) ask(count int, pods ...*corev1.Pod) (chosen nodepools.PoolStatus, nodes int) {
 	w.beginLoop()
 	require.NoError(w, w.Provider.Refresh(w.Context()))
 	request := &protos.BestOptionsRequest{NodeBytesMap: map[string][]byte{}}
@@ -69,7 +69,7 @@ func (w *world) ask(count int, pods ...*corev1.Pod) (chosen digitalocean.PoolSta
 	if !w.ordersBuyNothing {
 		require.NoError(w, w.Provider.NodeGroup(id).IncreaseSize(w.Context(), nodes))
 	}
-	return groups[slices.IndexFunc(groups, func(g digitalocean.PoolStatus) bool { return g.GroupID == id })], nodes
+	return groups[slices.IndexFunc(groups, func(g nodepools.PoolStatus) bool { return g.GroupID == id })], nodes
 }
 
 // boot lets the first node of a pool register, five minutes from now.

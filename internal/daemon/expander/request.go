@@ -9,7 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/choice"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
@@ -25,12 +26,12 @@ type request struct {
 	blind bool
 	// growing is set if the load has been rising in the family of one of the groups.
 	growing    bool
-	allowances []digitalocean.Allowance
+	allowances []nodepools.Allowance
 	pods       *askedPods
 	// queue holds the waiting pods that can be judged, asked about or not, in the scheduler's order. waiting finds them.
 	queue   []*cluster.Pod
 	waiting map[podID]*cluster.Pod
-	groups  []digitalocean.PoolStatus
+	groups  []nodepools.PoolStatus
 	options []choice.Option
 	offers  []pack.Offer
 	// avoided says why a group is bought from only for pods that no other takes, by its id.
@@ -113,15 +114,15 @@ func (e *Expander) objects(ctx context.Context) *objects.Set {
 }
 
 // price is a high estimate for a size that has none.
-func (e *Expander) price(group digitalocean.PoolStatus) float64 {
-	node := digitalocean.Node{Labels: map[string]string{corev1.LabelInstanceTypeStable: group.Size}}
+func (e *Expander) price(group nodepools.PoolStatus) float64 {
+	node := adapter.Node{Labels: map[string]string{corev1.LabelInstanceTypeStable: group.Size}}
 	return e.Provider.NodePrice(node, time.Time{}, time.Time{}.Add(time.Hour))
 }
 
 // preferExistingPools makes a size without a pool lose a tie with a pool of that size, by a surcharge too small to show in any price.
 func (r *request) preferExistingPools() {
 	for i, g := range r.groups {
-		if g.ID == "" && slices.ContainsFunc(r.groups, func(other digitalocean.PoolStatus) bool { return other.ID != "" && other.Size == g.Size }) {
+		if g.ID == "" && slices.ContainsFunc(r.groups, func(other nodepools.PoolStatus) bool { return other.ID != "" && other.Size == g.Size }) {
 			r.offers[i].Price *= 1 + 1e-6
 		}
 	}

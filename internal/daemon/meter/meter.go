@@ -12,8 +12,9 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
@@ -28,13 +29,13 @@ const retry = 10 * time.Second
 
 // View is the cache of Kubernetes.
 type View interface {
-	digitalocean.ClusterView
+	nodepools.ClusterView
 	Namespaces(context.Context) ([]*corev1.Namespace, error)
 }
 
 // Meter is for the leader. Only its metrics may be read beside Sync.
 type Meter struct {
-	Provider *digitalocean.Provider
+	Provider *adapter.Provider
 	View     View
 	Store    history.Store
 	Flags    drain.Flags
@@ -89,7 +90,7 @@ func (m *Meter) Sync(ctx context.Context) {
 	sample := history.Sample{Pools: history.SamplePools(state.Groups(status), nodes, poolOf)}
 	m.lookAtPods(ctx, sample.Pools, nodes, poolOf)
 	m.noteWaiting(ctx, &sample)
-	sample.Moving = m.Moving != nil && m.Moving() || slices.ContainsFunc(status.Pools, func(g digitalocean.PoolStatus) bool { return g.Deleting > 0 })
+	sample.Moving = m.Moving != nil && m.Moving() || slices.ContainsFunc(status.Pools, func(g nodepools.PoolStatus) bool { return g.Deleting > 0 })
 	if sample.At, sample.Costs = time.Now(), m.costs; m.WouldBe != nil {
 		sample.WouldBe = m.WouldBe()
 	}
@@ -101,7 +102,7 @@ func (m *Meter) Sync(ctx context.Context) {
 }
 
 // poolFinder goes by provider ID in the pools that we scale, as the autoscaler does, and by label in the others.
-func (m *Meter) poolFinder(status digitalocean.Status) history.PoolFinder {
+func (m *Meter) poolFinder(status nodepools.Status) history.PoolFinder {
 	uuids := map[string]string{}
 	for _, pool := range status.Pools {
 		uuids[pool.GroupID] = pool.ID
@@ -160,7 +161,7 @@ func (m *Meter) noteWaiting(ctx context.Context, sample *history.Sample) {
 	m.waiting = now
 }
 
-func (m *Meter) take(sample history.Sample, status digitalocean.Status) {
+func (m *Meter) take(sample history.Sample, status nodepools.Status) {
 	first := m.usage.DryRun == nil
 	if m.Spare != nil {
 		spare := m.Spare()

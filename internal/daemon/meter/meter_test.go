@@ -16,9 +16,10 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/logtest"
@@ -30,7 +31,7 @@ type world struct {
 	*testing.T
 	sim      *dokstest.Simulator
 	kube     *fake.Clientset
-	provider *digitalocean.Provider
+	provider *adapter.Provider
 	meter    *Meter
 	log      logtest.Log
 	made     []decision.Decision
@@ -49,8 +50,8 @@ func inWorld(t *testing.T, test func(*world)) {
 }
 
 func (w *world) newProvider() {
-	provider, err := digitalocean.New(digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
-		digitalocean.WithTransport(w.sim.Transport()), digitalocean.WithLogger(logr.Discard()))
+	provider, err := adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, nil,
+		nodepools.WithTransport(w.sim.Transport()), nodepools.WithLogger(logr.Discard()))
 	require.NoError(w, err)
 	w.provider = provider
 	w.Cleanup(func() { provider.Cleanup() })

@@ -6,7 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 )
 
@@ -15,20 +15,20 @@ type readings struct {
 	sample      history.Sample
 	invoice     []history.Line
 	unrequested map[string]float64
-	tagsLost    []digitalocean.PoolStatus
+	tagsLost    []nodepools.PoolStatus
 	waiting     waiting
 	// savedHourly is what moves have taken off the hourly bill, and saved what they have off this month's invoice.
 	savedHourly, saved float64
 }
 
-func (m *Meter) show(sample history.Sample, status digitalocean.Status) {
+func (m *Meter) show(sample history.Sample, status nodepools.Status) {
 	r := &readings{sample: sample, unrequested: m.unrequested, waiting: m.waiting}
 	if m.usage != nil {
 		month := history.MonthKey(m.usage.At)
 		r.invoice = m.usage.Invoice(month)
 		r.savedHourly = max(m.usage.MoveSaving, 0)
 		r.saved = cmp.Or(m.usage.Months[month], &history.Month{}).Moves.Saved * m.usage.Billed(month)
-		r.tagsLost = slices.DeleteFunc(status.Pools, func(pool digitalocean.PoolStatus) bool { return !m.usage.Tagged[pool.GroupID].Lost })
+		r.tagsLost = slices.DeleteFunc(status.Pools, func(pool nodepools.PoolStatus) bool { return !m.usage.Tagged[pool.GroupID].Lost })
 	}
 	m.shown.Store(r)
 }

@@ -5,17 +5,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
 // watchTags remembers the tags of the pools that we scale, and records it when nothing opts such a pool in any more. That is
 // what a Terraform apply does which does not know of them. It reports whether what is remembered has changed.
-func (m *Meter) watchTags(status digitalocean.Status) (changed bool) {
-	if status.ListedAt.Equal(m.tagsListedAt) || slices.ContainsFunc(status.Warnings, func(n digitalocean.Note) bool { return n.Reason == digitalocean.ReasonTagsHidden }) {
+func (m *Meter) watchTags(status nodepools.Status) (changed bool) {
+	if status.ListedAt.Equal(m.tagsListedAt) || slices.ContainsFunc(status.Warnings, func(n nodepools.Note) bool { return n.Reason == nodepools.ReasonTagsHidden }) {
 		return false
 	}
 	m.tagsListedAt = status.ListedAt
@@ -25,11 +25,11 @@ func (m *Meter) watchTags(status digitalocean.Status) (changed bool) {
 		switch {
 		case pool.Parent != "" || pool.FromFlag:
 			continue
-		case pool.Owner == digitalocean.OwnerThis:
+		case pool.Owner == nodepools.OwnerThis:
 			last = history.Tagged{Tags: pool.Settings.Tags(pooltags.AliasPrefix)}
-		case !known || pool.Owner == digitalocean.OwnerManaged || state.Has(pool, digitalocean.ReasonDisabled):
+		case !known || pool.Owner == nodepools.OwnerManaged || state.Has(pool, nodepools.ReasonDisabled):
 			continue
-		case state.Has(pool, digitalocean.ReasonNotEnabled) && !last.Lost:
+		case state.Has(pool, nodepools.ReasonNotEnabled) && !last.Lost:
 			last.Lost = true
 			m.Record(decision.Decision{
 				Kind: decision.Tags, Outcome: decision.Lost, Pool: pool.Name, PoolID: pool.GroupID, What: "Pool " + pool.Name + " is no longer scaled",

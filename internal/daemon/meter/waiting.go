@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 )
 
 // waiting is the pods that the scheduler has found no node for.
@@ -23,7 +23,7 @@ type waiting struct {
 func waitingAmong(pods []*corev1.Pod, expendableBelow int32) waiting {
 	w := waiting{uids: sets.New[types.UID](), byWorkload: map[string]float64{}}
 	for _, pod := range pods {
-		if cluster.IsWaiting(pod) && (pod.Spec.Priority == nil || *pod.Spec.Priority >= expendableBelow) {
+		if objects.IsUnschedulable(pod) && (pod.Spec.Priority == nil || *pod.Spec.Priority >= expendableBelow) {
 			w.uids.Insert(pod.UID)
 			w.byWorkload[history.WorkloadOf(pod)]++
 			w.longest = max(w.longest, time.Since(pod.CreationTimestamp.Time))

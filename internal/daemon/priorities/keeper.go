@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 )
 
@@ -37,7 +37,7 @@ type Keeper struct {
 	Check func(context.Context) error
 
 	configMaps typedv1.ConfigMapInterface
-	status     func() digitalocean.Status
+	status     func() nodepools.Status
 	log        logr.Logger
 
 	applied time.Time // the listing that was last acted on
@@ -46,7 +46,7 @@ type Keeper struct {
 }
 
 // New returns a Keeper for the autoscaler's namespace.
-func New(client kubernetes.Interface, namespace string, status func() digitalocean.Status, log logr.Logger) (*Keeper, error) {
+func New(client kubernetes.Interface, namespace string, status func() nodepools.Status, log logr.Logger) (*Keeper, error) {
 	if namespace == metav1.NamespaceSystem {
 		return nil, errors.New("the priority ConfigMap in kube-system belongs to DOKS; run the autoscaler in a namespace of its own")
 	}

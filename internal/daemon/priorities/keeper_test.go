@@ -19,8 +19,8 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/yaml"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/logtest"
 )
 
@@ -28,7 +28,7 @@ type replica struct {
 	*Keeper
 	t      *testing.T
 	client *fake.Clientset
-	seen   digitalocean.Status
+	seen   nodepools.Status
 	log    logtest.Log
 }
 
@@ -36,14 +36,14 @@ func newReplica(t *testing.T, client *fake.Clientset) *replica {
 	t.Helper()
 	r := &replica{t: t, client: client}
 	var err error
-	r.Keeper, err = New(client, "ns", func() digitalocean.Status { return r.seen }, r.log.Logger(0))
+	r.Keeper, err = New(client, "ns", func() nodepools.Status { return r.seen }, r.log.Logger(0))
 	require.NoError(t, err)
 	return r
 }
 
 // list gives the replica a new listing, and returns how many writes it makes of it.
-func (r *replica) list(pools ...digitalocean.PoolStatus) int {
-	r.seen = digitalocean.Status{Pools: pools, ListedAt: r.seen.ListedAt.Add(time.Minute)}
+func (r *replica) list(pools ...nodepools.PoolStatus) int {
+	r.seen = nodepools.Status{Pools: pools, ListedAt: r.seen.ListedAt.Add(time.Minute)}
 	r.client.ClearActions()
 	r.Sync(r.t.Context())
 	writes := 0
@@ -76,13 +76,13 @@ func (r *replica) priorityOf(id string) int {
 	return best
 }
 
-func tagged(id string, priority int) digitalocean.PoolStatus {
-	return digitalocean.PoolStatus{ID: id, Listed: true, Settings: pooltags.Settings{Priority: &priority}}
+func tagged(id string, priority int) nodepools.PoolStatus {
+	return nodepools.PoolStatus{ID: id, Listed: true, Settings: pooltags.Settings{Priority: &priority}}
 }
 
 func TestTheConfigMapFollowsTheTags(t *testing.T) {
 	r := newReplica(t, fake.NewSimpleClientset())
-	untagged, unlisted := digitalocean.PoolStatus{ID: "aa", Listed: true}, tagged("off", 99)
+	untagged, unlisted := nodepools.PoolStatus{ID: "aa", Listed: true}, tagged("off", 99)
 	unlisted.Listed = false
 	assert.Zero(t, r.list(untagged, unlisted), "nothing needs a ConfigMap yet")
 

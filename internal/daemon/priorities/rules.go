@@ -7,7 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 )
 
 // lowest is below every tag, and the lowest priority that the expander does not skip.
@@ -16,7 +16,7 @@ const lowest = -1
 // rules holds the ids of the pools that have each priority.
 type rules map[int][]string
 
-func rulesFor(pools []digitalocean.PoolStatus) rules {
+func rulesFor(pools []nodepools.PoolStatus) rules {
 	r := rules{}
 	for _, pool := range pools {
 		if priority := pool.Settings.Priority; pool.Listed && priority != nil {
@@ -39,4 +39,4 @@ func (r rules) encode() ([]byte, error) {
 }
 
 // Tagged reports whether any of the autoscaler's pools has a priority tag.
-func Tagged(pools []digitalocean.PoolStatus) bool { return len(rulesFor(pools)) > 0 }
+func Tagged(pools []nodepools.PoolStatus) bool { return len(rulesFor(pools)) > 0 }

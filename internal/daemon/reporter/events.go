@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
@@ -51,7 +51,7 @@ func newsOf(d decision.Decision) news {
 	case d.Kind == decision.Tags:
 		n.kind, n.reason = corev1.EventTypeWarning, "TagsLost"
 	case d.Kind == decision.Pause && d.Outcome == decision.Started:
-		n.group, n.kind, n.reason = d.PoolID, corev1.EventTypeWarning, pauseReason(digitalocean.Reason(d.Pause.Reason))
+		n.group, n.kind, n.reason = d.PoolID, corev1.EventTypeWarning, pauseReason(nodepools.Reason(d.Pause.Reason))
 	case d.Kind == decision.Pause && d.Pause.Last:
 		n.group, n.reason = d.PoolID, "PoolFreed"
 	case d.Kind == decision.Pause:
@@ -70,12 +70,12 @@ func newsOf(d decision.Decision) news {
 	return n
 }
 
-func pauseReason(reason digitalocean.Reason) string {
-	return cmp.Or(map[digitalocean.Reason]string{digitalocean.ReasonSoldOut: "SizeSoldOut", digitalocean.ReasonBudget: "BudgetReached"}[reason], "PoolPaused")
+func pauseReason(reason nodepools.Reason) string {
+	return cmp.Or(map[nodepools.Reason]string{nodepools.ReasonSoldOut: "SizeSoldOut", nodepools.ReasonBudget: "BudgetReached"}[reason], "PoolPaused")
 }
 
 // announce sends the Events of some decisions. The everyday ones have a subject of their own, as Events are limited for each.
-func (r *Reporter) announce(ctx context.Context, decisions []decision.Decision, s digitalocean.Status, now time.Time) {
+func (r *Reporter) announce(ctx context.Context, decisions []decision.Decision, s nodepools.Status, now time.Time) {
 	var fresh, standing []news
 	for _, d := range decisions {
 		switch n := newsOf(d); {
@@ -94,7 +94,7 @@ func (r *Reporter) announce(ctx context.Context, decisions []decision.Decision, 
 	parents := map[string]string{}
 	for _, g := range state.Groups(s) {
 		for _, n := range g.Notes {
-			if parents[g.GroupID] = g.Parent; g.Owner == digitalocean.OwnerThis && n.Pauses() && !r.DryRun {
+			if parents[g.GroupID] = g.Parent; g.Owner == nodepools.OwnerThis && n.Pauses() && !r.DryRun {
 				message := output.Safe(fmt.Sprintf("Pool %s is held back (%s): %s", g.Name, n.Reason, n.Message))
 				standing = append(standing, news{g.GroupID, corev1.EventTypeWarning, pauseReason(n.Reason), message})
 			}
@@ -118,7 +118,7 @@ func (r *Reporter) tellPods(ctx context.Context, all []news, parents map[string]
 	if err != nil {
 		return // the view has said why
 	}
-	s := state.New(&objects.Set{Pods: slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !cluster.IsWaiting(pod) })}, r.Flags, time.Now())
+	s := state.New(&objects.Set{Pods: slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !objects.IsUnschedulable(pod) })}, r.Flags, time.Now())
 	before, sent := r.told, 0
 	r.told = map[told]bool{}
 	for _, n := range all {

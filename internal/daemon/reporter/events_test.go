@@ -15,9 +15,10 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	workers "github.com/doks-autoscaler/doks-autoscaler/internal/daemon/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/journal"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
@@ -31,8 +32,8 @@ func TestEachDecisionGivesOneLineOneEventOneCountAndOneEntry(t *testing.T) {
 		web := sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 2, Tags: []string{"cluster-autoscaler-enabled:true", "cluster-autoscaler-size:c-4"}})
 		var log logtest.Log
 		j := journal.New(registry, log.Logger(0))
-		provider, err := digitalocean.New(digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL, MaxHourlyCost: new(0.5)},
-			digitalocean.WithTransport(sim.Transport()), digitalocean.WithLogger(log.Logger(0)), digitalocean.WithDecisions(j.Keep))
+		provider, err := adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL, MaxHourlyCost: new(0.5)}, nil,
+			nodepools.WithTransport(sim.Transport()), nodepools.WithLogger(log.Logger(0)), nodepools.WithDecisions(j.Keep))
 		require.NoError(t, err)
 		defer provider.Cleanup()
 		r := &Reporter{
@@ -53,7 +54,7 @@ func TestEachDecisionGivesOneLineOneEventOneCountAndOneEntry(t *testing.T) {
 		assert.Empty(t, reasonsWithin(time.Minute))
 		group, sibling, first := provider.NodeGroup(web.ID()), provider.NodeGroup(web.ID()+"-c-4"), web.State().Nodes[0]
 
-		require.NoError(t, group.DeleteNodes(t.Context(), []digitalocean.Node{{ProviderID: first.ProviderID()}}))
+		require.NoError(t, group.DeleteNodes(t.Context(), []adapter.Node{{ProviderID: first.ProviderID()}}))
 		assert.Equal(t, []string{"PoolChanged"}, reasonsWithin(time.Minute))
 
 		sim.SetSoldOut("c-4", true)

@@ -13,8 +13,9 @@ import (
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	workers "github.com/doks-autoscaler/doks-autoscaler/internal/daemon/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/journal"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
@@ -28,7 +29,7 @@ const retry = 10 * time.Second
 
 // Reporter is for the leader, and is not safe for concurrent use.
 type Reporter struct {
-	Provider *digitalocean.Provider
+	Provider *adapter.Provider
 	// Budget is max_hourly_cost, or nil.
 	Budget              *float64
 	ClusterID, TimeZone string
@@ -79,13 +80,13 @@ func (r *Reporter) Sync(ctx context.Context) {
 	if !r.DryRun {
 		r.verify(ctx, now)
 		moves := r.Consolidation()
-		if flags := state.Flags(r.Flags, s); !reflect.DeepEqual(flags, r.spelled) {
+		if flags := state.Flags(r.Flags, r.Provider); !reflect.DeepEqual(flags, r.spelled) {
 			r.spelled, r.args = flags, flags.Args()
 		}
 		r.publish(ctx, status.Document{
 			Status: moves.Status, AutoscalerDrains: moves.AutoscalerDrains,
 			ClusterID: r.ClusterID, TimeZone: r.TimeZone, MaxHourlyCost: r.Budget, Flags: r.args, Groups: status.Groups(state.Groups(s)),
-			Siblings: status.Siblings(s.Pools), Warnings: status.Reasons(slices.DeleteFunc(s.Warnings, func(n digitalocean.Note) bool { return !n.Remembered })),
+			Siblings: status.Siblings(s.Pools), Warnings: status.Reasons(slices.DeleteFunc(s.Warnings, func(n nodepools.Note) bool { return !n.Remembered })),
 		}, now)
 	}
 	decisions := r.Decisions()

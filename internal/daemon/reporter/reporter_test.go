@@ -15,8 +15,9 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	workers "github.com/doks-autoscaler/doks-autoscaler/internal/daemon/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/logtest"
@@ -27,15 +28,15 @@ func TestTheStatusIsWrittenOnlyOnChangeAndOnlyToItsCluster(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		sim, kube, wrongCluster := dokstest.New(), fake.NewSimpleClientset(), errors.New("another cluster")
 		web := sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 1, Tags: []string{"cluster-autoscaler-enabled:true"}})
-		provider, err := digitalocean.New(digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
-			digitalocean.WithTransport(sim.Transport()), digitalocean.WithLogger(logr.Discard()))
+		provider, err := adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, nil,
+			nodepools.WithTransport(sim.Transport()), nodepools.WithLogger(logr.Discard()))
 		require.NoError(t, err)
 		var log logtest.Log
 		r := &Reporter{
 			Log:      log.Logger(0),
 			Provider: provider, ClusterID: dokstest.ClusterID, Consolidation: func() workers.Status { return workers.Status{} }, View: view.Once(kube),
 			ConfigMaps: kube.CoreV1().ConfigMaps("ours"), Events: &record.FakeRecorder{}, Check: func(context.Context) error { return wrongCluster },
-			Decisions: func() []digitalocean.Decision { return nil },
+			Decisions: func() []nodepools.Decision { return nil },
 		}
 		writes := func() (n int) {
 			kube.ClearActions()

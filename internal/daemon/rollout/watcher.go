@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube"
 )
 
@@ -171,7 +171,7 @@ func (w *Watcher) validate(now content) error {
 		}
 		return nil
 	}
-	if _, _, err := digitalocean.ParseConfig(data); err != nil {
+	if _, _, err := nodepools.ParseConfig(data); err != nil {
 		return fmt.Errorf("the edited cloud config is invalid: %w", err)
 	}
 	return nil

@@ -91,7 +91,7 @@ func (n *Node) NeedsPreemption(p *Pod) bool {
 }
 
 // Started reports whether the node is past its start, and ready.
-func (n *Node) Started() bool { return readiness.HasStarted(n.Node, "") }
+func (n *Node) Started() bool { return readiness.HasStarted(n.Node) }
 
 // ReadinessChanged returns when the node last became ready or unready, or else when it registered.
 func (n *Node) ReadinessChanged() time.Time {

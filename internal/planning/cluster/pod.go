@@ -49,8 +49,8 @@ func (s *Snapshot) Parse(object *corev1.Pod) *Pod {
 	p := &Pod{Pod: object, shape: s.shapeOf(object)}
 	p.Requests = p.requests
 	p.Replaced, p.Workload = IsReplaced(object), s.workloads.of(object)
-	p.Daemon = isDaemon(object)
-	p.PerNode = p.Daemon || isAgent(object)
+	p.Daemon = objects.IsDaemon(object)
+	p.PerNode = objects.IsPerNode(object)
 	p.runsOnce = runsOnce(object)
 	p.template = s.controllers.templates[ControllerOf(object)]
 	if p.Requests.Memory == 0 {
@@ -138,35 +138,13 @@ func (p *Pod) Limit(name corev1.ResourceName) int64 {
 }
 
 // HasClaims reports whether the pod has a persistent or a generic ephemeral volume.
-func (p *Pod) HasClaims() bool { return hasClaims(p.Pod) }
-
-func hasClaims(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil })
-}
+func (p *Pod) HasClaims() bool { return objects.HasClaims(p.Pod) }
 
 // Budgets returns the disruption budgets that cover the pod, in order of name.
 func (p *Pod) Budgets() []*policyv1.PodDisruptionBudget { return p.class.budgets }
 
-// IsPerNode reports whether a pod comes with its node, as those of DaemonSets do. So does one that an operator has made for
-// that node, unless it has a volume, which would follow it to another.
-func IsPerNode(pod *corev1.Pod) bool {
-	return isDaemon(pod) || isAgent(pod)
-}
-
-func isAgent(pod *corev1.Pod) bool { return objects.IsBoundByOperator(pod) && !hasClaims(pod) }
-
-func isDaemon(pod *corev1.Pod) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return isStatic(pod) || owner != nil && owner.Kind == "DaemonSet" || pod.Annotations[doksnode.DaemonSetPod] == "true"
-}
-
-func isStatic(pod *corev1.Pod) bool {
-	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	return mirror
-}
-
 // IsStatic reports whether the pod is the kubelet's own, which no eviction ends.
-func (p *Pod) IsStatic() bool { return isStatic(p.Pod) }
+func (p *Pod) IsStatic() bool { return objects.IsStatic(p.Pod) }
 
 // runsOnce reports whether a pod is meant to end, so that nothing would take up its work if it were evicted.
 func runsOnce(pod *corev1.Pod) bool {
@@ -188,14 +166,6 @@ func HasEnded(pod *corev1.Pod) bool {
 // IsReplaced reports whether a move has taken a pod out of its ReplicaSet.
 func IsReplaced(pod *corev1.Pod) bool {
 	return pod.Annotations[doksnode.Replaced] != "" && metav1.GetControllerOfNoCopy(pod) == nil
-}
-
-// IsWaiting reports whether the scheduler has found no node for a pod that a new node could help.
-func IsWaiting(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !IsPerNode(pod) &&
-		slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable
-		})
 }
 
 // InQueueOrder compares pods as the scheduler's queue does: by priority, and then the older first.

@@ -92,7 +92,7 @@ func New(o objects.Set, options Options) *Snapshot {
 			}
 			s.Place(p, n)
 			s.controllers.note(p)
-		case IsWaiting(object) && !s.Expendable(object):
+		case objects.IsUnschedulable(object) && !s.Expendable(object):
 			s.Waiting = append(s.Waiting, s.Parse(object))
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 )
 
 const (
@@ -41,7 +41,7 @@ func (h *churn) followJobs(c Cluster, now time.Time) {
 	}
 	h.waitingJobs = nil
 	for uid, pod := range c.jobs {
-		if cluster.IsWaiting(pod) {
+		if objects.IsUnschedulable(pod) {
 			h.waitingJobs = append(h.waitingJobs, uid)
 		}
 	}

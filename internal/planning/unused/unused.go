@@ -24,7 +24,7 @@ import (
 // Memory is how long a node counts as new. It outlasts the node, which the autoscaler soon removes.
 const Memory = time.Hour
 
-// Cluster is what a brake needs of Kubernetes.
+// Cluster is what a breaker needs of Kubernetes.
 type Cluster struct {
 	used    map[string]bool // by Node name
 	perNode map[string][]*corev1.Pod
@@ -38,7 +38,7 @@ type Cluster struct {
 func Summarize(o objects.Set) Cluster {
 	c := Cluster{used: map[string]bool{}, perNode: map[string][]*corev1.Pod{}, jobs: map[types.UID]*corev1.Pod{}}
 	for _, pod := range o.Pods {
-		if name := pod.Spec.NodeName; cluster.IsPerNode(pod) {
+		if name := pod.Spec.NodeName; objects.IsPerNode(pod) {
 			c.perNode[name] = append(c.perNode[name], pod)
 		} else {
 			c.used[name] = true
@@ -94,8 +94,8 @@ func (c Cluster) Awaits(node *corev1.Node) bool {
 	return slices.ContainsFunc(c.snapshot().Waiting, c.meantFor(node))
 }
 
-// Brake follows the new nodes of one pool, or of a whole family, which would otherwise climb through its sizes. The zero value has seen none.
-type Brake struct {
+// Breaker follows the new nodes of one pool, or of a whole family, which would otherwise climb through its sizes. The zero value has seen none.
+type Breaker struct {
 	nodes map[string]*newNode
 	churn churn
 }
@@ -114,7 +114,7 @@ type newNode struct {
 }
 
 // Arrived notes a new node that could take pods, as it is now.
-func (b *Brake) Arrived(node *corev1.Node, size string, orderedAt time.Time, scheduled bool) {
+func (b *Breaker) Arrived(node *corev1.Node, size string, orderedAt time.Time, scheduled bool) {
 	if b.nodes == nil {
 		b.nodes = map[string]*newNode{}
 	}
@@ -131,7 +131,7 @@ func (b *Brake) Arrived(node *corev1.Node, size string, orderedAt time.Time, sch
 }
 
 // Reset is for a pool that has been edited, so that its next node will differ.
-func (b *Brake) Reset() {
+func (b *Breaker) Reset() {
 	b.churn.removals = nil
 	for _, n := range b.nodes {
 		n.dismissed = true
@@ -139,7 +139,7 @@ func (b *Brake) Reset() {
 }
 
 // Watching reports whether a new node is not known to have been used, or churn holds the pool. It forgets old nodes.
-func (b *Brake) Watching(now time.Time) (watching bool) {
+func (b *Breaker) Watching(now time.Time) (watching bool) {
 	for name, n := range b.nodes {
 		if now.Sub(n.orderedAt) >= Memory {
 			delete(b.nodes, name)
@@ -151,8 +151,8 @@ func (b *Brake) Watching(now time.Time) (watching bool) {
 }
 
 // Judge returns why the pool must not grow, and until when at most, or "". samples are the Nodes that the autoscaler
-// may take the next one to be like, by size. A node that has not been shown to [Brake.Arrived] again has been removed.
-func (b *Brake) Judge(c Cluster, samples map[string][]*corev1.Node, now time.Time) (cause string, until time.Time) {
+// may take the next one to be like, by size. A node that has not been shown to [Breaker.Arrived] again has been removed.
+func (b *Breaker) Judge(c Cluster, samples map[string][]*corev1.Node, now time.Time) (cause string, until time.Time) {
 	idle := b.follow(c, now)
 	if cause, until = c.judgeOrders(idle, samples); cause != "" {
 		return cause, until
@@ -161,7 +161,7 @@ func (b *Brake) Judge(c Cluster, samples map[string][]*corev1.Node, now time.Tim
 }
 
 // follow notes which new nodes have been used or removed, and returns the unused ones, the latest first.
-func (b *Brake) follow(c Cluster, now time.Time) (idle []*newNode) {
+func (b *Breaker) follow(c Cluster, now time.Time) (idle []*newNode) {
 	b.churn.followJobs(c, now)
 	for _, name := range slices.Sorted(maps.Keys(b.nodes)) {
 		n := b.nodes[name]

@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean"
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/dokstest"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/launcher"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/listeners"
 	"github.com/doks-autoscaler/doks-autoscaler/test/e2e/harness"
@@ -63,7 +63,7 @@ func TestValuesReachTheProgram(t *testing.T) {
 	objects := render(t, "cloudConfig.cluster_id="+dokstest.ClusterID, "cloudConfig.max_hourly_cost=2.5", "cloudConfig.refresh_interval=0s",
 		"autoscaler.version=1.35.2", "autoscaler.extraArgs.nodes={1:2:a,0:3:b}", "autoscaler.extraArgs.leader-elect=false")
 
-	cfg, warnings, err := digitalocean.ParseConfig([]byte(find[corev1.ConfigMap](t, objects, "ConfigMap/"+name).Data["cloud-config.yaml"]))
+	cfg, warnings, err := nodepools.ParseConfig([]byte(find[corev1.ConfigMap](t, objects, "ConfigMap/"+name).Data["cloud-config.yaml"]))
 	require.NoError(t, err)
 	assert.Empty(t, warnings)
 	assert.Equal(t, dokstest.ClusterID, cfg.ClusterID)
