@@ -114,7 +114,7 @@ func (d *Daemon) findCluster(ctx context.Context) error {
 		return nil
 	}
 	if err := d.cluster.err; err != nil {
-		return fmt.Errorf("the cloud config has no cluster_id, and finding it needs Kubernetes; put the cluster's UUID there, or mend this: %w", err)
+		return fmt.Errorf("the cloud config has no cluster_id, and finding it needs Kubernetes; put the cluster's UUID there, or fix this: %w", err)
 	}
 	api, err := doks.New(doks.Options{URL: config.URL, Token: string(config.Token), TokenFile: config.TokenFile, Transport: d.transport()})
 	if err != nil {
@@ -147,7 +147,7 @@ func (d *Daemon) watchConfigMaps(ctx context.Context) (err error) {
 func (d *Daemon) newKeeper() (*priorities.Keeper, error) {
 	c := d.cluster
 	if !c.Priorities {
-		return nil, errors.New(`the expanders lack "priority"; put "priority," before them, outside kube-system`)
+		return nil, errors.New(`the flag --expander does not include "priority"; put "priority," at the start of its value, and run outside kube-system`)
 	}
 	if c.err != nil {
 		return nil, fmt.Errorf("the priority ConfigMap needs Kubernetes: %w", c.err)

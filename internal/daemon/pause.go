@@ -80,7 +80,7 @@ func (d *Daemon) applyPause(p *pause.Pause) {
 		Kind:    decision.Pause,
 		Outcome: decision.Ended,
 		What:    "Nodes may be removed again",
-		Why:     "the pause was ended, or its time is up",
+		Why:     "doks-autoscaler resume has ended the pause",
 		Pause:   &decision.PauseDetails{Reason: string(nodepools.ReasonPaused), Last: true},
 	}
 	why := ""
@@ -90,6 +90,9 @@ func (d *Daemon) applyPause(p *pause.Pause) {
 	}
 	d.pause.mu.Lock()
 	defer d.pause.mu.Unlock()
+	if p == nil && d.pause.read != nil && !d.pause.read.Until.IsZero() {
+		record.Why = "the time that was given to doks-autoscaler pause --for is up"
+	}
 	if why != d.pause.applied {
 		d.pause.applied = why
 		d.provider.SetPaused(why)

@@ -30,7 +30,7 @@ func (d *decider) adopt() {
 			err = d.checkTimes(r)
 		}
 		if err != nil {
-			d.note("Warning: dropping a move's annotation", err.Error(), n.Name)
+			d.note("Warning: dropping a move's annotation from a Node, because it is invalid", err.Error(), n.Name)
 		} else if r != nil {
 			d.adoptNode(n, r)
 		}
@@ -89,7 +89,7 @@ func (d *decider) moveFrom(r *Record) *move {
 	if !mv.isStopped() {
 		mv.provenAt = d.s.Now
 		d.extend(mv, d.s.Now.Add(readLag))
-		d.note("Going on with a move that was found on a Node", mv.String(), r.Nodes...)
+		d.note("Resuming a move that an earlier process began", mv.String(), r.Nodes...)
 	}
 	return mv.clone()
 }
@@ -155,7 +155,7 @@ func (t turn) awaitsLastLeadersOrder() bool {
 		return t.coming
 	}
 	if t.s.Now.Sub(t.adoptedAt) >= readLag {
-		t.note("Warning: dropping a move that was found on a Node", "its new nodes are not on order", t.Nodes...)
+		t.note("Warning: dropping a move that an earlier process began", "its new nodes are not on order", t.Nodes...)
 		t.Memory.drop(t.move)
 	}
 	return true

@@ -103,7 +103,7 @@ func (t turn) advance() (e *stopReason) {
 	t.stalled = false
 	for id := range t.record.Lose {
 		if t.s.Group(id) == nil {
-			return calledOff("its pool is no longer ours")
+			return calledOff("its pool is no longer opted in")
 		}
 	}
 	// Someone else may have deleted one of its nodes.
@@ -130,7 +130,7 @@ func (t turn) advance() (e *stopReason) {
 	case t.awaitsLastLeadersOrder():
 	case why != nil:
 		t.blockedSince = cmp.Or(t.blockedSince, t.s.Now)
-		t.stall("a change, as " + why.why)
+		t.stall("this to change: " + why.why)
 		if t.s.Now.Sub(t.blockedSince) >= t.s.Loops(limit) {
 			return why
 		}

@@ -74,7 +74,7 @@ func (d *decider) whyOpen() string {
 		return ""
 	}
 	o := mv.record.Outage
-	return fmt.Sprintf("the circuit breaker is open: a moved pod of %s did not become available, so no serving pod is moved until "+
+	return fmt.Sprintf("the circuit breaker is open: a moved pod of %s did not become available, so no healthy pod is moved until "+
 		"that workload has recovered, and not before %s", o.Name, o.Until.Format(time.RFC3339))
 }
 
@@ -101,7 +101,7 @@ func (d *decider) openBreaker(mv *move, e eviction) {
 		failure.Until = until
 		mv.record.Failure = &failure
 	}
-	d.reportBreaker(decision.Started, "The circuit breaker has opened, and no move evicts a serving pod", e.failure)
+	d.reportBreaker(decision.Started, "The circuit breaker has opened, so no healthy pod is moved", e.failure)
 }
 
 // storeOutages writes an outage on another Node once those of its move have gone, or a repair has taken them, so that
@@ -125,7 +125,7 @@ func (d *decider) closeBreaker(mv *move) {
 		return
 	}
 	if b.inARow > 0 {
-		d.reportBreaker(decision.Ended, "The circuit breaker has closed", "a trial has worked, in which "+mv.String())
+		d.reportBreaker(decision.Ended, "The circuit breaker has closed", "a trial has succeeded, in which "+mv.String())
 	}
 	b.closed = true
 	b.inARow = 0

@@ -189,7 +189,7 @@ func (d *decider) buyAhead(ctx context.Context, p *moves.Planner, f state.Family
 	}
 	d.Commands = append(d.Commands, Command{
 		Action: OrderSpare, Group: g.GroupID, Size: g.Target + buy.Nodes, Ahead: true,
-		Why: fmt.Sprintf("the tag spare of pool %q asks for room for more pods like %s", f.Name, buy.For[0]),
+		Why: fmt.Sprintf("pool %q has the tag spare, and lacks room for more pods like %s", f.Name, buy.For[0]),
 	})
 	return true
 }

@@ -107,7 +107,7 @@ func Confirm(s *state.State, c Command) (*cluster.Workload, error) {
 	}
 	pod := n.Pods[at]
 	if pod.Replaced && !isSucceeded(s, pod.Pod, c.began) {
-		return nil, errors.New("its successor is no longer available")
+		return nil, errors.New("its replacement pod is no longer available")
 	}
 	// A repair has just the rules that hold for every move. What a request consents to cannot have changed.
 	judged := rules.Case{Rules: s.Rules, Consent: rules.Consent{DeleteEmptyDirData: true, Force: true}, Removal: rules.ForRepair, Node: n}

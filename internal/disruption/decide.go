@@ -144,14 +144,14 @@ func Decide(ctx context.Context, s *state.State, in Input) Decision {
 const Upgrade = "the cluster is being upgraded"
 
 func (d *decider) waitForView() {
-	const stale = "its view of Kubernetes or of the pools is stale"
+	const stale = "the daemon's view of Kubernetes or of the pools is stale"
 	for _, mv := range d.Memory.underWay() {
-		mv.waitsFor = "a fresh view"
+		mv.waitsFor = "a fresh view of the cluster"
 		if mv.busy == nil && (d.in.Halt != "" || d.s.Now.After(mv.deadline)) {
 			d.stop(mv, calledOff(cmp.Or(d.in.Halt, stale)))
 		}
 	}
-	d.Memory.idle = "it holds still, as " + stale
+	d.Memory.idle = "consolidation is on hold, as " + stale
 }
 
 // again follows a drain closely while something is happening. The pauses grow with the cluster, as the work does.

@@ -66,7 +66,7 @@ func (t turn) drain() {
 	}
 	// A pod that was being bound when the taint came must show first, and the load balancers must see the label.
 	if t.s.Now.Sub(t.closedAt) < t.s.AfterTaint {
-		t.waitsFor = "the marks on its Nodes to take effect"
+		t.waitsFor = "its Nodes to be tainted"
 		return
 	}
 	if t.sendsToPodsThatMove() {
@@ -133,9 +133,9 @@ func (t turn) noteWait() {
 		t.waitsFor = own[0].String() + " to be available"
 		t.progress(t.move)
 	case t.Stuck != "":
-		t.stall("room, as " + t.Stuck)
+		t.stall("room on other nodes, as " + t.Stuck)
 	case t.next == nil && len(t.Blockers) > 0:
-		t.stall("a change, as " + t.Blockers[0].String())
+		t.stall("this to change: " + t.Blockers[0].String())
 		// A replica that is starting gets its own time, after which it counts as broken.
 		if b := t.Blockers[0]; b.Passing && !b.EndsInDrain && t.s.Now.Sub(t.Began) < t.s.LongestWait() {
 			t.progress(t.move)

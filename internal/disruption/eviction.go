@@ -51,7 +51,7 @@ func (e eviction) String() string {
 	if e.pod == nil {
 		return "the new pod of " + e.name
 	}
-	return "the successor of pod " + e.pod.Namespace + "/" + e.pod.Name
+	return "the replacement of pod " + e.pod.Namespace + "/" + e.pod.Name
 }
 
 // awaited returns the evictions that lack an available successor.

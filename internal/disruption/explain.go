@@ -45,12 +45,12 @@ func (d *decider) explain(ctx context.Context, p *moves.Planner, n *cluster.Node
 	s := d.s
 	m := &d.Memory
 	if m.spare.nodes.Has(n.Name) && m.moveOf(n.Name) == nil {
-		return Reason{Wait: SpareRoom, Message: "it is kept as room for the next pods, as its pool's tag spare asks"}
+		return Reason{Wait: SpareRoom, Message: "it is kept as spare capacity for new pods, because its pool has the tag spare"}
 	}
 	prospect := d.prospectOf(ctx, p, n)
 	r := Reason{Blockers: prospect.Causes, Unsearched: prospect.Unsearched}
 	standstill := d.standstill()
-	worth := fmt.Sprintf("a move (%s) is worth making", prospect.Kind)
+	worth := prospect.Kind.Benefit()
 	opens := closedUntil(s, n)
 	quietAt := d.quietAt[n.Name]
 	last := d.backOffOf(n)
@@ -71,11 +71,11 @@ func (d *decider) explain(ctx context.Context, p *moves.Planner, n *cluster.Node
 		r.Message = worth + ", but " + d.whyOpen()
 	case !opens.IsZero():
 		r.Wait = OutsideWindow
-		r.Message = worth + " once a window of consolidate-during opens, which is on " + schedule.Moment(opens)
+		r.Message = worth + ", but only in a window of the tag consolidate-during, and the next one opens on " + schedule.Moment(opens)
 	case prospect.Kind == moves.ScaleDown:
 		r.Wait = WillGo
 		goesAt, unneededFor := d.removableAt(n)
-		r.Message = fmt.Sprintf("nothing keeps it once it has been unneeded for %s", unneededFor)
+		r.Message = fmt.Sprintf("it is removed once it has been unneeded for %s", unneededFor)
 		r.GoesAt = goesAt
 		if len(d.Started) > 0 && m.moveOf(n.Name) != nil {
 			r.GoesAt = s.Now
@@ -85,14 +85,14 @@ func (d *decider) explain(ctx context.Context, p *moves.Planner, n *cluster.Node
 		r.Message = worth + ", but " + trendHolds
 	case quietAt.After(s.Now):
 		r.Wait = Unsettled
-		r.Message = fmt.Sprintf("%s once its pods have been left alone for %s, which is at %s",
+		r.Message = fmt.Sprintf("%s, but only once no pod has arrived on it for %s (consolidate-after), which is at %s",
 			worth, *s.Status[n.Offering].Settings.ConsolidateAfter, spell(quietAt))
 	case len(p.Blockers(n, prospect.Kind)) > 0:
 		r.Wait = WillGo
-		r.Message = worth + ", and waits, as " + p.Blockers(n, prospect.Kind)[0].String()
+		r.Message = worth + ", but the move waits, as " + p.Blockers(n, prospect.Kind)[0].String()
 	default:
 		r.Wait = WillGo
-		r.Message = worth + ", and should begin once those that save more are done"
+		r.Message = worth + ", and it is next after the moves that save more"
 	}
 	return r
 }
@@ -125,19 +125,45 @@ func (d *decider) prospectOf(ctx context.Context, p *moves.Planner, n *cluster.N
 func (d *decider) whyTrendHolds(p *moves.Planner, n *cluster.Node, kind moves.Kind) string {
 	switch trend := d.Memory.awaitedTrend(d.s, n); {
 	case trend == Rising && (kind == moves.Repack || kind == moves.Replace):
-		return "the requests in its pool have risen recently and are still near their peak, so the room would soon be bought again"
+		return "its pool's requests have risen recently and are still near their peak, so the node would probably be bought again soon"
 	case trend == Falling && kind == moves.Replace:
-		return "the requests in its pool are falling, so the nodes that it would buy could soon be too large"
+		return "its pool's requests are falling, so the replacement nodes could soon be too large"
 	case trend == Falling && kind == moves.Repack && p.Crowded().Has(n.Name):
-		return "the requests in its pool are falling, and it has many pods for its price, of which some may soon leave by themselves"
+		return "its pool's requests are falling, and moving its many pods now would evict some that are about to be scaled down anyway"
 	}
 	return ""
+}
+
+// whyMove names the one cause for which a move begins.
+func (d *decider) whyMove(mv *moves.Move) string {
+	n := d.s.Node(mv.Nodes[0])
+	switch {
+	case mv.Kind == moves.Repack:
+		return "the pods fit on the other nodes"
+	case mv.Kind == moves.Replace:
+		return "cheaper nodes can hold the pods"
+	case mv.Kind == moves.Return:
+		return "a pool of higher priority can take the pods"
+	case mv.Kind == moves.Repair && isRequested(n.Node):
+		return "someone has asked for the node to be replaced"
+	case mv.Kind == moves.Repair:
+		return "the node has been unready for longer than the tag repair-after allows"
+	case !n.Started():
+		return "the node is not ready, and is not needed"
+	case n.Empty():
+		return "the node is empty"
+	case mv.Pods == 0:
+		return "the node has only pods that will finish by themselves"
+	}
+	used, resource := d.s.Utilization(n)
+	return fmt.Sprintf("pods request %.0f%% of the node's %s, which is below the scale-down threshold of %.0f%%",
+		100*used, resource, 100*d.s.Offerings[n.Offering].Threshold)
 }
 
 func spell(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 func (mv *move) whyBackingOff() string {
-	return fmt.Sprintf("its last move did not finish, and none is tried before %s: %s", spell(mv.record.Failure.Until), mv.record.Failure.Why)
+	return fmt.Sprintf("its last move did not finish, and the next attempt is not before %s: %s", spell(mv.record.Failure.Until), mv.record.Failure.Why)
 }
 
 // summarize says why no move begins, by the most wasteful nodes that something keeps. It names each kind of cause once.
@@ -154,7 +180,7 @@ func (d *decider) summarize(ctx context.Context, p *moves.Planner) string {
 		cause := string(r.Wait)
 		text := "for node " + n.Name + ", " + r.Message
 		if !r.GoesAt.IsZero() {
-			text = "node " + n.Name + " is unneeded, and goes from " + spell(r.GoesAt)
+			text = "node " + n.Name + " is unneeded, and can be removed from " + spell(r.GoesAt)
 		} else if r.Wait == "" && len(r.Blockers) > 0 {
 			cause = string(r.Blockers[0].Cause)
 			text = fmt.Sprintf("node %s stays, as %s; %s", n.Name, r.Blockers[0], r.Blockers[0].Remedy())
@@ -168,13 +194,13 @@ func (d *decider) summarize(ctx context.Context, p *moves.Planner) string {
 		}
 	}
 	if len(texts) == 0 {
-		texts = append(texts, "no move is worth making")
+		texts = append(texts, "no move would save enough to be worth making")
 	}
 	if roomFor := d.Memory.roomFor; len(roomFor) > 0 {
-		texts = append(texts, "moves leave room for one more pod like "+roomFor[0].Namespace+"/"+roomFor[0].Name+", as such pods have come lately")
+		texts = append(texts, "moves leave room for one more pod like "+roomFor[0].Namespace+"/"+roomFor[0].Name+", as such pods have been added recently")
 	}
 	if len(s.Waiting) > 0 {
-		texts = append(texts, "no move buys a node that a waiting pod would take")
+		texts = append(texts, "moves buy no nodes while pending pods need them")
 	}
 	return strings.Join(texts, ". Also, ")
 }

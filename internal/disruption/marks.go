@@ -109,7 +109,7 @@ func (d *decider) holds() map[string]adapter.Hold {
 		}
 		for _, id := range groups {
 			if g := d.s.Group(id); g != nil && g.Settings.ConsolidateAfter == nil {
-				holds[id] = adapter.Hold{Keep: g.Target, Why: why + "; no node is removed here until it ends"}
+				holds[id] = adapter.Hold{Keep: g.Target, Why: why + "; the autoscaler removes no node of this pool until that move ends"}
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package disruption
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -185,7 +186,7 @@ func (d *decider) stop(mv *move, e *stopReason) {
 
 func (d *decider) finish(mv *move) {
 	d.Memory.drop(mv)
-	d.Records = append(d.Records, d.decisionOf(mv, decision.Finished, "The move has finished", mv.Kind.Reason()))
+	d.Records = append(d.Records, d.decisionOf(mv, decision.Finished, "The move has finished", cmp.Or(mv.Why, "an earlier process began it")))
 }
 
 func (d *decider) decisionOf(mv *move, outcome decision.Outcome, what, why string) decision.Decision {

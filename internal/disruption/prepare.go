@@ -70,7 +70,7 @@ func (t turn) buy() *stopReason {
 		t.record.AwaitsWindow = true
 		t.extend(t.move, opens)
 	case len(blockers) > 0:
-		t.stall("a change, as " + blockers[0].String())
+		t.stall("this to change: " + blockers[0].String())
 	default:
 		// The drain gets its own patience, and not what was left of the time for the order.
 		t.record.Phase = Draining

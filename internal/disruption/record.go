@@ -133,7 +133,7 @@ func (r *Record) check(node string) error {
 		{"failure", r.Failure == nil || r.Failure.InARow >= 0 && r.Failure.InARow < math.MaxInt32},
 	} {
 		if !field.sound {
-			return fmt.Errorf("its %s cannot be right", field.name)
+			return fmt.Errorf("its %s is invalid", field.name)
 		}
 	}
 	return nil

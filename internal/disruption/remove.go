@@ -61,7 +61,7 @@ func (t turn) remove() {
 			t.stall("another node to take over the load balancers' traffic from node " + n.Name)
 		case t.awaitsDeparture(n, t.allBalancers()):
 		case t.s.Now.Sub(t.provenAt) < t.s.Loops(settleLoops):
-			t.waitsFor = "the last successor to stay available"
+			t.waitsFor = "the last replacement pod to stay available"
 		case len(t.replacements) > 0:
 			t.waitsFor = "node " + t.replacements[0] + " to be marked as a replacement"
 		// A second delete could cost another node.

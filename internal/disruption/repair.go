@@ -35,7 +35,7 @@ func RepairAt(s *state.State, n *cluster.Node) (at time.Time, refusal string) {
 	if before := n.Annotations[doksnode.Replacement]; before != "" && since.Sub(n.CreationTimestamp.Time) < probation {
 		refusal = fmt.Sprintf("it came in place of node %s and has failed within a day, so another node is unlikely to help", before)
 	} else if state.Widespread(unready, len(s.Nodes)) {
-		refusal = fmt.Sprintf("%d of %d nodes are unready, which new nodes will not mend", unready, len(s.Nodes))
+		refusal = fmt.Sprintf("%d of %d nodes are unready, which suggests a fault that new nodes will not fix", unready, len(s.Nodes))
 	}
 	return since.Add(*s.Status[n.Offering].Settings.RepairAfter), refusal
 }
@@ -110,13 +110,13 @@ func (d *decider) repairWaits(p *moves.Planner, n *cluster.Node) (wait string, d
 	}
 	switch {
 	case last != nil && last.mayReturnTo(n):
-		wait = cmp.Or(d.whyOpen(), "a pod that its last move has evicted may have to come back")
+		wait = cmp.Or(d.whyOpen(), "a pod that its last move evicted may need to return to it")
 	case hasServingPod(n) && d.whyOpen() != "":
 		wait = d.whyOpen()
 	case hasServingPod(n) && d.awaitsTrial(moves.Repair):
-		wait = "another move must show first that pods start"
+		wait = "the circuit breaker is waiting for a trial move to show that moved pods start"
 	case n.Ready() && len(slices.DeleteFunc(d.Memory.underWay(), func(mv *move) bool { return mv.Kind != moves.Repair })) >= p.MostNodes:
-		wait = "as many nodes as may be are being replaced"
+		wait = "the limit of simultaneous replacements has been reached"
 	}
 	return cmp.Or(d.in.Halt, d.in.Unchecked, wait), true
 }

@@ -196,6 +196,7 @@ func (d *decider) isDue(p *moves.Planner, mv *moves.Move) bool {
 }
 
 func (d *decider) start(found *moves.Move) {
+	found.Why = d.whyMove(found)
 	d.Started = append(d.Started, found)
 	if d.in.Mode == Eventually {
 		return
@@ -204,7 +205,7 @@ func (d *decider) start(found *moves.Move) {
 	d.Memory.add(mv)
 	d.Memory.spare.moved = d.Memory.spare.moved || mv.Kind != moves.Repair && mv.Pods > 0 && d.keepsSpare()
 	buys := moves.Purchase(mv.Buys, d.s.Offerings)
-	report := d.decisionOf(mv, decision.Started, "Begin to "+mv.Kind.Action(mv.Pods, buys), mv.Kind.Reason())
+	report := d.decisionOf(mv, decision.Started, "Starting to "+mv.Kind.Action(mv.Pods, buys), mv.Why)
 	report.Move.Buys = buys
 	d.Records = append(d.Records, report)
 }
@@ -232,11 +233,11 @@ func (d *decider) standstill() string {
 	}
 	switch why := cmp.Or(d.in.Halt, d.in.Unchecked); {
 	case why != "":
-		return "it holds still, as " + why
+		return "consolidation is on hold, as " + why
 	case !s.ScaleDown:
-		return "it is off, as the autoscaler has --scale-down-enabled=false"
+		return "consolidation is off, as the autoscaler has --scale-down-enabled=false"
 	case unready > s.OKUnready && float64(unready) > s.MaxUnreadyPercent/100*float64(len(s.Nodes)):
-		return "it holds still, as too many nodes are unready"
+		return "consolidation is on hold, as too many nodes are unready"
 	}
 	return ""
 }

@@ -197,7 +197,7 @@ func (u *Usage) check() error {
 	var pools []*PoolUsage
 	for _, m := range u.Months {
 		if m == nil || !plausibleDays(m.Days) || !plausibleDays(m.Waits.Days) {
-			return errors.New("a month cannot be right")
+			return errors.New("a month is invalid")
 		}
 		pools = slices.AppendSeq(pools, maps.Values(m.Pools))
 	}
@@ -210,7 +210,7 @@ func (u *Usage) check() error {
 		slices.ContainsFunc(slices.Collect(maps.Values(u.Latest)), func(l *Latest) bool {
 			return l == nil || !plausibleUsage(l.Rate, invoice.Usage{l.Nodes: 0}, l.Today, l.Yesterday)
 		}) {
-		return errors.New("a pool's usage cannot be right")
+		return errors.New("a pool's usage is invalid")
 	}
 	return nil
 }

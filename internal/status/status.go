@@ -175,14 +175,14 @@ func parse(text string) (*Document, error) {
 		return nil, err
 	}
 	if d.ClusterID == "" || d.MaxHourlyCost != nil && *d.MaxHourlyCost < 0 {
-		return nil, errors.New("its cluster or its budget cannot be right")
+		return nil, errors.New("its cluster or its budget is invalid")
 	}
 	if _, err := schedule.Zone(d.TimeZone); err != nil {
-		return nil, errors.New("its time zone cannot be right")
+		return nil, errors.New("its time zone is invalid")
 	}
 	for id, g := range d.Groups {
 		if counts := []int{g.Min, g.Target, g.Max, g.Overdue, g.Open}; slices.Min(counts) < 0 || slices.Max(counts) > math.MaxInt32 {
-			return nil, fmt.Errorf("the counts of %.80q cannot be right", id)
+			return nil, fmt.Errorf("the counts of %.80q are invalid", id)
 		}
 		for i, r := range g.Reasons {
 			if r.Kind == "" {

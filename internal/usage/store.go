@@ -86,7 +86,7 @@ func parse(m *corev1.ConfigMap, clusterID string) (*Record, error) {
 	var r Record
 	err := json.Unmarshal([]byte(m.Data[key]), &r)
 	if err == nil && (r.At.After(time.Now().Add(day)) || slices.ContainsFunc(r.Series, isUnsound)) {
-		err = errors.New("its time or its figures cannot be right")
+		err = errors.New("its time or its figures are invalid")
 	}
 	if err != nil {
 		return blank, fmt.Errorf("ConfigMap %s/%s %w: %w", m.Namespace, m.Name, ErrDamaged, err)

@@ -29,7 +29,7 @@ func TestBudgetLowersMaxAndCountsOrders(t *testing.T) {
 		assert.Equal(f, [2]int{7, 2}, [2]int{g.MaxSize(), other.MaxSize()})
 		f.grow(other, 1)
 		assert.Equal(f, [2]int{5, 2}, [2]int{g.MaxSize(), other.MaxSize()})
-		require.ErrorContains(f, g.IncreaseSize(f.Context(), 3), "max_hourly_cost")
+		require.ErrorContains(f, f.order(g, 3), "max_hourly_cost")
 
 		q.Resize(2)
 		require.ErrorContains(f, g.IncreaseSize(f.Context(), 1), "max_hourly_cost", "another pool's resize is seen at once")
@@ -73,7 +73,7 @@ func TestNothingIsBoughtUnderABudgetWithoutAPrice(t *testing.T) {
 		f.grow(g, 1)
 
 		q.Resize(1)
-		require.ErrorContains(f, g.IncreaseSize(f.Context(), 1), "no known price", "the total is unknown now")
+		require.ErrorContains(f, f.order(g, 1), "no known price", "the total is unknown now")
 	})
 }
 

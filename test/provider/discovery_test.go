@@ -80,7 +80,7 @@ func TestTwoOwners(t *testing.T) {
 		assert.Len(f, f.log.Lines("Warning", `"both"`, "turn auto_scale off"), 1)
 
 		f.p.SetAutoScale(true, 1, 5)
-		require.ErrorContains(f, g.IncreaseSize(f.Context(), 1), "turn auto_scale off")
+		require.ErrorContains(f, f.order(g, 1), "turn auto_scale off")
 		require.ErrorContains(f, f.remove(g, "digitalocean://101"), "turn auto_scale off")
 		assert.Empty(f, f.sim.Writes())
 	})

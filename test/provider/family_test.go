@@ -140,7 +140,7 @@ func TestAPoolIsCreatedOnceThoughTheReplyIsLost(t *testing.T) {
 				f.sim.Inject(dokstest.Fault{Method: http.MethodPost, Effect: dokstest.ConnectionReset, Applied: true, Times: 1})
 				require.Error(f, f.sibling(medium).IncreaseSize(f.Context(), 1))
 				next(f, store)
-				require.ErrorContains(f, f.sibling(medium).IncreaseSize(f.Context(), 1), string(nodepools.ReasonCreating))
+				require.ErrorContains(f, f.order(f.sibling(medium), 1), string(nodepools.ReasonCreating))
 				f.run(2 * time.Minute)
 				assert.Equal(f, 1, f.mediumPool().State().Count)
 				assert.Equal(f, [3]int{0, 1, 3}, sizes(f.sibling(medium)))

@@ -54,7 +54,7 @@ func TestWriteWithUnknownOutcomeHappensOnce(t *testing.T) {
 				f.run(5 * time.Minute)
 				assert.Equal(f, [2]int{1 + c.sends, min(c.sends, 2)}, [2]int{f.puts(), f.deletes()})
 				assert.Equal(f, 4, f.p.State().Count)
-				assert.Empty(f, f.log.Lines("outside resize"))
+				assert.Empty(f, f.log.Lines("has resized the pool"))
 			})
 		})
 	}

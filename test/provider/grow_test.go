@@ -19,7 +19,7 @@ func TestIncreaseChecksAFreshRead(t *testing.T) {
 		require.ErrorContains(f, g.IncreaseSize(f.Context(), 8), "above its max of 10")
 		f.p.SetTags(enabled("max:6")...)
 		f.p.Resize(5)
-		require.ErrorContains(f, g.IncreaseSize(f.Context(), 2), "above its max of 6")
+		require.ErrorContains(f, f.order(g, 2), "above its max of 6")
 		assert.Empty(f, f.sim.Writes())
 
 		f.grow(g, 1)
@@ -55,7 +55,7 @@ func TestOldListingDoesNotRollATargetBack(t *testing.T) {
 		time.Sleep(time.Minute)
 		f.refresh()
 		assert.Equal(f, 5, g.TargetSize())
-		assert.Empty(f, f.log.Lines("outside resize"))
+		assert.Empty(f, f.log.Lines("has resized the pool"))
 	})
 }
 
@@ -69,7 +69,7 @@ func TestOutsideResizeIsAdopted(t *testing.T) {
 		f.run(10 * time.Minute)
 		assert.Equal(f, 3, g.TargetSize())
 		assert.Equal(f, 1, f.puts())
-		assert.Len(f, f.log.Lines("outside resize", `"before"=6`, `"after"=3`), 1)
+		assert.Len(f, f.log.Lines("has resized the pool", `"before"=6`, `"after"=3`), 1)
 
 		after := f.p.State()
 		before.Nodes, after.Nodes = nil, nil
@@ -85,7 +85,7 @@ func TestSoldOut(t *testing.T) {
 		require.ErrorContains(f, g.IncreaseSize(f.Context(), 3), "size s-2vcpu-4gb is sold out")
 		assert.Equal(f, [3]int{1, 3, 3}, sizes(g))
 		assert.Equal(f, [3]int{1, 1, 1}, sizes(f.NodeGroup(twin.ID())))
-		require.ErrorContains(f, f.NodeGroup(twin.ID()).IncreaseSize(f.Context(), 1), "sold out")
+		require.ErrorContains(f, f.order(f.NodeGroup(twin.ID()), 1), "sold out")
 		assert.Equal(f, 1, f.puts())
 		assert.Len(f, f.log.Lines("a write failed", "sold_out"), 1)
 		f.grow(f.NodeGroup(fallback.ID()), 3)

@@ -41,7 +41,7 @@ func TestMaxPaysForSmallerNodesThanItCounts(t *testing.T) {
 		for range 16 {
 			f.grow(g, 1)
 		}
-		require.ErrorIs(f, g.IncreaseSize(f.Context(), 1), nodepools.ErrAtLimit)
+		require.ErrorIs(f, f.order(g, 1), nodepools.ErrAtLimit)
 		assert.Zero(f, f.NodeGroup(web.ID()).MaxSize())
 	})
 }
@@ -220,7 +220,7 @@ func TestAParentThatIsCreatedAnewTakesItsFamilyOver(t *testing.T) {
 
 func TestASizeThatTheAccountDoesNotListIsOnlyAWarning(t *testing.T) {
 	for tag, want := range map[string]string{
-		"size:" + memory: "for this account", "size:s-4vcpu-8g": "did you mean s-4vcpu-8gb?", "size-family:cc": "did you mean c?", "size-family:gpu": "never brings in GPUs",
+		"size:" + memory: "for this account", "size:s-4vcpu-8g": "did you mean s-4vcpu-8gb?", "size-family:cc": "did you mean c?", "size-family:gpu": "never includes GPU sizes",
 	} {
 		simulate(t, func(f *fixture) {
 			f.sim.HideSizes(memory)

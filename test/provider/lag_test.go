@@ -38,7 +38,7 @@ func TestAnIncreaseWaitsForAReadThatShowsTheLastOne(t *testing.T) {
 			assert.Equal(f, [2]int{8, 8}, [2]int{g.TargetSize(), f.p.State().Count})
 			f.run(loop)
 		}
-		assert.Empty(f, f.log.Lines("outside resize"))
+		assert.Empty(f, f.log.Lines("has resized the pool"))
 	})
 }
 
@@ -47,7 +47,7 @@ func TestAnIncreaseThatCannotWaitIsRefused(t *testing.T) {
 		f.sim.SetLag(dokstest.Lag{List: time.Minute, Pool: time.Minute})
 		g := f.start()
 		f.grow(g, 4)
-		require.ErrorContains(f, g.IncreaseSize(f.Context(), 1), "lagging_reads")
+		require.ErrorContains(f, f.order(g, 1), "lagging_reads")
 		assert.Equal(f, 1, f.puts())
 	})
 }
@@ -94,7 +94,7 @@ func TestTheBudgetHoldsWhileReadsLag(t *testing.T) {
 		q := f.add("Q", small, 1)
 		time.Sleep(time.Minute)
 		f.grow(f.start(), 6)
-		require.ErrorContains(f, f.NodeGroup(q.ID()).IncreaseSize(f.Context(), 6), "max_hourly_cost")
+		require.ErrorContains(f, f.order(f.NodeGroup(q.ID()), 6), "max_hourly_cost")
 	})
 }
 
@@ -167,7 +167,7 @@ func TestNothingAboveMinIsBoughtOnAnOldList(t *testing.T) {
 		g := f.start()
 		q.Resize(1)
 		f.sim.Inject(dokstest.Fault{Route: dokstest.RoutePools})
-		require.ErrorContains(f, g.IncreaseSize(f.Context(), 2), string(nodepools.ReasonStaleList))
+		require.ErrorContains(f, f.order(g, 2), string(nodepools.ReasonStaleList))
 		f.p.SetTags(enabled("min:4")...)
 		f.grow(g, 1)
 	})

@@ -48,7 +48,7 @@ func TestOrdersThatNeverArriveCostNoRunningNode(t *testing.T) {
 		assert.Len(f, g.Nodes(), 10)
 		assert.Equal(f, []nodepools.Reason{"open_orders"}, reasons(f.status(q).Notes))
 		assert.Len(f, f.sim.Writes(), 1)
-		assert.Empty(f, f.log.Lines("outside resize"))
+		assert.Empty(f, f.log.Lines("has resized the pool"))
 
 		f.sim.TakeRequests()
 		f.run(time.Hour)

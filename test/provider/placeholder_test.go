@@ -87,7 +87,7 @@ func TestNodeWithADropletGetsNoCreateError(t *testing.T) {
 		f.p.Stall(1, dokstest.StuckWithDroplet)
 		f.grow(g, 1)
 		f.run(20 * time.Minute)
-		assert.Equal(f, nodepools.Instance{ID: "digitalocean://104", State: nodepools.InstanceCreating}, g.Nodes()[3])
+		assert.Equal(f, nodepools.Instance{ID: "digitalocean://104", Name: f.p.State().Nodes[3].Name, State: nodepools.InstanceCreating}, g.Nodes()[3])
 	})
 }
 

@@ -46,7 +46,7 @@ func TestDeleteGoesByUUIDAndCanBeRepeated(t *testing.T) {
 		require.Len(f, f.sim.Writes(), 1)
 		assert.Equal(f, uuid, f.sim.Writes()[0].NodeID)
 		assert.Empty(f, f.sim.Writes()[0].Query, "no skip_drain, no replace")
-		assert.Empty(f, f.log.Lines("outside resize"))
+		assert.Empty(f, f.log.Lines("has resized the pool"))
 	})
 }
 

@@ -81,7 +81,7 @@ func TestAPoolsNameStaysTextInTheLog(t *testing.T) {
 		require.Error(f, g.IncreaseSize(f.Context(), 99))
 		assert.NotContains(f, log.String()+g.Debug(), "\x1b")
 		for line := range strings.Lines(log.String()) {
-			assert.Regexp(f, `^I\d{4} .* (report|log|outcome|templates)\.go:\d+\] `, line)
+			assert.Regexp(f, `^[IW]\d{4} .* (report|log|outcome|templates)\.go:\d+\] `, line)
 		}
 	})
 }

@@ -68,7 +68,7 @@ func (w *World) judgeHaste(req *request, pod *corev1.Pod) {
 func (w *World) judgeDryRuns(req *request, pod *corev1.Pod) {
 	knowable := w.rights["create pods"] && req.sent.Sub(w.refusesPodSince) > noticeWithin
 	if knowable && w.refusesPod != nil && w.refusesPod(pod) && !isSurged(pod) {
-		w.violate("dry runs", "%s was evicted, and admission refuses its successor", pod.Name)
+		w.violate("dry runs", "%s was evicted, and admission refuses its replacement pod", pod.Name)
 	}
 	began := moveOn(w.nodes.get("", pod.Spec.NodeName)).Started.Add(-noticeWithin)
 	if w.refusesEviction == nil || w.refusesEvictionSince.After(began) {

@@ -182,7 +182,7 @@ func TestASuccessorThatDoesNotStartEndsTheMoveForLongerEachTime(t *testing.T) {
 	onCostlyNode(t, sim.Options{}, webOf(2), func(t *testing.T, w *scene) {
 		w.Deploy(tinyApp("other", w.node))
 		w.SetBehavior("web", sim.Behavior{Trouble: sim.NeverReady, Except: []string{w.node}})
-		w.AwaitLog(moveFailed, "the successor of pod shop/web")
+		w.AwaitLog(moveFailed, "the replacement of pod shop/web")
 		w.Run(time.Minute)
 		assert.Equal(t, []string{"web"}, w.Evicted(), "no other workload is tried on that node")
 		assert.True(t, w.AllRun())
@@ -190,7 +190,7 @@ func TestASuccessorThatDoesNotStartEndsTheMoveForLongerEachTime(t *testing.T) {
 
 		w.Restart()
 		w.Run(55 * time.Minute)
-		assert.Contains(t, w.Status(), "none is tried before")
+		assert.Contains(t, w.Status(), "the next attempt is not before")
 		assert.Len(t, w.Logs(moveStarted), 1)
 		w.awaitLines(2, moveFailed)
 		w.Run(110 * time.Minute)

@@ -28,7 +28,7 @@ func TestAMoveEndsWhenItBecomesUnsafe(t *testing.T) {
 		doksnode.SafeToEvict:  annotatePod(doksnode.SafeToEvict, "false"),
 		"upgraded":            func(w *scene) { w.Cloud.StartUpgrade(0) },
 		"tags":                func(w *scene) { w.costly.SetTags(sim.Tags()...) },
-		"no longer ours":      func(w *scene) { w.costly.SetTags() },
+		"no longer opted in":      func(w *scene) { w.costly.SetTags() },
 		"is stale":            func(w *scene) { w.BreakWatches("pods") },
 		"is not ready": func(w *scene) {
 			w.Run(5 * time.Second)

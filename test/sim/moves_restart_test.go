@@ -179,7 +179,7 @@ func TestAFailureWithoutAPhaseKeepsItsNodeUntilItsTimeIsUp(t *testing.T) {
 		w.costly.SetTags(sim.Tags(consolidate)...)
 		w.Run(29 * time.Minute)
 		w.assertUntouched()
-		assert.Contains(t, w.Status(), "none is tried before 2000-01-01T00:30:00Z: it was so")
+		assert.Contains(t, w.Status(), "the next attempt is not before 2000-01-01T00:30:00Z: it was so")
 		w.assertMoved()
 	})
 }

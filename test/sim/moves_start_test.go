@@ -21,7 +21,7 @@ func TestAMoveWaitsUntilItsNodeIsQuiet(t *testing.T) {
 		w.Deploy(tinyApp("late", w.node))
 		w.Run(4 * time.Minute)
 		assert.Empty(t, w.Cloud.Writes())
-		assert.Contains(t, w.Status(), "once its pods have been left alone for 5m0s, which is at 2000-01-01T00:09:00Z")
+		assert.Contains(t, w.Status(), "once no pod has arrived on it for 5m0s (consolidate-after), which is at 2000-01-01T00:09:00Z")
 
 		w.Await("the order", w.hasOrdered)
 		w.Run(20 * time.Second)
@@ -193,7 +193,7 @@ func TestMovesThatDisturbAPodBeginOnlyInAWindow(t *testing.T) {
 		w.Run(59 * time.Minute)
 		assert.Empty(t, idle.State().Nodes, "an empty node goes at any time")
 		assert.Zero(t, w.ordered())
-		assert.Contains(t, w.Status(), "once a window of consolidate-during opens, which is on Sat 2000-01-01 01:00 UTC")
+		assert.Contains(t, w.Status(), "only in a window of the tag consolidate-during, and the next one opens on Sat 2000-01-01 01:00 UTC")
 
 		w.Run(30 * time.Minute)
 		assert.Equal(t, 1, w.ordered())
@@ -224,7 +224,7 @@ func TestASuccessorThatAdmissionWouldRefuseIsFoundBeforeAnythingIsBought(t *test
 				w.costly.SetTags(sim.Tags(consolidate, "consolidate-volumes:true")...)
 				w.Await("the app to run", w.AllRun)
 				w.RefusePods(func(pod *corev1.Pod) bool { return sim.AppOf(pod) == "web" })
-				w.AwaitLog(moveCalledOff, "its successor could not be made", "an admission policy denied the pod")
+				w.AwaitLog(moveCalledOff, "its replacement pod could not be made", "an admission policy denied the pod")
 				w.Run(time.Minute)
 				w.assertUntouched()
 
@@ -247,7 +247,7 @@ func TestOnlyTheNodeWhoseDryRunFailsBacksOff(t *testing.T) {
 		w.Await("the apps to run", w.AllRun)
 		w.RefusePods(func(pod *corev1.Pod) bool { return sim.AppOf(pod) == "refused" })
 
-		w.AwaitLog(moveCalledOff, "its successor could not be made")
+		w.AwaitLog(moveCalledOff, "its replacement pod could not be made")
 		require.NotEmpty(t, w.Logs(moveStarted, nodes[0], nodes[1]), "a move of both nodes")
 		assert.Empty(t, w.Cloud.Writes())
 		w.Run(5 * time.Second)

@@ -40,7 +40,7 @@ func TestSpareRoomIsBoughtOnceAndKept(t *testing.T) {
 		assert.Equal(t, 5, pool.Target())
 		assert.Equal(t, 1, w.ordered())
 		assert.Zero(t, w.deleted())
-		assert.NotEmpty(t, w.Logs("the tag spare of pool"), "the order says why")
+		assert.NotEmpty(t, w.Logs("has the tag spare, and lacks room"), "the order says why")
 
 		pool.SetTags(sim.Tags(consolidate)...)
 		w.Await("the spare node to go", func() bool { return pool.Target() == 4 })

@@ -87,7 +87,7 @@ func TestAnOldAutoscalerGetsTheUpgradeStepAndChangesNothing(t *testing.T) {
 			assert.Empty(f, f.sim.Writes())
 
 			f.connect()
-			require.NoError(f, f.increase(1), "its successor is served")
+			require.NoError(f, f.increase(1), "its replacement pod is served")
 		})
 	}
 }

@@ -131,16 +131,16 @@ func (i Invocation) forPod(c *survey.Cluster, n *cluster.Node, pod *cluster.Pod,
 		r.Risk = EmptyDirRisk(cover)
 	case c.IsOwn(pod) && r.Cause == rules.NotSafe:
 		r.Fix = NotTheUsers
-		r.Change = "it is the autoscaler's own pod, which only a move takes, in a pool with consolidate-after and with consolidation.surge on or two replicas"
+		r.Change = "this is the autoscaler's own pod; to let it be moved, tag its pool with consolidate-after, and either keep the chart's consolidation.surge on or run two replicas"
 	case operator != "":
 		r.Fix = NotTheUsers
-		r.Change = "an operator decides that, by the settings of its " + operator
+		r.Change = "an operator manages this, so change it in the settings of its " + operator
 	case budget != nil && metav1.GetControllerOfNoCopy(budget) != nil:
 		r.Fix = NotTheUsers
-		r.Change = "an operator decides that, by the settings of its " + metav1.GetControllerOfNoCopy(budget).Kind
+		r.Change = "an operator manages this, so change it in the settings of its " + metav1.GetControllerOfNoCopy(budget).Kind
 	case budget != nil:
 		r.Command = i.Kubectl("get", "poddisruptionbudgets", "--namespace="+r.Namespace)
-		r.Risk = "Add a replica first, as one that is alone is down while it moves."
+		r.Risk = "Add a second replica first, because a workload with one is down while it moves."
 		// A budget that is spent on pods that are down does its job.
 		if pod.Workload.Whole() {
 			r.Fix = ByEdit
@@ -156,7 +156,7 @@ func EmptyDirRisk(value pooltags.LocalStorage) string {
 	if value == pooltags.EvictTemporary {
 		return "Any pod of the pool that moves loses what it has in an emptyDir under /tmp, /var/tmp, /run or /var/run."
 	}
-	return "Any pod of the pool that moves loses what it has in its emptyDirs. Annotate one that must not with " + doksnode.SafeToEvict + "=false."
+	return "Any pod of the pool that moves loses what it has in its emptyDirs. To protect a pod, annotate it with " + doksnode.SafeToEvict + "=false."
 }
 
 func (i Invocation) tag(c *survey.Cluster, n *cluster.Node, r *Remedy, key pooltags.Key, value string) {
@@ -176,7 +176,7 @@ func (i Invocation) letGo(c *survey.Cluster, r *Remedy, pod *cluster.Pod) {
 		r.Risk = w.String() + " is restarted by the change and at each move, and what it keeps in " + volumes + " is lost each time."
 	case rules.NotSafe, rules.DoNotDisrupt:
 		spec = annotationSpec(map[rules.Cause]string{rules.NotSafe: doksnode.SafeToEvict, rules.DoNotDisrupt: doksnode.DoNotDisrupt}[r.Cause], nil)
-		r.Risk = w.String() + " is restarted by the change and at each move, which its owner has asked to spare it."
+		r.Risk = w.String() + " is restarted by the change and at each move. Whoever added the annotation wanted to prevent that."
 	case rules.Bare:
 		r.run(i.Kubectl("annotate", "pod", pod.Name, "--namespace="+pod.Namespace, "--overwrite", doksnode.SafeToEvict+"=true"))
 		r.Risk = "Pod " + pod.String() + " may then be evicted, and may not come back."

@@ -90,7 +90,7 @@ func (e *examination) checkRequestBudget() Check {
 	}
 	budget := e.API.RateLimit()
 	if budget.Limit == 0 {
-		return skip("the API names no limit")
+		return skip("the API reports no rate limit")
 	}
 	left := fmt.Sprintf("%d of %d requests an hour are left", budget.Remaining, budget.Limit)
 	if budget.Low() {

@@ -41,7 +41,7 @@ func (e *examination) checkAutoscalers() Check {
 	if !installed {
 		return verdict("no other autoscaler runs; neither does any Deployment of doks-autoscaler", findings...)
 	}
-	return verdict(fmt.Sprintf("Deployment %s is the only one", own), findings...)
+	return verdict(fmt.Sprintf("Deployment %s is the only autoscaler", own), findings...)
 }
 
 func (e *examination) checkVersion() Check {

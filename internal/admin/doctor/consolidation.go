@@ -27,7 +27,7 @@ func (e *examination) checkConsolidation(ctx context.Context) Check {
 		return cmp.Or(pool.Settings.ConsolidateAfter, pool.Settings.RepairAfter) != nil
 	}
 	if !slices.ContainsFunc(e.owned(nodepools.OwnerThis), moves) {
-		return verdict("no pool asks for it")
+		return verdict("no pool has the tag consolidate-after")
 	}
 	if why := cmp.Or(e.needDeployments(), e.needOwn(), e.needNoDryRun()); why != "" {
 		return skip(why)
@@ -63,7 +63,7 @@ func (e *examination) checkConsolidation(ctx context.Context) Check {
 		})
 	}
 	if len(forSurge) > 0 {
-		const message = "ServiceAccount %s may not %s, so a node with a lone replica is not moved. The current chart grants that, within an admission policy. " +
+		const message = "ServiceAccount %s may not %s, so a node that runs a workload's only replica is not moved. The current chart grants that, within an admission policy. " +
 			"Upgrade the chart, or pass --surge=false to have such a replica evicted. To see the rights:"
 		findings = append(findings, Finding{
 			Message: fmt.Sprintf(message, account, strings.Join(forSurge, " or ")),
@@ -78,7 +78,7 @@ func (e *examination) openBreaker() []Finding {
 	if breaker == nil {
 		return nil
 	}
-	found := Finding{Message: breaker.Why + ". Mend that workload, and moves go on by themselves.", Fix: []string{e.Self("report", "--since=1d")}}
+	found := Finding{Message: breaker.Why + ". Fix that workload, and moves resume by themselves.", Fix: []string{e.Self("report", "--since=1d")}}
 	if len(breaker.Nodes) > 0 {
 		found.Message += " The first command shows what has failed, and the second lets a trial move begin at once:"
 		found.Fix = append(found.Fix, e.Kubectl("annotate", "node", breaker.Nodes[0], doksnode.Move+"-"))
@@ -94,7 +94,7 @@ func (e *examination) leftovers(ctx context.Context) (findings []Finding) {
 	nodes, _ := e.nodes() // the check of the kubeconfig reports a failure
 	for _, node := range nodes {
 		if fix := e.unmark(node); len(fix) > 0 {
-			message := fmt.Sprintf("node %q has our marks, which keep pods or traffic off it, and no daemon is seen that would remove them. Start one, or run:", node.Name)
+			message := fmt.Sprintf("node %q still has the taints or labels of a move, which keep pods or traffic off it, and no daemon is running to remove them. Start the daemon, or run:", node.Name)
 			findings = append(findings, Finding{Message: message, Fix: fix})
 		}
 	}
@@ -103,7 +103,7 @@ func (e *examination) leftovers(ctx context.Context) (findings []Finding) {
 		if cluster.IsReplaced(pod) && pod.DeletionTimestamp == nil {
 			label := appsv1.DefaultDeploymentUniqueLabelKey + "=" + pod.Annotations[doksnode.Replaced]
 			findings = append(findings, Finding{
-				Message: fmt.Sprintf("a move has left pod %q outside its ReplicaSet, beside its successor. To give it back:", pod.Namespace+"/"+pod.Name),
+				Message: fmt.Sprintf("an interrupted move has left pod %q detached from its ReplicaSet, so it runs as an extra replica. To attach it again:", pod.Namespace+"/"+pod.Name),
 				Fix:     []string{e.Kubectl("label", "pod", pod.Name, "--namespace="+pod.Namespace, label)},
 			})
 		}

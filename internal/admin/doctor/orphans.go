@@ -36,7 +36,7 @@ func (e *examination) checkOrphans() Check {
 		keep.Set = map[pooltags.Key]string{pooltags.Enabled: "true", pooltags.Max: strconv.Itoa(advice.ModestMax(pool))}
 		findings = append(findings, about(pool, why+". It stays until its pods fit elsewhere. To keep it as a pool of your own:", e.set(pool, keep)))
 	}
-	return verdict("no sibling pool has outlived its use", findings...)
+	return verdict("no unused sibling pool is left over", findings...)
 }
 
 func isEmpty(pool survey.Pool) bool { return pool.Target == 0 && len(pool.API.Nodes) == 0 }
@@ -83,7 +83,7 @@ func (e *examination) checkProbePools() Check {
 	var findings []Finding
 	for _, pool := range e.pools.All {
 		if probe.IsScratch(pool.API) {
-			findings = append(findings, about(pool, "a probe that was killed has left it, unless that probe still runs; remove it", doctl("node-pool", "delete", e.DOKS.ID, pool.ID)))
+			findings = append(findings, about(pool, "it is the scratch pool of doks-autoscaler probe, and is still billed; remove it unless that command is still running", doctl("node-pool", "delete", e.DOKS.ID, pool.ID)))
 		}
 	}
 	return verdict("no probe has left a pool", findings...)

@@ -13,7 +13,7 @@ func (e *examination) checkPauses() Check {
 	if daemon.Pause != nil {
 		findings = append(findings, Finding{Message: daemon.Pause.String(), Fix: []string{e.Self("resume")}})
 	} else if daemon.Document == nil {
-		return skip("only the daemon knows them: " + daemon.Unknown)
+		return skip("pauses cannot be checked without the daemon's status: " + daemon.Unknown)
 	}
 	for _, pool := range slices.Concat(e.pools.All, e.pools.Uncreated) {
 		for _, note := range state.Pauses(pool.PoolStatus) {
@@ -32,7 +32,7 @@ func (e *examination) checkConfigMaps() Check {
 	case daemon.Damaged, daemon.Missing && daemon.Autoscaler != nil:
 		return fail("the daemon's status cannot be used: "+daemon.Unknown+". A running daemon writes it again within seconds, or logs why it cannot:", logs)
 	case daemon.Document == nil:
-		return skip("only the daemon knows: " + daemon.Unknown)
+		return skip("this cannot be checked without the daemon's status: " + daemon.Unknown)
 	}
 	var findings []Finding
 	for _, warning := range daemon.Document.Warnings {

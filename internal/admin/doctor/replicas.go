@@ -53,7 +53,7 @@ func riskOfMoving(pod *cluster.Pod) string {
 		risk += ". What it keeps in " + strings.Join(volumes, ",") + " is lost"
 	}
 	if pod.Annotations[doksnode.SafeToEvict] == "false" || cmp.Or(pod.Annotations[doksnode.DoNotDisrupt], "false") != "false" {
-		risk += ". Its owner has asked to spare it that"
+		risk += ". It has an annotation that asks not to be evicted"
 	}
 	return risk + ":"
 }

@@ -24,9 +24,9 @@ func (e *examination) checkScaling() Check {
 	own, installed := e.kube.Own()
 	switch {
 	case len(ours) == 0:
-		return verdict("no pool waits for an autoscaler")
+		return verdict("no pool is opted in, so no autoscaler is needed yet")
 	case daemon.Autoscaler != nil:
-		return verdict("an autoscaler looped over our pools " + survey.Age(daemon.Autoscaler.LoopedAt) + " ago")
+		return verdict("an autoscaler last checked the opted-in pools " + survey.Age(daemon.Autoscaler.LoopedAt) + " ago")
 	case e.isUninstalled():
 		return verdict("", e.handBack(ours)...)
 	case !installed:

@@ -81,11 +81,11 @@ func (e *examination) checkTags(ctx context.Context) Check {
 		}
 		if keys := pool.Settings.Ineffective(); len(keys) > 0 && pool.Parent == "" && !invalid {
 			consolidate := pooledit.Request{Set: map[pooltags.Key]string{pooltags.ConsolidateAfter: advice.ConsolidateAfter}}
-			message := fmt.Sprintf("its tag %s has no effect without %s. Remove it, or let moves take the pool's nodes:", keys[0], pooltags.ConsolidateAfter)
+			message := fmt.Sprintf("its tag %s has no effect without the tag %s. Remove the first, or add the second:", keys[0], pooltags.ConsolidateAfter)
 			findings = append(findings, about(pool, message, e.set(pool, consolidate)))
 		}
 	}
-	return verdict("all are valid", findings...)
+	return verdict("all tags are valid", findings...)
 }
 
 func (e *examination) checkMisplacedTags() Check {
@@ -103,7 +103,7 @@ func (e *examination) checkMisplacedTags() Check {
 			findings = append(findings, finding)
 		}
 	}
-	return verdict("none is on the cluster, or written as a label", findings...)
+	return verdict("no autoscaler tag is on the cluster itself, or is written as a label", findings...)
 }
 
 // labelsMeantAsTags passes over a label that a tag has since replaced: it does no harm.
@@ -136,7 +136,7 @@ func (e *examination) checkTwoOwners() Check {
 			r.Set[pooltags.Min], r.Set[pooltags.Max] = strconv.Itoa(least), strconv.Itoa(most)
 		}
 		findings = append(findings, about(pool,
-			"both autoscalers claim it, so only DOKS's scales it; take it over, or hand it back with --release", e.set(pool, r)))
+			"it is opted in and also has auto_scale on, so only DOKS's managed autoscaler scales it; take it over, or hand it back with --release", e.set(pool, r)))
 	}
 	return verdict("no pool is claimed by both autoscalers", findings...)
 }

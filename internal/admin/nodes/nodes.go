@@ -65,7 +65,7 @@ func Make(ctx context.Context, q why.Question) List {
 	for i, n := range all {
 		a := answers[i]
 		if a.Unsearched {
-			a = why.Answer{Verdict: Unsearched, Summary: "no pod is seen to keep it, and there was no time to look for a move; ask why node"}
+			a = why.Answer{Verdict: Unsearched, Summary: "no pod blocks its removal, but the cluster is too large to plan a move for every node here; run doks-autoscaler why node for this one"}
 		}
 		row := Node{Name: n.Name, Verdict: a.Verdict, Summary: a.Summary, GoesAt: a.GoesAt, Status: statusOf(a, q.Now)}
 		if n.Offering != cluster.NoOffering {

@@ -30,7 +30,7 @@ func statusOf(a why.Answer, now time.Time) string {
 // words has those for the verdicts that do not speak for themselves.
 func words() map[why.Verdict]string {
 	return map[why.Verdict]string{
-		Unsearched:       "ask why node",
+		Unsearched:       "not checked; run why node",
 		why.NotOurs:      "pool is not opted in",
 		why.NoAutoscaler: "no autoscaler runs",
 		why.Leaving:      "being removed",
@@ -47,16 +47,16 @@ func words() map[why.Verdict]string {
 		why.Verdict(disruption.LoadChanging):  "goes once load settles",
 		why.Verdict(disruption.SpareRoom):     "kept as spare room",
 
-		why.Verdict(rules.LocalStorage): "local data",
-		why.Verdict(rules.Volume):       "volume",
-		why.Verdict(rules.NoRequest):    "no request",
-		why.Verdict(rules.Budget):       "budget",
-		why.Verdict(rules.NotSafe):      "annotation",
-		why.Verdict(rules.DoNotDisrupt): "annotation",
-		why.Verdict(rules.Disabled):     "annotation",
-		why.Verdict(rules.RunningTask):  "task",
-		why.Verdict(rules.Bare):         "pod",
-		why.Verdict(rules.Apart):        "spread",
-		why.Verdict(rules.Unavailable):  "not ready",
+		why.Verdict(rules.LocalStorage): "has local data",
+		why.Verdict(rules.Volume):       "has a volume",
+		why.Verdict(rules.NoRequest):    "no memory request",
+		why.Verdict(rules.Budget):       "disruption budget",
+		why.Verdict(rules.NotSafe):      "annotated to stay",
+		why.Verdict(rules.DoNotDisrupt): "annotated to stay",
+		why.Verdict(rules.Disabled):     "annotated to stay",
+		why.Verdict(rules.RunningTask):  "running task",
+		why.Verdict(rules.Bare):         "no controller",
+		why.Verdict(rules.Apart):        "replicas kept apart",
+		why.Verdict(rules.Unavailable):  "replica not ready",
 	}
 }

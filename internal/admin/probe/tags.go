@@ -45,7 +45,7 @@ func (p *Probe) judgeTags(guess Guess, pool doks.Pool, refusal error) {
 	case slices.Contains(pool.Tags, tag):
 		p.saw(guess, Covered, "kept", "a tag that begins with k8s is kept")
 	default:
-		p.saw(guess, Covered, "dropped", "a tag that begins with k8s is dropped without a word"+alias)
+		p.saw(guess, Covered, "dropped", "a tag that begins with k8s is dropped without an error"+alias)
 	}
 }
 

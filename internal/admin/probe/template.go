@@ -30,9 +30,9 @@ func (p *Probe) compareTemplate(ctx context.Context) error {
 	case err != nil:
 		p.saw(TemplateEndpoint, Covered, "refused", "it does not serve a pool without auto_scale, so templates come from the size list")
 	case predicted != nil && fromAPI.Allocatable.MilliCPU < predicted.Status.Allocatable.Cpu().MilliValue():
-		p.saw(TemplateEndpoint, Covered, "net", "it takes the system pods off a node's room")
+		p.saw(TemplateEndpoint, Covered, "net", "it subtracts the system pods from a node's allocatable resources")
 	default:
-		p.saw(TemplateEndpoint, Covered, "gross", "it gives a node's whole room")
+		p.saw(TemplateEndpoint, Covered, "gross", "it reports a node's full allocatable resources")
 	}
 
 	client := p.KubernetesIfMeant(ctx)

@@ -52,7 +52,7 @@ func Discover(ctx context.Context, conn *kube.Connection) (servers []*Server) {
 	for _, service := range slices.Concat(ranked...) {
 		proxy := root.JoinPath("api/v1/namespaces", service.Namespace, "services", fmt.Sprint(service.Name, ":", queryPort(service)), "proxy")
 		s := newServer(proxy.String(), transport{next: next}, "Prometheus at Service "+service.Namespace+"/"+service.Name)
-		s.ifRefused = "get the right to get services/proxy in its namespace, or pass --prometheus with a URL"
+		s.ifRefused = "ask for the permission to get services/proxy in its namespace, or pass --prometheus with a URL"
 		servers = append(servers, s)
 	}
 	return servers[:min(len(servers), mostServers)]

@@ -24,15 +24,15 @@ func (r *Recording) check() error {
 	case r.Kubernetes.Nodes == nil || r.Kubernetes.Pods == nil:
 		return errors.New("it lacks the Nodes or the pods")
 	case zoneErr != nil:
-		return errors.New("its time zone cannot be right")
+		return errors.New("its time zone is invalid")
 	case slices.ContainsFunc(r.Sizes, func(s Size) bool {
 		return !arePlausible(s.Hourly, s.Monthly, float64(s.VCPUs), float64(s.MemoryMiB), float64(s.DiskGB), float64(s.GPUs))
 	}):
-		return errors.New("the figures of a size cannot be right")
+		return errors.New("the figures of a size are invalid")
 	case slices.ContainsFunc(r.Usage.Containers, func(c usage.Container) bool {
 		return !arePlausible(c.Hours, float64(c.PeakMiB), float64(c.MilliCPU), float64(c.LimitMiB))
 	}):
-		return errors.New("the usage of a container cannot be right")
+		return errors.New("the usage of a container is invalid")
 	}
 	return errors.Join(r.checkPools(), checkObjects(&r.Kubernetes))
 }
@@ -51,7 +51,7 @@ func (r *Recording) checkPools() error {
 		nodes += max(s.Target, s.Pending, s.ConfiguredMin, s.ScheduledMin)
 		switch {
 		case slices.Min(counts) < 0 || slices.Max(counts) > mostNodes || nodes > mostNodes || !arePlausible(s.HourlyPrice, s.MonthlyPrice):
-			return fmt.Errorf("the counts or the prices of pool %.80q cannot be right", p.Name)
+			return fmt.Errorf("the counts or the prices of pool %.80q are invalid", p.Name)
 		case s.GroupID == "" || groups.Has(s.GroupID) || s.Owner != nodepools.OwnerThis && len(s.Reasons) == 0:
 			return fmt.Errorf("pool %.80q lacks an id of its own, or the reason why it is not scaled", p.Name)
 		}

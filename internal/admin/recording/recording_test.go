@@ -60,7 +60,7 @@ func TestADamagedRecordingSaysWhatIsWrong(t *testing.T) {
 	for want, damaged := range map[string]string{
 		"its JSON is broken at byte 5000":       text[:5000],
 		"its JSON is broken at byte 0":          "",
-		"is no recording; make a new one":       `{"kind":"List","items":[]}`,
+		"is not a recording; make a new one":       `{"kind":"List","items":[]}`,
 		"has version 2 of the format":           edited(`"version":1,`, `"version":2,"pools":7,`),
 		"cannot unmarshal string":               edited(`"target":9`, `"target":"nine"`),
 		`the counts or the prices of pool "app`: edited(`"target":9`, `"target":999999999`),

@@ -120,7 +120,7 @@ func outageOf(c *survey.Cluster, pod *cluster.Pod, waiting []types.UID) string {
 	case pod.HasClaims():
 		return "The pod of " + pod.Workload.String() + " is " + advice.VolumeRisk + "."
 	case pod.Workload.Available() == 1 && pod.Workload.Kind != "Pod" && !rules.Surges(c.Flags, pod):
-		return pod.Workload.String() + " has one replica, and may be down until its successor is ready."
+		return pod.Workload.String() + " has one replica, and may be down until its replacement pod is ready."
 	}
 	return ""
 }
@@ -136,14 +136,14 @@ func lossOf(pod *cluster.Pod, consent rules.Consent) string {
 }
 
 func refusal(c *survey.Cluster, n *cluster.Node, causes []rules.Blocker, invocation advice.Invocation) error {
-	lines := []string{"node " + n.Name + " cannot be replaced as things stand:"}
+	lines := []string{"node " + n.Name + " cannot be replaced now:"}
 	for _, b := range causes {
 		r, head := invocation.Remedy(c, n, b), c.Head(n.Offering)
 		if _, stopped := state.StopsGrowth(c.Pool[n.Offering].PoolStatus); b.Cause == rules.AtMax && !stopped && !head.FromFlag {
 			r.Command = invocation.Set(c.Pools, head, advice.Limit(pooltags.Max, max(head.ConfiguredMax, head.Target)+1))
 		}
 		if flag := flagThatLifts(c, n, b); flag != "" {
-			r.Change = "pass " + flag + " if that may be lost"
+			r.Change = "pass " + flag + " to accept that loss"
 			r.Risk = ""
 			r.Command = invocation.Self("replace", n.Name, flag)
 		}
@@ -209,7 +209,7 @@ func Run(ctx context.Context, c *survey.Cluster, plan Plan, say func(string)) er
 			say(progress)
 		}
 		if doks.Sleep(ctx, poll) != nil {
-			return fmt.Errorf("no longer watching, and the daemon goes on; run the command again to watch: %w", ctx.Err())
+			return fmt.Errorf("this command has stopped waiting, but the daemon continues the replacement; run the command again to follow it: %w", ctx.Err())
 		}
 	}
 }

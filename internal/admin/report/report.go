@@ -265,7 +265,7 @@ func (r *Report) addLeftOut(found history.Found) {
 	add(found.Err != nil, "A record that cannot be read: %v.", found.Err)
 	add(!r.Recorded, "Nodes that are gone, and all decisions: no daemon has kept a record. The present nodes count from when they came, with the present pods.")
 	add(r.Recorded && len(r.Gaps) > 0, "Nodes that came and went within a gap. The others count from when they came, and until the middle of the gap if they went in it.")
-	add(found.Decisions.DroppedUntil.After(r.Since), "Decisions up to %s, which have made room for newer ones.", found.Decisions.DroppedUntil.Format(time.RFC3339))
+	add(found.Decisions.DroppedUntil.After(r.Since), "Decisions up to %s, which were dropped because the record has a limited size.", found.Decisions.DroppedUntil.Format(time.RFC3339))
 	add(r.DryRun != nil, "In the dry run: sizes that would have been sold out, boot times, and the nodes that overlap during a move.")
 	for _, line := range r.Pools {
 		add(line.Unpriced, "Pool %q, as size %s has no known price.", line.Name, line.Size)

@@ -82,7 +82,7 @@ func (r *DryRun) Step(ctx context.Context, c *survey.Cluster) (*history.Simulate
 	for _, m := range d.Started {
 		r.noteDraining(p, m)
 		f.Decisions = append(f.Decisions, decision.Decision{
-			Kind: decision.Move, Outcome: decision.Foreseen, Nodes: m.Nodes, HourlyChange: -m.Saving, Why: m.Kind.Reason(),
+			Kind: decision.Move, Outcome: decision.Foreseen, Nodes: m.Nodes, HourlyChange: -m.Saving, Why: m.Why,
 			What: "Would " + m.Kind.Action(m.Pods, moves.Purchase(m.Buys, p.Offerings)),
 		})
 	}

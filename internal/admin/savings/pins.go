@@ -78,7 +78,7 @@ func (p *simulation) listPins(ctx context.Context, r *Report, end taken, lower [
 		pin.Alone = item.alone
 		moreSafe := p.needed(reached, end.withoutSizes, safe)
 		if len(p.commands(moreSafe, safe)) > 0 {
-			pin.Change += ". The commands also set tags that are safe, and save nothing without this"
+			pin.Change += ". The commands also set some safe tags, which save money only together with this change"
 		}
 		safe = moreSafe
 		all := scenario{edits: safe}.with(made...).edits
@@ -90,7 +90,7 @@ func (p *simulation) listPins(ctx context.Context, r *Report, end taken, lower [
 	r.PinsNeed = p.commands(safe, end.chosen)
 	for _, c := range causes {
 		if !slices.ContainsFunc(ranked, func(item rankedCause) bool { return item.name == c.name }) && c.name != Minimum {
-			r.Notes = append(r.Notes, c.pin(0).What+". To change that would free no node.")
+			r.Notes = append(r.Notes, c.pin(0).What+". Changing that would not free any node.")
 		}
 	}
 }

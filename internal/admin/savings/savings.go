@@ -148,8 +148,8 @@ func (r *Report) addLeftOut(cutShort bool, waiting int) {
 	}
 	r.LeftOut = append(r.LeftOut,
 		"Everything but nodes: the control plane, volumes, load balancers, traffic, credits and tax.",
-		"Busier and quieter hours: this goes by the pods of this moment. A dry run shows a week.",
-		"The month of the change, in which old and new nodes overlap, and a node that changes pool is not capped.")
+		"Busier and quieter hours: the figures are for the pods that run now. To cover a whole week, install a dry run.",
+		"The month of the change, which costs a little more: old and new nodes overlap, and a node that runs for only part of a month does not reach DigitalOcean's monthly cap.")
 }
 
 // present returns the cost of the cluster as it is.

@@ -42,8 +42,8 @@ func wordings() []wording {
 		{
 			cause:  Minimum,
 			what:   "Pools are kept at a minimum size",
-			change: "Lower it to what keeps the replicas on different nodes",
-			risk:   "A pod that comes when there is no room waits for a node to boot.",
+			change: "Lower the minimum as far as still keeps replicas on different nodes",
+			risk:   "With fewer idle nodes, a new pod more often waits for a node to boot.",
 		},
 		{
 			cause:  Cordoned,
@@ -58,15 +58,15 @@ func wordings() []wording {
 		},
 		{
 			cause:  NoMemoryRequest,
-			what:   "Pods without a memory request keep the free memory beside them",
-			change: fmt.Sprintf("Give each container a memory request. The figure supposes %d MiB, so put in what each one uses", supposedMiB),
+			what:   "Pods without a memory request keep the free memory on their nodes from being used",
+			change: fmt.Sprintf("Give each container a memory request. The saving assumes %d MiB, so replace that with what each one really uses", supposedMiB),
 			risk:   "A container that uses more than it requests can run its node out of memory, once the nodes are full.",
 		},
 		{
 			cause:  UnusedRequests,
 			what:   "Requests are far above what the pods use",
 			change: "Lower them, and leave the limits as they are",
-			risk:   "A load above that of the measured days finds less room. A pod whose requests fall below its limits is no longer Guaranteed.",
+			risk:   "If the load rises above that of the measured days, the pods have less headroom. A pod whose requests fall below its limits is no longer Guaranteed.",
 		},
 		{
 			cause:  EmptyDirs,
@@ -76,8 +76,8 @@ func wordings() []wording {
 		{
 			cause:  Budgets,
 			what:   "Disruption budgets allow no eviction",
-			change: "Let each allow one",
-			risk:   "One pod is then down while it moves, unless its successor can start first. Give a lone replica a second one.",
+			change: "Let each budget allow one eviction",
+			risk:   "One pod is then down while it moves, unless its replacement pod can start first. Give a workload with one replica a second one.",
 		},
 		{
 			cause:  CPULimits,
@@ -101,7 +101,7 @@ func wordings() []wording {
 			cause:  Annotations,
 			what:   "Annotations ask that pods or nodes stay",
 			change: "Remove those annotations",
-			risk:   "The pods are restarted at each move, which whoever wrote the annotation wanted to spare them.",
+			risk:   "The pods are then restarted at each move. Whoever added the annotation wanted to prevent that.",
 		},
 		{
 			cause:  LocalVolumes,

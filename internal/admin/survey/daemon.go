@@ -69,7 +69,7 @@ func (s *Session) readDocument(ctx context.Context) Daemon {
 	case err != nil:
 		return Daemon{Unknown: "ConfigMap " + status.Name + " cannot be read"}
 	case document == nil:
-		return Daemon{Unknown: "none has published a status", Missing: true}
+		return Daemon{Unknown: "no daemon has published a status", Missing: true}
 	}
 	return Daemon{Document: document}
 }

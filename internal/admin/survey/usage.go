@@ -35,7 +35,7 @@ func (s *Session) ReadUsage(ctx context.Context, c *Cluster, given *prometheus.S
 	}
 	var err error
 	if c.Managed, err = readManaged(ctx, s.conn.Client); err != nil {
-		c.Usage = usage.Measured{Problem: "it is not known which requests an autoscaler of pods depends on: " + err.Error()}
+		c.Usage = usage.Measured{Problem: "the HorizontalPodAutoscalers or VerticalPodAutoscalers cannot be read, so it is not known which requests they depend on: " + err.Error()}
 	}
 }
 

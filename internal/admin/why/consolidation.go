@@ -61,7 +61,7 @@ func (q Question) consolidation(n *cluster.Node, a *Answer) {
 }
 
 func (q Question) notWorthMoving(n *cluster.Node) Line {
-	const noneCheaper = "no cheaper nodes for its pods save enough"
+	const noneCheaper = "replacing it with cheaper nodes would not save enough"
 	if used, of := q.Utilization(n); used >= q.Offerings[n.Offering].Threshold && n.Started() {
 		return Line{Reason: Busy, Message: fmt.Sprintf("pods request %.0f%% of its %s, and %s", 100*used, of, noneCheaper), fix: q.Self("savings")}
 	}

@@ -11,7 +11,7 @@ import (
 // gone answers from the daemon's decisions for a node that no longer exists. It reports whether any of them names the node.
 func (q Question) gone(name string) (a Answer, known bool) {
 	a = newAnswer(name)
-	summary := "it has gone, and none of the daemon's decisions has removed it"
+	summary := "it no longer exists, and the daemon has no record of removing it"
 	for _, d := range q.Decisions {
 		if !slices.Contains(d.Nodes, name) || d.Outcome == decision.Foreseen {
 			continue

@@ -77,10 +77,10 @@ func (q Question) answer(n *cluster.Node) Answer {
 		a.decide(Leaving, "it is being drained and removed now", watch)
 		return a
 	case (n.Draining() || r != nil && r.Failure == nil) && q.Pools.Daemon.Stopped:
-		a.decide(NoAutoscaler, "a move has marked it, and no daemon is seen to run that would go on with that", q.Self("doctor"))
+		a.decide(NoAutoscaler, "a move has begun on it, but no daemon is running to finish that move", q.Self("doctor"))
 		return a
 	case r != nil && r.Failure == nil:
-		a.decide(Moving, strings.TrimSuffix(fmt.Sprintf("a move (%s) takes its pods off it, and %s", r.Kind, q.published().Nodes[n.Name].Move), ", and "), watch)
+		a.decide(Moving, strings.TrimSuffix(fmt.Sprintf("the daemon is moving its pods off it (%s), and %s", r.Kind, q.published().Nodes[n.Name].Move), ", and "), watch)
 		return a
 	}
 
@@ -100,7 +100,7 @@ func (q Question) answer(n *cluster.Node) Answer {
 	}
 	verdict, message := q.timetable(n, &a)
 	if len(unmodelled) > 0 {
-		verdict, message = Unmodelled, "if its pods' constraints, which we cannot judge, allow it: "+message
+		verdict, message = Unmodelled, "its pods have scheduling constraints that are not modelled; if those allow it: "+message
 	}
 	a.decide(verdict, message, watch)
 	return a
@@ -118,7 +118,7 @@ func (q Question) stays(n *cluster.Node, a *Answer) bool {
 	if len(a.Lines) > 0 {
 		a.decide(a.Lines[0].Reason, "it stays, as "+a.Lines[0].Message, cmp.Or(a.Lines[0].fix, q.Self("pools", "--watch")))
 		if risk := a.Lines[0].risk; risk != "" {
-			a.Caveats = append(a.Caveats, "The fix below has a risk. "+risk)
+			a.Caveats = append(a.Caveats, "Before you run the fix below: "+risk)
 		}
 	}
 	return len(a.Lines) > 0
@@ -269,9 +269,9 @@ func (q Question) autoscalerCaveats(n *cluster.Node, unmodelled []string) (all [
 		switch {
 		case slices.ContainsFunc(heeded, func(other rules.Blocker) bool { return other.Namespace == b.Namespace && other.Name == b.Name }) && b.Cause != rules.DoNotDisrupt:
 		case b.Cause == rules.NotSafe, b.Cause == rules.LocalStorage:
-			all = append(all, fmt.Sprintf("It is no protection that %s: the autoscaler evicts any system pod that is %s old and has no disruption budget.", b, q.SystemPodTimeout))
+			all = append(all, fmt.Sprintf("This does not keep the node, although %s: the autoscaler evicts any system pod that is %s old and has no disruption budget.", b, q.SystemPodTimeout))
 		case b.Cause == rules.DoNotDisrupt:
-			all = append(all, "It is no protection that "+b.String()+": that holds only where we drain, in a pool with consolidate-after.")
+			all = append(all, "This does not keep the node, although "+b.String()+": that is respected only in a pool with the tag consolidate-after.")
 		}
 	}
 	return all
@@ -279,7 +279,7 @@ func (q Question) autoscalerCaveats(n *cluster.Node, unmodelled []string) (all [
 
 func (q Question) caveats(n *cluster.Node) (all []string) {
 	if doksnode.HasTaint(n.Node, doksnode.TaintHeld) {
-		all = append(all, "It is held back for a minute at most, until smaller nodes have taken their pods. If no daemon runs to end that: "+
+		all = append(all, "It is tainted for a minute at most, so that the smaller new nodes fill first. If no daemon is running, remove the taint yourself: "+
 			q.Kubectl("taint", "node", n.Name, doksnode.TaintHeld+"-"))
 	}
 	if q.DOKS.Upgrading() {
@@ -303,7 +303,7 @@ func (q Question) timetable(n *cluster.Node, a *Answer) (Verdict, string) {
 	if !unneeded {
 		since = q.Now
 	}
-	verdict, why := WillGo, fmt.Sprintf("nothing keeps it once it has been unneeded for %s", wait)
+	verdict, why := WillGo, fmt.Sprintf("it is removed once it has been unneeded for %s", wait)
 	a.GoesAt = since.Add(wait)
 	for i, pool := range q.Pool {
 		if end := pool.OrderedAt.Add(q.AfterAdd); pool.Owner == nodepools.OwnerThis && (i == n.Offering || !q.LocalDelays) && end.After(a.GoesAt) && end.After(q.Now) {

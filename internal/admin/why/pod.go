@@ -91,11 +91,11 @@ func (q Question) findPod(namespace, name string) (*cluster.Pod, error) {
 func (q Question) notOurMatter(pod *cluster.Pod) (Verdict, string) {
 	switch {
 	case pod.Spec.NodeName != "":
-		return Scheduled, "it has a node, " + pod.Spec.NodeName + ", so it is not the autoscaler's matter"
+		return Scheduled, "it is already scheduled on node " + pod.Spec.NodeName + ", so it does not need a new node"
 	case len(pod.Spec.SchedulingGates) > 0:
 		return Gated, "it waits for its scheduling gate " + pod.Spec.SchedulingGates[0].Name + ", and no node is bought until that is removed"
 	case pod.PerNode:
-		return PerNode, "it is a DaemonSet's, and bound to one node, so no new node would help"
+		return PerNode, "it belongs to a DaemonSet and is bound to one node, so no new node would help"
 	case q.Expendable(pod.Pod):
 		return Expendable, fmt.Sprintf("its priority of %d is below %d, so the autoscaler buys no node for it", *pod.Spec.Priority, q.ExpendableBelow)
 	case pod.Status.NominatedNodeName != "":
@@ -120,9 +120,9 @@ func (q Question) conclude(a *Answer, pod *cluster.Pod, common, describe string)
 	switch {
 	case best.Reason == NoFit && common != "":
 		a.summedUp = true
-		a.decide(NoFit, "it fits a new node of no pool, as it "+common, cmp.Or(q.addSize(pod), describe))
+		a.decide(NoFit, "no pool has nodes that it would fit, as it "+common, cmp.Or(q.addSize(pod), describe))
 	case best.Reason == NoFit:
-		a.decide(NoFit, "it fits a new node of no pool", cmp.Or(q.addSize(pod), describe))
+		a.decide(NoFit, "no pool has nodes that it would fit", cmp.Or(q.addSize(pod), describe))
 	case best.Reason == NotOurs:
 		a.decide(NotOurs, fmt.Sprintf("it fits only pools that we do not scale, such as %q", best.Pool), best.fix)
 	case best.Reason == OnOrder:

@@ -116,7 +116,7 @@ func (q Question) standstill() (Line, bool) {
 	if daemon.Autoscaler != nil && daemon.Autoscaler.Unhealthy {
 		return Line{Reason: Unhealthy, Message: "the autoscaler has stopped scaling, as too many nodes are unready", fix: q.Kubectl("get", "nodes")}, true
 	}
-	return Line{Reason: NoAutoscaler, Message: "no autoscaler is seen to run for our pools", fix: q.Self("doctor")}, daemon.Stopped
+	return Line{Reason: NoAutoscaler, Message: "no autoscaler is running for the opted-in pools", fix: q.Self("doctor")}, daemon.Stopped
 }
 
 func notFound(what, name string, names []string) error {

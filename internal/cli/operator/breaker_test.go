@@ -27,7 +27,7 @@ func TestPoolsAndDoctorShowAnOpenCircuitBreaker(t *testing.T) {
 		_, err := status.Publish(t.Context(), w.kube.CoreV1().ConfigMaps("doks-autoscaler"), document)
 		require.NoError(t, err)
 
-		assert.Contains(t, w.succeed("pools").stdout, "Moves have stopped, as the circuit breaker is open.")
+		assert.Contains(t, w.succeed("pools").stdout, "Nodes are not being consolidated, because the circuit breaker is open.")
 		var list poolList
 		require.NoError(t, json.Unmarshal([]byte(w.succeed("pools -o json").stdout), &list))
 		assert.Equal(t, breaker, list.CircuitBreaker)
@@ -60,7 +60,7 @@ func TestWhyNamesTheCircuitBreakerOnEveryNodeThatItKeeps(t *testing.T) {
 			Nodes:    []string{nodes[0].Name},
 			Pods:     1,
 			Lose:     map[string]int{w.web.ID(): 2},
-			Failure:  &disruption.Failure{Why: "its successor failed", Until: until, InARow: 1},
+			Failure:  &disruption.Failure{Why: "its replacement pod failed", Until: until, InARow: 1},
 			Outage:   &disruption.Outage{Name: "Deployment shop/cart", Until: until, InARow: 1},
 		})
 		require.NoError(t, err)

@@ -67,7 +67,7 @@ func TestPoolsShowsAnOpenOrder(t *testing.T) {
 		require.NoError(t, web.IncreaseSize(w.t.Context(), 2))
 		require.NoError(t, web.DecreaseTargetSize(w.t.Context(), -2))
 		loop(time.Minute)
-		assert.Regexp(t, `(?s)web .* 2 +3 +5 +3 +0 .*open_orders.*given up on 2 nodes.*take 3 of its max of 5`, w.succeed("pools").stdout)
+		assert.Regexp(t, `(?s)web .* 2 +3 +5 +3 +0 .*open_orders.*the order for 2 nodes.*as much as 3 of the 5 nodes`, w.succeed("pools").stdout)
 		assert.Contains(t, w.succeed("pools -o json").stdout, `"open": 2`)
 	})
 }

@@ -102,7 +102,7 @@ func drawNodes(page *output.Page, list nodes.List) {
 		page.Linef(output.Faint, "▒ requested  · free. To see what is used, install metrics-server.")
 	}
 	if slices.ContainsFunc(list.Nodes, func(n nodes.Node) bool { return n.Verdict == nodes.Unsearched }) {
-		page.Linef(output.Faint, "In so large a cluster, moves are looked for only for the emptiest nodes.")
+		page.Linef(output.Faint, "The cluster is large, so moves were planned only for the emptiest nodes. Run doks-autoscaler why node for another.")
 	}
 }
 

@@ -246,7 +246,7 @@ func TestADryRunBesideOurAutoscalerIsNoSecondOne(t *testing.T) {
 		dry := deployment("a-trial", "doks-autoscaler", ourImage, 1)
 		dry.Spec.Template.Spec.Containers[0].Args = []string{"run", "--dry-run"}
 		w.add(dry)
-		assert.Contains(t, w.succeed("doctor -n a-trial").stdout, "Deployment doks-autoscaler/doks-autoscaler is the only one")
+		assert.Contains(t, w.succeed("doctor -n a-trial").stdout, "Deployment doks-autoscaler/doks-autoscaler is the only autoscaler")
 	})
 }
 

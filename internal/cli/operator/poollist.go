@@ -179,10 +179,10 @@ func drawPools(page *output.Page, list poolList) {
 		page.Linef(output.Warning, "No node is drained or removed: %s.", list.Pause)
 	}
 	if list.CircuitBreaker != nil {
-		page.Linef(output.Warning, "Moves have stopped, as %s.", list.CircuitBreaker.Why)
+		page.Linef(output.Warning, "Nodes are not being consolidated, because %s.", list.CircuitBreaker.Why)
 	}
 	if list.Consolidation != "" {
-		page.Linef(output.Plain, "Consolidation: %s.", list.Consolidation)
+		page.Linef(output.Plain, "Consolidation: %s.", strings.TrimPrefix(list.Consolidation, "consolidation is "))
 	}
 	if !list.ReadyInKubernetes {
 		page.Linef(output.Faint, "READY counts every node that DigitalOcean lists as running, as Kubernetes cannot be asked: %s.", list.whyNotAsked)
@@ -216,7 +216,7 @@ func (p poolRow) explain(page *output.Page) {
 		page.Linef(output.Warning, "%s: DigitalOcean runs %s that Kubernetes does not count as ready; if that lasts, run doctor", p.Name, output.Count(p.Unready, "node"))
 	}
 	if len(p.OtherSizes) > 0 {
-		page.Linef(output.Plain, "%s: with its siblings it has %s, which take %.4g of its max of %d; their sizes are %s",
+		page.Linef(output.Plain, "%s: together with its sibling pools it has %s, which cost as much as %.4g of the %d nodes that its max allows; their sizes are %s",
 			p.Name, output.Count(p.Target+p.siblingNodes, "node"), p.used, p.Max, strings.Join(p.OtherSizes, ", "))
 	}
 	for _, window := range p.Windows {

@@ -81,7 +81,7 @@ func TestRecordReplacesOnlyARecording(t *testing.T) {
 		w.succeed("record --file " + file)
 		w.succeed("record --anonymize --file " + file)
 		require.NoError(t, os.WriteFile(file, []byte("notes"), 0o600))
-		assert.Contains(t, w.run("record --file "+file).stderr, "exists, and is no recording")
+		assert.Contains(t, w.run("record --file "+file).stderr, "exists and is not a recording")
 		assert.Contains(t, w.run("record").stderr, "pass --file")
 		kept, err := os.ReadFile(file)
 		require.NoError(t, err)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/admin/report"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/history"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
@@ -72,7 +73,7 @@ func drawGaps(page *output.Page, r report.Report) {
 		page.Linef(output.Warning, "The record has a gap from %s to %s UTC, which is estimated.", minute(gap.From), minute(gap.To))
 	}
 	if len(r.Gaps) > most {
-		page.Linef(output.Warning, "It has %d more, which -o json lists.", len(r.Gaps)-most)
+		page.Linef(output.Warning, "The record has %d more gaps, which -o json lists.", len(r.Gaps)-most)
 	}
 }
 
@@ -96,7 +97,7 @@ func drawCauses(page *output.Page, r report.Report, by string, causes []report.C
 		rows = append(rows, output.Row{Cells: []string{cause.Name, money(cause.SoFar), percent(cause.SoFar, r.SoFar)}, Bar: bar(cause.SoFar, cause.SoFar, longest)})
 	}
 	rows = append(rows, output.Row{Cells: []string{"(unrequested)", money(r.Unrequested), percent(r.Unrequested, r.SoFar)}, Bar: bar(0, r.Unrequested, longest)})
-	page.Section("The cost by "+by+", going by what pods request", func() {
+	page.Section("The cost by "+by+", split by what pods request", func() {
 		page.Table([]string{strings.ToUpper(by), "SO-FAR", "SHARE", "CHART"}, rows)
 	})
 }
@@ -126,7 +127,7 @@ func drawDryRun(page *output.Page, run *report.DryRun) {
 	if run == nil {
 		return
 	}
-	heading := fmt.Sprintf("Going by the dry run, a month would cost %s in place of %s", output.Dollars(run.WouldBeMonthly), output.Dollars(run.ActualMonthly))
+	heading := fmt.Sprintf("According to the dry run, a month would cost %s instead of %s", output.Dollars(run.WouldBeMonthly), output.Dollars(run.ActualMonthly))
 	page.Section(heading, func() {
 		page.Paragraphf(output.Plain, "In its %.1f hours from %s to %s UTC, the nodes cost %s, and would have cost %s.",
 			run.Hours, minute(run.From), minute(run.To), money(run.Actual), money(run.WouldBe))
@@ -150,7 +151,7 @@ func drawDecisions(page *output.Page, r report.Report, all bool) {
 			page.Paragraphf(output.Good, "Moves have saved about %s: %d finished, and moved %s.", money(r.Moves.Saved), r.Moves.Count, output.Count(r.Moves.Pods, "pod"))
 		}
 		if r.Spare != (history.Spare{}) {
-			page.Paragraphf(output.Plain, "Spare room has cost about %s, and has spared at least %s the wait for a new node.",
+			page.Paragraphf(output.Plain, "Spare capacity has cost about %s, and let at least %s start without waiting for a new node.",
 				money(r.Spare.Cost), output.Count(r.Spare.Pods, "pod"))
 		}
 		for _, d := range shown {
@@ -159,10 +160,19 @@ func drawDecisions(page *output.Page, r report.Report, all bool) {
 			if len(d.Nodes) > 0 && !strings.Contains(d.What, d.Nodes[0]) {
 				nodes = " (" + strings.Join(d.Nodes, ", ") + ")"
 			}
-			page.Itemf(output.Plain, "%s %s %s%s: %s", minute(d.At), d.Kind, d.Outcome, nodes, d)
+			page.Itemf(output.Plain, "%s %s%s: %s", minute(d.At), headingOf(d), nodes, d)
 		}
 		if len(shown) < len(r.Decisions) {
-			page.Paragraphf(output.Faint, "Those are the latest. --since lists all.")
+			page.Paragraphf(output.Faint, "These are the latest decisions. Pass --since to list more.")
 		}
 	})
+}
+
+// headingOf leaves out the outcome of a choice, which says how the expander came to it and not how it went.
+func headingOf(d decision.Decision) string {
+	heading := string(d.Kind)
+	if d.Kind != decision.Choice {
+		heading += " " + string(d.Outcome)
+	}
+	return strings.ReplaceAll(heading, "_", " ")
 }

@@ -270,7 +270,7 @@ func TestNoAdviceIsGivenOnATaskOrOnWhatAnOperatorOwns(t *testing.T) {
 
 		report := w.savings()
 		assert.Empty(t, report.Pins)
-		assert.Contains(t, strings.Join(report.Notes, "\n"), "keeps 2 nodes for $96 a month: shop/alerts, shop/pg, shop/pg-primary.")
+		assert.Contains(t, strings.Join(report.Notes, "\n"), "prevent the removal of 2 nodes for $96 a month: shop/alerts, shop/pg, shop/pg-primary.")
 		for _, n := range nodes[1:4] {
 			answer := w.succeed("why node " + n.Name).stdout
 			for _, advice := range []string{"annotate", "kubectl patch", "dd a replica", "remove that"} {

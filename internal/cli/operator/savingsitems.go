@@ -63,7 +63,7 @@ func itemOfStep(step savings.Step) savingsItem {
 		item.change = "Let them choose among the sizes of their own class of CPU." + moves
 	}
 	if step.OffDedicated > 0 {
-		item.risk = fmt.Sprintf("It takes %s from dedicated CPUs to shared ones. A pod that must not go needs a node selector, and then saves less.",
+		item.risk = fmt.Sprintf("This moves %s from dedicated CPUs to shared ones. To keep a pod on dedicated CPUs, give it a node selector, which lowers the saving.",
 			output.Count(step.OffDedicated, "pod"))
 	}
 	if step.Displaced > 0 {
@@ -82,7 +82,7 @@ func (item savingsItem) heading(number int) string {
 	case item.saves == 0:
 		return fmt.Sprintf("%d. %s: saves only together with what follows", number, item.title)
 	}
-	return fmt.Sprintf("%d. %s: %s, which leaves %s", number, item.title, saves(item.saves), output.Dollars(item.leaves))
+	return fmt.Sprintf("%d. %s: %s, for a bill of %s", number, item.title, saves(item.saves), output.Dollars(item.leaves))
 }
 
 func saves(dollars float64) string {

@@ -183,7 +183,7 @@ func notesOf(r savings.Report, items []savingsItem) []string {
 	case u.Source == "":
 		usage = "Requests were not compared with real usage: " + usage + "."
 	case u.TooFewDays > 0:
-		usage = fmt.Sprintf("Real usage comes from %s. It takes %d days of that to raise a request and %d to lower one, and there are fewer for %s.",
+		usage = fmt.Sprintf("Real usage comes from %s. Advice to raise a request needs %d days of data, and advice to lower one needs %d. There is less than that for %s.",
 			u.Source, sizing.DaysToRaise, sizing.DaysToLower, output.Count(u.TooFewDays, "workload"))
 	default:
 		usage = "Real usage comes from " + u.Source + "."

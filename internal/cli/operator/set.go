@@ -70,7 +70,7 @@ func onePool(_ *cobra.Command, args []string) error {
 	case len(args) == 1:
 		return nil
 	case slices.Contains(args, "true") || slices.Contains(args, "false"):
-		return errors.New("a switch takes its value after an equals sign, as in --enabled=false")
+		return errors.New("a boolean flag takes its value after an equals sign, as in --enabled=false")
 	default:
 		return errors.New("name one pool, as in: pools set web --max 10")
 	}

@@ -32,7 +32,7 @@ func TestWhyNoticesAnUnreadyNodeAndAClosedWindow(t *testing.T) {
 		w.pod("other", "ReplicaSet", "3", nodes[2].Name)
 		loop(time.Minute)
 		answer = w.succeed("why node " + nodes[1].Name).stdout
-		assert.Contains(t, answer, "which is on Mon 2000-01-03 12:00 UTC (outside_window)")
+		assert.Contains(t, answer, "opens on Mon 2000-01-03 12:00 UTC (outside_window)")
 		assert.Contains(t, answer, "at least 1 node every day from 00:00 to 12:00 (UTC); in force until Sat 2000-01-01 12:00 UTC")
 	})
 }

@@ -52,6 +52,6 @@ cluster-autoscaler, this program is this command. It exits with the autoscaler's
 	flags.String("metrics-address", "", "serve the provider's /metrics, /healthz and /readyz on this host:port")
 	flags.StringArray("nodes", nil, "MIN:MAX:POOL opts a pool in without tags; may be repeated")
 	flags.String("rollout-deployment", "", "restart this Deployment when a ConfigMap that it uses is edited")
-	flags.Bool("surge", true, "start the successor of a lone replica before a move evicts that; this needs the right to patch pods")
+	flags.Bool("surge", true, "before a move evicts a Deployment's only replica, start its replacement; this needs the right to patch pods")
 	return cmd
 }

@@ -63,7 +63,7 @@ that is not loopback needs mutual TLS, or --insecure.`,
 	flags.BoolVar(&o.Security.Insecure, "insecure", false, "allow plain text on an address that is not loopback")
 	flags.StringVar(&o.Kubernetes.Namespace, "priorities-namespace", "", "keep the priority expander's ConfigMap in this namespace in step with the tags")
 	flags.StringVar(&o.Kubernetes.Kubeconfig, "kubeconfig", "", "the autoscaler's cluster, where this is not a pod in it")
-	flags.BoolVar(&surge, "surge", true, "start the successor of a lone replica before a move evicts that; this needs the right to patch pods")
+	flags.BoolVar(&surge, "surge", true, "before a move evicts a Deployment's only replica, start its replacement; this needs the right to patch pods")
 	flags.IntVarP(&verbosity, "v", "v", 0, "log level; 6 and above logs single nodes")
 	return cmd
 }

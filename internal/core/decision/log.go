@@ -19,7 +19,7 @@ func (d Decision) Log(log logr.Logger) {
 	case d.Choice != nil:
 		d.logChoice(log)
 	case d.Kind == Breaker && d.Outcome == Started:
-		log.Info("Warning: the circuit breaker has opened, and no move evicts a serving pod", "nodes", d.Nodes, "why", d.Why)
+		log.Info("Warning: the circuit breaker has opened, so no healthy pod is moved until the workload recovers", "nodes", d.Nodes, "why", d.Why)
 	case d.Kind == Breaker:
 		log.Info("The circuit breaker has closed", "why", d.Why)
 	case d.Move != nil:
@@ -39,7 +39,7 @@ func (d Decision) logWrite(log logr.Logger) {
 	if w.Err == nil {
 		log.Info("Changed the pool", "before", w.Before, "after", w.After, "why", w.Cause)
 	} else {
-		log.Info("Warning: a write failed", "before", w.Before, "wanted", w.After, "why", w.Cause, "err", w.Err)
+		log.Info("Warning: a write failed, so the pool may not have the wanted size", "before", w.Before, "wanted", w.After, "why", w.Cause, "err", w.Err)
 	}
 }
 
@@ -74,8 +74,8 @@ func (d Decision) logMove(log logr.Logger) {
 	case Finished:
 		log.Info("Finished a move", "took", m.Took, "hourlySaving", 0-d.HourlyChange)
 	case CalledOff:
-		log.Info("Called off a move", "took", m.Took, "why", d.Why, "restsUntil", m.BackOffUntil)
+		log.Info("Called off a move", "took", m.Took, "why", d.Why, "backOffUntil", m.BackOffUntil)
 	default:
-		log.Info("Warning: a move failed", "took", m.Took, "why", d.Why, "restsUntil", m.BackOffUntil)
+		log.Info("Warning: a move failed", "took", m.Took, "why", d.Why, "backOffUntil", m.BackOffUntil)
 	}
 }

@@ -44,7 +44,7 @@ func (o Offers) Unlisted(tags []string) pooltags.Problems {
 		switch {
 		case len(known) == 0 || slices.Contains(known, value):
 		case key == pooltags.SizeFamily && doks.IsGPUSize(value+"-"):
-			problems = append(problems, pooltags.Problem{Tag: tag, Key: key, Cause: "a family never brings in GPUs", Fix: "name each GPU size with the key size"})
+			problems = append(problems, pooltags.Problem{Tag: tag, Key: key, Cause: "the tag size-family never includes GPU sizes", Fix: "name each GPU size with the key size"})
 		default:
 			problems = append(problems, pooltags.Problem{
 				Tag: tag, Key: key, Cause: fmt.Sprintf("DigitalOcean lists no %s %q for this account", key, value),

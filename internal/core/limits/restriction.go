@@ -31,7 +31,7 @@ const (
 func (e Effect) String() string {
 	return [...]string{
 		HoldScaleDown: "no scale-down", HoldScaleUp: "no scale-up", RefuseScaleUp: "no scale-up", RefuseScaleUpAboveMin: "no scale-up above min", KeepLastNode: "the last node stays",
-		RefuseProvisioningDelete: "no such delete is tried", OnlyReport: "scaling goes on",
+		RefuseProvisioningDelete: "no node that is provisioning is deleted", OnlyReport: "scaling goes on",
 	}[e]
 }
 

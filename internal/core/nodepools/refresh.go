@@ -44,7 +44,7 @@ func (p *Provider) Load(ctx context.Context) error {
 		}
 		pause := retry.Step()
 		if ctx.Err() == nil {
-			p.log.Info("Warning: not ready; trying again", "in", pause, "err", err)
+			p.log.Info("Warning: not ready, as the node pools cannot be loaded; trying again", "in", pause, "err", err)
 		}
 		if doks.Sleep(ctx, pause) != nil {
 			return errors.Join(ctx.Err(), err)

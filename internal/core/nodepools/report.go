@@ -44,7 +44,7 @@ func (r *reporter) reportPool(pl *pool, s PoolStatus) {
 		log.Info("Scaling the pool", "min", now.min, "max", now.max, "target", s.Target)
 	}
 	if last.ours && !now.ours {
-		log.Info("Warning: the pool is no longer ours; it stays listed, frozen", "for", frozenFor, "why", s.Notes[0].Message)
+		log.Info("Warning: the pool is no longer scaled; the autoscaler still sees it for a while, at a fixed size", "for", frozenFor, "why", s.Notes[0].Message)
 	}
 	logNotes(log, last, now)
 	if now.failed > last.failed {
@@ -98,12 +98,12 @@ func (r *reporter) reportPauses(m *member, s PoolStatus, now time.Time) {
 	}
 	for _, n := range m.pauses {
 		if !slices.ContainsFunc(before, n.same) {
-			record(n, decision.Started, "Pool %s is held back (%s)", n.Message)
+			record(n, decision.Started, "Scaling of pool %s is restricted (%s)", n.Message)
 		}
 	}
 	for _, n := range before {
 		if !slices.ContainsFunc(m.pauses, n.same) {
-			record(n, decision.Ended, "Pool %s is no longer held back (%s)", "its cause has ended, or its time is up")
+			record(n, decision.Ended, "Scaling of pool %s is no longer restricted (%s)", "the cause of the restriction no longer applies")
 		}
 	}
 }
@@ -163,7 +163,7 @@ func (r *reporter) warnings() []Note {
 	}
 	if err := r.memory.failure; err != nil {
 		notes = append(notes, Note{Reason: ReasonStateNotStored, Kind: NoteProblem, Remembered: true,
-			Message: "what is learned of the pools will not outlast a restart: " + err.Error()})
+			Message: "the daemon cannot store its state, so a restart loses what it has learned about the pools: " + err.Error()})
 	}
 	return notes
 }

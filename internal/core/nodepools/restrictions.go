@@ -121,8 +121,8 @@ func (l *limiter) restrictionsOfNodes(pl *pool, now time.Time) (all []limits.Res
 			", which may still be billed; look for a pod that cannot be evicted, or ask DigitalOcean's support")
 	}
 	if open := pl.ledger.Open(); open > 0 {
-		add(ReasonOpenOrders, limits.Problem, limits.OnlyReport, "we have given up on "+output.Count(open, "node")+" that DigitalOcean still has on order, and "+
-			"a lower count could remove a running node instead. The next increase uses that order, and a node that comes unwanted is deleted")
+		add(ReasonOpenOrders, limits.Problem, limits.OnlyReport, "the order for "+output.Count(open, "node")+" was given up, but is still open at DigitalOcean. "+
+			"Cancelling it could remove a running node, so the next scale-up uses it, and a node that arrives before then is deleted. You need not do anything")
 	}
 	if now.Before(pl.deletingUntil) {
 		// An order must not go into a pool that may be on its way out.

@@ -176,7 +176,7 @@ func (r *roster) observe(pl *pool, read doks.Pool, now time.Time) {
 
 	// While a write of ours is in doubt, a change is more likely to be that write.
 	if after := pl.ledger.Size(); known && after != before && pl.optIn.Ours() && pl.late.until.IsZero() {
-		r.log.Info("Adopting an outside resize", "pool", read.Name, "poolID", pl.id, "before", before, "after", after)
+		r.log.Info("Someone else has resized the pool; its new size is now the target", "pool", read.Name, "poolID", pl.id, "before", before, "after", after)
 	}
 	if !pl.busy && !now.Before(pl.late.until) {
 		pl.reserved = 0

@@ -18,7 +18,7 @@ func (c *call) afterOrder(n int, err error, now time.Time) error {
 	// For every pool of the size, so that the autoscaler does not try them in turn.
 	pauseSize := func(reason Reason, wait time.Duration, cause string) error {
 		l.restrict(limits.Scope{Size: size}, reason, limits.Pause, limits.RefuseScaleUp, now.Add(wait), cause)
-		return fmt.Errorf("%s; a tagged pool of another size can stand in: %w", cause, err)
+		return fmt.Errorf("%s; to keep scaling, add another size with the tag size, or opt in a pool of another size: %w", cause, err)
 	}
 	switch doks.KindOf(err) {
 	case doks.SoldOut:

@@ -104,7 +104,7 @@ type checker struct{ errs []error }
 
 func (c *checker) drops(wrong bool, what, name string) bool {
 	if wrong {
-		c.errs = append(c.errs, fmt.Errorf(what+" cannot be right", name))
+		c.errs = append(c.errs, fmt.Errorf(what+" is invalid", name))
 	}
 	return wrong
 }

@@ -160,7 +160,7 @@ func (g *Gate) hold(ctx context.Context, name string) {
 		}
 		// It is noted first, as a write that fails may have been applied.
 		g.held[name] = &hold{since: time.Now()}
-		g.Log.V(2).Info("Holding a new node back until the smaller ones have taken their pods", "node", name)
+		g.Log.V(2).Info("Tainting a new node briefly, so that the smaller new nodes fill first", "node", name)
 		return append(slices.Clip(node.Spec.Taints), corev1.Taint{Key: doksnode.TaintHeld, Effect: corev1.TaintEffectNoSchedule})
 	})
 }

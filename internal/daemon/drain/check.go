@@ -54,7 +54,7 @@ func (w worker) checkSuccessor(ctx context.Context, pod disruption.Pod) error {
 		err = w.release(ctx, pod.Pod, *c.deployment, metav1.DryRunAll)
 	}
 	if apierrors.IsForbidden(err) {
-		return fmt.Errorf("its successor cannot be started first; allow that as the chart does, or pass --surge=false: %w", err)
+		return fmt.Errorf("its replacement pod cannot be started first; allow the ServiceAccount to patch pods, as the chart does, or pass --surge=false: %w", err)
 	}
 	return err
 }
@@ -69,7 +69,7 @@ func (w worker) trySuccessor(ctx context.Context, pod *corev1.Pod, c controller)
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}
-	return about("its successor could not be made", err)
+	return about("its replacement pod could not be made", err)
 }
 
 func successorOf(pod *corev1.Pod, template corev1.PodTemplateSpec) *corev1.Pod {

@@ -122,7 +122,7 @@ func (c *Controller) Run(ctx context.Context) {
 func (c *Controller) reconcile(ctx context.Context) (again time.Duration) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			c.Log.Info("Warning: no move can go on; please report this", "cause", cause, "stack", string(debug.Stack()))
+			c.Log.Info("Warning: an internal error has stopped all moves; please report this", "cause", cause, "stack", string(debug.Stack()))
 			again = c.Flags.Scan
 		}
 	}()

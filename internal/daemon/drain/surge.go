@@ -34,7 +34,7 @@ func (w worker) surges(ctx context.Context, pod disruption.Pod, c controller) (b
 		}
 	}
 	if surge == 0 && pod.Surge == rules.MustSurge {
-		return false, errors.New("it can go only after its successor has started, and its Deployment allows no surge")
+		return false, errors.New("it can go only after its replacement pod has started, and its Deployment allows no surge")
 	}
 	return surge > 0, nil
 }
@@ -82,7 +82,7 @@ func (w worker) release(ctx context.Context, pod *corev1.Pod, deployment metav1.
 func (w worker) surge(ctx context.Context, pod *corev1.Pod, deployment metav1.OwnerReference, why string) error {
 	err := w.release(ctx, pod, deployment)
 	if err == nil {
-		w.reportPod(pod, "MoveReplacing", "Its successor is started first, as "+why)
+		w.reportPod(pod, "MoveReplacing", "Its replacement pod is started first, as "+why)
 	}
 	return err
 }

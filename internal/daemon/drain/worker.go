@@ -73,7 +73,7 @@ func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
 func (w worker) order(ctx context.Context, c disruption.Command, confirm func(context.Context) error) error {
 	group := w.Provider.NodeGroup(c.Group)
 	if group == nil {
-		return errors.New("its pool is no longer ours")
+		return errors.New("its pool is no longer opted in")
 	}
 	if err := confirm(ctx); err != nil {
 		return err

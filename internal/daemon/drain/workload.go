@@ -32,7 +32,7 @@ func owned[T interface {
 	metav1.Object
 	runtime.Object
 }, List runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), owner metav1.OwnerReference) (found T, err error) {
-	missing := fmt.Errorf("its %s %s is being deleted, and would make no successor", owner.Kind, owner.Name)
+	missing := fmt.Errorf("its %s %s is being deleted, and would create no replacement pod", owner.Kind, owner.Name)
 	err = kube.Each(ctx, list, metav1.ListOptions{FieldSelector: "metadata.name=" + owner.Name}, func(object T) {
 		if object.GetUID() == owner.UID && object.GetDeletionTimestamp() == nil {
 			found = object

@@ -82,7 +82,7 @@ func (w watcher) HandleRPC(_ context.Context, event stats.RPCStats) {
 	w.chosen = nil
 	w.mu.Unlock()
 	w.metrics.requests.WithLabelValues(string(result)).Inc()
-	w.Log.Info("Warning: the expander made no choice, so the next one in the chain does", "result", result, "why", why)
+	w.Log.Info("Warning: the expander cheapest made no choice, so the autoscaler asks its next expander", "result", result, "why", why)
 }
 
 func (watcher) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context   { return ctx }

@@ -124,7 +124,7 @@ func (e *Expander) BestOptions(ctx context.Context, req *protos.BestOptionsReque
 func (e *Expander) reportNone(r *request, pods []*cluster.Pod) {
 	if len(pods) == 0 {
 		e.metrics.requests.WithLabelValues(putOff).Inc()
-		e.Log.V(2).Info("Putting an order off, as its pods will get room on nodes that have been ordered, or from pods that are ending", "pods", len(r.pods.all))
+		e.Log.V(2).Info("Delaying an order, as its pods will get room on nodes that have been ordered, or from pods that are ending", "pods", len(r.pods.all))
 		return
 	}
 	if e.metrics.requests.WithLabelValues(noFit).Inc(); !e.useless {
@@ -146,7 +146,7 @@ func (e *Expander) report(r *request, c choice.Choice, passedOver string) {
 	d := decision.Decision{
 		Kind: decision.Choice, Outcome: decision.Outcome(c.Basis), Pool: g.Name, PoolID: g.GroupID, Choice: details, HourlyChange: float64(c.Nodes) * r.offers[c.Option].Price,
 		What: fmt.Sprintf("Choose %s in pool %s", details.Order, g.Name),
-		Why:  fmt.Sprintf("the plan for %s is %s", output.Count(details.Pods, "waiting pod"), cmp.Or(details.Plan, details.Order)),
+		Why:  fmt.Sprintf("the plan for %s is %s", output.Count(details.Pods, "pending pod"), cmp.Or(details.Plan, details.Order)),
 	}
 	if i := c.RunnerUp; i >= 0 {
 		details.RunnerUp, details.RunnerUpPrice = nodesOf(i, r.options[i].Nodes), float64(r.options[i].Nodes)*r.offers[i].Price

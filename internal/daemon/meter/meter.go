@@ -122,7 +122,7 @@ func (m *Meter) load(ctx context.Context) {
 	}
 	m.stored, m.tagsListedAt = nil, time.Time{}
 	if errors.Is(err, history.ErrDamaged) {
-		m.Log.Info("Warning: the record of usage begins anew, and the old text is set aside in its ConfigMap", "err", err)
+		m.Log.Info("Warning: the stored record of costs cannot be used, so a new one is started; the old text stays in its ConfigMap", "err", err)
 	} else if err != nil {
 		m.warn(ctx, err)
 	}

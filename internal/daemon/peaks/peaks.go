@@ -55,7 +55,7 @@ func (s *Sampler) Load(ctx context.Context) map[string]objects.Peak {
 	}
 	stored, err := s.Store.Load(ctx)
 	if errors.Is(err, usage.ErrDamaged) {
-		s.Log.Info("Warning: the record of what containers use begins anew", "err", err)
+		s.Log.Info("Warning: the stored record of what containers use cannot be used, so a new one is started", "err", err)
 	}
 	s.loaded = stored != nil
 	if s.loaded && len(stored.Series) > 0 {
@@ -76,7 +76,7 @@ func (s *Sampler) Sample(ctx context.Context) objects.Use {
 	}
 	failed := err != nil && !errors.Is(err, kube.ErrNoMetrics) && ctx.Err() == nil
 	if failed && !s.warnedOfMetrics {
-		s.Log.Info("Warning: moves go by requests alone, as the use of memory cannot be read", "err", err,
+		s.Log.Info("Warning: real memory usage cannot be read, so moves are planned from requests alone", "err", err,
 			"fix", "check metrics-server, and allow the ServiceAccount to list nodes and pods in metrics.k8s.io")
 	}
 	s.warnedOfMetrics = failed
@@ -112,7 +112,7 @@ func (s *Sampler) save(ctx context.Context, peaks map[string]objects.Peak) {
 		s.saved = peaks
 		s.savedAt = time.Now()
 	} else if !s.warnedOfStore && !errors.Is(ctx.Err(), context.Canceled) {
-		s.Log.Info("Warning: what containers use is not stored, so a restart loses it and savings cannot go by it", "err", err)
+		s.Log.Info("Warning: what containers use is not stored, so a restart loses it and the command savings cannot use it", "err", err)
 	}
 	s.warnedOfStore = err != nil
 }

@@ -95,7 +95,7 @@ func (r *Reporter) announce(ctx context.Context, decisions []decision.Decision, 
 	for _, g := range state.Groups(s) {
 		for _, n := range g.Notes {
 			if parents[g.GroupID] = g.Parent; g.Owner == nodepools.OwnerThis && n.Pauses() && !r.DryRun {
-				message := output.Safe(fmt.Sprintf("Pool %s is held back (%s): %s", g.Name, n.Reason, n.Message))
+				message := output.Safe(fmt.Sprintf("Scaling of pool %s is restricted (%s): %s", g.Name, n.Reason, n.Message))
 				standing = append(standing, news{g.GroupID, corev1.EventTypeWarning, pauseReason(n.Reason), message})
 			}
 		}

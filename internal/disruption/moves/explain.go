@@ -49,7 +49,7 @@ func (p *Planner) Obstacles(n *cluster.Node) []rules.Blocker {
 		causes = append(causes, rules.Blocker{Cause: rules.AtMin, Kind: "pool", Name: o.Name, Detail: "may not shrink"})
 	}
 	if len(causes) == 0 && p.receiving.Has(n) {
-		causes = append(causes, rules.Blocker{Cause: rules.Receiving, Kind: "node", Name: n.Name, Detail: "is to take pods that are on their way, or whose node is going"})
+		causes = append(causes, rules.Blocker{Cause: rules.Receiving, Kind: "node", Name: n.Name, Detail: "is needed for pods that are about to be scheduled, or whose node is being removed"})
 	}
 	return causes
 }
@@ -119,7 +119,7 @@ func (p *Planner) withoutRules(ctx context.Context, c *candidate, waived []rules
 			return b
 		}
 		if len(l.choices(next, step.from, []*cluster.Node{step.to}, true)) == 0 {
-			return new(blockerOf(next, rules.Unsteerable, "would not land where there is room for it"))
+			return new(blockerOf(next, rules.Unsteerable, "would be scheduled on a different node than the one that has room for it"))
 		}
 		p.Place(next, step.to)
 	}

@@ -30,21 +30,21 @@ const (
 // Kinds returns them all.
 func Kinds() []Kind { return []Kind{ScaleDown, Repack, Replace, Return, Repair} }
 
-// Reason says why a move of the kind is made.
-func (k Kind) Reason() string {
+// Benefit says what a move of the kind would gain, as a clause about its node.
+func (k Kind) Benefit() string {
 	return map[Kind]string{
-		ScaleDown: "the node is empty, unready or below the scale-down threshold",
-		Repack:    "the pods fit on the other nodes",
-		Replace:   "cheaper nodes hold the pods",
-		Return:    "a pool of a higher priority can take the pods",
-		Repair:    "the node has stayed unready, or someone has asked for it to be replaced",
+		ScaleDown: "it is not needed",
+		Repack:    "its pods would fit on the other nodes",
+		Replace:   "cheaper nodes could hold its pods",
+		Return:    "a pool of higher priority could take its pods",
+		Repair:    "it is due to be replaced",
 	}[k]
 }
 
 // Action says what a move of the kind does, given its pods and its [Purchase].
 func (k Kind) Action(pods int, purchase string) string {
 	if pods == 0 && k == ScaleDown {
-		return fmt.Sprintf("remove an empty node (%s)", k)
+		return "remove an empty node"
 	}
 	return fmt.Sprintf("move %s (%s) and buy %s", output.Count(pods, "pod"), k, purchase)
 }
@@ -63,6 +63,8 @@ func Purchase(counts map[string]int, offerings []cluster.Offering) string {
 // Move is nodes to empty, and where their pods go. It names all that by what outlasts a snapshot.
 type Move struct {
 	Kind Kind
+	// Why says what makes it worth making. It is empty for a move that was read back from its Nodes.
+	Why string
 	// Nodes names the nodes to empty, which had that many Pods to move.
 	Nodes []string
 	Pods  int

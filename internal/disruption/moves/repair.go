@@ -46,7 +46,7 @@ func (l layout) planRepair(offering int, stoodInFor bool) (plan, []rules.Blocker
 	case inPlace:
 		return plan{}, []rules.Blocker{atMax, blockerOf(stuck, rules.InPlace, "fits no other node, and would be down until the new one has started")}
 	}
-	return plan{}, []rules.Blocker{blockerOf(stuck, rules.NoRoom, "would have no place within the guards, even with the new node")}
+	return plan{}, []rules.Blocker{blockerOf(stuck, rules.NoRoom, "could not be placed safely anywhere, even with the new node")}
 }
 
 // withNewNode puts all the pods on a new node if that holds them, as it was bought for them. In a repair in place they

@@ -87,7 +87,7 @@ func (p *Planner) Resume(m *Move) *Progress {
 		}
 		if anew, stuck := l.solve(false); stuck != nil {
 			// It keeps the room of its last plan, as the cause may pass, and another move would take the node that it has bought.
-			progress.Stuck = fmt.Sprintf("no node has room for pod %s within the guards", stuck)
+			progress.Stuck = fmt.Sprintf("no node can safely take pod %s", stuck)
 		} else {
 			placements = anew
 			m.steps = p.stepsOf(m, anew)

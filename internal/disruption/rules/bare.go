@@ -12,14 +12,14 @@ import (
 const Bare Cause = "bare_pod"
 
 func bare() Rule {
-	const remedy = "annotate it with " + doksnode.SafeToEvict + "=true if it may end"
+	const remedy = "annotate it with " + doksnode.SafeToEvict + "=true if it may be lost"
 	return Rule{Cause: Bare, Remedy: remedy, Blocks: always, Pod: func(c Case, pod *cluster.Pod) *Blocker {
 		switch owner := metav1.GetControllerOfNoCopy(pod.Pod); {
 		case isSafeToEvict(pod), c.isNotSafe(pod), c.Forces(pod):
 		case owner == nil:
 			return byPod(pod, "has no controller to recreate it")
 		case c.SkipCustomPods && c.Removal != ForRepair && objects.OperatorOf(pod.Pod) != nil:
-			return byPod(pod, "belongs to a "+owner.Kind+", a controller that the autoscaler does not know")
+			return byPod(pod, "is owned by "+owner.Kind+" "+owner.Name+", a kind of controller that the autoscaler does not know")
 		}
 		return nil
 	}}

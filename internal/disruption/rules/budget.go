@@ -16,7 +16,7 @@ import (
 const Budget Cause = "disruption_budget"
 
 func budget() Rule {
-	return Rule{Cause: Budget, Remedy: "let one budget allow one disruption", Blocks: always, DrainWaits: true, Pod: func(c Case, pod *cluster.Pod) *Blocker {
+	return Rule{Cause: Budget, Remedy: "cover the pod with exactly one PodDisruptionBudget, and let that allow one disruption", Blocks: always, DrainWaits: true, Pod: func(c Case, pod *cluster.Pod) *Blocker {
 		if c.Removal == ByAutoscaler {
 			return spentBudget(pod)
 		}

@@ -16,7 +16,7 @@ func notSafe() Rule {
 			return nil
 		}
 		if objects.IsOurPod(pod.Pod) && c.Removal != ByAutoscaler {
-			return byPod(pod, "is the autoscaler's only replica, and its successor cannot be started first")
+			return byPod(pod, "is the autoscaler's only replica, and its replacement pod cannot be started first")
 		}
 		return byPod(pod, "has the annotation "+doksnode.SafeToEvict+"="+pod.Annotations[doksnode.SafeToEvict])
 	}}

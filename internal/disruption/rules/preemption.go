@@ -10,7 +10,7 @@ const Preemption Cause = "preemption"
 
 func preemption() Rule {
 	return Rule{
-		Cause: Preemption, Remedy: "let it preempt, and give it a second replica or a surge", Blocks: byMoves,
+		Cause: Preemption, Remedy: "allow it to preempt other pods, and give it a second replica or a maxSurge above 0", Blocks: byMoves,
 		Refuses: func(p Placement) bool {
 			if !p.To.NeedsPreemption(p.Pod) {
 				return false

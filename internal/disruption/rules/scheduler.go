@@ -17,7 +17,7 @@ func otherScheduler() Rule {
 		switch name := cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName); {
 		case pod.PerNode:
 		case pod.TemplateNamesNode():
-			return byPod(pod, "is put on this node by its template, and by no scheduler")
+			return byPod(pod, "has this node's name in its pod template, so its replacement would return here")
 		case name != corev1.DefaultSchedulerName:
 			return byPod(pod, "is placed by the scheduler "+name+", which no move can plan for")
 		}

@@ -18,7 +18,7 @@ func unavailable() Rule {
 		case pod.PerNode:
 			return nil
 		case pod.Available() && !c.maySpare(pod):
-			b = byWorkload(w, fmt.Sprintf("has only %d ready of the replicas that it wants", w.Available()))
+			b = byWorkload(w, fmt.Sprintf("has only %d of its replicas ready", w.Available()))
 			b.EndsInDrain = c.mendsWorkload(pod)
 		case !pod.Available() && c.Node.Ready() && !pod.Broken() && !c.isGivenUp(pod):
 			b = byPod(pod, "is not available yet, and may be starting or recovering")

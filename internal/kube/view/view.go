@@ -77,7 +77,7 @@ const (
 	withoutView      = "scaling goes on without a view of Kubernetes"
 	withoutVolumes   = "pods with volume claims cannot be planned for"
 	withoutWebhooks  = "the last backend of an admission webhook may be moved beside other pods"
-	withoutTemplates = "a resized pod's successor is taken to have its size"
+	withoutTemplates = "moves assume that a resized pod's replacement has the same size"
 )
 
 func (v *View) of(client kubernetes.Interface) *View {

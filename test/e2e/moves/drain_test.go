@@ -23,7 +23,7 @@ func TestBothReplicasOnADearNodeMoveOneAtATime(t *testing.T) {
 		const delay = time.Second
 		old, _ := s.wasteful(harness.Pods{ReadyAfter: time.Second})
 		s.launch("--node-delete-delay-after-taint=" + delay.String())
-		assert.Contains(t, s.waitForEvent("MoveStarted"), "buy 1 x "+small+": cheaper nodes hold the pods; that saves $0.3")
+		assert.Contains(t, s.waitForEvent("MoveStarted"), "buy 1 x "+small+": cheaper nodes can hold the pods; that saves $0.3")
 		s.waitForEvent("MoveFinished")
 		s.assertReplacedOnce(old)
 		s.waitForReady("app", 2)

@@ -66,7 +66,7 @@ func TestWhyPodAgreesWithTheAutoscaler(t *testing.T) {
 		"refused": {arrange: func(s *scene, p *dokstest.Pool) {
 			s.cloud.Inject(dokstest.Fault{Method: "PUT", PoolID: p.ID(), Status: 422})
 		}, want: why.BackOff, says: "backs off"},
-		"served": {want: why.Scheduled, says: "it has a node", buys: 1},
+		"served": {want: why.Scheduled, says: "it is already scheduled on node", buys: 1},
 	}
 	play(t, func(s *scene) {
 		_, err := s.Client.SchedulingV1().PriorityClasses().Create(t.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "spare"}, Value: -20}, metav1.CreateOptions{})

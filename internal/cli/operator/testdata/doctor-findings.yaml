@@ -15,13 +15,13 @@ checks:
 - message: doks-autoscaler scales 1 of 2 pools
   name: pools
   status: passed
-- message: all are valid
+- message: all tags are valid
   name: tags
   status: passed
 - message: no daemon has recorded any tags
   name: lost-tags
   status: skipped
-- message: none is on the cluster, or written as a label
+- message: no autoscaler tag is on the cluster itself, or is written as a label
   name: misplaced-tags
   status: passed
 - message: no pool is claimed by both autoscalers
@@ -30,7 +30,7 @@ checks:
 - message: no managed pool takes the same pods as one of ours
   name: overlap
   status: passed
-- message: no sibling pool has outlived its use
+- message: no unused sibling pool is left over
   name: orphans
   status: passed
 - message: no probe has left a pool
@@ -54,7 +54,8 @@ checks:
 - message: our pools take $0.21 of the $5 an hour in max_hourly_cost
   name: cost-budget
   status: passed
-- message: 'only the daemon knows them: none has published a status'
+- message: 'pauses cannot be checked without the daemon''s status: no daemon has published
+    a status'
   name: pauses
   status: skipped
 - message: no node is stuck provisioning
@@ -75,16 +76,17 @@ checks:
 - message: the maxima hold every HorizontalPodAutoscaler at its maxReplicas
   name: hpa-maxima
   status: passed
-- message: Deployment doks-autoscaler/doks-autoscaler is the only one
+- message: Deployment doks-autoscaler/doks-autoscaler is the only autoscaler
   name: autoscalers
   status: passed
 - message: autoscaler 1.36.1 suits Kubernetes 1.36.0
   name: version
   status: passed
-- message: 'only the daemon knows: none has published a status'
+- message: 'this cannot be checked without the daemon''s status: no daemon has published
+    a status'
   name: config-maps
   status: skipped
-- message: no pool asks for it
+- message: no pool has the tag consolidate-after
   name: consolidation
   status: passed
 - message: the autoscaler's pod is on no pool that can reach zero
