@@ -17,6 +17,7 @@ linters:
     - gocritic
     - gocyclo
     - intrange
+    - lll
     - misspell
     - modernize
     - nolintlint
@@ -52,7 +53,7 @@ linters:
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/kube, desc: a decision does no I/O}
             - {pkg: k8s.io/client-go, desc: a decision does no I/O}
         library:
-          files: ["**/cloudprovider/**", "**/internal/core/**", "**/internal/planning/**", "**/internal/doks/**", "**/internal/doksnode/**", "**/internal/text/**"]
+          files: ["**/cloudprovider/**", "**/internal/adapter/**", "**/internal/core/**", "**/internal/planning/**", "**/internal/doks/**", "**/internal/doksnode/**", "**/internal/text/**"]
           deny:
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/cli, desc: imports run downwards only}
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/daemon, desc: imports run downwards only}
@@ -64,11 +65,27 @@ linters:
           files: ["**/internal/core/**", "**/internal/planning/**"]
           deny:
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean$, desc: imports run downwards only}
-            - {pkg: github.com/doks-autoscaler/doks-autoscaler/cloudprovider/externalgrpc, desc: imports run downwards only}
-        core:
-          files: ["**/internal/core/**"]
+            - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/adapter, desc: imports run downwards only}
+        # These packages import only each other, so a program that uses the library alone links no planner.
+        linked-by-the-library:
+          list-mode: lax
+          files:
+            - "**/cloudprovider/digitalocean/**"
+            - "**/internal/core/**"
+            - "**/internal/doks/**"
+            - "**/internal/doksnode/**"
+            - "**/internal/objects/**"
+            - "**/internal/text/**"
+            - "**/internal/version/**"
+            - "!$test"
+          allow:
+            - github.com/doks-autoscaler/doks-autoscaler/internal/core/
+            - github.com/doks-autoscaler/doks-autoscaler/internal/doks
+            - github.com/doks-autoscaler/doks-autoscaler/internal/objects
+            - github.com/doks-autoscaler/doks-autoscaler/internal/text/
+            - github.com/doks-autoscaler/doks-autoscaler/internal/version
           deny:
-            - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/planning, desc: imports run downwards only}
+            - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/, desc: the library links neither the planner nor the adapter}
         neighbours:
           files: ["**/internal/doks/**", "**/internal/doksnode/**", "**/internal/kube/**", "**/internal/text/**"]
           deny:
@@ -76,7 +93,7 @@ linters:
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/daemon, desc: imports run downwards only}
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/admin, desc: imports run downwards only}
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean$, desc: imports run downwards only}
-            - {pkg: github.com/doks-autoscaler/doks-autoscaler/cloudprovider/externalgrpc, desc: imports run downwards only}
+            - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/adapter, desc: imports run downwards only}
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/planning, desc: imports run downwards only}
             - {pkg: github.com/doks-autoscaler/doks-autoscaler/internal/core, desc: imports run downwards only}
         everything:
@@ -89,6 +106,9 @@ linters:
           msg: return an error; only main exits
     gocyclo:
       min-complexity: 20
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -97,12 +117,19 @@ linters:
     rules:
       - path: (^cmd/|_test\.go$)
         linters: [forbidigo]
+      # golines holds the code of tests to the same length, and leaves their YAML and JSON documents whole.
+      - path: _test\.go$
+        linters: [lll]
 
 formatters:
-  enable: [gofmt, goimports]
+  enable: [gofmt, goimports, golines]
   settings:
     goimports:
       local-prefixes: [github.com/doks-autoscaler/doks-autoscaler]
+    golines:
+      max-len: 120
+      tab-len: 4
+      reformat-tags: false
 
 issues:
   max-issues-per-linter: 0

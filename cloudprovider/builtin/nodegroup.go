@@ -50,7 +50,9 @@ func (g nodeGroup) Nodes() ([]cloudprovider.Instance, error) {
 		status := &cloudprovider.InstanceStatus{State: cloudprovider.InstanceState(in.State)}
 		if in.Error != nil {
 			status.ErrorInfo = &cloudprovider.InstanceErrorInfo{
-				ErrorClass: cloudprovider.OutOfResourcesErrorClass, ErrorCode: in.Error.Code, ErrorMessage: in.Error.Message,
+				ErrorClass:   cloudprovider.OutOfResourcesErrorClass,
+				ErrorCode:    in.Error.Code,
+				ErrorMessage: in.Error.Message,
 			}
 		}
 		instances = append(instances, cloudprovider.Instance{Id: in.ID, Status: status})
@@ -68,7 +70,9 @@ func (g nodeGroup) TemplateNodeInfo() (*framework.NodeInfo, error) {
 }
 
 // GetOptions changes a copy of the defaults, so the node start-up time stays intact.
-func (g nodeGroup) GetOptions(defaults config.NodeGroupAutoscalingOptions) (*config.NodeGroupAutoscalingOptions, error) {
+func (g nodeGroup) GetOptions(
+	defaults config.NodeGroupAutoscalingOptions,
+) (*config.NodeGroupAutoscalingOptions, error) {
 	o, overridden := g.core.GetOptions(adapter.Flags{
 		ScaleDown: adapter.ScaleDownOptions{
 			UtilizationThreshold:    defaults.ScaleDownUtilizationThreshold,
@@ -82,8 +86,10 @@ func (g nodeGroup) GetOptions(defaults config.NodeGroupAutoscalingOptions) (*con
 		return nil, cloudprovider.ErrNotImplemented
 	}
 	options := defaults
-	options.ScaleDownUtilizationThreshold, options.ScaleDownGpuUtilizationThreshold = o.UtilizationThreshold, o.GPUUtilizationThreshold
-	options.ScaleDownUnneededTime, options.ScaleDownUnreadyTime = o.UnneededTime, o.UnreadyTime
+	options.ScaleDownUtilizationThreshold = o.UtilizationThreshold
+	options.ScaleDownGpuUtilizationThreshold = o.GPUUtilizationThreshold
+	options.ScaleDownUnneededTime = o.UnneededTime
+	options.ScaleDownUnreadyTime = o.UnreadyTime
 	return &options, nil
 }
 

@@ -66,7 +66,13 @@ func (p *provider) GetNodeGpuConfig(node *corev1.Node) *cloudprovider.GpuConfig 
 
 func (p *provider) GetAvailableMachineTypes() ([]string, error) { return nil, nil }
 
-func (p *provider) NewNodeGroup(string, map[string]string, map[string]string, []corev1.Taint, map[string]resource.Quantity) (cloudprovider.NodeGroup, error) {
+func (p *provider) NewNodeGroup(
+	string,
+	map[string]string,
+	map[string]string,
+	[]corev1.Taint,
+	map[string]resource.Quantity,
+) (cloudprovider.NodeGroup, error) {
 	return nil, cloudprovider.ErrNotImplemented
 }
 

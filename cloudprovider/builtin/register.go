@@ -5,8 +5,8 @@
 //
 // and run that with --cloud-provider=doks and --cloud-config.
 //
-// It is for release 1.36 alone. Release 1.35 has no way to register a provider, and 1.37 moves the interfaces to another
-// module. Use the daemon with those, which works with the stock autoscaler from 1.35 on.
+// It is for release 1.36 alone. Release 1.35 has no way to register a provider, and 1.37 moves the interfaces to
+// another module. Use the daemon with those, which works with the stock autoscaler from 1.35 on.
 //
 // It only translates: the logic is in the adapter that it shares with the daemon. The project's CI does not have the
 // autoscaler's module, and checks only this package's formatting.

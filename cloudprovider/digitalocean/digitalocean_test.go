@@ -137,7 +137,11 @@ func TestAnInstanceHasItsNodesName(t *testing.T) {
 		require.NoError(t, provider.Refresh(t.Context()))
 		var want []digitalocean.Instance
 		for _, node := range web.State().In(dokstest.Running) {
-			want = append(want, digitalocean.Instance{ID: node.ProviderID(), Name: node.Name, State: digitalocean.InstanceRunning})
+			want = append(want, digitalocean.Instance{
+				ID:    node.ProviderID(),
+				Name:  node.Name,
+				State: digitalocean.InstanceRunning,
+			})
 		}
 		require.Len(t, want, 4)
 		assert.Equal(t, want, group.Nodes())
@@ -149,5 +153,9 @@ func TestTheLibraryLinksNeitherPlannerNorAdapter(t *testing.T) {
 	imports, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
 	require.NoError(t, err)
 	require.Contains(t, string(imports), "internal/core/nodepools")
-	assert.NotRegexp(t, `doks-autoscaler/internal/(planning|disruption|adapter)|k8s.io/client-go|google.golang.org/grpc`, string(imports))
+	assert.NotRegexp(
+		t,
+		`doks-autoscaler/internal/(planning|disruption|adapter)|k8s.io/client-go|google.golang.org/grpc`,
+		string(imports),
+	)
 }

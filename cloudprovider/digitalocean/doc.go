@@ -12,9 +12,9 @@
 //
 // # Reading
 //
-// Create a [Provider] with [New], and call [Provider.Refresh] every few seconds. [Provider.FindNodeGroup] then returns a
-// pool's group. The group caches its target size, which is the number of nodes that the pool has or awaits, and updates
-// it on every change. [NodeGroup.Nodes] reports a placeholder for each node that has not appeared yet.
+// Create a [Provider] with [New], and call [Provider.Refresh] every few seconds. [Provider.FindNodeGroup] then returns
+// a pool's group. The group caches its target size, which is the number of nodes that the pool has or awaits, and
+// updates it on every change. [NodeGroup.Nodes] reports a placeholder for each node that has not appeared yet.
 //
 // # Growing
 //
@@ -23,14 +23,14 @@
 //
 // # Shrinking
 //
-// [NodeGroup.DeleteNodes] removes the nodes that you name, and never goes below the pool's min. No call lowers a count and
-// leaves DigitalOcean to pick a node. The library evicts no pods, so drain a node first.
+// [NodeGroup.DeleteNodes] removes the nodes that you name, and never goes below the pool's min. No call lowers a count
+// and leaves DigitalOcean to pick a node. The library evicts no pods, so drain a node first.
 //
 // # Errors and time
 //
 // A refused change is [ErrAtLimit], [ErrSoldOut], [ErrPaused] or [ErrDenied], and its text has the cause and the fix.
 //
 // All methods are safe for concurrent use. Those that take a context call the API, and all but [Provider.Load] return
-// within 28 seconds. The others answer from memory. A write that has been sent is completed even if its context ends, and
-// a write that gets no answer is read back before it is repeated, so no node is bought twice.
+// within 28 seconds. The others answer from memory. A write that has been sent is completed even if its context ends,
+// and a write that gets no answer is read back before it is repeated, so no node is bought twice.
 package digitalocean

@@ -11,7 +11,8 @@ import (
 var (
 	// ErrAtLimit means that min, max, the budget or the account's Droplet limit forbids the size. Ask for less.
 	ErrAtLimit = nodepools.ErrAtLimit
-	// ErrSoldOut means that the size is sold out or is not for this account, or was a short while ago. Try another size.
+	// ErrSoldOut means that the size is sold out or is not for this account, or was a short while ago. Try another
+	// size.
 	ErrSoldOut = nodepools.ErrSoldOut
 	// ErrPaused means that the pool is held back for another reason, which [Provider.Status] has. Try again later.
 	ErrPaused = nodepools.ErrPaused
@@ -19,11 +20,15 @@ var (
 	ErrDenied = nodepools.ErrDenied
 	// ErrNoNodeGroup means that a lookup has found no group.
 	ErrNoNodeGroup = nodepools.ErrNoNodeGroup
-	// ErrNoTemplate means that the API does not describe the pool's nodes. Check that the token has the scope sizes:read.
+	// ErrNoTemplate means that the API does not describe the pool's nodes. Check that the token has the scope
+	// sizes:read.
 	ErrNoTemplate = nodepools.ErrNoTemplate
 )
 
-var errNilGroup = fmt.Errorf("%w: the lookup returned nil; Provider.FindNodeGroup says why a name has no group", ErrNoNodeGroup)
+var errNilGroup = fmt.Errorf(
+	"%w: the lookup returned nil; Provider.FindNodeGroup says why a name has no group",
+	ErrNoNodeGroup,
+)
 
 // PartialOrderError is an [ErrAtLimit] after which some of the nodes are on order. TargetSize counts those.
 type PartialOrderError struct {

@@ -12,7 +12,13 @@ import (
 )
 
 // scale gives a pool a node for each ten jobs of a queue. Call it every few seconds.
-func scale(ctx context.Context, provider *digitalocean.Provider, pool string, jobs int, idle func(node string) bool) error {
+func scale(
+	ctx context.Context,
+	provider *digitalocean.Provider,
+	pool string,
+	jobs int,
+	idle func(node string) bool,
+) error {
 	if err := provider.Refresh(ctx); err != nil {
 		return err
 	}
@@ -39,7 +45,11 @@ func scale(ctx context.Context, provider *digitalocean.Provider, pool string, jo
 func Example_scaler() {
 	cloud := dokstest.New()
 	cloud.SetTimings(dokstest.Timings{})
-	cloud.AddPool(dokstest.PoolSpec{Name: "workers", Count: 1, Tags: []string{"cluster-autoscaler-enabled:true", "cluster-autoscaler-max:4"}})
+	cloud.AddPool(dokstest.PoolSpec{
+		Name:  "workers",
+		Count: 1,
+		Tags:  []string{"cluster-autoscaler-enabled:true", "cluster-autoscaler-max:4"},
+	})
 
 	provider, err := digitalocean.New(
 		digitalocean.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},

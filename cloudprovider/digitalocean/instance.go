@@ -4,13 +4,14 @@ import "github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 
 // Instance is a node of a group, or a placeholder for one that is on order.
 type Instance struct {
-	// ID is the Node's provider ID, digitalocean://<droplet id>, once there is a Droplet. Until then it is a placeholder,
-	// which stays the same across refreshes and is never reused.
+	// ID is the Node's provider ID, digitalocean://<droplet id>, once there is a Droplet. Until then it is a
+	// placeholder, which stays the same across refreshes and is never reused.
 	ID string
 	// Name is the Node's name, as kubectl shows it. It is empty until DigitalOcean has named the node.
 	Name  string
 	State InstanceState
-	// Error is set on a placeholder that has had no Droplet for 15 minutes, or for the time in the tag provision-timeout.
+	// Error is set on a placeholder that has had no Droplet for 15 minutes, or for the time in the tag
+	// provision-timeout.
 	Error *InstanceError
 }
 

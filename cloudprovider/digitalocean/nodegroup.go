@@ -11,7 +11,8 @@ import (
 // NodeGroup is one node pool, or another size that a pool's tags name, whose pool its first order creates. It always
 // answers with the provider's latest knowledge.
 //
-// A nil *NodeGroup, which a lookup returns when it finds none, has no nodes, and every change fails with [ErrNoNodeGroup].
+// A nil *NodeGroup, which a lookup returns when it finds none, has no nodes, and every change fails with
+// [ErrNoNodeGroup].
 type NodeGroup nodepools.NodeGroup
 
 // read returns what get says of a group, or the zero value for a nil one.
@@ -89,9 +90,9 @@ const whyUnneeded = "the program no longer needs the node"
 
 // DeleteNodes removes these nodes of the group, which TargetSize shows by the time it returns.
 //
-// It removes nothing if one of the nodes is another pool's, or if the healthy ones would take the pool below its min. At
-// min, a node that never came up is replaced instead. A placeholder that has no node to delete is withdrawn. A node that
-// is already gone, and a placeholder that has since got its Droplet, are left alone without an error.
+// It removes nothing if one of the nodes is another pool's, or if the healthy ones would take the pool below its min.
+// At min, a node that never came up is replaced instead. A placeholder that has no node to delete is withdrawn. A node
+// that is already gone, and a placeholder that has since got its Droplet, are left alone without an error.
 func (g *NodeGroup) DeleteNodes(ctx context.Context, nodes []Node) error {
 	return g.DeleteDrained(ctx, nodes, whyUnneeded)
 }
@@ -114,11 +115,11 @@ func (g *NodeGroup) delete(ctx context.Context, nodes []Node, how nodepools.Remo
 	return g.change(func(group *nodepools.NodeGroup) error { return group.Delete(ctx, named, how) })
 }
 
-// DecreaseTargetSize withdraws up to -delta orders that have no Droplet yet, without going below min. It never removes a
-// node that has one, and fails if there is nothing to withdraw.
+// DecreaseTargetSize withdraws up to -delta orders that have no Droplet yet, without going below min. It never removes
+// a node that has one, and fails if there is nothing to withdraw.
 //
-// DigitalOcean cannot cancel an order without the risk of losing a running node. A withdrawn order therefore leaves only
-// the target. If its node still comes, a Refresh deletes it.
+// DigitalOcean cannot cancel an order without the risk of losing a running node. A withdrawn order therefore leaves
+// only the target. If its node still comes, a Refresh deletes it.
 func (g *NodeGroup) DecreaseTargetSize(ctx context.Context, delta int) error {
 	return g.change(func(group *nodepools.NodeGroup) error { return group.DecreaseTargetSize(ctx, delta) })
 }

@@ -33,8 +33,8 @@ type ClusterView interface {
 	Pods(context.Context) ([]*corev1.Pod, error)
 }
 
-// WithClusterView lets the provider see Kubernetes. Templates then learn from real Nodes, a Droplet that never becomes a
-// Node is replaced in a pool at its min, and a node that arrives after its order was withdrawn stays if pods need it.
+// WithClusterView lets the provider see Kubernetes. Templates then learn from real Nodes, a Droplet that never becomes
+// a Node is replaced in a pool at its min, and a node that arrives after its order was withdrawn stays if pods need it.
 func WithClusterView(view ClusterView) Option { return Option(nodepools.WithClusterView(view)) }
 
 // Store keeps one small document across restarts. Load returns nothing if none has been saved.

@@ -26,9 +26,9 @@ func (p *Provider) pools() *nodepools.Provider { return (*nodepools.Provider)(p)
 // It fails only while the pools have never been loaded. After that it keeps the last list, and [Provider.Status] has
 // the error. It then waits a second at most for any request, which goes on in the background.
 //
-// From its second call on it also maintains the pools. It orders the nodes of the tag min-during, replaces Droplets that
-// never became Nodes, deletes nodes whose order was withdrawn, and edits and deletes the pools that it has created for
-// other sizes. [AsObserver] turns that off.
+// From its second call on it also maintains the pools. It orders the nodes of the tag min-during, replaces Droplets
+// that never became Nodes, deletes nodes whose order was withdrawn, and edits and deletes the pools that it has created
+// for other sizes. [AsObserver] turns that off.
 func (p *Provider) Refresh(ctx context.Context) error { return p.pools().Refresh(ctx) }
 
 // Load repeats the first Refresh until it succeeds or ctx ends, and logs each failure.

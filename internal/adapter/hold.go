@@ -33,7 +33,8 @@ func (p *Provider) SetHolds(moves map[string]Hold) {
 }
 
 // SetConsolidating says whether the caller removes the nodes of the pools that have the tag consolidate-after. While it
-// does, each of those shows its target as its MinSize, so the autoscaler only buys. It takes effect at the next Refresh.
+// does, each of those shows its target as its MinSize, so the autoscaler only buys. It takes effect at the next
+// Refresh.
 func (p *Provider) SetConsolidating(on bool) {
 	p.holds.mu.Lock()
 	defer p.holds.mu.Unlock()
@@ -49,7 +50,8 @@ func (p *Provider) SetPaused(why string) {
 	p.holds.paused = why
 }
 
-// applyTo leaves scale-down to the autoscaler if the view is of another cluster, where the daemon would find no node to remove.
+// applyTo leaves scale-down to the autoscaler if the view is of another cluster, where the daemon would find no node to
+// remove.
 func (h *holds) applyTo(g *NodeGroup, e nodepools.Entry) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

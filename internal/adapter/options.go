@@ -36,8 +36,8 @@ func (p *Provider) Flags() *Flags { return p.flags.Load() }
 // GetOptions returns the flags with the pool's overrides applied, or false if the autoscaler is to use its flags.
 //
 // Where options would zero the startup time, a booting node would count as broken and be bought again. They are then
-// withheld while a node is starting or, without a view of the cluster, is young. If the flags would remove a node earlier
-// than the overrides, MinSize is the target meanwhile.
+// withheld while a node is starting or, without a view of the cluster, is young. If the flags would remove a node
+// earlier than the overrides, MinSize is the target meanwhile.
 func (g *NodeGroup) GetOptions(flags Flags) (ScaleDownOptions, bool) {
 	p := g.provider
 	if known := p.Flags(); known == nil || *known != flags {
@@ -55,7 +55,8 @@ func (g *NodeGroup) GetOptions(flags Flags) (ScaleDownOptions, bool) {
 	return override(flags.ScaleDown, s.settings), true
 }
 
-// settingsOf returns a group's tags. A small sibling gets a higher threshold, as its system pods alone could exceed the flag's.
+// settingsOf returns a group's tags. A small sibling gets a higher threshold, as its system pods alone could exceed the
+// flag's.
 func (p *Provider) settingsOf(e nodepools.Entry) pooltags.Settings {
 	s := e.Settings()
 	if flags := p.Flags(); flags != nil && e.IsSibling() && s.ScaleDownUtilization == nil {
@@ -109,8 +110,14 @@ func (p *Provider) decideWithholding(e nodepools.Entry, now time.Time) {
 	until := p.startingUntil(e, now)
 	g.optionsWithheld = until.After(now)
 	if g.optionsWithheld && flags.ScaleDown.removesEarlierThan(override(flags.ScaleDown, tags)) {
-		e.Restrict(nodepools.ReasonYoungNodes, limits.Wait, limits.HoldScaleDown, until,
-			"a new node is still starting, and the autoscaler would buy it again if it were sent the pool's scale-down tags now")
+		e.Restrict(
+			nodepools.ReasonYoungNodes,
+			limits.Wait,
+			limits.HoldScaleDown,
+			until,
+			"a new node is still starting, and the autoscaler would buy it again if it were sent the pool's "+
+				"scale-down tags now",
+		)
 	}
 }
 

@@ -29,7 +29,8 @@ func (s supervisor) TookOver(e nodepools.Entry, now time.Time) {
 	}
 }
 
-// inFlight is the number of nodes, ordered before a restart or ahead of need, that the next increases get without buying.
+// inFlight is the number of nodes, ordered before a restart or ahead of need, that the next increases get without
+// buying.
 func (p *Provider) inFlight(e nodepools.Entry, now time.Time) int {
 	if e.Ledger() == nil {
 		return 0
@@ -61,8 +62,9 @@ func (p *Provider) findStartingNodes(ctx context.Context) {
 	started, err := p.startedNodes(ctx, nodes, poolIDs)
 	if failedBefore := p.listFailed.Swap(err != nil); err != nil {
 		if !failedBefore {
-			p.Log().Info("Warning: cannot tell which young nodes are still starting, so the autoscaler may buy them again",
-				"fix", "let the provider list Kubernetes Nodes", "err", err)
+			p.Log().
+				Info("Warning: cannot tell which young nodes are still starting, so the autoscaler may buy them again",
+					"fix", "let the provider list Kubernetes Nodes", "err", err)
 		}
 		return
 	}
@@ -72,14 +74,20 @@ func (p *Provider) findStartingNodes(ctx context.Context) {
 				continue
 			}
 			if n := e.Ledger().NoteStarted(started, p.cutoffs(e, now)); n > 0 {
-				p.logFor(e).Info("Found nodes that are still starting; they count towards the next increases", "nodes", n)
+				p.logFor(e).
+					Info("Found nodes that are still starting; they count towards the next increases", "nodes", n)
 			}
 		}
 	})
 }
 
-// startedNodes returns the provider IDs of the Nodes that have started, in at least those pools. It lists them if nodes is nil.
-func (p *Provider) startedNodes(ctx context.Context, nodes map[string]*corev1.Node, poolIDs []string) (map[string]bool, error) {
+// startedNodes returns the provider IDs of the Nodes that have started, in at least those pools. It lists them if nodes
+// is nil.
+func (p *Provider) startedNodes(
+	ctx context.Context,
+	nodes map[string]*corev1.Node,
+	poolIDs []string,
+) (map[string]bool, error) {
 	if nodes == nil && p.listNodes != nil {
 		ctx, cancel := context.WithTimeout(ctx, nodeListTimeout)
 		defer cancel()

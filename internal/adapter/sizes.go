@@ -72,7 +72,8 @@ func (p *Provider) hiddenOrders(e nodepools.Entry, failed int, now time.Time) in
 	hidden := max(e.Ledger().Surge()-failed, 0)
 	for _, in := range e.Instances() {
 		// The autoscaler knows of the deletes that it has asked for, which those of a move are not.
-		unknownDelete := in.State == ledger.Deleting && (consolidated || !in.DeletedByUs()) && !p.asksForInstances.Load()
+		unknownDelete := in.State == ledger.Deleting && (consolidated || !in.DeletedByUs()) &&
+			!p.asksForInstances.Load()
 		if unknownDelete && maySee(e.Nodes(), in.ID, counts) || p.looksStarted(e, in, now) {
 			hidden++
 		}

@@ -37,9 +37,10 @@ func (s supervisor) Constrain(e nodepools.Entry, state *limits.State, now time.T
 		state.Restrictions = append(state.Restrictions, limits.Restriction{
 			Effect: limits.HoldScaleDown,
 			Note: limits.Note{
-				Reason:     limits.Reason(nodepools.ReasonYoungNodes),
-				Kind:       limits.Wait,
-				Message:    "a new node still has a readiness taint, and the autoscaler would mistake it for an idle one",
+				Reason: limits.Reason(nodepools.ReasonYoungNodes),
+				Kind:   limits.Wait,
+				Message: "a new node still has a readiness taint, and the autoscaler would mistake it for an idle " +
+					"one",
 				Remembered: true,
 			},
 		})

@@ -26,7 +26,8 @@ func run(ctx context.Context, argv ...string) (status int, output string) {
 func TestDemo(t *testing.T) {
 	status, out := run(t.Context(), "doks-autoscaler", "demo")
 	require.Zero(t, status, out)
-	for _, part := range []string{"scaled from 2 to 5", "min 5 is above max 2", "[placeholder ", "deleting]", "picks s-2vcpu-4gb", "3 Droplets bought, 2 nodes deleted by name and 0 running"} {
+	for _, part := range []string{"scaled from 2 to 5", "min 5 is above max 2", "[placeholder ", "deleting]",
+		"picks s-2vcpu-4gb", "3 Droplets bought, 2 nodes deleted by name and 0 running"} {
 		assert.Contains(t, out, part)
 	}
 }
@@ -62,8 +63,17 @@ func TestServeStopsCleanlyOnSIGTERM(t *testing.T) {
 	api := httptest.NewServer(sim)
 	defer api.Close()
 	config := filepath.Join(t.TempDir(), "config.yaml")
-	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, "cluster_id: %s\ntoken: %s\nurl: %s\n", dokstest.ClusterID, dokstest.Token, api.URL), 0o600))
+	require.NoError(t, os.WriteFile(
+		config,
+		fmt.Appendf(nil, "cluster_id: %s\ntoken: %s\nurl: %s\n", dokstest.ClusterID, dokstest.Token, api.URL),
+		0o600,
+	))
 
-	assert.Zero(t, cli.Main(t.Context(), []string{"doks-autoscaler", "serve", "--cloud-config", config, "--listen", "127.0.0.1:0"}, io.Discard, io.Discard))
+	assert.Zero(t, cli.Main(
+		t.Context(),
+		[]string{"doks-autoscaler", "serve", "--cloud-config", config, "--listen", "127.0.0.1:0"},
+		io.Discard,
+		io.Discard,
+	))
 	assert.Positive(t, sim.RequestCount())
 }

@@ -37,7 +37,8 @@ func TestTheProbeCleansUpAfterAHangUpAndAClosedPipe(t *testing.T) {
 		"a closed pipe": func(_ *exec.Cmd, output *os.File) error { return output.Close() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			sim, created := dokstest.New(), make(chan struct{}, 2)
+			sim := dokstest.New()
+			created := make(chan struct{}, 2)
 			sim.SetTimings(dokstest.Timings{Running: 500 * time.Millisecond})
 			sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 1})
 			sim.SetHooks(dokstest.Hooks{After: func(r dokstest.Request) {
@@ -50,8 +51,17 @@ func TestTheProbeCleansUpAfterAHangUpAndAClosedPipe(t *testing.T) {
 
 			output, input, err := os.Pipe()
 			require.NoError(t, err)
-			cmd := exec.CommandContext(t.Context(), os.Args[0], "probe", "--yes", "--cluster="+dokstest.ClusterID, "--api-url="+api.URL)
-			cmd.Env, cmd.Stdout, cmd.Stderr = []string{asProgram + "=1", "HOME=" + t.TempDir(), "DIGITALOCEAN_ACCESS_TOKEN=" + dokstest.Token}, input, input
+			cmd := exec.CommandContext(
+				t.Context(),
+				os.Args[0],
+				"probe",
+				"--yes",
+				"--cluster="+dokstest.ClusterID,
+				"--api-url="+api.URL,
+			)
+			cmd.Env = []string{asProgram + "=1", "HOME=" + t.TempDir(), "DIGITALOCEAN_ACCESS_TOKEN=" + dokstest.Token}
+			cmd.Stdout = input
+			cmd.Stderr = input
 			require.NoError(t, cmd.Start())
 			require.NoError(t, input.Close())
 			line := ""

@@ -65,7 +65,8 @@ func (d *Daemon) connect(context.Context) error {
 	if !c.named && !c.Priorities && d.options.Config.ClusterID != "" {
 		return nil
 	}
-	c.conn, c.err = c.Connection, nil
+	c.conn = c.Connection
+	c.err = nil
 	if c.conn == nil {
 		c.conn, c.err = kube.Connect(kube.Options{Kubeconfig: c.Kubeconfig})
 	}
@@ -74,8 +75,11 @@ func (d *Daemon) connect(context.Context) error {
 	}
 	client, err := c.conn.WatchClient()
 	if err == nil {
-		c.view, c.broadcaster = view.New(client, d.log), record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 100, QPS: 0.1}))
-		c.broadcaster.StartRecordingToSink(&typedv1.EventSinkImpl{Interface: c.conn.Client.CoreV1().Events(metav1.NamespaceAll)})
+		c.view, c.broadcaster = view.New(client, d.log),
+			record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 100, QPS: 0.1}))
+		c.broadcaster.StartRecordingToSink(
+			&typedv1.EventSinkImpl{Interface: c.conn.Client.CoreV1().Events(metav1.NamespaceAll)},
+		)
 		c.events = c.broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "doks-autoscaler"})
 	}
 	return err
@@ -114,9 +118,18 @@ func (d *Daemon) findCluster(ctx context.Context) error {
 		return nil
 	}
 	if err := d.cluster.err; err != nil {
-		return fmt.Errorf("the cloud config has no cluster_id, and finding it needs Kubernetes; put the cluster's UUID there, or fix this: %w", err)
+		return fmt.Errorf(
+			"the cloud config has no cluster_id, and finding it needs Kubernetes; put the cluster's UUID there, or "+
+				"fix this: %w",
+			err,
+		)
 	}
-	api, err := doks.New(doks.Options{URL: config.URL, Token: string(config.Token), TokenFile: config.TokenFile, Transport: d.transport()})
+	api, err := doks.New(doks.Options{
+		URL:       config.URL,
+		Token:     string(config.Token),
+		TokenFile: config.TokenFile,
+		Transport: d.transport(),
+	})
 	if err != nil {
 		return err
 	}
@@ -134,7 +147,13 @@ func (d *Daemon) watchConfigMaps(ctx context.Context) (err error) {
 	if c.view == nil {
 		return fmt.Errorf("--rollout-deployment: %w", cmp.Or(c.err, errNotNamed))
 	}
-	o := rollout.Options{Client: c.conn.Client, Namespace: c.Namespace, Deployment: c.RolloutDeployment, CloudConfigPath: d.options.CloudConfig, Log: d.log}
+	o := rollout.Options{
+		Client:          c.conn.Client,
+		Namespace:       c.Namespace,
+		Deployment:      c.RolloutDeployment,
+		CloudConfigPath: d.options.CloudConfig,
+		Log:             d.log,
+	}
 	if o.CloudConfigPath != "" {
 		if o.CloudConfig, err = os.ReadFile(o.CloudConfigPath); err != nil {
 			return fmt.Errorf("--rollout-deployment: %w", err)
@@ -147,7 +166,10 @@ func (d *Daemon) watchConfigMaps(ctx context.Context) (err error) {
 func (d *Daemon) newKeeper() (*priorities.Keeper, error) {
 	c := d.cluster
 	if !c.Priorities {
-		return nil, errors.New(`the flag --expander does not include "priority"; put "priority," at the start of its value, and run outside kube-system`)
+		return nil, errors.New(
+			`the flag --expander does not include "priority"; put "priority," at the start of its value, and run ` +
+				`outside kube-system`,
+		)
 	}
 	if c.err != nil {
 		return nil, fmt.Errorf("the priority ConfigMap needs Kubernetes: %w", c.err)

@@ -24,7 +24,8 @@ import (
 
 // kubernetes serves a cluster with one Node in a pool, or none, and counts the requests and the writes.
 func kubernetes(t *testing.T, poolID string) (kubeconfig string, requests, writes *atomic.Int32) {
-	requests, writes = new(atomic.Int32), new(atomic.Int32)
+	requests = new(atomic.Int32)
+	writes = new(atomic.Int32)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
 		w.Header().Set("Content-Type", "application/json")
@@ -35,7 +36,8 @@ func kubernetes(t *testing.T, poolID string) (kubeconfig string, requests, write
 		case r.URL.Path == "/api/v1/nodes" && r.FormValue("watch") == "":
 			list := corev1.NodeList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NodeList"}}
 			own := labels.Set{doksnode.LabelPoolID: poolID}
-			if selector, err := labels.Parse(r.FormValue("labelSelector")); err == nil && poolID != "" && selector.Matches(own) {
+			selector, err := labels.Parse(r.FormValue("labelSelector"))
+			if err == nil && poolID != "" && selector.Matches(own) {
 				list.Items = []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "a", Labels: own}}}
 			}
 			_ = json.NewEncoder(w).Encode(list)
@@ -45,8 +47,12 @@ func kubernetes(t *testing.T, poolID string) (kubeconfig string, requests, write
 	}))
 	t.Cleanup(server.Close)
 	kubeconfig = filepath.Join(t.TempDir(), "kubeconfig")
-	require.NoError(t, os.WriteFile(kubeconfig, fmt.Appendf(nil,
-		"{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", server.URL), 0o600))
+	require.NoError(t, os.WriteFile(kubeconfig, fmt.Appendf(
+		nil,
+		"{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "+
+			"%q}}]}",
+		server.URL,
+	), 0o600))
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
 	t.Setenv("KUBECONFIG", kubeconfig)
 	return kubeconfig, requests, writes
@@ -73,7 +79,8 @@ func TestPrioritiesGoOnlyToTheConfiguredCluster(t *testing.T) {
 				c.pool = sim.Pools()[0].ID()
 			}
 			kubeconfig, _, writes := kubernetes(t, c.pool)
-			o.Log, o.Kubernetes = log.Logger(0), &daemon.Kubernetes{Namespace: "ns", Priorities: true}
+			o.Log = log.Logger(0)
+			o.Kubernetes = &daemon.Kubernetes{Namespace: "ns", Priorities: true}
 			if c.named {
 				o.Kubernetes.Kubeconfig = kubeconfig
 			}

@@ -12,7 +12,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
 
-// flags assumes that an autoscaler which runs elsewhere has the defaults, except that it may keep room for CapacityBuffers.
+// flags assumes that an autoscaler which runs elsewhere has the defaults, except that it may keep room for
+// CapacityBuffers.
 func (d *Daemon) flags() drain.Flags {
 	f := drain.ParseFlags(d.options.AutoscalerArgs)
 	f.Surge = !d.options.NoSurge
@@ -21,17 +22,32 @@ func (d *Daemon) flags() drain.Flags {
 }
 
 func (d *Daemon) buildMover(context.Context) error {
-	c, config := d.cluster, d.options.Config
+	c := d.cluster
+	config := d.options.Config
 	if c.view == nil || d.options.DryRun != nil {
 		return nil
 	}
-	api, err := doks.New(doks.Options{URL: config.URL, Token: string(config.Token), TokenFile: config.TokenFile, Transport: d.transport()})
+	api, err := doks.New(doks.Options{
+		URL:       config.URL,
+		Token:     string(config.Token),
+		TokenFile: config.TokenFile,
+		Transport: d.transport(),
+	})
 	if err != nil {
 		return err
 	}
 	d.mover = workers.New(workers.Options{
-		Provider: d.provider, View: c.view, Client: c.conn.Client, Flags: d.flags(), Events: c.events, Record: d.journal.Record, Log: d.log,
-		Leading: d.Leading, Paused: d.paused, Confirm: d.confirmMoves, ConfirmLeading: d.confirmLeading,
+		Provider:       d.provider,
+		View:           c.view,
+		Client:         c.conn.Client,
+		Flags:          d.flags(),
+		Events:         c.events,
+		Record:         d.journal.Record,
+		Log:            d.log,
+		Leading:        d.Leading,
+		Paused:         d.paused,
+		Confirm:        d.confirmMoves,
+		ConfirmLeading: d.confirmLeading,
 		Upgrading: func(ctx context.Context) (bool, error) {
 			defer api.CloseIdleConnections()
 			cluster, err := api.Cluster(ctx, config.ClusterID)
@@ -42,7 +58,8 @@ func (d *Daemon) buildMover(context.Context) error {
 		Name: "doks_autoscaler_blocked_repairs", Help: "Nodes whose repair is due, and cannot begin.",
 	}, func() float64 { return float64(d.mover.Status().BlockedRepairs()) }))
 	return d.registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "doks_autoscaler_circuit_breaker_open", Help: "1 while no move may evict a serving pod, as a moved pod did not become available.",
+		Name: "doks_autoscaler_circuit_breaker_open",
+		Help: "1 while no move may evict a serving pod, as a moved pod did not become available.",
 	}, func() float64 {
 		if d.mover.Status().CircuitBreaker != nil {
 			return 1

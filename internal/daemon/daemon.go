@@ -99,7 +99,7 @@ type Daemon struct {
 	// reporter and meter are nil without that view too.
 	reporter *reporter.Reporter
 	meter    *meter.Meter
-	// wouldBe is what a dry run has last foreseen, or nil.
+	// wouldBe is what a dry run has last simulated, or nil.
 	wouldBe atomic.Pointer[history.Simulated]
 
 	listeners               *listeners.Group
@@ -250,13 +250,18 @@ func (d *Daemon) whileLeading(ctx context.Context, pause time.Duration, job func
 	})
 }
 
-// repeat calls a job again and again, with a pause in between. The provider shares this process, and must outlive a job's panic.
+// repeat calls a job again and again, with a pause in between. The provider shares this process, and must outlive a
+// job's panic.
 func (d *Daemon) repeat(ctx context.Context, pause time.Duration, job func(context.Context)) {
 	d.jobs.Go(func() {
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
 			defer func() {
 				if cause := recover(); cause != nil {
-					d.log.Info("Warning: a job of the daemon has failed; please report this", "cause", cause, "stack", string(debug.Stack()))
+					d.log.Info(
+						"Warning: a job of the daemon has failed; please report this",
+						"cause", cause,
+						"stack", string(debug.Stack()),
+					)
 					_ = doks.Sleep(ctx, time.Minute) // so that it does not fill the log
 				}
 			}()

@@ -65,7 +65,12 @@ func dial(tb testing.TB, target string, creds credentials.TransportCredentials) 
 
 func get(t *testing.T, svc *daemon.Daemon, path string) string {
 	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+svc.MetricsAddress().String()+path, http.NoBody)
+	request, err := http.NewRequestWithContext(
+		t.Context(),
+		http.MethodGet,
+		"http://"+svc.MetricsAddress().String()+path,
+		http.NoBody,
+	)
 	require.NoError(t, err)
 	request.Close = true
 	response, err := http.DefaultClient.Do(request)
@@ -110,7 +115,9 @@ func TestStopFinishesWritesAndEndsStreams(t *testing.T) {
 
 	stream, err := reflectionpb.NewServerReflectionClient(conn).ServerReflectionInfo(t.Context())
 	require.NoError(t, err)
-	require.NoError(t, stream.Send(&reflectionpb.ServerReflectionRequest{MessageRequest: &reflectionpb.ServerReflectionRequest_ListServices{}}))
+	require.NoError(t, stream.Send(
+		&reflectionpb.ServerReflectionRequest{MessageRequest: &reflectionpb.ServerReflectionRequest_ListServices{}},
+	))
 	services, err := stream.Recv()
 	require.NoError(t, err)
 	assert.Contains(t, services.String(), protos.CloudProvider_ServiceDesc.ServiceName)
@@ -122,7 +129,8 @@ func TestStopFinishesWritesAndEndsStreams(t *testing.T) {
 			time.Sleep(300 * time.Millisecond)
 		}
 	}})
-	_, err = protos.NewCloudProviderClient(conn).NodeGroupIncreaseSize(t.Context(), &protos.NodeGroupIncreaseSizeRequest{Id: sim.Pools()[0].ID(), Delta: 1})
+	_, err = protos.NewCloudProviderClient(conn).
+		NodeGroupIncreaseSize(t.Context(), &protos.NodeGroupIncreaseSizeRequest{Id: sim.Pools()[0].ID(), Delta: 1})
 	require.NoError(t, err)
 	<-stopped
 	assert.NoFileExists(t, svc.Address().String())
@@ -166,7 +174,9 @@ func BenchmarkCall(b *testing.B) {
 	_, o := setUp(b, 1000)
 	<-start(b, o).Ready()
 	client := protos.NewCloudProviderClient(dial(b, o.Listen, insecure.NewCredentials()))
-	request := &protos.NodeGroupForNodeRequest{Node: &protos.ExternalGrpcNode{ProviderID: "digitalocean://600", Name: "web-abcde"}}
+	request := &protos.NodeGroupForNodeRequest{
+		Node: &protos.ExternalGrpcNode{ProviderID: "digitalocean://600", Name: "web-abcde"},
+	}
 	// The two alternate, so that a change in the machine's load meets both alike.
 	var empty, forNode time.Duration
 	for b.Loop() {
@@ -174,7 +184,8 @@ func BenchmarkCall(b *testing.B) {
 		_, emptyErr := client.GPULabel(b.Context(), &protos.GPULabelRequest{})
 		between := time.Now()
 		reply, err := client.NodeGroupForNode(b.Context(), request)
-		empty, forNode = empty+between.Sub(start), forNode+time.Since(between)
+		empty = empty + between.Sub(start)
+		forNode = forNode + time.Since(between)
 		if emptyErr != nil || reply.GetNodeGroup() == nil {
 			b.Fatal(emptyErr, err)
 		}

@@ -13,7 +13,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
-// DryRun returns what would have become of a cluster by now. The command hands it in, as it plans with the steps of `savings`.
+// DryRun returns what would have become of a cluster by now. The command hands it in, as it plans with the steps of
+// `savings`.
 type DryRun func(context.Context, Watched) (*history.Simulated, error)
 
 // Watched is what a dry run sees the cluster by. Its transport refuses every write.
@@ -39,7 +40,13 @@ func (d *Daemon) runDry(ctx context.Context) {
 		return
 	}
 	d.log.Info("This is a dry run: no pool, Node or pod is changed. doks-autoscaler report shows what would have been")
-	w := Watched{Config: d.options.Config, Transport: d.transport(), Provider: d.provider, View: d.cluster.view, Flags: d.flags()}
+	w := Watched{
+		Config:    d.options.Config,
+		Transport: d.transport(),
+		Provider:  d.provider,
+		View:      d.cluster.view,
+		Flags:     d.flags(),
+	}
 	failing := false
 	d.repeat(ctx, w.Flags.Scan, func(ctx context.Context) {
 		_ = d.provider.Refresh(ctx) // it fails only before the first load
@@ -49,8 +56,8 @@ func (d *Daemon) runDry(ctx context.Context) {
 		}
 		failing = err != nil
 		d.wouldBe.Store(f)
-		for _, foreseen := range cmp.Or(f, &history.Simulated{}).Decisions {
-			d.journal.Record(foreseen)
+		for _, simulated := range cmp.Or(f, &history.Simulated{}).Decisions {
+			d.journal.Record(simulated)
 		}
 	})
 }

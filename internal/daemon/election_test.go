@@ -58,7 +58,8 @@ func TestAStandbyThatIsCalledDoesNotLead(t *testing.T) {
 	var objects sync.Map
 	objects.Store("ours/leases/cluster-autoscaler", heldBy("them"))
 	_, o := setUp(t, 1)
-	o.Kubernetes, o.Hostname = serving(t, &objects), "us"
+	o.Kubernetes = serving(t, &objects)
+	o.Hostname = "us"
 	svc := start(t, o)
 	<-svc.Ready()
 	client := protos.NewCloudProviderClient(dial(t, o.Listen, insecure.NewCredentials()))

@@ -29,7 +29,13 @@ func (d *Daemon) serveExpander(ctx context.Context) error {
 		return nil
 	}
 	where := *d.options.Expander
-	o := expander.Options{Provider: d.provider, Flags: d.flags(), Record: d.journal.Record, Registerer: d.registry, Log: d.log}
+	o := expander.Options{
+		Provider:   d.provider,
+		Flags:      d.flags(),
+		Record:     d.journal.Record,
+		Registerer: d.registry,
+		Log:        d.log,
+	}
 	o.MayRaise = d.options.AutoscalerArgs != nil && !o.Flags.LimitsGrowth()
 	if d.cluster.view != nil {
 		o.View = d.cluster.view
@@ -50,10 +56,16 @@ func (d *Daemon) serveExpander(ctx context.Context) error {
 	}
 	if d.socket != nil {
 		where.Listen, where.Cert = d.socket.Expander()
-		d.autoscalerFlags = append(d.autoscalerFlags, "--grpc-expander-url="+where.Listen, "--grpc-expander-cert="+where.Cert)
+		d.autoscalerFlags = append(
+			d.autoscalerFlags,
+			"--grpc-expander-url="+where.Listen,
+			"--grpc-expander-cert="+where.Cert,
+		)
 	}
 	if !listeners.IsLocal(where.Listen) {
-		return errors.New("--expander-listen must be unix:///path or a loopback host:port, as the autoscaler shows no certificate")
+		return errors.New(
+			"--expander-listen must be unix:///path or a loopback host:port, as the autoscaler shows no certificate",
+		)
 	}
 	credentials, err := listeners.SelfSigned(where.Cert)
 	if err != nil {
@@ -68,7 +80,13 @@ func (d *Daemon) serveExpander(ctx context.Context) error {
 // gateArrivals runs on a standby too, which must let go of the nodes that it held as the leader.
 func (d *Daemon) gateArrivals(ctx context.Context) {
 	if c := d.cluster; c.view != nil && d.options.Expander != nil {
-		gate := &arrival.Gate{Provider: d.provider, View: c.view, Nodes: c.conn.Client.CoreV1().Nodes(), Flags: d.flags(), Log: d.log}
+		gate := &arrival.Gate{
+			Provider: d.provider,
+			View:     c.view,
+			Nodes:    c.conn.Client.CoreV1().Nodes(),
+			Flags:    d.flags(),
+			Log:      d.log,
+		}
 		d.repeat(ctx, time.Second, func(ctx context.Context) { gate.Run(ctx, d.Leading) })
 	}
 }

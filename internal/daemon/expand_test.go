@@ -58,10 +58,14 @@ func newMarket(t *testing.T) *market {
 func (m *market) request(edit func(*corev1.Pod)) *protos.BestOptionsRequest {
 	var pods [][]byte
 	for i := range 8 {
-		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{
-			Env:       []corev1.EnvVar{{Name: "PASSWORD", Value: podSecret}},
-			Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1")}},
-		}}}}
+		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{
+			{
+				Env: []corev1.EnvVar{{Name: "PASSWORD", Value: podSecret}},
+				Resources: corev1.ResourceRequirements{
+					Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1")},
+				},
+			},
+		}}}
 		pod.Name = fmt.Sprint(podSecret, i)
 		edit(pod)
 		encoded, err := pod.Marshal()
@@ -74,7 +78,11 @@ func (m *market) request(edit func(*corev1.Pod)) *protos.BestOptionsRequest {
 		require.NoError(m.t, err)
 		request.NodeBytesMap[pool.ID()], err = node.Marshal()
 		require.NoError(m.t, err)
-		request.Options = append(request.Options, &protos.Option{NodeGroupId: pool.ID(), NodeCount: nodes, PodBytes: pods})
+		request.Options = append(request.Options, &protos.Option{
+			NodeGroupId: pool.ID(),
+			NodeCount:   nodes,
+			PodBytes:    pods,
+		})
 	}
 	return request
 }
@@ -91,7 +99,10 @@ func (m *market) choose(request *protos.BestOptionsRequest) string {
 // order returns how many nodes were bought.
 func (m *market) order(pool *dokstest.Pool, delta int32) int {
 	before := pool.State().Target
-	_, err := m.client.NodeGroupIncreaseSize(m.t.Context(), &protos.NodeGroupIncreaseSizeRequest{Id: pool.ID(), Delta: delta})
+	_, err := m.client.NodeGroupIncreaseSize(m.t.Context(), &protos.NodeGroupIncreaseSizeRequest{
+		Id:    pool.ID(),
+		Delta: delta,
+	})
 	require.NoError(m.t, err)
 	return pool.State().Target - before
 }
@@ -148,8 +159,17 @@ func TestAFailedChoiceIsReportedAndTrimsNothing(t *testing.T) {
 			spoil(request.GetOptions()[0])
 			_, err := m.expander.BestOptions(t.Context(), request)
 			require.Error(t, err)
-			require.Eventually(t, func() bool { return len(m.log.Lines("made no choice", result)) == 1 }, time.Minute, time.Millisecond)
-			assert.Contains(t, get(t, m.Daemon, "/metrics"), fmt.Sprintf("expander_requests_total{result=%q} 1", result))
+			require.Eventually(
+				t,
+				func() bool { return len(m.log.Lines("made no choice", result)) == 1 },
+				time.Minute,
+				time.Millisecond,
+			)
+			assert.Contains(
+				t,
+				get(t, m.Daemon, "/metrics"),
+				fmt.Sprintf("expander_requests_total{result=%q} 1", result),
+			)
 			assert.Equal(t, 2, m.order(m.large, 2))
 		})
 	}
@@ -157,7 +177,9 @@ func TestAFailedChoiceIsReportedAndTrimsNothing(t *testing.T) {
 
 func TestTheExpanderTakesMoreThanGRPCsDefaultLimit(t *testing.T) {
 	m := newMarket(t)
-	assert.Equal(t, m.large.ID(), m.choose(m.request(func(pod *corev1.Pod) { pod.Spec.Containers[0].Args = []string{strings.Repeat("x", 1<<20)} })))
+	assert.Equal(t, m.large.ID(), m.choose(
+		m.request(func(pod *corev1.Pod) { pod.Spec.Containers[0].Args = []string{strings.Repeat("x", 1<<20)} }),
+	))
 }
 
 func TestTheExpanderServesThisHostAlone(t *testing.T) {

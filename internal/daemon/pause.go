@@ -57,7 +57,8 @@ func (d *Daemon) readPause(ctx context.Context) (*pause.Pause, error) {
 	d.pause.mu.Lock()
 	defer d.pause.mu.Unlock()
 	if !began.Before(d.pause.readAt) {
-		d.pause.read, d.pause.readAt = found, began
+		d.pause.read = found
+		d.pause.readAt = began
 	}
 	return found, nil
 }
@@ -86,7 +87,9 @@ func (d *Daemon) applyPause(p *pause.Pause) {
 	why := ""
 	if p != nil {
 		why = p.String()
-		record.Outcome, record.What, record.Why = decision.Started, "No node is drained or removed", why
+		record.Outcome = decision.Started
+		record.What = "No node is drained or removed"
+		record.Why = why
 	}
 	d.pause.mu.Lock()
 	defer d.pause.mu.Unlock()

@@ -18,7 +18,8 @@ func TestAPauseStopsTheAutoscalersScaleDown(t *testing.T) {
 	var objects sync.Map
 	objects.Store(state, paused)
 	sim, o := setUp(t, 3)
-	o.Kubernetes, o.MetricsAddress = serving(t, &objects), "127.0.0.1:0"
+	o.Kubernetes = serving(t, &objects)
+	o.MetricsAddress = "127.0.0.1:0"
 	svc := start(t, o)
 	<-svc.Ready()
 	client := protos.NewCloudProviderClient(dial(t, o.Listen, insecure.NewCredentials()))

@@ -11,19 +11,39 @@ import (
 )
 
 func (d *Daemon) buildReporters(context.Context) error {
-	c, config := d.cluster, d.options.Config
+	c := d.cluster
+	config := d.options.Config
 	if c.view == nil {
 		return nil
 	}
 	namespace := c.namespace()
 	configMaps := c.conn.Client.CoreV1().ConfigMaps(namespace)
 	d.reporter = &reporter.Reporter{
-		Provider: d.provider, Budget: config.MaxHourlyCost, ClusterID: config.ClusterID, TimeZone: config.TimeZone, Flags: d.flags(), Consolidation: d.mover.Status, View: c.view,
-		Namespace: namespace, ConfigMaps: configMaps, Events: c.events, Decisions: d.journal.Subscribe(), DryRun: d.options.DryRun != nil, Check: d.checkCluster, Log: d.log,
+		Provider:      d.provider,
+		Budget:        config.MaxHourlyCost,
+		ClusterID:     config.ClusterID,
+		TimeZone:      config.TimeZone,
+		Flags:         d.flags(),
+		Consolidation: d.mover.Status,
+		View:          c.view,
+		Namespace:     namespace,
+		ConfigMaps:    configMaps,
+		Events:        c.events,
+		Decisions:     d.journal.Subscribe(),
+		DryRun:        d.options.DryRun != nil,
+		Check:         d.checkCluster,
+		Log:           d.log,
 	}
 	d.meter = &meter.Meter{
-		Provider: d.provider, View: c.view, Store: history.Store{ConfigMaps: configMaps, ClusterID: config.ClusterID}, Flags: d.flags(),
-		Decisions: d.journal.Subscribe(), Record: d.journal.Record, WouldBe: d.wouldBe.Load, Check: d.checkCluster, Log: d.log,
+		Provider:  d.provider,
+		View:      c.view,
+		Store:     history.Store{ConfigMaps: configMaps, ClusterID: config.ClusterID},
+		Flags:     d.flags(),
+		Decisions: d.journal.Subscribe(),
+		Record:    d.journal.Record,
+		WouldBe:   d.wouldBe.Load,
+		Check:     d.checkCluster,
+		Log:       d.log,
 	}
 	if d.mover != nil {
 		d.meter.Spare = func() disruption.SpareUse { return d.mover.Status().Spare }

@@ -47,10 +47,19 @@ func Run(ctx context.Context, args launcher.Args, log logr.Logger, stdout, stder
 		cheapest = &Expander{Priorities: args.CheapestAppliesPriorities()}
 	}
 	d, err := Start(untilSignal, Options{
-		CloudConfig: args.CloudConfig, NodeSpecs: args.NodeSpecs, AutoscalerVersion: cmp.Or(args.AutoscalerVersion, binary.Version),
-		MetricsAddress: args.MetricsAddress, Expander: cheapest, AutoscalerArgs: args.ChildArgs(), NoSurge: !args.Surge, Log: log,
+		CloudConfig:       args.CloudConfig,
+		NodeSpecs:         args.NodeSpecs,
+		AutoscalerVersion: cmp.Or(args.AutoscalerVersion, binary.Version),
+		MetricsAddress:    args.MetricsAddress,
+		Expander:          cheapest,
+		AutoscalerArgs:    args.ChildArgs(),
+		NoSurge:           !args.Surge,
+		Log:               log,
 		Kubernetes: &Kubernetes{
-			Kubeconfig: args.Kubeconfig, Namespace: args.Namespace, Priorities: args.ReadsPriorities(), RolloutDeployment: args.RolloutDeployment,
+			Kubeconfig:        args.Kubeconfig,
+			Namespace:         args.Namespace,
+			Priorities:        args.ReadsPriorities(),
+			RolloutDeployment: args.RolloutDeployment,
 		},
 	})
 	if err == nil {
@@ -86,16 +95,28 @@ func RunDry(ctx context.Context, args launcher.Args, dryRun DryRun, log logr.Log
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer stop()
 	return Serve(ctx, Options{
-		CloudConfig: args.CloudConfig, NodeSpecs: args.NodeSpecs, MetricsAddress: args.MetricsAddress, AutoscalerArgs: args.ChildArgs(),
-		NoSurge: !args.Surge, DryRun: dryRun, Log: log,
-		Kubernetes: &Kubernetes{Kubeconfig: args.Kubeconfig, Namespace: args.Namespace, RolloutDeployment: args.RolloutDeployment},
+		CloudConfig:    args.CloudConfig,
+		NodeSpecs:      args.NodeSpecs,
+		MetricsAddress: args.MetricsAddress,
+		AutoscalerArgs: args.ChildArgs(),
+		NoSurge:        !args.Surge,
+		DryRun:         dryRun,
+		Log:            log,
+		Kubernetes: &Kubernetes{
+			Kubeconfig:        args.Kubeconfig,
+			Namespace:         args.Namespace,
+			RolloutDeployment: args.RolloutDeployment,
+		},
 	})
 }
 
 func warnOf(args launcher.Args, log logr.Logger) {
 	if args.Namespace == launcher.SystemNamespace {
-		log.Info("Warning: DOKS's managed autoscaler holds the lease and the status ConfigMap in kube-system, so this one may never lead",
-			"fix", "deploy it in a namespace of its own, and pass that as --namespace")
+		log.Info(
+			"Warning: DOKS's managed autoscaler holds the lease and the status ConfigMap in kube-system, so this one "+
+				"may never lead",
+			"fix", "deploy it in a namespace of its own, and pass that as --namespace",
+		)
 	}
 	if len(args.Ignored) > 0 {
 		log.Info(`Warning: the autoscaler ignores what follows "--"`, "ignored", args.Ignored, "fix", `remove the "--"`)

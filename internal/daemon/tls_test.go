@@ -32,18 +32,25 @@ func issue(t *testing.T, s listeners.Security) *tls.Config {
 	key, err := x509.MarshalPKCS8PrivateKey(private)
 	require.NoError(t, err)
 	cert := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
-	for path, content := range map[string][]byte{s.CertFile: cert, s.ClientCAFile: cert, s.KeyFile: pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})} {
+	for path, content := range map[string][]byte{s.CertFile: cert, s.ClientCAFile: cert,
+		s.KeyFile: pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})} {
 		require.NoError(t, os.WriteFile(path, content, 0o600))
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(cert)
-	return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}}
+	return &tls.Config{
+		RootCAs:      roots,
+		Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}},
+	}
 }
 
 func TestMutualTLSFollowsRotation(t *testing.T) {
 	_, o := setUp(t, 1)
 	dir := t.TempDir()
-	o.Listen, o.Security = "127.0.0.1:0", listeners.Security{CertFile: filepath.Join(dir, "crt"), KeyFile: filepath.Join(dir, "key")}
+	o.Listen, o.Security = "127.0.0.1:0", listeners.Security{
+		CertFile: filepath.Join(dir, "crt"),
+		KeyFile:  filepath.Join(dir, "key"),
+	}
 	_, err := daemon.Start(t.Context(), o)
 	require.ErrorContains(t, err, "needs all of")
 
@@ -51,7 +58,8 @@ func TestMutualTLSFollowsRotation(t *testing.T) {
 	first := issue(t, o.Security)
 	svc := start(t, o)
 	call := func(creds credentials.TransportCredentials) error {
-		_, err := protos.NewCloudProviderClient(dial(t, svc.Address().String(), creds)).GPULabel(t.Context(), &protos.GPULabelRequest{})
+		_, err := protos.NewCloudProviderClient(dial(t, svc.Address().String(), creds)).
+			GPULabel(t.Context(), &protos.GPULabelRequest{})
 		return err
 	}
 	require.NoError(t, call(credentials.NewTLS(first)))

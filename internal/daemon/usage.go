@@ -8,16 +8,20 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/usage"
 )
 
-// sampleUsage gives the view what is in use, and records it. It runs on a standby too, which then knows the peaks when it takes over.
+// sampleUsage gives the view what is in use, and records it. It runs on a standby too, which then knows the peaks when
+// it takes over.
 func (d *Daemon) sampleUsage(ctx context.Context) {
 	c := d.cluster
 	if c.view == nil {
 		return
 	}
 	sampler := &peaks.Sampler{
-		Conn:     c.conn,
-		View:     c.view,
-		Store:    usage.Store{ConfigMaps: c.conn.Client.CoreV1().ConfigMaps(c.namespace()), ClusterID: d.options.Config.ClusterID},
+		Conn: c.conn,
+		View: c.view,
+		Store: usage.Store{
+			ConfigMaps: c.conn.Client.CoreV1().ConfigMaps(c.namespace()),
+			ClusterID:  d.options.Config.ClusterID,
+		},
 		MayWrite: func(ctx context.Context) bool { return d.Leading() && d.checkCluster(ctx) == nil },
 		Log:      d.log,
 	}

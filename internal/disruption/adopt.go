@@ -18,7 +18,8 @@ import (
 // readLag is how long the pools get to show the last leader's order, and the view an eviction.
 const readLag = 30 * time.Second
 
-// adopt takes up the moves that another process has written on the Nodes. What it leaves is removed with all other unwanted marks.
+// adopt takes up the moves that another process has written on the Nodes. What it leaves is removed with all other
+// unwanted marks.
 func (d *decider) adopt() {
 	for _, n := range d.s.Nodes {
 		_, own := d.in.Marked[n.Name]
@@ -40,7 +41,8 @@ func (d *decider) adopt() {
 // adoptNode adds a node to the move that is written on it. A move takes only the nodes that carry its record.
 func (d *decider) adoptNode(n *cluster.Node, r *Record) {
 	at := slices.IndexFunc(d.Memory.moves, func(mv *move) bool {
-		return mv.isAdopted() && mv.record.Started.Equal(r.Started) && slices.Equal(mv.record.Nodes, r.Nodes) && mv.isStopped() == (r.Failure != nil)
+		return mv.isAdopted() && mv.record.Started.Equal(r.Started) && slices.Equal(mv.record.Nodes, r.Nodes) &&
+			mv.isStopped() == (r.Failure != nil)
 	})
 	if at < 0 {
 		at = len(d.Memory.moves)
@@ -64,8 +66,20 @@ func (d *decider) adoptNode(n *cluster.Node, r *Record) {
 
 func (d *decider) moveFrom(r *Record) *move {
 	mv := &move{
-		Move:   moves.Move{Kind: r.Kind, Pods: r.Pods, Saving: r.Saving, Began: r.Started, Baseline: r.Baseline, InPlace: r.InPlace, Consent: r.Consent},
-		record: *r, uids: map[string]types.UID{}, adoptedAt: d.s.Now, deadline: r.Deadline, mayBeDeleted: r.Phase == Deleting,
+		Move: moves.Move{
+			Kind:     r.Kind,
+			Pods:     r.Pods,
+			Saving:   r.Saving,
+			Began:    r.Started,
+			Baseline: r.Baseline,
+			InPlace:  r.InPlace,
+			Consent:  r.Consent,
+		},
+		record:       *r,
+		uids:         map[string]types.UID{},
+		adoptedAt:    d.s.Now,
+		deadline:     r.Deadline,
+		mayBeDeleted: r.Phase == Deleting,
 	}
 	if r.Phase == "" {
 		// A record from before there were phases does not tell how far it has come, so it passes every check again.
@@ -97,7 +111,13 @@ func (d *decider) moveFrom(r *Record) *move {
 // evictionFrom takes what a workload of a drain lacks for the last leader's doing.
 func (d *decider) evictionFrom(w *cluster.Workload, r *Record) eviction {
 	e := eviction{
-		workload: w.UID, name: w.String(), found: w.Available() + 1, serving: true, before: sets.New[types.UID](), evictedAt: d.s.Now, since: d.s.Now,
+		workload:  w.UID,
+		name:      w.String(),
+		found:     w.Available() + 1,
+		serving:   true,
+		before:    sets.New[types.UID](),
+		evictedAt: d.s.Now,
+		since:     d.s.Now,
 	}
 	// A StatefulSet makes the successor only once the evicted pod has ended, so a new pod before that is another's.
 	for _, name := range r.Nodes {
@@ -118,8 +138,8 @@ func (d *decider) evictionFrom(w *cluster.Workload, r *Record) eviction {
 	return e
 }
 
-// checkTimes refuses times that we would not have written, as they could hold a node for ever, and a move that was given up
-// long ago. One that has evicted pods is taken up however late it is, as their successors may need its nodes.
+// checkTimes refuses times that we would not have written, as they could hold a node for ever, and a move that was
+// given up long ago. One that has evicted pods is taken up however late it is, as their successors may need its nodes.
 func (d *decider) checkTimes(r *Record) error {
 	// A move may wait a week for its window, and the next process may take a while to start.
 	const slack, restart = 8 * 24 * time.Hour, 10 * time.Minute
@@ -129,7 +149,9 @@ func (d *decider) checkTimes(r *Record) error {
 	switch {
 	case r.Started.After(now.Add(time.Minute)):
 		return errors.New("it starts in the future")
-	case r.Deadline.After(now.Add(longest + slack)), r.Failure != nil && r.Failure.Until.After(latest), r.Outage != nil && r.Outage.Until.After(latest):
+	case r.Deadline.After(now.Add(longest + slack)),
+		r.Failure != nil && r.Failure.Until.After(latest),
+		r.Outage != nil && r.Outage.Until.After(latest):
 		return errors.New("it ends too far in the future")
 	case r.Failure == nil && len(r.Workloads) == 0 && now.After(r.Deadline.Add(restart)):
 		return errors.New("its deadline has passed")

@@ -61,7 +61,8 @@ func (d *decider) isolate(mv *move, work func() *stopReason) {
 	}
 }
 
-// turns simulates all moves to their end together, which shows what each may do next. It leaves the snapshot's pods as they were.
+// turns simulates all moves to their end together, which shows what each may do next. It leaves the snapshot's pods as
+// they were.
 func (d *decider) turns(p *moves.Planner) []turn {
 	defer p.Fork()()
 	all := d.resume(p)
@@ -171,7 +172,7 @@ func (t turn) reasonToStop() *stopReason {
 // displacedPod returns a pending pod that only the move keeps off its nodes, unless the autoscaler can buy it another.
 func (t turn) displacedPod() *cluster.Pod {
 	grows := func(i int) bool { return t.s.Offerings[i].Gain > 0 || t.s.Status[i].Pending > 0 }
-	for _, pod := range t.s.Waiting {
+	for _, pod := range t.s.Pending {
 		if t.isMoving(pod.Workload) || t.Stuck == "" && t.s.Demand([]*cluster.Pod{pod}, grows) != nil {
 			continue
 		}
@@ -191,7 +192,8 @@ func (d *decider) fitsOnceOpen(pod *cluster.Pod, n *cluster.Node) bool {
 
 // reasonToWait returns why a move must hold still, or nil, and after how many loops that ends it.
 func (t turn) reasonToWait() (why *stopReason, loops int) {
-	if t.Kind != moves.Repair && (!t.s.ScaleDown || slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return !t.s.Consolidates(n) })) {
+	if t.Kind != moves.Repair &&
+		(!t.s.ScaleDown || slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return !t.s.Consolidates(n) })) {
 		return calledOff("the tags of its pool or the autoscaler's flags have changed"), blockedLoops
 	}
 	if unready := t.unreadyNode(); unready != nil {
@@ -209,8 +211,8 @@ func (t turn) reasonToWait() (why *stopReason, loops int) {
 	return nil, 0
 }
 
-// unreadyNode finds an old or a new node of the move that has stopped being ready since the move began. A repair goes on
-// once its own has been so for a while, as that node is to go in any case.
+// unreadyNode finds an old or a new node of the move that has stopped being ready since the move began. A repair goes
+// on once its own has been so for a while, as that node is to go in any case.
 func (t turn) unreadyNode() *stopReason {
 	for _, n := range t.s.Nodes {
 		if n.Ready() || !t.s.Scales(n) {

@@ -14,12 +14,14 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
-// balancerTime is how long a Service's load balancer takes to admit a node, or to drop one: the health checks that it needs,
-// and a margin for Kubernetes to tell it. By default that is 30 s.
+// balancerTime is how long a Service's load balancer takes to admit a node, or to drop one: the health checks that it
+// needs, and a margin for Kubernetes to tell it. By default that is 30 s.
 func balancerTime(service *corev1.Service) time.Duration {
 	const margin = 15 * time.Second
 	setting := func(key string, byDefault, most int) int {
-		value, _ := strconv.Atoi(service.Annotations[key]) // the cloud controller refuses a wrong value, and keeps the last one
+		value, _ := strconv.Atoi(
+			service.Annotations[key],
+		) // the cloud controller refuses a wrong value, and keeps the last one
 		return min(cmp.Or(max(value, 0), byDefault), most)
 	}
 	checks := max(setting(objects.HealthyThreshold, 5, 10), setting(objects.UnhealthyThreshold, 3, 10))
@@ -38,7 +40,9 @@ func (t turn) leaveBalancers() (waits handover) {
 	t.noteBackends()
 	for _, n := range t.Sources {
 		excluded := t.excluded.Has(n.Name)
-		hasPods := slices.ContainsFunc(Remaining(t.s.Rules, n), func(pod *cluster.Pod) bool { return !t.s.Expendable(pod.Pod) })
+		hasPods := slices.ContainsFunc(Remaining(t.s.Rules, n), func(pod *cluster.Pod) bool {
+			return !t.s.Expendable(pod.Pod)
+		})
 		needed := t.in.Routes.Unknown && !excluded && hasPods
 		for _, service := range t.in.Routes.Balancers {
 			switch since, backed := t.backedSince(service); {
@@ -64,8 +68,8 @@ func (t turn) leaveBalancers() (waits handover) {
 	return waits
 }
 
-// awaitsReadmission reports whether a Service has a pod on another node that is out of the load balancers, or that another
-// drain has only just put back. That pod cannot stand in for one that the move evicts.
+// awaitsReadmission reports whether a Service has a pod on another node that is out of the load balancers, or that
+// another drain has only just put back. That pod cannot stand in for one that the move evicts.
 func (t turn) awaitsReadmission(service *corev1.Service) (until time.Time, awaits bool) {
 	for _, n := range t.s.Nodes {
 		if slices.Contains(t.Sources, n) || !takesTraffic(n, service) {
@@ -93,8 +97,8 @@ type backend struct {
 	node    string
 }
 
-// backedSince returns the longest that a node which stays has passed a load balancer's health checks. A rollout can take
-// the pods from one such node to another, which the load balancer must first admit.
+// backedSince returns the longest that a node which stays has passed a load balancer's health checks. A rollout can
+// take the pods from one such node to another, which the load balancer must first admit.
 func (t turn) backedSince(service *corev1.Service) (earliest time.Time, backed bool) {
 	for b, since := range t.backends {
 		if b.service == service.UID && (!backed || since.Before(earliest)) {
@@ -151,8 +155,8 @@ func (t turn) allBalancers() []*corev1.Service {
 	return t.in.Routes.Balancers
 }
 
-// sendsToPodsThatMove reports whether a load balancer may still send to a node that it has been told to drop, and that would
-// have no pod to answer once the next one is evicted.
+// sendsToPodsThatMove reports whether a load balancer may still send to a node that it has been told to drop, and that
+// would have no pod to answer once the next one is evicted.
 func (t turn) sendsToPodsThatMove() bool {
 	return slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool {
 		local := slices.DeleteFunc(slices.Clone(t.in.Routes.Balancers), func(service *corev1.Service) bool {
@@ -162,8 +166,8 @@ func (t turn) sendsToPodsThatMove() bool {
 	})
 }
 
-// strandedBalancer returns a Service whose only backends come with the move's nodes, and with none that stays or is bought.
-// Of two moves, the older may count on the nodes of the other, which then stay.
+// strandedBalancer returns a Service whose only backends come with the move's nodes, and with none that stays or is
+// bought. Of two moves, the older may count on the nodes of the other, which then stay.
 func (t turn) strandedBalancer() *corev1.Service {
 	for _, service := range t.in.Routes.Balancers {
 		backs := func(n *cluster.Node) bool {
@@ -172,7 +176,8 @@ func (t turn) strandedBalancer() *corev1.Service {
 			return !goes && !n.Deleted && hasBackend(n, service, func(*cluster.Pod) bool { return true })
 		}
 		comes := func(o cluster.Offering) bool {
-			return t.gainsIn(o.ID) && o.Template != nil && slices.ContainsFunc(o.Template.Pods, func(pod *cluster.Pod) bool { return selects(service, pod.Pod) })
+			return t.gainsIn(o.ID) && o.Template != nil &&
+				slices.ContainsFunc(o.Template.Pods, func(pod *cluster.Pod) bool { return selects(service, pod.Pod) })
 		}
 		if slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return hasBackend(n, service, isPerNode) }) &&
 			!slices.ContainsFunc(t.s.Nodes, backs) && !slices.ContainsFunc(t.s.Offerings, comes) {
@@ -183,7 +188,8 @@ func (t turn) strandedBalancer() *corev1.Service {
 }
 
 func isLocal(service *corev1.Service) bool {
-	return service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal && len(service.Spec.Selector) > 0
+	return service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal &&
+		len(service.Spec.Selector) > 0
 }
 
 // takesTraffic reports whether a node passes a load balancer's health checks.
@@ -200,5 +206,6 @@ func hasBackend(n *cluster.Node, service *corev1.Service, meets func(*cluster.Po
 
 func selects(service *corev1.Service, pod *corev1.Pod) bool {
 	selector := service.Spec.Selector
-	return len(selector) > 0 && pod.Namespace == service.Namespace && labels.ValidatedSetSelector(selector).Matches(labels.Set(pod.Labels))
+	return len(selector) > 0 && pod.Namespace == service.Namespace &&
+		labels.ValidatedSetSelector(selector).Matches(labels.Set(pod.Labels))
 }

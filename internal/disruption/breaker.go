@@ -17,8 +17,8 @@ import (
 
 // The circuit breaker limits what evictions can do to a cluster in which new pods do not start.
 //
-// It is open while a move has an [Outage], and no serving pod is evicted then. After that, and after a start, one move at
-// a time is let through as a trial. Once that has worked, the breaker is closed.
+// It is open while a move has an [Outage], and no serving pod is evicted then. After that, and after a start, one move
+// at a time is let through as a trial. Once that has worked, the breaker is closed.
 
 // Outage holds the workloads that a move has left without an available successor.
 type Outage struct {
@@ -74,8 +74,12 @@ func (d *decider) whyOpen() string {
 		return ""
 	}
 	o := mv.record.Outage
-	return fmt.Sprintf("the circuit breaker is open: a moved pod of %s did not become available, so no healthy pod is moved until "+
-		"that workload has recovered, and not before %s", o.Name, o.Until.Format(time.RFC3339))
+	return fmt.Sprintf(
+		"the circuit breaker is open: a moved pod of %s did not become available, so no healthy pod is moved until "+
+			"that workload has recovered, and not before %s",
+		o.Name,
+		o.Until.Format(time.RFC3339),
+	)
 }
 
 // openBreaker takes in a successor that has failed.
@@ -94,7 +98,12 @@ func (d *decider) openBreaker(mv *move, e eviction) {
 		inARow++
 	}
 	d.Memory.breaker = breaker{inARow: inARow, uids: mv.uids}
-	mv.record.Outage = &Outage{Workloads: []types.UID{e.workload}, Name: e.name, InARow: inARow, Until: d.backOffUntil(outageLoops, inARow)}
+	mv.record.Outage = &Outage{
+		Workloads: []types.UID{e.workload},
+		Name:      e.name,
+		InARow:    inARow,
+		Until:     d.backOffUntil(outageLoops, inARow),
+	}
 	// The move may have been called off before, for a short back-off.
 	if until := d.backOffUntil(failedLoops, inARow); until.After(mv.record.Failure.Until) {
 		failure := *mv.record.Failure
@@ -125,7 +134,11 @@ func (d *decider) closeBreaker(mv *move) {
 		return
 	}
 	if b.inARow > 0 {
-		d.reportBreaker(decision.Ended, "The circuit breaker has closed", "a trial has succeeded, in which "+mv.String())
+		d.reportBreaker(
+			decision.Ended,
+			"The circuit breaker has closed",
+			"a trial has succeeded, in which "+mv.String(),
+		)
 	}
 	b.closed = true
 	b.inARow = 0
@@ -135,7 +148,12 @@ func (d *decider) closeBreaker(mv *move) {
 func (d *decider) reportBreaker(outcome decision.Outcome, what, why string) {
 	uids := d.Memory.breaker.uids
 	d.Records = append(d.Records, decision.Decision{
-		Kind: decision.Breaker, Outcome: outcome, Nodes: slices.Sorted(maps.Keys(uids)), What: what, Why: why, Move: &decision.MoveDetails{UIDs: uids},
+		Kind:    decision.Breaker,
+		Outcome: outcome,
+		Nodes:   slices.Sorted(maps.Keys(uids)),
+		What:    what,
+		Why:     why,
+		Move:    &decision.MoveDetails{UIDs: uids},
 	})
 }
 
@@ -147,16 +165,19 @@ func (d *decider) prove(mv *move) {
 }
 
 func (d *decider) recentProofs() []time.Time {
-	return slices.DeleteFunc(slices.Clone(d.Memory.breaker.proofs), func(at time.Time) bool { return d.s.Now.Sub(at) > d.s.Loops(blockedLoops) })
+	return slices.DeleteFunc(slices.Clone(d.Memory.breaker.proofs), func(at time.Time) bool {
+		return d.s.Now.Sub(at) > d.s.Loops(blockedLoops)
+	})
 }
 
 // awaitsTrial reports whether no further move of a kind with serving pods may begin.
 func (d *decider) awaitsTrial(kind moves.Kind) bool {
-	return d.in.Mode == Live && d.hasTrial(kind, func(mv *move) bool { return len(mv.evictions) > 0 || d.serving.HasAny(mv.Nodes...) })
+	return d.in.Mode == Live &&
+		d.hasTrial(kind, func(mv *move) bool { return len(mv.evictions) > 0 || d.serving.HasAny(mv.Nodes...) })
 }
 
-// hasTrial reports whether a move that meets a condition must show that pods start before one of a kind goes on. One that
-// is stalled does not keep the others from being the trial, and no saving holds a repair up.
+// hasTrial reports whether a move that meets a condition must show that pods start before one of a kind goes on. One
+// that is stalled does not keep the others from being the trial, and no saving holds a repair up.
 func (d *decider) hasTrial(kind moves.Kind, meets func(*move) bool) bool {
 	return !d.Memory.breaker.closed && slices.ContainsFunc(d.Memory.underWay(), func(mv *move) bool {
 		return !mv.stalled && (kind != moves.Repair || mv.Kind == moves.Repair) && meets(mv)
@@ -179,8 +200,8 @@ func hasServingPod(n *cluster.Node) bool {
 	return slices.ContainsFunc(n.LongLived(), (*cluster.Pod).Available) || slices.ContainsFunc(n.Pods, runsOn)
 }
 
-// mayEvictServing is a slow start, in each move and in the whole cluster: every successor that has become available allows
-// one more that is not. However many have, only one workload at a time is left without a replica.
+// mayEvictServing is a slow start, in each move and in the whole cluster: every successor that has become available
+// allows one more that is not. However many have, only one workload at a time is left without a replica.
 func (t turn) mayEvictServing(pod *cluster.Pod) bool {
 	own := 0
 	for _, e := range t.awaited() {
@@ -195,7 +216,8 @@ func (t turn) mayEvictServing(pod *cluster.Pod) bool {
 	return t.unproven() <= len(t.recentProofs()) && !t.awaitsOtherTrial()
 }
 
-// weighs reports whether an awaited successor holds up other evictions. One that is not even due, as its pod takes very long to end, does not.
+// weighs reports whether an awaited successor holds up other evictions. One that is not even due, as its pod takes very
+// long to end, does not.
 func (d *decider) weighs(e eviction) bool {
 	return e.serving && (e.scheduled || d.s.Now.Sub(e.evictedAt) < d.s.Patience())
 }
@@ -217,7 +239,10 @@ func (d *decider) isAnyFailing() bool {
 
 // awaitsOtherTrial is for moves that were begun side by side before a restart, or beside one that was stalled.
 func (t turn) awaitsOtherTrial() bool {
-	return len(t.evictions) == 0 && t.hasTrial(t.Kind, func(other *move) bool { return len(other.evictions) > 0 && t.serving.HasAny(other.Nodes...) })
+	return len(t.evictions) == 0 &&
+		t.hasTrial(t.Kind, func(other *move) bool {
+			return len(other.evictions) > 0 && t.serving.HasAny(other.Nodes...)
+		})
 }
 
 // yields reports whether a move's next eviction waits for another move.

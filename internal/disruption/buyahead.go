@@ -18,7 +18,8 @@ import (
 type SpareUse struct {
 	// Hourly is the price of the nodes that are kept for spare room alone, in USD an hour.
 	Hourly float64
-	// Pods counts those since the last decision that found room only on such a node, and would otherwise have waited for a new one.
+	// Pods counts those since the last decision that found room only on such a node, and would otherwise have waited
+	// for a new one.
 	Pods int
 }
 
@@ -77,7 +78,8 @@ const toleratedLack = 0.15
 // spareRetryLoops is how long nothing is bought ahead after a failed order, and after a node has been deleted.
 const spareRetryLoops = 6
 
-// keepSpare sets the spare room of each family aside, and orders nodes where it is short. It reports whether it has ordered any.
+// keepSpare sets the spare room of each family aside, and orders nodes where it is short. It reports whether it has
+// ordered any.
 func (d *decider) keepSpare(ctx context.Context, p *moves.Planner) (ordered bool) {
 	s := d.s
 	m := &d.Memory
@@ -99,7 +101,8 @@ func (d *decider) keepSpare(ctx context.Context, p *moves.Planner) (ordered bool
 	return ordered
 }
 
-// noteSpareNodes takes the nodes that the cluster could do without if it kept no spare room, and those that it can anyway.
+// noteSpareNodes takes the nodes that the cluster could do without if it kept no spare room, and those that it can
+// anyway.
 func (d *decider) noteSpareNodes(without, anyway sets.Set[string]) {
 	spare := &d.Memory.spare
 	spare.nodes = without.Difference(anyway)
@@ -120,7 +123,9 @@ func (d *decider) countSpared() (pods int) {
 		return 0
 	}
 	defer s.Fork()()
-	others := slices.DeleteFunc(slices.Clone(s.Nodes), func(n *cluster.Node) bool { return !n.Usable() || spare.nodes.Has(n.Name) })
+	others := slices.DeleteFunc(slices.Clone(s.Nodes), func(n *cluster.Node) bool {
+		return !n.Usable() || spare.nodes.Has(n.Name)
+	})
 	for _, n := range s.Nodes {
 		if !spare.nodes.Has(n.Name) {
 			continue
@@ -147,7 +152,8 @@ func (d *decider) mayBuyAhead(f state.Family) bool {
 	if d.in.Mode == Eventually || m.recalled || m.spare.ordering != "" || s.Now.Before(m.spare.orderAt) || d.undecided {
 		return false
 	}
-	// A node that was deleted just now may never have been used, and the hold on a pool that churns must have time to see it go.
+	// A node that was deleted just now may never have been used, and the hold on a pool that churns must have time to
+	// see it go.
 	if s.Now.Sub(m.deletedAt) < s.Loops(spareRetryLoops) {
 		return false
 	}
@@ -157,12 +163,20 @@ func (d *decider) mayBuyAhead(f state.Family) bool {
 		return false
 	}
 	return !slices.ContainsFunc(s.Nodes, func(n *cluster.Node) bool {
-		return f.Has(n) && s.IsYoung(n) && !n.Deleted && !s.IsStarting(n) && m.moveOf(n.Name) == nil && (n.Empty() || !n.Started())
+		return f.Has(n) && s.IsYoung(n) && !n.Deleted && !s.IsStarting(n) && m.moveOf(n.Name) == nil &&
+			(n.Empty() || !n.Started())
 	})
 }
 
-// buyAhead orders the first nodes of a plan for the spare pods that have no room. Pending pods come first, and are the autoscaler's to buy for.
-func (d *decider) buyAhead(ctx context.Context, p *moves.Planner, f state.Family, wanted float64, lacking []*cluster.Pod) bool {
+// buyAhead orders the first nodes of a plan for the spare pods that have no room. Pending pods come first, and are the
+// autoscaler's to buy for.
+func (d *decider) buyAhead(
+	ctx context.Context,
+	p *moves.Planner,
+	f state.Family,
+	wanted float64,
+	lacking []*cluster.Pod,
+) bool {
 	s := d.s
 	m := &d.Memory
 	isFree := func(offering int) bool {

@@ -66,7 +66,12 @@ type Pod struct {
 
 func (d *decider) podsOf(all ...*cluster.Pod) (pods []Pod) {
 	for _, pod := range all {
-		pods = append(pods, Pod{Pod: pod.Pod, Serving: pod.Available(), Lone: isLone(pod), Surge: rules.SurgeOf(d.s.Flags, pod)})
+		pods = append(pods, Pod{
+			Pod:     pod.Pod,
+			Serving: pod.Available(),
+			Lone:    isLone(pod),
+			Surge:   rules.SurgeOf(d.s.Flags, pod),
+		})
 	}
 	return pods
 }
@@ -86,7 +91,8 @@ type Result struct {
 	Culprit string
 	// Cleared holds those of the pods to clear that have gone.
 	Cleared []Pod
-	// Replicas holds the workload's pods just before an eviction. Surged is set if the pod runs on until it has a successor.
+	// Replicas holds the workload's pods just before an eviction. Surged is set if the pod runs on until it has a
+	// successor.
 	Replicas sets.Set[types.UID]
 	Surged   bool
 }
@@ -94,14 +100,17 @@ type Result struct {
 // ErrFailed fails the move at once, where it would otherwise try the command again.
 var ErrFailed = errors.New("its worker failed")
 
-// Confirm judges an eviction again, on a state that holds the pod's workload as it is at this moment. It returns that workload.
+// Confirm judges an eviction again, on a state that holds the pod's workload as it is at this moment. It returns that
+// workload.
 func Confirm(s *state.State, c Command) (*cluster.Workload, error) {
 	planned := c.Pods[0]
 	n := s.Node(planned.Spec.NodeName)
 	if n == nil {
 		return nil, errors.New("its node has gone")
 	}
-	at := slices.IndexFunc(n.Pods, func(pod *cluster.Pod) bool { return pod.UID == planned.UID && pod.DeletionTimestamp == nil })
+	at := slices.IndexFunc(n.Pods, func(pod *cluster.Pod) bool {
+		return pod.UID == planned.UID && pod.DeletionTimestamp == nil
+	})
 	if at < 0 || n.Pods[at].Available() != planned.Serving || n.Pods[at].Replaced != cluster.IsReplaced(planned.Pod) {
 		return nil, errors.New("it has just changed")
 	}
@@ -110,7 +119,12 @@ func Confirm(s *state.State, c Command) (*cluster.Workload, error) {
 		return nil, errors.New("its replacement pod is no longer available")
 	}
 	// A repair has just the rules that hold for every move. What a request consents to cannot have changed.
-	judged := rules.Case{Rules: s.Rules, Consent: rules.Consent{DeleteEmptyDirData: true, Force: true}, Removal: rules.ForRepair, Node: n}
+	judged := rules.Case{
+		Rules:   s.Rules,
+		Consent: rules.Consent{DeleteEmptyDirData: true, Force: true},
+		Removal: rules.ForRepair,
+		Node:    n,
+	}
 	if blockers := rules.All().PodBlockers(judged, pod); len(blockers) > 0 && !pod.Replaced {
 		return nil, errors.New(blockers[0].String())
 	}
@@ -120,7 +134,8 @@ func Confirm(s *state.State, c Command) (*cluster.Workload, error) {
 	return pod.Workload, nil
 }
 
-// command hands a move's next piece of I/O to its worker, once the move is written on its Nodes. It reports whether it has.
+// command hands a move's next piece of I/O to its worker, once the move is written on its Nodes. It reports whether it
+// has.
 func (d *decider) command(mv *move, c Command) bool {
 	switch {
 	case d.s.Now.Before(mv.retryAt):
@@ -141,7 +156,8 @@ func (d *decider) command(mv *move, c Command) bool {
 }
 
 func (m *Memory) isWritingTo(group string) bool {
-	return m.spare.ordering == group || slices.ContainsFunc(m.moves, func(mv *move) bool { return mv.busy != nil && mv.busy.Group == group })
+	return m.spare.ordering == group ||
+		slices.ContainsFunc(m.moves, func(mv *move) bool { return mv.busy != nil && mv.busy.Group == group })
 }
 
 // apply takes in a result. A command that has failed is tried again, until the move's deadline.

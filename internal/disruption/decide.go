@@ -1,7 +1,9 @@
-// Package disruption decides which nodes are removed or replaced, and takes each such move through its phases. In a pool with
-// the tag consolidate-after it alone moves pods, and the autoscaler only buys. It also repairs a node of any pool.
+// Package disruption decides which nodes are removed or replaced, and takes each such move through its phases. In a
+// pool with the tag consolidate-after it alone moves pods, and the autoscaler only buys. It also repairs a node of any
+// pool.
 //
-// It has no I/O and no clock. The daemon carries its commands out, and the dry run, `savings` and `why` ask the same function.
+// It has no I/O and no clock. The daemon carries its commands out, and the dry run, `savings` and `why` ask the same
+// function.
 package disruption
 
 import (
@@ -53,8 +55,8 @@ type Input struct {
 	// Paused is set if a pause is the only reason to halt, which lets spare room be bought.
 	Paused bool
 
-	// Explain names the nodes to give a reason for, each of which takes several searches. Once Hurried, which may be nil, reports
-	// true, the rest get only what is known without a search.
+	// Explain names the nodes to give a reason for, each of which takes several searches. Once Hurried, which may be
+	// nil, reports true, the rest get only what is known without a search.
 	Explain []string
 	Hurried func() bool
 	// Waived and Overlooks leave out rules and blockers, to see what those cost.
@@ -92,9 +94,11 @@ type decider struct {
 	Decision
 	s  *state.State
 	in Input
-	// serving names the nodes that have a serving pod, which the snapshot no longer shows once a move is simulated on it.
+	// serving names the nodes that have a serving pod, which the snapshot no longer shows once a move is simulated on
+	// it.
 	serving sets.Set[string]
-	// quietAt holds when each node of a consolidating pool, and each of its long-lived pods, has been there for long enough.
+	// quietAt holds when each node of a consolidating pool, and each of its long-lived pods, has been there for long
+	// enough.
 	quietAt map[string]time.Time
 	// steered holds the evictions whose successors have no node yet, and those that are being prepared.
 	steered []steering
@@ -102,12 +106,15 @@ type decider struct {
 	undecided bool
 }
 
-// Decide either searches for new moves or takes those under way further. It never does both, as a search can take seconds, and
-// no command may rest on a snapshot from before that. It does not change the memory that it is given. The end of ctx ends a search.
+// Decide either searches for new moves or takes those under way further. It never does both, as a search can take
+// seconds, and no command may rest on a snapshot from before that. It does not change the memory that it is given. The
+// end of ctx ends a search.
 func Decide(ctx context.Context, s *state.State, in Input) Decision {
 	d := &decider{Decision: Decision{Memory: in.Memory.clone()}, s: s, in: in, serving: servingNodes(s.Nodes)}
 	m := &d.Memory
-	if slices.ContainsFunc(s.Status, func(g nodepools.PoolStatus) bool { return state.Has(g, nodepools.ReasonUpgrade) }) {
+	if slices.ContainsFunc(s.Status, func(g nodepools.PoolStatus) bool {
+		return state.Has(g, nodepools.ReasonUpgrade)
+	}) {
 		d.in.Halt = cmp.Or(in.Halt, Upgrade)
 		d.in.Paused = false
 	}
@@ -176,8 +183,8 @@ func (d *decider) again() time.Duration {
 	return max(pause, time.Duration(len(s.Nodes))*perNode)
 }
 
-// attempt returns the cause of a panic in some work, or "". Whatever a pod can do to the planner must not reach the other
-// moves, or the provider that shares this process.
+// attempt returns the cause of a panic in some work, or "". Whatever a pod can do to the planner must not reach the
+// other moves, or the provider that shares this process.
 func (d *decider) attempt(work func()) (failure string) {
 	defer func() {
 		if cause := recover(); cause != nil {

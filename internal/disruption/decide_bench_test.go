@@ -14,8 +14,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
-// BenchmarkDecide times the first search of a process on 1,000 nodes with 30,000 pods of 1,000 apps. One node in fifty must stay.
-// That search also works out why no move begins, if none does.
+// BenchmarkDecide times the first search of a process on 1,000 nodes with 30,000 pods of 1,000 apps. One node in fifty
+// must stay. That search also works out why no move begins, if none does.
 func BenchmarkDecide(b *testing.B) {
 	for _, c := range []struct {
 		name     string
@@ -57,7 +57,7 @@ func largeWorld(meanMilliCPU int) *world {
 		if i%50 == 0 {
 			metav1.SetMetaDataAnnotation(&pods[0].ObjectMeta, doksnode.DoNotDisrupt, "true")
 		}
-		w.addNode(dear, pods...)
+		w.addNode(expensive, pods...)
 	}
 	return w
 }

@@ -27,7 +27,7 @@ import (
 )
 
 // The offerings of a world.
-const dear, cheap = 0, 1
+const expensive, cheap = 0, 1
 
 const idPrefix = "digitalocean://"
 
@@ -45,7 +45,7 @@ type world struct {
 func newWorld() *world {
 	w := &world{Cluster: clustertest.New("g-8vcpu-32gb", "s-2vcpu-4gb"), wait: 5 * time.Minute}
 	w.now = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
-	w.addNode(dear, w.Pod("web", 400, 256), w.Pod("web", 400, 256))
+	w.addNode(expensive, w.Pod("web", 400, 256), w.Pod("web", 400, 256))
 	return w
 }
 
@@ -89,7 +89,9 @@ func (w *world) state() *state.State {
 func (w *world) step(ctx context.Context) Decision {
 	d := Decide(ctx, w.state(), w.in)
 	w.now = w.now.Add(5 * time.Second)
-	w.in.Memory, w.in.Results, w.in.Marked = d.Memory, nil, map[string]Marked{}
+	w.in.Memory = d.Memory
+	w.in.Results = nil
+	w.in.Marked = map[string]Marked{}
 	for _, node := range w.Nodes {
 		if marks := d.Marks[node.Name]; marks != (Marks{}) || node.Annotations[doksnode.Move] != "" {
 			w.in.Marked[node.Name] = Marked{Marks: marks}
@@ -131,7 +133,9 @@ func (w *world) carryOut(c Command) Result {
 		}
 	case Delete:
 		w.Nodes = slices.DeleteFunc(w.Nodes, func(node *corev1.Node) bool { return node.Name == c.Node.Name })
-		w.ids[dear] = slices.DeleteFunc(w.ids[dear], func(id string) bool { return id == c.Node.Spec.ProviderID })
+		w.ids[expensive] = slices.DeleteFunc(w.ids[expensive], func(id string) bool {
+			return id == c.Node.Spec.ProviderID
+		})
 	case Clear:
 		r.Cleared = c.Pods
 		w.Pods = slices.DeleteFunc(w.Pods, func(pod *corev1.Pod) bool {
@@ -144,7 +148,7 @@ func (w *world) carryOut(c Command) Result {
 
 // describe spells out all of a snapshot that a planner may change on its way.
 func describe(s *state.State) string {
-	lines := []string{fmt.Sprint(s.Waiting), dump.ForHash(s.Allowances), dump.ForHash(s.Status)}
+	lines := []string{fmt.Sprint(s.Pending), dump.ForHash(s.Allowances), dump.ForHash(s.Status)}
 	for _, o := range s.Offerings {
 		o.Template = nil
 		lines = append(lines, fmt.Sprintf("%+v", o))
@@ -167,11 +171,13 @@ func TestALiveDecisionChangesNeitherItsMemoryNorItsSnapshot(t *testing.T) {
 		"a move that fails": {false, []Phase{Planned, Buying, Draining, RollingBack}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w, seen := newWorld(), sets.New[Phase]()
+			w := newWorld()
+			seen := sets.New[Phase]()
 			for step := 0; !seen.HasAll(c.phases...); step++ {
 				require.Less(t, step, 300, "the phases so far are %v", sets.List(seen))
 				s := w.state()
-				snapshot, input := describe(s), dump.ForHash(w.in)
+				snapshot := describe(s)
+				input := dump.ForHash(w.in)
 				first := dump.ForHash(Decide(t.Context(), s, w.in))
 				require.Equal(t, snapshot, describe(s))
 				require.Equal(t, input, dump.ForHash(w.in))
@@ -228,7 +234,7 @@ func TestAPanicInTheSearchStopsOnlyTheSearch(t *testing.T) {
 	w := newWorld()
 	moved := w.Nodes[0].Name
 	w.stepUntil(t, func(Decision) bool { return len(w.ids[cheap]) > 0 })
-	w.poison(w.addNode(dear))
+	w.poison(w.addNode(expensive))
 
 	var notes []Note
 	records := w.stepUntil(t, func(d Decision) bool {
@@ -247,7 +253,8 @@ func TestAPanicInOneMoveStopsOnlyThatMove(t *testing.T) {
 	// Two empty nodes go side by side, as no trial holds them up.
 	w.wait = 24 * time.Hour
 	w.Nodes[0].Annotations = map[string]string{doksnode.ScaleDownDisabled: "true"}
-	doomed, other := w.addNode(dear), w.addNode(dear)
+	doomed := w.addNode(expensive)
+	other := w.addNode(expensive)
 	w.stepUntil(t, func(d Decision) bool { return len(d.Memory.moves) == 2 })
 	w.poison(doomed)
 
@@ -294,8 +301,16 @@ func FuzzAnnotation(f *testing.F) {
 		w := newWorld()
 		// The node is too young for a move of our own.
 		node := w.Nodes[0]
-		node.CreationTimestamp, w.wait = metav1.NewTime(w.now), 24*time.Hour
-		names := strings.NewReplacer("NODE", node.Name, "CHEAP", w.Offerings[cheap].ID, "DEAR", w.Offerings[dear].ID)
+		node.CreationTimestamp = metav1.NewTime(w.now)
+		w.wait = 24 * time.Hour
+		names := strings.NewReplacer(
+			"NODE",
+			node.Name,
+			"CHEAP",
+			w.Offerings[cheap].ID,
+			"DEAR",
+			w.Offerings[expensive].ID,
+		)
 		node.Annotations = map[string]string{doksnode.Move: names.Replace(text)}
 		for range 2 {
 			for range 12 {

@@ -34,7 +34,8 @@ type drainState struct {
 	warnedAt map[string]time.Time
 	// hadOtherPods is set once it has evicted an operator's agent. To the autoscaler, a node with one is not empty.
 	hadOtherPods bool
-	// avoid names the nodes that have our soft taint. They keep it until the last pod has its node, which spares writes.
+	// avoid names the nodes that have our soft taint. They keep it until the last pod has its node, which spares
+	// writes.
 	avoid sets.Set[string]
 	// proven counts the serving pods whose successors have become available, the last of them at provenAt.
 	proven   int
@@ -86,7 +87,8 @@ func (t turn) drain() {
 	t.remove()
 }
 
-// noteWorkloads keeps the record complete, as a pod may come to a node just before it is closed, or while no daemon runs.
+// noteWorkloads keeps the record complete, as a pod may come to a node just before it is closed, or while no daemon
+// runs.
 func (t turn) noteWorkloads() {
 	for _, n := range t.Sources {
 		for _, pod := range n.LongLived() {
@@ -104,7 +106,8 @@ func (t turn) noteWorkloads() {
 	}
 }
 
-// noteDepartures counts it as progress when a pod or a volume has left, and lets a pod take its time to end. [isEnding] bounds that.
+// noteDepartures counts it as progress when a pod or a volume has left, and lets a pod take its time to end. [isEnding]
+// bounds that.
 func (t turn) noteDepartures() {
 	left := 0
 	for _, n := range t.Sources {
@@ -175,14 +178,21 @@ func (t turn) evictNext() bool {
 		return false
 	}
 	t.evictions = append(t.evictions, eviction{
-		pod: pod.Pod, workload: pod.Workload.UID, name: pod.Workload.String(), found: pod.Workload.Available(), serving: pod.Available(),
-		alone: pod.Available() && t.goesAlone(pod.Pod, pod.Workload), steering: aim, evictedAt: t.s.Now, since: t.s.Now,
+		pod:       pod.Pod,
+		workload:  pod.Workload.UID,
+		name:      pod.Workload.String(),
+		found:     pod.Workload.Available(),
+		serving:   pod.Available(),
+		alone:     pod.Available() && t.goesAlone(pod.Pod, pod.Workload),
+		steering:  aim,
+		evictedAt: t.s.Now,
+		since:     t.s.Now,
 	})
 	return true
 }
 
-// evictLeftovers evicts the pods that get no place in a plan: a replaced one once its successor is available, and at the
-// end the expendable ones, and the tasks that are not waited for. It reports whether it has.
+// evictLeftovers evicts the pods that get no place in a plan: a replaced one once its successor is available, and at
+// the end the expendable ones, and the tasks that are not waited for. It reports whether it has.
 func (t turn) evictLeftovers() bool {
 	var last []*cluster.Pod
 	for _, n := range t.Sources {

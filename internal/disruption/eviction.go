@@ -27,7 +27,8 @@ type eviction struct {
 	serving bool
 	// alone is set if no other pod may be evicted until the successor is available.
 	alone bool
-	// before holds the workload's pods at the eviction. Any other is taken for the successor. It is nil until the worker has answered.
+	// before holds the workload's pods at the eviction. Any other is taken for the successor. It is nil until the
+	// worker has answered.
 	before sets.Set[types.UID]
 	steering
 
@@ -38,7 +39,8 @@ type eviction struct {
 	// successorUID is the successor once that has been available, and available says whether it is now.
 	successorUID types.UID
 	available    bool
-	// since is when the wait for the successor began. pendingSince and failingSince are when that was first seen to be so.
+	// since is when the wait for the successor began. pendingSince and failingSince are when that was first seen to be
+	// so.
 	evictedAt, since, pendingSince, failingSince time.Time
 	// failingUID is the pod that failingSince is about.
 	failingUID types.UID
@@ -99,7 +101,8 @@ func (d *decider) evicted(mv *move, r Result) {
 	}
 }
 
-// noteCleared takes in pods that were evicted outside the plan. One of them may be a replaced pod, or a successor that is sent back.
+// noteCleared takes in pods that were evicted outside the plan. One of them may be a replaced pod, or a successor that
+// is sent back.
 func (mv *move) noteCleared(pods []Pod, now time.Time) {
 	for _, pod := range pods {
 		mv.cleared.Insert(pod.UID)
@@ -148,7 +151,8 @@ func (d *decider) follow(mv *move, e *eviction) (keep bool, problem *stopReason)
 	case next == nil && e.successorUID != "":
 		return false, nil
 	case e.failure == "" && e.wasRemovedFailing(w):
-		// A rollout that takes a failing successor away does not make it likelier that the next pod starts, whichever other pod does.
+		// A rollout that takes a failing successor away does not make it likelier that the next pod starts, whichever
+		// other pod does.
 		e.failure = e.String() + " was failing when it was removed"
 		return true, nil
 	case next == nil && !d.awaitsSuccessor(mv, e, w):
@@ -183,7 +187,8 @@ func (e *eviction) noteScheduled(s *state.State, next *corev1.Pod) *stopReason {
 	return nil
 }
 
-// judgeSuccessor gives a successor up that keeps failing, or that takes longer than its probes and our patience allow. It may be nil.
+// judgeSuccessor gives a successor up that keeps failing, or that takes longer than its probes and our patience allow.
+// It may be nil.
 func (d *decider) judgeSuccessor(mv *move, e *eviction, w *cluster.Workload, next *corev1.Pod) {
 	s := d.s
 	was := e.available
@@ -248,8 +253,9 @@ func hasReplica(w *cluster.Workload, uid types.UID) bool {
 	return w != nil && slices.ContainsFunc(w.Replicas, func(pod *corev1.Pod) bool { return pod.UID == uid })
 }
 
-// successor returns the pod that has come in place of the evicted one, or nil. A StatefulSet's has the same name. Otherwise it is
-// the first new pod that has got a node, as a later one may be due to a scale-out, and must not hide that this one fails.
+// successor returns the pod that has come in place of the evicted one, or nil. A StatefulSet's has the same name.
+// Otherwise it is the first new pod that has got a node, as a later one may be due to a scale-out, and must not hide
+// that this one fails.
 func (e *eviction) successor(w *cluster.Workload) *corev1.Pod {
 	if w == nil {
 		return nil
@@ -258,10 +264,13 @@ func (e *eviction) successor(w *cluster.Workload) *corev1.Pod {
 		otherOrdinal := w.Kind == "StatefulSet" && e.pod != nil && pod.Name != e.pod.Name
 		return otherOrdinal || e.before.Has(pod.UID) || e.successorUID != "" && pod.UID != e.successorUID
 	})
-	slices.SortStableFunc(candidates, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	slices.SortStableFunc(candidates, func(a, b *corev1.Pod) int {
+		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	})
 	// It is not known which pod the last leader has evicted, so every new one must be available.
 	if e.pod == nil && e.successorUID == "" {
-		if at := slices.IndexFunc(candidates, func(pod *corev1.Pod) bool { return slices.Contains(w.Unavailable, pod) }); at >= 0 {
+		at := slices.IndexFunc(candidates, func(pod *corev1.Pod) bool { return slices.Contains(w.Unavailable, pod) })
+		if at >= 0 {
 			return candidates[at]
 		}
 		if w.AwaitsPods() {
@@ -274,8 +283,8 @@ func (e *eviction) successor(w *cluster.Workload) *corev1.Pod {
 	return cmp.Or(candidates...)
 }
 
-// awaitsSuccessor reports whether a workload that has no new pod yet is going to make one. A StatefulSet does so only once the
-// old pod has ended, which may be never. A controller that we do not know gets a few loops.
+// awaitsSuccessor reports whether a workload that has no new pod yet is going to make one. A StatefulSet does so only
+// once the old pod has ended, which may be never. A controller that we do not know gets a few loops.
 func (d *decider) awaitsSuccessor(mv *move, e *eviction, w *cluster.Workload) bool {
 	if w == nil || w.Kind == "Pod" {
 		return false
@@ -304,7 +313,8 @@ func (d *decider) awaitsSuccessor(mv *move, e *eviction, w *cluster.Workload) bo
 // needsRoom reports whether the successor is to come, and the snapshot has set no room aside for it.
 func (e *eviction) needsRoom(w *cluster.Workload) bool {
 	next := e.successor(w)
-	return e.pod != nil && !e.stillRuns(w) && (next == nil || next.Spec.NodeName == "" && !objects.IsUnschedulable(next))
+	return e.pod != nil && !e.stillRuns(w) &&
+		(next == nil || next.Spec.NodeName == "" && !objects.IsUnschedulable(next))
 }
 
 // mayWait reports whether a successor that has found no node is one that a repair in place leaves for the new node.
@@ -315,7 +325,8 @@ func (e *eviction) mayWait(w *cluster.Workload, next *corev1.Pod) bool {
 // schedulerBackoff outlasts the scheduler's longest wait before it tries a pod again.
 const schedulerBackoff = 15 * time.Second
 
-// checkPending ends a move as soon as a successor fits no node, so that it can go back before the autoscaler buys one for it.
+// checkPending ends a move as soon as a successor fits no node, so that it can go back before the autoscaler buys one
+// for it.
 func (e *eviction) checkPending(s *state.State, w *cluster.Workload, next *corev1.Pod) *stopReason {
 	pod := s.Parse(next)
 	// The old pod holds its volumes until it has ended, and the pods that the successor has preempted hold their room.

@@ -29,7 +29,8 @@ const (
 	SpareRoom      Wait = "spare"
 )
 
-// Reason says what becomes of a node in a consolidating pool. With neither a blocker nor a wait, no move of it is worth making.
+// Reason says what becomes of a node in a consolidating pool. With neither a blocker nor a wait, no move of it is worth
+// making.
 type Reason struct {
 	Blockers []rules.Blocker
 	Wait     Wait
@@ -45,11 +46,14 @@ func (d *decider) explain(ctx context.Context, p *moves.Planner, n *cluster.Node
 	s := d.s
 	m := &d.Memory
 	if m.spare.nodes.Has(n.Name) && m.moveOf(n.Name) == nil {
-		return Reason{Wait: SpareRoom, Message: "it is kept as spare capacity for new pods, because its pool has the tag spare"}
+		return Reason{
+			Wait:    SpareRoom,
+			Message: "it is kept as spare capacity for new pods, because its pool has the tag spare",
+		}
 	}
 	prospect := d.prospectOf(ctx, p, n)
 	r := Reason{Blockers: prospect.Causes, Unsearched: prospect.Unsearched}
-	standstill := d.standstill()
+	whyOnHold := d.whyOnHold()
 	worth := prospect.Kind.Benefit()
 	opens := closedUntil(s, n)
 	quietAt := d.quietAt[n.Name]
@@ -63,15 +67,16 @@ func (d *decider) explain(ctx context.Context, p *moves.Planner, n *cluster.Node
 		r.Wait = BackingOff
 		r.Message = last.whyBackingOff()
 	case prospect.Kind == "":
-	case standstill != "":
+	case whyOnHold != "":
 		r.Wait = OnHold
-		r.Message = worth + ", but " + standstill
+		r.Message = worth + ", but " + whyOnHold
 	case d.whyOpen() != "" && hasServingPod(n):
 		r.Wait = CircuitBreaker
 		r.Message = worth + ", but " + d.whyOpen()
 	case !opens.IsZero():
 		r.Wait = OutsideWindow
-		r.Message = worth + ", but only in a window of the tag consolidate-during, and the next one opens on " + schedule.Moment(opens)
+		r.Message = worth + ", but only in a window of the tag consolidate-during, and the next one opens on " +
+			schedule.Moment(opens)
 	case prospect.Kind == moves.ScaleDown:
 		r.Wait = WillGo
 		goesAt, unneededFor := d.removableAt(n)
@@ -110,12 +115,13 @@ func (d *decider) prospectOf(ctx context.Context, p *moves.Planner, n *cluster.N
 		prospect.Kind = mv.Kind
 	case isUnneeded:
 	case d.in.Hurried != nil && d.in.Hurried():
-		prospect = moves.Prospect{Causes: p.Obstacles(n), Unsearched: true}
+		prospect = moves.Prospect{Causes: p.KnownBlockers(n), Unsearched: true}
 	default:
 		prospect = p.Prospect(ctx, n)
 	}
 	// A node that has only tasks is unneeded, and nobody knows when they end.
-	if blockers := p.Blockers(n, moves.ScaleDown); prospect.Kind == moves.ScaleDown && len(blockers) > 0 && blockers[0].Cause == rules.RunningTask {
+	blockers := p.Blockers(n, moves.ScaleDown)
+	if prospect.Kind == moves.ScaleDown && len(blockers) > 0 && blockers[0].Cause == rules.RunningTask {
 		return moves.Prospect{Causes: blockers[:1]}
 	}
 	return prospect
@@ -125,11 +131,13 @@ func (d *decider) prospectOf(ctx context.Context, p *moves.Planner, n *cluster.N
 func (d *decider) whyTrendHolds(p *moves.Planner, n *cluster.Node, kind moves.Kind) string {
 	switch trend := d.Memory.awaitedTrend(d.s, n); {
 	case trend == Rising && (kind == moves.Repack || kind == moves.Replace):
-		return "its pool's requests have risen recently and are still near their peak, so the node would probably be bought again soon"
+		return "its pool's requests have risen recently and are still near their peak, so the node would probably be " +
+			"bought again soon"
 	case trend == Falling && kind == moves.Replace:
 		return "its pool's requests are falling, so the replacement nodes could soon be too large"
 	case trend == Falling && kind == moves.Repack && p.Crowded().Has(n.Name):
-		return "its pool's requests are falling, and moving its many pods now would evict some that are about to be scaled down anyway"
+		return "its pool's requests are falling, and moving its many pods now would evict some that are about to be " +
+			"scaled down anyway"
 	}
 	return ""
 }
@@ -163,7 +171,11 @@ func (d *decider) whyMove(mv *moves.Move) string {
 func spell(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 func (mv *move) whyBackingOff() string {
-	return fmt.Sprintf("its last move did not finish, and the next attempt is not before %s: %s", spell(mv.record.Failure.Until), mv.record.Failure.Why)
+	return fmt.Sprintf(
+		"its last move did not finish, and the next attempt is not before %s: %s",
+		spell(mv.record.Failure.Until),
+		mv.record.Failure.Why,
+	)
 }
 
 // summarize says why no move begins, by the most wasteful nodes that something keeps. It names each kind of cause once.
@@ -171,7 +183,8 @@ func (d *decider) summarize(ctx context.Context, p *moves.Planner) string {
 	const mostAsked, mostNamed = 10, 2
 	s := d.s
 	nodes := slices.DeleteFunc(slices.Clone(s.Nodes), func(n *cluster.Node) bool {
-		return !s.Consolidates(n) || n.Deleted || n.Spec.ProviderID == "" || s.IsStarting(n) || p.Waste(n) <= moves.LeastShare*s.Offerings[n.Offering].Price
+		return !s.Consolidates(n) || n.Deleted || n.Spec.ProviderID == "" || s.IsStarting(n) ||
+			p.Waste(n) <= moves.LeastShare*s.Offerings[n.Offering].Price
 	})
 	slices.SortStableFunc(nodes, func(a, b *cluster.Node) int { return cmp.Compare(p.Waste(b), p.Waste(a)) })
 	var texts, causes []string
@@ -197,9 +210,13 @@ func (d *decider) summarize(ctx context.Context, p *moves.Planner) string {
 		texts = append(texts, "no move would save enough to be worth making")
 	}
 	if roomFor := d.Memory.roomFor; len(roomFor) > 0 {
-		texts = append(texts, "moves leave room for one more pod like "+roomFor[0].Namespace+"/"+roomFor[0].Name+", as such pods have been added recently")
+		texts = append(
+			texts,
+			"moves leave room for one more pod like "+roomFor[0].Namespace+"/"+roomFor[0].Name+
+				", as such pods have been added recently",
+		)
 	}
-	if len(s.Waiting) > 0 {
+	if len(s.Pending) > 0 {
 		texts = append(texts, "moves buy no nodes while pending pods need them")
 	}
 	return strings.Join(texts, ". Also, ")

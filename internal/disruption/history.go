@@ -33,7 +33,8 @@ type history struct {
 // shortestWait returns the lowest consolidate-after of our pools, and whether any has that tag.
 func shortestWait(pools []nodepools.PoolStatus) (wait time.Duration, found bool) {
 	for _, pool := range pools {
-		if after := pool.Settings.ConsolidateAfter; after != nil && pool.Owner == nodepools.OwnerThis && (!found || *after < wait) {
+		after := pool.Settings.ConsolidateAfter
+		if after != nil && pool.Owner == nodepools.OwnerThis && (!found || *after < wait) {
 			wait = *after
 			found = true
 		}

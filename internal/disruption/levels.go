@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// levels is a load over time, with an entry for each change, the oldest first. Only the differences between its sizes have a meaning.
+// levels is a load over time, with an entry for each change, the oldest first. Only the differences between its sizes
+// have a meaning.
 type levels []level
 
 type level struct {

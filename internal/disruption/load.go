@@ -28,7 +28,8 @@ type demand struct {
 	// pod is its largest. The pod's workload is not kept, as that would keep a whole snapshot in memory.
 	pod  cluster.Sample
 	size float64
-	// replicas counts the pods that are wanted, even those that are pending. It is a fraction if they are spread over families.
+	// replicas counts the pods that are wanted, even those that are pending. It is a fraction if they are spread over
+	// families.
 	replicas float64
 	// surge counts those that it has beyond them for a moment, as in a rollout.
 	surge float64
@@ -51,7 +52,8 @@ func sizeOf(r cluster.Resources) float64 {
 // negligible is below the size of any pod that has a request.
 const negligible = 1e-6
 
-// recent is for how long a change of a family's load counts: five times its consolidate-after, up to 25 minutes, and no less than the tag.
+// recent is for how long a change of a family's load counts: five times its consolidate-after, up to 25 minutes, and no
+// less than the tag.
 func recent(f state.Family) time.Duration {
 	return max(min(5*f.ConsolidateAfter, 25*time.Minute), f.ConsolidateAfter)
 }
@@ -159,7 +161,11 @@ func (l load) surge() (size float64) {
 // largestFirst leaves out the workloads that request nothing.
 func (l load) largestFirst() []demand {
 	all := slices.SortedFunc(maps.Values(l.workloads), func(a, b demand) int {
-		return cmp.Or(cmp.Compare(b.size, a.size), cmp.Compare(a.pod.Namespace, b.pod.Namespace), cmp.Compare(a.pod.Name, b.pod.Name))
+		return cmp.Or(
+			cmp.Compare(b.size, a.size),
+			cmp.Compare(a.pod.Namespace, b.pod.Namespace),
+			cmp.Compare(a.pod.Name, b.pod.Name),
+		)
 	})
 	return slices.DeleteFunc(all, func(d demand) bool { return d.size < negligible })
 }

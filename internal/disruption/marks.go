@@ -12,15 +12,18 @@ import (
 type Marks struct {
 	// Record is the text of a move's annotation.
 	Record string
-	// Draining is a taint and the cordon, Avoid the soft taint, and Excluded the label that takes it out of the load balancers.
+	// Draining is a taint and the cordon, Avoid the soft taint, and Excluded the label that takes it out of the load
+	// balancers.
 	Draining, Avoid, Excluded bool
-	// TakesRequest removes the annotation of `replace` in the write that records its move, so a request buys one node at most.
+	// TakesRequest removes the annotation of `replace` in the write that records its move, so a request buys one node
+	// at most.
 	TakesRequest bool
 	// Replaces names the broken node that this one has come in place of. That annotation is never removed.
 	Replaces string
 }
 
-// Marked is what this process has last written on a Node. Pending is set during another write, and Err if the last one failed.
+// Marked is what this process has last written on a Node. Pending is set during another write, and Err if the last one
+// failed.
 type Marked struct {
 	Marks
 	Pending bool
@@ -40,8 +43,11 @@ func (d *decider) marks() map[string]Marks {
 		record := mv.record.encode()
 		for _, name := range mv.Nodes {
 			all[name] = Marks{
-				Record: record, Draining: mv.isDraining(), Excluded: mv.isDraining() && mv.excluded.Has(name),
-				Avoid:        all[name].Avoid && mv.isStopped() || mv.record.Phase == Planned || mv.record.Phase == Buying,
+				Record:   record,
+				Draining: mv.isDraining(),
+				Excluded: mv.isDraining() && mv.excluded.Has(name),
+				Avoid: all[name].Avoid && mv.isStopped() || mv.record.Phase == Planned ||
+					mv.record.Phase == Buying,
 				TakesRequest: mv.Kind == moves.Repair && !mv.seen.Has(name),
 			}
 		}
@@ -94,7 +100,8 @@ func (t turn) isClosed() bool {
 	})
 }
 
-// holds keeps the autoscaler from nodes that stand empty in its own pools: the new ones of a move, and the old ones that a pod may need again.
+// holds keeps the autoscaler from nodes that stand empty in its own pools: the new ones of a move, and the old ones
+// that a pod may need again.
 func (d *decider) holds() map[string]adapter.Hold {
 	holds := map[string]adapter.Hold{}
 	for _, mv := range d.Memory.moves {
@@ -109,7 +116,10 @@ func (d *decider) holds() map[string]adapter.Hold {
 		}
 		for _, id := range groups {
 			if g := d.s.Group(id); g != nil && g.Settings.ConsolidateAfter == nil {
-				holds[id] = adapter.Hold{Keep: g.Target, Why: why + "; the autoscaler removes no node of this pool until that move ends"}
+				holds[id] = adapter.Hold{
+					Keep: g.Target,
+					Why:  why + "; the autoscaler removes no node of this pool until that move ends",
+				}
 			}
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// Memory is what one snapshot cannot show. Its zero value is that of a new process. What safety needs of it is also written
-// on the Nodes; see [Record]. A restart loses the rest, which only makes scale-down wait anew.
+// Memory is what one snapshot cannot show. Its zero value is that of a new process. What safety needs of it is also
+// written on the Nodes; see [Record]. A restart loses the rest, which only makes scale-down wait anew.
 type Memory struct {
 	history
 	// moves holds those that have not finished, the oldest first, until their back-off is over.

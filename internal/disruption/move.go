@@ -30,7 +30,8 @@ type move struct {
 	// mayBeDeleted is set if the last leader may have sent a delete for one of its nodes.
 	mayBeDeleted bool
 
-	// busy is the command that its worker has. If the last one failed, refusal says why, and none is given before retryAt.
+	// busy is the command that its worker has. If the last one failed, refusal says why, and none is given before
+	// retryAt.
 	busy    *Command
 	refusal string
 	retryAt time.Time
@@ -51,9 +52,18 @@ type move struct {
 func (d *decider) newMove(found moves.Move) *move {
 	s := d.s
 	mv := &move{Move: found.Clone(), uids: map[string]types.UID{}, record: Record{
-		Version: recordVersion, Kind: found.Kind, Phase: Planned, Started: stamp(s.Now), Nodes: found.Nodes,
-		Pods: found.Pods, Saving: math.Round(found.Saving*1e5) / 1e5, Gain: map[string]int{}, Lose: map[string]int{}, Baseline: found.Baseline,
-		InPlace: found.InPlace, Consent: found.Consent,
+		Version:  recordVersion,
+		Kind:     found.Kind,
+		Phase:    Planned,
+		Started:  stamp(s.Now),
+		Nodes:    found.Nodes,
+		Pods:     found.Pods,
+		Saving:   math.Round(found.Saving*1e5) / 1e5,
+		Gain:     map[string]int{},
+		Lose:     map[string]int{},
+		Baseline: found.Baseline,
+		InPlace:  found.InPlace,
+		Consent:  found.Consent,
 	}}
 	// A pod's creation time has whole seconds.
 	mv.Began = mv.record.Started
@@ -122,7 +132,8 @@ func (mv *move) stall(waitsFor string) {
 
 func (d *decider) progress(mv *move) { d.extend(mv, d.s.Now) }
 
-// extend gives a move its patience from some time on. The record follows only once it is far behind, which spares writes.
+// extend gives a move its patience from some time on. The record follows only once it is far behind, which spares
+// writes.
 func (d *decider) extend(mv *move, from time.Time) {
 	if deadline := from.Add(d.s.Patience()); deadline.After(mv.deadline) {
 		mv.deadline = deadline
@@ -186,14 +197,27 @@ func (d *decider) stop(mv *move, e *stopReason) {
 
 func (d *decider) finish(mv *move) {
 	d.Memory.drop(mv)
-	d.Records = append(d.Records, d.decisionOf(mv, decision.Finished, "The move has finished", cmp.Or(mv.Why, "an earlier process began it")))
+	d.Records = append(
+		d.Records,
+		d.decisionOf(mv, decision.Finished, "The move has finished", cmp.Or(mv.Why, "an earlier process began it")),
+	)
 }
 
 func (d *decider) decisionOf(mv *move, outcome decision.Outcome, what, why string) decision.Decision {
 	r := &mv.record
 	return decision.Decision{
-		Kind: decision.Move, Outcome: outcome, Nodes: r.Nodes, What: what, Why: why, HourlyChange: -r.Saving,
-		Move: &decision.MoveDetails{Kind: string(r.Kind), Pods: r.Pods, UIDs: mv.uids, Took: d.s.Now.Sub(r.Started).Round(time.Second)},
+		Kind:         decision.Move,
+		Outcome:      outcome,
+		Nodes:        r.Nodes,
+		What:         what,
+		Why:          why,
+		HourlyChange: -r.Saving,
+		Move: &decision.MoveDetails{
+			Kind: string(r.Kind),
+			Pods: r.Pods,
+			UIDs: mv.uids,
+			Took: d.s.Now.Sub(r.Started).Round(time.Second),
+		},
 	}
 }
 

@@ -26,14 +26,16 @@ func (t turn) mayEvict(pod *cluster.Pod) bool {
 	return t.mayEvictServing(pod)
 }
 
-// goesAlone reports whether nothing else may be moved beside a pod. While the last backend of an admission webhook is down,
-// other pods would be refused, or start without what it adds. While our own pod changes over, nobody could undo a move.
+// goesAlone reports whether nothing else may be moved beside a pod. While the last backend of an admission webhook is
+// down, other pods would be refused, or start without what it adds. While our own pod changes over, nobody could undo a
+// move.
 func (d *decider) goesAlone(pod *corev1.Pod, w *cluster.Workload) bool {
 	return objects.IsOurPod(pod) || slices.ContainsFunc(d.in.Routes.Webhooks, func(service *corev1.Service) bool {
 		isOther := func(other *cluster.Pod) bool {
 			return other.UID != pod.UID && (other.Workload != w || other.Available())
 		}
-		return selects(service, pod) && !slices.ContainsFunc(d.s.Nodes, func(n *cluster.Node) bool { return hasBackend(n, service, isOther) })
+		return selects(service, pod) &&
+			!slices.ContainsFunc(d.s.Nodes, func(n *cluster.Node) bool { return hasBackend(n, service, isOther) })
 	})
 }
 
@@ -45,12 +47,14 @@ func (d *decider) isAnyInFlight() bool {
 		slices.ContainsFunc(d.Memory.moves, func(mv *move) bool { return mv.busy != nil && mv.busy.Action == Clear })
 }
 
-// hasOtherPodsToMove leaves our own pod for the end. In a repair in place, the pods that wait for the new node go later still.
+// hasOtherPodsToMove leaves our own pod for the end. In a repair in place, the pods that wait for the new node go later
+// still.
 func (t turn) hasOtherPodsToMove() bool {
 	return !t.InPlace && t.HasLeft(func(pod *cluster.Pod, _ *cluster.Node) bool { return !objects.IsOurPod(pod.Pod) })
 }
 
-// hasPeerToMoveFirst keeps a broken replica for the end, as the others would have to wait until its successor is given up too.
+// hasPeerToMoveFirst keeps a broken replica for the end, as the others would have to wait until its successor is given
+// up too.
 func (t turn) hasPeerToMoveFirst(broken *cluster.Pod) bool {
 	return !objects.IsOurPod(broken.Pod) && t.HasLeft(func(pod *cluster.Pod, n *cluster.Node) bool {
 		return pod.Workload == broken.Workload && pod.Available() && !t.IsKept(pod, n)

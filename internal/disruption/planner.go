@@ -8,12 +8,13 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
-// planner returns a planner that knows the pods which are on their way to a node, and a function that puts the snapshot back as it was.
+// planner returns a planner that knows the pods which are on their way to a node, and a function that puts the snapshot
+// back as it was.
 func (d *decider) planner() (p *moves.Planner, revert func()) {
 	s := d.s
 	offerings := slices.Clone(s.Offerings)
 	allowances := slices.Clone(s.Allowances)
-	waiting := slices.Clone(s.Waiting)
+	waiting := slices.Clone(s.Pending)
 	undo := s.Fork()
 	p = d.newPlanner()
 	for _, mv := range d.Memory.moves {
@@ -26,7 +27,7 @@ func (d *decider) planner() (p *moves.Planner, revert func()) {
 		undo()
 		s.Offerings = offerings
 		s.Allowances = allowances
-		s.Waiting = waiting
+		s.Pending = waiting
 	}
 }
 

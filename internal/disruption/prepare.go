@@ -16,7 +16,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
-// prepare is the phase Planned. Nothing is bought or evicted before the tasks that were running have ended, and the dry runs have passed.
+// prepare is the phase Planned. Nothing is bought or evicted before the tasks that were running have ended, and the dry
+// runs have passed.
 func (t turn) prepare() *stopReason {
 	early := slices.IndexFunc(t.Tasks, func(task *cluster.Pod) bool { return !task.CreationTimestamp.After(t.Began) })
 	var pods []Pod
@@ -39,7 +40,8 @@ func (t turn) prepare() *stopReason {
 	return nil
 }
 
-// checked calls a move off whose dry runs keep failing. Only the node at fault backs off, so that the others can go without it.
+// checked calls a move off whose dry runs keep failing. Only the node at fault backs off, so that the others can go
+// without it.
 func (d *decider) checked(mv *move, r Result) {
 	const tries = 3
 	mv.passed = r.Err == nil
@@ -84,15 +86,16 @@ func (t turn) buy() *stopReason {
 	return nil
 }
 
-// awaitedOnNewNodes says what a node that has come for the move still lacks, or is empty. The move may have been read back,
-// and then does not know its new nodes by name.
+// awaitedOnNewNodes says what a node that has come for the move still lacks, or is empty. The move may have been read
+// back, and then does not know its new nodes by name.
 func (t turn) awaitedOnNewNodes() string {
 	for _, n := range t.s.Nodes {
 		if t.isDraining() || !t.s.Scales(n) || !n.Usable() {
 			continue
 		}
 		o := t.s.Offerings[n.Offering]
-		isNew := slices.Contains(t.New, moves.NewNode{Offering: o.ID, Name: n.Name}) || t.isAdopted() && t.gainsIn(o.ID) && !n.CreationTimestamp.Time.Before(t.Began)
+		isNew := slices.Contains(t.New, moves.NewNode{Offering: o.ID, Name: n.Name}) ||
+			t.isAdopted() && t.gainsIn(o.ID) && !n.CreationTimestamp.Time.Before(t.Began)
 		if !isNew || o.Template == nil {
 			continue
 		}
@@ -106,13 +109,15 @@ func (t turn) awaitedOnNewNodes() string {
 	return ""
 }
 
-// missingDaemon returns a DaemonSet that has a ready pod on one of the move's nodes, and belongs on a new one, where it has none yet.
+// missingDaemon returns a DaemonSet that has a ready pod on one of the move's nodes, and belongs on a new one, where it
+// has none yet.
 func (t turn) missingDaemon(n, template *cluster.Node) *cluster.Workload {
 	for _, old := range t.Sources {
 		for _, pod := range old.Pods {
 			isPeer := func(other *cluster.Pod) bool { return other.Workload.UID == pod.Workload.UID }
 			isReadyPeer := func(other *cluster.Pod) bool { return isPeer(other) && other.Ready() }
-			if pod.Daemon && !pod.IsStatic() && pod.Ready() && slices.ContainsFunc(template.Pods, isPeer) && !slices.ContainsFunc(n.Pods, isReadyPeer) {
+			if pod.Daemon && !pod.IsStatic() && pod.Ready() && slices.ContainsFunc(template.Pods, isPeer) &&
+				!slices.ContainsFunc(n.Pods, isReadyPeer) {
 				return pod.Workload
 			}
 		}
@@ -122,11 +127,15 @@ func (t turn) missingDaemon(n, template *cluster.Node) *cluster.Workload {
 
 // reasonNotToDrain returns what ends a move before its drain, if anything does.
 func (t turn) reasonNotToDrain() *stopReason {
-	if t.record.YieldsToRequest() && slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return isRequested(n.Node) }) {
+	if t.record.YieldsToRequest() &&
+		slices.ContainsFunc(t.Sources, func(n *cluster.Node) bool { return isRequested(n.Node) }) {
 		return calledOff("someone has asked for one of its nodes to be replaced")
 	}
 	if service := t.strandedBalancer(); service != nil {
-		return calledOff("the load balancer of Service " + service.Namespace + "/" + service.Name + " would lose its last backend, which comes with the node")
+		return calledOff(
+			"the load balancer of Service " + service.Namespace + "/" + service.Name +
+				" would lose its last backend, which comes with the node",
+		)
 	}
 	return t.undelivered()
 }
@@ -141,8 +150,9 @@ func (t turn) opensAt() (opens time.Time) {
 	return opens
 }
 
-// closedUntil returns when the next window of consolidate-during opens, if a move must wait for that to take a node. It need not
-// if it would disturb no pod: tasks are left to finish, and the pods of a node that is not ready are down already.
+// closedUntil returns when the next window of consolidate-during opens, if a move must wait for that to take a node. It
+// need not if it would disturb no pod: tasks are left to finish, and the pods of a node that is not ready are down
+// already.
 func closedUntil(s *state.State, n *cluster.Node) time.Time {
 	if !n.Ready() || len(n.LongLived()) == 0 {
 		return time.Time{}

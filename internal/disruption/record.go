@@ -25,7 +25,8 @@ const (
 	Buying   Phase = "buying"   // it orders its new nodes, and waits for them
 	Draining Phase = "draining" // it evicts the pods, and waits for their successors
 	Deleting Phase = "deleting" // every successor has become available, and the old nodes go
-	// RollingBack is the phase of a move that has been stopped, while pods that it has evicted lack an available successor.
+	// RollingBack is the phase of a move that has been stopped, while pods that it has evicted lack an available
+	// successor.
 	RollingBack Phase = "rolling_back"
 	BackOff     Phase = "back_off" // it has been stopped, and no move takes its nodes for a while
 )
@@ -48,11 +49,13 @@ type Record struct {
 	Deadline time.Time `json:"deadline"`
 	// Baseline is nil if the rules are to go by the cluster as it is found.
 	Baseline *rules.Baseline `json:"baseline,omitempty"`
-	// Workloads holds those that the drain takes a serving pod from. By them the next leader sees which successors are awaited.
+	// Workloads holds those that the drain takes a serving pod from. By them the next leader sees which successors are
+	// awaited.
 	Workloads []types.UID `json:"workloads,omitempty"`
 	// Down holds how many replicas of each were down for good before it did. The move does not answer for those.
 	Down map[types.UID]int `json:"down,omitempty"`
-	// InPlace is set on a repair that has DOKS replace the drained node, and WhileUnready on one that nobody has asked for.
+	// InPlace is set on a repair that has DOKS replace the drained node, and WhileUnready on one that nobody has asked
+	// for.
 	InPlace      bool `json:"inPlace,omitempty"`
 	WhileUnready bool `json:"whileUnready,omitempty"`
 	// AwaitsWindow is set while nothing but consolidate-during keeps the drain from beginning.
@@ -107,7 +110,9 @@ func parseRecord(node *corev1.Node) (*Record, error) {
 
 // allUpTo reports whether no value of a map is negative, or above a limit.
 func allUpTo[K comparable, V int | int64](values map[K]V, most V) bool {
-	return !slices.ContainsFunc(slices.Collect(maps.Values(values)), func(value V) bool { return value < 0 || value > most })
+	return !slices.ContainsFunc(slices.Collect(maps.Values(values)), func(value V) bool {
+		return value < 0 || value > most
+	})
 }
 
 // check names a field that the daemon cannot have written on a node.
@@ -126,7 +131,8 @@ func (r *Record) check(node string) error {
 		{"gain or lose", len(r.Lose) > 0 && allUpTo(r.Gain, mostNodes) && allUpTo(r.Lose, mostNodes)},
 		{"down", allUpTo(r.Down, mostPods)},
 		{"baseline", r.Baseline == nil || allUpTo(r.Baseline.Memory, 1<<50)},
-		{"inPlace or consent", r.Kind == moves.Repair && len(r.Lose) == 1 || !r.InPlace && r.Consent == rules.Consent{}},
+		{"inPlace or consent", r.Kind == moves.Repair && len(r.Lose) == 1 ||
+			!r.InPlace && r.Consent == rules.Consent{}},
 		{"left", isCount(r.Left)},
 		{"phase", r.hasSoundPhase()},
 		{"outage", r.Outage == nil || r.Failure != nil && r.Outage.InARow > 0 && r.Outage.InARow < math.MaxInt32},
@@ -147,8 +153,9 @@ func (r *Record) hasSoundPhase() bool {
 	return slices.Contains([]Phase{"", Planned, Buying, Draining, Deleting}, r.Phase)
 }
 
-// YieldsToRequest reports whether a repair that someone asks for takes the move's node from it. A saving that has ordered nodes
-// removes its own as soon as a repair would, which would buy for the same pods again. So it goes on, unless it waits for a window.
+// YieldsToRequest reports whether a repair that someone asks for takes the move's node from it. A saving that has
+// ordered nodes removes its own as soon as a repair would, which would buy for the same pods again. So it goes on,
+// unless it waits for a window.
 func (r *Record) YieldsToRequest() bool {
 	ordered := r.Phase == Buying && len(r.Gain) > 0
 	return r.Kind != moves.Repair && r.Left == 0 && (!ordered || r.AwaitsWindow)

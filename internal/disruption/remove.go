@@ -24,12 +24,14 @@ func Remaining(r drain.Rules, n *cluster.Node) []*cluster.Pod {
 	})
 }
 
-// isEnding reports whether a terminating pod is still worth waiting for. A node that is not ready can never confirm that one has ended.
+// isEnding reports whether a terminating pod is still worth waiting for. A node that is not ready can never confirm
+// that one has ended.
 func isEnding(r drain.Rules, pod *cluster.Pod, n *cluster.Node) bool {
 	return r.Counts(pod.Pod) && !r.Hangs(pod.Pod) && (n.Ready() || r.TerminatingFor(pod.Pod) < r.Loops(blockedLoops))
 }
 
-// isStranded reports whether a pod can only go with its node. It is down as long as that is, so its budget would never let it be evicted.
+// isStranded reports whether a pod can only go with its node. It is down as long as that is, so its budget would never
+// let it be evicted.
 func isStranded(pod *cluster.Pod, n *cluster.Node) bool {
 	return !n.Ready() && pod.DeletionTimestamp == nil && rules.BudgetRefusal(pod) != nil
 }
@@ -39,10 +41,13 @@ func toEvict(n *cluster.Node) []*cluster.Pod {
 	return slices.DeleteFunc(n.LongLived(), func(pod *cluster.Pod) bool { return isStranded(pod, n) })
 }
 
-// IsCutShort reports whether a node has pods that will not end before it goes. Only its deletion then frees its volumes,
-// and a drain by DOKS would wait for those pods again.
+// IsCutShort reports whether a node has pods that will not end before it goes. Only its deletion then frees its
+// volumes, and a drain by DOKS would wait for those pods again.
 func IsCutShort(r drain.Rules, n *cluster.Node) bool {
-	return !n.Ready() || slices.ContainsFunc(slices.Concat(n.Pods, n.Expendable), func(pod *cluster.Pod) bool { return r.Hangs(pod.Pod) })
+	return !n.Ready() ||
+		slices.ContainsFunc(slices.Concat(n.Pods, n.Expendable), func(pod *cluster.Pod) bool {
+			return r.Hangs(pod.Pod)
+		})
 }
 
 // remove deletes a node by its id, once nothing is left on it.
@@ -82,7 +87,8 @@ func (t turn) delete(n *cluster.Node) {
 	group := t.s.Offerings[n.Offering].ID
 	t.record.Phase = Deleting
 	t.waitsFor = "the deletion of node " + n.Name
-	if t.command(t.move, Command{Action: Delete, Node: n.Node, Group: group, InPlace: t.InPlace}) && t.InPlace && !n.Ready() {
+	if t.command(t.move, Command{Action: Delete, Node: n.Node, Group: group, InPlace: t.InPlace}) && t.InPlace &&
+		!n.Ready() {
 		t.Memory.expectReplacement(n.Name, group, t.s.Now)
 	}
 }
@@ -120,8 +126,8 @@ func waveOf(pod *cluster.Pod) int {
 	return critical
 }
 
-// evictPerNodePods gives the pods that come with a node the time to end, and reports whether the node must wait for that.
-// Each controller's pod is evicted once, as it may be made again.
+// evictPerNodePods gives the pods that come with a node the time to end, and reports whether the node must wait for
+// that. Each controller's pod is evicted once, as it may be made again.
 func (t turn) evictPerNodePods(n *cluster.Node) bool {
 	t.warnedAt[n.Name] = cmp.Or(t.warnedAt[n.Name], t.s.Now)
 	for wave := range waves {

@@ -17,7 +17,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
-// probation is how long a node that has replaced a broken one must last. If it fails sooner, the node was not the cause.
+// probation is how long a node that has replaced a broken one must last. If it fails sooner, the node was not the
+// cause.
 const probation = 24 * time.Hour
 
 func isRequested(node *corev1.Node) bool {
@@ -25,17 +26,27 @@ func isRequested(node *corev1.Node) bool {
 	return requested
 }
 
-// RepairAt returns when repair-after is due for a node, and why it must not act then, if so. The time is zero if the tag does not apply.
+// RepairAt returns when repair-after is due for a node, and why it must not act then, if so. The time is zero if the
+// tag does not apply.
 func RepairAt(s *state.State, n *cluster.Node) (at time.Time, refusal string) {
 	since := s.UnreadySince(n)
 	if since.IsZero() || !s.Scales(n) || s.Status[n.Offering].Settings.RepairAfter == nil {
 		return time.Time{}, ""
 	}
-	unready := len(slices.DeleteFunc(slices.Clone(s.Nodes), func(other *cluster.Node) bool { return s.UnreadySince(other).IsZero() }))
+	unready := len(slices.DeleteFunc(slices.Clone(s.Nodes), func(other *cluster.Node) bool {
+		return s.UnreadySince(other).IsZero()
+	}))
 	if before := n.Annotations[doksnode.Replacement]; before != "" && since.Sub(n.CreationTimestamp.Time) < probation {
-		refusal = fmt.Sprintf("it came in place of node %s and has failed within a day, so another node is unlikely to help", before)
+		refusal = fmt.Sprintf(
+			"it came in place of node %s and has failed within a day, so another node is unlikely to help",
+			before,
+		)
 	} else if state.Widespread(unready, len(s.Nodes)) {
-		refusal = fmt.Sprintf("%d of %d nodes are unready, which suggests a fault that new nodes will not fix", unready, len(s.Nodes))
+		refusal = fmt.Sprintf(
+			"%d of %d nodes are unready, which suggests a fault that new nodes will not fix",
+			unready,
+			len(s.Nodes),
+		)
 	}
 	return since.Add(*s.Status[n.Offering].Settings.RepairAfter), refusal
 }
@@ -48,8 +59,8 @@ func PlanRepair(s *state.State, n *cluster.Node, consent rules.Consent) (*moves.
 	return d.planRepair(p, n, consent)
 }
 
-// planRepair allows for a node that has been bought in place of a broken one already: by the autoscaler for its pods, in
-// any pool, or by an earlier repair.
+// planRepair allows for a node that has been bought in place of a broken one already: by the autoscaler for its pods,
+// in any pool, or by an earlier repair.
 func (d *decider) planRepair(p *moves.Planner, n *cluster.Node, consent rules.Consent) (*moves.Move, []rules.Blocker) {
 	g := d.s.Status[n.Offering]
 	since := d.s.UnreadySince(n)
@@ -57,13 +68,18 @@ func (d *decider) planRepair(p *moves.Planner, n *cluster.Node, consent rules.Co
 	isSpare := func(other *cluster.Node) bool {
 		return other.Offering == n.Offering && other.Usable() && other.Empty() && d.s.IsYoung(other)
 	}
-	stoodInFor := !since.IsZero() && (slices.ContainsFunc(d.s.Status, orderedSince) || slices.ContainsFunc(d.s.Nodes, isSpare))
+	stoodInFor := !since.IsZero() &&
+		(slices.ContainsFunc(d.s.Status, orderedSince) || slices.ContainsFunc(d.s.Nodes, isSpare))
 	found, blockers := p.Repair(n, consent, stoodInFor)
 	for i, b := range blockers {
 		if note, stopped := state.StopsGrowth(g); b.Cause == rules.AtMax && stopped {
 			blockers[i].Detail += ", as " + note.Message
 		} else if b.Cause == rules.AtMax && g.Target >= g.ConfiguredMax {
-			blockers[i].Detail += fmt.Sprintf(", as it is at its max of %d and needs %d for a while", g.ConfiguredMax, g.Target+1)
+			blockers[i].Detail += fmt.Sprintf(
+				", as it is at its max of %d and needs %d for a while",
+				g.ConfiguredMax,
+				g.Target+1,
+			)
 		}
 	}
 	return found, blockers
@@ -76,7 +92,8 @@ func (d *decider) startRepair(p *moves.Planner) {
 	for _, n := range d.s.Nodes {
 		// Until the view shows a move's record, the request on that Node may be the one that the move has answered.
 		mv := d.Memory.moveOf(n.Name)
-		if !d.s.Scales(n) || n.Deleted || doksnode.HasTaint(n.Node, doksnode.TaintToBeDeleted) || mv != nil && (!mv.isStopped() || !mv.seen.Has(n.Name)) {
+		if !d.s.Scales(n) || n.Deleted || doksnode.HasTaint(n.Node, doksnode.TaintToBeDeleted) ||
+			mv != nil && (!mv.isStopped() || !mv.seen.Has(n.Name)) {
 			continue
 		}
 		wait, due := d.repairWaits(p, n)
@@ -93,7 +110,8 @@ func (d *decider) startRepair(p *moves.Planner) {
 	}
 }
 
-// repairWaits reports whether a node is to be replaced, and says why not yet. A request passes the limits of repair-after.
+// repairWaits reports whether a node is to be replaced, and says why not yet. A request passes the limits of
+// repair-after.
 func (d *decider) repairWaits(p *moves.Planner, n *cluster.Node) (wait string, due bool) {
 	last := d.Memory.moveOf(n.Name)
 	if !isRequested(n.Node) {
@@ -115,7 +133,8 @@ func (d *decider) repairWaits(p *moves.Planner, n *cluster.Node) (wait string, d
 		wait = d.whyOpen()
 	case hasServingPod(n) && d.awaitsTrial(moves.Repair):
 		wait = "the circuit breaker is waiting for a trial move to show that moved pods start"
-	case n.Ready() && len(slices.DeleteFunc(d.Memory.underWay(), func(mv *move) bool { return mv.Kind != moves.Repair })) >= p.MostNodes:
+	case n.Ready() && len(slices.DeleteFunc(d.Memory.underWay(),
+		func(mv *move) bool { return mv.Kind != moves.Repair })) >= p.MostNodes:
 		wait = "the limit of simultaneous replacements has been reached"
 	}
 	return cmp.Or(d.in.Halt, d.in.Unchecked, wait), true
@@ -143,7 +162,8 @@ func (d *decider) tryRepair(p *moves.Planner, n *cluster.Node) (wait string) {
 
 func (t turn) mendsBrokenNode() bool { return t.Kind == moves.Repair && !t.Sources[0].Ready() }
 
-// hasRecovered reports whether a node that is repaired for being unready is ready again, and has lost no pod to the drain.
+// hasRecovered reports whether a node that is repaired for being unready is ready again, and has lost no pod to the
+// drain.
 func (t turn) hasRecovered() bool {
 	untouched := !t.isDraining() || t.record.Phase == Draining && len(t.evictions)+len(t.cleared) == 0 && !t.isAdopted()
 	return t.record.WhileUnready && t.Sources[0].Ready() && untouched
@@ -162,7 +182,8 @@ func (m *Memory) expectReplacement(broken, group string, now time.Time) {
 // find returns nil until the node has come.
 func (r replacement) find(s *state.State) *cluster.Node {
 	for _, n := range s.Nodes {
-		if s.Scales(n) && s.Offerings[n.Offering].ID == r.group && !n.CreationTimestamp.Time.Before(r.since) && !n.Draining() {
+		if s.Scales(n) && s.Offerings[n.Offering].ID == r.group && !n.CreationTimestamp.Time.Before(r.since) &&
+			!n.Draining() {
 			return n
 		}
 	}
@@ -173,7 +194,8 @@ func (r replacement) find(s *state.State) *cluster.Node {
 func (d *decider) forgetReplacements() {
 	maps.DeleteFunc(d.Memory.expected, func(_ string, r replacement) bool {
 		n := r.find(d.s)
-		return n != nil && n.Annotations[doksnode.Replacement] != "" || d.s.Now.Sub(r.since) > d.s.Provision+d.s.Patience()
+		return n != nil && n.Annotations[doksnode.Replacement] != "" ||
+			d.s.Now.Sub(r.since) > d.s.Provision+d.s.Patience()
 	})
 }
 
@@ -186,7 +208,8 @@ func (t turn) findReplacements() {
 	}
 	broken := t.Sources[0]
 	for _, n := range t.s.Nodes {
-		if n != broken && n.Offering == broken.Offering && n.Annotations[doksnode.Replacement] == "" && n.CreationTimestamp.After(t.s.UnreadySince(broken)) {
+		if n != broken && n.Offering == broken.Offering && n.Annotations[doksnode.Replacement] == "" &&
+			n.CreationTimestamp.After(t.s.UnreadySince(broken)) {
 			t.replacements = append(t.replacements, n.Name)
 		}
 	}

@@ -14,8 +14,9 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
-// rollBack is the phase RollingBack. The move's nodes are open again, so a successor that has no node yet can go back by
-// itself, and so can a replaced pod. One that has failed on its new node is evicted, once, and steered to the old one.
+// rollBack is the phase RollingBack. The move's nodes are open again, so a successor that has no node yet can go back
+// by itself, and so can a replaced pod. One that has failed on its new node is evicted, once, and steered to the old
+// one.
 func (d *decider) rollBack(mv *move) {
 	for _, e := range mv.evictions {
 		if e.failure != "" {
@@ -47,7 +48,8 @@ func (mv *move) backOffIfDone() {
 // sendBack reports whether there is still a hope of getting a failed successor back to its old node.
 func (d *decider) sendBack(mv *move, e *eviction) bool {
 	next := e.successor(d.s.Workload(e.workload))
-	if e.surged || e.sentBack || next == nil || next.Spec.NodeName == "" || slices.Contains(mv.Nodes, next.Spec.NodeName) {
+	if e.surged || e.sentBack || next == nil || next.Spec.NodeName == "" ||
+		slices.Contains(mv.Nodes, next.Spec.NodeName) {
 		return false
 	}
 	pod := d.s.Parse(next)
@@ -64,14 +66,18 @@ func (d *decider) sendBack(mv *move, e *eviction) bool {
 	mv.waitsFor = e.String() + " to go back to node " + home.Name
 	// A pod in a crash loop serves for a part of each round.
 	serves, _ := cluster.Readiness(next)
-	if d.in.Halt == "" && mv.busy == nil && !serves && home.Usable() && !doksnode.HasTaint(home.Node, corev1.TaintNodeUnschedulable) && d.steer(mv, aim) && d.command(mv, Command{Action: Clear, Pods: []Pod{{Pod: next}}}) {
+	if d.in.Halt == "" && mv.busy == nil && !serves && home.Usable() &&
+		!doksnode.HasTaint(home.Node, corev1.TaintNodeUnschedulable) &&
+		d.steer(mv, aim) &&
+		d.command(mv, Command{Action: Clear, Pods: []Pod{{Pod: next}}}) {
 		e.successorUID = next.UID
 		e.steering = aim
 	}
 	return true
 }
 
-// homeOf returns the node that a pod has come from, if that could take it back. After a restart, any node of the move will do.
+// homeOf returns the node that a pod has come from, if that could take it back. After a restart, any node of the move
+// will do.
 func (d *decider) homeOf(mv *move, e *eviction, pod *cluster.Pod) *cluster.Node {
 	for _, name := range mv.Nodes {
 		if n := d.s.Node(name); n != nil && (e.pod == nil || e.pod.Spec.NodeName == name) && d.fitsOnceOpen(pod, n) {
@@ -84,8 +90,17 @@ func (d *decider) homeOf(mv *move, e *eviction, pod *cluster.Pod) *cluster.Node 
 // again returns the eviction that follows the pod which replaces a successor that has been sent back.
 func (e eviction) again(sent *corev1.Pod, now time.Time) eviction {
 	return eviction{
-		pod: sent, workload: e.workload, name: e.name, found: e.found, serving: true, before: e.before.Union(sets.New(e.successorUID)),
-		steering: e.steering, evictedAt: now, since: now, sentBack: true, alone: e.alone,
+		pod:       sent,
+		workload:  e.workload,
+		name:      e.name,
+		found:     e.found,
+		serving:   true,
+		before:    e.before.Union(sets.New(e.successorUID)),
+		steering:  e.steering,
+		evictedAt: now,
+		since:     now,
+		sentBack:  true,
+		alone:     e.alone,
 	}
 }
 
@@ -95,9 +110,11 @@ func isSucceeded(s *state.State, pod *corev1.Pod, began time.Time) bool {
 	if w == nil || w.Wanted == nil {
 		return false
 	}
-	return w.Whole() || w.Settled() && w.Available() > 0 && !slices.ContainsFunc(w.Broken, func(other *corev1.Pod) bool {
-		return other.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == pod.Annotations[doksnode.Replaced] && !other.CreationTimestamp.Time.Before(began)
-	})
+	return w.Whole() ||
+		w.Settled() && w.Available() > 0 && !slices.ContainsFunc(w.Broken, func(other *corev1.Pod) bool {
+			return other.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == pod.Annotations[doksnode.Replaced] &&
+				!other.CreationTimestamp.Time.Before(began)
+		})
 }
 
 // DeploymentOf returns the Deployment that owns a replaced pod, or the zero value.
@@ -110,7 +127,8 @@ func DeploymentOf(pod *corev1.Pod) metav1.OwnerReference {
 	return metav1.OwnerReference{}
 }
 
-// restoreStrays gives back the replaced pods that no drain looks after, whether a move has stopped or a process was killed.
+// restoreStrays gives back the replaced pods that no drain looks after, whether a move has stopped or a process was
+// killed.
 func (d *decider) restoreStrays() {
 	if d.s.Now.Sub(d.Memory.restoredAt) < d.s.Scan {
 		return

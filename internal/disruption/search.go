@@ -24,9 +24,10 @@ const Large = 50
 func IsNeeded(pools []nodepools.PoolStatus, nodes []*corev1.Node, pods []*corev1.Pod) bool {
 	_, consolidates := shortestWait(pools)
 	repairs := slices.ContainsFunc(pools, func(g nodepools.PoolStatus) bool { return g.Settings.RepairAfter != nil })
-	return consolidates || slices.ContainsFunc(pods, cluster.IsReplaced) || slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
-		return isRequested(node) || node.Annotations[doksnode.Move] != "" || repairs && !doksnode.IsReady(node)
-	})
+	return consolidates || slices.ContainsFunc(pods, cluster.IsReplaced) ||
+		slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
+			return isRequested(node) || node.Annotations[doksnode.Move] != "" || repairs && !doksnode.IsReady(node)
+		})
 }
 
 // search begins the moves that are due.
@@ -90,7 +91,7 @@ func (d *decider) searchNow(ctx context.Context) {
 		d.startRepair(p)
 	}
 	_, consolidates := shortestWait(s.Status)
-	m.idle = d.standstill()
+	m.idle = d.whyOnHold()
 	m.roomFor = nil
 	if m.idle == "" && (consolidates || d.in.Mode != Live) {
 		d.consolidate(ctx, p)
@@ -176,9 +177,12 @@ func (d *decider) startMoves(ctx context.Context, p *moves.Planner, expected []*
 	return len(d.Started) > before
 }
 
-// isScaledDown reports whether a node's scale-down is ours to make, or to simulate. Where a pod cannot be judged, the autoscaler's is unknown.
+// isScaledDown reports whether a node's scale-down is ours to make, or to simulate. Where a pod cannot be judged, the
+// autoscaler's is unknown.
 func (d *decider) isScaledDown(n *cluster.Node) bool {
-	return d.s.Consolidates(n) || d.in.Mode != Live && !slices.ContainsFunc(n.Movable(), func(pod *cluster.Pod) bool { return pod.Unmodelled != "" })
+	return d.s.Consolidates(n) ||
+		d.in.Mode != Live &&
+			!slices.ContainsFunc(n.Movable(), func(pod *cluster.Pod) bool { return pod.Unmodelled != "" })
 }
 
 func (d *decider) isDue(p *moves.Planner, mv *moves.Move) bool {
@@ -222,8 +226,8 @@ func (d *decider) nodesUnderWay(withPods bool) (nodes int) {
 	return nodes
 }
 
-// standstill says why no move but a repair may begin, or is empty.
-func (d *decider) standstill() string {
+// whyOnHold says why no move but a repair may begin, or is empty.
+func (d *decider) whyOnHold() string {
 	s := d.s
 	unready := 0
 	for _, n := range s.Nodes {
@@ -271,8 +275,8 @@ func (d *decider) leaveOut(p *moves.Planner) {
 	}
 }
 
-// backOffOf returns the stopped move that keeps a node, or nil. What kept its pods from moving does not keep a node that
-// they have left, unless one of them may have to come back.
+// backOffOf returns the stopped move that keeps a node, or nil. What kept its pods from moving does not keep a node
+// that they have left, unless one of them may have to come back.
 func (d *decider) backOffOf(n *cluster.Node) *move {
 	mv := d.Memory.moveOf(n.Name)
 	if mv == nil || !mv.isStopped() {
@@ -299,10 +303,14 @@ func (d *decider) holdPurchases() {
 		}
 	}
 	// A pod that has been pending for longer than an order takes is not going to get a node.
-	pending := slices.DeleteFunc(slices.Clone(s.Waiting), func(pod *cluster.Pod) bool { return s.Now.Sub(pod.CreationTimestamp.Time) > s.Provision })
+	pending := slices.DeleteFunc(slices.Clone(s.Pending), func(pod *cluster.Pod) bool {
+		return s.Now.Sub(pod.CreationTimestamp.Time) > s.Provision
+	})
 	for i := range s.Offerings {
 		// Pending pods come first, and would take a move's new nodes.
-		if o := &s.Offerings[i]; slices.Contains(failing, o.ID) || s.Demand(pending, func(offering int) bool { return offering == i }) != nil {
+		o := &s.Offerings[i]
+		if slices.Contains(failing, o.ID) ||
+			s.Demand(pending, func(offering int) bool { return offering == i }) != nil {
 			o.Gain = 0
 			o.Capped = false
 		}

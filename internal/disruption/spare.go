@@ -13,8 +13,8 @@ import (
 const day = 24 * time.Hour
 
 const (
-	// growthLoops is the time over which the growth of a load is measured. growthAhead is the part of that growth for which room
-	// is kept, which is what comes while a node is ordered and boots.
+	// growthLoops is the time over which the growth of a load is measured. growthAhead is the part of that growth for
+	// which room is kept, which is what comes while a node is ordered and boots.
 	growthLoops, growthAhead = 90, 0.25
 	// hpaStep is the part of its replicas that a HorizontalPodAutoscaler adds at least, by its default tolerance.
 	// Room is kept for hpasAtOnce of them to do so.
@@ -40,7 +40,10 @@ func (l load) neededSpare(s *state.State, f state.Family) float64 {
 	}
 	span := s.Loops(growthLoops)
 	yesterday := s.Now.Add(-day)
-	growth := max(l.levels.since(s.Now.Add(-span)).growth(), l.levels.since(yesterday).before(yesterday.Add(span)).growth())
+	growth := max(
+		l.levels.since(s.Now.Add(-span)).growth(),
+		l.levels.since(yesterday).before(yesterday.Add(span)).growth(),
+	)
 	size := min(growthAhead*growth, mostAuto*l.total())
 	if l.trend(l.recentLevels(s, f)) == "" {
 		return max(size, l.nextStep(s))
@@ -66,7 +69,8 @@ func (l load) largestSurge(s *state.State) (largest demand, pods int) {
 	return largest, pods
 }
 
-// nextScaleOut returns what the smallest steps of the HorizontalPodAutoscalers add, and at least one pod of any that can still grow.
+// nextScaleOut returns what the smallest steps of the HorizontalPodAutoscalers add, and at least one pod of any that
+// can still grow.
 func (l load) nextScaleOut(s *state.State) float64 {
 	var all, largest float64
 	for uid, d := range l.workloads {
@@ -78,7 +82,8 @@ func (l load) nextScaleOut(s *state.State) float64 {
 	return max(hpasAtOnce*all, largest)
 }
 
-// sparePods returns the pods that a family keeps room for, the largest first, and their size. Each is a sample of a workload, and may repeat.
+// sparePods returns the pods that a family keeps room for, the largest first, and their size. Each is a sample of a
+// workload, and may repeat.
 func (l load) sparePods(s *state.State, f state.Family) (pods []*corev1.Pod, total float64) {
 	size := l.spareSize(s, f)
 	if size < negligible {

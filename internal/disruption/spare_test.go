@@ -34,7 +34,13 @@ func TestAutoKeepsRoomShortlyBeforeYesterdaysGrowth(t *testing.T) {
 	} {
 		past := l
 		past.levels = l.levels.before(grew.Add(after))
-		assert.InDelta(t, want, past.neededSpare(state.New(nil, drain.ParseFlags(nil), grew.Add(after)), family), 0, after)
+		assert.InDelta(
+			t,
+			want,
+			past.neededSpare(state.New(nil, drain.ParseFlags(nil), grew.Add(after)), family),
+			0,
+			after,
+		)
 	}
 }
 

@@ -12,7 +12,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
-// Status is what the daemon publishes of its decisions, and enough of its memory for a command to come to the same ones.
+// Status is what the daemon publishes of its decisions, and enough of its memory for a command to come to the same
+// ones.
 type Status struct {
 	// Consolidation says what it is doing, or why nothing. It is empty if no pool asks for it.
 	Consolidation string `json:"consolidation,omitempty"`
@@ -70,7 +71,12 @@ type NodeStatus struct {
 func (d *decider) status() Status {
 	const mostNamed, mostPods = 3, 10
 	m := &d.Memory
-	status := Status{Consolidation: m.idle, Nodes: map[string]NodeStatus{}, Trends: map[string]Trend{}, RoomFor: m.roomFor[:min(len(m.roomFor), mostPods)]}
+	status := Status{
+		Consolidation: m.idle,
+		Nodes:         map[string]NodeStatus{},
+		Trends:        map[string]Trend{},
+		RoomFor:       m.roomFor[:min(len(m.roomFor), mostPods)],
+	}
 	edit := func(name string, change func(*NodeStatus)) {
 		n := status.Nodes[name]
 		change(&n)

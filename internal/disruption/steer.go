@@ -17,7 +17,9 @@ type steering struct {
 // holds it up only if a rule forbids that node.
 func (d *decider) steer(mv *move, aim steering) bool {
 	// The taints for one successor must not turn another away.
-	if slices.ContainsFunc(d.steered, func(other steering) bool { return other.avoid.Has(aim.to) || aim.avoid.Has(other.to) }) {
+	if slices.ContainsFunc(d.steered, func(other steering) bool {
+		return other.avoid.Has(aim.to) || aim.avoid.Has(other.to)
+	}) {
 		mv.waitsFor = "the pod of another move to be scheduled"
 		return false
 	}
@@ -40,7 +42,8 @@ func (d *decider) steer(mv *move, aim steering) bool {
 	return true
 }
 
-// avoidUnsafe adds the nodes that have got room since the eviction, as a StatefulSet may take minutes to make the successor.
+// avoidUnsafe adds the nodes that have got room since the eviction, as a StatefulSet may take minutes to make the
+// successor.
 func (d *decider) avoidUnsafe(mv *move, e *eviction) {
 	if e.pod == nil || mv.isStopped() {
 		return

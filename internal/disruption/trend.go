@@ -34,7 +34,8 @@ const (
 	toleratedWaste = 0.35
 	// Moves wait for a trend to end for at most this many times [recent]. Then all that are worth making are made.
 	longestTrend = 4
-	// settlingLoops is how long a rise takes to count for purchases, so that a single step does not make its own nodes larger.
+	// settlingLoops is how long a rise takes to count for purchases, so that a single step does not make its own nodes
+	// larger.
 	settlingLoops = 6
 )
 
@@ -49,8 +50,9 @@ func (l load) trend(past levels) Trend {
 	return ""
 }
 
-// expectedBack returns the largest of the pods that have left. They add up to as much as the load has risen, and at most
-// to what it lacks of its peak. So a load that goes up and down keeps its room, and one that only falls keeps none.
+// expectedBack returns the largest of the pods that have left. They add up to as much as the load has risen, and at
+// most to what it lacks of its peak. So a load that goes up and down keeps its room, and one that only falls keeps
+// none.
 func (l load) expectedBack(past levels) (pods []*corev1.Pod) {
 	left := min(past.rise(), past.fall())
 	for _, d := range l.largestFirst() {
@@ -120,8 +122,8 @@ func (h *history) followTrends(s *state.State, p *moves.Planner) {
 	}
 }
 
-// isWasteful compares a family's bill with the least that its pods and its spare room could cost. It leaves out the nodes
-// that are there for that room alone.
+// isWasteful compares a family's bill with the least that its pods and its spare room could cost. It leaves out the
+// nodes that are there for that room alone.
 func (h *history) isWasteful(s *state.State, p *moves.Planner, f state.Family) bool {
 	var price, least float64
 	for _, n := range s.Nodes {
@@ -149,8 +151,8 @@ func (h *history) awaitedTrend(s *state.State, n *cluster.Node) Trend {
 	return h.waits[s.FamilyID(n.Offering)].trend
 }
 
-// gathers returns which nodes new pods should avoid if the cluster can do without them. Those are in a family where pods
-// come and go, and where some node must stay. A new pod that cannot be moved then keeps no further node.
+// gathers returns which nodes new pods should avoid if the cluster can do without them. Those are in a family where
+// pods come and go, and where some node must stay. A new pod that cannot be moved then keeps no further node.
 func (h *history) gathers(s *state.State, p *moves.Planner) func(*cluster.Node) bool {
 	families := slices.DeleteFunc(s.Families(), func(f state.Family) bool {
 		return s.Now.Sub(h.loads[f.ID].changedAt) >= recent(f) ||
@@ -159,5 +161,6 @@ func (h *history) gathers(s *state.State, p *moves.Planner) func(*cluster.Node) 
 	return func(n *cluster.Node) bool { return state.AnyHas(families, n) }
 }
 
-// IsGrowing reports whether the load of a group's family has been rising, so that spare room on a new node is likely to be used.
+// IsGrowing reports whether the load of a group's family has been rising, so that spare room on a new node is likely to
+// be used.
 func (m Memory) IsGrowing(group string) bool { return m.growing.Has(group) }

@@ -14,9 +14,11 @@ import (
 // unneeded holds since when scale-down could have removed a node.
 type unneeded struct {
 	since time.Time
-	// missed is set after one search that did not find it, which a pod on its way can cause. Its time goes on through that.
+	// missed is set after one search that did not find it, which a pod on its way can cause. Its time goes on through
+	// that.
 	missed bool
-	// mayBeUsed is set once a pod that is expected has had no other room, or a move that backs off has had a use for such a node.
+	// mayBeUsed is set once a pod that is expected has had no other room, or a move that backs off has had a use for
+	// such a node.
 	mayBeUsed bool
 }
 
@@ -45,15 +47,18 @@ func (d *decider) noteUnneeded(p *moves.Planner, found []*moves.Move, withoutRoo
 	m.unneeded = next
 }
 
-// mayServeRetry reports whether a stopped move was to add a node like this one, which the next try would have to buy again.
+// mayServeRetry reports whether a stopped move was to add a node like this one, which the next try would have to buy
+// again.
 func (d *decider) mayServeRetry(n *cluster.Node) bool {
 	isLike := func(added moves.NewNode) bool { return added.Offering == d.s.Offerings[n.Offering].ID }
-	return slices.ContainsFunc(d.Memory.moves, func(mv *move) bool { return mv.isStopped() && slices.ContainsFunc(mv.New, isLike) })
+	return slices.ContainsFunc(d.Memory.moves, func(mv *move) bool {
+		return mv.isStopped() && slices.ContainsFunc(mv.New, isLike)
+	})
 }
 
-// removableAt returns when an unneeded node may be removed, and for how long it must have been unneeded by then. The delay after a
-// scale-up holds for the new node alone, so that growth elsewhere stops nothing. One that has become unready waits anew, as its
-// pods may be back in a moment.
+// removableAt returns when an unneeded node may be removed, and for how long it must have been unneeded by then. The
+// delay after a scale-up holds for the new node alone, so that growth elsewhere stops nothing. One that has become
+// unready waits anew, as its pods may be back in a moment.
 func (d *decider) removableAt(n *cluster.Node) (at time.Time, unneededFor time.Duration) {
 	s := d.s
 	u := d.Memory.unneeded[n.Name]

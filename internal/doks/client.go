@@ -105,7 +105,10 @@ func ParseURL(address string) (*url.URL, error) {
 		return nil, errors.New("url is not an HTTP address; write it like " + defaultURL + ", or leave it out")
 	}
 	if u.Scheme == "http" && !IsLoopback(u.Hostname()) {
-		return nil, fmt.Errorf("url would send the token to %s over plain HTTP; use https, or a loopback address", Redact(u.Hostname()))
+		return nil, fmt.Errorf(
+			"url would send the token to %s over plain HTTP; use https, or a loopback address",
+			Redact(u.Hostname()),
+		)
 	}
 	return &url.URL{Scheme: u.Scheme, Host: u.Host, Path: "/"}, nil
 }
@@ -125,7 +128,8 @@ func (c *Client) CloseIdleConnections() { (&http.Client{Transport: c.base}).Clos
 // and pass for a success, so only reads follow.
 func followOwnHost(next *http.Request, via []*http.Request) error {
 	first := via[0]
-	if first.Method != http.MethodGet || len(via) > 3 || next.URL.Scheme != first.URL.Scheme || next.URL.Host != first.URL.Host {
+	if first.Method != http.MethodGet || len(via) > 3 || next.URL.Scheme != first.URL.Scheme ||
+		next.URL.Host != first.URL.Host {
 		return http.ErrUseLastResponse
 	}
 	return nil
@@ -157,7 +161,8 @@ func (b *boundedBody) Read(p []byte) (int, error) {
 	}
 	n, err := b.ReadCloser.Read(p)
 	b.left -= n
-	if b.values -= bytes.Count(p[:n], []byte(",")); b.values < 0 {
+	b.values -= bytes.Count(p[:n], []byte(","))
+	if b.values < 0 {
 		return 0, errorf(Malformed, "the API's reply is past the limit of %d values; check url", maxValues)
 	}
 	return n, err

@@ -91,10 +91,15 @@ func TestUntrustworthyListsAreErrors(t *testing.T) {
 		"impossible count":   func(string) string { return `{"node_pools":[{"id":"a","count":2000000000}]}` },
 		"nodes but no count": func(string) string { return `{"node_pools":[{"id":"a","nodes":[{"id":"n"}]}]}` },
 		"nothing new":        func(string) string { return `{"node_pools":[{"id":"a"}],"meta":{"total":2}}` },
-		"limit of 100 pages": func(page string) string { return `{"node_pools":[{"id":"` + page + `"}],"meta":{"total":999}}` },
-		"limit of 16 MiB":    func(string) string { return `{"node_pools":["` + strings.Repeat("a", 40<<20) },
+		"limit of 100 pages": func(page string) string {
+			return `{"node_pools":[{"id":"` + page +
+				`"}],"meta":{"total":999}}`
+		},
+		"limit of 16 MiB": func(string) string { return `{"node_pools":["` + strings.Repeat("a", 40<<20) },
 	} {
-		c := talkingTo(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, reply(r.URL.Query().Get("page"))) })
+		c := talkingTo(t, func(w http.ResponseWriter, r *http.Request) {
+			fmt.Fprint(w, reply(r.URL.Query().Get("page")))
+		})
 		_, err := c.Pools(t.Context(), "c")
 		require.ErrorContains(t, err, want)
 		assert.Equal(t, doks.Malformed, doks.KindOf(err))
@@ -114,12 +119,14 @@ func TestResetIsReadAgainstTheServersClock(t *testing.T) {
 }
 
 func TestURLSpellingsMeanTheSame(t *testing.T) {
-	for _, address := range []string{"", "https://api.digitalocean.com", "https://api.digitalocean.com/", " HTTPS://api.digitalocean.com/v2/ "} {
+	for _, address := range []string{"", "https://api.digitalocean.com", "https://api.digitalocean.com/",
+		" HTTPS://api.digitalocean.com/v2/ "} {
 		u, err := doks.ParseURL(address)
 		require.NoError(t, err)
 		assert.Equal(t, "https://api.digitalocean.com/", u.String())
 	}
-	for address, ok := range map[string]bool{"http://localhost:1": true, "http://[::1]:1": true, "http://127.0.0.1.example.com": false} {
+	for address, ok := range map[string]bool{"http://localhost:1": true, "http://[::1]:1": true,
+		"http://127.0.0.1.example.com": false} {
 		_, err := doks.ParseURL(address)
 		assert.Equal(t, ok, err == nil, address)
 	}
@@ -140,7 +147,8 @@ func TestTokenSources(t *testing.T) {
 		assert.Equal(t, "abc", sends(client(t, file)))
 	}
 	running := client(t, file)
-	for content, want := range map[string]string{"": "is empty", token + "\x00\x9f": "binary data", token + "\nsecond": "line breaks"} {
+	for content, want := range map[string]string{"": "is empty", token + "\x00\x9f": "binary data",
+		token + "\nsecond": "line breaks"} {
 		save(content)
 		_, err := doks.New(file)
 		require.ErrorContains(t, err, want)
@@ -165,7 +173,11 @@ func TestTokenSources(t *testing.T) {
 func TestAReadOnlyTransportSendsNoWrite(t *testing.T) {
 	sim := dokstest.New()
 	pool := sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 1})
-	c, err := doks.New(doks.Options{URL: dokstest.URL, Token: dokstest.Token, Transport: doks.ReadOnly(sim.Transport())})
+	c, err := doks.New(doks.Options{
+		URL:       dokstest.URL,
+		Token:     dokstest.Token,
+		Transport: doks.ReadOnly(sim.Transport()),
+	})
 	require.NoError(t, err)
 	_, err = c.Pools(t.Context(), dokstest.ClusterID)
 	require.NoError(t, err)

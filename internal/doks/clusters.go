@@ -31,7 +31,16 @@ func (w wireCluster) cluster() (Cluster, error) {
 		return Cluster{}, errorf(Malformed, "the API sent a cluster without an id")
 	}
 	pools, err := toPools(w.Pools)
-	c := Cluster{ID: w.ID, Name: w.Name, Region: w.Region, Version: w.Version, State: w.Status.State, Tags: w.Tags, Pools: pools, MaxPodsPerNode: w.MaxPodsPerNode}
+	c := Cluster{
+		ID:             w.ID,
+		Name:           w.Name,
+		Region:         w.Region,
+		Version:        w.Version,
+		State:          w.Status.State,
+		Tags:           w.Tags,
+		Pools:          pools,
+		MaxPodsPerNode: w.MaxPodsPerNode,
+	}
 	for name, plugin := range map[string]wireSwitch{"nvidia": w.NVIDIA, "amd": w.AMD, "rdma": w.RDMA} {
 		if plugin.Enabled != nil && !*plugin.Enabled {
 			c.PluginsOff = append(c.PluginsOff, name)

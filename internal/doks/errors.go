@@ -108,7 +108,9 @@ func (c *Client) classifyResponse(r route, response *godo.ErrorResponse) *Error 
 // namedScope finds the scope that a refusal names, which need not be the route's own.
 var namedScope = regexp.MustCompile(`\b[a-z_]+:(read|create|update|delete)\b`)
 
-var aboutSize = regexp.MustCompile(`invalid (droplet )?size|size is (currently )?(restricted|not available|unavailable)`)
+var aboutSize = regexp.MustCompile(
+	`invalid (droplet )?size|size is (currently )?(restricted|not available|unavailable)`,
+)
 
 // explain goes by status and wording, as the ids in 422 bodies are not documented.
 func explain(status int, message string, r route) (Kind, string) {
@@ -118,7 +120,10 @@ func explain(status int, message string, r route) (Kind, string) {
 	case (status == http.StatusForbidden || status == http.StatusUnprocessableEntity) && aboutSize.MatchString(message):
 		return SizeRefused, ""
 	case status == http.StatusForbidden:
-		return Forbidden, "the API token lacks a permission; create one with the scope " + cmp.Or(namedScope.FindString(message), r.scope)
+		return Forbidden, "the API token lacks a permission; create one with the scope " + cmp.Or(
+			namedScope.FindString(message),
+			r.scope,
+		)
 	case status == http.StatusNotFound:
 		return NotFound, ""
 	case status == http.StatusTooManyRequests:

@@ -27,8 +27,15 @@ func (c *Client) Sizes(ctx context.Context) ([]Size, error) {
 	sizes := make([]Size, len(wire))
 	for i, w := range wire {
 		sizes[i] = Size{
-			Slug: w.Slug, Description: w.Description, VCPUs: w.Vcpus, MemoryMiB: w.Memory, DiskGB: w.Disk,
-			PriceHourly: max(w.PriceHourly, 0), PriceMonthly: w.PriceMonthly, Available: w.Available, Regions: w.Regions,
+			Slug:         w.Slug,
+			Description:  w.Description,
+			VCPUs:        w.Vcpus,
+			MemoryMiB:    w.Memory,
+			DiskGB:       w.Disk,
+			PriceHourly:  max(w.PriceHourly, 0),
+			PriceMonthly: w.PriceMonthly,
+			Available:    w.Available,
+			Regions:      w.Regions,
 		}
 		if w.GPUInfo != nil {
 			vendor, model, _ := strings.Cut(strings.ToLower(w.GPUInfo.Model), "_")
@@ -62,7 +69,12 @@ func (c *Client) KubernetesSizes(ctx context.Context) ([]string, error) {
 // Template asks what a pool's next node will be like. The route takes the pool's name.
 func (c *Client) Template(ctx context.Context, cluster, poolName string) (Template, error) {
 	var reply godo.KubernetesNodePoolTemplate
-	r := route{method: http.MethodGet, pattern: clustersPath + "/{}/node_pools_template/{}", scope: readScope, ids: []string{cluster, poolName}}
+	r := route{
+		method:  http.MethodGet,
+		pattern: clustersPath + "/{}/node_pools_template/{}",
+		scope:   readScope,
+		ids:     []string{cluster, poolName},
+	}
 	if err := c.call(ctx, r, nil, &reply); err != nil {
 		return Template{}, err
 	}
@@ -70,7 +82,12 @@ func (c *Client) Template(ctx context.Context, cluster, poolName string) (Templa
 	if w == nil {
 		return Template{}, errorf(Malformed, "the reply to %s holds no template", r)
 	}
-	t := Template{Size: w.Slug, Labels: w.Labels, Capacity: toResources(w.Capacity), Allocatable: toResources(w.Allocatable)}
+	t := Template{
+		Size:        w.Slug,
+		Labels:      w.Labels,
+		Capacity:    toResources(w.Capacity),
+		Allocatable: toResources(w.Allocatable),
+	}
 	if w.Gpu != nil {
 		t.GPU = GPU{Vendor: strings.ToLower(w.Gpu.Vendor), Model: w.Gpu.Model, Count: int(w.Gpu.Count)}
 	}
@@ -85,7 +102,8 @@ func (c *Client) Template(ctx context.Context, cluster, poolName string) (Templa
 // plainQuantity has no exponent, with which parsing can take for ever.
 var plainQuantity = regexp.MustCompile(`^\d{1,18}(\.\d{1,9})?(m|[kKMGT]i?)?$`)
 
-// ParseQuantity reads an amount of a resource from text that cannot be trusted. It is zero if the text is no plain amount.
+// ParseQuantity reads an amount of a resource from text that cannot be trusted. It is zero if the text is no plain
+// amount.
 func ParseQuantity(text string) (amount resource.Quantity) {
 	if plainQuantity.MatchString(text) {
 		amount, _ = resource.ParseQuantity(text) // zero stands for the error

@@ -23,7 +23,8 @@ type paging struct {
 
 // More also covers routes that page without saying so: a full page may not be the last.
 func (p paging) More(onPage, soFar int) (announced, possible bool) {
-	announced = p.Links != nil && p.Links.Pages != nil && p.Links.Pages.Next != "" || p.Meta != nil && soFar < p.Meta.Total
+	announced = p.Links != nil && p.Links.Pages != nil && p.Links.Pages.Next != "" ||
+		p.Meta != nil && soFar < p.Meta.Total
 	return announced, announced || p.Meta == nil && onPage == perPage
 }
 

@@ -77,7 +77,13 @@ func (w wirePool) pool() Pool {
 	case p.ID == "" || slices.ContainsFunc(p.Nodes, func(n Node) bool { return n.ID == "" }):
 		p.Err = errorf(Malformed, "the API listed a pool or a node without an id")
 	case p.Count < 0 || p.Count > maxCount:
-		p.Err = errorf(Malformed, "the API listed pool %q with the impossible count %d; the limit is %d", p.Name, p.Count, maxCount)
+		p.Err = errorf(
+			Malformed,
+			"the API listed pool %q with the impossible count %d; the limit is %d",
+			p.Name,
+			p.Count,
+			maxCount,
+		)
 	case w.Count == nil && slices.ContainsFunc(p.Nodes, func(n Node) bool { return !n.State.Leaving() }):
 		// Taken for zero, the next increase would write a count below the running nodes.
 		p.Err = errorf(Malformed, "the API listed pool %q with nodes but no count", p.Name)
@@ -89,15 +95,22 @@ func (w wirePool) pool() Pool {
 }
 
 func toPools(wire []wirePool) ([]Pool, error) {
-	pools, total := make([]Pool, 0, len(wire)), 0
+	pools := make([]Pool, 0, len(wire))
+	total := 0
 	for _, w := range wire {
 		if pool := w.pool(); pool.ID != "" {
-			pools, total = append(pools, pool), total+max(pool.Count, len(pool.Nodes))
+			pools = append(pools, pool)
+			total = total + max(pool.Count, len(pool.Nodes))
 		}
 	}
 	switch {
 	case total > maxTotal:
-		return nil, errorf(Malformed, "the API listed %d nodes, which is past the limit of %d; check url", total, maxTotal)
+		return nil, errorf(
+			Malformed,
+			"the API listed %d nodes, which is past the limit of %d; check url",
+			total,
+			maxTotal,
+		)
 	case len(wire) > 0 && !slices.ContainsFunc(pools, func(p Pool) bool { return p.Err == nil }):
 		return nil, wire[0].pool().Err
 	}
@@ -166,7 +179,11 @@ func (c *Client) UpdatePool(ctx context.Context, cluster, pool string, u PoolUpd
 	return reply.pool(), err
 }
 
-func (c *Client) put(ctx context.Context, cluster, pool string, body godo.KubernetesNodePoolUpdateRequest) (wirePool, error) {
+func (c *Client) put(
+	ctx context.Context,
+	cluster, pool string,
+	body godo.KubernetesNodePoolUpdateRequest,
+) (wirePool, error) {
 	var reply poolReply
 	r := route{method: http.MethodPut, pattern: poolsPath + "/{}", scope: updateScope, ids: []string{cluster, pool}}
 	err := c.call(ctx, r, body, &reply)
@@ -178,7 +195,12 @@ type Deletion struct{ Replace, SkipDrain bool }
 
 // DeleteNode removes one node by its UUID.
 func (c *Client) DeleteNode(ctx context.Context, cluster, pool, node string, how Deletion) error {
-	r := route{method: http.MethodDelete, pattern: poolsPath + "/{}/nodes/{}", scope: updateScope, ids: []string{cluster, pool, node}}
+	r := route{
+		method:  http.MethodDelete,
+		pattern: poolsPath + "/{}/nodes/{}",
+		scope:   updateScope,
+		ids:     []string{cluster, pool, node},
+	}
 	r.query = url.Values{}
 	if how.Replace {
 		r.query.Set("replace", "1")

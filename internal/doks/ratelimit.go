@@ -41,7 +41,8 @@ func (t *rateLimitTracker) get() RateLimit {
 }
 
 func (t *rateLimitTracker) record(response *http.Response) {
-	now, header := time.Now(), response.Header
+	now := time.Now()
+	header := response.Header
 	// The API's times are read against its own clock, which may differ from ours.
 	serverNow, err := http.ParseTime(header.Get("Date"))
 	if err != nil {
@@ -65,10 +66,13 @@ func (t *rateLimitTracker) record(response *http.Response) {
 	remaining, remainingErr := strconv.Atoi(header.Get("Ratelimit-Remaining"))
 	// Retry-After marks the per-minute limit, whose "0 remaining" says nothing about the hour.
 	if limitErr == nil && remainingErr == nil && retryAt.IsZero() {
-		t.rateLimit.Limit, t.rateLimit.Remaining, t.rateLimit.Reset = limit, remaining, resetAt
+		t.rateLimit.Limit = limit
+		t.rateLimit.Remaining = remaining
+		t.rateLimit.Reset = resetAt
 	}
 	if response.StatusCode == http.StatusTooManyRequests && retryAt.IsZero() {
-		if retryAt = resetAt; !retryAt.After(now) {
+		retryAt = resetAt
+		if !retryAt.After(now) {
 			retryAt = now.Add(blindWait)
 		}
 	}

@@ -41,10 +41,20 @@ func (c *Client) CreatePool(ctx context.Context, cluster string, pool Pool) (Poo
 
 // SetTraits replaces a pool's tags, labels and taints with those of another.
 func (c *Client) SetTraits(ctx context.Context, cluster, pool string, from Pool) error {
-	return c.call(ctx, route{method: http.MethodPut, pattern: poolsPath + "/{}", scope: updateScope, ids: []string{cluster, pool}}, traitsOf(from), nil)
+	return c.call(
+		ctx,
+		route{method: http.MethodPut, pattern: poolsPath + "/{}", scope: updateScope, ids: []string{cluster, pool}},
+		traitsOf(from),
+		nil,
+	)
 }
 
 // DeletePool removes a pool with whatever nodes it has.
 func (c *Client) DeletePool(ctx context.Context, cluster, pool string) error {
-	return c.call(ctx, route{method: http.MethodDelete, pattern: poolsPath + "/{}", scope: updateScope, ids: []string{cluster, pool}}, nil, nil)
+	return c.call(
+		ctx,
+		route{method: http.MethodDelete, pattern: poolsPath + "/{}", scope: updateScope, ids: []string{cluster, pool}},
+		nil,
+		nil,
+	)
 }

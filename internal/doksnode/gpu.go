@@ -31,7 +31,8 @@ func GPUOfSlug(slug string) doks.GPU {
 	}
 	// AMD's Instinct models end in an x, which the slug shares with the count.
 	if strings.HasPrefix(gpu.Model, "mi") {
-		gpu.Vendor, gpu.Model = AMD, gpu.Model+"x"
+		gpu.Vendor = AMD
+		gpu.Model = gpu.Model + "x"
 	}
 	return gpu
 }

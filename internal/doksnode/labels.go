@@ -36,14 +36,16 @@ const (
 	TaintToBeDeleted = "ToBeDeletedByClusterAutoscaler"
 )
 
-// TaintHeld is ours, on a new node that waits for the smaller ones of its mix. The autoscaler knows its domain for that of start-up taints.
+// TaintHeld is ours, on a new node that waits for the smaller ones of its mix. The autoscaler knows its domain for that
+// of start-up taints.
 const TaintHeld = "startup-taint.cluster-autoscaler.kubernetes.io/doks-autoscaler"
 
 // The taints of consolidation. The autoscaler leaves those of this domain out of its templates.
 const (
 	// TaintDraining keeps pods off a node that a move is emptying.
 	TaintDraining = "status-taint.cluster-autoscaler.kubernetes.io/doks-autoscaler-draining"
-	// TaintAvoid makes the scheduler prefer other nodes: to one that will soon go, or to one that a moved pod must not land on.
+	// TaintAvoid makes the scheduler prefer other nodes: to one that will soon go, or to one that a moved pod must not
+	// land on.
 	TaintAvoid = "status-taint.cluster-autoscaler.kubernetes.io/doks-autoscaler-avoid"
 )
 
@@ -71,7 +73,9 @@ func WithoutTaints(node *corev1.Node, keys ...string) *corev1.Node {
 		return node
 	}
 	without := *node
-	without.Spec.Taints = slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool { return slices.Contains(keys, t.Key) })
+	without.Spec.Taints = slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool {
+		return slices.Contains(keys, t.Key)
+	})
 	return &without
 }
 
@@ -85,11 +89,13 @@ const (
 	DoNotDisrupt      = "karpenter.sh/do-not-disrupt"
 	// Move is ours, on the nodes that consolidation replaces.
 	Move = "doks-autoscaler/move"
-	// Replace asks the daemon to replace a node, whatever its value, which may also allow some losses. The daemon removes it when it begins or refuses.
+	// Replace asks the daemon to replace a node, whatever its value, which may also allow some losses. The daemon
+	// removes it when it begins or refuses.
 	Replace = "doks-autoscaler/replace"
 	// Replacement is ours, on a node that came while another of its pool was broken. It holds that one's name.
 	Replacement = "doks-autoscaler/replacement"
-	// Replaced is ours, on a pod that runs on outside its ReplicaSet until its successor is ready. It holds the pod's template hash.
+	// Replaced is ours, on a pod that runs on outside its ReplicaSet until its successor is ready. It holds the pod's
+	// template hash.
 	Replaced = "doks-autoscaler/replaced"
 )
 

@@ -10,7 +10,8 @@ import (
 )
 
 func FuzzPlaceholderPool(f *testing.F) {
-	for _, seed := range []string{"", "101", "pool", "digitalocean://", "doks-placeholder://", "doks-placeholder://p/", "doks-placeholder://p/s"} {
+	for _, seed := range []string{"", "101", "pool", "digitalocean://", "doks-placeholder://", "doks-placeholder://p/",
+		"doks-placeholder://p/s"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

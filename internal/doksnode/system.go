@@ -7,7 +7,10 @@ import (
 
 // SystemPods returns what DOKS's own DaemonSets were seen to request on a node.
 func SystemPods() corev1.ResourceList {
-	return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("522m"), corev1.ResourceMemory: resource.MustParse("694Mi")}
+	return corev1.ResourceList{
+		corev1.ResourceCPU:    resource.MustParse("522m"),
+		corev1.ResourceMemory: resource.MustParse("694Mi"),
+	}
 }
 
 // SystemShare returns the largest part of a resource that those take of a node, or 0 for an unknown node.

@@ -47,30 +47,50 @@ func (c Costs) Total() float64 {
 	return total
 }
 
-// IsRecorded reports whether costs are kept for a label. They are not for those that tell one pod or one rollout from another.
+// IsRecorded reports whether costs are kept for a label. They are not for those that tell one pod or one rollout from
+// another.
 func IsRecorded(key string) bool {
 	return !strings.HasPrefix(key, "batch.kubernetes.io/") && !slices.Contains([]string{
-		appsv1.DefaultDeploymentUniqueLabelKey, appsv1.ControllerRevisionHashLabelKey, appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel,
-		batchv1.JobNameLabel, "job-name", "controller-uid", "pod-template-generation", corev1.LabelMetadataName,
+		appsv1.DefaultDeploymentUniqueLabelKey,
+		appsv1.ControllerRevisionHashLabelKey,
+		appsv1.StatefulSetPodNameLabel,
+		appsv1.PodIndexLabel,
+		batchv1.JobNameLabel,
+		"job-name",
+		"controller-uid",
+		"pod-template-generation",
+		corev1.LabelMetadataName,
 	}, key)
 }
 
-// CostsOf splits each node's price. Its requested part goes by its fullest resource, and each pod's share of that by all that it requests.
-func CostsOf(pools map[string]PoolSample, nodes []*cluster.Node, namespaces []*corev1.Namespace, poolOf PoolFinder) Costs {
-	prices, inherited := map[string]float64{}, map[string]map[string]string{}
+// CostsOf splits each node's price. Its requested part goes by its fullest resource, and each pod's share of that by
+// all that it requests.
+func CostsOf(
+	pools map[string]PoolSample,
+	nodes []*cluster.Node,
+	namespaces []*corev1.Namespace,
+	poolOf PoolFinder,
+) Costs {
+	prices := map[string]float64{}
+	inherited := map[string]map[string]string{}
 	for _, p := range pools {
 		prices[p.ID] = p.Rate.Hourly
 	}
 	for _, namespace := range namespaces {
 		inherited[namespace.Name] = namespace.Labels
 	}
-	c := Costs{Namespaces: map[string]float64{}, Workloads: map[string]float64{}, Labels: map[string]map[string]float64{}}
+	c := Costs{
+		Namespaces: map[string]float64{},
+		Workloads:  map[string]float64{},
+		Labels:     map[string]map[string]float64{},
+	}
 	for _, n := range nodes {
 		id := poolOf(n.Node)
 		if id == "" {
 			continue
 		}
-		pods, weights := slices.Concat(n.Pods, n.Expendable), 0.0
+		pods := slices.Concat(n.Pods, n.Expendable)
+		weights := 0.0
 		for _, pod := range pods {
 			weights += weight(pod, n)
 		}
@@ -141,8 +161,8 @@ func (c *Costs) add(sample Costs, dollars float64, restOfMonth time.Duration) {
 	}
 }
 
-// WorkloadOf names a pod's workload as in "shop/web", by the pod alone. The runs of a CronJob share its name, and the tasks of an
-// operator go by its kind, as each has an owner of its own.
+// WorkloadOf names a pod's workload as in "shop/web", by the pod alone. The runs of a CronJob share its name, and the
+// tasks of an operator go by its kind, as each has an owner of its own.
 func WorkloadOf(pod *corev1.Pod) string {
 	name := pod.Name
 	switch owner := metav1.GetControllerOfNoCopy(pod); {

@@ -53,7 +53,9 @@ func (u *Usage) advanceDryRun(st step, d time.Duration) {
 		u.DryRun = &DryRun{From: st.At.Add(-d).UTC()}
 	}
 	r := u.DryRun
-	r.To, r.Seconds, r.Advised = st.At.UTC(), r.Seconds+d.Seconds(), st.WouldBe.Advised
+	r.To = st.At.UTC()
+	r.Seconds = r.Seconds + d.Seconds()
+	r.Advised = st.WouldBe.Advised
 	for id, l := range u.Latest {
 		if l.Nodes > 0 {
 			entry(&r.Actual, id).add(l.Pool, d, invoice.Usage{l.Nodes: 1})
@@ -63,11 +65,13 @@ func (u *Usage) advanceDryRun(st step, d time.Duration) {
 		entry(&r.WouldBe, id).add(p.Pool, d, invoice.Usage{p.Nodes: 1})
 	}
 	if hourly := st.WouldBe.Hourly(); hourly > r.PeakHourly {
-		r.PeakHourly, r.PeakAt = hourly, r.To
+		r.PeakHourly = hourly
+		r.PeakAt = r.To
 	}
 }
 
-// Cost returns what one side's nodes cost at hourly prices, and the invoice of a month that is like the dry run throughout.
+// Cost returns what one side's nodes cost at hourly prices, and the invoice of a month that is like the dry run
+// throughout.
 func (r *DryRun) Cost(side map[string]*PoolUsage) (dollars, monthly float64) {
 	scale := invoice.MeanMonth.Seconds() / max(r.Seconds, 1e-3)
 	for _, p := range side {

@@ -23,7 +23,12 @@ func march(day, hour int) time.Time { return time.Date(2026, time.March, day, ho
 
 // sample has one pool of a dollar an hour, whose nodes came at some times.
 func sample(at time.Time, since ...time.Time) Sample {
-	return Sample{At: at, Pools: map[string]PoolSample{"web": {Pool: Pool{ID: "1", Name: "web", Rate: invoice.RateOf(1, 672)}, Since: since}}}
+	return Sample{
+		At: at,
+		Pools: map[string]PoolSample{
+			"web": {Pool: Pool{ID: "1", Name: "web", Rate: invoice.RateOf(1, 672)}, Since: since},
+		},
+	}
 }
 
 func TestAGapIsEstimatedFromBothEnds(t *testing.T) {
@@ -83,7 +88,11 @@ func TestWhatMovesSaveFollowsTheBill(t *testing.T) {
 }
 
 func TestTheBiggestSpenderIsNamedHoweverManyCameBefore(t *testing.T) {
-	costs := Costs{Namespaces: map[string]float64{}, Workloads: map[string]float64{}, Labels: map[string]map[string]float64{"team": {}}}
+	costs := Costs{
+		Namespaces: map[string]float64{},
+		Workloads:  map[string]float64{},
+		Labels:     map[string]map[string]float64{"team": {}},
+	}
 	charge := func(name string, dollars float64) {
 		costs.Namespaces[name] = dollars
 		costs.Workloads[name] = dollars
@@ -113,7 +122,11 @@ func TestTheRecordsStayWithinTheirSize(t *testing.T) {
 	u := Usage{ClusterID: "c"}
 	for day := range 61 {
 		s := sample(march(1, 12).AddDate(0, 0, day), march(1, 0))
-		s.Costs = Costs{Namespaces: map[string]float64{}, Workloads: map[string]float64{}, Labels: map[string]map[string]float64{}}
+		s.Costs = Costs{
+			Namespaces: map[string]float64{},
+			Workloads:  map[string]float64{},
+			Labels:     map[string]map[string]float64{},
+		}
 		for i := range 100 {
 			s.Costs.Namespaces[name(100*day+i)] = 1
 			s.Costs.Workloads[name(day)+"/"+name(i)] = 1
@@ -133,7 +146,11 @@ func TestTheRecordsStayWithinTheirSize(t *testing.T) {
 	for _, why := range []string{"short", strings.Repeat("long ", 1000)} {
 		var many []decision.Decision
 		for i := range 600 {
-			many = append(many, decision.Decision{At: march(len(why)%20, 0).Add(time.Duration(i) * time.Second), What: fmt.Sprint(i), Why: why})
+			many = append(many, decision.Decision{
+				At:   march(len(why)%20, 0).Add(time.Duration(i) * time.Second),
+				What: fmt.Sprint(i),
+				Why:  why,
+			})
 		}
 		stored, err := store.Append(t.Context(), many)
 		require.NoError(t, err)
@@ -147,10 +164,15 @@ func TestTheRecordsStayWithinTheirSize(t *testing.T) {
 
 func TestADamagedRecordIsSetAside(t *testing.T) {
 	for _, text := range []string{
-		"{", "[]", `{"clusterID":"other"}`, `{"clusterID":"c","months":{"2026-03":null}}`, `{"clusterID":"c","latest":{"a":null}}`, `{"clusterID":"c","at":"2999-01-01T00:00:00Z"}`,
-		`{"clusterID":"c","months":{"2026-03":{"pools":{"a":{"seconds":{"-1":5}}}}}}`, `{"clusterID":"c","dryRun":{"actual":{"a":null}}}`,
+		"{", "[]", `{"clusterID":"other"}`, `{"clusterID":"c","months":{"2026-03":null}}`,
+		`{"clusterID":"c","latest":{"a":null}}`, `{"clusterID":"c","at":"2999-01-01T00:00:00Z"}`,
+		`{"clusterID":"c","months":{"2026-03":{"pools":{"a":{"seconds":{"-1":5}}}}}}`,
+		`{"clusterID":"c","dryRun":{"actual":{"a":null}}}`,
 	} {
-		kube := fake.NewSimpleClientset(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ours", Name: UsageName}, Data: map[string]string{key: text}})
+		kube := fake.NewSimpleClientset(&corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "ours", Name: UsageName},
+			Data:       map[string]string{key: text},
+		})
 		store := Store{ConfigMaps: kube.CoreV1().ConfigMaps("ours"), ClusterID: "c"}
 		require.ErrorIs(t, Find(t.Context(), kube, "ours", "c").Err, ErrDamaged, text)
 		u, err := store.LoadUsage(t.Context())
@@ -167,10 +189,19 @@ func TestTheFirstFormatOpensWhole(t *testing.T) {
 	stored := func(name, file string) *corev1.ConfigMap {
 		text, err := os.ReadFile("testdata/" + file)
 		require.NoError(t, err)
-		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ours", Name: name}, Data: map[string]string{key: string(text)}}
+		return &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "ours", Name: name},
+			Data:       map[string]string{key: string(text)},
+		}
 	}
-	usage, decisions := stored(UsageName, "usage-v1.json"), stored(DecisionsName, "decisions-v1.json")
-	found := Find(t.Context(), fake.NewSimpleClientset(usage, decisions), "elsewhere", "c1a57e40-0000-4000-8000-000000000001")
+	usage := stored(UsageName, "usage-v1.json")
+	decisions := stored(DecisionsName, "decisions-v1.json")
+	found := Find(
+		t.Context(),
+		fake.NewSimpleClientset(usage, decisions),
+		"elsewhere",
+		"c1a57e40-0000-4000-8000-000000000001",
+	)
 	require.NoError(t, found.Err)
 	again, err := json.Marshal(found.Usage)
 	require.NoError(t, err)

@@ -22,8 +22,8 @@ type Line struct {
 	Unpriced bool `json:"unpriced,omitempty"`
 }
 
-// Invoice returns the lines of a month, the dearest first. For the forecast, each further day of a pool that is scaled is like
-// yesterday. Any other pool, and one whose yesterday was not watched, stays as it is.
+// Invoice returns the lines of a month, the most expensive first. For the forecast, each further day of a pool that is
+// scaled is like yesterday. Any other pool, and one whose yesterday was not watched, stays as it is.
 func (u *Usage) Invoice(month string) []Line {
 	pools := map[string]*PoolUsage{}
 	maps.Copy(pools, cmp.Or(u.Months[month], &Month{}).Pools)
@@ -37,7 +37,15 @@ func (u *Usage) Invoice(month string) []Line {
 	_, end := invoice.MonthOf(u.At)
 	lines := []Line{}
 	for id, p := range pools {
-		line := Line{GroupID: id, Name: p.Name, Size: p.Size, NodeHours: p.NodeHours(), SoFar: p.Charge(), Forecast: p.Charge(), Unpriced: p.Rate.Hourly == 0}
+		line := Line{
+			GroupID:   id,
+			Name:      p.Name,
+			Size:      p.Size,
+			NodeHours: p.NodeHours(),
+			SoFar:     p.Charge(),
+			Forecast:  p.Charge(),
+			Unpriced:  p.Rate.Hourly == 0,
+		}
 		if l := present[id]; l != nil {
 			like := invoice.Usage{l.Nodes: 1}
 			if l.Scaled && l.Yesterday.Seconds() > day.Seconds()-1 {

@@ -22,7 +22,8 @@ type Sample struct {
 	// last sample that found room only there.
 	SpareHourly float64
 	SparedPods  int
-	// Waiting counts the pods that wait for a node, by [WorkloadOf], and NewlyWaiting those that did not at the last sample.
+	// Waiting counts the pods that wait for a node, by [WorkloadOf], and NewlyWaiting those that did not at the last
+	// sample.
 	Waiting      map[string]float64
 	NewlyWaiting int
 	// Moving is set while a move is under way, or a node is being deleted.

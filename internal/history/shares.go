@@ -15,8 +15,8 @@ type accrual struct {
 	hours, hoursAhead float64
 }
 
-// add gives a name of its own to no more than some number of sums. A new name takes the place of the least one, if it is
-// heading for more. So whoever spends most is named, however many came before.
+// add gives a name of its own to no more than some number of sums. A new name takes the place of the least one, if it
+// is heading for more. So whoever spends most is named, however many came before.
 func (a accrual) add(sums, rates map[string]float64, most int) map[string]float64 {
 	if sums == nil {
 		sums = map[string]float64{}
@@ -34,7 +34,9 @@ func (a accrual) add(sums, rates map[string]float64, most int) map[string]float6
 	}
 	ahead := func(name string) float64 { return sums[name] + rates[name]*a.hoursAhead }
 	byProspect := func(x, y string) int { return cmp.Or(cmp.Compare(ahead(x), ahead(y)), cmp.Compare(x, y)) }
-	least := slices.DeleteFunc(slices.SortedFunc(maps.Keys(sums), byProspect), func(name string) bool { return name == Others })
+	least := slices.DeleteFunc(slices.SortedFunc(maps.Keys(sums), byProspect), func(name string) bool {
+		return name == Others
+	})
 	slices.SortFunc(fresh, byProspect)
 	for _, name := range slices.Backward(fresh) {
 		if len(sums) >= most {

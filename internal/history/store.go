@@ -98,7 +98,8 @@ func (s Store) Append(ctx context.Context, more []decision.Decision) (stored *co
 			}
 		}
 		data, err := kept.encode()
-		stored, m.Data[key] = m, string(data)
+		stored = m
+		m.Data[key] = string(data)
 		return err
 	})
 	return stored, kube.ExplainConfigMap(err, DecisionsName)
@@ -106,7 +107,9 @@ func (s Store) Append(ctx context.Context, more []decision.Decision) (stored *co
 
 // storable bounds the texts, which may quote the API.
 func storable(d decision.Decision) decision.Decision {
-	d.At, d.What, d.Why = d.At.UTC(), fmt.Sprintf("%.300s", doks.Redact(d.What)), fmt.Sprintf("%.600s", doks.Redact(d.Why))
+	d.At = d.At.UTC()
+	d.What = fmt.Sprintf("%.300s", doks.Redact(d.What))
+	d.Why = fmt.Sprintf("%.600s", doks.Redact(d.Why))
 	d.HourlyChange = math.Round(d.HourlyChange*1e5) / 1e5
 	return d
 }
@@ -114,7 +117,8 @@ func storable(d decision.Decision) decision.Decision {
 func (d *Decisions) encode() ([]byte, error) {
 	for drop := len(d.All) - MostDecisions; ; drop = 1 + len(d.All)/20 {
 		if drop > 0 {
-			d.DroppedUntil, d.All = d.All[drop-1].At, d.All[drop:]
+			d.DroppedUntil = d.All[drop-1].At
+			d.All = d.All[drop:]
 		}
 		if data, err := json.Marshal(d); err != nil || len(data) <= mostBytes {
 			return data, err
@@ -140,7 +144,8 @@ func Find(ctx context.Context, client kubernetes.Interface, namespace, clusterID
 		case damage != nil:
 			err = damage
 		case u.At.After(f.Usage.At):
-			f.Namespace, f.Usage = m.Namespace, u
+			f.Namespace = m.Namespace
+			f.Usage = u
 		}
 	}
 	if f.Namespace == "" {
@@ -174,7 +179,8 @@ func parseDecisions(m *corev1.ConfigMap, clusterID string) (*Decisions, error) {
 	})
 }
 
-// parse checks a record like any input, as people can edit it. It returns the blank one in place of one that is missing or damaged.
+// parse checks a record like any input, as people can edit it. It returns the blank one in place of one that is missing
+// or damaged.
 func parse[T any](m *corev1.ConfigMap, blank T, check func(*T) error) (*T, error) {
 	if m.Data[key] == "" {
 		return &blank, nil

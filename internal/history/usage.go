@@ -1,5 +1,5 @@
-// Package history is what the daemon keeps in ConfigMaps for `report`: each pool's usage in this month and the last, who caused
-// it, and the latest decisions.
+// Package history is what the daemon keeps in ConfigMaps for `report`: each pool's usage in this month and the last,
+// who caused it, and the latest decisions.
 package history
 
 import (
@@ -17,14 +17,16 @@ const LongestStep = 10 * time.Minute
 
 const day = 24 * time.Hour
 
-// Usage is the record of a cluster's nodes up to a time. Pools go by the id of their node group, which outlasts a sibling's pool.
+// Usage is the record of a cluster's nodes up to a time. Pools go by the id of their node group, which outlasts a
+// sibling's pool.
 type Usage struct {
 	ClusterID string    `json:"clusterID"`
 	At        time.Time `json:"at"`
 	// Months goes by [MonthKey].
 	Months map[string]*Month  `json:"months,omitempty"`
 	Latest map[string]*Latest `json:"latest,omitempty"`
-	// MoveSaving is what moves have taken off the bill and no new node has brought back, in USD an hour; see [Usage.followBill].
+	// MoveSaving is what moves have taken off the bill and no new node has brought back, in USD an hour; see
+	// [Usage.followBill].
 	MoveSaving float64 `json:"moveSaving,omitempty"`
 	DryRun     *DryRun `json:"dryRun,omitempty"`
 	// Tagged holds the pools that we scale or have scaled by their tags.
@@ -50,7 +52,8 @@ type Moves struct {
 	Saved float64 `json:"saved"`
 }
 
-// Spare is what the nodes have cost that were kept for the tag spare alone, and how many pods did not wait for a node thanks to them.
+// Spare is what the nodes have cost that were kept for the tag spare alone, and how many pods did not wait for a node
+// thanks to them.
 type Spare struct {
 	Cost float64 `json:"cost"`
 	Pods int     `json:"pods"`
@@ -111,7 +114,8 @@ func (u *Usage) Advance(s Sample) {
 	for start := from; start.Before(s.At); {
 		midnight := start.Truncate(day).Add(day)
 		end := slices.MinFunc([]time.Time{s.At, midnight}, time.Time.Compare)
-		if u.accrue(st, start.UTC(), end.UTC()); end.Equal(midnight) {
+		u.accrue(st, start.UTC(), end.UTC())
+		if end.Equal(midnight) {
 			for _, l := range u.Latest {
 				l.Today, l.Yesterday = nil, l.Today
 			}
@@ -121,11 +125,13 @@ func (u *Usage) Advance(s Sample) {
 	u.followBill(st)
 	for id, l := range u.Latest {
 		p, listed := s.Pools[id]
-		if l.Nodes = len(p.Since); !listed {
+		l.Nodes = len(p.Since)
+		if !listed {
 			delete(u.Latest, id)
 		} else if st.gap {
 			// An estimate is no ground for a forecast.
-			l.Today, l.Yesterday = nil, nil
+			l.Today = nil
+			l.Yesterday = nil
 		}
 	}
 	if s.SparedPods > 0 {
@@ -135,7 +141,8 @@ func (u *Usage) Advance(s Sample) {
 		entry(&u.Months, MonthKey(s.At)).Waits.Pods += s.NewlyWaiting
 	}
 	maps.DeleteFunc(u.Months, func(key string, _ *Month) bool { return key < MonthKey(lastMonth) })
-	if u.advanceDryRun(st, s.At.Sub(from)); u.DryRun != nil && u.DryRun.To.Before(lastMonth) {
+	u.advanceDryRun(st, s.At.Sub(from))
+	if u.DryRun != nil && u.DryRun.To.Before(lastMonth) {
 		u.DryRun = nil
 	}
 	u.At = s.At.UTC()
@@ -154,7 +161,8 @@ type step struct {
 func (u *Usage) admit(s Sample) {
 	for id, p := range s.Pools {
 		l := entry(&u.Latest, id)
-		l.Pool, l.Scaled = Pool{ID: cmp.Or(p.ID, l.ID), Name: p.Name, Size: p.Size, Rate: cmp.Or(p.Rate, l.Rate)}, p.Scaled
+		l.Pool = Pool{ID: cmp.Or(p.ID, l.ID), Name: p.Name, Size: p.Size, Rate: cmp.Or(p.Rate, l.Rate)}
+		l.Scaled = p.Scaled
 	}
 }
 
@@ -171,10 +179,12 @@ func entry[T any](m *map[string]*T, key string) *T {
 
 // accrue takes in a part of a step that lies within one day.
 func (u *Usage) accrue(st step, start, end time.Time) {
-	m, dollars := entry(&u.Months, MonthKey(start)), 0.0
+	m := entry(&u.Months, MonthKey(start))
+	dollars := 0.0
 	for id, l := range u.Latest {
 		used := st.usage(l.Nodes, st.Pools[id].Since, start, end)
-		if l.Today = l.Today.Plus(end.Sub(start), used); used.NodeHours() > 0 {
+		l.Today = l.Today.Plus(end.Sub(start), used)
+		if used.NodeHours() > 0 {
 			entry(&m.Pools, id).add(l.Pool, end.Sub(start), used)
 			dollars += used.NodeHours() * l.Rate.Hourly
 		}
@@ -191,8 +201,9 @@ func (u *Usage) accrue(st step, start, end time.Time) {
 	m.Waits.add(st.Waiting, start, end)
 }
 
-// followBill keeps what moves have saved in step with the invoice. Only moves remove the nodes of a pool that consolidates, so
-// their saving is how far its bill is below the highest that it has been. A move pays for its new nodes first, wherever it buys them.
+// followBill keeps what moves have saved in step with the invoice. Only moves remove the nodes of a pool that
+// consolidates, so their saving is how far its bill is below the highest that it has been. A move pays for its new
+// nodes first, wherever it buys them.
 func (u *Usage) followBill(st step) {
 	for id, p := range st.Pools {
 		l := u.Latest[id]
@@ -206,12 +217,16 @@ func (u *Usage) followBill(st step) {
 	}
 }
 
-// usage returns a pool's usage in a part of the step, given its nodes at the last sample and since when it has had each of those
-// at this one. A node that has gone is taken to have gone halfway, and one that has been replaced to have left no hole.
+// usage returns a pool's usage in a part of the step, given its nodes at the last sample and since when it has had each
+// of those at this one. A node that has gone is taken to have gone halfway, and one that has been replaced to have left
+// no hole.
 func (st step) usage(before int, since []time.Time, start, end time.Time) invoice.Usage {
-	changes := slices.DeleteFunc(append(slices.Clone(since), st.middle), func(t time.Time) bool { return !t.After(start) || !t.Before(end) })
+	changes := slices.DeleteFunc(append(slices.Clone(since), st.middle), func(t time.Time) bool {
+		return !t.After(start) || !t.Before(end)
+	})
 	slices.SortFunc(changes, time.Time.Compare)
-	used, there := invoice.Usage{}, 0
+	used := invoice.Usage{}
+	there := 0
 	for _, next := range append(changes, end) {
 		for there < len(since) && !since[there].After(start) {
 			there++
@@ -228,7 +243,9 @@ func (st step) usage(before int, since []time.Time, start, end time.Time) invoic
 
 func (p *PoolUsage) add(pool Pool, d time.Duration, used invoice.Usage) {
 	if p.ID != pool.ID {
-		p.Earlier, p.EarlierNodeHours, p.Seconds = p.Charge(), p.NodeHours(), nil
+		p.Earlier = p.Charge()
+		p.EarlierNodeHours = p.NodeHours()
+		p.Seconds = nil
 	}
 	p.Pool, p.Seconds = pool, p.Seconds.Plus(d, used)
 }
@@ -259,8 +276,8 @@ func (u *Usage) Note(d decision.Decision) {
 	}
 }
 
-// Billed returns the part of a month's cost at hourly prices that is on its invoice. The hours that the cap makes free would
-// have been free for the nodes that moves have removed too.
+// Billed returns the part of a month's cost at hourly prices that is on its invoice. The hours that the cap makes free
+// would have been free for the nodes that moves have removed too.
 func (u *Usage) Billed(month string) float64 {
 	var charged, beforeCap float64
 	for _, line := range u.Invoice(month) {

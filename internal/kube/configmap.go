@@ -25,12 +25,22 @@ func RetryOnRace(write func() error) (err error) {
 }
 
 // EditConfigMap changes a ConfigMap, or creates it as ours. edit gets one whose Data is not nil.
-func EditConfigMap(ctx context.Context, configMaps typedv1.ConfigMapInterface, name string, edit func(*corev1.ConfigMap) error) error {
+func EditConfigMap(
+	ctx context.Context,
+	configMaps typedv1.ConfigMapInterface,
+	name string,
+	edit func(*corev1.ConfigMap) error,
+) error {
 	return RetryOnRace(func() error {
 		stored, err := configMaps.Get(ctx, name, metav1.GetOptions{})
 		missing := apierrors.IsNotFound(err)
 		if missing {
-			stored = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app.kubernetes.io/managed-by": "doks-autoscaler"}}}
+			stored = &corev1.ConfigMap{
+				ObjectMeta: metav1.ObjectMeta{
+					Name:   name,
+					Labels: map[string]string{"app.kubernetes.io/managed-by": "doks-autoscaler"},
+				},
+			}
 		} else if err != nil {
 			return err
 		}
@@ -61,8 +71,14 @@ func ExplainConfigMap(err error, name string) error {
 }
 
 // ConfigMapsNamed returns the ConfigMaps of a name in all namespaces, or in one if it may not look everywhere.
-func ConfigMapsNamed(ctx context.Context, client kubernetes.Interface, namespace, name string) ([]corev1.ConfigMap, error) {
-	list, err := client.CoreV1().ConfigMaps(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+func ConfigMapsNamed(
+	ctx context.Context,
+	client kubernetes.Interface,
+	namespace, name string,
+) ([]corev1.ConfigMap, error) {
+	list, err := client.CoreV1().
+		ConfigMaps(metav1.NamespaceAll).
+		List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
 	if err == nil {
 		return slices.DeleteFunc(list.Items, func(m corev1.ConfigMap) bool { return m.Name != name }), nil
 	}

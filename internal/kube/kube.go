@@ -41,11 +41,22 @@ type Options struct {
 // AddFlags adds kubectl's connection flags. It leaves out --cluster, which means the DOKS cluster
 // in our commands, and the flags that would put a credential in an argument list.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "path to the kubeconfig file (default $KUBECONFIG, then ~/.kube/config)")
+	flags.StringVar(
+		&o.Kubeconfig,
+		"kubeconfig",
+		"",
+		"path to the kubeconfig file (default $KUBECONFIG, then ~/.kube/config)",
+	)
 	flags.StringVar(&o.Context, "context", "", "kubeconfig context to use")
 	flags.StringVar(&o.User, "user", "", "kubeconfig user to use")
 	flags.StringVarP(&o.Server, "server", "s", "", "address of the Kubernetes API server")
-	flags.StringVarP(&o.Namespace, "namespace", "n", "", "Kubernetes namespace (default: the context's, or the pod's own)")
+	flags.StringVarP(
+		&o.Namespace,
+		"namespace",
+		"n",
+		"",
+		"Kubernetes namespace (default: the context's, or the pod's own)",
+	)
 	flags.StringVar(&o.As, "as", "", "Kubernetes user to impersonate")
 	flags.StringArrayVar(&o.AsGroups, "as-group", nil, "Kubernetes group to impersonate; may be repeated")
 	flags.DurationVar(&o.Timeout, "request-timeout", DefaultTimeout, "time limit for one Kubernetes request")
@@ -81,7 +92,9 @@ func Connect(o Options) (*Connection, error) {
 
 	config.UserAgent = "doks-autoscaler/" + version.String()
 	// At client-go's five requests a second, listing the pods of a large cluster would take half a minute.
-	config.Timeout, config.QPS, config.Burst = DefaultTimeout, 100, 200
+	config.Timeout = DefaultTimeout
+	config.QPS = 100
+	config.Burst = 200
 	if o.Timeout > 0 {
 		config.Timeout = o.Timeout
 	}
@@ -129,7 +142,8 @@ func (c *Connection) EndpointCluster() string {
 
 // DoctlContext returns the context with which the kubeconfig has doctl sign in, or else "".
 func (c *Connection) DoctlContext() string {
-	if c == nil || c.Config.ExecProvider == nil || strings.TrimSuffix(filepath.Base(c.Config.ExecProvider.Command), ".exe") != "doctl" {
+	if c == nil || c.Config.ExecProvider == nil ||
+		strings.TrimSuffix(filepath.Base(c.Config.ExecProvider.Command), ".exe") != "doctl" {
 		return ""
 	}
 	flags := pflag.NewFlagSet("doctl", pflag.ContinueOnError)

@@ -39,9 +39,10 @@ func TestFlagsChooseTheCluster(t *testing.T) {
 		host, namespace string
 		timeout         time.Duration
 	}{
-		"defaults":  {nil, "https://127.0.0.1:1", "default", kube.DefaultTimeout},
-		"context":   {[]string{"--context=b"}, "https://127.0.0.1:2", "team", kube.DefaultTimeout},
-		"overrides": {[]string{"-s", "https://127.0.0.1:3", "-n", "x", "--request-timeout=1s"}, "https://127.0.0.1:3", "x", time.Second},
+		"defaults": {nil, "https://127.0.0.1:1", "default", kube.DefaultTimeout},
+		"context":  {[]string{"--context=b"}, "https://127.0.0.1:2", "team", kube.DefaultTimeout},
+		"overrides": {[]string{"-s", "https://127.0.0.1:3", "-n", "x", "--request-timeout=1s"}, "https://127.0.0.1:3",
+			"x", time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var options kube.Options
@@ -74,7 +75,8 @@ func TestNoConfigDiffersFromAWrongPath(t *testing.T) {
 func TestAWriteThatTimesOutHasFailed(t *testing.T) {
 	tries := 0
 	err := kube.RetryOnRace(func() error {
-		if tries++; tries == 1 {
+		tries++
+		if tries == 1 {
 			return apierrors.NewConflict(corev1.Resource("nodes"), "web", nil)
 		}
 		return context.DeadlineExceeded

@@ -18,12 +18,16 @@ const PageSize = 200
 
 // Each pages through a typed client's List and calls visit with every item. The options may set another size of page.
 func Each[Item, List runtime.Object](
-	ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), options metav1.ListOptions, visit func(Item),
+	ctx context.Context,
+	list func(context.Context, metav1.ListOptions) (List, error),
+	options metav1.ListOptions,
+	visit func(Item),
 ) error {
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return list(ctx, options)
 	})
-	pages.PageSize, pages.PageBufferSize = PageSize, 1
+	pages.PageSize = PageSize
+	pages.PageBufferSize = 1
 	return pages.EachListItemWithAlloc(ctx, options, func(object runtime.Object) error {
 		item, ok := object.(Item)
 		if !ok {
@@ -47,7 +51,12 @@ type Node struct {
 func Nodes(ctx context.Context, client kubernetes.Interface) ([]Node, error) {
 	var nodes []Node
 	err := Each(ctx, client.CoreV1().Nodes().List, metav1.ListOptions{}, func(node *corev1.Node) {
-		nodes = append(nodes, Node{Name: node.Name, ProviderID: node.Spec.ProviderID, Labels: node.Labels, Ready: doksnode.IsReady(node)})
+		nodes = append(nodes, Node{
+			Name:       node.Name,
+			ProviderID: node.Spec.ProviderID,
+			Labels:     node.Labels,
+			Ready:      doksnode.IsReady(node),
+		})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list Nodes: %w", err)

@@ -13,7 +13,8 @@ import (
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
-// EditNode reads a Node and patches what edit changes. It writes only to the version that it has read, so it undoes nobody's change.
+// EditNode reads a Node and patches what edit changes. It writes only to the version that it has read, so it undoes
+// nobody's change.
 func EditNode(ctx context.Context, nodes typedv1.NodeInterface, name string, edit func(*corev1.Node)) error {
 	return RetryOnRace(func() error {
 		node, err := nodes.Get(ctx, name, metav1.GetOptions{})
@@ -21,7 +22,8 @@ func EditNode(ctx context.Context, nodes typedv1.NodeInterface, name string, edi
 			return err
 		}
 		before := node.DeepCopy()
-		if edit(node); equality.Semantic.DeepEqual(before, node) {
+		edit(node)
+		if equality.Semantic.DeepEqual(before, node) {
 			return nil
 		}
 		// The patch then holds the version, which makes it conditional.

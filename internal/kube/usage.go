@@ -30,7 +30,11 @@ func (c *Connection) NodeUse(ctx context.Context) (map[string]objects.Reading, e
 	}
 	all := make(map[string]objects.Reading, len(list.Items))
 	for _, node := range list.Items {
-		all[node.Name] = objects.Reading{Bytes: node.Usage.Memory().Value(), MilliCPU: node.Usage.Cpu().MilliValue(), At: node.Timestamp.Time}
+		all[node.Name] = objects.Reading{
+			Bytes:    node.Usage.Memory().Value(),
+			MilliCPU: node.Usage.Cpu().MilliValue(),
+			At:       node.Timestamp.Time,
+		}
 	}
 	return all, nil
 }

@@ -10,7 +10,8 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 )
 
-// Set is a cluster's objects at one moment. They are shared, and must not be changed. Recordings store them under the JSON names.
+// Set is a cluster's objects at one moment. They are shared, and must not be changed. Recordings store them under the
+// JSON names.
 type Set struct {
 	Nodes      []*corev1.Node                  `json:"nodes"`
 	Pods       []*corev1.Pod                   `json:"pods"`
@@ -21,7 +22,8 @@ type Set struct {
 	Namespaces   []*corev1.Namespace   `json:"namespaces,omitempty"`
 	ReplicaSets  []*appsv1.ReplicaSet  `json:"replicaSets,omitempty"`
 	StatefulSets []*appsv1.StatefulSet `json:"statefulSets,omitempty"`
-	// WorkloadsStale is set if the last two are missing only for a while. Pods then seem to belong to other workloads than before.
+	// WorkloadsStale is set if the last two are missing only for a while. Pods then seem to belong to other workloads
+	// than before.
 	WorkloadsStale bool `json:"workloadsStale,omitempty"`
 
 	// Buffers holds a pod for each replica of the CapacityBuffers, where those are read.

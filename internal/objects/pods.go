@@ -22,14 +22,19 @@ func IsOurPod(pod *corev1.Pod) bool { return pod.Labels[NameLabel] == OurName }
 // OperatorOf returns a pod's controller unless that is one of Kubernetes' own, or else nil.
 func OperatorOf(pod *corev1.Pod) *metav1.OwnerReference {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil || slices.Contains([]string{"ReplicaSet", "StatefulSet", "Job", "ReplicationController", "DaemonSet", "Node"}, owner.Kind) {
+	if owner == nil ||
+		slices.Contains(
+			[]string{"ReplicaSet", "StatefulSet", "Job", "ReplicationController", "DaemonSet", "Node"},
+			owner.Kind,
+		) {
 		return nil
 	}
 	return owner
 }
 
-// IsBoundByOperator reports whether an operator has made a pod for one node. It has then either named that node in the pod's
-// affinity, or set spec.nodeName itself. The API server records who sets a field, but not the scheduler's binding.
+// IsBoundByOperator reports whether an operator has made a pod for one node. It has then either named that node in the
+// pod's affinity, or set spec.nodeName itself. The API server records who sets a field, but not the scheduler's
+// binding.
 func IsBoundByOperator(pod *corev1.Pod) bool {
 	return OperatorOf(pod) != nil && (requiresNodeByName(pod) || slices.ContainsFunc(pod.ManagedFields, setsNodeName))
 }
@@ -40,9 +45,10 @@ func requiresNodeByName(pod *corev1.Pod) bool {
 		return false
 	}
 	terms := a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
-	return len(terms) == 1 && slices.ContainsFunc(terms[0].MatchFields, func(field corev1.NodeSelectorRequirement) bool {
-		return field.Operator == corev1.NodeSelectorOpIn
-	})
+	return len(terms) == 1 &&
+		slices.ContainsFunc(terms[0].MatchFields, func(field corev1.NodeSelectorRequirement) bool {
+			return field.Operator == corev1.NodeSelectorOpIn
+		})
 }
 
 func setsNodeName(entry metav1.ManagedFieldsEntry) bool {
@@ -65,8 +71,8 @@ const (
 	MaxReplicas     = "deployment.kubernetes.io/max-replicas"
 )
 
-// IsPerNode reports whether a pod comes with its node, as those of DaemonSets do. So does one that an operator has made for
-// that node, unless it has a volume, which would follow it to another.
+// IsPerNode reports whether a pod comes with its node, as those of DaemonSets do. So does one that an operator has made
+// for that node, unless it has a volume, which would follow it to another.
 func IsPerNode(pod *corev1.Pod) bool {
 	return IsDaemon(pod) || IsBoundByOperator(pod) && !HasClaims(pod)
 }
@@ -74,7 +80,8 @@ func IsPerNode(pod *corev1.Pod) bool {
 // IsDaemon reports whether the autoscaler counts a pod among those of DaemonSets.
 func IsDaemon(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	return IsStatic(pod) || owner != nil && owner.Kind == "DaemonSet" || pod.Annotations[doksnode.DaemonSetPod] == "true"
+	return IsStatic(pod) || owner != nil && owner.Kind == "DaemonSet" ||
+		pod.Annotations[doksnode.DaemonSetPod] == "true"
 }
 
 // IsStatic reports whether a pod is the kubelet's own.
@@ -85,7 +92,9 @@ func IsStatic(pod *corev1.Pod) bool {
 
 // HasClaims reports whether a pod mounts a PersistentVolumeClaim.
 func HasClaims(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil })
+	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.PersistentVolumeClaim != nil || v.Ephemeral != nil
+	})
 }
 
 // IsUnschedulable reports whether the scheduler has found no node for a pod that a new node could help.

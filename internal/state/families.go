@@ -50,7 +50,12 @@ func (s *State) Families() (all []Family) {
 		at := slices.IndexFunc(all, func(f Family) bool { return f.ID == id })
 		if at < 0 {
 			at = len(all)
-			all = append(all, Family{ID: id, Name: g.Name, ConsolidateAfter: *g.Settings.ConsolidateAfter, Spare: ptr.Deref(g.Settings.Spare, pooltags.SpareRoom{})})
+			all = append(all, Family{
+				ID:               id,
+				Name:             g.Name,
+				ConsolidateAfter: *g.Settings.ConsolidateAfter,
+				Spare:            ptr.Deref(g.Settings.Spare, pooltags.SpareRoom{}),
+			})
 		}
 		if g.Parent == "" {
 			all[at].Name = g.Name

@@ -23,7 +23,8 @@ func Has(g nodepools.PoolStatus, reason nodepools.Reason) bool {
 	return slices.ContainsFunc(g.Notes, func(n nodepools.Note) bool { return n.Reason == reason })
 }
 
-// Allowances returns what each of the provider's allowances leaves for some groups together. The provider enforces them anyway.
+// Allowances returns what each of the provider's allowances leaves for some groups together. The provider enforces them
+// anyway.
 func Allowances(all []nodepools.Allowance, groups []nodepools.PoolStatus) (allowances []cluster.Allowance) {
 	for _, a := range all {
 		allowance := cluster.Allowance{Left: a.Left, Takes: make([]float64, len(groups))}
@@ -73,5 +74,6 @@ func StopsGrowth(g nodepools.PoolStatus) (nodepools.Note, bool) {
 	if len(notes) == 0 {
 		return nodepools.Note{}, false
 	}
-	return notes[max(slices.IndexFunc(notes, func(n nodepools.Note) bool { return n.Kind != nodepools.NoteLimit }), 0)], true
+	return notes[max(slices.IndexFunc(notes, func(n nodepools.Note) bool { return n.Kind != nodepools.NoteLimit }), 0)],
+		true
 }

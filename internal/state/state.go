@@ -36,7 +36,8 @@ type State struct {
 	Status []nodepools.PoolStatus
 }
 
-// New returns a state that has no offerings yet. Without objects, it knows only that each node runs DOKS's own DaemonSets.
+// New returns a state that has no offerings yet. Without objects, it knows only that each node runs DOKS's own
+// DaemonSets.
 func New(o *objects.Set, flags drain.Flags, now time.Time) *State {
 	options := flags.SnapshotAt(now)
 	options.Blind = o == nil
@@ -114,14 +115,16 @@ func (s *State) SetGroups(groups []Group, allowances []nodepools.Allowance) {
 	s.Floors = floors(s.Status)
 }
 
-// matchArrivals gives a group's awaited orders the Nodes that can take pods before the API lists their Droplets. Otherwise
-// each would count twice: as a node that is there, and as one that is coming. The surge Nodes of an upgrade fill no order.
+// matchArrivals gives a group's awaited orders the Nodes that can take pods before the API lists their Droplets.
+// Otherwise each would count twice: as a node that is there, and as one that is coming. The surge Nodes of an upgrade
+// fill no order.
 func (s *State) matchArrivals(offering int, g nodepools.PoolStatus, awaited int) {
 	if awaited == 0 || Has(g, nodepools.ReasonUpgrade) {
 		return
 	}
 	for _, n := range s.Nodes {
-		if awaited > 0 && n.Offering == cluster.NoOffering && n.Labels[doksnode.LabelPoolID] == g.ID && s.IsYoung(n) && n.Usable() {
+		if awaited > 0 && n.Offering == cluster.NoOffering && n.Labels[doksnode.LabelPoolID] == g.ID && s.IsYoung(n) &&
+			n.Usable() {
 			n.Offering = offering
 			awaited--
 		}
@@ -142,19 +145,35 @@ func Flags(flags drain.Flags, provider *adapter.Provider) drain.Flags {
 
 func (s *State) offer(g nodepools.PoolStatus, template *corev1.Node) {
 	o := cluster.Offering{
-		ID: g.GroupID, Name: g.Name, Size: g.Size, Price: g.HourlyPrice, Priority: *cmp.Or(g.Settings.Priority, new(-1)), Threshold: s.Threshold,
-		Monthly: invoice.RateOf(g.HourlyPrice, g.MonthlyPrice).Monthly(), Count: g.Target, Gain: max(g.Max-g.Target, 0), Lose: max(g.Target-g.Min, 0),
-		Least: OwnMin(g), Consolidates: g.Settings.ConsolidateAfter != nil && g.Owner == nodepools.OwnerThis, MovesVolumes: *cmp.Or(g.Settings.ConsolidateVolumes, new(false)),
+		ID:        g.GroupID,
+		Name:      g.Name,
+		Size:      g.Size,
+		Price:     g.HourlyPrice,
+		Priority:  *cmp.Or(g.Settings.Priority, new(-1)),
+		Threshold: s.Threshold,
+		Monthly: invoice.RateOf(g.HourlyPrice, g.MonthlyPrice).
+			Monthly(),
+		Count:        g.Target,
+		Gain:         max(g.Max-g.Target, 0),
+		Lose:         max(g.Target-g.Min, 0),
+		Least:        OwnMin(g),
+		Consolidates: g.Settings.ConsolidateAfter != nil && g.Owner == nodepools.OwnerThis,
+		MovesVolumes: *cmp.Or(g.Settings.ConsolidateVolumes, new(false)),
 	}
 	if o.Consolidates {
 		o.EvictsLocalStorage = *cmp.Or(g.Settings.EvictLocalStorage, new(pooltags.EvictNone))
 	}
 	// A move may take a node that family-min keeps, if it buys another. The snapshot's floors see to that.
-	if g.Settings.FamilyMin != nil && len(Notes(g, func(n nodepools.Note) bool { return n.StopsShrinking && n.Reason != nodepools.ReasonFamilyMin })) == 0 {
+	if g.Settings.FamilyMin != nil &&
+		len(
+			Notes(g, func(n nodepools.Note) bool { return n.StopsShrinking && n.Reason != nodepools.ReasonFamilyMin }),
+		) == 0 {
 		o.Lose = max(g.Target-o.Least, 0)
 	}
 	note, stopped := StopsGrowth(g)
-	o.Capped = g.Owner == nodepools.OwnerThis && (!stopped || slices.Contains([]nodepools.Reason{nodepools.ReasonFamilyMax, nodepools.ReasonBudget}, note.Reason))
+	o.Capped = g.Owner == nodepools.OwnerThis &&
+		(!stopped || slices.Contains([]nodepools.Reason{nodepools.ReasonFamilyMax, nodepools.ReasonBudget},
+			note.Reason))
 	if g.Owner != nodepools.OwnerThis {
 		o.Foreign = true
 		o.Gain = 0
@@ -190,8 +209,8 @@ func (s *State) IsYoung(n *cluster.Node) bool {
 	return s.Now.Sub(n.CreationTimestamp.Time) < s.Provision
 }
 
-// Supply returns the nodes that are really coming: those of a first attempt that is not overdue. A node that has had pods
-// has come, even if it has failed since, and an old one without a Node is lost.
+// Supply returns the nodes that are really coming: those of a first attempt that is not overdue. A node that has had
+// pods has come, even if it has failed since, and an old one without a Node is lost.
 func (s *State) Supply() pack.Supply {
 	supply := pack.Supply{Coming: make([]int, len(s.Offerings))}
 	missing := make([]int, len(s.Offerings))
@@ -203,7 +222,8 @@ func (s *State) Supply() pack.Supply {
 	for _, n := range s.Nodes {
 		switch {
 		case n.Offering == cluster.NoOffering || n.Deleted:
-		case s.IsYoung(n) && !n.Started() && n.Empty() && !n.Spec.Unschedulable && !doksnode.HasTaint(n.Node, corev1.TaintNodeUnreachable):
+		case s.IsYoung(n) && !n.Started() && n.Empty() && !n.Spec.Unschedulable &&
+			!doksnode.HasTaint(n.Node, corev1.TaintNodeUnreachable):
 			starting = append(starting, n)
 		case slices.Contains(s.Status[n.Offering].YoungIDs, n.Spec.ProviderID):
 			supply.Coming[n.Offering]--
@@ -225,7 +245,10 @@ func (s *State) Demand(pods []*cluster.Pod, among func(offering int) bool) *clus
 		if o.Template == nil || len(pods) == 0 || !among(i) {
 			continue
 		}
-		if at := slices.IndexFunc(pods, func(p *cluster.Pod) bool { return o.Template.CouldTake(p) && s.FitsNew(p, o.Template) }); at >= 0 {
+		at := slices.IndexFunc(pods, func(p *cluster.Pod) bool {
+			return o.Template.CouldTake(p) && s.FitsNew(p, o.Template)
+		})
+		if at >= 0 {
 			return pods[at]
 		}
 	}

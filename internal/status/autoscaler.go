@@ -37,15 +37,24 @@ type wireGroup struct {
 }
 
 // FindAutoscaler returns the status of the autoscaler that has one of the groups, or nil. DOKS's own has other groups.
-func FindAutoscaler(ctx context.Context, client kubernetes.Interface, namespace string, groups []string) (newest *Autoscaler, err error) {
+func FindAutoscaler(
+	ctx context.Context,
+	client kubernetes.Interface,
+	namespace string,
+	groups []string,
+) (newest *Autoscaler, err error) {
 	all, err := kube.ConfigMapsNamed(ctx, client, namespace, "cluster-autoscaler-status")
 	for _, m := range all {
 		var wire wireAutoscaler
-		if yaml.Unmarshal([]byte(m.Data["status"]), &wire) != nil || !slices.ContainsFunc(wire.NodeGroups, func(g wireGroup) bool { return slices.Contains(groups, g.Name) }) {
+		if yaml.Unmarshal([]byte(m.Data["status"]), &wire) != nil ||
+			!slices.ContainsFunc(wire.NodeGroups, func(g wireGroup) bool { return slices.Contains(groups, g.Name) }) {
 			continue
 		}
 		a := &Autoscaler{Unhealthy: wire.ClusterWide.Health.Status == "Unhealthy", BackOff: map[string]string{}}
-		a.LoopedAt, _ = time.Parse("2006-01-02 15:04:05.999999999 -0700 MST", wire.Time) // without it, the status counts as old
+		a.LoopedAt, _ = time.Parse(
+			"2006-01-02 15:04:05.999999999 -0700 MST",
+			wire.Time,
+		) // without it, the status counts as old
 		for _, g := range wire.NodeGroups {
 			if g.ScaleUp.Status == "Backoff" {
 				a.BackOff[g.Name] = g.ScaleUp.BackOff.Message

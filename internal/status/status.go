@@ -40,7 +40,8 @@ type Document struct {
 	// Flags are the autoscaler's that bear on scale-down, where they differ from its defaults.
 	Flags []string `json:"flags,omitempty"`
 	disruption.Status
-	// AutoscalerDrains is set if the daemon has left the pools with consolidate-after to the autoscaler, for want of a right.
+	// AutoscalerDrains is set if the daemon has left the pools with consolidate-after to the autoscaler, for want of a
+	// right.
 	AutoscalerDrains bool             `json:"autoscalerDrains,omitempty"`
 	Groups           map[string]Group `json:"groups"`
 	// Siblings holds the UUID in the tag sibling-of by that of each pool that the daemon made.
@@ -76,7 +77,13 @@ type Reason struct {
 // Note returns the reason as the provider had it.
 func (r Reason) Note() nodepools.Note {
 	return nodepools.Note{
-		Reason: r.Reason, Message: r.Message, Kind: r.Kind, Until: r.Until, StopsGrowth: r.StopsGrowth, StopsShrinking: r.StopsShrinking, Remembered: r.Remembered,
+		Reason:         r.Reason,
+		Message:        r.Message,
+		Kind:           r.Kind,
+		Until:          r.Until,
+		StopsGrowth:    r.StopsGrowth,
+		StopsShrinking: r.StopsShrinking,
+		Remembered:     r.Remembered,
 	}
 }
 
@@ -99,7 +106,13 @@ func Groups(all []nodepools.PoolStatus) map[string]Group {
 			continue
 		}
 		groups[s.GroupID] = Group{
-			Min: s.Min, Target: s.Target, Max: s.Max, Overdue: s.Failed, Open: s.Open, OrderedAt: s.OrderedAt.UTC().Truncate(time.Second), Reasons: Reasons(s.Notes),
+			Min:       s.Min,
+			Target:    s.Target,
+			Max:       s.Max,
+			Overdue:   s.Failed,
+			Open:      s.Open,
+			OrderedAt: s.OrderedAt.UTC().Truncate(time.Second),
+			Reasons:   Reasons(s.Notes),
 		}
 	}
 	return groups
@@ -124,7 +137,8 @@ func Publish(ctx context.Context, configMaps typedv1.ConfigMapInterface, d Docum
 	}
 	var stored *corev1.ConfigMap
 	err = kube.EditConfigMap(ctx, configMaps, Name, func(m *corev1.ConfigMap) error {
-		stored, m.Data[key] = m, string(data)
+		stored = m
+		m.Data[key] = string(data)
 		return nil
 	})
 	return stored, err
@@ -181,7 +195,14 @@ func parse(text string) (*Document, error) {
 		return nil, errors.New("its time zone is invalid")
 	}
 	for id, g := range d.Groups {
-		if counts := []int{g.Min, g.Target, g.Max, g.Overdue, g.Open}; slices.Min(counts) < 0 || slices.Max(counts) > math.MaxInt32 {
+		counts := []int{
+			g.Min,
+			g.Target,
+			g.Max,
+			g.Overdue,
+			g.Open,
+		}
+		if slices.Min(counts) < 0 || slices.Max(counts) > math.MaxInt32 {
 			return nil, fmt.Errorf("the counts of %.80q are invalid", id)
 		}
 		for i, r := range g.Reasons {
@@ -193,9 +214,13 @@ func parse(text string) (*Document, error) {
 	return &d, nil
 }
 
-// withEffect migrates a reason that was stored without its effect, from what the group's limits show. Pauses had an end.
+// withEffect migrates a reason that was stored without its effect, from what the group's limits show. Pauses had an
+// end.
 func (g Group) withEffect(r Reason) Reason {
-	r.Kind, r.Remembered, r.StopsGrowth, r.StopsShrinking = nodepools.NoteWait, true, g.Max <= g.Target, g.Min >= g.Target
+	r.Kind = nodepools.NoteWait
+	r.Remembered = true
+	r.StopsGrowth = g.Max <= g.Target
+	r.StopsShrinking = g.Min >= g.Target
 	if !r.Until.IsZero() {
 		r.Kind = nodepools.NotePause
 	}

@@ -15,13 +15,17 @@ import (
 func FuzzFind(f *testing.F) {
 	for _, seed := range []string{
 		`{"clusterID":"c","maxHourlyCost":2,"flags":["--scan-interval=5s"],"groups":{"a":{"min":1,"target":3,"max":3,"open":1,"reasons":[{"reason":"sold_out"}]}}}`,
-		`{"clusterID":"c","groups":{"a":{"overdue":-1}}}`, `{"clusterID":"c","maxHourlyCost":-1}`, `{"clusterID":"c","flags":["--help","-"]}`, "", "null",
+		`{"clusterID":"c","groups":{"a":{"overdue":-1}}}`, `{"clusterID":"c","maxHourlyCost":-1}`,
+		`{"clusterID":"c","flags":["--help","-"]}`, "", "null",
 		"time: now\nnodeGroups: [{name: a, scaleUp: {status: Backoff}}]",
 	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		client := fake.NewSimpleClientset(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ours", Name: Name}, Data: map[string]string{key: text, "status": text}})
+		client := fake.NewSimpleClientset(&corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "ours", Name: Name},
+			Data:       map[string]string{key: text, "status": text},
+		})
 		_, err := FindAutoscaler(t.Context(), client, "ours", []string{"a"})
 		require.NoError(t, err)
 		d, err := Find(t.Context(), client, "ours", "c")

@@ -22,10 +22,12 @@ func RunningContainers(spec *corev1.PodSpec) []corev1.Container {
 	return slices.Concat(spec.Containers, sidecars)
 }
 
-// LastKill returns when a container of a pod was last killed for its memory, and its limit. Both are zero if its status shows no such kill.
+// LastKill returns when a container of a pod was last killed for its memory, and its limit. Both are zero if its status
+// shows no such kill.
 func LastKill(pod *corev1.Pod, container string) (at time.Time, limitMiB int64) {
 	for _, status := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
-		if ended := status.LastTerminationState.Terminated; status.Name == container && ended != nil && ended.Reason == "OOMKilled" {
+		ended := status.LastTerminationState.Terminated
+		if status.Name == container && ended != nil && ended.Reason == "OOMKilled" {
 			at = ended.FinishedAt.Time
 		}
 	}

@@ -24,7 +24,8 @@ type Record struct {
 	Series    []*Series `json:"containers"`
 }
 
-// Series is one container's part of a record. Its lists have an entry for each day in UTC, back from that of the record's time.
+// Series is one container's part of a record. Its lists have an entry for each day in UTC, back from that of the
+// record's time.
 type Series struct {
 	Key
 	Since    time.Time `json:"since"`
@@ -35,7 +36,8 @@ type Series struct {
 	KilledAt    time.Time `json:"killedAt,omitzero"`
 	KilledAtMiB int64     `json:"killedAtLimitMiB,omitempty"`
 
-	// cpuSamples counts those that this process has taken today, by their value. cpuBefore is today's figure from before them.
+	// cpuSamples counts those that this process has taken today, by their value. cpuBefore is today's figure from
+	// before them.
 	cpuSamples map[int64]int
 	cpuBefore  int64
 }
@@ -53,7 +55,8 @@ type WorkloadSample struct {
 	Containers map[string]Sample
 }
 
-// Add takes in the samples of one moment. A full record admits no further workload, so the ones that matter most should come first.
+// Add takes in the samples of one moment. A full record admits no further workload, so the ones that matter most should
+// come first.
 func (r *Record) Add(now time.Time, samples []WorkloadSample) {
 	if now.Before(r.At) {
 		return // this clock is behind that of the last writer
@@ -92,8 +95,8 @@ func (s *Series) bytes() int {
 	return seriesBytes + len(s.Namespace) + len(s.Kind) + len(s.Name) + len(s.Container)
 }
 
-// advance begins the days up to a time, and drops the containers that are no longer seen. A record that is nearly full keeps
-// only those of the last day.
+// advance begins the days up to a time, and drops the containers that are no longer seen. A record that is nearly full
+// keeps only those of the last day.
 func (r *Record) advance(now time.Time) {
 	days := int(min(now.Truncate(day).Sub(r.At.Truncate(day))/day, Days))
 	r.At = now.UTC().Truncate(time.Second)
@@ -116,7 +119,9 @@ func (r *Record) advance(now time.Time) {
 	if size > mostBytes*9/10 {
 		kept = days + 1
 	}
-	r.Series = slices.DeleteFunc(r.Series, func(s *Series) bool { return slices.Max(s.PeakMiB[:min(kept, len(s.PeakMiB))]) == 0 })
+	r.Series = slices.DeleteFunc(r.Series, func(s *Series) bool {
+		return slices.Max(s.PeakMiB[:min(kept, len(s.PeakMiB))]) == 0
+	})
 }
 
 func (s *Series) add(sample Sample, step time.Duration) {
@@ -150,7 +155,8 @@ func quantile(counts map[int64]int, q float64) int64 {
 	}
 	rank := int(math.Ceil(q * float64(all)))
 	for _, value := range slices.Sorted(maps.Keys(counts)) {
-		if rank -= counts[value]; rank <= 0 {
+		rank -= counts[value]
+		if rank <= 0 {
 			return value
 		}
 	}

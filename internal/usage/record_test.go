@@ -17,7 +17,10 @@ import (
 func march(day int) time.Time { return time.Date(2026, time.March, day, 0, 0, 0, 0, time.UTC) }
 
 func sampleOf(name string, s Sample) WorkloadSample {
-	return WorkloadSample{Workload: Workload{Namespace: "shop", Kind: "Deployment", Name: name}, Containers: map[string]Sample{"app": s}}
+	return WorkloadSample{
+		Workload:   Workload{Namespace: "shop", Kind: "Deployment", Name: name},
+		Containers: map[string]Sample{"app": s},
+	}
 }
 
 // watch adds a sample for every five minutes of some days.
@@ -61,7 +64,12 @@ func TestARecordForgetsAfterTwoWeeks(t *testing.T) {
 func TestAFullRecordFitsItsConfigMapAndMakesRoomEachDay(t *testing.T) {
 	many := func(prefix string) (all []WorkloadSample) {
 		for i := range 3000 {
-			all = append(all, sampleOf(fmt.Sprint(prefix, strings.Repeat("x", 50), i), Sample{MiB: 999_999, MilliCPU: 999_999, KilledAt: march(1), KilledAtMiB: 999_999}))
+			all = append(all, sampleOf(fmt.Sprint(prefix, strings.Repeat("x", 50), i), Sample{
+				MiB:         999_999,
+				MilliCPU:    999_999,
+				KilledAt:    march(1),
+				KilledAtMiB: 999_999,
+			}))
 		}
 		return all
 	}
@@ -86,7 +94,10 @@ func TestTheStoredRecordOpensWholeAndADamagedOneIsReported(t *testing.T) {
 	const version1 = `{"clusterID":"c","at":"2026-03-02T00:00:00Z","containers":[{"namespace":"shop","kind":"Deployment","name":"web","container":"app",
 		"since":"2026-03-01T00:00:00Z","seconds":[0,86400],"peakMiB":[0,300],"milliCPU":[0,120],"killedAt":"2026-03-01T08:00:00Z","killedAtLimitMiB":256}]}`
 	load := func(text string) (*Record, error) {
-		stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ours", Name: Name}, Data: map[string]string{key: text}}
+		stored := &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "ours", Name: Name},
+			Data:       map[string]string{key: text},
+		}
 		return Find(t.Context(), fake.NewSimpleClientset(stored), "elsewhere", "c")
 	}
 	r, err := load(version1)
@@ -95,7 +106,8 @@ func TestTheStoredRecordOpensWholeAndADamagedOneIsReported(t *testing.T) {
 	require.NoError(t, err)
 	assert.JSONEq(t, version1, string(again))
 
-	for _, damage := range [][2]string{{"{", "["}, {"[0,300]", "[300]"}, {"120", "-1"}, {`"containers":[`, `"containers":[null,`}, {"2026-03-02", "2999-03-02"}} {
+	for _, damage := range [][2]string{{"{", "["}, {"[0,300]", "[300]"}, {"120", "-1"},
+		{`"containers":[`, `"containers":[null,`}, {"2026-03-02", "2999-03-02"}} {
 		r, err := load(strings.Replace(version1, damage[0], damage[1], 1))
 		require.ErrorIs(t, err, ErrDamaged, damage)
 		assert.Empty(t, r.Series)

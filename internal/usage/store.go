@@ -58,7 +58,8 @@ func (s Store) Save(ctx context.Context, r *Record) error {
 	return kube.ExplainConfigMap(err, Name)
 }
 
-// Find returns the record of a cluster that was written last, or a new one. It looks in namespace if it may not look everywhere.
+// Find returns the record of a cluster that was written last, or a new one. It looks in namespace if it may not look
+// everywhere.
 func Find(ctx context.Context, client kubernetes.Interface, namespace, clusterID string) (*Record, error) {
 	newest := &Record{ClusterID: clusterID}
 	// Whoever may not read our ConfigMaps is told so by each command that depends on the daemon.
@@ -98,7 +99,8 @@ func parse(m *corev1.ConfigMap, clusterID string) (*Record, error) {
 }
 
 func isUnsound(s *Series) bool {
-	if s == nil || len(s.Seconds) == 0 || len(s.Seconds) > Days || len(s.PeakMiB) != len(s.Seconds) || len(s.MilliCPU) != len(s.Seconds) {
+	if s == nil || len(s.Seconds) == 0 || len(s.Seconds) > Days || len(s.PeakMiB) != len(s.Seconds) ||
+		len(s.MilliCPU) != len(s.Seconds) {
 		return true
 	}
 	figures := slices.Concat(s.Seconds, s.PeakMiB, s.MilliCPU, []int64{s.KilledAtMiB})

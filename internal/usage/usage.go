@@ -1,5 +1,5 @@
-// Package usage is what the containers of each workload really use: as Prometheus has it, or as the daemon has recorded it from
-// metrics.k8s.io.
+// Package usage is what the containers of each workload really use: as Prometheus has it, or as the daemon has recorded
+// it from metrics.k8s.io.
 package usage
 
 import (

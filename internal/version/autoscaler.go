@@ -8,8 +8,11 @@ import (
 )
 
 // ErrOldAutoscaler is the upgrade step for an autoscaler that is no longer supported.
-var ErrOldAutoscaler = errors.New("only Cluster Autoscaler 1.35 and later are supported, as DOKS has ended the versions before; " +
-	"use the autoscaler of your cluster's minor version (make push AUTOSCALER_VERSION=1.NN.P, and the chart's autoscaler.version)")
+var ErrOldAutoscaler = errors.New(
+	"only Cluster Autoscaler 1.35 and later are supported, as DOKS has ended the versions before; " +
+		"use the autoscaler of your cluster's minor version (make push AUTOSCALER_VERSION=1.NN.P, and the chart's " +
+		"autoscaler.version)",
+)
 
 // CheckAutoscaler refuses a release of the autoscaler that is too old. An empty one is unknown, and passes.
 func CheckAutoscaler(release string) error {

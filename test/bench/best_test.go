@@ -30,7 +30,8 @@ func TestBestPacking(t *testing.T) {
 	for _, w := range allWorkloads() {
 		for _, objects := range []workloads.Objects{w.All(), w.All().Shrunk()} {
 			start := time.Now()
-			best, pods := bestPacking(t, objects), 0
+			best := bestPacking(t, objects)
+			pods := 0
 			for _, node := range best.Nodes {
 				for _, count := range node.Pods {
 					pods += count

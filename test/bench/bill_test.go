@@ -51,7 +51,8 @@ func TestBill(t *testing.T) {
 			for _, strategy := range slices.Repeat(strings.Split(*strategies, ","), *billRuns) {
 				t.Run(w.Name+"/"+strategy, func(t *testing.T) {
 					t.Parallel()
-					result, key := play(t, w, strategy), trial{w.Name, strategy}
+					result := play(t, w, strategy)
+					key := trial{w.Name, strategy}
 					mu.Lock()
 					defer mu.Unlock()
 					results[key] = append(results[key], result)
@@ -59,27 +60,36 @@ func TestBill(t *testing.T) {
 			}
 		}
 	})
-	t.Logf("The bill over the best packing, at the peak and after the shrink; means of %d runs\n%s", *billRuns, billTable(t, results))
+	t.Logf(
+		"The bill over the best packing, at the peak and after the shrink; means of %d runs\n%s",
+		*billRuns,
+		billTable(t, results),
+	)
 }
 
 // play deploys a workload wave by wave, then shrinks it.
 func play(t *testing.T, w workloads.Workload, strategy string) (result outcome) {
 	var settings []string
 	if strategy == consolidating {
-		strategy, settings = "cheapest", []string{"consolidate-after:5s"}
+		strategy = "cheapest"
+		settings = []string{"consolidate-after:5s"}
 		if w.Constrained {
 			settings = append(settings, "consolidate-volumes:true")
 		}
 	}
 	cluster, cloud := startFamily(t, settings...)
 	pods := watchPods(t, cluster)
-	autoscaler := cluster.StartAutoscaler(cloud, harness.AutoscalerOptions{Provider: harness.Launched, Flags: []string{"--expander=" + strategy}})
+	autoscaler := cluster.StartAutoscaler(cloud, harness.AutoscalerOptions{
+		Provider: harness.Launched,
+		Flags:    []string{"--expander=" + strategy},
+	})
 	peak := arrive(cluster, autoscaler, w)
 	result.pods, result.peak = peak.PodCount(), settle(t, cluster, cloud, autoscaler, peak)
 	cluster.ScaleTo(peak.Shrunk())
 	result.shrunk = settle(t, cluster, cloud, autoscaler, peak.Shrunk())
 	started, finished, _ := autoscaler.Moves()
-	result.moves, result.unfinished = started, started-finished
+	result.moves = started
+	result.unfinished = started - finished
 	result.evictions, _ = pods.evictions()
 	t.Log(linesAboutMoves(autoscaler))
 	require.Zero(t, cloud.Outcomes().Lost.API, "running nodes lost")
@@ -108,7 +118,13 @@ func waitToRun(cluster *harness.Cluster, autoscaler *harness.Autoscaler, objects
 }
 
 // settle returns the bill once all pods run and nothing changes.
-func settle(t *testing.T, cluster *harness.Cluster, cloud *harness.Cloud, autoscaler *harness.Autoscaler, objects workloads.Objects) float64 {
+func settle(
+	t *testing.T,
+	cluster *harness.Cluster,
+	cloud *harness.Cloud,
+	autoscaler *harness.Autoscaler,
+	objects workloads.Objects,
+) float64 {
 	moving := func() bool { started, _, ended := autoscaler.Moves(); return started > ended }
 	for writes := -1; writes != len(cloud.Writes()) || moving() || !cluster.Runs(objects); {
 		waitToRun(cluster, autoscaler, objects)

@@ -61,7 +61,13 @@ func billTable(t *testing.T, results map[trial][]outcome) string {
 				total.add(r)
 			}
 			if total.paid.pods > 0 {
-				_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", strategy, kind.name, total.cells(targetsOf(strategy, kind.constrained)))
+				_, _ = fmt.Fprintf(
+					table,
+					"%s\t%s\t%s\n",
+					strategy,
+					kind.name,
+					total.cells(targetsOf(strategy, kind.constrained)),
+				)
 			}
 		}
 	}
@@ -71,14 +77,24 @@ func billTable(t *testing.T, results map[trial][]outcome) string {
 
 // yardstick returns a row with nothing paid yet.
 func yardstick(t *testing.T, w workloads.Workload) row {
-	peak, shrunk := bestPacking(t, w.All()), bestPacking(t, w.All().Shrunk())
+	peak := bestPacking(t, w.All())
+	shrunk := bestPacking(t, w.All().Shrunk())
 	return row{best: bills{peak.Price, shrunk.Price}, bound: bills{peak.Bound, shrunk.Bound}}
 }
 
 func (r *row) cells(targets billTargets) string {
-	return fmt.Sprintf("$%.2f, $%.2f\t$%.2f, $%.2f\t%s\t%s\t%s\t%d\t%d", r.best.peak, r.best.shrunk, r.bound.peak, r.bound.shrunk,
-		targets.peak.beside("%.3f", r.paid.peak/r.best.peak), targets.shrunk.beside("%.3f", r.paid.shrunk/r.best.shrunk),
-		targets.podMoves.beside("%.2f", float64(r.paid.evictions)/float64(r.paid.pods)), r.paid.moves, r.paid.unfinished)
+	return fmt.Sprintf(
+		"$%.2f, $%.2f\t$%.2f, $%.2f\t%s\t%s\t%s\t%d\t%d",
+		r.best.peak,
+		r.best.shrunk,
+		r.bound.peak,
+		r.bound.shrunk,
+		targets.peak.beside("%.3f", r.paid.peak/r.best.peak),
+		targets.shrunk.beside("%.3f", r.paid.shrunk/r.best.shrunk),
+		targets.podMoves.beside("%.2f", float64(r.paid.evictions)/float64(r.paid.pods)),
+		r.paid.moves,
+		r.paid.unfinished,
+	)
 }
 
 func (r *row) add(other row) {
@@ -88,10 +104,14 @@ func (r *row) add(other row) {
 }
 
 func (b *bills) add(other bills, weight float64) {
-	b.peak, b.shrunk = b.peak+weight*other.peak, b.shrunk+weight*other.shrunk
+	b.peak = b.peak + weight*other.peak
+	b.shrunk = b.shrunk + weight*other.shrunk
 }
 
 func (o *outcome) add(other outcome, weight float64) {
 	o.bills.add(other.bills, weight)
-	o.pods, o.evictions, o.moves, o.unfinished = o.pods+other.pods, o.evictions+other.evictions, o.moves+other.moves, o.unfinished+other.unfinished
+	o.pods = o.pods + other.pods
+	o.evictions = o.evictions + other.evictions
+	o.moves = o.moves + other.moves
+	o.unfinished = o.unfinished + other.unfinished
 }

@@ -39,7 +39,13 @@ func TestBurst(t *testing.T) {
 // fixedBurst is 150 mixed pods that no seed changes.
 func fixedBurst() workloads.Workload {
 	app := func(name string, replicas, milliCPU, memoryMiB int) workloads.Objects {
-		return workloads.App{Namespace: metav1.NamespaceDefault, Name: name, Replicas: replicas, MilliCPU: milliCPU, MemoryMiB: memoryMiB}.Objects()
+		return workloads.App{
+			Namespace: metav1.NamespaceDefault,
+			Name:      name,
+			Replicas:  replicas,
+			MilliCPU:  milliCPU,
+			MemoryMiB: memoryMiB,
+		}.Objects()
 	}
 	return workloads.Workload{Name: "150-pods", Waves: []workloads.Objects{
 		app("web", 50, 250, 512), app("api", 40, 500, 900), app("worker", 25, 1500, 1024),
@@ -58,8 +64,15 @@ func burst(t *testing.T, objects workloads.Objects, expander string) {
 	})
 	report := func(when string) {
 		orders := cloud.Writes()
-		t.Logf("%s, %s: %d orders within %v; %.2f of the best packing: %s",
-			t.Name(), when, len(orders), orders[len(orders)-1].Time.Sub(orders[0].Time).Round(10*time.Millisecond), cloud.Bill()/best.Price, cloud.Mix())
+		t.Logf(
+			"%s, %s: %d orders within %v; %.2f of the best packing: %s",
+			t.Name(),
+			when,
+			len(orders),
+			orders[len(orders)-1].Time.Sub(orders[0].Time).Round(10*time.Millisecond),
+			cloud.Bill()/best.Price,
+			cloud.Mix(),
+		)
 	}
 	autoscaler.WaitFor("an order", func() bool { return len(cloud.Writes()) > 0 })
 	first := cloud.Writes()[0].Time

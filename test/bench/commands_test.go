@@ -28,7 +28,11 @@ import (
 
 var (
 	commandsPercent = flag.Int("commands-percent", 100, "size of the clusters of TestCommandsAtScale, from 10 to 100")
-	scrapeInterval  = flag.Duration("scrape-interval", 2*time.Minute, "time between the samples of TestPrometheusAtScale")
+	scrapeInterval  = flag.Duration(
+		"scrape-interval",
+		2*time.Minute,
+		"time between the samples of TestPrometheusAtScale",
+	)
 )
 
 // commandLimit is when a command is killed, so that a slow one still gives a figure.
@@ -37,20 +41,36 @@ const commandLimit = 5 * time.Minute
 // TestCommandsAtScale times the commands that read a whole cluster. It needs no autoscaler.
 func TestCommandsAtScale(t *testing.T) {
 	require.True(t, 10 <= *commandsPercent && *commandsPercent <= 100, "-commands-percent must be from 10 to 100")
-	for _, size := range []clusterSize{{nodes: 30, pods: 600, budgets: 20}, {nodes: 300, pods: 6000, budgets: 200}, {nodes: 1000, pods: 30_000, budgets: 1000}} {
+	for _, size := range []clusterSize{{nodes: 30, pods: 600, budgets: 20}, {nodes: 300, pods: 6000, budgets: 200},
+		{nodes: 1000, pods: 30_000, budgets: 1000}} {
 		t.Run(fmt.Sprint(size.nodes, "-nodes"), func(t *testing.T) {
 			c := startLargeCluster(t, size.percent(*commandsPercent))
 			file := filepath.Join(t.TempDir(), "recording.json")
 			show := func(what string, took timing) {
-				t.Logf("%-28s %5.2f s, and %5.2f s of CPU; %s", what, took.clock.Seconds(), took.cpu.Seconds(), took.result)
+				t.Logf(
+					"%-28s %5.2f s, and %5.2f s of CPU; %s",
+					what,
+					took.clock.Seconds(),
+					took.cpu.Seconds(),
+					took.result,
+				)
 			}
 			describeRecording := func(r struct{ Pods int }) string { return fmt.Sprint(r.Pods, " pods") }
 			show("why node", timeWhyNode(t, c))
 			show("nodes", timeCommand(t, c.laptop, 0, describeNodes, "nodes"))
-			show("report", timeCommand(t, c.laptop, 0, func(r report.Report) string { return fmt.Sprint(len(r.Workloads), " workloads") }, "report"))
+			show("report", timeCommand(
+				t,
+				c.laptop,
+				0,
+				func(r report.Report) string { return fmt.Sprint(len(r.Workloads), " workloads") },
+				"report",
+			))
 			show("savings", timeCommand(t, c.laptop, 0, describeSavings, "savings"))
 			show("savings --timeout 5s", timeCommand(t, c.laptop, 5*time.Second, describeSavings, "savings"))
-			show("record --anonymize", timeCommand(t, c.laptop, 0, describeRecording, "record", "--anonymize", "--file="+file))
+			show(
+				"record --anonymize",
+				timeCommand(t, c.laptop, 0, describeRecording, "record", "--anonymize", "--file="+file),
+			)
 			show("record", timeCommand(t, c.laptop, 0, describeRecording, "record", "--file="+file))
 			show("nodes --from", timeCommand(t, c.laptop, 0, describeNodes, "nodes", "--from="+file))
 			for _, pool := range c.cloud.Pools() {
@@ -61,7 +81,8 @@ func TestCommandsAtScale(t *testing.T) {
 	}
 }
 
-// TestPrometheusAtScale times `savings` with two weeks of usage for 1,000 workloads, each of which was rolled out twice a week.
+// TestPrometheusAtScale times `savings` with two weeks of usage for 1,000 workloads, each of which was rolled out twice
+// a week.
 func TestPrometheusAtScale(t *testing.T) {
 	const rollouts, between = 4, 84 * time.Hour
 	c := startLargeCluster(t, clusterSize{nodes: 100, pods: 2100, budgets: 1000})
@@ -71,7 +92,8 @@ func TestPrometheusAtScale(t *testing.T) {
 		requests := pod.Spec.Containers[0].Resources.Requests
 		use := func(at time.Time) (cpus, bytes float64) {
 			load := 0.2 + 0.1*math.Sin(float64(at.Unix()+int64(i))/1e4)
-			return load * max(requests.Cpu().AsApproximateFloat64(), 0.1), load * max(requests.Memory().AsApproximateFloat64(), 1e8)
+			return load * max(requests.Cpu().AsApproximateFloat64(), 0.1),
+				load * max(requests.Memory().AsApproximateFloat64(), 1e8)
 		}
 		for age := range rollouts {
 			name := pod.Name
@@ -79,7 +101,14 @@ func TestPrometheusAtScale(t *testing.T) {
 				name = fmt.Sprintf("%s-bcdfghj%d-%d", pod.Labels[workloads.SetLabel], 4+age, i)
 			}
 			to := now.Add(-time.Duration(age) * between)
-			past = append(past, harness.PastPod{Namespace: pod.Namespace, Name: name, Container: pod.Spec.Containers[0].Name, From: to.Add(-between), To: to, Use: use})
+			past = append(past, harness.PastPod{
+				Namespace: pod.Namespace,
+				Name:      name,
+				Container: pod.Spec.Containers[0].Name,
+				From:      to.Add(-between),
+				To:        to,
+				Use:       use,
+			})
 		}
 	}
 	// The pods of a StatefulSet keep their names, so their samples must be in order.
@@ -113,7 +142,15 @@ type timing struct {
 
 // timeWhyNode asks about the emptiest node, as that one is below the threshold and its pods must be placed elsewhere.
 func timeWhyNode(t *testing.T, c largeCluster) timing {
-	return timeCommand(t, c.laptop, 0, func(a why.Answer) string { return "the verdict is " + string(a.Verdict) }, "why", "node", c.emptiestNode)
+	return timeCommand(
+		t,
+		c.laptop,
+		0,
+		func(a why.Answer) string { return "the verdict is " + string(a.Verdict) },
+		"why",
+		"node",
+		c.emptiestNode,
+	)
 }
 
 func describeSavings(r savings.Report) string {
@@ -121,17 +158,31 @@ func describeSavings(r savings.Report) string {
 	for _, step := range r.Steps {
 		bills = append(bills, fmt.Sprintf("$%.0f with %s", step.Monthly, step.Name))
 	}
-	return fmt.Sprintf("%s, $%.0f with %d pins, and %d requests %s", strings.Join(bills, ", "), r.Monthly-r.Saves-r.Pinned, len(r.Pins), len(r.Requests), r.Usage.Problem)
+	return fmt.Sprintf(
+		"%s, $%.0f with %d pins, and %d requests %s",
+		strings.Join(bills, ", "),
+		r.Monthly-r.Saves-r.Pinned,
+		len(r.Pins),
+		len(r.Requests),
+		r.Usage.Problem,
+	)
 }
 
 // timeCommand runs a command with a --timeout, of which zero means none. It must succeed unless it runs out of time.
-func timeCommand[T any](t *testing.T, laptop harness.Laptop, timeout time.Duration, describe func(T) string, args ...string) timing {
+func timeCommand[T any](
+	t *testing.T,
+	laptop harness.Laptop,
+	timeout time.Duration,
+	describe func(T) string,
+	args ...string,
+) timing {
 	binary := harness.Binary(t)
 	ctx, cancel := context.WithTimeout(t.Context(), commandLimit)
 	defer cancel()
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, binary, append(args, "--timeout="+timeout.String(), "--output=json")...)
-	cmd.Env, cmd.Stderr = laptop.Env, &stderr
+	cmd.Env = laptop.Env
+	cmd.Stderr = &stderr
 	start := time.Now()
 	out, err := cmd.Output()
 	took := timing{clock: time.Since(start)}

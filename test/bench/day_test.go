@@ -111,10 +111,17 @@ type dayRun struct {
 
 func startDay(t *testing.T, settings ...string) (r dayRun) {
 	r.cluster, r.cloud = startFamily(t, settings...)
-	r.cloud.SetTimings(dokstest.Timings{Droplet: 40 * time.Second / speed, Running: 3 * time.Minute / speed, Gone: 30 * time.Second / speed})
+	r.cloud.SetTimings(dokstest.Timings{
+		Droplet: 40 * time.Second / speed,
+		Running: 3 * time.Minute / speed,
+		Gone:    30 * time.Second / speed,
+	})
 	r.pods = watchPods(t, r.cluster)
 	r.autoscaler = r.cluster.StartAutoscaler(r.cloud, harness.AutoscalerOptions{
-		Provider: harness.Launched, DefaultTimes: true, Flags: dayFlags(), Config: []string{fmt.Sprint("refresh_interval: ", 30*time.Second/speed)},
+		Provider:     harness.Launched,
+		DefaultTimes: true,
+		Flags:        dayFlags(),
+		Config:       []string{fmt.Sprint("refresh_interval: ", 30*time.Second/speed)},
 	})
 	return r
 }
@@ -130,7 +137,12 @@ func (r dayRun) reach(t *testing.T, now time.Duration) {
 
 // finish checks that the bill is valid, which it is not if pods are left without a node for good.
 func (r dayRun) finish(t *testing.T, wanted workloads.Objects) {
-	t.Logf("the day began at %s and ended with %s\n%s", r.start.Format(time.TimeOnly), r.cloud.Mix(), linesAboutMoves(r.autoscaler))
+	t.Logf(
+		"the day began at %s and ended with %s\n%s",
+		r.start.Format(time.TimeOnly),
+		r.cloud.Mix(),
+		linesAboutMoves(r.autoscaler),
+	)
 	waitToRun(r.cluster, r.autoscaler, wanted)
 	require.Zero(t, r.cloud.Outcomes().Lost.API, "running nodes lost")
 }
@@ -138,10 +150,12 @@ func (r dayRun) finish(t *testing.T, wanted workloads.Objects) {
 func playDay(t *testing.T, w workloads.Workload) (d day) {
 	r := startDay(t, fmt.Sprintf("consolidate-after:%dm", 30/speed))
 	wanted := arrive(r.cluster, r.autoscaler, w).WithoutJobs()
-	d.pods, d.stages = wanted.PodCount(), []workloads.Objects{wanted}
+	d.pods = wanted.PodCount()
+	d.stages = []workloads.Objects{wanted}
 	scaleTo := func(objects workloads.Objects) {
 		r.cluster.ScaleTo(objects)
-		wanted, d.stages = objects, append(d.stages, objects)
+		wanted = objects
+		d.stages = append(d.stages, objects)
 	}
 
 	r.start = time.Now()
@@ -158,7 +172,9 @@ func playDay(t *testing.T, w workloads.Workload) (d day) {
 	}
 
 	started, finished, ended := r.autoscaler.Moves()
-	d.moves, d.unfinished, d.underWay = started, ended-finished, started-ended
+	d.moves = started
+	d.unfinished = ended - finished
+	d.underWay = started - ended
 	d.evictions, d.evictedJobs = r.pods.evictions()
 	d.arrivalWaits, d.laterWaits = r.pods.waits(r.start)
 	r.finish(t, wanted)
@@ -173,8 +189,11 @@ func runJob(t *testing.T, cluster *harness.Cluster, run int) {
 	cluster.Apply(job(run))
 	if run > jobsKept {
 		old := job(run - jobsKept - 1).Jobs[0]
-		require.NoError(t, cluster.Client.BatchV1().Jobs(old.Namespace).Delete(t.Context(), old.Name, metav1.DeleteOptions{
-			PropagationPolicy: new(metav1.DeletePropagationBackground),
-		}))
+		require.NoError(
+			t,
+			cluster.Client.BatchV1().Jobs(old.Namespace).Delete(t.Context(), old.Name, metav1.DeleteOptions{
+				PropagationPolicy: new(metav1.DeletePropagationBackground),
+			}),
+		)
 	}
 }

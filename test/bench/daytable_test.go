@@ -31,9 +31,17 @@ type dayRow struct {
 // dayReport returns the table, and then the time line of each workload.
 func dayReport(t *testing.T, days map[string]day) string {
 	var report, timeLines strings.Builder
-	fmt.Fprintf(&report, "The day. Waits for a node are in its minutes: the mean, the longest, and how many were over %v\n", longWait)
+	fmt.Fprintf(
+		&report,
+		"The day. Waits for a node are in its minutes: the mean, the longest, and how many were over %v\n",
+		longWait,
+	)
 	table := tabwriter.NewWriter(&report, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "WORKLOAD\tPODS\tBEST\tBILL OVER BEST\tPOD MOVES A POD\tWAITS AT ARRIVAL\tLATER WAITS\tMOVES\tUNFINISHED\tUNDER WAY\tJOBS EVICTED")
+	_, _ = fmt.Fprintln(
+		table,
+		"WORKLOAD\tPODS\tBEST\tBILL OVER BEST\tPOD MOVES A POD\tWAITS AT ARRIVAL\tLATER "+
+			"WAITS\tMOVES\tUNFINISHED\tUNDER WAY\tJOBS EVICTED",
+	)
 	var all, constrained, plain dayRow
 	for _, w := range dayWorkloads() {
 		d, ran := days[w.Name]
@@ -61,7 +69,12 @@ func dayReport(t *testing.T, days map[string]day) string {
 		}
 	}
 	_ = table.Flush() // a strings.Builder does not fail
-	fmt.Fprintf(&report, "\nThe bill over the best packing in each %v. The apps shrink at the bar\n%s", timeLineStep, &timeLines)
+	fmt.Fprintf(
+		&report,
+		"\nThe bill over the best packing in each %v. The apps shrink at the bar\n%s",
+		timeLineStep,
+		&timeLines,
+	)
 	return report.String()
 }
 
@@ -77,7 +90,8 @@ func (d *day) bestPrices(t *testing.T) (prices []float64) {
 // the two is that of the integrals.
 func means(samples []sample, prices []float64) (paid, best float64) {
 	for _, s := range samples {
-		paid, best = paid+s.bill, best+prices[s.stage]
+		paid = paid + s.bill
+		best = best + prices[s.stage]
 	}
 	return paid / float64(len(samples)), best / float64(len(samples))
 }
@@ -103,17 +117,30 @@ func describeWaits(waits []time.Duration) string {
 	long := 0
 	for _, wait := range waits {
 		wait *= speed
-		sum, longest = sum+wait, max(longest, wait)
+		sum = sum + wait
+		longest = max(longest, wait)
 		if wait > longWait {
 			long++
 		}
 	}
-	return fmt.Sprintf("%.2f, %.1f, %d of %d", sum.Minutes()/float64(max(1, len(waits))), longest.Minutes(), long, len(waits))
+	return fmt.Sprintf(
+		"%.2f, %.1f, %d of %d",
+		sum.Minutes()/float64(max(1, len(waits))),
+		longest.Minutes(),
+		long,
+		len(waits),
+	)
 }
 
 func (r *dayRow) add(other dayRow) {
-	r.paid, r.best, r.pods = r.paid+other.paid, r.best+other.best, r.pods+other.pods
-	r.evictions, r.evictedJobs = r.evictions+other.evictions, r.evictedJobs+other.evictedJobs
-	r.moves, r.unfinished, r.underWay = r.moves+other.moves, r.unfinished+other.unfinished, r.underWay+other.underWay
-	r.arrivalWaits, r.laterWaits = append(r.arrivalWaits, other.arrivalWaits...), append(r.laterWaits, other.laterWaits...)
+	r.paid = r.paid + other.paid
+	r.best = r.best + other.best
+	r.pods = r.pods + other.pods
+	r.evictions = r.evictions + other.evictions
+	r.evictedJobs = r.evictedJobs + other.evictedJobs
+	r.moves = r.moves + other.moves
+	r.unfinished = r.unfinished + other.unfinished
+	r.underWay = r.underWay + other.underWay
+	r.arrivalWaits = append(r.arrivalWaits, other.arrivalWaits...)
+	r.laterWaits = append(r.laterWaits, other.laterWaits...)
 }

@@ -36,28 +36,41 @@ type largeCluster struct {
 }
 
 func startLargeCluster(t *testing.T, size clusterSize) largeCluster {
-	cluster, cloud := harness.StartCluster(t, harness.ClusterOptions{APIServerOnly: true}), harness.StartCloud(t)
+	cluster := harness.StartCluster(t, harness.ClusterOptions{APIServerOnly: true})
+	cloud := harness.StartCloud(t)
 	cluster.InstallStorage()
 	const poolCount = 10
 	var pools []dokstest.PoolState
 	for i := range poolCount {
 		pools = append(pools, cloud.AddPool(dokstest.PoolSpec{
-			Name: fmt.Sprint("pool-", i), Size: []string{"s-8vcpu-16gb", "s-4vcpu-8gb", "g-8vcpu-32gb"}[i%3], Count: (size.nodes + i) / poolCount,
-			Tags: harness.Tags("enabled:true", "max:1000"),
+			Name:  fmt.Sprint("pool-", i),
+			Size:  []string{"s-8vcpu-16gb", "s-4vcpu-8gb", "g-8vcpu-32gb"}[i%3],
+			Count: (size.nodes + i) / poolCount,
+			Tags:  harness.Tags("enabled:true", "max:1000"),
 		}).State())
 	}
 	hosts, apps := layOut(pools, size)
 	byFullness := func(a, b *host) int { return cmp.Compare(a.full(), b.full()) }
-	emptiest, fullest := slices.MinFunc(hosts, byFullness), slices.MaxFunc(hosts, byFullness)
+	emptiest := slices.MinFunc(hosts, byFullness)
+	fullest := slices.MaxFunc(hosts, byFullness)
 	require.Less(t, fullest.full(), 1.0, "the fullest node")
 
 	start := time.Now()
 	store(t, cluster, hosts, apps)
-	running, err := cluster.Client.CoreV1().Pods(metav1.NamespaceAll).List(t.Context(), metav1.ListOptions{FieldSelector: "status.phase=Running"})
+	running, err := cluster.Client.CoreV1().
+		Pods(metav1.NamespaceAll).
+		List(t.Context(), metav1.ListOptions{FieldSelector: "status.phase=Running"})
 	require.NoError(t, err)
 	require.Equal(t, size.pods, len(running.Items), "running pods") //nolint:testifylint // Len would print every pod
-	t.Logf("%d nodes that are %.0f to %.0f%% full, %d pods and %d budgets were stored in %v",
-		len(hosts), 100*emptiest.full(), 100*fullest.full(), size.pods, size.budgets, time.Since(start).Round(time.Second))
+	t.Logf(
+		"%d nodes that are %.0f to %.0f%% full, %d pods and %d budgets were stored in %v",
+		len(hosts),
+		100*emptiest.full(),
+		100*fullest.full(),
+		size.pods,
+		size.budgets,
+		time.Since(start).Round(time.Second),
+	)
 	return largeCluster{
 		laptop:       cluster.Laptop(cloud, harness.Binary(t)),
 		cloud:        cloud,
@@ -76,7 +89,9 @@ func store(t *testing.T, cluster *harness.Cluster, hosts []*host, apps []placedA
 	w := writer{client}
 
 	system := workloads.SystemDaemonSet()
-	daemons, err := client.AppsV1().DaemonSets(metav1.NamespaceSystem).Create(t.Context(), system.DaemonSets[0], metav1.CreateOptions{})
+	daemons, err := client.AppsV1().
+		DaemonSets(metav1.NamespaceSystem).
+		Create(t.Context(), system.DaemonSets[0], metav1.CreateOptions{})
 	require.NoError(t, err)
 	group, ctx := errgroup.WithContext(t.Context())
 	group.SetLimit(32)
@@ -136,16 +151,24 @@ func (w writer) app(ctx context.Context, app placedApp) error {
 // controller stores an app's StatefulSet, or its Deployment and a ReplicaSet. It returns the owner of the pods.
 func (w writer) controller(ctx context.Context, objects workloads.Objects) ([]metav1.OwnerReference, error) {
 	if len(objects.StatefulSets) > 0 {
-		set, err := w.AppsV1().StatefulSets(metav1.NamespaceDefault).Create(ctx, objects.StatefulSets[0], metav1.CreateOptions{})
+		set, err := w.AppsV1().
+			StatefulSets(metav1.NamespaceDefault).
+			Create(ctx, objects.StatefulSets[0], metav1.CreateOptions{})
 		return ownedBy(set, "StatefulSet"), err
 	}
-	deployment, err := w.AppsV1().Deployments(metav1.NamespaceDefault).Create(ctx, objects.Deployments[0], metav1.CreateOptions{})
+	deployment, err := w.AppsV1().
+		Deployments(metav1.NamespaceDefault).
+		Create(ctx, objects.Deployments[0], metav1.CreateOptions{})
 	if err != nil {
 		return nil, err
 	}
 	set, err := w.AppsV1().ReplicaSets(metav1.NamespaceDefault).Create(ctx, &appsv1.ReplicaSet{
 		ObjectMeta: metav1.ObjectMeta{Name: deployment.Name, OwnerReferences: ownedBy(deployment, "Deployment")},
-		Spec:       appsv1.ReplicaSetSpec{Replicas: deployment.Spec.Replicas, Selector: deployment.Spec.Selector, Template: deployment.Spec.Template},
+		Spec: appsv1.ReplicaSetSpec{
+			Replicas: deployment.Spec.Replicas,
+			Selector: deployment.Spec.Selector,
+			Template: deployment.Spec.Template,
+		},
 	}, metav1.CreateOptions{})
 	return ownedBy(set, "ReplicaSet"), err
 }
@@ -159,13 +182,15 @@ func (w writer) claim(ctx context.Context, claim *corev1.PersistentVolumeClaim) 
 }
 
 func (w writer) pod(ctx context.Context, pod *corev1.Pod, owners []metav1.OwnerReference, h *host) error {
-	pod.OwnerReferences, pod.Spec.NodeName = owners, h.node.Name
+	pod.OwnerReferences = owners
+	pod.Spec.NodeName = h.node.Name
 	pod, err := w.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{})
 	if err != nil {
 		return err
 	}
 	since := metav1.NewTime(h.node.OrderedAt)
-	pod.Status.Phase, pod.Status.StartTime = corev1.PodRunning, &since
+	pod.Status.Phase = corev1.PodRunning
+	pod.Status.StartTime = &since
 	pod.Status.Conditions = []corev1.PodCondition{
 		{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: since},
 		{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: since},
@@ -181,7 +206,11 @@ func (w writer) budget(ctx context.Context, budget *policyv1.PodDisruptionBudget
 	}
 	allowed := budget.Spec.MaxUnavailable.IntVal
 	budget.Status = policyv1.PodDisruptionBudgetStatus{
-		ObservedGeneration: budget.Generation, ExpectedPods: pods, CurrentHealthy: pods, DesiredHealthy: pods - allowed, DisruptionsAllowed: allowed,
+		ObservedGeneration: budget.Generation,
+		ExpectedPods:       pods,
+		CurrentHealthy:     pods,
+		DesiredHealthy:     pods - allowed,
+		DisruptionsAllowed: allowed,
 	}
 	_, err = w.PolicyV1().PodDisruptionBudgets(budget.Namespace).UpdateStatus(ctx, budget, metav1.UpdateOptions{})
 	return err

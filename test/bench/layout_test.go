@@ -32,7 +32,10 @@ type host struct {
 
 // full returns the larger of the shares of CPU and memory that are requested, as the autoscaler does.
 func (h *host) full() float64 {
-	return max(float64(h.milliCPU)/float64(h.pool.Size.AllocatableMilliCPU), float64(h.memoryMiB)/float64(h.pool.Size.AllocatableMiB))
+	return max(
+		float64(h.milliCPU)/float64(h.pool.Size.AllocatableMilliCPU),
+		float64(h.memoryMiB)/float64(h.pool.Size.AllocatableMiB),
+	)
 }
 
 // lacks returns how many millicores are missing to its aim.
@@ -53,7 +56,13 @@ func layOut(pools []dokstest.PoolState, size clusterSize) (hosts []*host, apps [
 	between := func(from, to float64) float64 { return from + (to-from)*random.Float64() }
 	for _, pool := range pools {
 		for _, node := range pool.Nodes {
-			hosts = append(hosts, &host{pool: pool, node: node, aim: between(0.42, 0.68), milliCPU: workloads.SystemMilliCPU, memoryMiB: workloads.SystemMiB})
+			hosts = append(hosts, &host{
+				pool:      pool,
+				node:      node,
+				aim:       between(0.42, 0.68),
+				milliCPU:  workloads.SystemMilliCPU,
+				memoryMiB: workloads.SystemMiB,
+			})
 		}
 	}
 	pods := size.pods - size.nodes
@@ -61,7 +70,9 @@ func layOut(pools []dokstest.PoolState, size clusterSize) (hosts []*host, apps [
 	count := max(size.budgets, 8*pods/size.nodes)
 	for i := range count {
 		app := kindOfApp(i)
-		app.Namespace, app.Name, app.Replicas = metav1.NamespaceDefault, fmt.Sprint("app-", i), pods/(count-i)
+		app.Namespace = metav1.NamespaceDefault
+		app.Name = fmt.Sprint("app-", i)
+		app.Replicas = pods / (count - i)
 		if i < size.budgets {
 			app.MaxUnavailable = max(1, app.Replicas/4)
 		}
@@ -76,7 +87,8 @@ func layOut(pools []dokstest.PoolState, size clusterSize) (hosts []*host, apps [
 			app.MilliCPU, app.MemoryMiB = max(10, int(milliCPU)), max(16, int(milliCPU*between(0.8, 2.2)))
 			slices.SortStableFunc(hosts, func(a, b *host) int { return cmp.Compare(b.lacks(), a.lacks()) })
 		}
-		apps, pods = append(apps, place(app, hosts)), pods-app.Replicas
+		apps = append(apps, place(app, hosts))
+		pods = pods - app.Replicas
 	}
 	return hosts, apps
 }
@@ -108,7 +120,10 @@ func place(app workloads.App, hosts []*host) placedApp {
 		if len(placed.hosts) == app.Replicas || app.Stateful && h.volumes == workloads.VolumesPerNode {
 			continue
 		}
-		h.milliCPU, h.memoryMiB, placed.hosts = h.milliCPU+app.MilliCPU, h.memoryMiB+app.MemoryMiB, append(placed.hosts, h)
+		h.milliCPU, h.memoryMiB, placed.hosts = h.milliCPU+app.MilliCPU, h.memoryMiB+app.MemoryMiB, append(
+			placed.hosts,
+			h,
+		)
 		if app.Stateful {
 			h.volumes++
 		}

@@ -20,7 +20,11 @@ import (
 var (
 	runCount      = flag.Int("runs", 3, "runs of each provider at each latency")
 	loopCount     = flag.Int("loops", 5, "loops measured in a run")
-	latenciesOnly = flag.Bool("latencies-only", false, "ends TestLoopTime after the comparison with upstream at each latency")
+	latenciesOnly = flag.Bool(
+		"latencies-only",
+		false,
+		"ends TestLoopTime after the comparison with upstream at each latency",
+	)
 )
 
 const warmUpLoops = 2
@@ -28,7 +32,8 @@ const warmUpLoops = 2
 func TestLoopTime(t *testing.T) {
 	harness.AutoscalerBinary(t)
 	require.Positive(t, min(*runCount, *loopCount), "-runs and -loops")
-	cluster, cloud := harness.StartCluster(t, harness.ClusterOptions{}), startCloud(t)
+	cluster := harness.StartCluster(t, harness.ClusterOptions{})
+	cloud := startCloud(t)
 	cluster.JoinNodes(cloud, harness.NodeOptions{})
 	for _, pool := range cloud.Pools() {
 		for _, node := range pool.State().Nodes {
@@ -44,14 +49,25 @@ func TestLoopTime(t *testing.T) {
 	}{{0, 0.4}, {100 * time.Millisecond, 0.2}} {
 		cloud.SetLatency(api.latency)
 		setUps := []setUp{
-			{name: "upstream", provider: harness.Upstream}, {name: "run", provider: harness.Launched, ratio: api.ratio}, oneThread,
+			{
+				name:     "upstream",
+				provider: harness.Upstream,
+			},
+			{name: "run", provider: harness.Launched, ratio: api.ratio},
+			oneThread,
 			{name: "consolidating", provider: harness.Launched, consolidates: true},
 			{name: "consolidating, one thread", provider: harness.Launched, consolidates: true, env: oneThread.env},
 		}
 		if harness.ChosenProvider() == harness.CompiledIn {
 			setUps = append(setUps, setUp{name: "compiled in", provider: harness.CompiledIn})
 		}
-		t.Logf("%d busy nodes in %d pools, at a latency of %v\n%s", *nodeCount, *poolCount, api.latency, compare(t, cluster, cloud, setUps))
+		t.Logf(
+			"%d busy nodes in %d pools, at a latency of %v\n%s",
+			*nodeCount,
+			*poolCount,
+			api.latency,
+			compare(t, cluster, cloud, setUps),
+		)
 	}
 	if *latenciesOnly {
 		return
@@ -80,7 +96,8 @@ type setUp struct {
 	provider harness.CloudProvider
 	env      []string
 	ratio    target // for its loop time over that of the first set-up
-	// consolidates tags every pool with consolidate-after. Nothing moves, because the nodes are full and their pods are new.
+	// consolidates tags every pool with consolidate-after. Nothing moves, because the nodes are full and their pods are
+	// new.
 	consolidates bool
 }
 
@@ -92,7 +109,10 @@ func compare(t *testing.T, cluster *harness.Cluster, cloud *harness.Cloud, setUp
 		for i, s := range setUps {
 			loop := meanLoop(t, cluster, cloud, s)
 			first = cmp.Or(first, loop)
-			loops[i] = append(loops[i], fmt.Sprintf("%v, ratio %s", loop, s.ratio.beside("%.2f", loop.Seconds()/first.Seconds())))
+			loops[i] = append(
+				loops[i],
+				fmt.Sprintf("%v, ratio %s", loop, s.ratio.beside("%.2f", loop.Seconds()/first.Seconds())),
+			)
 		}
 	}
 	var report strings.Builder
@@ -115,7 +135,11 @@ func meanLoop(t *testing.T, cluster *harness.Cluster, cloud *harness.Cloud, s se
 	}
 	// Loops start ten times as often as by default, so the list must age ten times as fast.
 	autoscaler := cluster.StartAutoscaler(cloud, harness.AutoscalerOptions{
-		Provider: provider, Config: []string{"refresh_interval: 3s"}, Flags: []string{"-v=0"}, PromptReads: true, Env: s.env,
+		Provider:    provider,
+		Config:      []string{"refresh_interval: 3s"},
+		Flags:       []string{"-v=0"},
+		PromptReads: true,
+		Env:         s.env,
 	})
 	defer autoscaler.Shutdown()
 
@@ -133,9 +157,27 @@ func meanLoop(t *testing.T, cluster *harness.Cluster, cloud *harness.Cloud, s se
 	loops, seconds := after(loopsBefore + float64(*loopCount))
 
 	// A loop that fails, or that sees no groups, is quick.
-	require.Empty(t, regexp.MustCompile(`cluster_autoscaler_errors_total\S* [1-9].*`).FindString(page), "failed loops of %s", provider)
-	require.LessOrEqual(t, *poolCount, int(harness.Sample(page, `cluster_autoscaler_node_groups_count{node_group_type="autoscaled"}`)), "groups of %s", provider)
-	require.Equal(t, *nodeCount, int(harness.Sample(page, `cluster_autoscaler_nodes_count{state="ready"}`)), "ready nodes of %s", provider)
+	require.Empty(
+		t,
+		regexp.MustCompile(`cluster_autoscaler_errors_total\S* [1-9].*`).FindString(page),
+		"failed loops of %s",
+		provider,
+	)
+	require.LessOrEqual(
+		t,
+		*poolCount,
+		int(harness.Sample(page, `cluster_autoscaler_node_groups_count{node_group_type="autoscaled"}`)),
+		"groups of %s",
+		provider,
+	)
+	require.Equal(
+		t,
+		*nodeCount,
+		int(harness.Sample(page, `cluster_autoscaler_nodes_count{state="ready"}`)),
+		"ready nodes of %s",
+		provider,
+	)
 	require.Empty(t, cloud.Writes())
-	return time.Duration((seconds - secondsBefore) / (loops - loopsBefore) * float64(time.Second)).Round(time.Millisecond)
+	return time.Duration((seconds - secondsBefore) / (loops - loopsBefore) * float64(time.Second)).
+		Round(time.Millisecond)
 }

@@ -29,7 +29,8 @@ func TestMemory(t *testing.T) {
 	cloud.SetTimings(dokstest.Timings{})
 	provider := harness.StartProvider(t, cloud.WriteConfig("refresh_interval: 0s"))
 	provider.WaitUntilReady()
-	client, pools := provider.Dial(), cloud.Pools()
+	client := provider.Dial()
+	pools := cloud.Pools()
 
 	var report strings.Builder
 	for loop := 1; loop <= *memoryLoops; loop++ {
@@ -60,12 +61,18 @@ func readLoop(t *testing.T, client protos.CloudProviderClient, id string) {
 	require.NoError(t, err)
 	_, err = client.NodeGroupTemplateNodeInfo(ctx, &protos.NodeGroupTemplateNodeInfoRequest{Id: id})
 	require.NoError(t, err)
-	_, err = client.NodeGroupGetOptions(ctx, &protos.NodeGroupAutoscalingOptionsRequest{Id: id, Defaults: &protos.NodeGroupAutoscalingOptions{}})
+	_, err = client.NodeGroupGetOptions(ctx, &protos.NodeGroupAutoscalingOptionsRequest{
+		Id:       id,
+		Defaults: &protos.NodeGroupAutoscalingOptions{},
+	})
 	require.Contains(t, []codes.Code{codes.OK, codes.Unimplemented}, status.Code(err))
 	nodes, err := client.NodeGroupNodes(ctx, &protos.NodeGroupNodesRequest{Id: id})
 	require.NoError(t, err)
 	for _, instance := range nodes.GetInstances() {
-		_, err := client.NodeGroupForNode(ctx, &protos.NodeGroupForNodeRequest{Node: &protos.ExternalGrpcNode{ProviderID: instance.GetId()}})
+		_, err := client.NodeGroupForNode(
+			ctx,
+			&protos.NodeGroupForNodeRequest{Node: &protos.ExternalGrpcNode{ProviderID: instance.GetId()}},
+		)
 		require.NoError(t, err)
 	}
 }
@@ -74,7 +81,10 @@ func renewNode(t *testing.T, client protos.CloudProviderClient, pool *dokstest.P
 	oldest := &protos.ExternalGrpcNode{ProviderID: pool.State().Nodes[0].ProviderID()}
 	_, err := client.NodeGroupIncreaseSize(t.Context(), &protos.NodeGroupIncreaseSizeRequest{Id: pool.ID(), Delta: 1})
 	require.NoError(t, err)
-	_, err = client.NodeGroupDeleteNodes(t.Context(), &protos.NodeGroupDeleteNodesRequest{Id: pool.ID(), Nodes: []*protos.ExternalGrpcNode{oldest}})
+	_, err = client.NodeGroupDeleteNodes(t.Context(), &protos.NodeGroupDeleteNodesRequest{
+		Id:    pool.ID(),
+		Nodes: []*protos.ExternalGrpcNode{oldest},
+	})
 	require.NoError(t, err)
 }
 

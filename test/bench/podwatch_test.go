@@ -27,7 +27,8 @@ type podLife struct {
 	job, evicted bool
 }
 
-// podWatch follows the pods of a workload. It leaves out those of DaemonSets, which go with their node and not to another.
+// podWatch follows the pods of a workload. It leaves out those of DaemonSets, which go with their node and not to
+// another.
 type podWatch struct {
 	mu    sync.Mutex // guards lives
 	lives map[types.UID]podLife
@@ -36,9 +37,13 @@ type podWatch struct {
 // watchPods must be called before the workload is deployed. The watch lasts until the test ends.
 func watchPods(t *testing.T, cluster *harness.Cluster) *podWatch {
 	w := &podWatch{lives: map[types.UID]podLife{}}
-	factory := informers.NewSharedInformerFactoryWithOptions(cluster.Client, 0, informers.WithTweakListOptions(func(options *metav1.ListOptions) {
-		options.FieldSelector = "metadata.namespace!=" + metav1.NamespaceSystem
-	}))
+	factory := informers.NewSharedInformerFactoryWithOptions(
+		cluster.Client,
+		0,
+		informers.WithTweakListOptions(func(options *metav1.ListOptions) {
+			options.FieldSelector = "metadata.namespace!=" + metav1.NamespaceSystem
+		}),
+	)
 	handler, err := factory.Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(pod any) { w.observe(pod, false) },
 		UpdateFunc: func(_, pod any) { w.observe(pod, false) },

@@ -25,15 +25,18 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
 
-// TestSavings asks `savings` about each shrunk workload on a fixed pool that held its peak, and then follows the answer.
+// TestSavings asks `savings` about each shrunk workload on a fixed pool that held its peak, and then follows the
+// answer.
 func TestSavings(t *testing.T) {
 	harness.AutoscalerBinary(t)
 	for _, w := range chosenWorkloads() {
 		t.Run(w.Name, func(t *testing.T) {
 			t.Parallel()
-			cluster, cloud := harness.StartCluster(t, harness.ClusterOptions{}), harness.StartCloud(t)
+			cluster := harness.StartCluster(t, harness.ClusterOptions{})
+			cloud := harness.StartCloud(t)
 			cloud.AddSystemPool()
-			pool, shrunk := cloud.AddPool(poolForThePeak(t, w)), w.All().Shrunk().WithoutJobs()
+			pool := cloud.AddPool(poolForThePeak(t, w))
+			shrunk := w.All().Shrunk().WithoutJobs()
 			cluster.JoinNodes(cloud, harness.NodeOptions{})
 			fill(t, cluster, pool, shrunk)
 
@@ -48,11 +51,25 @@ func TestSavings(t *testing.T) {
 }
 
 // followSavings takes the safe steps, and then the others, and holds each bill against its promise.
-func followSavings(t *testing.T, cluster *harness.Cluster, cloud *harness.Cloud, laptop harness.Laptop, report savings.Report, objects workloads.Objects) {
+func followSavings(
+	t *testing.T,
+	cluster *harness.Cluster,
+	cloud *harness.Cloud,
+	laptop harness.Laptop,
+	report savings.Report,
+	objects workloads.Objects,
+) {
 	follow := func(commands []string, edits []advice.Edit) {
 		laptop.Run(strings.ReplaceAll(strings.Join(commands, "\n"), "="+advice.ConsolidateAfter, "=5s"))
 		for _, edit := range edits {
-			laptop.Run(output.Command("kubectl", "patch", edit.Kind, edit.Name, "--namespace="+edit.Namespace, "--patch-file="+harness.WriteFile(t, "edit.yaml", edit.YAML)))
+			laptop.Run(output.Command(
+				"kubectl",
+				"patch",
+				edit.Kind,
+				edit.Name,
+				"--namespace="+edit.Namespace,
+				"--patch-file="+harness.WriteFile(t, "edit.yaml", edit.YAML),
+			))
 		}
 	}
 	for _, step := range report.Steps {
@@ -60,10 +77,13 @@ func followSavings(t *testing.T, cluster *harness.Cluster, cloud *harness.Cloud,
 	}
 	// `savings` plays past the hour for which a new system pod keeps its node.
 	autoscaler := cluster.StartAutoscaler(cloud, harness.AutoscalerOptions{
-		Provider: harness.Launched, Config: []string{"refresh_interval: 1s"}, Flags: []string{"--blocking-system-pod-distruption-timeout=1s"},
+		Provider: harness.Launched,
+		Config:   []string{"refresh_interval: 1s"},
+		Flags:    []string{"--blocking-system-pod-distruption-timeout=1s"},
 	})
 	compare := func(what string, promised float64) {
-		// The nodes of a move that was called off rest for 30 loops, and a load that has changed is given time to settle.
+		// The nodes of a move that was called off rest for 30 loops, and a load that has changed is given time to
+		// settle.
 		for before := -1.0; before != settle(t, cluster, cloud, autoscaler, objects); time.Sleep(45 * time.Second) {
 			before = cloud.Bill()
 		}
@@ -71,7 +91,14 @@ func followSavings(t *testing.T, cluster *harness.Cluster, cloud *harness.Cloud,
 		for _, pool := range cloud.Pools() {
 			reached += float64(pool.State().Target) * pool.State().Size.HourlyPrice * 672
 		}
-		t.Logf("from $%.0f a month, %s promised $%.0f, and reached $%.0f\n%s", report.Monthly, what, promised, reached, linesAboutMoves(autoscaler))
+		t.Logf(
+			"from $%.0f a month, %s promised $%.0f, and reached $%.0f\n%s",
+			report.Monthly,
+			what,
+			promised,
+			reached,
+			linesAboutMoves(autoscaler),
+		)
 		assert.InEpsilon(t, promised, reached, 0.1)
 	}
 	compare("the safe steps", report.Monthly-report.Saves)
@@ -84,13 +111,21 @@ func followSavings(t *testing.T, cluster *harness.Cluster, cloud *harness.Cloud,
 // install runs a pod like the chart's. The autoscaler itself runs beside the cluster.
 func install(t *testing.T, cluster *harness.Cluster) {
 	t.Helper()
-	own := workloads.App{Namespace: metav1.NamespaceDefault, Name: deployments.Name, Chart: deployments.Name, Replicas: 1, MilliCPU: 100, MemoryMiB: 450}.Objects()
+	own := workloads.App{
+		Namespace: metav1.NamespaceDefault,
+		Name:      deployments.Name,
+		Chart:     deployments.Name,
+		Replicas:  1,
+		MilliCPU:  100,
+		MemoryMiB: 450,
+	}.Objects()
 	own.Deployments[0].Spec.Template.Annotations = map[string]string{doksnode.SafeToEvict: "false"}
 	cluster.Apply(own)
 	cluster.WaitToRun(own)
 }
 
-// poolForThePeak returns the fewest nodes of one size that hold a workload. The size has shared CPUs unless a pod is too large for it.
+// poolForThePeak returns the fewest nodes of one size that hold a workload. The size has shared CPUs unless a pod is
+// too large for it.
 func poolForThePeak(t *testing.T, w workloads.Workload) dokstest.PoolSpec {
 	on := func(slug string) (packing.Packing, error) {
 		return pack(w.All(), slices.DeleteFunc(nineSizes(), func(s dokstest.Size) bool { return s.Slug != slug }))
@@ -118,7 +153,8 @@ func fill(t *testing.T, cluster *harness.Cluster, pool *dokstest.Pool, objects w
 		return part.Sets()[0].Pod(0).Spec.Containers[0].Resources.Requests.Memory().Value()
 	}
 	slices.SortStableFunc(parts, func(a, b workloads.Objects) int { return cmp.Compare(memory(b), memory(a)) })
-	for _, part := range slices.Insert(parts, 0, workloads.Objects{DaemonSets: objects.DaemonSets, Budgets: objects.Budgets}) {
+	for _, part := range slices.Insert(parts, 0,
+		workloads.Objects{DaemonSets: objects.DaemonSets, Budgets: objects.Budgets}) {
 		cluster.Apply(part)
 		since := time.Now()
 		harness.WaitFor(t, "the fixed pool to take the pods", func() bool {

@@ -19,8 +19,12 @@ import (
 )
 
 var (
-	firstDay = flag.Uint64("first-day", 200, "the seed of the first of the four days of TestWorkingDays, as in test/sim")
-	spare    = flag.String("spare", "", "the value of the tag spare in TestWorkingDays")
+	firstDay = flag.Uint64(
+		"first-day",
+		200,
+		"the seed of the first of the four days of TestWorkingDays, as in test/sim",
+	)
+	spare = flag.String("spare", "", "the value of the tag spare in TestWorkingDays")
 )
 
 // workingDay is what one run came to.

@@ -41,14 +41,23 @@ func chosenWorkloads() []workloads.Workload {
 func nineSizes() []dokstest.Size {
 	return slices.DeleteFunc(dokstest.New().Sizes(), func(s dokstest.Size) bool {
 		return !slices.Contains([]string{
-			"s-1vcpu-2gb", "s-2vcpu-2gb", "s-2vcpu-4gb", "s-4vcpu-8gb", "s-8vcpu-16gb", "c-4", "g-8vcpu-32gb", "m-2vcpu-16gb", "m-4vcpu-32gb",
+			"s-1vcpu-2gb",
+			"s-2vcpu-2gb",
+			"s-2vcpu-4gb",
+			"s-4vcpu-8gb",
+			"s-8vcpu-16gb",
+			"c-4",
+			"g-8vcpu-32gb",
+			"m-2vcpu-16gb",
+			"m-4vcpu-32gb",
 		}, s.Slug)
 	})
 }
 
 // startFamily returns a cluster with one empty pool, whose tags name the nine sizes.
 func startFamily(t *testing.T, settings ...string) (*harness.Cluster, *harness.Cloud) {
-	cluster, cloud := harness.StartCluster(t, harness.ClusterOptions{}), harness.StartCloud(t)
+	cluster := harness.StartCluster(t, harness.ClusterOptions{})
+	cloud := harness.StartCloud(t)
 	cloud.AddSystemPool()
 	settings = append(settings, "enabled:true", "min:0", "scale-to-zero:true")
 	for _, size := range nineSizes() {

@@ -39,7 +39,9 @@ func siblingName(parent, parentID, size string) string {
 
 func load(t *testing.T, sim *dokstest.Simulator, options ...nodepools.Option) *adapter.Provider {
 	t.Helper()
-	provider, err := adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, nil,
+	provider, err := adapter.New(
+		nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
+		nil,
 		append(options, nodepools.WithTransport(sim.Transport()), nodepools.WithLogger(logr.Discard()))...)
 	require.NoError(t, err)
 	require.NoError(t, provider.Refresh(t.Context()))
@@ -47,24 +49,37 @@ func load(t *testing.T, sim *dokstest.Simulator, options ...nodepools.Option) *a
 }
 
 func configMap(name, document string) *corev1.ConfigMap {
-	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ours", Name: name}, Data: map[string]string{"v1.json": document}}
+	return &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ours", Name: name},
+		Data:       map[string]string{"v1.json": document},
+	}
 }
 
 func TestSiblingsVersion1(t *testing.T) {
 	for _, c := range []struct{ parent, size, sibling string }{
 		{"web", "c-4", "web-c-4-3587"},
 		{"Shop_Front.End (production)", "s-8vcpu-16gb-amd", "shop-front-end-prod-s-8vcpu-16gb-amd-7ad6"},
-		{"a-name-of-twenty-chars", "gpu-mi350x8-2304gb-fabric-contracted", "a-name-of-twenty-cha-gpu-mi350x8-2304gb-fabri-f0c0"},
+		{"a-name-of-twenty-chars", "gpu-mi350x8-2304gb-fabric-contracted",
+			"a-name-of-twenty-cha-gpu-mi350x8-2304gb-fabri-f0c0"},
 		{"日本", "c-4", "c-4-3587"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			sim := dokstest.New()
 			sim.AddSize(dokstest.Size{Slug: c.size, VCPUs: 4, MemoryMiB: 8192, HourlyPrice: 0.125})
-			parent := sim.AddPool(dokstest.PoolSpec{Name: c.parent, Count: 1, Tags: []string{"cluster-autoscaler-enabled:true", "cluster-autoscaler-size:" + c.size}})
+			parent := sim.AddPool(dokstest.PoolSpec{
+				Name:  c.parent,
+				Count: 1,
+				Tags:  []string{"cluster-autoscaler-enabled:true", "cluster-autoscaler-size:" + c.size},
+			})
 			require.Equal(t, firstPool, parent.ID())
 			assert.Equal(t, c.sibling, load(t, sim).Status().Uncreated[0].Name)
 
-			sibling := sim.AddPool(dokstest.PoolSpec{Name: c.sibling, Size: c.size, Count: 1, Tags: []string{"cluster-autoscaler-sibling-of:" + firstPool}})
+			sibling := sim.AddPool(dokstest.PoolSpec{
+				Name:  c.sibling,
+				Size:  c.size,
+				Count: 1,
+				Tags:  []string{"cluster-autoscaler-sibling-of:" + firstPool},
+			})
 			parent.Rename("renamed")
 			g := load(t, sim).NodeGroup(firstPool + "-" + c.size)
 			require.NotNil(t, g, c.sibling)
@@ -75,12 +90,22 @@ func TestSiblingsVersion1(t *testing.T) {
 }
 
 func TestStateConfigMapVersion1(t *testing.T) {
-	const document = `{"pools":{"` + firstPool + `":{"labels":{"disk":"fast"},"allocatable":{"cpu":"1890m","example.com/fuse":"2","memory":"3074892Ki"},` +
-		`"doubted":{"old":946684000,"resource:example.com/rare":946684000},"poolLabels":["team"]}},"creating":{"` + firstPool + `-c-4":946684790}}`
+	const document = `{"pools":{"` + firstPool +
+		`":{"labels":{"disk":"fast"},"allocatable":{"cpu":"1890m","example.com/fuse":"2","memory":"3074892Ki"},` +
+		`"doubted":{"old":946684000,"resource:example.com/rare":946684000},"poolLabels":["team"]}},"creating":{"` +
+		firstPool + `-c-4":946684790}}`
 	synctest.Test(t, func(t *testing.T) {
 		sim := dokstest.New()
-		sim.AddPool(dokstest.PoolSpec{Name: "web", Labels: map[string]string{"team": "a"}, Tags: []string{"cluster-autoscaler-enabled:true", "cluster-autoscaler-size:c-4"}})
-		store := statestore.Store{ConfigMaps: fake.NewSimpleClientset(configMap("doks-autoscaler-state", document)).CoreV1().ConfigMaps("ours")}
+		sim.AddPool(dokstest.PoolSpec{
+			Name:   "web",
+			Labels: map[string]string{"team": "a"},
+			Tags:   []string{"cluster-autoscaler-enabled:true", "cluster-autoscaler-size:c-4"},
+		})
+		store := statestore.Store{
+			ConfigMaps: fake.NewSimpleClientset(configMap("doks-autoscaler-state", document)).
+				CoreV1().
+				ConfigMaps("ours"),
+		}
 		provider := load(t, sim, nodepools.WithStore(store))
 		require.NoError(t, provider.Refresh(t.Context()))
 
@@ -88,8 +113,16 @@ func TestStateConfigMapVersion1(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, "fast", node.Labels["disk"])
 		free := node.Status.Allocatable
-		assert.Equal(t, [3]int64{1890, 3074892 << 10, 2}, [3]int64{free.Cpu().MilliValue(), free.Memory().Value(), free.Name("example.com/fuse", "").Value()})
-		require.ErrorContains(t, provider.NodeGroup(firstPool+"-c-4").IncreaseSize(t.Context(), 1), "may have been created")
+		assert.Equal(t, [3]int64{1890, 3074892 << 10, 2}, [3]int64{
+			free.Cpu().MilliValue(),
+			free.Memory().Value(),
+			free.Name("example.com/fuse", "").Value(),
+		})
+		require.ErrorContains(
+			t,
+			provider.NodeGroup(firstPool+"-c-4").IncreaseSize(t.Context(), 1),
+			"may have been created",
+		)
 
 		saved, err := store.Load(t.Context())
 		require.NoError(t, err)
@@ -100,8 +133,14 @@ func TestStateConfigMapVersion1(t *testing.T) {
 func TestStatusConfigMapVersion1(t *testing.T) {
 	const document = `{"clusterID":"c1","changedAt":"2000-01-01T00:00:00Z","maxHourlyCost":2.5,"flags":["--scan-interval=5s"],"consolidation":"no move is worth making",` +
 		`"groups":{"a":{"min":1,"target":3,"max":3,"overdue":1,"orderedAt":"1999-12-31T23:40:00Z",` +
-		`"reasons":[{"reason":"sold_out","message":"size c-4 is sold out","until":"2000-01-01T00:05:00Z"},{"reason":"budget","message":"it is spent"}]}}}`
-	found, err := status.Find(t.Context(), fake.NewSimpleClientset(configMap("doks-autoscaler-status", document)), "ours", "c1")
+		`"reasons":[{"reason":"sold_out","message":"size c-4 is sold ` +
+		`out","until":"2000-01-01T00:05:00Z"},{"reason":"budget","message":"it is spent"}]}}}`
+	found, err := status.Find(
+		t.Context(),
+		fake.NewSimpleClientset(configMap("doks-autoscaler-status", document)),
+		"ours",
+		"c1",
+	)
 	require.NoError(t, err)
 	again, err := json.Marshal(found)
 	require.NoError(t, err)
@@ -111,9 +150,15 @@ func TestStatusConfigMapVersion1(t *testing.T) {
 func TestMoveAnnotationVersion1(t *testing.T) {
 	const move = `{"version":1,"kind":"replace","started":"1999-12-31T23:50:00Z","nodes":["web-a","web-b"],"pods":7,"hourlySaving":0.25,` +
 		`"gain":{"a-c-4":2},"lose":{"a":1},"left":2,"deadline":"2000-01-01T00:20:00Z"`
-	for _, annotation := range []string{move + "}", move + `,"failure":{"why":"a pod found no room","inARow":2,"groups":["a"],"until":"2000-01-01T02:00:00Z"}}`} {
+	for _, annotation := range []string{move + "}",
+		move + `,"failure":{"why":"a pod found no room","inARow":2,"groups":["a"],"until":"2000-01-01T02:00:00Z"}}`} {
 		synctest.Test(t, func(t *testing.T) {
-			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "web-a", Annotations: map[string]string{"doks-autoscaler/move": annotation}}}
+			node := &corev1.Node{
+				ObjectMeta: metav1.ObjectMeta{
+					Name:        "web-a",
+					Annotations: map[string]string{"doks-autoscaler/move": annotation},
+				},
+			}
 			record := disruption.RecordOn(node)
 			require.NotNil(t, record)
 			assert.True(t, record.Deadline.After(time.Now()))
@@ -146,7 +191,8 @@ func TestMoveAnnotationOfEveryKindVersion1(t *testing.T) {
 		move = `{"version":1,"kind":%q,"started":"1999-12-31T23:50:00Z","nodes":["web-a"],"pods":3,"hourlySaving":0.125,` +
 			`"gain":{"a":4},"lose":{"a":2},"left":%d,"deadline":"2000-01-01T00:20:00Z",%s}`
 		baseline = `"baseline":{"nodes":{"workload-uid":1},"memory":{"pod-uid":1073741824}}`
-		failure  = `"failure":{"why":"a pod did not become ready","inARow":1,"groups":null,"until":"2000-01-01T01:00:00Z"}`
+		failure  = `"failure":{"why":"a pod did not become ` +
+			`ready","inARow":1,"groups":null,"until":"2000-01-01T01:00:00Z"}`
 	)
 	for _, kind := range []string{"scale_down", "repack", "replace", "return", "repair"} {
 		for _, annotation := range []string{
@@ -155,7 +201,8 @@ func TestMoveAnnotationOfEveryKindVersion1(t *testing.T) {
 			fmt.Sprintf(move, kind, 1, failure),
 		} {
 			node := &corev1.Node{}
-			node.Name, node.Annotations = "web-a", map[string]string{"doks-autoscaler/move": annotation}
+			node.Name = "web-a"
+			node.Annotations = map[string]string{"doks-autoscaler/move": annotation}
 			record := disruption.RecordOn(node)
 			require.NotNil(t, record, annotation)
 			again, err := json.Marshal(record)

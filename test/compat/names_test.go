@@ -84,7 +84,10 @@ func TestJSONKeys(t *testing.T) {
 		"report":    {"report"},
 	} {
 		var document any
-		require.NoError(t, json.Unmarshal([]byte(output(t, append(args, newWorld(t).flags("-o", "json")...)...)), &document))
+		require.NoError(
+			t,
+			json.Unmarshal([]byte(output(t, append(args, newWorld(t).flags("-o", "json")...)...)), &document),
+		)
 		names = append(names, paths(command+" ", document)...)
 	}
 	keeps(t, "json", names)
@@ -117,14 +120,22 @@ func TestMetrics(t *testing.T) {
 	client, scrape := w.serve()
 	require.Eventually(t, func() bool {
 		// This gives the counters their first samples.
-		_, err := client.NodeGroupDeleteNodes(t.Context(), &protos.NodeGroupDeleteNodesRequest{Id: w.web.ID(), Nodes: []*protos.ExternalGrpcNode{{
-			ProviderID:  w.web.State().Nodes[0].ProviderID(),
-			Annotations: map[string]string{"k8s.io/cluster-autoscaler/fake-node-reason": "unregistered"},
-		}}})
+		_, err := client.NodeGroupDeleteNodes(t.Context(), &protos.NodeGroupDeleteNodesRequest{
+			Id: w.web.ID(),
+			Nodes: []*protos.ExternalGrpcNode{{
+				ProviderID:  w.web.State().Nodes[0].ProviderID(),
+				Annotations: map[string]string{"k8s.io/cluster-autoscaler/fake-node-reason": "unregistered"},
+			}},
+		})
 		return err == nil
 	}, time.Minute, 10*time.Millisecond)
 	// The leader takes its first sample of the costs within a second.
-	require.Eventually(t, func() bool { return strings.Contains(scrape(), "doks_autoscaler_unrequested_hourly_cost_dollars") }, time.Minute, 10*time.Millisecond)
+	require.Eventually(
+		t,
+		func() bool { return strings.Contains(scrape(), "doks_autoscaler_unrequested_hourly_cost_dollars") },
+		time.Minute,
+		10*time.Millisecond,
+	)
 
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(strings.NewReader(scrape()))

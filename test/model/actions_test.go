@@ -53,7 +53,16 @@ func (w *world) actions() []action {
 func (w *world) pool() *pool { return pick(w.t, "pool", w.pools...) }
 
 func (w *world) wait() {
-	time.Sleep(pick(w.t, "for", 100*time.Millisecond, time.Second, 5*time.Second, 10*time.Second, 45*time.Second, 16*time.Minute))
+	time.Sleep(pick(
+		w.t,
+		"for",
+		100*time.Millisecond,
+		time.Second,
+		5*time.Second,
+		10*time.Second,
+		45*time.Second,
+		16*time.Minute,
+	))
 }
 
 // call is one call to the provider. Its requests find it in their context.
@@ -75,7 +84,16 @@ type callKey struct{}
 // launch makes a call, and either waits for it or lets it overlap with the next actions.
 func (w *world) launch(c *call, run func(context.Context) error) {
 	c.latency = pick(w.t, "latency", 0, 0, 200*time.Millisecond, 2*time.Second)
-	timeout := pick(w.t, "timeout", time.Minute, time.Minute, time.Minute, time.Minute, 300*time.Millisecond, 3*time.Second)
+	timeout := pick(
+		w.t,
+		"timeout",
+		time.Minute,
+		time.Minute,
+		time.Minute,
+		time.Minute,
+		300*time.Millisecond,
+		3*time.Second,
+	)
 	writing := func(n int) {
 		w.running += n
 		if c.pool != nil {
@@ -83,10 +101,14 @@ func (w *world) launch(c *call, run func(context.Context) error) {
 		}
 	}
 	w.locked(func() {
-		c.started, c.undisturbed = time.Now(), !w.faulty && w.running == 0 && timeout == time.Minute
+		c.started = time.Now()
+		c.undisturbed = !w.faulty && w.running == 0 && timeout == time.Minute
 		w.lastCall = c
 		writing(1)
-		w.recent = append(slices.DeleteFunc(w.recent, func(other *call) bool { return time.Since(other.started) > 30*time.Second }), c)
+		w.recent = append(
+			slices.DeleteFunc(w.recent, func(other *call) bool { return time.Since(other.started) > 30*time.Second }),
+			c,
+		)
 	})
 	done := make(chan struct{})
 	w.calls.Go(func() {
@@ -112,17 +134,21 @@ func (w *world) launch(c *call, run func(context.Context) error) {
 func (w *world) refresh() { w.launch(&call{}, w.provider.Refresh) }
 
 func (w *world) increase() {
-	p, delta := w.pool(), pick(w.t, "delta", 1, 1, 2, 3, 5)
+	p := w.pool()
+	delta := pick(w.t, "delta", 1, 1, 2, 3, 5)
 	if g := w.provider.NodeGroup(p.id); g != nil {
 		w.launch(&call{pool: p, delta: delta}, func(ctx context.Context) error { return w.order(ctx, g, delta) })
 	}
 }
 
 func (w *world) decrease() {
-	p, delta := w.pool(), pick(w.t, "delta", -1, -2, -100)
+	p := w.pool()
+	delta := pick(w.t, "delta", -1, -2, -100)
 	if g := w.provider.NodeGroup(p.id); g != nil {
 		w.locked(func() { p.withdrawn += min(-delta, 14) })
-		w.launch(&call{pool: p, delta: delta}, func(ctx context.Context) error { return g.DecreaseTargetSize(ctx, delta) })
+		w.launch(&call{pool: p, delta: delta}, func(ctx context.Context) error {
+			return g.DecreaseTargetSize(ctx, delta)
+		})
 	}
 }
 
@@ -164,8 +190,18 @@ func drawFault(t *rapid.T, methods ...string) dokstest.Fault {
 	f := dokstest.Fault{
 		Method: pick(t, "method", methods...),
 		Times:  pick(t, "times", 1, 1, 2, 5, 0),
-		Effect: pick(t, "effect", dokstest.ErrorStatus, dokstest.ErrorStatus, dokstest.ConnectionReset, dokstest.Hang, dokstest.Hang,
-			dokstest.EmptyList, dokstest.EmptyObject, dokstest.MalformedBody),
+		Effect: pick(
+			t,
+			"effect",
+			dokstest.ErrorStatus,
+			dokstest.ErrorStatus,
+			dokstest.ConnectionReset,
+			dokstest.Hang,
+			dokstest.Hang,
+			dokstest.EmptyList,
+			dokstest.EmptyObject,
+			dokstest.MalformedBody,
+		),
 		Applied: pick(t, "applied", false, true),
 	}
 	switch f.Effect {
@@ -181,7 +217,9 @@ func drawFault(t *rapid.T, methods ...string) dokstest.Fault {
 		// These answer with success, and a write that is confirmed has been applied.
 		f.Applied = true
 	}
-	if refused := f.Effect == dokstest.ErrorStatus && f.Status < http.StatusInternalServerError; !f.Applied && !refused {
+	refused := f.Effect == dokstest.ErrorStatus &&
+		f.Status < http.StatusInternalServerError
+	if !f.Applied && !refused {
 		f.AppliedAfter = pick(t, "late", 0, 3*time.Second, 10*time.Second)
 	}
 	return f
@@ -208,7 +246,10 @@ func (w *world) clearFaults() {
 func (w *world) shortage() {
 	switch p := w.pool(); pick(w.t, "kind", "stall", "stall", "sold out", "limit") {
 	case "stall":
-		p.Stall(pick(w.t, "orders", 1, 3), pick(w.t, "at", dokstest.NeverListed, dokstest.StuckProvisioning, dokstest.StuckWithDroplet))
+		p.Stall(
+			pick(w.t, "orders", 1, 3),
+			pick(w.t, "at", dokstest.NeverListed, dokstest.StuckProvisioning, dokstest.StuckWithDroplet),
+		)
 	case "sold out":
 		w.sim.SetSoldOut(p.State().Size.Slug, pick(w.t, "soldOut", true, false))
 	default:
@@ -236,13 +277,15 @@ func (w *world) rewrite(p *pool, change func()) {
 // edit is a change by someone else.
 func (w *world) edit(p *pool, change func()) {
 	w.locked(func() {
-		p.edits, p.unsure = append(p.edits, time.Now()), true
+		p.edits = append(p.edits, time.Now())
+		p.unsure = true
 		change()
 	})
 }
 
 func (w *world) resize() {
-	p, count := w.pool(), uniform(w.t, "count", 12)
+	p := w.pool()
+	count := uniform(w.t, "count", 12)
 	w.rewrite(p, func() {
 		p.Resize(count)
 		p.resizedAt = time.Now()
@@ -250,14 +293,16 @@ func (w *world) resize() {
 }
 
 func (w *world) outsideDelete() {
-	p, n := w.pool(), uniform(w.t, "node", 100)
+	p := w.pool()
+	n := uniform(w.t, "node", 100)
 	if nodes := p.State().In(dokstest.Running); len(nodes) > 0 {
 		w.rewrite(p, func() { p.DeleteNode(nodes[n%len(nodes)].ID) })
 	}
 }
 
 func (w *world) editTags() {
-	p, rarely := w.pool(), []bool{false, false, false, false, false, true}
+	p := w.pool()
+	rarely := []bool{false, false, false, false, false, true}
 	next := intent{
 		min: pick(w.t, "min", 0, 1, 2, 4), max: pick(w.t, "max", 4, 8, 14), enabled: !pick(w.t, "disabled", rarely...),
 		invalid: pick(w.t, "invalid", rarely...), autoScale: pick(w.t, "autoScale", rarely...),
@@ -277,7 +322,8 @@ func (w *world) upgrade() {
 			w.edit(p, func() {})
 		}
 	}
-	if w.upgrading = !w.upgrading; w.upgrading {
+	w.upgrading = !w.upgrading
+	if w.upgrading {
 		w.sim.StartUpgrade(pick(w.t, "surge", 1, 3))
 	} else {
 		w.sim.FinishUpgrade()
@@ -297,7 +343,8 @@ func (w *world) handOver() {
 		p.unsure = p.unsure || time.Since(p.deletedAt) < doks.MaxLag
 		// To the next process, a write that reads still hide is someone else's.
 		if time.Since(p.writtenAt) <= w.trail() {
-			p.edits, p.rewrites = append(p.edits, p.writtenAt), append(p.rewrites, p.writtenAt)
+			p.edits = append(p.edits, p.writtenAt)
+			p.rewrites = append(p.rewrites, p.writtenAt)
 		}
 		// A listed node's placeholder comes from its UUID, so it may rightly return after a restart.
 		clear(p.placeholders)
@@ -357,6 +404,8 @@ func (w *world) settle() {
 	w.locked(w.checkWrites)
 	w.checkSettled()
 	for _, p := range w.pools {
-		p.unsure, p.edits, p.rewrites = false, nil, nil
+		p.unsure = false
+		p.edits = nil
+		p.rewrites = nil
 	}
 }

@@ -84,20 +84,34 @@ func TestModelOfFamilies(t *testing.T) {
 
 func runFamilyHistory(t *rapid.T, sum *totals) {
 	w := &familyWorld{t: t, sum: sum, sim: dokstest.New(), familyMin: pick(t, "familyMin", 0, 3)}
-	behavior, lag, stores := drawBehavior(t), drawLag(t), pick(t, "store", true, false)
+	behavior := drawBehavior(t)
+	lag := drawLag(t)
+	stores := pick(t, "store", true, false)
 	w.story = []string{fmt.Sprintf("%+v\n%+v, store %t", behavior, lag, stores)}
 	w.sim.SetBehavior(behavior)
 	timings := drawTimings(t)
 	w.sim.SetTimings(timings)
 	if behavior.CountDropsOnRemoval {
-		w.leaving, w.countsFor = map[string][]time.Time{}, timings.Gone
+		w.leaving = map[string][]time.Time{}
+		w.countsFor = timings.Gone
 	}
-	w.parent = w.sim.AddPool(dokstest.PoolSpec{Name: "web", Size: parentSize, Count: 1, Tags: w.parentTags("s-2vcpu-4gb", "m-2vcpu-16gb")})
-	w.stranger = w.sim.AddPool(dokstest.PoolSpec{Name: "db", Size: "c-4", Count: pick(t, "stranger", 0, 2), Tags: []string{pooltags.AliasPrefix + "sibling-of:" + w.parent.ID()}})
+	w.parent = w.sim.AddPool(dokstest.PoolSpec{
+		Name:  "web",
+		Size:  parentSize,
+		Count: 1,
+		Tags:  w.parentTags("s-2vcpu-4gb", "m-2vcpu-16gb"),
+	})
+	w.stranger = w.sim.AddPool(dokstest.PoolSpec{
+		Name:  "db",
+		Size:  "c-4",
+		Count: pick(t, "stranger", 0, 2),
+		Tags:  []string{pooltags.AliasPrefix + "sibling-of:" + w.parent.ID()},
+	})
 	w.sim.SetLag(lag)
 	w.lag = lag
 	w.options = []nodepools.Option{nodepools.WithLogger(logr.Discard()), nodepools.WithTransport(w.sim.Transport())}
-	if w.store = (&flakyStore{}); stores {
+	w.store = (&flakyStore{})
+	if stores {
 		w.options = append(w.options, nodepools.WithStore(w.store))
 	}
 	w.standby, w.provider = w.load(), w.load()
@@ -107,9 +121,23 @@ func runFamilyHistory(t *rapid.T, sum *totals) {
 		w.standby.Cleanup()
 	}()
 	actions := []action{
-		{"increase", w.increase}, {"increase", w.increase}, {"increase", w.increase}, {"empty", w.empty}, {"empty", w.empty},
-		{"refresh", w.refresh}, {"refresh", w.refresh}, {"wait", w.wait}, {"wait", w.wait}, {"edit", w.edit},
-		{"fault", w.fault}, {"clear faults", w.clearFaults}, {"restart", w.restart}, {"takeover", w.takeOver},
+		{
+			"increase",
+			w.increase,
+		},
+		{"increase", w.increase},
+		{"increase", w.increase},
+		{"empty", w.empty},
+		{"empty", w.empty},
+		{"refresh", w.refresh},
+		{"refresh", w.refresh},
+		{"wait", w.wait},
+		{"wait", w.wait},
+		{"edit", w.edit},
+		{"fault", w.fault},
+		{"clear faults", w.clearFaults},
+		{"restart", w.restart},
+		{"takeover", w.takeOver},
 		{"break or mend the store", func() { w.store.broken.Store(!w.store.broken.Load()) }},
 	}
 	for range rapid.IntRange(20, 100).Draw(t, "length") {
@@ -126,7 +154,12 @@ func runFamilyHistory(t *rapid.T, sum *totals) {
 }
 
 func (w *familyWorld) parentTags(sizes ...string) []string {
-	tags := append(intent{enabled: true, min: 1, max: familyMax}.tags(), "firewall", "k8s-team", "terraform:default-node-pool")
+	tags := append(
+		intent{enabled: true, min: 1, max: familyMax}.tags(),
+		"firewall",
+		"k8s-team",
+		"terraform:default-node-pool",
+	)
 	tags = append(tags, fmt.Sprint(pooltags.AliasPrefix, "family-min:", w.familyMin))
 	for _, size := range sizes {
 		tags = append(tags, pooltags.AliasPrefix+"size:"+size)
@@ -135,7 +168,10 @@ func (w *familyWorld) parentTags(sizes ...string) []string {
 }
 
 func (w *familyWorld) load() *adapter.Provider {
-	provider, err := adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, nil, w.options...)
+	provider, err := adapter.New(
+		nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
+		nil,
+		w.options...)
 	require.NoError(w.t, err)
 	for provider.Refresh(context.Background()) != nil || len(provider.Status().Pools) == 0 {
 		w.clearFaults()
@@ -154,7 +190,8 @@ func (w *familyWorld) launch(call func(context.Context) error) {
 }
 
 func (w *familyWorld) increase() {
-	n, delta := uniform(w.t, "group", 60), pick(w.t, "delta", 1, 1, 2, 4)
+	n := uniform(w.t, "group", 60)
+	delta := pick(w.t, "delta", 1, 1, 2, 4)
 	if groups := w.provider.NodeGroups(); len(groups) > 0 {
 		w.asked += delta
 		w.launch(func(ctx context.Context) error { return groups[n%len(groups)].IncreaseSize(ctx, delta) })
@@ -163,7 +200,8 @@ func (w *familyWorld) increase() {
 
 func (w *familyWorld) empty() {
 	if n, groups := uniform(w.t, "group", 60), w.provider.NodeGroups(); len(groups) > 0 {
-		g, ordersToo := groups[n%len(groups)], pick(w.t, "orders too", false, false, false, true)
+		g := groups[n%len(groups)]
+		ordersToo := pick(w.t, "orders too", false, false, false, true)
 		w.gaveUp = w.gaveUp || ordersToo && slices.ContainsFunc(g.Nodes(), isPlaceholder)
 		w.launch(func(ctx context.Context) error { return removeAll(ctx, g, ordersToo) })
 	}
@@ -192,11 +230,24 @@ func (w *familyWorld) wait() {
 
 func (w *familyWorld) edit() {
 	w.parent.SetLabels(map[string]string{"team": pick(w.t, "team", "a", "b")})
-	w.parent.SetTags(w.parentTags(pick(w.t, "sizes", nil, []string{"s-2vcpu-4gb"}, []string{"s-2vcpu-4gb", "m-2vcpu-16gb"}, []string{"m-2vcpu-16gb", "c-8"})...)...)
+	w.parent.SetTags(
+		w.parentTags(
+			pick(w.t, "sizes", nil, []string{"s-2vcpu-4gb"}, []string{"s-2vcpu-4gb", "m-2vcpu-16gb"}, []string{
+				"m-2vcpu-16gb",
+				"c-8",
+			})...)...)
 }
 
 func (w *familyWorld) fault() {
-	f := drawFault(w.t, http.MethodPost, http.MethodPost, http.MethodPost, http.MethodDelete, http.MethodPut, http.MethodGet)
+	f := drawFault(
+		w.t,
+		http.MethodPost,
+		http.MethodPost,
+		http.MethodPost,
+		http.MethodDelete,
+		http.MethodPut,
+		http.MethodGet,
+	)
 	w.story = append(w.story, fmt.Sprintf("  %+v", f))
 	w.sim.Inject(f)
 }
@@ -244,7 +295,12 @@ func (w *familyWorld) leave() {
 		}
 		w.check()
 	}
-	w.demand(len(w.sim.Pools()) == 2 && len(w.provider.NodeGroups()) == 1, "%d pools and %d groups are left", len(w.sim.Pools()), len(w.provider.NodeGroups()))
+	w.demand(
+		len(w.sim.Pools()) == 2 && len(w.provider.NodeGroups()) == 1,
+		"%d pools and %d groups are left",
+		len(w.sim.Pools()),
+		len(w.provider.NodeGroups()),
+	)
 }
 
 func (w *familyWorld) demand(holds bool, format string, args ...any) {
@@ -261,20 +317,35 @@ func (w *familyWorld) check() {
 		}
 	}
 	var sizes []string
-	nodes, dollars := 0, 0
+	nodes := 0
+	dollars := 0
 	for _, p := range w.sim.Pools() {
 		if state := p.State(); !state.Deleted && p != w.stranger {
 			w.demand(!slices.Contains(sizes, state.Size.Slug), "there are two pools of size %s", state.Size.Slug)
 			w.demand(slices.Contains(state.Tags, "firewall"), "pool %s lacks its parent's tag", state.Name)
-			w.demand(state.ID == w.parent.ID() || !slices.Contains(state.Tags, "terraform:default-node-pool"), "a sibling has Terraform's tag")
-			sizes, nodes, dollars = append(sizes, state.Size.Slug), nodes+state.Target, dollars+state.Target*monthly(state.Size)
+			w.demand(
+				state.ID == w.parent.ID() || !slices.Contains(state.Tags, "terraform:default-node-pool"),
+				"a sibling has Terraform's tag",
+			)
+			sizes = append(sizes, state.Size.Slug)
+			nodes = nodes + state.Target
+			dollars = dollars + state.Target*monthly(state.Size)
 		}
 	}
 	// The nodes of an order that was given up may come all the same, until they are deleted.
-	w.demand(w.inWindow || w.gaveUp || dollars <= familyMax*monthly(w.parent.State().Size), "the family costs $%d a month", dollars)
+	w.demand(
+		w.inWindow || w.gaveUp || dollars <= familyMax*monthly(w.parent.State().Size),
+		"the family costs $%d a month",
+		dollars,
+	)
 	w.demand(w.parent.State().Target <= familyMax, "the parent has passed its max")
 	outcomes := w.sim.Outcomes()
-	w.demand(w.inWindow || nodes >= min(w.familyMin, w.nodes) || w.gaveUp, "the family went from %d nodes to %d", w.nodes, nodes)
+	w.demand(
+		w.inWindow || nodes >= min(w.familyMin, w.nodes) || w.gaveUp,
+		"the family went from %d nodes to %d",
+		w.nodes,
+		nodes,
+	)
 	w.nodes = nodes
 	w.demand(outcomes.Ordered.API <= w.asked, "%d nodes were asked for: %+v", w.asked, outcomes)
 }
@@ -282,9 +353,19 @@ func (w *familyWorld) check() {
 func monthly(size dokstest.Size) int { return int(math.Round(size.HourlyPrice * 672)) }
 
 func (w *familyWorld) checkWrite(r dokstest.Request) {
-	w.story = append(w.story, fmt.Sprintf("  %s %s %s %.90s%s: status %d, applied %t", r.Time.Format(clock), r.Method, r.PoolID, strings.TrimSpace(r.Body), r.NodeID, r.Status, r.Applied))
+	w.story = append(w.story, fmt.Sprintf(
+		"  %s %s %s %.90s%s: status %d, applied %t",
+		r.Time.Format(clock),
+		r.Method,
+		r.PoolID,
+		strings.TrimSpace(r.Body),
+		r.NodeID,
+		r.Status,
+		r.Applied,
+	))
 	w.lastWrite = time.Now()
-	if w.sum.writes++; r.Faulted {
+	w.sum.writes++
+	if r.Faulted {
 		w.sum.faultedWrites++
 	}
 	w.demand(r.Lost == 0 || r.Time.Sub(w.lastLeadersWrite) <= w.lag.Pool, "%d running nodes were lost", r.Lost)
@@ -300,15 +381,22 @@ func (w *familyWorld) checkWrite(r dokstest.Request) {
 		w.leaving[r.PoolID] = append(w.leaving[r.PoolID], r.Time.Add(w.countsFor))
 	case r.Method == http.MethodDelete && r.Route == dokstest.RoutePool:
 		w.sum.poolsDeleted++
-		w.demand(r.PoolID != w.parent.ID() && len(r.Before.Nodes) == 0, "pool %s was deleted with %d nodes", r.Before.Name, len(r.Before.Nodes))
+		w.demand(
+			r.PoolID != w.parent.ID() && len(r.Before.Nodes) == 0,
+			"pool %s was deleted with %d nodes",
+			r.Before.Name,
+			len(r.Before.Nodes),
+		)
 	}
 }
 
-// excuseWindow allows one node more for each that DOKS took out of the count after the state that the order's read showed.
+// excuseWindow allows one node more for each that DOKS took out of the count after the state that the order's read
+// showed.
 func (w *familyWorld) excuseWindow(r dokstest.Request) {
 	for _, at := range w.leaving[r.PoolID] {
 		if age := r.Time.Sub(at); r.Count != nil && age >= 0 && age <= w.lag.Pool && w.lag.Pool > 0 {
-			w.asked, w.inWindow = w.asked+1, true
+			w.asked = w.asked + 1
+			w.inWindow = true
 			w.sum.extraBought++
 		}
 	}

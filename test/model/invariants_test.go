@@ -31,7 +31,8 @@ func (w *world) check() {
 }
 
 func (w *world) checkGroup(p *pool, g *adapter.NodeGroup) {
-	backing, shown := 0, map[string]bool{}
+	backing := 0
+	shown := map[string]bool{}
 	for _, in := range g.Nodes() {
 		if in.State != nodepools.InstanceDeleting {
 			backing++
@@ -75,7 +76,10 @@ func (w *world) checkCall(c *call, err error) {
 		w.violate("a call took %s", took)
 	}
 	if c.repeats != nil && w.autoscaler {
-		awaited := slices.DeleteFunc(c.pool.State().In(dokstest.Unlisted, dokstest.Provisioning), func(n dokstest.Node) bool { return !n.OrderedAt.Before(c.started) })
+		awaited := slices.DeleteFunc(
+			c.pool.State().In(dokstest.Unlisted, dokstest.Provisioning),
+			func(n dokstest.Node) bool { return !n.OrderedAt.Before(c.started) },
+		)
 		// With a deleting node in sight, a new process cannot tell the target.
 		if c.bought > c.delta-len(awaited) && !c.pool.lastWrite.read.leaving() {
 			w.violate("%d nodes were bought again after a takeover, with %d still on order", c.bought, len(awaited))
@@ -88,7 +92,8 @@ func (w *world) checkCall(c *call, err error) {
 
 func (w *world) checkIncrease(c *call, err error) {
 	g := w.provider.NodeGroup(c.pool.id)
-	// An order may use those that were given up. Only the autoscaler's may count nodes from before a restart, or be cut.
+	// An order may use those that were given up. Only the autoscaler's may count nodes from before a restart, or be
+	// cut.
 	excused := c.bought+c.pool.withdrawn >= c.delta || w.autoscaler || g == nil || c.pool.writing > 0
 	switch {
 	case err == nil && c.bought > 0 && w.open(c.pool) > 0 && w.lastCall == c && c.undisturbed:

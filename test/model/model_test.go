@@ -44,7 +44,8 @@ func TestModel(t *testing.T) {
 // explore runs histories until they have had enough operations.
 func explore(t *testing.T, history func(*rapid.T, *totals)) totals {
 	t.Helper()
-	want, seed := setting(t, "MODEL_OPERATIONS", "20000"), setting(t, "MODEL_SEED", "1")
+	want := setting(t, "MODEL_OPERATIONS", "20000")
+	seed := setting(t, "MODEL_SEED", "1")
 	require.NoError(t, flag.Set("rapid.checks", strconv.Itoa(historiesPerSeed)))
 	require.NoError(t, flag.Set("rapid.nofailfile", "true"))
 

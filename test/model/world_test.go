@@ -63,7 +63,8 @@ type pool struct {
 	// rewrites holds those of the edits that changed its nodes or its count.
 	rewrites                                      []time.Time
 	resizedAt, writtenAt, deletedAt, maintainedAt time.Time
-	// withdrawn is the most orders that can have been given up, and unnamed counts the Droplets that were deleted for that.
+	// withdrawn is the most orders that can have been given up, and unnamed counts the Droplets that were deleted for
+	// that.
 	withdrawn, unnamed int
 	// idleAt holds when each node was last known not to run.
 	idleAt map[string]time.Time
@@ -91,7 +92,12 @@ func (i intent) ours() bool { return i.enabled && !i.invalid && !i.autoScale }
 func (i intent) tags() []string {
 	// The alias survives every treatment of reserved tags.
 	const p = pooltags.AliasPrefix
-	tags := []string{fmt.Sprint(p, "enabled:", i.enabled), fmt.Sprint(p, "min:", i.min), fmt.Sprint(p, "max:", i.max), p + "scale-to-zero:true"}
+	tags := []string{
+		fmt.Sprint(p, "enabled:", i.enabled),
+		fmt.Sprint(p, "min:", i.min),
+		fmt.Sprint(p, "max:", i.max),
+		p + "scale-to-zero:true",
+	}
 	if i.invalid {
 		tags = append(tags, p+"mxa:3")
 	}
@@ -99,14 +105,29 @@ func (i intent) tags() []string {
 }
 
 func newWorld(t *rapid.T, sum *totals) *world {
-	w := &world{t: t, sum: sum, sim: dokstest.New(), behavior: drawBehavior(t), alone: pick(t, "alone", false, false, true)}
+	w := &world{
+		t:        t,
+		sum:      sum,
+		sim:      dokstest.New(),
+		behavior: drawBehavior(t),
+		alone:    pick(t, "alone", false, false, true),
+	}
 	w.log = log.New(&w.story, "", 0)
 	w.logf("%+v", w.behavior)
 	w.sim.SetBehavior(w.behavior)
 	w.sim.SetTimings(drawTimings(t))
 	for i, size := range []string{"s-2vcpu-4gb", "s-8vcpu-16gb"} {
-		p := &pool{intent: intent{enabled: true, min: pick(t, "min", 0, 1, 2, 3), max: pick(t, "max", 5, 9, 14)}, placeholders: map[string]bool{}, idleAt: map[string]time.Time{}}
-		p.Pool = w.sim.AddPool(dokstest.PoolSpec{Name: fmt.Sprint("pool-", i), Size: size, Count: pick(t, "count", 0, 2, 3, 5), Tags: p.tags()})
+		p := &pool{
+			intent:       intent{enabled: true, min: pick(t, "min", 0, 1, 2, 3), max: pick(t, "max", 5, 9, 14)},
+			placeholders: map[string]bool{},
+			idleAt:       map[string]time.Time{},
+		}
+		p.Pool = w.sim.AddPool(dokstest.PoolSpec{
+			Name:  fmt.Sprint("pool-", i),
+			Size:  size,
+			Count: pick(t, "count", 0, 2, 3, 5),
+			Tags:  p.tags(),
+		})
 		p.id = p.ID()
 		w.pools = append(w.pools, p)
 	}
@@ -115,7 +136,8 @@ func newWorld(t *rapid.T, sum *totals) *world {
 		RefreshInterval: pick(t, "refresh", nil, new(time.Duration(0))),
 		MaxHourlyCost:   pick(t, "budget", nil, nil, new(0.7), new(1.2)),
 	}
-	if w.autoscaler = pick(t, "autoscaler", false, true); pick(t, "store", false, true) {
+	w.autoscaler = pick(t, "autoscaler", false, true)
+	if pick(t, "store", false, true) {
 		w.store = &memstore.Store{}
 	}
 	w.lag = drawLag(t)
@@ -139,29 +161,62 @@ func drawLag(t *rapid.T) dokstest.Lag {
 		return dokstest.Lag{}
 	}
 	lags := []time.Duration{0, time.Second, 5 * time.Second, 25 * time.Second}
-	return dokstest.Lag{List: pick(t, "list", lags...), Pool: pick(t, "pool", lags...), Flicker: pick(t, "flicker", false, true)}
+	return dokstest.Lag{
+		List:    pick(t, "list", lags...),
+		Pool:    pick(t, "pool", lags...),
+		Flicker: pick(t, "flicker", false, true),
+	}
 }
 
 func drawBehavior(t *rapid.T) dokstest.Behavior {
 	either := func(label string) bool { return pick(t, label, false, true) }
 	return dokstest.Behavior{
-		PagedPools:               either("paged"),
-		PendingDropletID:         pick(t, "dropletID", dokstest.DropletIDEmpty, dokstest.DropletIDAbsent, dokstest.DropletIDSpace, dokstest.DropletIDZero),
-		Victim:                   pick(t, "victim", dokstest.VictimRunning, dokstest.VictimUnfinished, dokstest.VictimNewest),
-		OrdersOutliveNodes:       either("ordersOutliveNodes"),
-		CountDropsOnRemoval:      either("countDropsOnRemoval"),
-		RepeatDelete:             pick(t, "repeat", dokstest.RepeatAccepted, dokstest.RepeatNotFound, dokstest.RepeatRefused, dokstest.RepeatDecrements),
-		ProvisioningDeleteStatus: pick(t, "provisioningDelete", 0, 0, http.StatusNotFound, http.StatusUnprocessableEntity),
-		LastPoolStatus:           pick(t, "lastPool", 0, http.StatusAccepted, http.StatusInternalServerError),
-		LastPoolGuardsDelete:     either("lastPoolGuardsDelete"),
-		SurgeUnlisted:            either("surgeUnlisted"),
-		UpgradeRefusesWrites:     either("upgradeRefusesWrites"),
-		ReservedTags:             pick(t, "reserved", dokstest.TagsKept, dokstest.TagsDropped, dokstest.TagsRefused, dokstest.TagsDroppedOnCreate),
-		EmptyTagsIgnored:         either("emptyTagsIgnored"),
-		TagScopeRequired:         either("tagScopeRequired"),
-		UniquePoolNames:          either("uniqueNames"),
-		FixedTemplateStatus:      pick(t, "template", 0, http.StatusForbidden, http.StatusNotFound),
-		TemplateIsGross:          either("gross"),
+		PagedPools: either("paged"),
+		PendingDropletID: pick(
+			t,
+			"dropletID",
+			dokstest.DropletIDEmpty,
+			dokstest.DropletIDAbsent,
+			dokstest.DropletIDSpace,
+			dokstest.DropletIDZero,
+		),
+		Victim: pick(t, "victim", dokstest.VictimRunning, dokstest.VictimUnfinished,
+			dokstest.VictimNewest),
+		OrdersOutliveNodes:  either("ordersOutliveNodes"),
+		CountDropsOnRemoval: either("countDropsOnRemoval"),
+		RepeatDelete: pick(
+			t,
+			"repeat",
+			dokstest.RepeatAccepted,
+			dokstest.RepeatNotFound,
+			dokstest.RepeatRefused,
+			dokstest.RepeatDecrements,
+		),
+		ProvisioningDeleteStatus: pick(
+			t,
+			"provisioningDelete",
+			0,
+			0,
+			http.StatusNotFound,
+			http.StatusUnprocessableEntity,
+		),
+		LastPoolStatus:       pick(t, "lastPool", 0, http.StatusAccepted, http.StatusInternalServerError),
+		LastPoolGuardsDelete: either("lastPoolGuardsDelete"),
+		SurgeUnlisted:        either("surgeUnlisted"),
+		UpgradeRefusesWrites: either("upgradeRefusesWrites"),
+		ReservedTags: pick(
+			t,
+			"reserved",
+			dokstest.TagsKept,
+			dokstest.TagsDropped,
+			dokstest.TagsRefused,
+			dokstest.TagsDroppedOnCreate,
+		),
+		EmptyTagsIgnored:    either("emptyTagsIgnored"),
+		TagScopeRequired:    either("tagScopeRequired"),
+		UniquePoolNames:     either("uniqueNames"),
+		FixedTemplateStatus: pick(t, "template", 0, http.StatusForbidden, http.StatusNotFound),
+		TemplateIsGross:     either("gross"),
 	}
 }
 
@@ -170,8 +225,13 @@ func (w *world) trail() time.Duration { return max(w.lag.List, w.lag.Pool) }
 
 // load makes a new provider, which like the binary keeps trying until it has loaded.
 func (w *world) load() *adapter.Provider {
-	provider, err := adapter.New(w.config, w.readyNodes, nodepools.WithLogger(logr.Discard()), nodepools.WithTransport(w),
-		nodepools.WithStore(w.store))
+	provider, err := adapter.New(
+		w.config,
+		w.readyNodes,
+		nodepools.WithLogger(logr.Discard()),
+		nodepools.WithTransport(w),
+		nodepools.WithStore(w.store),
+	)
 	require.NoError(w.t, err)
 	// A list that is empty again and again is believed, so starting includes getting past that.
 	for tries := 0; provider.Refresh(context.Background()) != nil || len(provider.Status().Pools) == 0; tries++ {
@@ -204,11 +264,16 @@ func (w *world) open(p *pool) int {
 // readyNodes stands in for Kubernetes, where a node starts later than the slowest timing lets it run.
 func (w *world) readyNodes(context.Context, metav1.ListOptions) (*corev1.NodeList, error) {
 	var list corev1.NodeList
-	ready := corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}
+	ready := corev1.NodeStatus{
+		Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+	}
 	for _, p := range w.pools {
 		for _, n := range p.State().In(dokstest.Running) {
 			if time.Since(n.OrderedAt) > 100*time.Second {
-				list.Items = append(list.Items, corev1.Node{Spec: corev1.NodeSpec{ProviderID: n.ProviderID()}, Status: ready})
+				list.Items = append(list.Items, corev1.Node{
+					Spec:   corev1.NodeSpec{ProviderID: n.ProviderID()},
+					Status: ready,
+				})
 			}
 		}
 	}

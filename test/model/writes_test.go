@@ -40,7 +40,12 @@ func shown(response *http.Response) (state dokstest.PoolState, ok bool) {
 	state.Count = reply.Count
 	for _, n := range reply.Nodes {
 		droplet, _ := strconv.Atoi(n.DropletID)
-		state.Nodes = append(state.Nodes, dokstest.Node{ID: n.ID, DropletID: droplet, State: dokstest.NodeState(n.Status.State), Listed: true})
+		state.Nodes = append(state.Nodes, dokstest.Node{
+			ID:        n.ID,
+			DropletID: droplet,
+			State:     dokstest.NodeState(n.Status.State),
+			Listed:    true,
+		})
 	}
 	return state, true
 }
@@ -78,7 +83,8 @@ func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 			}
 			// Nothing tells when a write that a Refresh has begun is over.
 			p.unsure = p.unsure || c.pool == nil && (w.faulty || c.latency > 0)
-			if p.lastRead == nil || p.lastRead.sent.Before(c.started) || time.Since(p.lastRead.at) > doks.RequestTimeout {
+			if p.lastRead == nil || p.lastRead.sent.Before(c.started) ||
+				time.Since(p.lastRead.at) > doks.RequestTimeout {
 				w.violate("%s %s does not follow a fresh read", r.Method, r.URL.Path)
 			}
 			p.lastWrite = &write{call: c, read: p.lastRead}
@@ -93,7 +99,13 @@ func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	if state, ok := shown(response); ok && p != nil && r.Method == http.MethodGet {
 		w.locked(func() {
-			p.lastRead = &read{sent: sent, oldest: time.Now().Add(-w.trail()), at: time.Now(), state: state, intent: p.intent}
+			p.lastRead = &read{
+				sent:   sent,
+				oldest: time.Now().Add(-w.trail()),
+				at:     time.Now(),
+				state:  state,
+				intent: p.intent,
+			}
 		})
 	}
 	if err := doks.Sleep(r.Context(), c.latency/2); err != nil {
@@ -127,10 +139,23 @@ func (w *world) checkWrites() {
 			continue
 		}
 		p := w.pools[slices.IndexFunc(w.pools, func(p *pool) bool { return p.id == r.PoolID })]
-		w.logf("  %s %s %s %s%s: status %d, applied %t, late %t; before it count %d, target %d, live %d", r.Time.Format(clock), r.Before.Name,
-			r.Method, strings.TrimSpace(r.Body), r.NodeID, r.Status, r.Applied, r.Late, r.Before.Count, r.Before.Target, len(live(*r.Before)))
+		w.logf(
+			"  %s %s %s %s%s: status %d, applied %t, late %t; before it count %d, target %d, live %d",
+			r.Time.Format(clock),
+			r.Before.Name,
+			r.Method,
+			strings.TrimSpace(r.Body),
+			r.NodeID,
+			r.Status,
+			r.Applied,
+			r.Late,
+			r.Before.Count,
+			r.Before.Target,
+			len(live(*r.Before)),
+		)
 		if r.Applied {
-			if p.writtenAt = r.Time; r.Method == http.MethodDelete {
+			p.writtenAt = r.Time
+			if r.Method == http.MethodDelete {
 				p.deletedAt = r.Time
 			}
 			// Reads may hide this write for longer than a call can watch for it.
@@ -139,7 +164,8 @@ func (w *world) checkWrites() {
 		switch {
 		case !r.Applied && r.Status == http.StatusAccepted:
 			// The API confirmed a write and did not apply it, which only a later listing can show.
-			p.edits, p.unsure = append(p.edits, r.Time), true
+			p.edits = append(p.edits, r.Time)
+			p.unsure = true
 		case !r.Applied || p.lastWrite == nil || p.lastWrite.read == nil:
 		case r.Lost > 0 && !happened(p.rewrites, p.lastWrite.read, r):
 			w.violate("%s %s lost %d running nodes", r.Method, r.Body, r.Lost)
@@ -166,7 +192,8 @@ func (w *world) countWindow(p *pool, r dokstest.Request) {
 		// Reads hide this node's deletion, as they did the other writer's change that caused it.
 		p.rewrites = append(p.rewrites, r.Time)
 	}
-	p.edits, p.unsure = append(p.edits, r.Time), true
+	p.edits = append(p.edits, r.Time)
+	p.unsure = true
 }
 
 // inWindow reports whether the pool changed, and not by our doing, between the read and the
@@ -190,22 +217,35 @@ func happened(changes []time.Time, read *read, r dokstest.Request) bool {
 }
 
 func live(s dokstest.PoolState) []dokstest.Node {
-	return slices.DeleteFunc(s.In(dokstest.Provisioning, dokstest.Running), func(n dokstest.Node) bool { return !n.Listed })
+	return slices.DeleteFunc(s.In(dokstest.Provisioning, dokstest.Running), func(n dokstest.Node) bool {
+		return !n.Listed
+	})
 }
 
 func (w *world) checkPut(p *pool, r dokstest.Request) {
-	c, limits, before := p.lastWrite.call, p.lastWrite.read.intent, *r.Before
+	c := p.lastWrite.call
+	limits := p.lastWrite.read.intent
+	before := *r.Before
 	count := *r.Count
 	if strings.TrimSpace(r.Body) != fmt.Sprintf(`{"count":%d}`, count) {
 		w.violate("a write sent more than the count: %s", r.Body)
 	}
 	if count < before.Count {
-		if w.sum.cancelled++; c.pool != nil || count > 0 || limits.min > 0 || slices.ContainsFunc(before.Nodes, func(n dokstest.Node) bool { return n.Listed }) {
-			w.violate("the count was lowered from %d to %d, with min %d and %d live nodes", before.Count, count, limits.min, len(live(before)))
+		w.sum.cancelled++
+		if c.pool != nil || count > 0 || limits.min > 0 ||
+			slices.ContainsFunc(before.Nodes, func(n dokstest.Node) bool { return n.Listed }) {
+			w.violate(
+				"the count was lowered from %d to %d, with min %d and %d live nodes",
+				before.Count,
+				count,
+				limits.min,
+				len(live(before)),
+			)
 		}
 		return
 	}
-	if c.bought += count - before.Count; c.bought > max(c.delta, 0) {
+	c.bought += count - before.Count
+	if c.bought > max(c.delta, 0) {
 		// A resize that cancels our order before it is read back leaves no trace of it.
 		if p.resizedAt.Before(c.started) {
 			w.violate("a call that asked for %d nodes ordered %d", c.delta, c.bought)
@@ -227,7 +267,9 @@ func (w *world) checkBudget(p *pool, c *call, target int) {
 	var cost float64
 	for _, other := range w.pools {
 		// A change by someone else can be missed only if the API could not be asked since.
-		if n := len(other.edits); n > 0 && (!c.undisturbed || w.faulty || w.running > 1 || !other.edits[n-1].Before(c.started.Add(-w.trail()))) {
+		n := len(other.edits)
+		if n > 0 &&
+			(!c.undisturbed || w.faulty || w.running > 1 || !other.edits[n-1].Before(c.started.Add(-w.trail()))) {
 			return
 		}
 		state := other.State()
@@ -246,21 +288,27 @@ func (w *world) checkBudget(p *pool, c *call, target int) {
 }
 
 func (w *world) checkDelete(p *pool, r dokstest.Request) {
-	read, before := p.lastWrite.read, *r.Before
+	read := p.lastWrite.read
+	before := *r.Before
 	find := func(s dokstest.PoolState) dokstest.Node {
 		if i := slices.IndexFunc(s.Nodes, func(n dokstest.Node) bool { return n.ID == r.NodeID }); i >= 0 {
 			return s.Nodes[i]
 		}
 		return dokstest.Node{}
 	}
-	seen, node := find(read.state), find(before)
+	seen := find(read.state)
+	node := find(before)
 	unnamed := seen.DropletID != 0 && !slices.Contains(p.lastWrite.named, seen.ProviderID())
 	if unnamed {
-		p.unnamed, w.sum.deletedUnwanted = p.unnamed+1, w.sum.deletedUnwanted+1
+		p.unnamed = p.unnamed + 1
+		w.sum.deletedUnwanted = w.sum.deletedUnwanted + 1
 	}
 	switch {
 	case unnamed && (p.unnamed > p.withdrawn || node.Surge || r.Time.Sub(p.idleAt[node.ID]) > 4*time.Minute):
-		w.violate("node %s was deleted without being named, and is not a new one whose order was given up", seen.ProviderID())
+		w.violate(
+			"node %s was deleted without being named, and is not a new one whose order was given up",
+			seen.ProviderID(),
+		)
 	case node.State == dokstest.Draining || node.State == dokstest.Deleting:
 		w.violate("node %s was deleted twice", node.ProviderID())
 	case len(live(before)) > before.Count:

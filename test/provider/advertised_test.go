@@ -36,9 +36,10 @@ func TestAnOrderThatThisLoopsLimitsInvitedIsCutToWhatIsLeft(t *testing.T) {
 		target    int
 	}{
 		"another pool spends the budget": {func(f *fixture, other *adapter.NodeGroup) { f.grow(other, 1) }, 5},
-		"max is lowered":                 {func(f *fixture, _ *adapter.NodeGroup) { f.p.SetTags(enabled("max:4")...) }, 4},
-		"the pool is disabled":           {func(f *fixture, _ *adapter.NodeGroup) { f.p.SetTags() }, 3},
-		"someone grows the pool":         {func(f *fixture, _ *adapter.NodeGroup) { f.p.Resize(6) }, 7},
+		"max is lowered": {func(f *fixture, _ *adapter.NodeGroup) { f.p.SetTags(enabled("max:4")...) },
+			4},
+		"the pool is disabled":   {func(f *fixture, _ *adapter.NodeGroup) { f.p.SetTags() }, 3},
+		"someone grows the pool": {func(f *fixture, _ *adapter.NodeGroup) { f.p.Resize(6) }, 7},
 	} {
 		for _, exact := range []bool{false, true} {
 			t.Run(name, func(t *testing.T) {
@@ -63,7 +64,8 @@ func TestAnOrderThatThisLoopsLimitsInvitedIsCutToWhatIsLeft(t *testing.T) {
 func TestANodeIsNotBoughtBackForAMinThatOnlyKeptIt(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		f.p.SetTags(enabled("scale-down-unneeded-time:1h")...)
-		g, defaults := f.start(), flags()
+		g := f.start()
+		defaults := flags()
 		defaults.OptionsZeroStartupTime = true
 		g.GetOptions(defaults)
 		f.grow(g, 1)

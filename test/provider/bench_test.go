@@ -44,11 +44,23 @@ func eachClusterSize(b *testing.B, bench func(*testing.B, *adapter.Provider)) {
 		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
 			sim := dokstest.New()
 			for i := range 20 {
-				sim.AddPool(dokstest.PoolSpec{Name: fmt.Sprint("pool-", i), Count: nodes / 20, Tags: enabled("max:1000")})
+				sim.AddPool(dokstest.PoolSpec{
+					Name:  fmt.Sprint("pool-", i),
+					Count: nodes / 20,
+					Tags:  enabled("max:1000"),
+				})
 			}
 			provider, err := adapter.New(
-				nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL, RefreshInterval: new(time.Duration(0))}, nil,
-				nodepools.WithTransport(replay{next: sim.Transport(), replies: map[string][]byte{}}), nodepools.WithLogger(logr.Discard()))
+				nodepools.Config{
+					ClusterID:       dokstest.ClusterID,
+					Token:           dokstest.Token,
+					URL:             dokstest.URL,
+					RefreshInterval: new(time.Duration(0)),
+				},
+				nil,
+				nodepools.WithTransport(replay{next: sim.Transport(), replies: map[string][]byte{}}),
+				nodepools.WithLogger(logr.Discard()),
+			)
 			require.NoError(b, err)
 			require.NoError(b, provider.Refresh(b.Context()))
 			b.ReportAllocs()

@@ -25,14 +25,20 @@ func (f *fixture) budgeted(ceiling float64) *dokstest.Pool {
 func TestBudgetLowersMaxAndCountsOrders(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		q := f.budgeted(0.7)
-		g, other := f.start(), f.NodeGroup(q.ID())
+		g := f.start()
+		other := f.NodeGroup(q.ID())
 		assert.Equal(f, [2]int{7, 2}, [2]int{g.MaxSize(), other.MaxSize()})
 		f.grow(other, 1)
 		assert.Equal(f, [2]int{5, 2}, [2]int{g.MaxSize(), other.MaxSize()})
 		require.ErrorContains(f, f.order(g, 3), "max_hourly_cost")
 
 		q.Resize(2)
-		require.ErrorContains(f, g.IncreaseSize(f.Context(), 1), "max_hourly_cost", "another pool's resize is seen at once")
+		require.ErrorContains(
+			f,
+			g.IncreaseSize(f.Context(), 1),
+			"max_hourly_cost",
+			"another pool's resize is seen at once",
+		)
 		require.NoError(f, f.remove(g, "digitalocean://101"))
 		f.grow(g, 1)
 	})

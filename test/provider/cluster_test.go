@@ -42,10 +42,13 @@ func (k *kubernetes) Nodes(context.Context) ([]*corev1.Node, error) {
 		state := pool.State()
 		for _, n := range state.In(dokstest.Running, dokstest.Draining, dokstest.Deleting) {
 			node := &corev1.Node{Spec: corev1.NodeSpec{ProviderID: n.ProviderID()}}
-			node.Name, node.Labels, node.CreationTimestamp.Time = n.Name, map[string]string{}, n.OrderedAt.Add(90*time.Second)
+			node.Name, node.Labels, node.CreationTimestamp.Time = n.Name, map[string]string{}, n.OrderedAt.Add(
+				90*time.Second,
+			)
 			node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 			node.Status.Allocatable = corev1.ResourceList{
-				corev1.ResourceCPU:    *resource.NewMilliQuantity(int64(state.Size.AllocatableMilliCPU), resource.DecimalSI),
+				corev1.ResourceCPU: *resource.NewMilliQuantity(int64(state.Size.AllocatableMilliCPU),
+					resource.DecimalSI),
 				corev1.ResourceMemory: *resource.NewQuantity(int64(state.Size.AllocatableMiB)<<20, resource.BinarySI),
 				corev1.ResourcePods:   resource.MustParse("110"),
 			}
@@ -76,7 +79,9 @@ func (k *kubernetes) wait(name string, selector map[string]string) *corev1.Pod {
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), CreationTimestamp: metav1.Now()},
 		Spec:       corev1.PodSpec{NodeSelector: selector},
-		Status:     corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}}},
+		Status: corev1.PodStatus{
+			Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}},
+		},
 	}
 	k.pods = append(k.pods, pod)
 	return pod
@@ -150,7 +155,8 @@ func TestADropletWithoutANodeIsReplacedOnlyAtMinAndOnGoodEvidence(t *testing.T) 
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(f *fixture) {
 				k, options := f.kubernetes()
-				k.edit, k.err = c.edit, c.err
+				k.edit = c.edit
+				k.err = c.err
 				f.p.SetTags(enabled(fmt.Sprint("min:", c.min))...)
 				f.start(options...)
 				f.run(14 * time.Minute)
@@ -167,7 +173,8 @@ func TestOptionsAreWithheldOnlyWhileANodeIsStarting(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		_, options := f.kubernetes()
 		f.p.SetTags(enabled("scale-down-unneeded-time:10s")...)
-		g, defaults := f.start(options...), flags()
+		g := f.start(options...)
+		defaults := flags()
 		defaults.OptionsZeroStartupTime = true
 		sent := func() bool { _, ok := g.GetOptions(defaults); return ok }
 		f.grow(g, 1)
@@ -202,7 +209,10 @@ func TestAPoolThatBuysInVainPauses(t *testing.T) {
 		change func(*fixture, *kubernetes, *adapter.NodeGroup)
 		ends   bool
 	}{
-		"the nodes are removed": {func(f *fixture, _ *kubernetes, g *adapter.NodeGroup) { require.NoError(f, f.remove(g, ids(g)[3:]...)) }, false},
+		"the nodes are removed": {func(f *fixture, _ *kubernetes,
+			g *adapter.NodeGroup) {
+			require.NoError(f, f.remove(g, ids(g)[3:]...))
+		}, false},
 		"a pod that fits no node": {func(_ *fixture, k *kubernetes, _ *adapter.NodeGroup) {
 			k.wait("other", map[string]string{"no": "such"})
 		}, false},
@@ -214,7 +224,8 @@ func TestAPoolThatBuysInVainPauses(t *testing.T) {
 		"the pool is mended": {func(f *fixture, _ *kubernetes, _ *adapter.NodeGroup) {
 			f.p.SetLabels(map[string]string{"disk": "fast"})
 		}, true},
-		"the view is stale": {func(_ *fixture, k *kubernetes, _ *adapter.NodeGroup) { k.err = errors.New("stale") }, true},
+		"the view is stale": {func(_ *fixture, k *kubernetes, _ *adapter.NodeGroup) { k.err = errors.New("stale") },
+			true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(f *fixture) {
@@ -261,7 +272,8 @@ func TestWhatNodesGetOutlastsThemAndARestart(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		k, options := f.kubernetes()
 		k.edit = func(node *corev1.Node) bool {
-			node.Labels["nvidia.com/gpu.product"], node.Status.Allocatable["example.com/fuse"] = "H100", resource.MustParse("2")
+			node.Labels["nvidia.com/gpu.product"] = "H100"
+			node.Status.Allocatable["example.com/fuse"] = resource.MustParse("2")
 			return true
 		}
 		f.start(options...)
@@ -284,7 +296,8 @@ func TestWhatNodesGetOutlastsThemAndARestart(t *testing.T) {
 }
 
 func TestTemplatesEqualTheNodesThatArrive(t *testing.T) {
-	for _, behavior := range []dokstest.Behavior{{}, {TemplateIsGross: true}, {FixedTemplateStatus: http.StatusNotFound}} {
+	for _, behavior := range []dokstest.Behavior{{}, {TemplateIsGross: true},
+		{FixedTemplateStatus: http.StatusNotFound}} {
 		simulate(t, func(f *fixture) {
 			f.sim.SetBehavior(behavior)
 			for _, size := range f.sim.Sizes() {
@@ -292,7 +305,8 @@ func TestTemplatesEqualTheNodesThatArrive(t *testing.T) {
 			}
 			f.start()
 			for _, pool := range f.sim.Pools() {
-				size, got := pool.State().Size, f.template(pool).Status.Allocatable
+				size := pool.State().Size
+				got := f.template(pool).Status.Allocatable
 				assert.InDelta(f, size.AllocatableMilliCPU, got.Cpu().MilliValue(), 1, size.Slug)
 				// What is derived errs low, as real nodes of one size differ.
 				if memory := int(got.Memory().Value() >> 20); behavior.FixedTemplateStatus == 0 {
@@ -310,7 +324,8 @@ func TestPoolsThatCannotServeSayWhy(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		f.sim.AddSize(dokstest.Size{Slug: nvidiaSize + "-spot", VCPUs: 20, MemoryMiB: 240 << 10, HourlyPrice: 2})
 		f.sim.TurnOffGPUPlugins("amd")
-		spot, amd := f.add("spot", nvidiaSize+"-spot", 2), f.add("amd", amdSize, 0, "min:0", "scale-to-zero:true")
+		spot := f.add("spot", nvidiaSize+"-spot", 2)
+		amd := f.add("amd", amdSize, 0, "min:0", "scale-to-zero:true")
 		k, options := f.kubernetes()
 		f.start(options...)
 		assert.Equal(f, [3]int{1, 2, 2}, sizes(f.NodeGroup(spot.ID())))

@@ -62,7 +62,11 @@ func TestBadPoolIsReportedOncePerChangeAndOthersGoOn(t *testing.T) {
 		g := f.start()
 		f.run(5 * time.Minute)
 		assert.Nil(f, f.NodeGroup(y.ID()))
-		assert.Len(f, f.log.Lines("Warning", `"Y"`, "min 5 is above max 2", "did you mean "+pooltags.Prefix+"priority"), 1)
+		assert.Len(
+			f,
+			f.log.Lines("Warning", `"Y"`, "min 5 is above max 2", "did you mean "+pooltags.Prefix+"priority"),
+			1,
+		)
 		f.grow(g, 1)
 
 		y.SetTags(enabled("min:-1")...)
@@ -73,7 +77,14 @@ func TestBadPoolIsReportedOncePerChangeAndOthersGoOn(t *testing.T) {
 
 func TestTwoOwners(t *testing.T) {
 	simulate(t, func(f *fixture) {
-		both := f.sim.AddPool(dokstest.PoolSpec{Name: "both", Count: 1, Tags: enabled(), AutoScale: true, MinNodes: 1, MaxNodes: 3})
+		both := f.sim.AddPool(dokstest.PoolSpec{
+			Name:      "both",
+			Count:     1,
+			Tags:      enabled(),
+			AutoScale: true,
+			MinNodes:  1,
+			MaxNodes:  3,
+		})
 		g := f.start()
 		assert.Nil(f, f.NodeGroup(both.ID()))
 		assert.Equal(f, nodepools.OwnerManaged, f.status(both).Owner)
@@ -90,9 +101,21 @@ func TestNodesFlag(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		bare := f.sim.AddPool(dokstest.PoolSpec{Name: "bare", Count: 1})
 		broken := f.add("broken", small, 1, "min:x", "max:1", "max:2")
-		off := f.sim.AddPool(dokstest.PoolSpec{Name: "off", Count: 1, Tags: []string{pooltags.Prefix + "enabled:false"}})
+		off := f.sim.AddPool(dokstest.PoolSpec{
+			Name:  "off",
+			Count: 1,
+			Tags:  []string{pooltags.Prefix + "enabled:false"},
+		})
 		twice := f.add("twice", small, 1)
-		g := f.start(nodepools.WithNodeSpecs("2:4:P", "0:3:"+bare.ID(), "1:2:broken", "1:5:off", "1:5:absent", "1:2:twice", "1:3:"+twice.ID()))
+		g := f.start(nodepools.WithNodeSpecs(
+			"2:4:P",
+			"0:3:"+bare.ID(),
+			"1:2:broken",
+			"1:5:off",
+			"1:5:absent",
+			"1:2:twice",
+			"1:3:"+twice.ID(),
+		))
 
 		assert.Equal(f, [3]int{2, 3, 4}, sizes(g))
 		assert.Equal(f, [3]int{0, 1, 3}, sizes(f.NodeGroup(bare.ID())))
@@ -104,8 +127,13 @@ func TestNodesFlag(t *testing.T) {
 }
 
 func TestNewReportsEveryBadOption(t *testing.T) {
-	_, err := adapter.New(nodepools.Config{Token: "secret-value"}, nil, nodepools.WithNodeSpecs("3:1:a", "1:b", "-1:2:c", "1:1001:d"))
-	for _, part := range []string{"cluster_id is not set", "3:1:a: min 3 is above max 1", "1:b: write it as", "-1:2:c: MIN and MAX", "1:1001:d"} {
+	_, err := adapter.New(
+		nodepools.Config{Token: "secret-value"},
+		nil,
+		nodepools.WithNodeSpecs("3:1:a", "1:b", "-1:2:c", "1:1001:d"),
+	)
+	for _, part := range []string{"cluster_id is not set", "3:1:a: min 3 is above max 1", "1:b: write it as",
+		"-1:2:c: MIN and MAX", "1:1001:d"} {
 		require.ErrorContains(t, err, part)
 	}
 }
@@ -165,7 +193,8 @@ func TestNodeGroupForNode(t *testing.T) {
 		for _, id := range ids(g) {
 			assert.Same(f, g, f.NodeGroupForNode(id))
 		}
-		for _, id := range []string{"", "digitalocean://", "digitalocean://0", "aws:///eu-west-1a/i-1", "101", "doks-placeholder://", untagged} {
+		for _, id := range []string{"", "digitalocean://", "digitalocean://0", "aws:///eu-west-1a/i-1", "101",
+			"doks-placeholder://", untagged} {
 			assert.Nil(f, f.NodeGroupForNode(id), id)
 		}
 		assert.Zero(f, testing.AllocsPerRun(10, func() { f.NodeGroupForNode("digitalocean://102") }))
@@ -175,7 +204,8 @@ func TestNodeGroupForNode(t *testing.T) {
 func TestHasInstance(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		require.NoError(f, f.remove(f.start(), "digitalocean://103"))
-		for id, want := range map[string][2]bool{"digitalocean://101": {true, true}, "digitalocean://103": {false, true}, "digitalocean://9": {false, false}} {
+		for id, want := range map[string][2]bool{"digitalocean://101": {true, true},
+			"digitalocean://103": {false, true}, "digitalocean://9": {false, false}} {
 			exists, known := f.HasInstance(id)
 			assert.Equal(f, want, [2]bool{exists, known}, id)
 		}

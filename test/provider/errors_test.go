@@ -21,14 +21,19 @@ func TestErrorsTellWhatToDo(t *testing.T) {
 		call    func(*fixture, *adapter.NodeGroup) error
 		want    error
 	}{
-		"max":               {func(*fixture) {}, grow(8), nodepools.ErrAtLimit},
-		"the budget":        {func(f *fixture) { f.config.MaxHourlyCost = new(0.11) }, grow(1), nodepools.ErrAtLimit},
-		"a full account":    {func(f *fixture) { f.sim.SetDropletLimit(3, 0) }, grow(1), nodepools.ErrAtLimit},
-		"min":               {func(f *fixture) { f.p.SetTags(enabled("min:3")...) }, func(f *fixture, g *adapter.NodeGroup) error { return f.remove(g, "digitalocean://101") }, nodepools.ErrAtLimit},
-		"sold out":          {func(f *fixture) { f.sim.SetSoldOut(small, true) }, grow(1), nodepools.ErrSoldOut},
-		"an upgrade":        {func(f *fixture) { f.sim.StartUpgrade(1) }, func(f *fixture, g *adapter.NodeGroup) error { return f.remove(g, "digitalocean://101") }, nodepools.ErrPaused},
-		"a read-only token": {func(f *fixture) { f.sim.DenyScopes(dokstest.ScopeKubernetesUpdate) }, grow(1), nodepools.ErrDenied},
-		"a wrong call":      {func(*fixture) {}, grow(0), nil},
+		"max":            {func(*fixture) {}, grow(8), nodepools.ErrAtLimit},
+		"the budget":     {func(f *fixture) { f.config.MaxHourlyCost = new(0.11) }, grow(1), nodepools.ErrAtLimit},
+		"a full account": {func(f *fixture) { f.sim.SetDropletLimit(3, 0) }, grow(1), nodepools.ErrAtLimit},
+		"min": {func(f *fixture) { f.p.SetTags(enabled("min:3")...) },
+			func(f *fixture, g *adapter.NodeGroup) error { return f.remove(g, "digitalocean://101") },
+			nodepools.ErrAtLimit},
+		"sold out": {func(f *fixture) { f.sim.SetSoldOut(small, true) }, grow(1), nodepools.ErrSoldOut},
+		"an upgrade": {func(f *fixture) { f.sim.StartUpgrade(1) },
+			func(f *fixture, g *adapter.NodeGroup) error { return f.remove(g, "digitalocean://101") },
+			nodepools.ErrPaused},
+		"a read-only token": {func(f *fixture) { f.sim.DenyScopes(dokstest.ScopeKubernetesUpdate) }, grow(1),
+			nodepools.ErrDenied},
+		"a wrong call": {func(*fixture) {}, grow(0), nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(f *fixture) {
@@ -38,7 +43,8 @@ func TestErrorsTellWhatToDo(t *testing.T) {
 				for range 2 {
 					err := c.call(f, g)
 					require.Error(f, err)
-					for _, class := range []error{nodepools.ErrAtLimit, nodepools.ErrSoldOut, nodepools.ErrPaused, nodepools.ErrDenied} {
+					for _, class := range []error{nodepools.ErrAtLimit, nodepools.ErrSoldOut, nodepools.ErrPaused,
+						nodepools.ErrDenied} {
 						assert.Equal(f, errors.Is(class, c.want), errors.Is(err, class), "%v is %v", err, class)
 					}
 					assert.NotErrorAs(f, err, new(*nodepools.PartialOrderError))

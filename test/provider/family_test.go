@@ -66,7 +66,12 @@ func TestASiblingKeepsItsIDAndFollowsItsParent(t *testing.T) {
 		template, err := g.TemplateNodeInfo()
 		require.NoError(f, err)
 		assert.Equal(f, "a", template.Labels["team"])
-		assert.NotEqual(f, "P", template.Labels["doks.digitalocean.com/node-pool"], "a pod that selects the parent stays with it")
+		assert.NotEqual(
+			f,
+			"P",
+			template.Labels["doks.digitalocean.com/node-pool"],
+			"a pod that selects the parent stays with it",
+		)
 
 		f.grow(g, 2)
 		sibling := f.mediumPool()
@@ -137,7 +142,12 @@ func TestAPoolIsCreatedOnceThoughTheReplyIsLost(t *testing.T) {
 				f.p.SetTags(enabled("max:10", "size:"+medium)...)
 				f.start(nodepools.WithStore(store))
 				f.sim.SetLag(dokstest.Lag{List: time.Minute, Pool: time.Minute})
-				f.sim.Inject(dokstest.Fault{Method: http.MethodPost, Effect: dokstest.ConnectionReset, Applied: true, Times: 1})
+				f.sim.Inject(dokstest.Fault{
+					Method:  http.MethodPost,
+					Effect:  dokstest.ConnectionReset,
+					Applied: true,
+					Times:   1,
+				})
 				require.Error(f, f.sibling(medium).IncreaseSize(f.Context(), 1))
 				next(f, store)
 				require.ErrorContains(f, f.order(f.sibling(medium), 1), string(nodepools.ReasonCreating))

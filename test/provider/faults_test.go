@@ -23,14 +23,15 @@ func TestWriteWithUnknownOutcomeHappensOnce(t *testing.T) {
 		fault dokstest.Fault
 		sends int
 	}{
-		"500 after":      {dokstest.Fault{Applied: true}, 1},
-		"reset after":    {dokstest.Fault{Effect: dokstest.ConnectionReset, Applied: true}, 1},
-		"hang after":     {dokstest.Fault{Effect: dokstest.Hang, Applied: true}, 1},
-		"cut-off reply":  {dokstest.Fault{Effect: dokstest.MalformedBody, Applied: true}, 1},
-		"arrives late":   {dokstest.Fault{Effect: dokstest.Hang, AppliedAfter: 10 * time.Second}, 1},
-		"500 before":     {dokstest.Fault{Times: 2}, 3},
-		"reset before":   {dokstest.Fault{Effect: dokstest.ConnectionReset, Times: 1}, 2},
-		"short 429 once": {dokstest.Fault{Status: http.StatusTooManyRequests, RetryAfter: 3 * time.Second, Times: 1}, 2},
+		"500 after":     {dokstest.Fault{Applied: true}, 1},
+		"reset after":   {dokstest.Fault{Effect: dokstest.ConnectionReset, Applied: true}, 1},
+		"hang after":    {dokstest.Fault{Effect: dokstest.Hang, Applied: true}, 1},
+		"cut-off reply": {dokstest.Fault{Effect: dokstest.MalformedBody, Applied: true}, 1},
+		"arrives late":  {dokstest.Fault{Effect: dokstest.Hang, AppliedAfter: 10 * time.Second}, 1},
+		"500 before":    {dokstest.Fault{Times: 2}, 3},
+		"reset before":  {dokstest.Fault{Effect: dokstest.ConnectionReset, Times: 1}, 2},
+		"short 429 once": {dokstest.Fault{Status: http.StatusTooManyRequests, RetryAfter: 3 * time.Second, Times: 1},
+			2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachCountReading(t, func(f *fixture) {
@@ -123,7 +124,8 @@ func TestEveryCallEndsWhenTheAPIHangs(t *testing.T) {
 			g := f.start()
 			time.Sleep(time.Minute)
 			f.sim.Inject(dokstest.Fault{Method: method, Effect: dokstest.Hang})
-			start, results := time.Now(), make(chan error)
+			start := time.Now()
+			results := make(chan error)
 			for range 3 {
 				go func() { results <- g.IncreaseSize(f.Context(), 1) }()
 				go func() { results <- f.remove(g, "digitalocean://101") }()
@@ -146,7 +148,8 @@ func TestEveryCallEndsWhenTheAPIHangs(t *testing.T) {
 }
 
 func TestOutageKeepsGroupsAndStopsScaleDown(t *testing.T) {
-	for _, effect := range []dokstest.Effect{dokstest.ErrorStatus, dokstest.ConnectionReset, dokstest.Hang, dokstest.EmptyList, dokstest.EmptyObject, dokstest.MalformedBody} {
+	for _, effect := range []dokstest.Effect{dokstest.ErrorStatus, dokstest.ConnectionReset, dokstest.Hang,
+		dokstest.EmptyList, dokstest.EmptyObject, dokstest.MalformedBody} {
 		simulate(t, func(f *fixture) {
 			g := f.start()
 			f.sim.Inject(dokstest.Fault{Effect: effect})
@@ -179,7 +182,8 @@ func TestRefreshFailsOnlyBeforeTheFirstLoad(t *testing.T) {
 }
 
 func TestRefusedDeleteStopsScaleDownForAWhile(t *testing.T) {
-	for status, everyPool := range map[int]bool{http.StatusForbidden: true, http.StatusUnprocessableEntity: false, http.StatusInternalServerError: false} {
+	for status, everyPool := range map[int]bool{http.StatusForbidden: true, http.StatusUnprocessableEntity: false,
+		http.StatusInternalServerError: false} {
 		simulate(t, func(f *fixture) {
 			q := f.add("Q", small, 2)
 			g := f.start()
@@ -202,12 +206,20 @@ func TestTokenProblemsEachHaveTheirFix(t *testing.T) {
 		g := f.start()
 
 		f.sim.SetToken("the-second-token")
-		require.ErrorContains(f, g.IncreaseSize(f.Context(), 1), "expired or revoked; create a new one and put it in token_file")
+		require.ErrorContains(
+			f,
+			g.IncreaseSize(f.Context(), 1),
+			"expired or revoked; create a new one and put it in token_file",
+		)
 		save("the-second-token")
 		f.grow(g, 1)
 
 		f.sim.DenyScopes(dokstest.ScopeKubernetesUpdate)
-		require.ErrorContains(f, f.remove(g, "digitalocean://101"), "lacks a permission; create one with the scope kubernetes:update")
+		require.ErrorContains(
+			f,
+			f.remove(g, "digitalocean://101"),
+			"lacks a permission; create one with the scope kubernetes:update",
+		)
 		assert.Equal(f, 4, g.TargetSize())
 
 		f.sim.DenyScopes(dokstest.ScopeTagRead)
@@ -276,7 +288,12 @@ func TestALateWriteDoesNotUndoTheWritesAfterIt(t *testing.T) {
 func TestAnOrderThatArrivesLateCountsThoughItsRepetitionWasRefused(t *testing.T) {
 	eachCountReading(t, func(f *fixture) {
 		g := f.start()
-		f.sim.Inject(dokstest.Fault{Method: http.MethodPut, Times: 1, Status: http.StatusServiceUnavailable, AppliedAfter: 10 * time.Second})
+		f.sim.Inject(dokstest.Fault{
+			Method:       http.MethodPut,
+			Times:        1,
+			Status:       http.StatusServiceUnavailable,
+			AppliedAfter: 10 * time.Second,
+		})
 		f.sim.Inject(dokstest.Fault{Method: http.MethodPut, Times: 1, Status: http.StatusUnprocessableEntity})
 		require.NoError(f, g.IncreaseSize(f.Context(), 2))
 		assert.Equal(f, 5, g.TargetSize())

@@ -42,7 +42,11 @@ type fixture struct {
 func simulate(t *testing.T, test func(f *fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{T: t, sim: dokstest.New(), config: nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}}
+		f := &fixture{
+			T:      t,
+			sim:    dokstest.New(),
+			config: nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
+		}
 		f.p = f.add("P", small, 3, "min:1", "max:10")
 		test(f)
 	})
@@ -65,7 +69,16 @@ func (f *fixture) build(opts ...nodepools.Option) {
 	f.Helper()
 	f.registry = prometheus.NewPedanticRegistry()
 	var err error
-	f.Provider, err = adapter.New(f.config, f.listNodes, append([]nodepools.Option{nodepools.WithTransport(f.sim.Transport()), nodepools.WithLogger(f.log.Logger(0)), nodepools.WithMetrics(f.registry)}, opts...)...)
+	f.Provider, err = adapter.New(
+		f.config,
+		f.listNodes,
+		append(
+			[]nodepools.Option{
+				nodepools.WithTransport(f.sim.Transport()),
+				nodepools.WithLogger(f.log.Logger(0)),
+				nodepools.WithMetrics(f.registry),
+			},
+			opts...)...)
 	require.NoError(f, err)
 }
 
@@ -112,7 +125,12 @@ func (f *fixture) remove(g *adapter.NodeGroup, ids ...string) error {
 
 // lateListing makes new nodes wait a minute to be listed, two for a Droplet and three to run.
 func (f *fixture) lateListing() {
-	f.sim.SetTimings(dokstest.Timings{Listed: time.Minute, Droplet: 2 * time.Minute, Running: 3 * time.Minute, Gone: 30 * time.Second})
+	f.sim.SetTimings(dokstest.Timings{
+		Listed:  time.Minute,
+		Droplet: 2 * time.Minute,
+		Running: 3 * time.Minute,
+		Gone:    30 * time.Second,
+	})
 }
 
 func (f *fixture) status(p *dokstest.Pool) nodepools.PoolStatus {
@@ -172,7 +190,12 @@ func failed(g *adapter.NodeGroup) []string {
 // flags is the autoscaler's defaults.
 func flags() adapter.Flags {
 	return adapter.Flags{
-		ScaleDown:            adapter.ScaleDownOptions{UtilizationThreshold: 0.5, GPUUtilizationThreshold: 0.5, UnneededTime: 10 * time.Minute, UnreadyTime: 20 * time.Minute},
+		ScaleDown: adapter.ScaleDownOptions{
+			UtilizationThreshold:    0.5,
+			GPUUtilizationThreshold: 0.5,
+			UnneededTime:            10 * time.Minute,
+			UnreadyTime:             20 * time.Minute,
+		},
 		MaxNodeProvisionTime: 15 * time.Minute,
 	}
 }

@@ -63,7 +63,8 @@ func TestOutsideResizeIsAdopted(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		f.p.SetLabels(map[string]string{"team": "a"})
 		f.p.SetTaints(dokstest.Taint{Key: "k", Effect: "NoSchedule"})
-		before, g := f.p.State(), f.start()
+		before := f.p.State()
+		g := f.start()
 		f.grow(g, 3)
 		f.p.Resize(3)
 		f.run(10 * time.Minute)
@@ -79,7 +80,8 @@ func TestOutsideResizeIsAdopted(t *testing.T) {
 
 func TestSoldOut(t *testing.T) {
 	simulate(t, func(f *fixture) {
-		twin, fallback := f.add("twin", small, 1), f.add("F", large, 0, "min:0", "scale-to-zero:true")
+		twin := f.add("twin", small, 1)
+		fallback := f.add("F", large, 0, "min:0", "scale-to-zero:true")
 		g := f.start()
 		f.sim.SetSoldOut(small, true)
 		require.ErrorContains(f, g.IncreaseSize(f.Context(), 3), "size s-2vcpu-4gb is sold out")

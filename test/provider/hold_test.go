@@ -22,7 +22,13 @@ func TestAHoldSteersFromTheNextLoop(t *testing.T) {
 
 		f.refresh()
 		assert.Equal(f, [3]int{2, 3, 10}, sizes(g))
-		assert.Equal(f, []nodepools.Note{{Reason: nodepools.ReasonMoving, Message: "a move", Kind: nodepools.NoteRoutine, Remembered: true}}, f.status(f.p).Notes)
+		assert.Equal(
+			f,
+			[]nodepools.Note{
+				{Reason: nodepools.ReasonMoving, Message: "a move", Kind: nodepools.NoteRoutine, Remembered: true},
+			},
+			f.status(f.p).Notes,
+		)
 
 		f.SetHolds(map[string]adapter.Hold{g.ID(): {Keep: 9}})
 		f.refresh()
@@ -83,7 +89,10 @@ func TestAConsolidatedPoolIsAlwaysAtItsMin(t *testing.T) {
 func TestADeleteInMidLoopIsNotOrderedBack(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		q, g := f.consolidating()
-		require.NoError(f, g.Delete(f.Context(), []adapter.Node{{ProviderID: ids(g)[0]}}, nodepools.Removal{Why: "a move"}))
+		require.NoError(
+			f,
+			g.Delete(f.Context(), []adapter.Node{{ProviderID: ids(g)[0]}}, nodepools.Removal{Why: "a move"}),
+		)
 		f.grow(g, 1) // the autoscaler still has the min of 3
 		assert.Equal(f, 2, q.State().Target)
 	})
@@ -104,7 +113,10 @@ func TestANodeIsReplacedInPlaceOnceAtMinAndMax(t *testing.T) {
 					f.sim.Inject(fault)
 				}
 				replace := func() error {
-					return g.Delete(f.Context(), []adapter.Node{node}, nodepools.Removal{Why: "a repair", Replace: true})
+					return g.Delete(f.Context(), []adapter.Node{node}, nodepools.Removal{
+						Why:     "a repair",
+						Replace: true,
+					})
 				}
 				// A caller tries again after an error.
 				for tries := 0; replace() != nil; tries++ {
@@ -125,7 +137,10 @@ func TestTheNodeOfADeletedDropletHidesNoOrder(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		_, options := f.kubernetes()
 		_, g := f.consolidating(options...)
-		require.NoError(f, g.Delete(f.Context(), []adapter.Node{{ProviderID: ids(g)[0]}}, nodepools.Removal{Why: "a move"}))
+		require.NoError(
+			f,
+			g.Delete(f.Context(), []adapter.Node{{ProviderID: ids(g)[0]}}, nodepools.Removal{Why: "a move"}),
+		)
 		assert.Equal(f, [3]int{3, 3, 11}, sizes(g), "the autoscaler still counts three Nodes")
 		f.run(3 * time.Minute)
 		assert.Equal(f, [3]int{2, 2, 10}, sizes(g))
@@ -169,6 +184,14 @@ func TestANoteKeepsItsEffect(t *testing.T) {
 		for _, n := range f.status(f.p).Notes {
 			effects[n.Reason] = [2]bool{n.StopsGrowth, n.StopsShrinking}
 		}
-		assert.Equal(f, map[nodepools.Reason][2]bool{nodepools.ReasonStuckDeleting: {}, nodepools.ReasonSoldOut: {true, false}, nodepools.ReasonMoving: {false, true}}, effects)
+		assert.Equal(
+			f,
+			map[nodepools.Reason][2]bool{
+				nodepools.ReasonStuckDeleting: {},
+				nodepools.ReasonSoldOut:       {true, false},
+				nodepools.ReasonMoving:        {false, true},
+			},
+			effects,
+		)
 	})
 }

@@ -84,7 +84,11 @@ func TestFamilyMinIsMadeUpByTheCheapestSizeThatCanGrow(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		f.withSizes("family-min:5", "size:"+tiny, "size:"+medium)
 		parent := f.NodeGroup(f.p.ID())
-		assert.Equal(f, [3]int{3, 2, 0}, [3]int{parent.MinSize(), f.sibling(tiny).MinSize(), f.sibling(medium).MinSize()})
+		assert.Equal(f, [3]int{3, 2, 0}, [3]int{
+			parent.MinSize(),
+			f.sibling(tiny).MinSize(),
+			f.sibling(medium).MinSize(),
+		})
 		f.sim.SetSoldOut(tiny, true)
 		require.ErrorIs(f, f.sibling(tiny).IncreaseSize(f.Context(), 2), nodepools.ErrSoldOut)
 		assert.Equal(f, [2]int{5, 0}, [2]int{parent.MinSize(), f.sibling(tiny).MinSize()})
@@ -116,7 +120,12 @@ func TestASpareNodeGoesToTheMemberWhoseNodeIsUnneeded(t *testing.T) {
 			return true
 		}
 		parent := f.start(options...)
-		assert.Equal(f, [2]int{3, 1}, [2]int{parent.MinSize(), f.NodeGroup(g.ID()).MinSize()}, "no second node is drained in vain")
+		assert.Equal(
+			f,
+			[2]int{3, 1},
+			[2]int{parent.MinSize(), f.NodeGroup(g.ID()).MinSize()},
+			"no second node is drained in vain",
+		)
 	})
 }
 
@@ -125,7 +134,11 @@ func TestACopiedTagMakesNoSibling(t *testing.T) {
 		simulate(t, func(f *fixture) {
 			_, sibling := f.withSibling()
 			db := f.sim.AddPool(dokstest.PoolSpec{
-				Name: "db", Size: memory, Count: count, Labels: map[string]string{"role": "db"}, Tags: append(enabled("min:3"), "db-firewall"),
+				Name:   "db",
+				Size:   memory,
+				Count:  count,
+				Labels: map[string]string{"role": "db"},
+				Tags:   append(enabled("min:3"), "db-firewall"),
 			})
 			f.run(time.Minute)
 			db.SetTags(append(db.State().Tags, sibling.State().Tags...)...)
@@ -198,7 +211,8 @@ func TestAParentThatIsCreatedAnewTakesItsFamilyOver(t *testing.T) {
 				f.p.Delete()
 				f.run(2 * time.Minute)
 				f.p = f.sim.AddPool(dokstest.PoolSpec{Name: name, Size: small, Count: 1, Tags: old.Tags})
-				if f.run(time.Minute); restart {
+				f.run(time.Minute)
+				if restart {
 					f.start()
 				}
 				g = f.NodeGroup(g.ID())
@@ -220,7 +234,8 @@ func TestAParentThatIsCreatedAnewTakesItsFamilyOver(t *testing.T) {
 
 func TestASizeThatTheAccountDoesNotListIsOnlyAWarning(t *testing.T) {
 	for tag, want := range map[string]string{
-		"size:" + memory: "for this account", "size:s-4vcpu-8g": "did you mean s-4vcpu-8gb?", "size-family:cc": "did you mean c?", "size-family:gpu": "never includes GPU sizes",
+		"size:" + memory: "for this account", "size:s-4vcpu-8g": "did you mean s-4vcpu-8gb?",
+		"size-family:cc": "did you mean c?", "size-family:gpu": "never includes GPU sizes",
 	} {
 		simulate(t, func(f *fixture) {
 			f.sim.HideSizes(memory)
@@ -322,7 +337,9 @@ func TestTheBrakeCountsForTheWholeFamily(t *testing.T) {
 			assert.Equal(f, g.TargetSize(), g.MaxSize(), g.Debug())
 		}
 
-		k.wait("huge", nil).Spec.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": resource.MustParse("6")}}}}
+		k.wait("huge", nil).Spec.Containers = []corev1.Container{
+			{Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": resource.MustParse("6")}}},
+		}
 		f.run(loop)
 		assert.Positive(f, f.sibling(large).MaxSize(), "a pod for a size that has not been tried gets its chance")
 	})
@@ -330,7 +347,15 @@ func TestTheBrakeCountsForTheWholeFamily(t *testing.T) {
 
 func TestWhatAnyNodeOfASizeHasShownHoldsForEveryTemplate(t *testing.T) {
 	simulate(t, func(f *fixture) {
-		f.sim.AddSize(dokstest.Size{Slug: small, VCPUs: 2, MemoryMiB: 4096, DiskGB: 80, AllocatableMilliCPU: 1895, AllocatableMiB: 3003, HourlyPrice: 0.03571})
+		f.sim.AddSize(dokstest.Size{
+			Slug:                small,
+			VCPUs:               2,
+			MemoryMiB:           4096,
+			DiskGB:              80,
+			AllocatableMilliCPU: 1895,
+			AllocatableMiB:      3003,
+			HourlyPrice:         0.03571,
+		})
 		f.p.Delete()
 		web := f.add("web", large, 1, "size:"+small)
 		k, options := f.kubernetes()
@@ -345,7 +370,8 @@ func TestWhatAnyNodeOfASizeHasShownHoldsForEveryTemplate(t *testing.T) {
 
 		k.edit = func(node *corev1.Node) bool {
 			if strings.HasPrefix(node.Name, "fixed") {
-				node.Status.Allocatable["memory"], node.Status.Allocatable["example.com/fuse"] = resource.MustParse("3050Mi"), resource.MustParse("1")
+				node.Status.Allocatable["memory"] = resource.MustParse("3050Mi")
+				node.Status.Allocatable["example.com/fuse"] = resource.MustParse("1")
 			}
 			return true
 		}
@@ -371,7 +397,12 @@ func TestTheLastDropletsGoToALargerSize(t *testing.T) {
 		assert.Len(f, f.sim.Pools(), 1)
 
 		f.run(5 * time.Minute)
-		require.ErrorAs(f, f.sibling(tiny).IncreaseSize(f.Context(), 6), new(*nodepools.PartialOrderError), "the pods may fit no other size")
+		require.ErrorAs(
+			f,
+			f.sibling(tiny).IncreaseSize(f.Context(), 6),
+			new(*nodepools.PartialOrderError),
+			"the pods may fit no other size",
+		)
 		assert.Equal(f, 2, f.sibling(tiny).TargetSize())
 	})
 }

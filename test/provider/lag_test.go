@@ -141,9 +141,15 @@ func TestAFailedWriteThatWasAppliedIsNotUndoneOrRepeated(t *testing.T) {
 
 func TestOrdersThatShowLateStillCountAfterATakeover(t *testing.T) {
 	for name, spoil := range map[string]func(*fixture){
-		"the first listing fails": func(f *fixture) { f.sim.Inject(dokstest.Fault{Route: dokstest.RoutePools, Times: 1}) },
-		"every listing fails":     func(f *fixture) { f.sim.Inject(dokstest.Fault{Route: dokstest.RoutePools}) },
-		"the first listing lags":  func(f *fixture) { f.sim.SetLag(dokstest.Lag{List: 20 * time.Second, Pool: 20 * time.Second}) },
+		"the first listing fails": func(f *fixture) {
+			f.sim.Inject(dokstest.Fault{Route: dokstest.RoutePools,
+				Times: 1})
+		},
+		"every listing fails": func(f *fixture) { f.sim.Inject(dokstest.Fault{Route: dokstest.RoutePools}) },
+		"the first listing lags": func(f *fixture) {
+			f.sim.SetLag(dokstest.Lag{List: 20 * time.Second,
+				Pool: 20 * time.Second})
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(f *fixture) {

@@ -44,7 +44,8 @@ func TestMetrics(t *testing.T) {
 			`changes_total{operation="increase",outcome="applied",` + p + `} 1`,
 			`changes_total{operation="increase",outcome="sold_out",` + p + `} 1`,
 			`api_requests_total{code="422",method="PUT",route="/v2/kubernetes/clusters/{}/node_pools/{}"} 1`,
-			fmt.Sprint("api_rate_limit_remaining ", 5000-f.sim.RequestCount()), "listing_age_seconds 7", "max_hourly_cost_dollars 50",
+			fmt.Sprint("api_rate_limit_remaining ", 5000-f.sim.RequestCount()), "listing_age_seconds 7",
+			"max_hourly_cost_dollars 50",
 		} {
 			assert.Contains(f, f.scrape(), "doks_autoscaler_"+line+"\n")
 		}

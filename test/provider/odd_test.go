@@ -37,7 +37,10 @@ func (r rewriting) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func (f *fixture) replacing(pattern, with string) nodepools.Option {
-	return nodepools.WithTransport(rewriting{f.sim.Transport(), func(_, body string) string { return regexp.MustCompile(pattern).ReplaceAllString(body, with) }})
+	return nodepools.WithTransport(rewriting{
+		f.sim.Transport(),
+		func(_, body string) string { return regexp.MustCompile(pattern).ReplaceAllString(body, with) },
+	})
 }
 
 func TestAnOddPoolAffectsOnlyItself(t *testing.T) {
@@ -130,7 +133,8 @@ func TestASoldOutPoolReservesNoBudgetForItsMin(t *testing.T) {
 }
 
 func TestAHangingRouteHoldsUpNoLoop(t *testing.T) {
-	for _, route := range []dokstest.Route{dokstest.RouteTemplate, dokstest.RouteSizes, dokstest.RouteCluster, dokstest.RoutePools} {
+	for _, route := range []dokstest.Route{dokstest.RouteTemplate, dokstest.RouteSizes, dokstest.RouteCluster,
+		dokstest.RoutePools} {
 		simulate(t, func(f *fixture) {
 			f.start()
 			defer f.Provider.Cleanup()
@@ -176,7 +180,8 @@ func TestRequestsToOrder100NodesPodByPod(t *testing.T) {
 		simulate(t, func(f *fixture) {
 			f.p.SetTags(enabled("max:200")...)
 			f.config.MaxHourlyCost = budget
-			g, began := f.start(), time.Now()
+			g := f.start()
+			began := time.Now()
 			f.sim.SetLatency(50 * time.Millisecond)
 			// The autoscaler loops at once when a pod arrives, and orders for all that are pending.
 			for ordered := 0; ordered < 100; time.Sleep(100 * time.Millisecond) {
@@ -211,13 +216,17 @@ func oversized() map[string][2]string {
 func refreshWith(tb testing.TB, reply [2]string) error {
 	sim := dokstest.New()
 	sim.AddPool(dokstest.PoolSpec{Name: "P", Count: 1, Tags: enabled()})
-	p, err := adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, nil, nodepools.WithLogger(logr.Discard()),
+	p, err := adapter.New(
+		nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
+		nil,
+		nodepools.WithLogger(logr.Discard()),
 		nodepools.WithTransport(rewriting{sim.Transport(), func(path, body string) string {
 			if strings.HasSuffix(path, reply[0]) {
 				return reply[1]
 			}
 			return body
-		}}))
+		}}),
+	)
 	require.NoError(tb, err)
 	return p.Refresh(tb.Context())
 }

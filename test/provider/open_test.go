@@ -69,7 +69,11 @@ func TestTheNextIncreaseUsesAnOpenOrderFirst(t *testing.T) {
 
 		f.p.Unstall()
 		f.run(5 * time.Minute)
-		assert.Equal(f, dokstest.Outcomes{Ordered: dokstest.Tally{API: 7}, Bought: dokstest.Tally{API: 7}}, f.p.Outcomes())
+		assert.Equal(
+			f,
+			dokstest.Outcomes{Ordered: dokstest.Tally{API: 7}, Bought: dokstest.Tally{API: 7}},
+			f.p.Outcomes(),
+		)
 		assert.Equal(f, 10, running(f.p))
 	})
 }
@@ -79,16 +83,23 @@ func TestANodeThatComesUnwantedIsDeletedByItsID(t *testing.T) {
 		timings dokstest.Timings
 		refusal int
 	}{
-		"while it provisions":              {dokstest.Timings{Droplet: time.Minute, Running: 2 * time.Minute, Gone: time.Minute}, 0},
-		"when it runs at first sight":      {dokstest.Timings{}, 0},
-		"once it runs, if DOKS wants that": {dokstest.Timings{Droplet: time.Minute, Running: 5 * time.Minute, Gone: time.Minute}, http.StatusUnprocessableEntity},
+		"while it provisions": {dokstest.Timings{Droplet: time.Minute, Running: 2 * time.Minute,
+			Gone: time.Minute}, 0},
+		"when it runs at first sight": {dokstest.Timings{}, 0},
+		"once it runs, if DOKS wants that": {dokstest.Timings{Droplet: time.Minute, Running: 5 * time.Minute,
+			Gone: time.Minute}, http.StatusUnprocessableEntity},
 	} {
 		for _, onRemoval := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, ", CountDropsOnRemoval=", onRemoval), func(t *testing.T) {
 				simulate(t, func(f *fixture) {
-					old, g := f.p.State().Nodes, f.start()
+					old := f.p.State().Nodes
+					g := f.start()
 					f.giveUp(f.p, g, 3)
-					f.sim.SetBehavior(dokstest.Behavior{OrdersOutliveNodes: true, ProvisioningDeleteStatus: c.refusal, CountDropsOnRemoval: onRemoval})
+					f.sim.SetBehavior(dokstest.Behavior{
+						OrdersOutliveNodes:       true,
+						ProvisioningDeleteStatus: c.refusal,
+						CountDropsOnRemoval:      onRemoval,
+					})
 					f.grow(g, 1)
 					f.p.SetTimings(c.timings)
 					f.p.Unstall()
@@ -189,7 +200,12 @@ func TestAnOpenOrderKeepsNoOtherPoolFromStandingIn(t *testing.T) {
 			f.giveUp(f.p, g, 4)
 			f.grow(f.NodeGroup(q.ID()), 2)
 			assert.Equal(f, 3, running(f.p))
-			assert.Equal(f, [2]int{3, 3}, [2]int{g.TargetSize(), g.MaxSize()}, "using the order again would pass the budget")
+			assert.Equal(
+				f,
+				[2]int{3, 3},
+				[2]int{g.TargetSize(), g.MaxSize()},
+				"using the order again would pass the budget",
+			)
 		})
 	}
 	simulate(t, func(f *fixture) {

@@ -13,7 +13,8 @@ import (
 )
 
 func TestPlaceholdersKeepTheirIDsUntilThereIsADroplet(t *testing.T) {
-	for _, spelling := range []dokstest.DropletIDSpelling{dokstest.DropletIDEmpty, dokstest.DropletIDAbsent, dokstest.DropletIDSpace, dokstest.DropletIDZero} {
+	for _, spelling := range []dokstest.DropletIDSpelling{dokstest.DropletIDEmpty, dokstest.DropletIDAbsent,
+		dokstest.DropletIDSpace, dokstest.DropletIDZero} {
 		t.Run(fmt.Sprint(spelling), func(t *testing.T) {
 			simulate(t, func(f *fixture) {
 				f.sim.SetBehavior(dokstest.Behavior{PendingDropletID: spelling})
@@ -53,7 +54,8 @@ func TestUndeliveredOrderFailsTwoLoopsBeforeTheTimeout(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			simulate(t, func(f *fixture) {
-				g, defaults := f.start(), flags()
+				g := f.start()
+				defaults := flags()
 				defaults.MaxNodeProvisionTime = c.timeout
 				g.GetOptions(defaults)
 				f.p.Stall(1, c.stall)
@@ -66,7 +68,12 @@ func TestUndeliveredOrderFailsTwoLoopsBeforeTheTimeout(t *testing.T) {
 				}
 				assert.LessOrEqual(f, time.Since(start), c.timeout-2*c.loop)
 				assert.GreaterOrEqual(f, time.Since(start), c.timeout*3/4)
-				assert.Equal(f, 6, g.TargetSize(), "the autoscaler backs off only while the failed node is in the target")
+				assert.Equal(
+					f,
+					6,
+					g.TargetSize(),
+					"the autoscaler backs off only while the failed node is in the target",
+				)
 				gone := failed(g)
 				require.Len(f, gone, 1)
 
@@ -87,7 +94,15 @@ func TestNodeWithADropletGetsNoCreateError(t *testing.T) {
 		f.p.Stall(1, dokstest.StuckWithDroplet)
 		f.grow(g, 1)
 		f.run(20 * time.Minute)
-		assert.Equal(f, nodepools.Instance{ID: "digitalocean://104", Name: f.p.State().Nodes[3].Name, State: nodepools.InstanceCreating}, g.Nodes()[3])
+		assert.Equal(
+			f,
+			nodepools.Instance{
+				ID:    "digitalocean://104",
+				Name:  f.p.State().Nodes[3].Name,
+				State: nodepools.InstanceCreating,
+			},
+			g.Nodes()[3],
+		)
 	})
 }
 
@@ -95,7 +110,8 @@ func TestProvisionTimeoutTagOnlyShortens(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		f.p.SetTags(enabled("provision-timeout:2m")...)
 		slow := f.add("slow", small, 1, "provision-timeout:1h")
-		g, other := f.start(), f.NodeGroup(slow.ID())
+		g := f.start()
+		other := f.NodeGroup(slow.ID())
 		_, sent := g.GetOptions(flags())
 		assert.False(f, sent)
 		for _, p := range []*dokstest.Pool{f.p, slow} {

@@ -46,8 +46,10 @@ func (k *kubelets) list(ctx context.Context, _ metav1.ListOptions) (*corev1.Node
 	for _, n := range k.pool.State().In(dokstest.Running) {
 		if time.Since(n.OrderedAt) >= k.readyAge {
 			list.Items = append(list.Items, corev1.Node{
-				Spec:   corev1.NodeSpec{ProviderID: n.ProviderID()},
-				Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+				Spec: corev1.NodeSpec{ProviderID: n.ProviderID()},
+				Status: corev1.NodeStatus{
+					Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+				},
 			})
 		}
 	}
@@ -193,7 +195,8 @@ func TestAFailingNodeListWarnsOnceAndIsTriedAgain(t *testing.T) {
 		assert.Len(f, f.log.Lines("Warning", "still starting"), 1)
 		assert.Len(f, f.log.Lines("Warning", "nodes is forbidden"), 1)
 
-		k.hang, k.err = false, nil
+		k.hang = false
+		k.err = nil
 		f.run(loop)
 		f.grow(g, 4)
 		assert.Equal(f, 7, f.p.State().Count)
@@ -221,7 +224,10 @@ func TestTheViewFindsStartingNodesAndTheListerStandsInForIt(t *testing.T) {
 	for _, stale := range []error{nil, errors.New("stale")} {
 		simulate(t, func(f *fixture) {
 			k := f.startingNodes()
-			f.grow(f.start(nodepools.WithClusterView(cached{&kubelets{pool: f.p, readyAge: k.readyAge, err: stale}})), 3)
+			f.grow(
+				f.start(nodepools.WithClusterView(cached{&kubelets{pool: f.p, readyAge: k.readyAge, err: stale}})),
+				3,
+			)
 			assert.Empty(f, f.sim.Writes())
 			assert.Equal(f, stale != nil, k.calls > 0)
 		})

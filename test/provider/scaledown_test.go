@@ -17,7 +17,15 @@ func TestOverridesAreAppliedToTheDefaults(t *testing.T) {
 		assert.False(f, sent)
 		got, sent := f.NodeGroup(q.ID()).GetOptions(flags())
 		assert.True(f, sent)
-		assert.Equal(f, adapter.ScaleDownOptions{UtilizationThreshold: 0.5, UnneededTime: 2 * time.Minute, UnreadyTime: 20 * time.Minute}, got)
+		assert.Equal(
+			f,
+			adapter.ScaleDownOptions{
+				UtilizationThreshold: 0.5,
+				UnneededTime:         2 * time.Minute,
+				UnreadyTime:          20 * time.Minute,
+			},
+			got,
+		)
 	})
 }
 
@@ -35,7 +43,8 @@ func TestOptionsAreWithheldWhileNodesAreYoung(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(f *fixture) {
 				f.p.SetTags(enabled(c.tag)...)
-				g, defaults := f.start(), flags()
+				g := f.start()
+				defaults := flags()
 				defaults.OptionsZeroStartupTime = c.lossy
 				sent := func() bool { _, ok := g.GetOptions(defaults); return ok }
 				assert.True(f, sent())

@@ -26,13 +26,15 @@ func (f *fixture) startWeb(opts ...nodepools.Option) *adapter.NodeGroup {
 func TestScheduledNodesAreReadyWhenTheWindowOpens(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		f.sim.SetTimings(dokstest.Timings{Droplet: time.Minute, Running: 12 * time.Minute, Gone: time.Minute})
-		web, store := f.add("web", "s-2vcpu-4gb", 1, "max:10", "min-during:mon-fri_0800-1800:5"), &memstore.Store{}
+		web := f.add("web", "s-2vcpu-4gb", 1, "max:10", "min-during:mon-fri_0800-1800:5")
+		store := &memstore.Store{}
 		f.config.TimeZone = "Europe/Berlin"
 		g := f.startWeb(nodepools.WithStore(store))
 		f.grow(g, 1)
 		f.run(20 * time.Minute)
 
-		// The next process knows how slowly this pool boots. The clocks have gone forward on the Sunday between the two days.
+		// The next process knows how slowly this pool boots. The clocks have gone forward on the Sunday between the two
+		// days.
 		for _, opening := range []string{"2000-03-24T08:00:00+01:00", "2000-03-27T08:00:00+02:00"} {
 			opens, _ := time.Parse(time.RFC3339, opening)
 			time.Sleep(time.Until(opens) - time.Hour)

@@ -17,7 +17,9 @@ import (
 )
 
 func unregistered(id string) []adapter.Node {
-	return []adapter.Node{{ProviderID: id, Annotations: map[string]string{"k8s.io/cluster-autoscaler/fake-node-reason": "unregistered"}}}
+	return []adapter.Node{
+		{ProviderID: id, Annotations: map[string]string{"k8s.io/cluster-autoscaler/fake-node-reason": "unregistered"}},
+	}
 }
 
 // eachCountReading runs a test with the count dropping on acceptance, and on removal.
@@ -26,7 +28,10 @@ func eachCountReading(t *testing.T, test func(f *fixture)) {
 	for _, onRemoval := range []bool{false, true} {
 		t.Run(fmt.Sprint("CountDropsOnRemoval=", onRemoval), func(t *testing.T) {
 			simulate(t, func(f *fixture) {
-				f.sim.SetBehavior(dokstest.Behavior{CountDropsOnRemoval: onRemoval, RepeatDelete: dokstest.RepeatDecrements})
+				f.sim.SetBehavior(dokstest.Behavior{
+					CountDropsOnRemoval: onRemoval,
+					RepeatDelete:        dokstest.RepeatDecrements,
+				})
 				test(f)
 				assert.Zero(f, f.sim.Outcomes().Lost.API)
 			})
@@ -36,7 +41,8 @@ func eachCountReading(t *testing.T, test func(f *fixture)) {
 
 func TestDeleteGoesByUUIDAndCanBeRepeated(t *testing.T) {
 	eachCountReading(t, func(f *fixture) {
-		g, uuid := f.start(), f.p.State().Nodes[2].ID
+		g := f.start()
+		uuid := f.p.State().Nodes[2].ID
 		for range 6 {
 			require.NoError(f, f.remove(g, "digitalocean://103", "digitalocean://103"))
 			assert.Equal(f, 2, g.TargetSize())
@@ -73,7 +79,15 @@ func TestDeleteIsAllOrNothing(t *testing.T) {
 		assert.Empty(f, f.sim.Requests())
 		require.ErrorContains(f, f.remove(g, "digitalocean://101", ""), "has no node")
 		require.ErrorContains(f, f.remove(g, ids(g)...), "below its min of 1")
-		require.ErrorContains(f, g.ForceDeleteNodes(f.Context(), []adapter.Node{{ProviderID: ids(g)[0]}, {ProviderID: ids(g)[1]}, {ProviderID: ids(g)[2]}}), "below its min")
+		require.ErrorContains(
+			f,
+			g.ForceDeleteNodes(f.Context(), []adapter.Node{
+				{ProviderID: ids(g)[0]},
+				{ProviderID: ids(g)[1]},
+				{ProviderID: ids(g)[2]},
+			}),
+			"below its min",
+		)
 		assert.Empty(f, f.sim.Writes())
 	})
 }
@@ -144,7 +158,8 @@ func TestDecreaseCancelsOnlyWhatHasNoDroplet(t *testing.T) {
 	for _, delta := range []int{-4, -5, math.MinInt} {
 		eachCountReading(t, func(f *fixture) {
 			g := f.start()
-			for _, stall := range []dokstest.Stall{dokstest.StuckWithDroplet, dokstest.StuckProvisioning, dokstest.NeverListed} {
+			for _, stall := range []dokstest.Stall{dokstest.StuckWithDroplet, dokstest.StuckProvisioning,
+				dokstest.NeverListed} {
 				f.p.Stall(2, stall)
 				f.grow(g, 2)
 			}

@@ -47,12 +47,18 @@ func TestTemplatesOfEmptyPools(t *testing.T) {
 			assert.EqualValues(f, 2000, node.Status.Capacity.Cpu().MilliValue())
 			assert.Equal(f, []corev1.Taint{{Key: "only", Value: "a", Effect: "NoSchedule"}}, node.Spec.Taints)
 			assert.Subset(f, node.Labels, map[string]string{
-				"team": "a", "region": dokstest.Region, "doks.digitalocean.com/version": dokstest.Version, "doks.digitalocean.com/node-pool-id": cpu.ID(),
+				"team":                               "a",
+				"region":                             dokstest.Region,
+				"doks.digitalocean.com/version":      dokstest.Version,
+				"doks.digitalocean.com/node-pool-id": cpu.ID(),
 			})
 
 			node = f.template(amd)
 			assert.EqualValues(f, 8, node.Status.Allocatable.Name("amd.com/gpu", "").Value())
-			assert.Subset(f, node.Labels, map[string]string{"doks.digitalocean.com/gpu-brand": "amd", "doks.digitalocean.com/gpu-model": "mi300x"})
+			assert.Subset(f, node.Labels, map[string]string{
+				"doks.digitalocean.com/gpu-brand": "amd",
+				"doks.digitalocean.com/gpu-model": "mi300x",
+			})
 			assert.Equal(f, []corev1.Taint{{Key: "amd.com/gpu", Effect: "NoSchedule"}}, node.Spec.Taints)
 		})
 	}
@@ -118,7 +124,13 @@ func TestMissingTemplateAffectsOnePool(t *testing.T) {
 
 func TestForeignGPUPoolsAreFrozenGroups(t *testing.T) {
 	simulate(t, func(f *fixture) {
-		nvidia := f.sim.AddPool(dokstest.PoolSpec{Name: "nvidia", Size: nvidiaSize, Count: 1, AutoScale: true, MaxNodes: 4})
+		nvidia := f.sim.AddPool(dokstest.PoolSpec{
+			Name:      "nvidia",
+			Size:      nvidiaSize,
+			Count:     1,
+			AutoScale: true,
+			MaxNodes:  4,
+		})
 		amd := f.sim.AddPool(dokstest.PoolSpec{Name: "amd", Size: amdSize, Count: 1})
 		f.sim.Inject(dokstest.Fault{Route: dokstest.RouteTemplate})
 		f.sim.Inject(dokstest.Fault{Route: dokstest.RouteSizes})

@@ -33,7 +33,8 @@ func checkProgram(t *testing.T, dir, version string) {
 	assert.Contains(t, run(t, dir, "./doks-autoscaler", "version"), version)
 	assert.Contains(t, run(t, dir, "./doks-autoscaler", "demo"), "placeholder")
 
-	cluster, cloud := harness.StartCluster(t, harness.ClusterOptions{}), harness.StartCloud(t)
+	cluster := harness.StartCluster(t, harness.ClusterOptions{})
+	cloud := harness.StartCloud(t)
 	cloud.AddPool(dokstest.PoolSpec{Name: "web", Count: 2})
 	cluster.JoinNodes(cloud, harness.NodeOptions{})
 	laptop := cluster.Laptop(cloud, filepath.Join(dir, "doks-autoscaler"))
@@ -42,7 +43,8 @@ func checkProgram(t *testing.T, dir, version string) {
 }
 
 func TestArchive(t *testing.T) {
-	dist, elsewhere := t.TempDir(), t.TempDir()
+	dist := t.TempDir()
+	elsewhere := t.TempDir()
 	run(t, harness.Root(), "hack/release.sh", "9.8.7", dist, runtime.GOOS+"/"+runtime.GOARCH)
 
 	archive := fmt.Sprintf("doks-autoscaler_9.8.7_%s_%s.tar.gz", runtime.GOOS, runtime.GOARCH)
@@ -61,7 +63,9 @@ func TestArchive(t *testing.T) {
 // TestGoInstall installs the last commit, with git standing in for the hosting and the module cache for the proxy.
 func TestGoInstall(t *testing.T) {
 	const owner, version = "github.com/doks-autoscaler", "v0.99.0"
-	root, repository, bin := harness.Root(), t.TempDir(), t.TempDir()
+	root := harness.Root()
+	repository := t.TempDir()
+	bin := t.TempDir()
 	run(t, root, "git", "clone", "--quiet", "--bare", ".", repository)
 	run(t, repository, "git", "update-ref", "refs/tags/"+version, "HEAD")
 	run(t, root, "go", "mod", "download")

@@ -121,7 +121,12 @@ func (t apiTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return encodeReply(r, format, reply, err)
 }
 
-func encodeReply(r *http.Request, format runtime.SerializerInfo, reply runtime.Object, err error) (*http.Response, error) {
+func encodeReply(
+	r *http.Request,
+	format runtime.SerializerInfo,
+	reply runtime.Object,
+	err error,
+) (*http.Response, error) {
 	code := http.StatusOK
 	if refused, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		code = int(refused.ErrStatus.Code)

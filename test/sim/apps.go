@@ -77,7 +77,9 @@ func (a App) service() *corev1.Service {
 		service.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
 	}
 	if a.CheckEvery > 0 {
-		service.Annotations = map[string]string{healthCheckAnnotation + "check-interval-seconds": strconv.Itoa(a.CheckEvery)}
+		service.Annotations = map[string]string{
+			healthCheckAnnotation + "check-interval-seconds": strconv.Itoa(a.CheckEvery),
+		}
 	}
 	return service
 }
@@ -237,7 +239,13 @@ func (w *World) Delete(app string) {
 func (w *World) deleteApp(app string) {
 	delete(w.balancers, app)
 	kinds := []*kind{
-		w.deployments.kind, w.statefulSets.kind, w.daemonSets.kind, w.jobs.kind, w.budgets.kind, w.services.kind, w.webhooks.kind,
+		w.deployments.kind,
+		w.statefulSets.kind,
+		w.daemonSets.kind,
+		w.jobs.kind,
+		w.budgets.kind,
+		w.services.kind,
+		w.webhooks.kind,
 	}
 	for _, k := range kinds {
 		for _, o := range named(table[object]{k}, app) {
@@ -252,7 +260,8 @@ func (w *World) EditPod(pod *corev1.Pod, edit func(*corev1.Pod)) {
 	w.pods.edit(pod, edit)
 }
 
-// AllRun reports whether each Deployment and StatefulSet has just its replicas, all available, and each Job has finished.
+// AllRun reports whether each Deployment and StatefulSet has just its replicas, all available, and each Job has
+// finished.
 func (w *World) AllRun() bool {
 	defer w.lock()()
 	w.followWorkloads()

@@ -148,7 +148,8 @@ func (a *autoscaler) continueRemovals(ctx context.Context) {
 	})
 }
 
-// evictFrom reports whether a node is empty. Like the autoscaler, it does not wait for a pod far beyond its grace period.
+// evictFrom reports whether a node is empty. Like the autoscaler, it does not wait for a pod far beyond its grace
+// period.
 func (a *autoscaler) evictFrom(node *corev1.Node) (empty bool) {
 	a.inKubernetes(func() {
 		pods := filter(a.w.podsOn(node.Name), func(pod *corev1.Pod) bool {

@@ -43,7 +43,7 @@ func (a *autoscaler) scaleUp(ctx context.Context, groups []*group, set objects.S
 			s.Add(templates[g])
 		}
 	}
-	pending := filter(s.Waiting, func(pod *cluster.Pod) bool { return !placeFirstFit(s, pod, s.Nodes) })
+	pending := filter(s.Pending, func(pod *cluster.Pod) bool { return !placeFirstFit(s, pod, s.Nodes) })
 	var options []option
 	for _, g := range groups {
 		if templates[g] == nil || g.isBackedOff() {

@@ -51,7 +51,8 @@ func (w *World) judgeDeparture(node *corev1.Node) {
 	since := w.machines[node.Name].excludedAt
 	for _, service := range w.services.all() {
 		known := time.Since(service.CreationTimestamp.Time) > noticeWithin
-		if known && service.Spec.Type == corev1.ServiceTypeLoadBalancer && (!isExcluded(node) || time.Since(since) < admissionTime(service)) {
+		if known && service.Spec.Type == corev1.ServiceTypeLoadBalancer &&
+			(!isExcluded(node) || time.Since(since) < admissionTime(service)) {
 			w.violate("load balancer", "%s was deleted without having left that of %s", node.Name, service.Name)
 		}
 	}
@@ -90,8 +91,8 @@ func (w *World) syncBalancers() {
 	}
 }
 
-// watchBalancers comes before one of the daemon's writes. The function that it returns comes after, and demands that the
-// write has cut no load balancer off from its last pod.
+// watchBalancers comes before one of the daemon's writes. The function that it returns comes after, and demands that
+// the write has cut no load balancer off from its last pod.
 func (w *World) watchBalancers(req *request) (judge func()) {
 	if len(w.services.objects) == 0 || req.resource != "nodes" && req.resource != "pods/eviction" {
 		return func() {}

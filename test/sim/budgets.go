@@ -23,7 +23,8 @@ func (w *World) syncBudgets() {
 		expected, desired := w.demandOf(budget, pods)
 		healthy := int32(count(pods, func(pod *corev1.Pod) bool { return isActive(pod) && isReady(pod) }))
 		allowed := max(min(healthy-desired, expected), 0)
-		if s := budget.Status; s.ExpectedPods == expected && s.DesiredHealthy == desired &&
+		s := budget.Status
+		if s.ExpectedPods == expected && s.DesiredHealthy == desired &&
 			s.CurrentHealthy == healthy && s.DisruptionsAllowed == allowed {
 			continue
 		}

@@ -58,7 +58,10 @@ func (w *scene) follow(commands []string, edits []advice.Edit) {
 		if edit.Kind == "PodDisruptionBudget" {
 			request = client.PolicyV1().RESTClient().Patch(types.StrategicMergePatchType)
 		}
-		request = request.Namespace(edit.Namespace).Resource(strings.ToLower(edit.Kind) + "s").Name(edit.Name).Body(patch)
+		request = request.Namespace(edit.Namespace).
+			Resource(strings.ToLower(edit.Kind) + "s").
+			Name(edit.Name).
+			Body(patch)
 		require.NoError(w.t, request.Do(w.t.Context()).Error())
 	}
 }

@@ -52,9 +52,11 @@ func (w *World) createDaemonPod(set *appsv1.DaemonSet, node *corev1.Node) {
 		Operator: corev1.NodeSelectorOpIn,
 		Values:   []string{node.Name},
 	}
-	pod.Spec.Affinity.NodeAffinity = &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{byName}}},
-	}}
+	pod.Spec.Affinity.NodeAffinity = &corev1.NodeAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{byName}}},
+		},
+	}
 	_ = w.createPod(set, pod) // it is tried again
 }
 

@@ -52,9 +52,9 @@ func TestDay(t *testing.T) {
 	}
 	loads := dayLoads(*daySeed)
 	paid := make([]float64, len(loads))
-	foreseen := make([]float64, len(loads))
+	simulated := make([]float64, len(loads))
 	t.Cleanup(func() {
-		assert.InEpsilon(t, total(paid), total(foreseen), 0.05, "the dry run's bill")
+		assert.InEpsilon(t, total(paid), total(simulated), 0.05, "the dry run's bill")
 	})
 	for i, load := range loads {
 		t.Run(load.Name, func(t *testing.T) {
@@ -69,16 +69,23 @@ func TestDay(t *testing.T) {
 				}
 				bill := d.paid / best
 				perPod := float64(d.evictions) / float64(d.stages[0].PodCount())
-				t.Logf("bill over best %.3f, evictions a pod %.2f, moves %d of %d finished; waits at arrival %s, later %s",
-					bill, perPod, d.finished, d.moves, describeWaits(d.arrivalWaits), describeWaits(d.laterWaits))
+				t.Logf(
+					"bill over best %.3f, evictions a pod %.2f, moves %d of %d finished; waits at arrival %s, later %s",
+					bill,
+					perPod,
+					d.finished,
+					d.moves,
+					describeWaits(d.arrivalWaits),
+					describeWaits(d.laterWaits),
+				)
 				assert.Less(t, bill, 1.35, "the bill over the best packing")
 				assert.Less(t, perPod, 1.0, "the evictions for each pod")
 				paid[i] += d.paid
 				evictions += perPod
-				foreseen[i] += playDryDay(t, load, run).paid
+				simulated[i] += playDryDay(t, load, run).paid
 			}
 			t.Logf("mean of %s: bill over best %.3f, evictions a pod %.2f, dry run over real run %.3f",
-				load.Name, paid[i]/best/runs, evictions/runs, foreseen[i]/paid[i])
+				load.Name, paid[i]/best/runs, evictions/runs, simulated[i]/paid[i])
 		})
 	}
 }
@@ -95,7 +102,17 @@ func dayLoads(seed uint64) []workloads.Workload {
 }
 
 func nineSizes() []string {
-	return []string{"s-1vcpu-2gb", "s-2vcpu-2gb", small, medium, large, "c-4", expensive, "m-2vcpu-16gb", "m-4vcpu-32gb"}
+	return []string{
+		"s-1vcpu-2gb",
+		"s-2vcpu-2gb",
+		small,
+		medium,
+		large,
+		"c-4",
+		expensive,
+		"m-2vcpu-16gb",
+		"m-4vcpu-32gb",
+	}
 }
 
 func addFamily(w *sim.World, settings ...string) {
@@ -200,7 +217,11 @@ func (d *day) best(t *testing.T) (sum float64) {
 }
 
 // bestPrice returns what the best packing of some objects costs, in USD an hour.
-func bestPrice(t *testing.T, pack func(workloads.Objects, []dokstest.Size) (packing.Packing, error), o workloads.Objects) float64 {
+func bestPrice(
+	t *testing.T,
+	pack func(workloads.Objects, []dokstest.Size) (packing.Packing, error),
+	o workloads.Objects,
+) float64 {
 	sizes := slices.DeleteFunc(dokstest.New().Sizes(), func(s dokstest.Size) bool {
 		return !slices.Contains(nineSizes(), s.Slug)
 	})

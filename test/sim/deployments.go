@@ -158,7 +158,8 @@ func (w *World) reportDeployment(d *appsv1.Deployment, current *appsv1.ReplicaSe
 		status.AvailableReplicas += set.Status.AvailableReplicas
 	}
 	status.UnavailableReplicas = max(*d.Spec.Replicas-status.AvailableReplicas, 0)
-	if s := d.Status; s.ObservedGeneration != d.Generation || s.UpdatedReplicas != status.UpdatedReplicas ||
+	s := d.Status
+	if s.ObservedGeneration != d.Generation || s.UpdatedReplicas != status.UpdatedReplicas ||
 		s.Replicas != status.Replicas || s.ReadyReplicas != status.ReadyReplicas ||
 		s.AvailableReplicas != status.AvailableReplicas {
 		w.deployments.edit(d, func(d *appsv1.Deployment) { d.Status = status })

@@ -20,7 +20,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
 
-// dryRun keeps what a daemon with --dry-run foresees.
+// dryRun keeps what a daemon with --dry-run simulates.
 type dryRun struct {
 	mu     sync.Mutex
 	hourly float64
@@ -55,9 +55,9 @@ func (r *dryRun) bill() float64 {
 
 // playDryDay plays the day on more nodes than it needs, of which the dry run has seen none at its start.
 func playDryDay(t *testing.T, load workloads.Workload, noise uint64) (d day) {
-	var foreseen dryRun
+	var simulated dryRun
 	o := dayOptions(noise)
-	o.Configure = foreseen.configure
+	o.Configure = simulated.configure
 	sim.Run(t, o, func(t *testing.T, w *sim.World) {
 		addFamily(w, "consolidate-after:30m")
 		plenty := w.AddPool("plenty", expensive, 0, "consolidate-after:30m")
@@ -71,7 +71,7 @@ func playDryDay(t *testing.T, load workloads.Workload, noise uint64) (d day) {
 			// The real run waits about as long for its nodes.
 			w.Run(4 * time.Minute)
 		}
-		d.live(w, load.All().WithoutJobs(), foreseen.bill)
+		d.live(w, load.All().WithoutJobs(), simulated.bill)
 		assert.Empty(t, w.Evictions())
 		assert.Equal(t, 20, plenty.Target())
 	})
@@ -93,7 +93,13 @@ func TestADryRunShowsAMoveWhenTheDaemonWouldMakeIt(t *testing.T) {
 			waste := func(w *sim.World) {
 				costly := w.AddPool("costly", expensive, 1, c.settings...)
 				w.AddPool("cheap", small, 0, c.settings...)
-				w.Deploy(sim.App{Name: "web", Replicas: 2, MilliCPU: 200, MemoryMiB: 256, On: slices.Repeat(costly.Nodes(), 2)})
+				w.Deploy(sim.App{
+					Name:      "web",
+					Replicas:  2,
+					MilliCPU:  200,
+					MemoryMiB: 256,
+					On:        slices.Repeat(costly.Nodes(), 2),
+				})
 				w.Run(3 * time.Hour)
 			}
 			var began, made time.Time
@@ -103,15 +109,20 @@ func TestADryRunShowsAMoveWhenTheDaemonWouldMakeIt(t *testing.T) {
 				require.Len(t, w.Logs(moveStarted), 1)
 				made = w.Logs(moveStarted)[0].At
 			})
-			var foreseen dryRun
-			sim.Run(t, sim.Options{Configure: foreseen.configure, Unsettled: true}, func(t *testing.T, w *sim.World) {
+			var simulated dryRun
+			sim.Run(t, sim.Options{Configure: simulated.configure, Unsettled: true}, func(t *testing.T, w *sim.World) {
 				waste(w)
-				assert.Less(t, w.Cloud.RequestCount(), 3*250, "three hours of a dry run must leave the token's requests to others")
+				assert.Less(
+					t,
+					w.Cloud.RequestCount(),
+					3*250,
+					"three hours of a dry run must leave the token's requests to others",
+				)
 			})
 
 			assert.GreaterOrEqual(t, made.Sub(began), c.earliest)
-			require.Len(t, foreseen.moves, 1)
-			assert.WithinDuration(t, made, foreseen.moves[0], 30*time.Second)
+			require.Len(t, simulated.moves, 1)
+			assert.WithinDuration(t, made, simulated.moves[0], 30*time.Second)
 		})
 	}
 }

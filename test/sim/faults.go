@@ -64,7 +64,8 @@ func (w *World) takeFault(req *request) (Fault, bool) {
 	if req.resource == "pods/eviction" {
 		w.evictionFailedAt = time.Now()
 	}
-	if f.Times--; f.Times == 0 {
+	f.Times--
+	if f.Times == 0 {
 		w.dropFault(f)
 	}
 	return *f, true

@@ -46,7 +46,11 @@ func confine(w *sim.World, app sim.App, after string) (node string) {
 // inPools keeps a pod to some pools.
 func inPools(pools ...string) func(*corev1.PodTemplateSpec) {
 	return func(t *corev1.PodTemplateSpec) {
-		named := corev1.NodeSelectorRequirement{Key: doksnode.LabelPool, Operator: corev1.NodeSelectorOpIn, Values: pools}
+		named := corev1.NodeSelectorRequirement{
+			Key:      doksnode.LabelPool,
+			Operator: corev1.NodeSelectorOpIn,
+			Values:   pools,
+		}
 		required := &corev1.NodeSelector{
 			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{named}}},
 		}

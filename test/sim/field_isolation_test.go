@@ -27,7 +27,11 @@ func TestAMoveLooksAgainAfterAnotherHasWaitedForASlowWrite(t *testing.T) {
 				slow := sim.Behavior{StartsIn: 80 * time.Second}
 				confine(w, sim.App{Name: "short", Replicas: 1, MilliCPU: 200, MemoryMiB: 200, Behavior: slow}, "7m")
 				quick := sim.Behavior{StartsIn: 500 * time.Millisecond}
-				confine(w, sim.App{Name: "long", Replicas: replicas, MilliCPU: 20, MemoryMiB: 20, Behavior: quick}, "8m")
+				confine(
+					w,
+					sim.App{Name: "long", Replicas: replicas, MilliCPU: 20, MemoryMiB: 20, Behavior: quick},
+					"8m",
+				)
 				w.AwaitLog(moveFinished)
 
 				sent := make(chan struct{})
@@ -108,7 +112,11 @@ func TestANodeThatCannotBePatchedHoldsUpNoOtherMove(t *testing.T) {
 		other := confine(w, sim.App{Name: "other", Replicas: 1, MilliCPU: 200, MemoryMiB: 200}, "3m")
 		w.Inject(sim.Fault{Resource: "nodes", Name: stuck, Status: http.StatusInternalServerError})
 
-		assert.True(t, w.RunUntil(20*time.Minute, func() bool { return w.Node(other) == nil }), "the other node has gone")
+		assert.True(
+			t,
+			w.RunUntil(20*time.Minute, func() bool { return w.Node(other) == nil }),
+			"the other node has gone",
+		)
 		assert.Equal(t, []string{"other"}, w.Evicted())
 	})
 }

@@ -16,7 +16,14 @@ import (
 func TestASpikeThatTakesTheRoomOfADrainCallsTheMoveOff(t *testing.T) {
 	sim.Run(t, sim.Options{}, func(t *testing.T, w *sim.World) {
 		nodes := w.AddPool("apps", medium, 2, consolidate, "max:2").Nodes()
-		w.Deploy(sim.App{Name: "anchor", Replicas: 1, MilliCPU: 1500, MemoryMiB: 500, On: nodes[:1], Edit: doNotDisrupt})
+		w.Deploy(sim.App{
+			Name:      "anchor",
+			Replicas:  1,
+			MilliCPU:  1500,
+			MemoryMiB: 500,
+			On:        nodes[:1],
+			Edit:      doNotDisrupt,
+		})
 		w.Deploy(sim.App{
 			Name:      "web",
 			Replicas:  2,

@@ -38,7 +38,9 @@ func (w *scene) deployBroker() {
 
 // lastDelete returns the query of the last deletion of a node.
 func (w *scene) lastDelete() url.Values {
-	writes := slices.DeleteFunc(w.Cloud.Writes(), func(r dokstest.Request) bool { return r.Method != http.MethodDelete })
+	writes := slices.DeleteFunc(w.Cloud.Writes(), func(r dokstest.Request) bool {
+		return r.Method != http.MethodDelete
+	})
 	require.NotEmpty(w.t, writes)
 	return writes[len(writes)-1].Query
 }
@@ -104,13 +106,19 @@ func TestASickNodeIsReplacedThoughItsReplicaIsUnreadyUnderABudget(t *testing.T) 
 				}
 				w.Deploy(sim.App{Name: "api", Replicas: 2, MilliCPU: 100, MemoryMiB: 100, MinAvailable: 1, On: on})
 				w.Await("the apps to run", w.AllRun)
-				sick := slices.IndexFunc(w.Serving("api"), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == w.node })
+				sick := slices.IndexFunc(w.Serving("api"), func(pod *corev1.Pod) bool {
+					return pod.Spec.NodeName == w.node
+				})
 				w.FailProbes(24*time.Hour, w.Serving("api")[sick])
 				w.Run(time.Minute)
 				w.request()
 
 				isServed := func() bool { return len(w.Serving("api")) > 0 }
-				require.True(t, w.RunUntil(6*time.Minute, w.always("the app is served", isServed, w.isRemoved)), w.Status())
+				require.True(
+					t,
+					w.RunUntil(6*time.Minute, w.always("the app is served", isServed, w.isRemoved)),
+					w.Status(),
+				)
 				w.assertReplaced()
 			})
 		})
@@ -122,7 +130,9 @@ func TestADeadNodeGoesUnderAPodThatItsBudgetWouldKeepThere(t *testing.T) {
 		app := tinyApp("api", w.node)
 		app.MinAvailable = 1
 		app.Edit = func(t *corev1.PodTemplateSpec) {
-			t.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute}}
+			t.Spec.Tolerations = []corev1.Toleration{
+				{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute},
+			}
 		}
 		w.Deploy(app)
 		w.Await("the apps to run", w.AllRun)
@@ -158,7 +168,10 @@ func TestARequestAtTheMaxReplacesInPlace(t *testing.T) {
 					w.killAtStep(step, w.isRemoved)
 				}
 				holds := func() bool { return w.isServed() && len(w.Serving("large")) > 0 && w.costly.Target() == 2 }
-				w.Await("the node to go", w.always("the apps are served, and the pool keeps its size", holds, w.isRemoved))
+				w.Await(
+					"the node to go",
+					w.always("the apps are served, and the pool keeps its size", holds, w.isRemoved),
+				)
 				w.assertReplacedInPlace()
 				assert.Empty(t, w.Logs(moveFailed))
 			})
@@ -224,7 +237,8 @@ func TestARequestMayGiveUpEmptyDirsAndPodsWithoutAController(t *testing.T) {
 		"delete-emptydir-data": func(w *scene) {
 			app := tinyApp("cache", w.node)
 			app.Edit = func(t *corev1.PodTemplateSpec) {
-				t.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+				t.Spec.Volumes = []corev1.Volume{{Name: "data",
+					VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
 			}
 			w.Deploy(app)
 		},

@@ -22,7 +22,14 @@ func withIdleNode(t *testing.T, o sim.Options, test func(*testing.T, *scene)) {
 	inScene(t, o, func(t *testing.T, w *scene) {
 		w.costly = w.AddPool("apps", medium, 2, consolidate, "max:2")
 		w.node = w.costly.Nodes()[1]
-		w.Deploy(sim.App{Name: "busy", Replicas: 1, MilliCPU: 1500, MemoryMiB: 100, On: w.costly.Nodes()[:1], Edit: doNotDisrupt})
+		w.Deploy(sim.App{
+			Name:      "busy",
+			Replicas:  1,
+			MilliCPU:  1500,
+			MemoryMiB: 100,
+			On:        w.costly.Nodes()[:1],
+			Edit:      doNotDisrupt,
+		})
 		test(t, w)
 	})
 }
@@ -82,7 +89,13 @@ func TestThePodsOfDaemonSetsAreEvictedLast(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withIdleNode(t, sim.Options{Flags: strings.Fields(c.flag)}, func(t *testing.T, w *scene) {
 				const flushes = 20 * time.Second
-				logs := sim.App{Name: "logs", PerNode: true, MilliCPU: 10, MemoryMiB: 10, Behavior: sim.Behavior{EndsIn: flushes}}
+				logs := sim.App{
+					Name:      "logs",
+					PerNode:   true,
+					MilliCPU:  10,
+					MemoryMiB: 10,
+					Behavior:  sim.Behavior{EndsIn: flushes},
+				}
 				if c.asks != "" {
 					logs.Edit = withAnnotation(sim.EnableDaemonSetEviction, c.asks)
 				}
@@ -117,7 +130,10 @@ func TestANodeStaysUntilItsReplacementHasTheBackendOfADaemonSet(t *testing.T) {
 
 		w.Await("an eviction", w.hasEvicted)
 		assert.Len(t, w.Serving("ingress"), 2, "the new node has the old one's DaemonSets before it gets a pod")
-		w.Await("the old node to go", w.always("the app is reachable", func() bool { return w.Reachable("ingress") }, w.isRemoved))
+		w.Await(
+			"the old node to go",
+			w.always("the app is reachable", func() bool { return w.Reachable("ingress") }, w.isRemoved),
+		)
 		w.assertMoved()
 	})
 }
@@ -145,11 +161,16 @@ func TestALoadBalancerGetsItsOwnTime(t *testing.T) {
 			app := webOf(2)
 			app.LoadBalancer = true
 			app.CheckEvery = c.checkEvery
-			onCostlyNode(t, sim.Options{Flags: []string{"--scan-interval=" + c.scan}}, app, func(t *testing.T, w *scene) {
-				w.Run(time.Second)
-				require.True(t, w.RunUntil(2*time.Hour, w.isRemoved))
-				assert.Empty(t, w.Logs(moveFailed))
-			})
+			onCostlyNode(
+				t,
+				sim.Options{Flags: []string{"--scan-interval=" + c.scan}},
+				app,
+				func(t *testing.T, w *scene) {
+					w.Run(time.Second)
+					require.True(t, w.RunUntil(2*time.Hour, w.isRemoved))
+					assert.Empty(t, w.Logs(moveFailed))
+				},
+			)
 		})
 	}
 }
@@ -164,10 +185,23 @@ func TestWithoutALoadBalancerNoMoveWaitsForOne(t *testing.T) {
 func TestNoPodIsMadeWhileAWebhookIsDown(t *testing.T) {
 	inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
 		node := wasteful(w.World)
-		w.Deploy(sim.App{Name: "injector", Replicas: 1, MilliCPU: 300, MemoryMiB: 300, Webhook: true, On: []string{node}})
+		w.Deploy(sim.App{
+			Name:      "injector",
+			Replicas:  1,
+			MilliCPU:  300,
+			MemoryMiB: 300,
+			Webhook:   true,
+			On:        []string{node},
+		})
 		w.Run(time.Minute)
 		for i, milliCPU := range []int{500, 400, 100, 50} {
-			w.Deploy(sim.App{Name: fmt.Sprint("client-", i), Replicas: 2, MilliCPU: milliCPU, MemoryMiB: milliCPU, On: []string{node, node}})
+			w.Deploy(sim.App{
+				Name:      fmt.Sprint("client-", i),
+				Replicas:  2,
+				MilliCPU:  milliCPU,
+				MemoryMiB: milliCPU,
+				On:        []string{node, node},
+			})
 		}
 		w.AwaitLog(moveFinished)
 		require.Len(t, w.Evicted(), 9)
@@ -181,10 +215,13 @@ func TestNoPodIsMadeWhileAWebhookIsDown(t *testing.T) {
 
 func TestATaskThatIsNoJobFinishes(t *testing.T) {
 	for name, edit := range map[string]func(*corev1.Pod, string){
-		"a CI runner":              func(*corev1.Pod, string) {},
-		"one that has no owner":    func(pod *corev1.Pod, _ string) { pod.OwnerReferences = nil },
-		"one that names its node":  func(pod *corev1.Pod, node string) { pod.Spec.NodeName = node },
-		"one that restarts itself": func(pod *corev1.Pod, _ string) { pod.Spec.RestartPolicy = corev1.RestartPolicyOnFailure },
+		"a CI runner":             func(*corev1.Pod, string) {},
+		"one that has no owner":   func(pod *corev1.Pod, _ string) { pod.OwnerReferences = nil },
+		"one that names its node": func(pod *corev1.Pod, node string) { pod.Spec.NodeName = node },
+		"one that restarts itself": func(pod *corev1.Pod,
+			_ string) {
+			pod.Spec.RestartPolicy = corev1.RestartPolicyOnFailure
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
@@ -268,9 +305,11 @@ func TestAPodThatIsDownKeepsNoNode(t *testing.T) {
 			w.RefusePods(func(pod *corev1.Pod) bool { return pod.Spec.Containers[0].Image == "refused" })
 			w.RollOut("web", func(t *corev1.PodTemplateSpec) { t.Spec.Containers[0].Image = "refused" })
 		}},
-		"a replica that is unready": {surge: true, spoil: func(w *scene) { w.FailProbes(24*time.Hour, w.Serving("web")[0]) }},
+		"a replica that is unready": {surge: true,
+			spoil: func(w *scene) { w.FailProbes(24*time.Hour, w.Serving("web")[0]) }},
 		"a Job that never starts": {spoil: func(w *scene) {
-			w.Deploy(sim.App{Name: "job", Replicas: 6, RunsFor: time.Minute, MemoryMiB: 10, On: w.costly.Nodes(), Edit: withMissingImage})
+			w.Deploy(sim.App{Name: "job", Replicas: 6, RunsFor: time.Minute, MemoryMiB: 10, On: w.costly.Nodes(),
+				Edit: withMissingImage})
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -283,7 +322,11 @@ func TestAPodThatIsDownKeepsNoNode(t *testing.T) {
 				found := len(w.Serving("web"))
 
 				keepsItsReplicas := func() bool { return len(w.Serving("web")) >= found-1 }
-				shrunk := w.RunUntil(90*time.Minute, w.always("one replica goes at a time", keepsItsReplicas, func() bool { return w.costly.Target() <= 2 }))
+				shrunk := w.RunUntil(90*time.Minute, w.always(
+					"one replica goes at a time",
+					keepsItsReplicas,
+					func() bool { return w.costly.Target() <= 2 },
+				))
 				assert.True(t, shrunk, w.Status())
 				assert.Empty(t, w.Logs(moveFailed))
 				assert.GreaterOrEqual(t, len(w.Serving("web")), found)
@@ -315,7 +358,10 @@ func TestAWorkloadWhoseNewPodsFailLosesNoReplica(t *testing.T) {
 				w.Run(time.Minute)
 				w.SetBehavior("web", sim.Behavior{Trouble: sim.NeverReady})
 				w.Scale("web", 3)
-				w.RunUntil(time.Hour, w.always("two replicas serve", func() bool { return len(w.Serving("web")) >= 2 }, w.isRemoved))
+				w.RunUntil(
+					time.Hour,
+					w.always("two replicas serve", func() bool { return len(w.Serving("web")) >= 2 }, w.isRemoved),
+				)
 			})
 		})
 	}
@@ -433,7 +479,15 @@ func TestTheDaemonsOwnNodeIsMovedOnlyOnceItsSuccessorRuns(t *testing.T) {
 			// Its pod is the largest, and so comes first in a plan.
 			web := sim.App{Name: "web", Replicas: 2, MilliCPU: 50, MemoryMiB: 64}
 			onCostlyNode(t, sim.Options{Surge: c.surge}, web, func(t *testing.T, w *scene) {
-				own := sim.App{Name: "own", Chart: "doks-autoscaler", Replicas: 1, MilliCPU: 100, MemoryMiB: 450, MaxUnavailable: 1, On: []string{w.node}}
+				own := sim.App{
+					Name:           "own",
+					Chart:          "doks-autoscaler",
+					Replicas:       1,
+					MilliCPU:       100,
+					MemoryMiB:      450,
+					MaxUnavailable: 1,
+					On:             []string{w.node},
+				}
 				own.Behavior = sim.Behavior{EndsIn: 30 * time.Second, Trouble: c.trouble, Except: own.On}
 				own.Edit = withAnnotation(doksnode.SafeToEvict, "false")
 				w.Deploy(own)

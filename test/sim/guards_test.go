@@ -73,7 +73,12 @@ func TestGuardsHoldInRandomClusters(t *testing.T) {
 			})
 		})
 	}
-	assert.Greater(t, evictions, 3*int(*guardClusters), "the guards must leave enough to move for the test to mean anything")
+	assert.Greater(
+		t,
+		evictions,
+		3*int(*guardClusters),
+		"the guards must leave enough to move for the test to mean anything",
+	)
 }
 
 func (g *guardCheck) drawCluster() {
@@ -168,7 +173,8 @@ func (g *guardCheck) checkMoment() {
 	for _, e := range g.Evictions()[g.evictions:] {
 		g.evictions++
 		node := g.Node(e.Pod.Spec.NodeName)
-		if e.Pod.Spec.Containers[0].Resources.Requests.Memory().IsZero() && disruption.RecordOn(node).Kind == moves.ScaleDown {
+		if e.Pod.Spec.Containers[0].Resources.Requests.Memory().IsZero() &&
+			disruption.RecordOn(node).Kind == moves.ScaleDown {
 			g.scaledDown = true
 		}
 		if len(e.Pod.Spec.Volumes) > 0 && node.Labels[doksnode.LabelPool] != volumePool {

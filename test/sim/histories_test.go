@@ -112,7 +112,11 @@ func (h *history) drawPools() {
 	}
 	h.sizes = []string{small, medium, large, expensive}
 	if h.oneIn(3) {
-		h.AddPool("family", expensive, h.number(1, 3), append(settings, "size:"+small, "size:"+medium, "size:"+large)...)
+		h.AddPool(
+			"family",
+			expensive,
+			h.number(1, 3),
+			append(settings, "size:"+small, "size:"+medium, "size:"+large)...)
 		return
 	}
 	for i, size := range h.sizes {
@@ -167,7 +171,14 @@ func (h *history) drawApps() {
 	}
 	if h.oneIn(4) {
 		starts := sim.Behavior{StartsIn: pick(h, time.Second, 2*time.Minute)}
-		h.Deploy(sim.App{Name: "ingress", PerNode: true, MilliCPU: 10, MemoryMiB: 10, LoadBalancer: h.oneIn(2), Behavior: starts})
+		h.Deploy(sim.App{
+			Name:         "ingress",
+			PerNode:      true,
+			MilliCPU:     10,
+			MemoryMiB:    10,
+			LoadBalancer: h.oneIn(2),
+			Behavior:     starts,
+		})
 	}
 	if h.oneIn(2) {
 		h.Cron("cron", h.duration(3*time.Minute, 20*time.Minute), h.duration(10*time.Second, 2*time.Minute))
@@ -199,8 +210,8 @@ func (h *history) startReplicas() {
 	}
 }
 
-// live keeps giving the daemon something to move. It mixes in only a few kinds of incident, as all at once would leave no
-// move to go wrong. Half of the incidents wait for the daemon to be at work.
+// live keeps giving the daemon something to move. It mixes in only a few kinds of incident, as all at once would leave
+// no move to go wrong. Half of the incidents wait for the daemon to be at work.
 func (h *history) live() {
 	var kinds []func()
 	for _, incident := range h.incidents() {

@@ -109,7 +109,10 @@ func (h *history) getStuck() {
 		a.RunsFor = time.Minute
 		a.Edit = withMissingImage
 	} else {
-		h.agenda = append(h.agenda, appointment{time.Now().Add(5 * time.Minute), func() { h.RollOut(a.Name, withMissingImage) }})
+		h.agenda = append(h.agenda, appointment{
+			time.Now().Add(5 * time.Minute),
+			func() { h.RollOut(a.Name, withMissingImage) },
+		})
 	}
 	h.Deploy(a)
 }
@@ -122,11 +125,14 @@ func (h *history) reachMax() {
 	for _, pool := range h.Cloud.Pools() {
 		state := pool.State()
 		isLimit := func(tag string) bool { return strings.HasPrefix(tag, pooltags.Prefix+"max:") }
-		if state.ID != node.Labels[doksnode.LabelPoolID] || !strings.HasPrefix(state.Name, "pool-") || slices.ContainsFunc(state.Tags, isLimit) {
+		if state.ID != node.Labels[doksnode.LabelPoolID] || !strings.HasPrefix(state.Name, "pool-") ||
+			slices.ContainsFunc(state.Tags, isLimit) {
 			continue
 		}
 		pool.SetTags(append(slices.Clone(state.Tags), fmt.Sprint(pooltags.Prefix, "max:", max(state.Target, 1)))...)
-		h.EditNode(node.Name, func(node *corev1.Node) { metav1.SetMetaDataAnnotation(&node.ObjectMeta, doksnode.Replace, "true") })
+		h.EditNode(node.Name, func(node *corev1.Node) {
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, doksnode.Replace, "true")
+		})
 		h.later(30*time.Minute, func() {
 			h.Note("%s may grow again", state.Name)
 			pool.SetTags(state.Tags...)
@@ -213,12 +219,14 @@ func (h *history) killNode() {
 	h.later(pick(h, 3*time.Minute, 40*time.Minute), func() { h.ReviveNode(name) })
 }
 
-// buyInVain has spare room bought on nodes that take no pod. It comes at rest, as only then is each purchase the daemon's own idea.
+// buyInVain has spare room bought on nodes that take no pod. It comes at rest, as only then is each purchase the
+// daemon's own idea.
 func (h *history) buyInVain() {
 	h.TaintNewNodes("agent-not-ready")
 	for _, pool := range h.Cloud.Pools() {
 		tags := slices.Clone(pool.State().Tags)
-		if at := slices.IndexFunc(tags, func(tag string) bool { return strings.HasPrefix(tag, pooltags.Prefix+"spare:") }); at >= 0 {
+		at := slices.IndexFunc(tags, func(tag string) bool { return strings.HasPrefix(tag, pooltags.Prefix+"spare:") })
+		if at >= 0 {
 			tags[at] = pooltags.Prefix + "spare:100"
 			pool.SetTags(tags...)
 		}

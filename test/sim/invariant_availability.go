@@ -84,7 +84,8 @@ type handover struct {
 	// successor is nil until the controller has made one.
 	successor     *corev1.Pod
 	troubledSince time.Time
-	// lone is set if the pod was its workload's only replica, and surged if it runs on. sentBack is set once a successor has been deleted.
+	// lone is set if the pod was its workload's only replica, and surged if it runs on. sentBack is set once a
+	// successor has been deleted.
 	lone, surged, sentBack bool
 }
 
@@ -124,8 +125,8 @@ func (w *World) followWorkloads() {
 	w.handovers = filter(w.handovers, w.followHandover)
 }
 
-// leftByStuckRollouts returns how many replicas can work, of each Deployment whose rollout cannot go on. A successor that
-// fails is not left out, as that is the daemon's doing.
+// leftByStuckRollouts returns how many replicas can work, of each Deployment whose rollout cannot go on. A successor
+// that fails is not left out, as that is the daemon's doing.
 func (w *World) leftByStuckRollouts() map[types.UID]int32 {
 	failing := map[types.UID]int32{}
 	for _, pod := range w.pods.all() {
@@ -136,7 +137,8 @@ func (w *World) leftByStuckRollouts() map[types.UID]int32 {
 	left := map[types.UID]int32{}
 	active := map[types.UID]int{}
 	stuck := sets.New[types.UID]()
-	for _, set := range filter(w.replicaSets.all(), func(set *appsv1.ReplicaSet) bool { return *set.Spec.Replicas > 0 }) {
+	for _, set := range filter(w.replicaSets.all(),
+		func(set *appsv1.ReplicaSet) bool { return *set.Spec.Replicas > 0 }) {
 		lost := failing[set.UID]
 		if len(set.Status.Conditions) > 0 {
 			lost += max(*set.Spec.Replicas-set.Status.Replicas, 0)
@@ -151,11 +153,14 @@ func (w *World) leftByStuckRollouts() map[types.UID]int32 {
 	return left
 }
 
-// judgeTwins demands that no serving pod is evicted while another of its ReplicaSet is down for good, as its successor may fail too.
+// judgeTwins demands that no serving pod is evicted while another of its ReplicaSet is down for good, as its successor
+// may fail too.
 func (w *World) judgeTwins(pod *corev1.Pod) {
 	for _, twin := range w.pods.all() {
 		ready, since := cluster.Readiness(twin)
-		if !isSurged(pod) && controllerUID(twin) == controllerUID(pod) && isActive(twin) && !ready && time.Since(since) > roundTrip && w.isPastHope(twin) {
+		if !isSurged(pod) && controllerUID(twin) == controllerUID(pod) && isActive(twin) && !ready &&
+			time.Since(since) > roundTrip &&
+			w.isPastHope(twin) {
 			w.violate("availability", "%s was evicted while %s of the same template kept failing", pod.Name, twin.Name)
 		}
 	}
@@ -166,7 +171,8 @@ func (w *World) isPastHope(pod *corev1.Pod) bool {
 	const failures, patience = 5, 10 * time.Minute
 	ready, since := cluster.Readiness(pod)
 	c := w.containers[pod.UID]
-	return c != nil && c.failures >= failures && c.willCrash || !ready && (time.Since(since) >= patience || c != nil && c.failures >= failures)
+	return c != nil && c.failures >= failures && c.willCrash ||
+		!ready && (time.Since(since) >= patience || c != nil && c.failures >= failures)
 }
 
 // followHandover reports whether a handover is still open.
@@ -209,7 +215,8 @@ func (w *World) firstBoundOfBatch(pod *corev1.Pod) *corev1.Pod {
 	}
 	for _, other := range w.pods.all() {
 		isTaken := slices.ContainsFunc(w.handovers, func(h *handover) bool { return h.isTo(other) })
-		together := controllerUID(other) == controllerUID(pod) && w.waits[other.UID] != nil && w.waits[other.UID].From.Equal(made.From)
+		together := controllerUID(other) == controllerUID(pod) && w.waits[other.UID] != nil &&
+			w.waits[other.UID].From.Equal(made.From)
 		if together && !isTaken && isActive(other) && other.Spec.NodeName != "" {
 			return other
 		}
@@ -318,11 +325,14 @@ func (w *World) judgeEviction(req *request, pod *corev1.Pod) (after func()) {
 	}
 }
 
-// isMadeUpFor reports whether a surged pod's successor is available, so that its workload lacks only replicas which were down before.
+// isMadeUpFor reports whether a surged pod's successor is available, so that its workload lacks only replicas which
+// were down before.
 func (w *World) isMadeUpFor(pod *corev1.Pod, s *shortfall) bool {
 	open := slices.ContainsFunc(w.handovers, func(h *handover) bool { return h.pod.UID == pod.UID })
-	// A pod in a crash loop is ready for moments, so a shortfall may have begun anew between the move's start and the surge.
-	wasDownBefore := s.since.Before(moveOn(w.nodes.get("", pod.Spec.NodeName)).Started) || s.since.Before(w.surgedAt[pod.UID])
+	// A pod in a crash loop is ready for moments, so a shortfall may have begun anew between the move's start and the
+	// surge.
+	wasDownBefore := s.since.Before(moveOn(w.nodes.get("", pod.Spec.NodeName)).Started) ||
+		s.since.Before(w.surgedAt[pod.UID])
 	return isSurged(pod) && !open && s.available > 0 && wasDownBefore
 }
 

@@ -45,7 +45,9 @@ func (w *World) judgePause(by time.Time, what string) {
 // judgeHaste demands that a move holds still while a pod or its node is unready for a short time.
 func (w *World) judgeHaste(req *request, pod *corev1.Pod) {
 	node := w.nodes.get("", pod.Spec.NodeName)
-	rollingBack := slices.ContainsFunc(w.nodes.all(), func(n *corev1.Node) bool { return moveOn(n).Phase == "rolling_back" })
+	rollingBack := slices.ContainsFunc(w.nodes.all(), func(n *corev1.Node) bool {
+		return moveOn(n).Phase == "rolling_back"
+	})
 	if node == nil || rollingBack || isSurged(pod) || isExpendable(pod) || !occupies(pod) {
 		return
 	}
@@ -77,7 +79,12 @@ func (w *World) judgeDryRuns(req *request, pod *corev1.Pod) {
 	for _, other := range w.podsOn(pod.Spec.NodeName) {
 		wasThere := other.Status.StartTime != nil && other.Status.StartTime.Time.Before(began)
 		if wasThere && isActive(other) && occupies(other) && !isTask(other) && w.refusesEviction(other) {
-			w.violate("dry runs", "%s was evicted, and admission refuses the eviction of its neighbour %s", pod.Name, other.Name)
+			w.violate(
+				"dry runs",
+				"%s was evicted, and admission refuses the eviction of its neighbour %s",
+				pod.Name,
+				other.Name,
+			)
 		}
 	}
 }
@@ -93,29 +100,42 @@ func (w *World) judgeSecondOutage(pod *corev1.Pod, of workload) {
 	}
 	for _, h := range w.handovers {
 		if h.lone && !h.surged && h.workload != of.uid && time.Since(h.began) < stalledAfter {
-			w.violate("one workload at a time", "%s was evicted while %s had no available successor", pod.Name, h.pod.Name)
+			w.violate(
+				"one workload at a time",
+				"%s was evicted while %s had no available successor",
+				pod.Name,
+				h.pod.Name,
+			)
 		}
 	}
 }
 
-// judgeRollback comes when a Node's record first says that its rollback is over. A successor that has failed must have been
-// sent back by then, if the node has room for it.
+// judgeRollback comes when a Node's record first says that its rollback is over. A successor that has failed must have
+// been sent back by then, if the node has room for it.
 func (w *World) judgeRollback(node *corev1.Node) {
 	w.followWorkloads()
 	for _, h := range w.handovers {
 		// The daemon gives up after half an hour, as in a pause.
-		if h.pod.Spec.NodeName != node.Name || h.surged || h.sentBack || h.successor == nil || time.Since(h.began) > 25*time.Minute {
+		if h.pod.Spec.NodeName != node.Name || h.surged || h.sentBack || h.successor == nil ||
+			time.Since(h.began) > 25*time.Minute {
 			continue
 		}
 		successor := w.pods.get(h.successor.Namespace, h.successor.Name)
-		if successor == nil || successor.Spec.NodeName == "" || successor.Spec.NodeName == node.Name || !isLongReady(node) {
+		if successor == nil || successor.Spec.NodeName == "" || successor.Spec.NodeName == node.Name ||
+			!isLongReady(node) {
 			continue
 		}
 		s := cluster.New(w.set(), cluster.Options{})
 		if !successor.DeletionTimestamp.IsZero() || !s.Judge(s.Parse(successor)).Fits(s.Node(node.Name)) {
 			continue
 		}
-		w.violate("rollback", "%s has failed on %s, and was not sent back to %s", successor.Name, successor.Spec.NodeName, node.Name)
+		w.violate(
+			"rollback",
+			"%s has failed on %s, and was not sent back to %s",
+			successor.Name,
+			successor.Spec.NodeName,
+			node.Name,
+		)
 	}
 }
 

@@ -13,10 +13,11 @@ import (
 )
 
 const (
-	// restingFor is longer than the default time for which a node is unneeded or unready before it goes.
-	restingFor = 25 * time.Minute
-	restWithin = 6 * time.Hour
-	// givenBackWithin is how long a daemon that can work may leave a surged pod outside its ReplicaSet with no drain for it.
+	// backingOffFor is longer than the default time for which a node is unneeded or unready before it goes.
+	backingOffFor = 25 * time.Minute
+	restWithin    = 6 * time.Hour
+	// givenBackWithin is how long a daemon that can work may leave a surged pod outside its ReplicaSet with no drain
+	// for it.
 	givenBackWithin = 3 * time.Minute
 )
 
@@ -64,12 +65,12 @@ func (w *World) Settle() {
 	began := time.Now()
 	for time.Since(began) < restWithin {
 		w.Run(time.Minute)
-		if time.Since(began) >= restingFor && w.sinceActivity() >= restingFor && len(w.Marks()) == 0 {
+		if time.Since(began) >= backingOffFor && w.sinceActivity() >= backingOffFor && len(w.Marks()) == 0 {
 			return
 		}
 	}
 	marks := w.Marks()
-	resting := w.sinceActivity() >= restingFor
+	resting := w.sinceActivity() >= backingOffFor
 	defer w.lock()()
 	if resting {
 		w.violate("no mark is left", "%v", marks)

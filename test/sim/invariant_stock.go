@@ -11,7 +11,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 )
 
-// excusedFor is how long after a failed eviction a node may go without the evictions of its DaemonSets' pods, which are best effort.
+// excusedFor is how long after a failed eviction a node may go without the evictions of its DaemonSets' pods, which are
+// best effort.
 const excusedFor = 15 * time.Minute
 
 // judgeDrain demands of the daemon's drain of a ready node all that the autoscaler's would have done for its pods.
@@ -23,7 +24,8 @@ func (w *World) judgeDrain(node *corev1.Node) {
 	byDefault := flags.evictsDaemons && moveOn(node).Pods > 0
 	for _, pod := range w.podsOn(node.Name) {
 		asks := pod.Annotations[EnableDaemonSetEviction]
-		due := isDaemon(pod) && (asks == "true" || asks == "" && byDefault) && time.Since(w.evictionFailedAt) > excusedFor
+		due := isDaemon(pod) && (asks == "true" || asks == "" && byDefault) &&
+			time.Since(w.evictionFailedAt) > excusedFor
 		// A pod that has only just come may not have shown yet.
 		known := time.Since(pod.CreationTimestamp.Time) > 2*noticeWithin
 		if known && (isStorageAgent(pod) || due && !w.machines[node.Name].warned[AppOf(pod)]) {
@@ -45,8 +47,8 @@ func (w *World) judgeDaemonEviction(pod *corev1.Pod) {
 	}
 }
 
-// JudgeAgainstStock demands of a cluster at rest that the stock autoscaler could free none of its nodes without harm. It
-// is for pools that may reach zero and have no window. A node that backs off after a failed move is left out.
+// JudgeAgainstStock demands of a cluster at rest that the stock autoscaler could free none of its nodes without harm.
+// It is for pools that may reach zero and have no window. A node that backs off after a failed move is left out.
 func (w *World) JudgeAgainstStock() {
 	status := w.Status()
 	defer w.lock()()
@@ -58,7 +60,12 @@ func (w *World) JudgeAgainstStock() {
 	for _, n := range s.Nodes {
 		judged := w.machines[n.Name].pool != systemPool && n.Annotations[doksnode.Move] == ""
 		if judged && isUnderused(n, &group{options: options}) && w.goesWithoutHarm(s, n) {
-			w.violate("no more nodes than under the stock autoscaler", "%s stays, and the status is\n%s", n.Name, status)
+			w.violate(
+				"no more nodes than under the stock autoscaler",
+				"%s stays, and the status is\n%s",
+				n.Name,
+				status,
+			)
 		}
 	}
 }
@@ -66,10 +73,11 @@ func (w *World) JudgeAgainstStock() {
 // isInOutage reports whether the least time for which a node's move has opened the circuit breaker is still running.
 func isInOutage(node *corev1.Node) bool {
 	outage := moveOn(node).Outage
-	return outage != nil && time.Since(outage.Until) < restingFor
+	return outage != nil && time.Since(outage.Until) < backingOffFor
 }
 
-// goesWithoutHarm takes it for harm to cut a task short, to evict a pod that asks to stay, or to put all replicas on fewer than three nodes.
+// goesWithoutHarm takes it for harm to cut a task short, to evict a pod that asks to stay, or to put all replicas on
+// fewer than three nodes.
 func (w *World) goesWithoutHarm(s *cluster.Snapshot, n *cluster.Node) bool {
 	defer s.Fork()()
 	pods := n.Movable()
@@ -95,7 +103,9 @@ func (w *World) goesWithoutHarm(s *cluster.Snapshot, n *cluster.Node) bool {
 func (w *World) judgeWebhooks(successor *handover) {
 	for _, h := range w.handovers {
 		app := AppOf(h.pod)
-		if h.lone && !h.surged && h.workload != successor.workload && w.webhooks.get("", app) != nil && !w.answers(app) && h.troubledSince.IsZero() {
+		if h.lone && !h.surged && h.workload != successor.workload && w.webhooks.get("", app) != nil &&
+			!w.answers(app) &&
+			h.troubledSince.IsZero() {
 			w.violate("webhooks", "the successor of %s was made while %s was being moved", successor.pod.Name, app)
 		}
 	}

@@ -30,7 +30,9 @@ func (w *World) syncJobs() {
 			job.Status.Succeeded = int32(succeeded)
 			if left <= 0 {
 				job.Status.CompletionTime = new(stamp())
-				job.Status.Conditions = []batchv1.JobCondition{{Type: batchv1.JobComplete, Status: corev1.ConditionTrue}}
+				job.Status.Conditions = []batchv1.JobCondition{
+					{Type: batchv1.JobComplete, Status: corev1.ConditionTrue},
+				}
 			}
 		})
 	}

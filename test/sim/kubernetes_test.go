@@ -38,27 +38,31 @@ func evict(t *testing.T, w *sim.World, pod *corev1.Pod, options metav1.DeleteOpt
 }
 
 func TestTheEvictionAPIKeepsABudget(t *testing.T) {
-	inFixedCluster(t, sim.App{Name: "web", Replicas: 3, MaxUnavailable: 1}, func(t *testing.T, w *sim.World, _ []string) {
-		pods := w.Serving("web")
-		dryRun := metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}
-		require.NoError(t, evict(t, w, pods[0], dryRun))
-		assert.Len(t, w.Serving("web"), 3, "a dry run evicts nothing")
-		assert.True(t, apierrors.IsConflict(evict(t, w, pods[0], *metav1.NewPreconditionDeleteOptions("another"))))
+	inFixedCluster(
+		t,
+		sim.App{Name: "web", Replicas: 3, MaxUnavailable: 1},
+		func(t *testing.T, w *sim.World, _ []string) {
+			pods := w.Serving("web")
+			dryRun := metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}
+			require.NoError(t, evict(t, w, pods[0], dryRun))
+			assert.Len(t, w.Serving("web"), 3, "a dry run evicts nothing")
+			assert.True(t, apierrors.IsConflict(evict(t, w, pods[0], *metav1.NewPreconditionDeleteOptions("another"))))
 
-		w.FailProbes(time.Minute, pods[0])
-		w.Run(time.Second)
-		assert.True(t, apierrors.IsTooManyRequests(evict(t, w, pods[1], dryRun)), "the budget has no room")
-		require.NoError(t, evict(t, w, pods[0], metav1.DeleteOptions{}), "an unready pod needs none")
+			w.FailProbes(time.Minute, pods[0])
+			w.Run(time.Second)
+			assert.True(t, apierrors.IsTooManyRequests(evict(t, w, pods[1], dryRun)), "the budget has no room")
+			require.NoError(t, evict(t, w, pods[0], metav1.DeleteOptions{}), "an unready pod needs none")
 
-		w.Await("the successor", w.AllRun)
-		w.RefuseEvictions(isOf("web"))
-		assert.True(t, apierrors.IsForbidden(evict(t, w, pods[1], dryRun)))
-		w.RefuseEvictions(nil)
-		second := workloads.App{Namespace: sim.AppNamespace, Name: "web", MaxUnavailable: 1}.Objects().Budgets[0]
-		second.Name = "second"
-		w.Apply(workloads.Objects{Budgets: []*policyv1.PodDisruptionBudget{second}})
-		assert.True(t, apierrors.IsInternalError(evict(t, w, pods[1], dryRun)), "two budgets")
-	})
+			w.Await("the successor", w.AllRun)
+			w.RefuseEvictions(isOf("web"))
+			assert.True(t, apierrors.IsForbidden(evict(t, w, pods[1], dryRun)))
+			w.RefuseEvictions(nil)
+			second := workloads.App{Namespace: sim.AppNamespace, Name: "web", MaxUnavailable: 1}.Objects().Budgets[0]
+			second.Name = "second"
+			w.Apply(workloads.Objects{Budgets: []*policyv1.PodDisruptionBudget{second}})
+			assert.True(t, apierrors.IsInternalError(evict(t, w, pods[1], dryRun)), "two budgets")
+		},
+	)
 }
 
 func TestARefusedPodShowsInADryRunAndOnItsReplicaSet(t *testing.T) {
@@ -109,7 +113,8 @@ func TestARolloutKeepsItsBounds(t *testing.T) {
 			c.app.Replicas = 4
 			inFixedCluster(t, c.app, func(t *testing.T, w *sim.World, _ []string) {
 				w.RollOut("web", doNotDisrupt)
-				least, most := 4, 4
+				least := 4
+				most := 4
 				w.RunUntil(5*time.Minute, func() bool {
 					running := 0
 					for _, pod := range w.Pods("web") {

@@ -24,8 +24,8 @@ func (u use) list() corev1.ResourceList {
 	return cluster.ResourceList(int64(u.milliCPU), int64(u.mebibytes)<<20)
 }
 
-// Use sets what the first container of each pod of an app uses. From the first call on, metrics.k8s.io is served, and any other
-// pod uses 10m and 50 MiB.
+// Use sets what the first container of each pod of an app uses. From the first call on, metrics.k8s.io is served, and
+// any other pod uses 10m and 50 MiB.
 func (w *World) Use(app string, milliCPU, mebibytes int) {
 	defer w.disturb("each pod of %s uses %dm and %d MiB", app, milliCPU, mebibytes)()
 	w.setUse(app, use{milliCPU, mebibytes})
@@ -41,7 +41,12 @@ func (w *World) setUse(app string, u use) {
 func (w *World) serveMetrics(r *http.Request, path string) (*http.Response, error) {
 	defer w.lock()()
 	if w.use == nil {
-		return encodeReply(r, formatFor(r), nil, refusal(http.StatusNotFound, "the server could not find the requested resource"))
+		return encodeReply(
+			r,
+			formatFor(r),
+			nil,
+			refusal(http.StatusNotFound, "the server could not find the requested resource"),
+		)
 	}
 	var pods metricsv1.PodMetricsList
 	byNode := map[string]use{}

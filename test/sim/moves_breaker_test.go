@@ -42,7 +42,13 @@ func (w *scene) isBackHome() bool {
 
 func (w *scene) awaitLines(count int, text string) []sim.LogLine {
 	w.t.Helper()
-	require.True(w.t, w.RunUntil(3*time.Hour, func() bool { return len(w.Logs(text)) >= count }), "%d times: %s", count, text)
+	require.True(
+		w.t,
+		w.RunUntil(3*time.Hour, func() bool { return len(w.Logs(text)) >= count }),
+		"%d times: %s",
+		count,
+		text,
+	)
 	return w.Logs(text)
 }
 
@@ -50,7 +56,11 @@ func (w *scene) awaitLines(count int, text string) []sim.LogLine {
 func (w *scene) assertTrialAndThenSideBySide(started, finished []sim.LogLine) {
 	w.t.Helper()
 	evictions := slices.DeleteFunc(w.Evictions(), func(e sim.Eviction) bool { return e.At.Before(started[0].At) })
-	assert.True(w.t, started[1].At.After(evictions[0].At.Add(5*time.Second)), "the second move waits for the trial's successor")
+	assert.True(
+		w.t,
+		started[1].At.After(evictions[0].At.Add(5*time.Second)),
+		"the second move waits for the trial's successor",
+	)
 	assert.True(w.t, started[2].At.Before(evictions[1].At), "the third move does not wait for the second")
 	assert.Less(w.t, finished[2].At.Sub(finished[1].At), time.Minute)
 }
@@ -301,7 +311,13 @@ func TestTheCircuitBreakerWaitsForEveryWorkloadThatAMoveHasHarmed(t *testing.T) 
 				w.Deploy(sim.App{Name: "first", Replicas: 1, MilliCPU: 1000, MemoryMiB: 1000, On: []string{w.node}})
 				other := w.AddPool("other", small, 1, "min:1").Nodes()[0]
 				for _, name := range []string{"a", "b"} {
-					w.Deploy(sim.App{Name: name, Replicas: 2, MilliCPU: 100, MemoryMiB: 100, On: []string{w.node, other}})
+					w.Deploy(sim.App{
+						Name:      name,
+						Replicas:  2,
+						MilliCPU:  100,
+						MemoryMiB: 100,
+						On:        []string{w.node, other},
+					})
 				}
 				w.Await("the apps to run", w.AllRun)
 				w.SetBehavior("a", sim.Behavior{Trouble: sim.NeverReady})

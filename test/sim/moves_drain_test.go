@@ -20,7 +20,9 @@ import (
 func TestAMoveEndsWhenItBecomesUnsafe(t *testing.T) {
 	annotatePod := func(key, value string) func(*scene) {
 		return func(w *scene) {
-			w.EditPod(w.Serving("web")[0], func(pod *corev1.Pod) { metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, value) })
+			w.EditPod(w.Serving("web")[0], func(pod *corev1.Pod) {
+				metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, value)
+			})
 		}
 	}
 	for why, cause := range map[string]func(*scene){
@@ -28,7 +30,7 @@ func TestAMoveEndsWhenItBecomesUnsafe(t *testing.T) {
 		doksnode.SafeToEvict:  annotatePod(doksnode.SafeToEvict, "false"),
 		"upgraded":            func(w *scene) { w.Cloud.StartUpgrade(0) },
 		"tags":                func(w *scene) { w.costly.SetTags(sim.Tags()...) },
-		"no longer opted in":      func(w *scene) { w.costly.SetTags() },
+		"no longer opted in":  func(w *scene) { w.costly.SetTags() },
 		"is stale":            func(w *scene) { w.BreakWatches("pods") },
 		"is not ready": func(w *scene) {
 			w.Run(5 * time.Second)
@@ -167,7 +169,9 @@ func TestANodeReturnsToTheLoadBalancersWhenTheOtherBackendsFail(t *testing.T) {
 	app := webOf(2)
 	app.LoadBalancer = true
 	onCostlyNode(t, sim.Options{}, app, func(t *testing.T, w *scene) {
-		w.Await("the node to leave the load balancers", func() bool { return slices.Contains(w.Marks(), w.node+": excluded") })
+		w.Await("the node to leave the load balancers", func() bool {
+			return slices.Contains(w.Marks(), w.node+": excluded")
+		})
 		moved := slices.DeleteFunc(w.Serving("web"), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == w.node })
 		w.FailProbes(time.Minute, moved...)
 		w.Run(time.Second)
@@ -264,7 +268,9 @@ func TestALoadBalancerGetsItsTimeFromWhenTheNodeLeftItWhileTheMoveHeldStill(t *t
 		w.Await("the first eviction", w.hasEvicted)
 		w.Run(time.Minute)
 		w.annotate(w.node, doksnode.DoNotDisrupt, "true")
-		w.Await("the node to leave the load balancer", func() bool { return slices.Contains(w.Marks(), w.node+": excluded") })
+		w.Await("the node to leave the load balancer", func() bool {
+			return slices.Contains(w.Marks(), w.node+": excluded")
+		})
 		w.Run(10 * time.Second)
 		w.removeAnnotation(w.node, doksnode.DoNotDisrupt)
 		assert.False(t, w.RunUntil(90*time.Second, w.isRemoved))

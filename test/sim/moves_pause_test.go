@@ -21,13 +21,15 @@ func (w *scene) pause() { w.writePause(&pause.Pause{Since: time.Now()}) }
 func (w *scene) resume() { w.writePause(nil) }
 
 func TestAPauseCallsAMoveOffInEachPhase(t *testing.T) {
-	for _, phase := range []disruption.Phase{disruption.Planned, disruption.Buying, disruption.Draining, disruption.Deleting} {
+	for _, phase := range []disruption.Phase{disruption.Planned, disruption.Buying, disruption.Draining,
+		disruption.Deleting} {
 		t.Run(string(phase), func(t *testing.T) {
 			withTwoReplicas(t, func(t *testing.T, w *scene) {
 				var evictions, writes int
 				w.awaitPhase(phase, func() {
 					w.pause()
-					evictions, writes = len(w.Evictions()), len(w.Cloud.Writes())
+					evictions = len(w.Evictions())
+					writes = len(w.Cloud.Writes())
 				})
 				w.Run(30 * time.Second)
 				assert.Len(t, w.Logs(moveCalledOff, "paused"), 1)

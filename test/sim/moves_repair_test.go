@@ -77,7 +77,13 @@ func TestAKillAtAnyWriteOfARepairBuysNothingTwice(t *testing.T) {
 func TestARequestAtTheMaxThatWouldTakeAServiceDownSaysWhatItNeedsAndIsDropped(t *testing.T) {
 	inPoolAtItsMin(t, 2, []string{"max:2"}, func(t *testing.T, w *scene) {
 		for i, node := range w.costly.Nodes() {
-			w.Deploy(sim.App{Name: fmt.Sprint("lone-", i), Replicas: 1, MilliCPU: 900, MemoryMiB: 100, On: []string{node}})
+			w.Deploy(sim.App{
+				Name:      fmt.Sprint("lone-", i),
+				Replicas:  1,
+				MilliCPU:  900,
+				MemoryMiB: 100,
+				On:        []string{node},
+			})
 		}
 		w.Await("the apps to run", w.AllRun)
 		w.request()

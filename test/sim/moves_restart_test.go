@@ -73,7 +73,10 @@ func TestADeposedLeaderLeavesTheMoveAndItsMarksToTheNext(t *testing.T) {
 		w.Run(time.Minute)
 		next := w.Start("next")
 		w.Await("an eviction", w.hasEvicted)
-		assert.False(t, slices.ContainsFunc(w.Writes("nodes"), func(write sim.Write) bool { return write.Process == next }))
+		assert.False(
+			t,
+			slices.ContainsFunc(w.Writes("nodes"), func(write sim.Write) bool { return write.Process == next }),
+		)
 
 		mend := former.Isolate()
 		w.Await("the next leader", func() bool { return w.Leader() == next })

@@ -22,7 +22,10 @@ func TestScaleDownKeepsItsTagsAndFlags(t *testing.T) {
 	}
 	with := func(app sim.App) func(*scene) {
 		return func(w *scene) {
-			app.Name, app.Replicas, app.MemoryMiB, app.On = "app", 1, 100, []string{w.node}
+			app.Name = "app"
+			app.Replicas = 1
+			app.MemoryMiB = 100
+			app.On = []string{w.node}
 			w.Deploy(app)
 		}
 	}
@@ -40,16 +43,18 @@ func TestScaleDownKeepsItsTagsAndFlags(t *testing.T) {
 		tag, flag     string
 		minutes, left int
 	}{
-		"empty":                    {minutes: 10},
-		"empty, by a tag":          {tag: "scale-down-unneeded-time:15m", minutes: 15},
-		"a threshold of zero":      {tag: "scale-down-utilization:0", minutes: never},
-		"the family's min":         {tag: "family-min:2", minutes: never},
-		"scale-down-disabled":      {arrange: onNode(doksnode.ScaleDownDisabled), minutes: never},
-		"do-not-disrupt":           {arrange: onNode(doksnode.DoNotDisrupt), minutes: never},
-		"below the threshold":      {arrange: with(sim.App{MilliCPU: 500}), minutes: 10},
-		"above a lower threshold":  {arrange: with(sim.App{MilliCPU: 500}), tag: "scale-down-utilization:20", minutes: never},
-		"with a volume":            {arrange: with(sim.App{MilliCPU: 500, Stateful: true}), minutes: 11},
-		"not safe to evict":        {arrange: with(sim.App{Edit: withAnnotation(doksnode.SafeToEvict, "false")}), minutes: never},
+		"empty":               {minutes: 10},
+		"empty, by a tag":     {tag: "scale-down-unneeded-time:15m", minutes: 15},
+		"a threshold of zero": {tag: "scale-down-utilization:0", minutes: never},
+		"the family's min":    {tag: "family-min:2", minutes: never},
+		"scale-down-disabled": {arrange: onNode(doksnode.ScaleDownDisabled), minutes: never},
+		"do-not-disrupt":      {arrange: onNode(doksnode.DoNotDisrupt), minutes: never},
+		"below the threshold": {arrange: with(sim.App{MilliCPU: 500}), minutes: 10},
+		"above a lower threshold": {arrange: with(sim.App{MilliCPU: 500}), tag: "scale-down-utilization:20",
+			minutes: never},
+		"with a volume": {arrange: with(sim.App{MilliCPU: 500, Stateful: true}), minutes: 11},
+		"not safe to evict": {arrange: with(sim.App{Edit: withAnnotation(doksnode.SafeToEvict, "false")}),
+			minutes: never},
 		"local storage":            {arrange: scratch, minutes: never},
 		"local storage, by a flag": {arrange: scratch, flag: "--skip-nodes-with-local-storage=false", minutes: 10},
 		"a Job of 15 minutes":      {arrange: with(sim.App{RunsFor: 15 * time.Minute}), minutes: 15},
@@ -61,7 +66,10 @@ func TestScaleDownKeepsItsTagsAndFlags(t *testing.T) {
 			minutes: never,
 		},
 		"empty, and new": {
-			arrange: func(w *scene) { w.EditNode(w.node, func(node *corev1.Node) { node.CreationTimestamp = metav1.Now() }) },
+			arrange: func(w *scene) {
+				w.EditNode(w.node,
+					func(node *corev1.Node) { node.CreationTimestamp = metav1.Now() })
+			},
 			flag:    "--scale-down-delay-after-add=25m",
 			minutes: 25,
 		},

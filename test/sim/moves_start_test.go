@@ -21,7 +21,11 @@ func TestAMoveWaitsUntilItsNodeIsQuiet(t *testing.T) {
 		w.Deploy(tinyApp("late", w.node))
 		w.Run(4 * time.Minute)
 		assert.Empty(t, w.Cloud.Writes())
-		assert.Contains(t, w.Status(), "once no pod has arrived on it for 5m0s (consolidate-after), which is at 2000-01-01T00:09:00Z")
+		assert.Contains(
+			t,
+			w.Status(),
+			"once no pod has arrived on it for 5m0s (consolidate-after), which is at 2000-01-01T00:09:00Z",
+		)
 
 		w.Await("the order", w.hasOrdered)
 		w.Run(20 * time.Second)
@@ -58,8 +62,11 @@ func TestNoMoveStartsAndTheStatusSaysWhy(t *testing.T) {
 		"--scale-down-enabled=false":   {options: flag("--scale-down-enabled=false")},
 		"Job, which is left to finish": {cause: deploy(func(a *sim.App) { a.RunsFor = time.Hour })},
 		"consolidate-volumes:true":     {cause: deploy(func(a *sim.App) { a.Stateful = true })},
-		"give it a memory request":     {cause: deploy(func(a *sim.App) { a.MilliCPU, a.MemoryMiB = 0, 0 })},
-		"narrow its tolerations":       {cause: deploy(func(a *sim.App) { a.Edit = tolerateOurTaints })},
+		"give it a memory request": {cause: deploy(func(a *sim.App) {
+			a.MilliCPU = 0
+			a.MemoryMiB = 0
+		})},
+		"narrow its tolerations": {cause: deploy(func(a *sim.App) { a.Edit = tolerateOurTaints })},
 		"of the replicas": {cause: func(w *scene) {
 			w.Await("the app to run", w.AllRun)
 			w.SetBehavior("web", sim.Behavior{StartsIn: time.Hour})
@@ -81,7 +88,10 @@ func TestNoMoveStartsAndTheStatusSaysWhy(t *testing.T) {
 
 func tolerateOurTaints(t *corev1.PodTemplateSpec) {
 	for _, key := range []string{doksnode.TaintDraining, doksnode.TaintAvoid, doksnode.TaintToBeDeleted} {
-		t.Spec.Tolerations = append(t.Spec.Tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists})
+		t.Spec.Tolerations = append(t.Spec.Tolerations, corev1.Toleration{
+			Key:      key,
+			Operator: corev1.TolerationOpExists,
+		})
 	}
 }
 
@@ -193,7 +203,11 @@ func TestMovesThatDisturbAPodBeginOnlyInAWindow(t *testing.T) {
 		w.Run(59 * time.Minute)
 		assert.Empty(t, idle.State().Nodes, "an empty node goes at any time")
 		assert.Zero(t, w.ordered())
-		assert.Contains(t, w.Status(), "only in a window of the tag consolidate-during, and the next one opens on Sat 2000-01-01 01:00 UTC")
+		assert.Contains(
+			t,
+			w.Status(),
+			"only in a window of the tag consolidate-during, and the next one opens on Sat 2000-01-01 01:00 UTC",
+		)
 
 		w.Run(30 * time.Minute)
 		assert.Equal(t, 1, w.ordered())

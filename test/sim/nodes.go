@@ -30,7 +30,8 @@ type machine struct {
 	bought, used bool
 	// gpu is what it has yet to offer.
 	gpu dokstest.GPU
-	// warned names the DaemonSets whose pods have been evicted from it, and excludedAt is since when it has had the load balancers' label.
+	// warned names the DaemonSets whose pods have been evicted from it, and excludedAt is since when it has had the
+	// load balancers' label.
 	warned     map[string]bool
 	excludedAt time.Time
 	// leaving is set once DOKS is removing it.
@@ -100,7 +101,13 @@ func (w *World) syncCloud() {
 
 func (w *World) register(pool dokstest.PoolState, n dokstest.Node) {
 	node := workloads.Node(pool, n)
-	m := &machine{id: n.ID, pool: pool.Name, orderedAt: n.OrderedAt, images: map[string]bool{}, warned: map[string]bool{}}
+	m := &machine{
+		id:        n.ID,
+		pool:      pool.Name,
+		orderedAt: n.OrderedAt,
+		images:    map[string]bool{},
+		warned:    map[string]bool{},
+	}
 	m.bought = !n.OrderedAt.Before(w.began)
 	if m.bought {
 		m.bootedAt = time.Now().Add(w.options.NodeReadyIn)
@@ -167,7 +174,9 @@ func (w *World) syncNodes() {
 func (w *World) syncCordon(node *corev1.Node) {
 	switch tainted := doksnode.HasTaint(node, corev1.TaintNodeUnschedulable); {
 	case node.Spec.Unschedulable && !tainted:
-		w.nodes.edit(node, func(node *corev1.Node) { addTaint(node, corev1.TaintNodeUnschedulable, corev1.TaintEffectNoSchedule) })
+		w.nodes.edit(node, func(node *corev1.Node) {
+			addTaint(node, corev1.TaintNodeUnschedulable, corev1.TaintEffectNoSchedule)
+		})
 	case !node.Spec.Unschedulable && tainted:
 		w.nodes.edit(node, func(node *corev1.Node) { removeTaints(node, corev1.TaintNodeUnschedulable) })
 	}

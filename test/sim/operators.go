@@ -31,7 +31,8 @@ func (w *World) syncOperators() {
 	}
 }
 
-// CreatePod creates a pod that none of the built-in controllers owns. The scheduler puts it on a node, which may be given.
+// CreatePod creates a pod that none of the built-in controllers owns. The scheduler puts it on a node, which may be
+// given.
 func (w *World) CreatePod(pod *corev1.Pod, on ...string) {
 	defer w.disturb("%s is created", pod.Name)()
 	w.placements[AppOf(pod)] = on
@@ -42,7 +43,9 @@ func (w *World) CreatePod(pod *corev1.Pod, on ...string) {
 // addPod notes who has set a node's name, as the API server does.
 func (w *World) addPod(pod *corev1.Pod) {
 	if pod.Spec.NodeName != "" {
-		pod.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "operator", FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:nodeName":{}}}`)}}
+		pod.ManagedFields = []metav1.ManagedFieldsEntry{
+			{Manager: "operator", FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:nodeName":{}}}`)},
+		}
 	}
 	if w.admitPod(pod) == nil {
 		w.pods.put(pod)
@@ -61,20 +64,26 @@ func (w *World) callWebhooks(pod *corev1.Pod) {
 }
 
 func (w *World) answers(app string) bool {
-	return slices.ContainsFunc(w.pods.all(), func(pod *corev1.Pod) bool { return AppOf(pod) == app && isActive(pod) && isReady(pod) })
+	return slices.ContainsFunc(w.pods.all(), func(pod *corev1.Pod) bool {
+		return AppOf(pod) == app && isActive(pod) && isReady(pod)
+	})
 }
 
 const buffersPath = "/apis/autoscaling.x-k8s.io/v1beta1/capacitybuffers"
 
-// AddBuffer adds a CapacityBuffer with the status that the autoscaler gives it once it keeps that room. The model of the
-// autoscaler does not buy for it.
+// AddBuffer adds a CapacityBuffer with the status that the autoscaler gives it once it keeps that room. The model of
+// the autoscaler does not buy for it.
 func (w *World) AddBuffer(a App) {
 	defer w.disturb("the buffer %s holds %d x %dm", a.Name, a.Replicas, a.MilliCPU)()
 	deployment := a.objects().Deployments[0]
-	createAll(w, w.podTemplates, &corev1.PodTemplate{ObjectMeta: deployment.ObjectMeta, Template: deployment.Spec.Template})
+	createAll(w, w.podTemplates, &corev1.PodTemplate{
+		ObjectMeta: deployment.ObjectMeta,
+		Template:   deployment.Spec.Template,
+	})
 	w.buffers = append(w.buffers, fmt.Sprintf(`{"metadata": {"namespace": %q, "name": %q, "uid": %[2]q}, "status": {
 		"replicas": %d, "podTemplateRef": {"name": %[2]q}, "provisioningStrategy": "buffer.x-k8s.io/active-capacity",
-		"conditions": [{"type": "ReadyForProvisioning", "status": "True"}, {"type": "Provisioning", "status": "True"}]}}`,
+		"conditions": [{"type": "ReadyForProvisioning", "status": "True"},
+			{"type": "Provisioning", "status": "True"}]}}`,
 		AppNamespace, a.Name, a.Replicas))
 }
 

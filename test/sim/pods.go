@@ -75,12 +75,15 @@ func isReady(pod *corev1.Pod) bool {
 	return ready != nil && ready.Status == corev1.ConditionTrue
 }
 
-// isAvailable reports whether a pod has been ready for long enough. If it has yet to be, the controllers run again then.
+// isAvailable reports whether a pod has been ready for long enough. If it has yet to be, the controllers run again
+// then.
 func (w *World) isAvailable(pod *corev1.Pod, minReadySeconds int32) bool {
 	if !isActive(pod) || !isReady(pod) {
 		return false
 	}
-	return w.reached(conditionOf(pod, corev1.PodReady).LastTransitionTime.Add(time.Duration(minReadySeconds) * time.Second))
+	return w.reached(
+		conditionOf(pod, corev1.PodReady).LastTransitionTime.Add(time.Duration(minReadySeconds) * time.Second),
+	)
 }
 
 func setCondition(pod *corev1.Pod, kind corev1.PodConditionType, holds bool, reason string) {

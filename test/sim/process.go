@@ -98,10 +98,11 @@ func (p *Process) daemonOptions() daemon.Options {
 		NoSurge:           !w.options.Surge,
 		Expander:          &daemon.Expander{},
 		Kubernetes:        &daemon.Kubernetes{Connection: w.connect(p), Namespace: Namespace},
-		Log:               funcr.New(func(_, line string) { w.recordLog(p, line) }, funcr.Options{LogInfoLevel: new("")}),
-		Transport:         cloudTransport{p},
-		InProcess:         p.server.registrar,
-		Hostname:          p.Hostname,
+		Log: funcr.New(func(_, line string) { w.recordLog(p, line) },
+			funcr.Options{LogInfoLevel: new("")}),
+		Transport: cloudTransport{p},
+		InProcess: p.server.registrar,
+		Hostname:  p.Hostname,
 	}
 	o.Config.ClusterID = dokstest.ClusterID
 	o.Config.Token = dokstest.Token

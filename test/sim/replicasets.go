@@ -113,7 +113,8 @@ func (w *World) reportReplicaSet(set *appsv1.ReplicaSet, pods []*corev1.Pod, ref
 			LastTransitionTime: stamp(),
 		}}
 	}
-	if s := set.Status; s.ObservedGeneration != set.Generation || len(s.Conditions) != len(status.Conditions) ||
+	s := set.Status
+	if s.ObservedGeneration != set.Generation || len(s.Conditions) != len(status.Conditions) ||
 		s.Replicas != status.Replicas || s.ReadyReplicas != status.ReadyReplicas ||
 		s.AvailableReplicas != status.AvailableReplicas {
 		w.replicaSets.edit(set, func(set *appsv1.ReplicaSet) { set.Status = status })

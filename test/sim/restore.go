@@ -27,7 +27,9 @@ const restoredTasksRunFor = 30 * time.Minute
 // restore builds a recorded cluster, with each pod on the node that stands for its own.
 func (w *World) restore(c *survey.Cluster) {
 	for _, namespace := range c.Objects.Namespaces {
-		w.namespaces.put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace.Name, Labels: namespace.Labels}})
+		w.namespaces.put(
+			&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace.Name, Labels: namespace.Labels}},
+		)
 	}
 	nodes := w.restorePools(c)
 	byWorkload := map[*cluster.Workload][]*cluster.Pod{}
@@ -46,7 +48,7 @@ func (w *World) restore(c *survey.Cluster) {
 	for _, n := range c.Nodes {
 		note(slices.Concat(n.Pods, n.Expendable))
 	}
-	note(c.Waiting)
+	note(c.Pending)
 	// The pods of DaemonSets must have their room before the others take it.
 	for _, daemons := range []bool{true, false} {
 		for _, workload := range order {
@@ -56,7 +58,11 @@ func (w *World) restore(c *survey.Cluster) {
 		}
 	}
 	for _, budget := range c.Objects.Budgets {
-		meta := metav1.ObjectMeta{Namespace: budget.Namespace, Name: budget.Name, OwnerReferences: budget.OwnerReferences}
+		meta := metav1.ObjectMeta{
+			Namespace:       budget.Namespace,
+			Name:            budget.Name,
+			OwnerReferences: budget.OwnerReferences,
+		}
 		createAll(w, w.budgets, &policyv1.PodDisruptionBudget{ObjectMeta: meta, Spec: budget.Spec})
 	}
 	createAll(w, w.autoscalers, c.Objects.Autoscalers...)
@@ -67,7 +73,9 @@ func (w *World) restorePools(c *survey.Cluster) (names map[string]string) {
 	names = map[string]string{}
 	ids := map[string]string{}
 	// A sibling's name and tags hold its parent's id.
-	pools := slices.SortedStableFunc(slices.Values(c.Pools.All), func(a, b survey.Pool) int { return cmp.Compare(a.Parent, b.Parent) })
+	pools := slices.SortedStableFunc(slices.Values(c.Pools.All), func(a, b survey.Pool) int {
+		return cmp.Compare(a.Parent, b.Parent)
+	})
 	for _, pool := range pools {
 		api := pool.API
 		if parent := c.Pools.Head(pool).API; pool.Parent != "" {
@@ -78,8 +86,16 @@ func (w *World) restorePools(c *survey.Cluster) (names map[string]string) {
 			return n.Offering == cluster.NoOffering || n.Deleted || c.Pool[n.Offering].ID != pool.ID
 		})
 		spec := dokstest.PoolSpec{
-			Name: api.Name, Size: pool.Size, Count: len(recorded), Labels: api.Labels, AutoScale: api.AutoScale, MinNodes: api.MinNodes, MaxNodes: api.MaxNodes,
-			Tags: slices.DeleteFunc(slices.Clone(api.Tags), func(tag string) bool { return tag == "k8s" || strings.HasPrefix(tag, "k8s:") }),
+			Name:      api.Name,
+			Size:      pool.Size,
+			Count:     len(recorded),
+			Labels:    api.Labels,
+			AutoScale: api.AutoScale,
+			MinNodes:  api.MinNodes,
+			MaxNodes:  api.MaxNodes,
+			Tags: slices.DeleteFunc(slices.Clone(api.Tags), func(tag string) bool {
+				return tag == "k8s" || strings.HasPrefix(tag, "k8s:")
+			}),
 		}
 		for _, taint := range api.Taints {
 			spec.Taints = append(spec.Taints, dokstest.Taint{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
@@ -109,8 +125,14 @@ func (w *World) restoreSize(c *survey.Cluster, slug string, like *cluster.Node) 
 		return // the simulator knows how each of those is offered
 	}
 	w.Cloud.AddSize(dokstest.Size{
-		Slug: slug, Description: size.Description, VCPUs: size.VCPUs, MemoryMiB: size.MemoryMiB, DiskGB: size.DiskGB, HourlyPrice: size.PriceHourly,
-		AllocatableMilliCPU: int(like.Allocatable.MilliCPU), AllocatableMiB: int(like.Allocatable.Memory >> 20),
+		Slug:                slug,
+		Description:         size.Description,
+		VCPUs:               size.VCPUs,
+		MemoryMiB:           size.MemoryMiB,
+		DiskGB:              size.DiskGB,
+		HourlyPrice:         size.PriceHourly,
+		AllocatableMilliCPU: int(like.Allocatable.MilliCPU),
+		AllocatableMiB:      int(like.Allocatable.Memory >> 20),
 	})
 }
 
@@ -120,7 +142,9 @@ func (w *World) restoreWorkload(c *survey.Cluster, pods []*cluster.Pod, nodes ma
 	app := template.Labels[workloads.SetLabel]
 	meta := metav1.ObjectMeta{Namespace: workload.Namespace, Name: workload.Name}
 	if kind := c.OperatorOf(pods[0]); kind != "" {
-		meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: "sim.test/v1", Kind: kind, Name: workload.Name, UID: workload.UID, Controller: new(true)}}
+		meta.OwnerReferences = []metav1.OwnerReference{
+			{APIVersion: "sim.test/v1", Kind: kind, Name: workload.Name, UID: workload.UID, Controller: new(true)},
+		}
 	}
 	selector := &metav1.LabelSelector{MatchLabels: maps.Clone(template.Labels)}
 	replicas := new(int32(len(pods)))
@@ -134,12 +158,23 @@ func (w *World) restoreWorkload(c *survey.Cluster, pods []*cluster.Pod, nodes ma
 	switch workload.Kind {
 	case "DaemonSet":
 		// The affinity of its pod names that pod's node.
-		if at := slices.IndexFunc(c.Objects.DaemonSets, func(set *appsv1.DaemonSet) bool { return set.UID == workload.UID }); at >= 0 {
+		at := slices.IndexFunc(c.Objects.DaemonSets, func(set *appsv1.DaemonSet) bool {
+			return set.UID == workload.UID
+		})
+		if at >= 0 {
 			template.Spec.Affinity = c.Objects.DaemonSets[at].Spec.Template.Spec.Affinity
 		}
-		createAll(w, w.daemonSets, &appsv1.DaemonSet{ObjectMeta: meta, Spec: appsv1.DaemonSetSpec{Selector: selector, Template: template}})
+		createAll(w, w.daemonSets, &appsv1.DaemonSet{
+			ObjectMeta: meta,
+			Spec:       appsv1.DaemonSetSpec{Selector: selector, Template: template},
+		})
 	case "StatefulSet":
-		spec := appsv1.StatefulSetSpec{Replicas: replicas, Selector: selector, MinReadySeconds: minReady, PodManagementPolicy: appsv1.ParallelPodManagement}
+		spec := appsv1.StatefulSetSpec{
+			Replicas:            replicas,
+			Selector:            selector,
+			MinReadySeconds:     minReady,
+			PodManagementPolicy: appsv1.ParallelPodManagement,
+		}
 		template.Spec.Volumes = slices.DeleteFunc(template.Spec.Volumes, func(v corev1.Volume) bool {
 			if v.PersistentVolumeClaim != nil {
 				spec.VolumeClaimTemplates = append(spec.VolumeClaimTemplates, workloads.ClaimTemplate(v.Name, 1))
@@ -150,14 +185,25 @@ func (w *World) restoreWorkload(c *survey.Cluster, pods []*cluster.Pod, nodes ma
 		createAll(w, w.statefulSets, &appsv1.StatefulSet{ObjectMeta: meta, Spec: spec})
 	case "Deployment", "ReplicaSet":
 		w.provisionFor(workload.Namespace, &template.Spec)
-		d := &appsv1.Deployment{ObjectMeta: meta, Spec: appsv1.DeploymentSpec{Replicas: replicas, Selector: selector, MinReadySeconds: minReady, Template: template}}
+		d := &appsv1.Deployment{
+			ObjectMeta: meta,
+			Spec: appsv1.DeploymentSpec{
+				Replicas:        replicas,
+				Selector:        selector,
+				MinReadySeconds: minReady,
+				Template:        template,
+			},
+		}
 		if !pods[0].StrategySurges() {
 			d.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
 		}
 		w.apply(workloads.Objects{Deployments: []*appsv1.Deployment{d}})
 	case "Job":
 		w.provisionFor(workload.Namespace, &template.Spec)
-		createAll(w, w.jobs, &batchv1.Job{ObjectMeta: meta, Spec: batchv1.JobSpec{Parallelism: replicas, Template: template}})
+		createAll(w, w.jobs, &batchv1.Job{
+			ObjectMeta: meta,
+			Spec:       batchv1.JobSpec{Parallelism: replicas, Template: template},
+		})
 	default:
 		for _, recorded := range pods {
 			pod := workloads.Set{Namespace: workload.Namespace, Template: templateOf(recorded)}.Pod(0)
@@ -176,10 +222,14 @@ func (w *World) restoreWorkload(c *survey.Cluster, pods []*cluster.Pod, nodes ma
 // templateOf returns a template that makes pods like one.
 func templateOf(pod *cluster.Pod) corev1.PodTemplateSpec {
 	t := corev1.PodTemplateSpec{
-		ObjectMeta: metav1.ObjectMeta{Labels: maps.Collect(maps.All(pod.Labels)), Annotations: maps.Clone(pod.Annotations)},
-		Spec:       *pod.Spec.DeepCopy(),
+		ObjectMeta: metav1.ObjectMeta{
+			Labels:      maps.Collect(maps.All(pod.Labels)),
+			Annotations: maps.Clone(pod.Annotations),
+		},
+		Spec: *pod.Spec.DeepCopy(),
 	}
-	for _, key := range []string{appsv1.DefaultDeploymentUniqueLabelKey, appsv1.ControllerRevisionHashLabelKey, appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel} {
+	for _, key := range []string{appsv1.DefaultDeploymentUniqueLabelKey, appsv1.ControllerRevisionHashLabelKey,
+		appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel} {
 		delete(t.Labels, key)
 	}
 	t.Labels[workloads.SetLabel] = cmp.Or(t.Labels[workloads.SetLabel], pod.Workload.Name)

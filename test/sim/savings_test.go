@@ -34,8 +34,8 @@ func (w *scene) rest() {
 	require.True(w.t, w.AllRun())
 }
 
-// reachPromises follows a report, and returns the bills that are reached over those that were promised. With inStages it rests
-// after the safe steps.
+// reachPromises follows a report, and returns the bills that are reached over those that were promised. With inStages
+// it rests after the safe steps.
 func (w *scene) reachPromises(r savings.Report, inStages bool) (ratios []float64) {
 	compare := func(what string, promised float64) {
 		w.rest()
@@ -70,7 +70,8 @@ func TestARecordingReachesItsPromise(t *testing.T) {
 	})
 }
 
-// TestSavingsKeepsItsPromises asks about each workload after it has shrunk on a fixed pool. Odd seeds follow the answer in stages.
+// TestSavingsKeepsItsPromises asks about each workload after it has shrunk on a fixed pool. Odd seeds follow the answer
+// in stages.
 func TestSavingsKeepsItsPromises(t *testing.T) {
 	if *promises == 0 {
 		t.Skip("it is a benchmark, which -promises asks for")

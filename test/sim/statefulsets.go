@@ -89,7 +89,8 @@ func (w *World) reportStatefulSet(set *appsv1.StatefulSet, pods []*corev1.Pod, r
 	if status.UpdatedReplicas == status.Replicas {
 		status.CurrentRevision = revision
 	}
-	if s := set.Status; s.ObservedGeneration != set.Generation || s.UpdatedReplicas != status.UpdatedReplicas ||
+	s := set.Status
+	if s.ObservedGeneration != set.Generation || s.UpdatedReplicas != status.UpdatedReplicas ||
 		s.Replicas != status.Replicas || s.ReadyReplicas != status.ReadyReplicas ||
 		s.AvailableReplicas != status.AvailableReplicas {
 		w.statefulSets.edit(set, func(set *appsv1.StatefulSet) { set.Status = status })

@@ -58,8 +58,8 @@ func TestWhichLocalStorageTheTagLetsGo(t *testing.T) {
 	}
 }
 
-// The shape is that of four public applications: 55 lone replicas on eight nodes. Eight hold data in an emptyDir, on five
-// of the nodes, and ten have one for /tmp, on two more.
+// The shape is that of four public applications: 55 lone replicas on eight nodes. Eight hold data in an emptyDir, on
+// five of the nodes, and ten have one for /tmp, on two more.
 func TestOnlyTheNodesThatHoldDataStay(t *testing.T) {
 	for value, stay := range map[string]int{"none": 7, "tmp": 5, "all": 2} {
 		t.Run(value, func(t *testing.T) {
@@ -67,7 +67,13 @@ func TestOnlyTheNodesThatHoldDataStay(t *testing.T) {
 				pool := w.AddPool("apps", large, 8, consolidate, "evict-local-storage:"+value)
 				nodes := pool.Nodes()
 				for i := range 55 {
-					app := sim.App{Name: fmt.Sprint("app-", i), Replicas: 1, MilliCPU: 170, MemoryMiB: 200, On: []string{nodes[i%8]}}
+					app := sim.App{
+						Name:      fmt.Sprint("app-", i),
+						Replicas:  1,
+						MilliCPU:  170,
+						MemoryMiB: 200,
+						On:        []string{nodes[i%8]},
+					}
 					if i < 8 {
 						app.Edit = withEmptyDir("/data")
 						app.On = []string{nodes[i%5]}
@@ -94,7 +100,14 @@ func TestPodsFillTheNodeThatMustStay(t *testing.T) {
 	inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
 		pool := w.AddPool("apps", large, 3, consolidate)
 		nodes := pool.Nodes()
-		w.Deploy(sim.App{Name: "data", Replicas: 1, MilliCPU: 100, MemoryMiB: 100, Edit: withEmptyDir("/data"), On: nodes[:1]})
+		w.Deploy(sim.App{
+			Name:      "data",
+			Replicas:  1,
+			MilliCPU:  100,
+			MemoryMiB: 100,
+			Edit:      withEmptyDir("/data"),
+			On:        nodes[:1],
+		})
 		w.Deploy(sim.App{Name: "small", Replicas: 1, MilliCPU: 1000, MemoryMiB: 100, On: nodes[1:2]})
 		w.Deploy(sim.App{Name: "large", Replicas: 1, MilliCPU: 4500, MemoryMiB: 100, On: nodes[2:]})
 		w.Run(time.Hour)
@@ -106,7 +119,14 @@ func TestPodsFillTheNodeThatMustStay(t *testing.T) {
 func TestNewPodsThatCannotMoveGatherOnTheNodeThatMustStay(t *testing.T) {
 	inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
 		nodes := w.AddPool("apps", large, 2, "consolidate-after:1h", "scale-down-utilization:10").Nodes()
-		w.Deploy(sim.App{Name: "data", Replicas: 1, MilliCPU: 3000, MemoryMiB: 4000, Edit: withEmptyDir("/data"), On: nodes[:1]})
+		w.Deploy(sim.App{
+			Name:      "data",
+			Replicas:  1,
+			MilliCPU:  3000,
+			MemoryMiB: 4000,
+			Edit:      withEmptyDir("/data"),
+			On:        nodes[:1],
+		})
 		w.Deploy(sim.App{Name: "web", Replicas: 1, MilliCPU: 1000, MemoryMiB: 100, On: nodes[1:]})
 		w.Run(time.Minute)
 		w.Deploy(tinyApp("a-deploy", nodes[0]))

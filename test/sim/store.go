@@ -164,7 +164,8 @@ func (k *kind) find(namespace, name string) object {
 func (k *kind) initialize(o object) {
 	random := k.store.random
 	for o.GetName() == "" {
-		if name := fmt.Sprintf("%s%05x", o.GetGenerateName(), random.IntN(1<<20)); k.find(o.GetNamespace(), name) == nil {
+		name := fmt.Sprintf("%s%05x", o.GetGenerateName(), random.IntN(1<<20))
+		if k.find(o.GetNamespace(), name) == nil {
 			o.SetName(name)
 		}
 	}

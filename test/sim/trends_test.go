@@ -11,7 +11,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/test/sim"
 )
 
-// swinging runs a test with an app whose peak of 24 replicas fills four nodes. No node of it is below the scale-down threshold at 18.
+// swinging runs a test with an app whose peak of 24 replicas fills four nodes. No node of it is below the scale-down
+// threshold at 18.
 func swinging(t *testing.T, test func(*testing.T, *scene, sim.Pool)) {
 	t.Helper()
 	inScene(t, sim.Options{ScoreNoise: 1}, func(t *testing.T, w *scene) {
@@ -63,7 +64,15 @@ func TestTheRestartOfAStatefulSetsPodBeginsNoMove(t *testing.T) {
 		node := w.AddPool("costly", large, 1, consolidate, "consolidate-volumes:true").Nodes()[0]
 		w.AddPool("cheap", small, 0, consolidate)
 		slow := sim.Behavior{EndsIn: 25 * time.Second}
-		w.Deploy(sim.App{Name: "db", Replicas: 1, MilliCPU: 6000, MemoryMiB: 512, Stateful: true, Behavior: slow, On: []string{node}})
+		w.Deploy(sim.App{
+			Name:      "db",
+			Replicas:  1,
+			MilliCPU:  6000,
+			MemoryMiB: 512,
+			Stateful:  true,
+			Behavior:  slow,
+			On:        []string{node},
+		})
 		w.Deploy(lone("web", node))
 		w.Run(20 * time.Minute)
 		require.Empty(t, w.Cloud.Writes())

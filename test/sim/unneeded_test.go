@@ -17,11 +17,13 @@ func TestWhenAnEmptyNodeGoes(t *testing.T) {
 		swung       bool
 		after       time.Duration
 	}{
-		"soon, where moves would take it soon":    {tags: []string{"consolidate-after:5m"}, after: time.Minute},
-		"later, with a longer consolidate-after":  {tags: []string{"consolidate-after:30m"}, after: 6 * time.Minute},
-		"never later than an unneeded node":       {tags: []string{"consolidate-after:2h"}, after: 10 * time.Minute},
-		"as usual, if its pods may well return":   {tags: []string{"consolidate-after:5m"}, swung: true, after: 10 * time.Minute},
-		"after the unneeded time of its own pool": {tags: []string{"consolidate-after:5m", "scale-down-unneeded-time:8m"}, after: 8 * time.Minute},
+		"soon, where moves would take it soon":   {tags: []string{"consolidate-after:5m"}, after: time.Minute},
+		"later, with a longer consolidate-after": {tags: []string{"consolidate-after:30m"}, after: 6 * time.Minute},
+		"never later than an unneeded node":      {tags: []string{"consolidate-after:2h"}, after: 10 * time.Minute},
+		"as usual, if its pods may well return": {tags: []string{"consolidate-after:5m"}, swung: true,
+			after: 10 * time.Minute},
+		"after the unneeded time of its own pool": {tags: []string{"consolidate-after:5m",
+			"scale-down-unneeded-time:8m"}, after: 8 * time.Minute},
 		"after a flag that was raised": {
 			tags:  []string{"consolidate-after:5m"},
 			flags: []string{"--scale-down-unneeded-time=20m"},
@@ -53,7 +55,13 @@ func TestAnUnneededNodeGoesOnceItsPodsAreQuiet(t *testing.T) {
 	inScene(t, sim.Options{}, func(t *testing.T, w *scene) {
 		pool := w.AddPool("apps", medium, 2, consolidate)
 		for i, node := range pool.Nodes() {
-			w.Deploy(sim.App{Name: fmt.Sprint("app-", i), Replicas: 1, MilliCPU: 500, MemoryMiB: 256, On: []string{node}})
+			w.Deploy(sim.App{
+				Name:      fmt.Sprint("app-", i),
+				Replicas:  1,
+				MilliCPU:  500,
+				MemoryMiB: 256,
+				On:        []string{node},
+			})
 		}
 		w.Run(290 * time.Second)
 		assert.Empty(t, w.Logs(moveStarted), "no pod is as old as consolidate-after")

@@ -10,7 +10,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/test/sim"
 )
 
-// withoutRequests runs a test with a pod that requests no memory on each of three nodes, which are above the scale-down threshold.
+// withoutRequests runs a test with a pod that requests no memory on each of three nodes, which are above the scale-down
+// threshold.
 func withoutRequests(t *testing.T, test func(*testing.T, *scene, sim.Pool)) {
 	t.Helper()
 	inScene(t, sim.Options{}, func(t *testing.T, w *scene) {

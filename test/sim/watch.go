@@ -100,7 +100,14 @@ func (w *World) watch(ctx context.Context, req *request, format runtime.Serializ
 	if err != nil {
 		return nil, err
 	}
-	s := &stream{kind: k, process: req.process, selects: selects, news: make(chan struct{}, 1), mu: &w.mu, format: format}
+	s := &stream{
+		kind:    k,
+		process: req.process,
+		selects: selects,
+		news:    make(chan struct{}, 1),
+		mu:      &w.mu,
+		format:  format,
+	}
 	if err := s.catchUp(req); err != nil {
 		return nil, err
 	}
@@ -115,7 +122,11 @@ func (w *World) watch(ctx context.Context, req *request, format runtime.Serializ
 // catchUp queues what the watch must be told first.
 func (s *stream) catchUp(req *request) error {
 	k := s.kind
-	from, _ := strconv.ParseInt(req.query.Get("resourceVersion"), 10, 64) // without one, it starts from the present state
+	from, _ := strconv.ParseInt(
+		req.query.Get("resourceVersion"),
+		10,
+		64,
+	) // without one, it starts from the present state
 	streamsList := req.query.Get("sendInitialEvents") == "true"
 	if from > 0 && !streamsList {
 		if from < k.forgotten {

@@ -21,10 +21,19 @@ import (
 )
 
 var (
-	workingDays = flag.Int("days", 0, "how many days TestWorkingDays plays for each set of tags, each with a seed of its own")
-	firstDay    = flag.Uint64("first-day", 200, "the seed of the first of those days; the policy was tuned on lower ones")
-	dayTags     = flag.String("pool-tags", "", "tags to play in place of those that have targets, with commas between them")
-	curveFile   = flag.String("curve", "", "a CSV file with a load for each minute, whose first week takes the place of the working day")
+	workingDays = flag.Int(
+		"days",
+		0,
+		"how many days TestWorkingDays plays for each set of tags, each with a seed of its own",
+	)
+	firstDay = flag.Uint64("first-day", 200, "the seed of the first of those days; the policy was tuned on lower ones")
+	dayTags  = flag.String("pool-tags", "", "tags to play in place of those that have targets, with commas between "+
+		"them")
+	curveFile = flag.String(
+		"curve",
+		"",
+		"a CSV file with a load for each minute, whose first week takes the place of the working day",
+	)
 )
 
 // daysForTargets is how many days it takes for the means to be held against the targets.
@@ -41,7 +50,8 @@ func dayTargets() map[string]dayFigures {
 
 // dayFigures is what one working day came to.
 type dayFigures struct {
-	// bill is over that of the best packing. bound is the least that it could be, if no pod were to wait and evictions were free.
+	// bill is over that of the best packing. bound is the least that it could be, if no pod were to wait and evictions
+	// were free.
 	bill, bound float64
 	// evictions is for each pod at the peak, and waited in pod-minutes.
 	evictions, waited float64
@@ -88,7 +98,15 @@ func playWorkingDays(t *testing.T, tags string, all []workingDay) (mean dayFigur
 	bound := spreadOf(days, func(d dayFigures) float64 { return d.bound })
 	evictions := spreadOf(days, func(d dayFigures) float64 { return d.evictions })
 	waited := spreadOf(days, func(d dayFigures) float64 { return d.waited })
-	t.Logf("%d days with %s: bill %v, evictions %v, pod-minutes waited %v; bound on the bill %v", len(days), tags, bill, evictions, waited, bound)
+	t.Logf(
+		"%d days with %s: bill %v, evictions %v, pod-minutes waited %v; bound on the bill %v",
+		len(days),
+		tags,
+		bill,
+		evictions,
+		waited,
+		bound,
+	)
 	return dayFigures{bill.mean, bound.mean, evictions.mean, waited.mean}
 }
 

@@ -52,8 +52,8 @@ type Options struct {
 
 	// Begins is the time at the start. It defaults to that of synctest, a Saturday at midnight in 2000.
 	Begins time.Time
-	// From gives the world a recording's pools and workloads in place of the system pool. Nodes and pods get new names, no operator
-	// runs, and each task has half an hour to go.
+	// From gives the world a recording's pools and workloads in place of the system pool. Nodes and pods get new names,
+	// no operator runs, and each task has half an hour to go.
 	From *recording.Recording
 
 	// Unsettled leaves out the [World.Settle] at the end, for a measurement.

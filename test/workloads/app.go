@@ -22,7 +22,12 @@ type App struct {
 
 // Objects renders the app.
 func (a App) Objects() Objects {
-	c := newComponent(a.Namespace, cmp.Or(a.Chart, "app"), a.Name, container("main", a.MilliCPU, a.MemoryMiB)).placed(a.Placement)
+	c := newComponent(
+		a.Namespace,
+		cmp.Or(a.Chart, "app"),
+		a.Name,
+		container("main", a.MilliCPU, a.MemoryMiB),
+	).placed(a.Placement)
 	objects := c.deployment(a.Replicas, 1)
 	if a.Stateful {
 		objects = c.statefulSet(a.Replicas, appsv1.ParallelPodManagement, ClaimTemplate("data", 1))

@@ -31,7 +31,9 @@ func (c *component) meta() metav1.ObjectMeta {
 }
 
 func (c *component) selector() *metav1.LabelSelector {
-	return &metav1.LabelSelector{MatchLabels: map[string]string{"app.kubernetes.io/name": c.chart, "app.kubernetes.io/instance": c.name}}
+	return &metav1.LabelSelector{
+		MatchLabels: map[string]string{"app.kubernetes.io/name": c.chart, "app.kubernetes.io/instance": c.name},
+	}
 }
 
 func (c *component) template() corev1.PodTemplateSpec {
@@ -43,7 +45,10 @@ func (c *component) template() corev1.PodTemplateSpec {
 // withScratch adds emptyDir volumes on disk, which the autoscaler takes for local storage.
 func (c *component) withScratch(names ...string) *component {
 	for _, name := range names {
-		c.spec.Volumes = append(c.spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+		c.spec.Volumes = append(c.spec.Volumes, corev1.Volume{
+			Name:         name,
+			VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}},
+		})
 	}
 	return c
 }
@@ -52,12 +57,23 @@ func (c *component) withScratch(names ...string) *component {
 func (c *component) deployment(replicas, minimum int) Objects {
 	meta := c.meta()
 	meta.Annotations = map[string]string{minReplicas: strconv.Itoa(min(replicas, minimum))}
-	return Objects{Deployments: []*appsv1.Deployment{{
-		ObjectMeta: meta, Spec: appsv1.DeploymentSpec{Replicas: new(int32(replicas)), Selector: c.selector(), Template: c.template()},
-	}}}
+	return Objects{Deployments: []*appsv1.Deployment{
+		{
+			ObjectMeta: meta,
+			Spec: appsv1.DeploymentSpec{
+				Replicas: new(int32(replicas)),
+				Selector: c.selector(),
+				Template: c.template(),
+			},
+		},
+	}}
 }
 
-func (c *component) statefulSet(replicas int, policy appsv1.PodManagementPolicyType, claims ...corev1.PersistentVolumeClaim) Objects {
+func (c *component) statefulSet(
+	replicas int,
+	policy appsv1.PodManagementPolicyType,
+	claims ...corev1.PersistentVolumeClaim,
+) Objects {
 	return Objects{StatefulSets: []*appsv1.StatefulSet{{ObjectMeta: c.meta(), Spec: appsv1.StatefulSetSpec{
 		Replicas: new(int32(replicas)), Selector: c.selector(), Template: c.template(),
 		ServiceName: c.name, PodManagementPolicy: policy, VolumeClaimTemplates: claims,
@@ -69,7 +85,11 @@ func (c *component) daemonSet() Objects {
 	template := c.template()
 	template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	template.Spec.PriorityClassName = "system-node-critical"
-	return Objects{DaemonSets: []*appsv1.DaemonSet{{ObjectMeta: c.meta(), Spec: appsv1.DaemonSetSpec{Selector: c.selector(), Template: template}}}}
+	return Objects{
+		DaemonSets: []*appsv1.DaemonSet{
+			{ObjectMeta: c.meta(), Spec: appsv1.DaemonSetSpec{Selector: c.selector(), Template: template}},
+		},
+	}
 }
 
 func (c *component) maxUnavailable(pods int) Objects {
@@ -87,7 +107,11 @@ func (c *component) budget(spec policyv1.PodDisruptionBudgetSpec) Objects {
 
 // container leaves out a request that is zero.
 func container(name string, milliCPU, memoryMiB int) corev1.Container {
-	return corev1.Container{Name: name, Image: "never-pulled.invalid/" + name, Resources: corev1.ResourceRequirements{Requests: quantities(milliCPU, memoryMiB)}}
+	return corev1.Container{
+		Name:      name,
+		Image:     "never-pulled.invalid/" + name,
+		Resources: corev1.ResourceRequirements{Requests: quantities(milliCPU, memoryMiB)},
+	}
 }
 
 func limited(c corev1.Container, milliCPU, memoryMiB int) corev1.Container {

@@ -70,8 +70,8 @@ type Stage struct {
 }
 
 // Follow returns the stages of some objects under a load, as HorizontalPodAutoscalers and deploys would make them. Each
-// Deployment has its replicas at the peak, and between a half and a third of those at the lowest. Its own load strays from
-// the curve by up to a fifth. One of them is rolled out every quarter of an hour.
+// Deployment has its replicas at the peak, and between a half and a third of those at the lowest. Its own load strays
+// from the curve by up to a fifth. One of them is rolled out every quarter of an hour.
 func (c Charts) Follow(peak Objects, curve Curve) (stages []Stage) {
 	const strays = 0.2
 	var apps []int

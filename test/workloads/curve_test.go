@@ -15,7 +15,8 @@ func TestACurveIsScaledToItsRange(t *testing.T) {
 }
 
 func TestABadCurveIsRefused(t *testing.T) {
-	for text, want := range map[string]string{"minute,requests\n": "no values", "minute,requests\n0,many\n": "line 2", "one\n": "wrong number of fields"} {
+	for text, want := range map[string]string{"minute,requests\n": "no values", "minute,requests\n0,many\n": "line 2",
+		"one\n": "wrong number of fields"} {
 		_, err := ReadCurve(strings.NewReader(text))
 		assert.ErrorContains(t, err, want)
 	}

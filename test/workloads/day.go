@@ -14,7 +14,11 @@ func SmallJob(name string, runsFor time.Duration) Objects {
 	job.spec.RestartPolicy = corev1.RestartPolicyNever
 	template := job.template()
 	template.Annotations = map[string]string{RunsFor: runsFor.String()}
-	return Objects{Jobs: []*batchv1.Job{{ObjectMeta: job.meta(), Spec: batchv1.JobSpec{Parallelism: new(int32(1)), Template: template}}}}
+	return Objects{
+		Jobs: []*batchv1.Job{
+			{ObjectMeta: job.meta(), Spec: batchv1.JobSpec{Parallelism: new(int32(1)), Template: template}},
+		},
+	}
 }
 
 // Drift returns the objects after one Deployment, drawn at random, has gained or lost a pod. One that is at its
@@ -29,7 +33,8 @@ func (c Charts) Drift(o Objects) Objects {
 	if len(apps) == 0 {
 		return o
 	}
-	i, loses := apps[c.random.IntN(len(apps))], c.random.IntN(2) == 0
+	i := apps[c.random.IntN(len(apps))]
+	loses := c.random.IntN(2) == 0
 	app := o.Deployments[i].DeepCopy()
 	if loses && *app.Spec.Replicas > minimumOf(app) {
 		*app.Spec.Replicas--

@@ -46,13 +46,20 @@ func Node(pool dokstest.PoolState, n dokstest.Node) *corev1.Node {
 		},
 	}
 	for _, taint := range pool.Taints {
-		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{
+			Key:    taint.Key,
+			Value:  taint.Value,
+			Effect: corev1.TaintEffect(taint.Effect),
+		})
 	}
 	if gpu := size.GPU; gpu.Count > 0 {
 		labels["doks.digitalocean.com/gpu-brand"] = gpu.Vendor
 		labels["doks.digitalocean.com/gpu-model"] = gpu.Model
 		labels[gpu.Resource()] = strconv.Itoa(gpu.Count)
-		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: gpu.Resource(), Effect: corev1.TaintEffectNoSchedule})
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{
+			Key:    gpu.Resource(),
+			Effect: corev1.TaintEffectNoSchedule,
+		})
 		Offer(node, gpu.Resource(), gpu.Count)
 	}
 	if strings.Contains(size.Slug, "-fabric") {
@@ -67,7 +74,8 @@ func Node(pool dokstest.PoolState, n dokstest.Node) *corev1.Node {
 // Offer adds an extended resource to a Node, as a device plugin does.
 func Offer(node *corev1.Node, name string, count int) {
 	quantity := *resource.NewQuantity(int64(count), resource.DecimalSI)
-	node.Status.Capacity[corev1.ResourceName(name)], node.Status.Allocatable[corev1.ResourceName(name)] = quantity, quantity
+	node.Status.Capacity[corev1.ResourceName(name)] = quantity
+	node.Status.Allocatable[corev1.ResourceName(name)] = quantity
 }
 
 func resources(milliCPU, memoryMiB, diskMB int) corev1.ResourceList {

@@ -72,10 +72,22 @@ func (o Objects) Sets() (sets []Set) {
 		})
 	}
 	for _, d := range o.Deployments {
-		sets = append(sets, Set{Kind: Deployment, Namespace: d.Namespace, Name: d.Name, Replicas: int(*d.Spec.Replicas), Template: d.Spec.Template})
+		sets = append(sets, Set{
+			Kind:      Deployment,
+			Namespace: d.Namespace,
+			Name:      d.Name,
+			Replicas:  int(*d.Spec.Replicas),
+			Template:  d.Spec.Template,
+		})
 	}
 	for _, j := range o.Jobs {
-		sets = append(sets, Set{Kind: Job, Namespace: j.Namespace, Name: j.Name, Replicas: int(*j.Spec.Parallelism), Template: j.Spec.Template})
+		sets = append(sets, Set{
+			Kind:      Job,
+			Namespace: j.Namespace,
+			Name:      j.Name,
+			Replicas:  int(*j.Spec.Parallelism),
+			Template:  j.Spec.Template,
+		})
 	}
 	return sets
 }

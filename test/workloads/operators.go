@@ -43,8 +43,8 @@ func podNamed(pods []*corev1.Pod, name string) *corev1.Pod {
 // StorageAgent is the name of the pods of [Longhorn].
 const StorageAgent = "instance-manager"
 
-// Longhorn keeps an instance manager on each node, as Longhorn does with its setting for the autoscaler. It gives the pod
-// its node's name, so no taint keeps it away, and it makes the pod again unless the node is cordoned.
+// Longhorn keeps an instance manager on each node, as Longhorn does with its setting for the autoscaler. It gives the
+// pod its node's name, so no taint keeps it away, and it makes the pod again unless the node is cordoned.
 type Longhorn struct{ Namespace string }
 
 // Reconcile implements [Operator].
@@ -58,7 +58,9 @@ func (l Longhorn) Reconcile(nodes []*corev1.Node, pods []*corev1.Pod) (writes []
 		c := newComponent(l.Namespace, "longhorn", StorageAgent, container("main", 100, 0))
 		c.spec.NodeName = node.Name
 		c.spec.RestartPolicy = corev1.RestartPolicyNever
-		c.spec.Volumes = []corev1.Volume{{Name: "host", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/"}}}}
+		c.spec.Volumes = []corev1.Volume{
+			{Name: "host", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/"}}},
+		}
 		pod := c.ownedBy("longhorn.io/v1beta2", "InstanceManager", name, name)
 		pod.Annotations = map[string]string{safeToEvict: "true"}
 		writes = append(writes, pod)
@@ -74,12 +76,13 @@ func (l Longhorn) Budget() Objects {
 // RoleLabel is "primary" or "replica" on the pods of [CloudNativePG].
 const RoleLabel = "cnpg.io/instanceRole"
 
-// CloudNativePG runs a primary and a replica on different nodes, each with an emptyDir. It switches over when the primary's
-// node is cordoned or has the autoscaler's taint, and fails over when the primary has gone.
+// CloudNativePG runs a primary and a replica on different nodes, each with an emptyDir. It switches over when the
+// primary's node is cordoned or has the autoscaler's taint, and fails over when the primary has gone.
 type CloudNativePG struct{ Namespace, Name string }
 
 func (db CloudNativePG) component() *component {
-	return newComponent(db.Namespace, "postgresql", db.Name, container("postgres", 200, 256)).placed(HardAntiAffinity).withScratch("scratch-data")
+	return newComponent(db.Namespace, "postgresql", db.Name, container("postgres", 200, 256)).placed(HardAntiAffinity).
+		withScratch("scratch-data")
 }
 
 // Budget covers the primary alone, and so never allows a disruption.
@@ -95,7 +98,10 @@ func (db CloudNativePG) Reconcile(nodes []*corev1.Node, pods []*corev1.Pod) (wri
 	for _, name := range []string{db.Name + "-1", db.Name + "-2"} {
 		switch pod := podNamed(pods, name); {
 		case pod == nil:
-			writes = append(writes, withRole(db.component().ownedBy("postgresql.cnpg.io/v1", "Cluster", db.Name, name), "replica"))
+			writes = append(
+				writes,
+				withRole(db.component().ownedBy("postgresql.cnpg.io/v1", "Cluster", db.Name, name), "replica"),
+			)
 		case pod.DeletionTimestamp != nil:
 		case pod.Labels[RoleLabel] == "primary":
 			primary = pod
@@ -127,13 +133,15 @@ func isReady(pod *corev1.Pod) bool {
 
 func isOnDrainedNode(pod *corev1.Pod, nodes []*corev1.Node) bool {
 	return slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
-		tainted := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == "ToBeDeletedByClusterAutoscaler" })
+		tainted := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+			return t.Key == "ToBeDeletedByClusterAutoscaler"
+		})
 		return node.Name == pod.Spec.NodeName && (node.Spec.Unschedulable || tainted)
 	})
 }
 
-// Runner returns the pod of a CI build, as the controller of GitHub's runners makes it. Nothing would restart it, and it
-// says that it is safe to evict, as many charts do.
+// Runner returns the pod of a CI build, as the controller of GitHub's runners makes it. Nothing would restart it, and
+// it says that it is safe to evict, as many charts do.
 func Runner(namespace, name string, milliCPU int, runsFor time.Duration) *corev1.Pod {
 	c := newComponent(namespace, "runner", name, container("runner", milliCPU, 512))
 	c.spec.RestartPolicy = corev1.RestartPolicyNever
@@ -146,10 +154,14 @@ func Runner(namespace, name string, milliCPU int, runsFor time.Duration) *corev1
 func Injector(namespace, app string) *admissionv1.MutatingWebhookConfiguration {
 	return &admissionv1.MutatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: app},
-		Webhooks: []admissionv1.MutatingWebhook{{
-			Name:          app + ".workloads.test",
-			ClientConfig:  admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Namespace: namespace, Name: app}},
-			FailurePolicy: new(admissionv1.Ignore),
-		}},
+		Webhooks: []admissionv1.MutatingWebhook{
+			{
+				Name: app + ".workloads.test",
+				ClientConfig: admissionv1.WebhookClientConfig{
+					Service: &admissionv1.ServiceReference{Namespace: namespace, Name: app},
+				},
+				FailurePolicy: new(admissionv1.Ignore),
+			},
+		},
 	}
 }

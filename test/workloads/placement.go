@@ -18,8 +18,12 @@ const (
 func (c *component) placed(placement Placement) *component {
 	term := corev1.PodAffinityTerm{TopologyKey: corev1.LabelHostname, LabelSelector: c.selector()}
 	spread := func(key string, action corev1.UnsatisfiableConstraintAction) {
-		c.spec.TopologySpreadConstraints = append(c.spec.TopologySpreadConstraints,
-			corev1.TopologySpreadConstraint{MaxSkew: 1, TopologyKey: key, WhenUnsatisfiable: action, LabelSelector: c.selector()})
+		c.spec.TopologySpreadConstraints = append(c.spec.TopologySpreadConstraints, corev1.TopologySpreadConstraint{
+			MaxSkew:           1,
+			TopologyKey:       key,
+			WhenUnsatisfiable: action,
+			LabelSelector:     c.selector(),
+		})
 	}
 	switch placement {
 	case Anywhere:
@@ -30,14 +34,19 @@ func (c *component) placed(placement Placement) *component {
 		spread(corev1.LabelTopologyZone, corev1.ScheduleAnyway)
 	case SoftAntiAffinity:
 		c.spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
-			PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{Weight: 100, PodAffinityTerm: term}},
+			PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{
+				{Weight: 100, PodAffinityTerm: term},
+			},
 		}}
 	case HardAntiAffinity:
 		c.spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
 			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{term},
 		}}
 	case HostPorts:
-		c.spec.Containers[0].Ports = []corev1.ContainerPort{{Name: "http", ContainerPort: 80, HostPort: 80}, {Name: "https", ContainerPort: 443, HostPort: 443}}
+		c.spec.Containers[0].Ports = []corev1.ContainerPort{
+			{Name: "http", ContainerPort: 80, HostPort: 80},
+			{Name: "https", ContainerPort: 443, HostPort: 443},
+		}
 	}
 	return c
 }

@@ -33,14 +33,19 @@ type Set struct {
 func (s Set) Pod(ordinal int) *corev1.Pod {
 	template := s.Template.DeepCopy()
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-	pod.Namespace, pod.Name = s.Namespace, fmt.Sprint(s.Name, "-", ordinal)
+	pod.Namespace = s.Namespace
+	pod.Name = fmt.Sprint(s.Name, "-", ordinal)
 	if s.Kind == StatefulSet {
-		pod.Labels[appsv1.StatefulSetPodNameLabel], pod.Labels[appsv1.PodIndexLabel] = pod.Name, strconv.Itoa(ordinal)
+		pod.Labels[appsv1.StatefulSetPodNameLabel] = pod.Name
+		pod.Labels[appsv1.PodIndexLabel] = strconv.Itoa(ordinal)
 	}
 	for i, claim := range s.Claims(ordinal) {
-		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: s.ClaimTemplates[i].Name, VolumeSource: corev1.VolumeSource{
-			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},
-		}})
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{
+			Name: s.ClaimTemplates[i].Name,
+			VolumeSource: corev1.VolumeSource{
+				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},
+			},
+		})
 	}
 	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i := range containers {
@@ -54,7 +59,8 @@ func (s Set) Pod(ordinal int) *corev1.Pod {
 func (s Set) Claims(ordinal int) (claims []*corev1.PersistentVolumeClaim) {
 	for _, template := range s.ClaimTemplates {
 		claim := template.DeepCopy()
-		claim.Namespace, claim.Name = s.Namespace, fmt.Sprint(template.Name, "-", s.Name, "-", ordinal)
+		claim.Namespace = s.Namespace
+		claim.Name = fmt.Sprint(template.Name, "-", s.Name, "-", ordinal)
 		claims = append(claims, claim)
 	}
 	return claims

@@ -8,8 +8,9 @@ import (
 // Use is what each pod of an app really uses.
 type Use struct{ MilliCPU, MemoryMiB int }
 
-// OnlineStore is a small company's cluster as it grows by itself: requests are guessed, some charts have none, and several write to
-// an emptyDir. It returns the use of each app by its name too. Each pod has one container, which has the app's name.
+// OnlineStore is a small company's cluster as it grows by itself: requests are guessed, some charts have none, and
+// several write to an emptyDir. It returns the use of each app by its name too. Each pod has one container, which has
+// the app's name.
 func OnlineStore() (Objects, map[string]Use) {
 	uses := map[string]Use{}
 	app := func(namespace, name string, milliCPU, memoryMiB int, use Use) *component {

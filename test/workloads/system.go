@@ -17,7 +17,13 @@ const SystemTaint = "CriticalAddonsOnly"
 
 // SystemDaemonSet renders DOKS's DaemonSets as one. It has a required anti-affinity to itself, as in Cilium's chart.
 func SystemDaemonSet() Objects {
-	return newComponent(metav1.NamespaceSystem, "doks", SystemPods, container("main", SystemMilliCPU, SystemMiB)).placed(HardAntiAffinity).daemonSet()
+	return newComponent(
+		metav1.NamespaceSystem,
+		"doks",
+		SystemPods,
+		container("main", SystemMilliCPU, SystemMiB),
+	).placed(HardAntiAffinity).
+		daemonSet()
 }
 
 // SystemDeployments renders the Deployments that DOKS runs in kube-system. They are held to the nodes that match the
@@ -25,7 +31,8 @@ func SystemDaemonSet() Objects {
 func SystemDeployments(nodeSelector map[string]string) Objects {
 	part := func(name string, containers ...corev1.Container) *component {
 		c := newComponent(metav1.NamespaceSystem, "doks", name, containers...)
-		c.spec.NodeSelector, c.spec.PriorityClassName = nodeSelector, "system-cluster-critical"
+		c.spec.NodeSelector = nodeSelector
+		c.spec.PriorityClassName = "system-cluster-critical"
 		c.spec.Tolerations = []corev1.Toleration{{Key: SystemTaint, Operator: corev1.TolerationOpExists}}
 		return c
 	}

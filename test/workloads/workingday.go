@@ -46,8 +46,12 @@ func (d Day) HPAs() (all []*autoscalingv2.HorizontalPodAutoscaler) {
 		all = append(all, &autoscalingv2.HorizontalPodAutoscaler{
 			ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: app.Name},
 			Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
-				ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: app.Name},
-				MaxReplicas:    2 * *app.Spec.Replicas,
+				ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{
+					APIVersion: "apps/v1",
+					Kind:       "Deployment",
+					Name:       app.Name,
+				},
+				MaxReplicas: 2 * *app.Spec.Replicas,
 			},
 		})
 	}

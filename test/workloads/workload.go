@@ -21,7 +21,12 @@ func (w Workload) All() Objects { return Join(w.Waves...) }
 // Realistic returns four workloads that mix the charts. No last wave has a Job, so the room that a Job leaves can
 // still be used before the peak.
 func Realistic(seed uint64) []Workload {
-	return []Workload{shop(NewCharts(11, seed)), platform(NewCharts(12, seed)), databases(NewCharts(13, seed)), tenants(NewCharts(14, seed))}
+	return []Workload{
+		shop(NewCharts(11, seed)),
+		platform(NewCharts(12, seed)),
+		databases(NewCharts(13, seed)),
+		tenants(NewCharts(14, seed)),
+	}
 }
 
 // shop has a little of everything.
@@ -34,11 +39,17 @@ func shop(c Charts) Workload {
 	}}
 }
 
-// platform has two ingress controllers that need the same host ports, and gets its DaemonSet when nodes are already full.
+// platform has two ingress controllers that need the same host ports, and gets its DaemonSet when nodes are already
+// full.
 func platform(c Charts) Workload {
 	return Workload{Name: "platform", Constrained: true, Waves: []Objects{
 		Join(c.Ingress("public", HostPorts), c.Web("gateway", HardSpread), c.Web("accounts", SoftSpread)),
-		Join(c.Prometheus(), c.Ingress("internal", HostPorts), c.Web("billing", SoftSpread), c.WithoutRequests("previews")),
+		Join(
+			c.Prometheus(),
+			c.Ingress("internal", HostPorts),
+			c.Web("billing", SoftSpread),
+			c.WithoutRequests("previews"),
+		),
 		Join(c.Web("login", HardAntiAffinity), c.Worker("builds"), c.Job("tests", 6)),
 		Join(c.Web("api", SoftSpread), c.Web("events", HardSpread), c.Worker("webhooks")),
 	}}
@@ -93,7 +104,13 @@ func plain(c Charts, name string, waves, appsPerWave int, kinds ...plainKind) Wo
 	w := Workload{Name: name, Waves: make([]Objects, waves)}
 	for i := range waves * appsPerWave {
 		kind := kinds[i%len(kinds)]
-		app := App{Namespace: metav1.NamespaceDefault, Name: fmt.Sprint("app-", i), Replicas: draw(kind.replicas), MilliCPU: draw(kind.milliCPU), MemoryMiB: draw(kind.memoryMiB)}
+		app := App{
+			Namespace: metav1.NamespaceDefault,
+			Name:      fmt.Sprint("app-", i),
+			Replicas:  draw(kind.replicas),
+			MilliCPU:  draw(kind.milliCPU),
+			MemoryMiB: draw(kind.memoryMiB),
+		}
 		if app.Replicas%3 == 0 {
 			app.MaxUnavailable = app.Replicas / 3
 		}

@@ -17,7 +17,9 @@ func all(seed uint64) []workloads.Workload {
 }
 
 func TestTheSeedDecidesTheObjects(t *testing.T) {
-	first, again, other := all(1), all(1), all(2)
+	first := all(1)
+	again := all(1)
+	other := all(2)
 	assert.Equal(t, first, again)
 	for i, w := range first {
 		assert.NotEqual(t, w, other[i], w.Name)
@@ -34,7 +36,8 @@ func TestEachBudgetHasPodsOfItsOwn(t *testing.T) {
 			before := len(covered)
 			for _, set := range w.All().Sets() {
 				for i := range set.Replicas {
-					if pod := set.Pod(i); pod.Namespace == budget.Namespace && selector.Matches(labels.Set(pod.Labels)) {
+					pod := set.Pod(i)
+					if pod.Namespace == budget.Namespace && selector.Matches(labels.Set(pod.Labels)) {
 						name := pod.Namespace + "/" + pod.Name
 						assert.False(t, covered[name], "%s in %s", name, w.Name)
 						covered[name] = true
@@ -48,7 +51,11 @@ func TestEachBudgetHasPodsOfItsOwn(t *testing.T) {
 
 func TestAShrinkKeepsStateAndMinimums(t *testing.T) {
 	charts := workloads.NewCharts(1, 0)
-	peak := workloads.Join(charts.Postgres("db"), charts.Ingress("public", workloads.HostPorts), workloads.App{Name: "app", Replicas: 11}.Objects())
+	peak := workloads.Join(
+		charts.Postgres("db"),
+		charts.Ingress("public", workloads.HostPorts),
+		workloads.App{Name: "app", Replicas: 11}.Objects(),
+	)
 	var replicas []int
 	for _, set := range peak.Shrunk().Sets() {
 		replicas = append(replicas, set.Replicas)
@@ -59,7 +66,8 @@ func TestAShrinkKeepsStateAndMinimums(t *testing.T) {
 
 func TestOnlyTheNodeExportersPodHasRequestsAndAHostPort(t *testing.T) {
 	exporter := workloads.NewCharts(1, 0).Prometheus().Sets()[0]
-	pod, template := exporter.Pod(0).Spec.Containers[0], exporter.Template.Spec.Containers[0]
+	pod := exporter.Pod(0).Spec.Containers[0]
+	template := exporter.Template.Spec.Containers[0]
 	assert.Empty(t, template.Resources.Requests)
 	assert.Zero(t, template.Ports[0].HostPort)
 	assert.Len(t, pod.Resources.Requests, 2)
@@ -69,7 +77,8 @@ func TestOnlyTheNodeExportersPodHasRequestsAndAHostPort(t *testing.T) {
 
 func TestADriftChangesOneAppByOnePod(t *testing.T) {
 	for _, w := range all(0) {
-		load, before := workloads.NewCharts(0, 0), w.All()
+		load := workloads.NewCharts(0, 0)
+		before := w.All()
 		for range 100 {
 			after := load.Drift(before)
 			var changes []int
@@ -92,7 +101,12 @@ func TestOnlyPodsWithoutAMemoryRequestAreGivenOne(t *testing.T) {
 		assert.Equal(t, all(0)[i], w, "the original is left as it was")
 		for j, set := range w.All().Sets() {
 			if set.Pod(0).Spec.Containers[0].Resources.Requests.Memory().IsZero() {
-				assert.Equal(t, "64Mi", changed[j].Pod(0).Spec.Containers[0].Resources.Requests.Memory().String(), set.Name)
+				assert.Equal(
+					t,
+					"64Mi",
+					changed[j].Pod(0).Spec.Containers[0].Resources.Requests.Memory().String(),
+					set.Name,
+				)
 				given++
 			} else {
 				assert.Equal(t, set, changed[j])

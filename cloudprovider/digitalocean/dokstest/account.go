@@ -37,7 +37,8 @@ func (s *Simulator) DenyScopes(scopes ...Scope) {
 // Nodes count from their order until they are gone.
 func (s *Simulator) SetDropletLimit(limit, otherDroplets int) {
 	defer s.lock()()
-	s.dropletLimit, s.otherDroplets = limit, otherDroplets
+	s.dropletLimit = limit
+	s.otherDroplets = otherDroplets
 }
 
 // SetSoldOut makes the API refuse, or accept again, new pools and nodes of a size.
@@ -46,7 +47,8 @@ func (s *Simulator) SetSoldOut(slug string, soldOut bool) {
 	s.soldOut[slug] = soldOut
 }
 
-// RestrictSizes puts these sizes, and only these, above the account's tier: they are listed, and every order is refused.
+// RestrictSizes puts these sizes, and only these, above the account's tier: they are listed, and every order is
+// refused.
 func (s *Simulator) RestrictSizes(slugs ...string) {
 	defer s.lock()()
 	s.restricted = slices.Clone(slugs)
@@ -73,7 +75,12 @@ func (s *Simulator) checkOrder(slug string, n int) *reply {
 }
 
 func (s *Simulator) getAccount(*call) *reply {
-	account := wireAccount{UUID: "acc00000-0000-4000-8000-000000000001", Email: "owner@example.com", EmailVerified: true, Status: "active"}
+	account := wireAccount{
+		UUID:          "acc00000-0000-4000-8000-000000000001",
+		Email:         "owner@example.com",
+		EmailVerified: true,
+		Status:        "active",
+	}
 	if s.allows(ScopeDropletRead) {
 		account.DropletLimit = new(s.dropletLimit)
 	}
@@ -82,12 +89,15 @@ func (s *Simulator) getAccount(*call) *reply {
 
 // listDroplets reports the total alone, of either the GPU Droplets or the others.
 func (s *Simulator) listDroplets(c *call) *reply {
-	total, gpus := s.otherDroplets, c.Query.Get("type") == "gpus"
+	total := s.otherDroplets
+	gpus := c.Query.Get("type") == "gpus"
 	if gpus {
 		total = 0
 	}
 	for _, p := range s.pools {
-		total += count(p.nodes, func(n *node) bool { return n.dropletID != 0 && s.size(p.spec.Size).GPU.Count > 0 == gpus })
+		total += count(p.nodes, func(n *node) bool {
+			return n.dropletID != 0 && s.size(p.spec.Size).GPU.Count > 0 == gpus
+		})
 	}
 	return respond(http.StatusOK, document{Droplets: []struct{}{}, Links: &wireLinks{}, Meta: &wireMeta{Total: total}})
 }

@@ -42,7 +42,12 @@ func TestReads(t *testing.T) {
 		}
 		assert.Equal(t, 25, page(&godo.ListOptions{Page: 2, PerPage: 5}), "unpaged by default")
 		f.SetBehavior(dokstest.Behavior{PagedPools: true})
-		assert.Equal(t, []int{20, 5, 0, 25}, []int{page(nil), page(&godo.ListOptions{Page: 2}), page(&godo.ListOptions{Page: 3}), page(&godo.ListOptions{PerPage: 200})})
+		assert.Equal(t, []int{20, 5, 0, 25}, []int{
+			page(nil),
+			page(&godo.ListOptions{Page: 2}),
+			page(&godo.ListOptions{Page: 3}),
+			page(&godo.ListOptions{PerPage: 200}),
+		})
 		assert.Contains(t, f.get(poolsPath).body, `"next":"`+dokstest.URL+poolsPath+`?page=2`)
 		assert.NotContains(t, f.get(poolsPath+"?page=2").body, `"next"`)
 	})
@@ -72,7 +77,9 @@ func TestReads(t *testing.T) {
 		last := sizes[len(sizes)-1]
 		assert.Equal(t, &godo.GPUInfo{Count: 8, Model: "amd_mi350x"}, last.GPUInfo)
 		assert.InDelta(t, 2*744, last.PriceMonthly, 0.001)
-		assert.PanicsWithValue(t, "dokstest: unknown size nope: pick one of Sizes, or call AddSize first", func() { f.SetPrice("nope", 1) })
+		assert.PanicsWithValue(t, "dokstest: unknown size nope: pick one of Sizes, or call AddSize first", func() {
+			f.SetPrice("nope", 1)
+		})
 	})
 	scenario(t, "template", func(t *testing.T, f *fixture) {
 		pool := f.AddPool(dokstest.PoolSpec{Name: "ml", Size: "gpu-l40sx1-48gb"})
@@ -83,7 +90,11 @@ func TestReads(t *testing.T) {
 		assert.EqualValues(t, 7378, got.Template.Allocatable.CpuMilliCores)
 		assert.Equal(t, "b", got.Template.Labels["a"])
 		assert.Equal(t, []string{"k=v:NoExecute", "nvidia.com/gpu:NoSchedule"}, got.Template.Taints)
-		assert.Equal(t, &godo.KubernetesNodePoolGPUResources{Vendor: "nvidia", Model: "l40s", Count: 1}, got.Template.Gpu)
+		assert.Equal(
+			t,
+			&godo.KubernetesNodePoolGPUResources{Vendor: "nvidia", Model: "l40s", Count: 1},
+			got.Template.Gpu,
+		)
 
 		const path = clusterPath + "/node_pools_template/"
 		assert.Equal(t, 404, f.get(path+pool.ID()).status)
@@ -166,10 +177,22 @@ func TestAccount(t *testing.T) {
 		assert.Equal(t, 403, f.get(poolsPath).status)
 		f.SetToken("rotated")
 		a := f.get(poolsPath)
-		assert.JSONEq(t, fmt.Sprintf(`{"id":"unauthorized","message":"Unable to authenticate you.","request_id":%q}`, a.header.Get("X-Request-Id")), a.body)
+		assert.JSONEq(
+			t,
+			fmt.Sprintf(
+				`{"id":"unauthorized","message":"Unable to authenticate you.","request_id":%q}`,
+				a.header.Get("X-Request-Id"),
+			),
+			a.body,
+		)
 	})
 	limits := func(a answer) string {
-		return fmt.Sprintf("%d left=%s retry=%s", a.status, a.header.Get("Ratelimit-Remaining"), a.header.Get("Retry-After"))
+		return fmt.Sprintf(
+			"%d left=%s retry=%s",
+			a.status,
+			a.header.Get("Ratelimit-Remaining"),
+			a.header.Get("Retry-After"),
+		)
 	}
 	scenario(t, "requests a minute", func(t *testing.T, f *fixture) {
 		for range 250 {
@@ -182,7 +205,8 @@ func TestAccount(t *testing.T) {
 	})
 	scenario(t, "requests an hour", func(t *testing.T, f *fixture) {
 		f.SpendRequests(5000)
-		a, reset := f.get(poolsPath), time.Now().Add(59*time.Minute)
+		a := f.get(poolsPath)
+		reset := time.Now().Add(59 * time.Minute)
 		assert.Equal(t, "429 left=0 retry=", limits(a))
 		assert.Equal(t, strconv.FormatInt(reset.Unix(), 10), a.header.Get("Ratelimit-Reset"))
 		time.Sleep(time.Until(reset))

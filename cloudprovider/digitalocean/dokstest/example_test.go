@@ -24,7 +24,8 @@ func Example() {
 	}
 	for _, count := range []int{4, 3} { // order a node, then give up on it
 		update := &godo.KubernetesNodePoolUpdateRequest{Count: &count}
-		if _, _, err := client.Kubernetes.UpdateNodePool(context.Background(), dokstest.ClusterID, pool.ID(), update); err != nil {
+		_, _, err := client.Kubernetes.UpdateNodePool(context.Background(), dokstest.ClusterID, pool.ID(), update)
+		if err != nil {
 			panic(err)
 		}
 	}

@@ -78,10 +78,12 @@ func (s *Simulator) removeFault(f *Fault) {
 
 func (s *Simulator) takeFault(r *Request) *Fault {
 	f := find(s.faults, func(f *Fault) bool {
-		return cmp.Or(f.Method, r.Method) == r.Method && cmp.Or(f.Route, r.Route) == r.Route && cmp.Or(f.PoolID, r.PoolID) == r.PoolID
+		return cmp.Or(f.Method, r.Method) == r.Method && cmp.Or(f.Route, r.Route) == r.Route &&
+			cmp.Or(f.PoolID, r.PoolID) == r.PoolID
 	})
 	if f != nil && f.Times > 0 {
-		if f.Times--; f.Times == 0 {
+		f.Times--
+		if f.Times == 0 {
 			s.removeFault(f)
 		}
 	}
@@ -128,7 +130,8 @@ func (s *Simulator) spoil(c *call, f *Fault) *reply {
 }
 
 func (s *Simulator) applyLate(c call) {
-	c.Time, c.Late = s.now, true
+	c.Time = s.now
+	c.Late = true
 	s.resolve(&c)
 	s.apply(&c)
 	s.log.add(c.Request)

@@ -49,7 +49,12 @@ func TestLostAnswers(t *testing.T) {
 
 func TestFaults(t *testing.T) {
 	scenario(t, "matching and removal", func(t *testing.T, f *fixture) {
-		remove := f.Inject(dokstest.Fault{Route: dokstest.RoutePool, PoolID: f.pool.ID(), Status: 429, RetryAfter: 30 * time.Second})
+		remove := f.Inject(dokstest.Fault{
+			Route:      dokstest.RoutePool,
+			PoolID:     f.pool.ID(),
+			Status:     429,
+			RetryAfter: 30 * time.Second,
+		})
 		assert.Equal(t, 200, f.get(poolsPath).status)
 		assert.Equal(t, 200, f.get(poolsPath+"/"+f.AddPool(dokstest.PoolSpec{}).ID()).status)
 		assert.Equal(t, 429, f.setCount(4).status)

@@ -35,7 +35,11 @@ func newFixture(t testing.TB) *fixture {
 	f := &fixture{Simulator: sim, t: t, url: dokstest.URL, http: &http.Client{Transport: sim.Transport()}}
 	f.pool = sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 3, Tags: []string{"team:a"}})
 	var err error
-	f.godo, err = godo.New(f.http, godo.SetBaseURL(f.url), godo.SetRequestHeaders(map[string]string{"Authorization": "Bearer " + dokstest.Token}))
+	f.godo, err = godo.New(
+		f.http,
+		godo.SetBaseURL(f.url),
+		godo.SetRequestHeaders(map[string]string{"Authorization": "Bearer " + dokstest.Token}),
+	)
 	require.NoError(t, err)
 	return f
 }

@@ -89,7 +89,8 @@ func (s *Simulator) exchange(r *http.Request, e endpoint, header http.Header) *r
 	ctx := r.Context()
 	c, err := newCall(r, e)
 	s.mu.Lock()
-	latency, hooks := s.latency, s.hooks
+	latency := s.latency
+	hooks := s.hooks
 	s.mu.Unlock()
 	if err != nil || !sleep(ctx, latency/2) {
 		return nil
@@ -127,7 +128,8 @@ func newCall(r *http.Request, e endpoint) (*call, error) {
 		clusterID: r.PathValue("cluster"), poolName: r.PathValue("name"),
 	}
 	if c.url.Host == "" {
-		c.url.Scheme, c.url.Host = "http", r.Host
+		c.url.Scheme = "http"
+		c.url.Host = r.Host
 		if r.TLS != nil {
 			c.url.Scheme = "https"
 		}
@@ -201,20 +203,27 @@ func refuse(message string) *reply { return fail(http.StatusUnprocessableEntity,
 
 // fail builds an error reply. An empty message stands for the usual one.
 func fail(status int, message string) *reply {
-	id, usual := "server_error", "Server Error"
+	id := "server_error"
+	usual := "Server Error"
 	switch status {
 	case http.StatusBadRequest:
-		id, usual = "bad_request", "The request could not be read."
+		id = "bad_request"
+		usual = "The request could not be read."
 	case http.StatusUnauthorized:
-		id, usual = "unauthorized", "Unable to authenticate you."
+		id = "unauthorized"
+		usual = "Unable to authenticate you."
 	case http.StatusForbidden:
-		id, usual = "forbidden", "You are not authorized to perform this operation."
+		id = "forbidden"
+		usual = "You are not authorized to perform this operation."
 	case http.StatusNotFound:
-		id, usual = "not_found", "The resource you requested could not be found."
+		id = "not_found"
+		usual = "The resource you requested could not be found."
 	case http.StatusUnprocessableEntity:
-		id, usual = "unprocessable_entity", "The request was refused."
+		id = "unprocessable_entity"
+		usual = "The request was refused."
 	case http.StatusTooManyRequests:
-		id, usual = "too_many_requests", "API rate limit exceeded."
+		id = "too_many_requests"
+		usual = "API rate limit exceeded."
 	}
 	return respond(status, document{Error: id, Message: cmp.Or(message, usual)})
 }

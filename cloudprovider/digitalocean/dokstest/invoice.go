@@ -34,12 +34,14 @@ func charge(size Size, spans []span) float64 {
 		return 0
 	}
 	slices.SortFunc(spans, func(a, b span) int { return b.nodes - a.nodes })
-	nodeHours, left := 0.0, size.billedTime()
+	nodeHours := 0.0
+	left := size.billedTime()
 	for _, s := range spans {
 		length := min(s.length, left)
 		nodeHours += float64(s.nodes) * length.Hours()
 		left -= length
 	}
-	price, mostNodes := size.exactHourlyPrice(), float64(spans[0].nodes)
+	price := size.exactHourlyPrice()
+	mostNodes := float64(spans[0].nodes)
 	return max(nodeHours*price, mostNodes*max(minimumTime.Hours()*price, minimumCharge))
 }

@@ -99,7 +99,8 @@ func TestInvoice(t *testing.T) {
 		}, 1 + 3.0/3600},
 		"nodes that never ran are free": {func(f *fixture) {
 			f.SetTimings(slow)
-			for i, stall := range []dokstest.Stall{dokstest.NeverListed, dokstest.StuckProvisioning, dokstest.StuckWithDroplet} {
+			for i, stall := range []dokstest.Stall{dokstest.NeverListed, dokstest.StuckProvisioning,
+				dokstest.StuckWithDroplet} {
 				f.pool.Stall(1, stall)
 				f.pool.Resize(i + 1)
 			}

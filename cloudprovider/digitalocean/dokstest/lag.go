@@ -34,7 +34,8 @@ type moment struct {
 // Raising the lag makes reads go back in time.
 func (s *Simulator) SetLag(lag Lag) {
 	defer s.lock()()
-	if s.history.lag = lag; len(s.history.moments) == 0 {
+	s.history.lag = lag
+	if len(s.history.moments) == 0 {
 		s.history.moments = []moment{{pools: s.wirePools()}}
 	}
 }

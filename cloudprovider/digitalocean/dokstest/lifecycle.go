@@ -116,7 +116,8 @@ func (p *Pool) lifeCycle() Timings {
 }
 
 func (p *Pool) schedule(n *node) {
-	t, now := p.lifeCycle(), p.sim.now
+	t := p.lifeCycle()
+	now := p.sim.now
 	n.listedAt = now.Add(t.Listed)
 	n.dropletAt = now.Add(max(t.Listed, t.Droplet))
 	n.runningAt = now.Add(max(t.Listed, t.Droplet, t.Running))
@@ -138,11 +139,14 @@ func (p *Pool) order(by origin) *node {
 
 // retire sends a node on its way out. An unlisted one goes at once.
 func (p *Pool) retire(n *node, drain bool) {
-	now, gone := p.sim.now, p.lifeCycle().Gone
+	now := p.sim.now
+	gone := p.lifeCycle().Gone
 	if n.state == Unlisted {
 		gone = 0
 	}
-	n.updatedAt, n.drainedAt, n.removeAt = now, now.Add(gone/2), now.Add(gone)
+	n.updatedAt = now
+	n.drainedAt = now.Add(gone / 2)
+	n.removeAt = now.Add(gone)
 	if drain && n.state == Running {
 		n.state = Draining
 	} else {
@@ -201,7 +205,8 @@ func (p *Pool) setCount(to int, by origin) {
 
 // victims returns the wanted nodes in the order in which a lowered count takes them.
 func (p *Pool) victims() []*node {
-	nodes, rule := p.wanted(), p.sim.behavior.Victim
+	nodes := p.wanted()
+	rule := p.sim.behavior.Victim
 	slices.Reverse(nodes)
 	rank := func(n *node) int {
 		switch {

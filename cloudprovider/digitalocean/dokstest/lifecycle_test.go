@@ -14,7 +14,12 @@ import (
 
 func TestLifeCycle(t *testing.T) {
 	scenario(t, "from order to removal", func(t *testing.T, f *fixture) {
-		f.SetTimings(dokstest.Timings{Listed: time.Minute, Droplet: 2 * time.Minute, Running: 3 * time.Minute, Gone: 2 * time.Minute})
+		f.SetTimings(dokstest.Timings{
+			Listed:  time.Minute,
+			Droplet: 2 * time.Minute,
+			Running: 3 * time.Minute,
+			Gone:    2 * time.Minute,
+		})
 		assert.Contains(t, f.setCount(4).body, `"count":4`)
 		assert.Equal(t, "4: running running running", f.shown())
 		time.Sleep(time.Minute)
@@ -30,7 +35,11 @@ func TestLifeCycle(t *testing.T) {
 		assert.Equal(t, "3: deleting running running running", f.shown())
 		time.Sleep(time.Minute)
 		assert.Equal(t, "3: running running running", f.shown())
-		assert.Equal(t, dokstest.Outcomes{Ordered: dokstest.Tally{API: 1}, Bought: dokstest.Tally{API: 1}, Deleted: 1}, f.Outcomes())
+		assert.Equal(
+			t,
+			dokstest.Outcomes{Ordered: dokstest.Tally{API: 1}, Bought: dokstest.Tally{API: 1}, Deleted: 1},
+			f.Outcomes(),
+		)
 	})
 	for stall, want := range map[dokstest.Stall]struct {
 		shown  string
@@ -92,7 +101,12 @@ func TestLoweredCount(t *testing.T) {
 			time.Sleep(time.Hour)
 
 			f.setCount(5)
-			assert.Equal(t, "5: running running running provisioning running", f.shown(), "the unlisted slot goes first")
+			assert.Equal(
+				t,
+				"5: running running running provisioning running",
+				f.shown(),
+				"the unlisted slot goes first",
+			)
 			f.setCount(4)
 			assert.Equal(t, want, f.shown())
 			lost := len(f.pool.State().In(dokstest.Draining))
@@ -126,7 +140,8 @@ func TestDeleteNode(t *testing.T) {
 		assert.Equal(t, "0: draining draining draining", f.shown())
 	})
 	for repeat, want := range map[dokstest.RepeatDelete]struct{ status, count int }{
-		dokstest.RepeatAccepted: {202, 2}, dokstest.RepeatNotFound: {404, 2}, dokstest.RepeatRefused: {422, 2}, dokstest.RepeatDecrements: {202, 1},
+		dokstest.RepeatAccepted: {202, 2}, dokstest.RepeatNotFound: {404, 2}, dokstest.RepeatRefused: {422, 2},
+		dokstest.RepeatDecrements: {202, 1},
 	} {
 		scenario(t, fmt.Sprint("repeat ", repeat), func(t *testing.T, f *fixture) {
 			f.SetBehavior(dokstest.Behavior{RepeatDelete: repeat})
@@ -156,10 +171,12 @@ func TestEmptyingAPool(t *testing.T) {
 		other       dokstest.PoolSpec
 		put, delete int
 	}{
-		"refused":           {put: 422, delete: 202},
-		"refused as 500":    {behavior: dokstest.Behavior{LastPoolStatus: 500, LastPoolGuardsDelete: true}, put: 500, delete: 500},
-		"allowed":           {behavior: dokstest.Behavior{LastPoolStatus: 202}, put: 202, delete: 202},
-		"beside fixed":      {behavior: dokstest.Behavior{LastPoolGuardsDelete: true}, other: dokstest.PoolSpec{Count: 1}, put: 202, delete: 202},
+		"refused": {put: 422, delete: 202},
+		"refused as 500": {behavior: dokstest.Behavior{LastPoolStatus: 500, LastPoolGuardsDelete: true}, put: 500,
+			delete: 500},
+		"allowed": {behavior: dokstest.Behavior{LastPoolStatus: 202}, put: 202, delete: 202},
+		"beside fixed": {behavior: dokstest.Behavior{LastPoolGuardsDelete: true},
+			other: dokstest.PoolSpec{Count: 1}, put: 202, delete: 202},
 		"beside autoscaled": {other: dokstest.PoolSpec{Count: 1, AutoScale: true}, put: 422, delete: 202},
 		"beside empty GPU":  {other: dokstest.PoolSpec{Size: "gpu-h100x1-80gb"}, put: 202, delete: 202},
 	} {

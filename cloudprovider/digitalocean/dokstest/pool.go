@@ -73,7 +73,8 @@ func (s *Simulator) Pools() []*Pool {
 
 func (s *Simulator) newPool(c *cluster, spec PoolSpec) *Pool {
 	spec.Tags = s.storedTags(spec.Tags, true)
-	spec.Labels, spec.Taints = maps.Clone(spec.Labels), slices.Clone(spec.Taints)
+	spec.Labels = maps.Clone(spec.Labels)
+	spec.Taints = slices.Clone(spec.Taints)
 	p := &Pool{sim: s, id: s.newID(), cluster: c, spec: spec}
 	s.pools = append(s.pools, p)
 	c.everyPool = append(c.everyPool, p)
@@ -135,7 +136,9 @@ func (p *Pool) SetTaints(taints ...Taint) {
 // SetAutoScale hands the pool to the managed autoscaler, or takes it back. That autoscaler is not simulated.
 func (p *Pool) SetAutoScale(on bool, minNodes, maxNodes int) {
 	defer p.sim.lock()()
-	p.spec.AutoScale, p.spec.MinNodes, p.spec.MaxNodes = on, minNodes, maxNodes
+	p.spec.AutoScale = on
+	p.spec.MinNodes = minNodes
+	p.spec.MaxNodes = maxNodes
 }
 
 // SetTimings overrides [Simulator.SetTimings] for this pool.
@@ -148,7 +151,8 @@ func (p *Pool) SetTimings(t Timings) {
 // orders, and leaves stalled nodes as they are.
 func (p *Pool) Stall(n int, at Stall) {
 	defer p.sim.lock()()
-	p.stallNext, p.stall = n, at
+	p.stallNext = n
+	p.stall = at
 }
 
 // Unstall ends [Pool.Stall], and lets stalled nodes go on as if they had been ordered now.

@@ -11,7 +11,8 @@ import (
 // without the hourly one, no rate-limit headers are sent.
 func (s *Simulator) SetRateLimit(perHour, perMinute int) {
 	defer s.lock()()
-	s.limiter.perHour, s.limiter.perMinute = perHour, perMinute
+	s.limiter.perHour = perHour
+	s.limiter.perMinute = perMinute
 }
 
 // SpendRequests uses up n requests of the hourly limit, as another tool with the same token would have

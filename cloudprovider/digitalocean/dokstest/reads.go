@@ -20,7 +20,8 @@ func (s *Simulator) getCluster(c *call) *reply {
 }
 
 func (s *Simulator) listPools(c *call) *reply {
-	pools, doc := s.listedPools(c.cluster), document{}
+	pools := s.listedPools(c.cluster)
+	doc := document{}
 	if s.behavior.PagedPools {
 		pools, doc = paginate(c, pools)
 	}
@@ -51,9 +52,11 @@ func (s *Simulator) getTemplate(c *call) *reply {
 	if status := s.behavior.FixedTemplateStatus; status >= http.StatusBadRequest && !spec.AutoScale {
 		return fail(status, "")
 	}
-	milliCPU, mib := size.AllocatableMilliCPU, size.AllocatableMiB
+	milliCPU := size.AllocatableMilliCPU
+	mib := size.AllocatableMiB
 	if !s.behavior.TemplateIsGross {
-		milliCPU, mib = milliCPU-systemMilliCPU, mib-systemMiB
+		milliCPU = milliCPU - systemMilliCPU
+		mib = mib - systemMiB
 	}
 	t := wireTemplate{
 		ClusterUUID: c.cluster.id, Name: spec.Name, Slug: size.Slug,
@@ -83,11 +86,21 @@ func (t Taint) text() string {
 
 func (s *Simulator) wireCluster(c *cluster) wireCluster {
 	w := wireCluster{
-		ID: c.id, Name: c.name, Region: Region, Version: Version, ClusterSubnet: "10.244.0.0/15",
-		Endpoint: "https://" + c.id + ".k8s.dokstest.invalid", Tags: s.shownTags(c, c.tags...),
-		Pools: s.listedPools(c), SurgeUpgrade: true, Status: wireStatus{State: "running"},
+		ID:             c.id,
+		Name:           c.name,
+		Region:         Region,
+		Version:        Version,
+		ClusterSubnet:  "10.244.0.0/15",
+		Endpoint:       "https://" + c.id + ".k8s.dokstest.invalid",
+		Tags:           s.shownTags(c, c.tags...),
+		Pools:          s.listedPools(c),
+		SurgeUpgrade:   true,
+		Status:         wireStatus{State: "running"},
 		MaxPodsPerNode: c.maxPods,
-		NVIDIAPlugin:   wireSwitch{!slices.Contains(c.pluginsOff, "nvidia")}, AMDPlugin: wireSwitch{!slices.Contains(c.pluginsOff, "amd")},
+		NVIDIAPlugin: wireSwitch{
+			!slices.Contains(c.pluginsOff, "nvidia"),
+		},
+		AMDPlugin: wireSwitch{!slices.Contains(c.pluginsOff, "amd")},
 	}
 	if c.upgrading {
 		w.Status.State = "upgrading"
@@ -104,7 +117,8 @@ func (p *Pool) wire() wirePool {
 		Nodes: make([]wireNode, 0, len(p.nodes)),
 	}
 	if w.AutoScale {
-		w.MinNodes, w.MaxNodes = p.spec.MinNodes, p.spec.MaxNodes
+		w.MinNodes = p.spec.MinNodes
+		w.MaxNodes = p.spec.MaxNodes
 	}
 	for _, n := range p.nodes {
 		if p.lists(n) {

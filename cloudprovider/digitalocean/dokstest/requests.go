@@ -45,7 +45,8 @@ func (s *Simulator) Writes() []Request {
 func (s *Simulator) TakeRequests() []Request {
 	defer s.lock()()
 	entries := s.log.entries
-	s.log.entries, s.log.weight = nil, 0
+	s.log.entries = nil
+	s.log.weight = 0
 	return entries
 }
 

@@ -92,7 +92,8 @@ func (s *Simulator) apply(c *call) *reply {
 	}
 	lost := s.outcomes.Lost.API
 	answer := c.endpoint.handler(c)
-	c.Applied, c.Lost = answer.status < http.StatusBadRequest, s.outcomes.Lost.API-lost
+	c.Applied = answer.status < http.StatusBadRequest
+	c.Lost = s.outcomes.Lost.API - lost
 	return answer
 }
 
@@ -115,7 +116,8 @@ func paginate[T any](c *call, items []T) ([]T, document) {
 		}
 		return otherwise
 	}
-	page, perPage := number("page", 1), min(number("per_page", defaultPerPage), maxPerPage)
+	page := number("page", 1)
+	perPage := min(number("per_page", defaultPerPage), maxPerPage)
 	link := func(page int) string {
 		u := c.url
 		u.RawQuery = "page=" + strconv.Itoa(page) + "&per_page=" + strconv.Itoa(perPage)

@@ -139,9 +139,13 @@ func (s *Simulator) listSizes(c *call) *reply {
 
 func (s *Simulator) getOptions(*call) *reply {
 	return respond(http.StatusOK, document{Options: &wireOptions{
-		Regions:  []wireSlug{{Name: "New York 1", Slug: Region}},
-		Versions: []wireVersion{{Slug: Version, KubernetesVersion: "1.36.0", SupportedFeatures: []string{"cluster-autoscaler"}}},
-		Sizes:    convert(s.visibleSizes(), func(size Size) wireSlug { return wireSlug{Name: size.Slug, Slug: size.Slug} }),
+		Regions: []wireSlug{{Name: "New York 1", Slug: Region}},
+		Versions: []wireVersion{
+			{Slug: Version, KubernetesVersion: "1.36.0", SupportedFeatures: []string{"cluster-autoscaler"}},
+		},
+		Sizes: convert(s.visibleSizes(), func(size Size) wireSlug {
+			return wireSlug{Name: size.Slug, Slug: size.Slug}
+		}),
 	}})
 }
 

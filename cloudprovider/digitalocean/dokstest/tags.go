@@ -44,7 +44,8 @@ func (s *Simulator) storedTags(tags []string, creating bool) []string {
 		if _, known := s.tagSpellings[key]; !known {
 			s.tagSpellings[key] = tag
 		}
-		if tag = s.tagSpellings[key]; !slices.Contains(stored, tag) {
+		tag = s.tagSpellings[key]
+		if !slices.Contains(stored, tag) {
 			stored = append(stored, tag)
 		}
 	}

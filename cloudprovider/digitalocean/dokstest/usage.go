@@ -53,12 +53,14 @@ func (p *Pool) usage(start, end time.Time) []span {
 	}
 
 	var spans []span
-	nodes, since := 0, time.Duration(0)
+	nodes := 0
+	since := time.Duration(0)
 	for _, at := range slices.Sorted(maps.Keys(changes)) {
 		if nodes > 0 {
 			spans = append(spans, span{nodes, at - since})
 		}
-		nodes, since = nodes+changes[at], at
+		nodes = nodes + changes[at]
+		since = at
 	}
 	return spans
 }

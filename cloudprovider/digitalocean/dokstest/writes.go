@@ -22,7 +22,8 @@ func (s *Simulator) createPool(c *call) *reply {
 }
 
 func (s *Simulator) updatePool(c *call) *reply {
-	p, old := c.pool, c.pool.spec
+	p := c.pool
+	old := c.pool.spec
 	old.Count = p.count()
 	spec := c.input.over(old)
 	refusal := s.checkSpec(c, spec)
@@ -54,7 +55,8 @@ func (s *Simulator) deletePool(c *call) *reply {
 }
 
 func (s *Simulator) deleteNode(c *call) *reply {
-	p, n := c.pool, c.pool.node(c.NodeID)
+	p := c.pool
+	n := c.pool.node(c.NodeID)
 	how := deletion{replace: c.Query.Get("replace") == "1", skipDrain: c.Query.Get("skip_drain") == "1"}
 	switch {
 	case n == nil || !p.lists(n):

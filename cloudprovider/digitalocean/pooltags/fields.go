@@ -38,14 +38,30 @@ func (s *Settings) fields() []field {
 		boolean(ConsolidateVolumes, &s.ConsolidateVolumes),
 		localStorage(&s.EvictLocalStorage),
 		spareRoom(&s.Spare),
-		list(ConsolidateDuring, &s.ConsolidateDuring, isWindow(false), "a window DAYS_HHMM-HHMM, "+windowRules, "mon-fri_2200-0600"),
-		list(MinDuring, &s.MinDuring, isWindow(true), "a window with its nodes, DAYS_HHMM-HHMM:N, "+windowRules, "mon-fri_0800-1800:5"),
+		list(
+			ConsolidateDuring,
+			&s.ConsolidateDuring,
+			isWindow(false),
+			"a window DAYS_HHMM-HHMM, "+windowRules,
+			"mon-fri_2200-0600",
+		),
+		list(
+			MinDuring,
+			&s.MinDuring,
+			isWindow(true),
+			"a window with its nodes, DAYS_HHMM-HHMM:N, "+windowRules,
+			"mon-fri_0800-1800:5",
+		),
 		duration(RepairAfter, &s.RepairAfter, time.Second),
 		list(Size, &s.Sizes, slugSyntax.MatchString, "the slug of a size", "s-4vcpu-8gb"),
 		list(SizeFamily, &s.SizeFamilies, familySyntax.MatchString, "the part of a slug before its first dash", "s"),
 		number(FamilyMin, &s.FamilyMin, MaxNodes, "3"),
-		bind(field{key: SiblingOf, wants: "a pool's UUID", example: "UUID"}, &s.SiblingOf,
-			func(text string) (string, bool) { return text, uuidSyntax.MatchString(text) }, func(id string) string { return id }),
+		bind(
+			field{key: SiblingOf, wants: "a pool's UUID", example: "UUID"},
+			&s.SiblingOf,
+			func(text string) (string, bool) { return text, uuidSyntax.MatchString(text) },
+			func(id string) string { return id },
+		),
 	}
 }
 
@@ -88,7 +104,9 @@ func list(key Key, place *List, valid func(string) bool, wants, example string) 
 		set: func(text string) bool {
 			ok := valid(text)
 			if ok {
-				*place = List(strings.Join(slices.Compact(slices.Sorted(slices.Values(append(place.Values(), text)))), ","))
+				*place = List(
+					strings.Join(slices.Compact(slices.Sorted(slices.Values(append(place.Values(), text)))), ","),
+				)
 			}
 			return ok
 		},

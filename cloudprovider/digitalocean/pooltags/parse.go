@@ -109,7 +109,12 @@ func (p *parser) checkLimits() {
 	}
 	// With other sizes, max caps money and not nodes, so smaller ones may outnumber it.
 	if s.FamilyMin != nil && *s.FamilyMin > most && s.Sizes == "" && s.SizeFamilies == "" && !p.broken[Max] {
-		p.report(p.source[FamilyMin], FamilyMin, fmt.Sprintf("family-min %d is above max %d, and no tag names another size", *s.FamilyMin, most), "lower family-min or raise max")
+		p.report(
+			p.source[FamilyMin],
+			FamilyMin,
+			fmt.Sprintf("family-min %d is above max %d, and no tag names another size", *s.FamilyMin, most),
+			"lower family-min or raise max",
+		)
 	}
 	if least <= most || p.broken[Min] || p.broken[Max] {
 		return
@@ -118,8 +123,18 @@ func (p *parser) checkLimits() {
 	case s.Min == nil:
 		p.report(p.source[Max], Max, fmt.Sprintf("max %d is below the default min of %d", most, least), "raise max")
 	case s.Max == nil:
-		p.report(p.source[Min], Min, fmt.Sprintf("min %d is above the default max of %d", least, most), "lower min or add a max tag")
+		p.report(
+			p.source[Min],
+			Min,
+			fmt.Sprintf("min %d is above the default max of %d", least, most),
+			"lower min or add a max tag",
+		)
 	default:
-		p.report(p.source[Min], Min, fmt.Sprintf("min %d is above max %d (tag %q)", least, most, p.source[Max]), "lower min or raise max")
+		p.report(
+			p.source[Min],
+			Min,
+			fmt.Sprintf("min %d is above max %d (tag %q)", least, most, p.source[Max]),
+			"lower min or raise max",
+		)
 	}
 }

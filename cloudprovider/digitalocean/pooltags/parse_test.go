@@ -28,15 +28,26 @@ func TestEveryKeyBothWays(t *testing.T) {
 	s, err := pooltags.Parse(tags(everyKey))
 	require.NoError(t, err)
 	assert.Equal(t, pooltags.Settings{
-		Enabled: new(true), Min: new(0), Max: new(1000), ScaleToZero: new(true), Priority: new(7),
-		ProvisionTimeout: new(90 * time.Second), ScaleDownUnneededTime: new(time.Duration(0)), ScaleDownUnreadyTime: new(time.Hour),
-		ScaleDownUtilization: new(0), ScaleDownGPUUtilization: new(100),
+		Enabled:                 new(true),
+		Min:                     new(0),
+		Max:                     new(1000),
+		ScaleToZero:             new(true),
+		Priority:                new(7),
+		ProvisionTimeout:        new(90 * time.Second),
+		ScaleDownUnneededTime:   new(time.Duration(0)),
+		ScaleDownUnreadyTime:    new(time.Hour),
+		ScaleDownUtilization:    new(0),
+		ScaleDownGPUUtilization: new(100),
 	}, s)
 	assert.Equal(t, tags(everyKey)[3:], s.Tags(pooltags.Prefix))
 }
 
 func TestCaseAliasAndRepeatsMeanTheSame(t *testing.T) {
-	s, err := pooltags.Parse([]string{"K8S-Cluster-Autoscaler-Enabled:TRUE", "cluster-autoscaler-max:05", "k8s-cluster-autoscaler-max:5"})
+	s, err := pooltags.Parse([]string{
+		"K8S-Cluster-Autoscaler-Enabled:TRUE",
+		"cluster-autoscaler-max:05",
+		"k8s-cluster-autoscaler-max:5",
+	})
 	require.NoError(t, err)
 	assert.Equal(t, pooltags.Settings{Enabled: new(true), Max: new(5)}, s)
 }
@@ -80,7 +91,8 @@ func TestNothingIsRepaired(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{everyKey, "min:0", "min:1 min:2 min:1", "enabled", ":", "provision-timeout:2562047h"} {
+	for _, seed := range []string{everyKey, "min:0", "min:1 min:2 min:1", "enabled", ":",
+		"provision-timeout:2562047h"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, settings string) {

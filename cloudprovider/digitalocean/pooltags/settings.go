@@ -79,8 +79,8 @@ type Settings struct {
 	ConsolidateAfter *time.Duration
 	// ConsolidateVolumes lets moves take pods with volume claims off a node that is above the scale-down threshold.
 	ConsolidateVolumes *bool
-	// EvictLocalStorage says whose emptyDirs keep no node from a move, and Spare how much room is kept for the next pods.
-	// Neither has an effect without ConsolidateAfter.
+	// EvictLocalStorage says whose emptyDirs keep no node from a move, and Spare how much room is kept for the next
+	// pods. Neither has an effect without ConsolidateAfter.
 	EvictLocalStorage *LocalStorage
 	Spare             *SpareRoom
 	// ConsolidateDuring holds the windows in which a move may begin to disturb pods, such as mon-fri_2200-0600.
@@ -99,7 +99,8 @@ type Settings struct {
 
 // Limits returns min and max, with the defaults 1 and 200 for missing tags.
 func (s Settings) Limits() (minSize, maxSize int) {
-	minSize, maxSize = defaultMin, defaultMax
+	minSize = defaultMin
+	maxSize = defaultMax
 	if s.Min != nil {
 		minSize = *s.Min
 	}

@@ -18,7 +18,8 @@ const (
 
 func localStorage(place **LocalStorage) field {
 	parse := func(text string) (LocalStorage, bool) {
-		return LocalStorage(text), slices.Contains([]LocalStorage{EvictNone, EvictTemporary, EvictAll}, LocalStorage(text))
+		return LocalStorage(text), slices.Contains([]LocalStorage{EvictNone, EvictTemporary, EvictAll},
+			LocalStorage(text))
 	}
 	format := func(value LocalStorage) string { return string(value) }
 	return bind(field{key: EvictLocalStorage, wants: "none, tmp or all", example: "tmp"}, place, parse, format)

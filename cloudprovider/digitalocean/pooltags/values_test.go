@@ -8,7 +8,8 @@ import (
 )
 
 func TestSpareAndLocalStorageAreReadAndWrittenBack(t *testing.T) {
-	for _, setting := range []string{"spare:auto", "spare:0", "spare:100", "evict-local-storage:none", "evict-local-storage:tmp", "evict-local-storage:all"} {
+	for _, setting := range []string{"spare:auto", "spare:0", "spare:100", "evict-local-storage:none",
+		"evict-local-storage:tmp", "evict-local-storage:all"} {
 		tags := []string{AliasPrefix + "consolidate-after:5m", AliasPrefix + setting}
 		settings, err := Parse(tags)
 		require.NoError(t, err)

@@ -43,7 +43,10 @@ func (s *service) change(ctx context.Context, id string, write func(context.Cont
 	return nil
 }
 
-func (s *service) NodeGroupTargetSize(ctx context.Context, req *protos.NodeGroupTargetSizeRequest) (*protos.NodeGroupTargetSizeResponse, error) {
+func (s *service) NodeGroupTargetSize(
+	ctx context.Context,
+	req *protos.NodeGroupTargetSizeRequest,
+) (*protos.NodeGroupTargetSizeResponse, error) {
 	g, err := s.group(ctx, req.GetId())
 	if err != nil {
 		return nil, err
@@ -51,31 +54,55 @@ func (s *service) NodeGroupTargetSize(ctx context.Context, req *protos.NodeGroup
 	return &protos.NodeGroupTargetSizeResponse{TargetSize: int32(g.TargetSize())}, nil
 }
 
-func (s *service) NodeGroupIncreaseSize(ctx context.Context, req *protos.NodeGroupIncreaseSizeRequest) (*protos.NodeGroupIncreaseSizeResponse, error) {
+func (s *service) NodeGroupIncreaseSize(
+	ctx context.Context,
+	req *protos.NodeGroupIncreaseSizeRequest,
+) (*protos.NodeGroupIncreaseSizeResponse, error) {
 	caller, _ := peer.FromContext(ctx)
 	s.buyer.Store(caller)
-	return &protos.NodeGroupIncreaseSizeResponse{}, s.change(ctx, req.GetId(), func(ctx context.Context, g *adapter.NodeGroup) error {
-		return g.IncreaseSize(ctx, int(req.GetDelta()))
-	})
+	return &protos.NodeGroupIncreaseSizeResponse{}, s.change(
+		ctx,
+		req.GetId(),
+		func(ctx context.Context, g *adapter.NodeGroup) error {
+			return g.IncreaseSize(ctx, int(req.GetDelta()))
+		},
+	)
 }
 
-func (s *service) NodeGroupDecreaseTargetSize(ctx context.Context, req *protos.NodeGroupDecreaseTargetSizeRequest) (*protos.NodeGroupDecreaseTargetSizeResponse, error) {
-	return &protos.NodeGroupDecreaseTargetSizeResponse{}, s.change(ctx, req.GetId(), func(ctx context.Context, g *adapter.NodeGroup) error {
-		return g.DecreaseTargetSize(ctx, int(req.GetDelta()))
-	})
+func (s *service) NodeGroupDecreaseTargetSize(
+	ctx context.Context,
+	req *protos.NodeGroupDecreaseTargetSizeRequest,
+) (*protos.NodeGroupDecreaseTargetSizeResponse, error) {
+	return &protos.NodeGroupDecreaseTargetSizeResponse{}, s.change(
+		ctx,
+		req.GetId(),
+		func(ctx context.Context, g *adapter.NodeGroup) error {
+			return g.DecreaseTargetSize(ctx, int(req.GetDelta()))
+		},
+	)
 }
 
-func (s *service) NodeGroupDeleteNodes(ctx context.Context, req *protos.NodeGroupDeleteNodesRequest) (*protos.NodeGroupDeleteNodesResponse, error) {
+func (s *service) NodeGroupDeleteNodes(
+	ctx context.Context,
+	req *protos.NodeGroupDeleteNodesRequest,
+) (*protos.NodeGroupDeleteNodesResponse, error) {
 	nodes := make([]adapter.Node, len(req.GetNodes()))
 	for i, n := range req.GetNodes() {
 		nodes[i] = fromNode(n)
 	}
-	return &protos.NodeGroupDeleteNodesResponse{}, s.change(ctx, req.GetId(), func(ctx context.Context, g *adapter.NodeGroup) error {
-		return g.DeleteNodes(ctx, nodes)
-	})
+	return &protos.NodeGroupDeleteNodesResponse{}, s.change(
+		ctx,
+		req.GetId(),
+		func(ctx context.Context, g *adapter.NodeGroup) error {
+			return g.DeleteNodes(ctx, nodes)
+		},
+	)
 }
 
-func (s *service) NodeGroupNodes(ctx context.Context, req *protos.NodeGroupNodesRequest) (*protos.NodeGroupNodesResponse, error) {
+func (s *service) NodeGroupNodes(
+	ctx context.Context,
+	req *protos.NodeGroupNodesRequest,
+) (*protos.NodeGroupNodesResponse, error) {
 	g, err := s.group(ctx, req.GetId())
 	if err != nil {
 		return nil, err
@@ -84,14 +111,21 @@ func (s *service) NodeGroupNodes(ctx context.Context, req *protos.NodeGroupNodes
 	for _, in := range g.Nodes() {
 		state := &protos.InstanceStatus{InstanceState: protos.InstanceStatus_InstanceState(in.State)}
 		if in.Error != nil {
-			state.ErrorInfo = &protos.InstanceErrorInfo{ErrorCode: in.Error.Code, ErrorMessage: in.Error.Message, InstanceErrorClass: outOfResources}
+			state.ErrorInfo = &protos.InstanceErrorInfo{
+				ErrorCode:          in.Error.Code,
+				ErrorMessage:       in.Error.Message,
+				InstanceErrorClass: outOfResources,
+			}
 		}
 		reply.Instances = append(reply.Instances, &protos.Instance{Id: in.ID, Status: state})
 	}
 	return reply, nil
 }
 
-func (s *service) NodeGroupTemplateNodeInfo(ctx context.Context, req *protos.NodeGroupTemplateNodeInfoRequest) (*protos.NodeGroupTemplateNodeInfoResponse, error) {
+func (s *service) NodeGroupTemplateNodeInfo(
+	ctx context.Context,
+	req *protos.NodeGroupTemplateNodeInfoRequest,
+) (*protos.NodeGroupTemplateNodeInfoResponse, error) {
 	g, err := s.group(ctx, req.GetId())
 	if err != nil {
 		return nil, err

@@ -41,8 +41,11 @@ func (l *leader) called(ctx context.Context, takeOver func()) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.conn, l.lastCall = conn, time.Now(); tookOver {
-		l.lastLoop, l.period = time.Time{}, 0
+	l.conn = conn
+	l.lastCall = time.Now()
+	if tookOver {
+		l.lastLoop = time.Time{}
+		l.period = 0
 	}
 }
 

@@ -20,7 +20,10 @@ var errUseFlags = status.Error(codes.Unimplemented, "")
 // errOutdated answers all further calls of such an autoscaler, which then logs it and does nothing in every loop.
 var errOutdated = status.Error(codes.FailedPrecondition, version.ErrOldAutoscaler.Error())
 
-func (s *service) NodeGroupGetOptions(ctx context.Context, req *protos.NodeGroupAutoscalingOptionsRequest) (*protos.NodeGroupAutoscalingOptionsResponse, error) {
+func (s *service) NodeGroupGetOptions(
+	ctx context.Context,
+	req *protos.NodeGroupAutoscalingOptionsRequest,
+) (*protos.NodeGroupAutoscalingOptionsResponse, error) {
 	g, err := s.group(ctx, req.GetId())
 	if err != nil {
 		return nil, err
@@ -60,7 +63,8 @@ func (s *service) NodeGroupGetOptions(ctx context.Context, req *protos.NodeGroup
 	}}, nil
 }
 
-// isOutdated recognises an autoscaler from before 1.35 by a field that only those send. It is the first that we do not know.
+// isOutdated recognises an autoscaler from before 1.35 by a field that only those send. It is the first that we do not
+// know.
 func isOutdated(defaults *protos.NodeGroupAutoscalingOptions) bool {
 	const oldUnneededTime = 3
 	number, _, _ := protowire.ConsumeTag(defaults.ProtoReflect().GetUnknown())

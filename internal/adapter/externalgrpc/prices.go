@@ -12,7 +12,10 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/protos"
 )
 
-func (s *service) PricingNodePrice(ctx context.Context, req *protos.PricingNodePriceRequest) (*protos.PricingNodePriceResponse, error) {
+func (s *service) PricingNodePrice(
+	ctx context.Context,
+	req *protos.PricingNodePriceRequest,
+) (*protos.PricingNodePriceResponse, error) {
 	start, end, err := s.period(ctx, req)
 	if err != nil {
 		return nil, err
@@ -20,7 +23,10 @@ func (s *service) PricingNodePrice(ctx context.Context, req *protos.PricingNodeP
 	return &protos.PricingNodePriceResponse{Price: s.provider.NodePrice(fromNode(req.GetNode()), start, end)}, nil
 }
 
-func (s *service) PricingPodPrice(ctx context.Context, req *protos.PricingPodPriceRequest) (*protos.PricingPodPriceResponse, error) {
+func (s *service) PricingPodPrice(
+	ctx context.Context,
+	req *protos.PricingPodPriceRequest,
+) (*protos.PricingPodPriceResponse, error) {
 	start, end, err := s.period(ctx, req)
 	if err != nil {
 		return nil, err
@@ -39,7 +45,8 @@ type priceRequest interface {
 }
 
 func (s *service) period(ctx context.Context, req priceRequest) (start, end time.Time, err error) {
-	from, to := req.GetStartTimestamp(), req.GetEndTimestamp()
+	from := req.GetStartTimestamp()
+	to := req.GetEndTimestamp()
 	if from == nil || to == nil {
 		return start, end, status.Error(codes.InvalidArgument, "a price needs a start time and an end time")
 	}

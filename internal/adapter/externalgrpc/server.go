@@ -95,11 +95,16 @@ func (s *service) NodeGroups(ctx context.Context, _ *protos.NodeGroupsRequest) (
 	return reply, nil
 }
 
-func (s *service) NodeGroupForNode(ctx context.Context, req *protos.NodeGroupForNodeRequest) (*protos.NodeGroupForNodeResponse, error) {
+func (s *service) NodeGroupForNode(
+	ctx context.Context,
+	req *protos.NodeGroupForNodeRequest,
+) (*protos.NodeGroupForNodeResponse, error) {
 	if err := s.ready(ctx); err != nil {
 		return nil, err
 	}
-	return &protos.NodeGroupForNodeResponse{NodeGroup: toGroup(s.provider.NodeGroupForNode(req.GetNode().GetProviderID()))}, nil
+	return &protos.NodeGroupForNodeResponse{
+		NodeGroup: toGroup(s.provider.NodeGroupForNode(req.GetNode().GetProviderID())),
+	}, nil
 }
 
 // GPULabel also tells when an autoscaler has restarted beside a provider that has not: each
@@ -112,7 +117,10 @@ func (s *service) GPULabel(ctx context.Context, _ *protos.GPULabelRequest) (*pro
 	return &protos.GPULabelResponse{Label: s.provider.GPULabel()}, nil
 }
 
-func (s *service) GetAvailableGPUTypes(ctx context.Context, _ *protos.GetAvailableGPUTypesRequest) (*protos.GetAvailableGPUTypesResponse, error) {
+func (s *service) GetAvailableGPUTypes(
+	ctx context.Context,
+	_ *protos.GetAvailableGPUTypesRequest,
+) (*protos.GetAvailableGPUTypesResponse, error) {
 	if err := s.ready(ctx); err != nil {
 		return nil, err
 	}

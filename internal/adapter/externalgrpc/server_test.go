@@ -49,8 +49,12 @@ func simulate(t *testing.T, test func(f *fixture), settings ...string) {
 		f.pool = f.sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 3, Tags: tags})
 		f.id = f.pool.ID()
 		var err error
-		f.provider, err = adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, nil,
-			nodepools.WithTransport(f.sim.Transport()), nodepools.WithLogger(logr.Discard()))
+		f.provider, err = adapter.New(
+			nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
+			nil,
+			nodepools.WithTransport(f.sim.Transport()),
+			nodepools.WithLogger(logr.Discard()),
+		)
 		require.NoError(t, err)
 
 		server := grpc.NewServer()
@@ -70,8 +74,13 @@ func (f *fixture) connect() {
 		require.NoError(f, f.conn.Close())
 	}
 	var err error
-	f.conn, err = grpc.NewClient("passthrough:///provider", grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return f.listener.DialContext(ctx) }))
+	f.conn, err = grpc.NewClient(
+		"passthrough:///provider",
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return f.listener.DialContext(ctx)
+		}),
+	)
 	require.NoError(f, err)
 	f.CloudProviderClient = protos.NewCloudProviderClient(f.conn)
 }
@@ -96,7 +105,11 @@ func TestCallsFailUntilLoaded(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		_, err := f.NodeGroups(f.Context(), &protos.NodeGroupsRequest{})
 		assert.Equal(f, codes.Unavailable, status.Code(err))
-		assert.Equal(f, "doks.digitalocean.com/gpu-brand", must(f.GPULabel(f.Context(), &protos.GPULabelRequest{})).GetLabel())
+		assert.Equal(
+			f,
+			"doks.digitalocean.com/gpu-brand",
+			must(f.GPULabel(f.Context(), &protos.GPULabelRequest{})).GetLabel(),
+		)
 		assert.False(f, f.server.Active())
 	})
 }
@@ -116,7 +129,10 @@ func TestScaling(t *testing.T) {
 		require.NoError(f, f.increase(2))
 		require.ErrorContains(f, f.increase(9), "above its max")
 		must(f.NodeGroupDecreaseTargetSize(ctx, &protos.NodeGroupDecreaseTargetSizeRequest{Id: f.id, Delta: -1}))
-		must(f.NodeGroupDeleteNodes(ctx, &protos.NodeGroupDeleteNodesRequest{Id: f.id, Nodes: []*protos.ExternalGrpcNode{{ProviderID: "digitalocean://101"}}}))
+		must(f.NodeGroupDeleteNodes(ctx, &protos.NodeGroupDeleteNodesRequest{
+			Id:    f.id,
+			Nodes: []*protos.ExternalGrpcNode{{ProviderID: "digitalocean://101"}},
+		}))
 		assert.Equal(f, 3, f.target())
 		nodes := func() []*protos.Instance {
 			return must(f.NodeGroupNodes(ctx, &protos.NodeGroupNodesRequest{Id: f.id})).GetInstances()

@@ -34,7 +34,12 @@ func double(n protowire.Number, v float64) []byte {
 func (f *fixture) raw(method string, parts ...[]byte) ([]byte, error) {
 	var request, reply emptypb.Empty
 	request.ProtoReflect().SetUnknown(slices.Concat(parts...))
-	err := f.conn.Invoke(f.Context(), "/clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider/"+method, &request, &reply)
+	err := f.conn.Invoke(
+		f.Context(),
+		"/clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider/"+method,
+		&request,
+		&reply,
+	)
 	return reply.ProtoReflect().GetUnknown(), err
 }
 
@@ -44,11 +49,19 @@ func oldDurations(unneeded time.Duration) []byte {
 }
 
 func newDurations(unneeded time.Duration) []byte {
-	return slices.Concat(field(8, varint(1, int64(unneeded.Seconds()))), field(9, varint(1, 1200)), field(10, varint(1, 900)))
+	return slices.Concat(
+		field(8, varint(1, int64(unneeded.Seconds()))),
+		field(9, varint(1, 1200)),
+		field(10, varint(1, 900)),
+	)
 }
 
 func (f *fixture) options(durations []byte) ([]byte, error) {
-	return f.raw("NodeGroupGetOptions", field(1, []byte(f.id)), field(2, double(1, 0.5), double(2, 0.6), varint(7, 1), durations))
+	return f.raw(
+		"NodeGroupGetOptions",
+		field(1, []byte(f.id)),
+		field(2, double(1, 0.5), double(2, 0.6), varint(7, 1), durations),
+	)
 }
 
 func TestOptions(t *testing.T) {
@@ -65,7 +78,12 @@ func TestOptions(t *testing.T) {
 		})
 		simulate(t, func(f *fixture) {
 			f.load()
-			assert.Equal(f, field(1, double(1, 0.3), double(2, 0.6), varint(7, 1), newDurations(tag)), must(f.options(durations)), name)
+			assert.Equal(
+				f,
+				field(1, double(1, 0.3), double(2, 0.6), varint(7, 1), newDurations(tag)),
+				must(f.options(durations)),
+				name,
+			)
 
 			require.NoError(f, f.increase(1))
 			must(f.raw("Refresh"))
@@ -76,7 +94,8 @@ func TestOptions(t *testing.T) {
 }
 
 func TestAnOldAutoscalerGetsTheUpgradeStepAndChangesNothing(t *testing.T) {
-	for name, durations := range map[string][]byte{"1.33": oldDurations(time.Minute), "1.34.2": slices.Concat(oldDurations(time.Minute), newDurations(time.Minute))} {
+	for name, durations := range map[string][]byte{"1.33": oldDurations(time.Minute),
+		"1.34.2": slices.Concat(oldDurations(time.Minute), newDurations(time.Minute))} {
 		simulate(t, func(f *fixture) {
 			f.load()
 			_, err := f.options(durations)
@@ -105,13 +124,17 @@ func TestPrices(t *testing.T) {
 		f.sim.SetPrice("s-2vcpu-4gb", 0.25)
 		f.load()
 		start := time.Now()
-		from, to := must(new(metav1.NewTime(start)).Marshal()), must(new(metav1.NewTime(start.Add(2*time.Hour))).Marshal())
+		from := must(new(metav1.NewTime(start)).Marshal())
+		to := must(new(metav1.NewTime(start.Add(2 * time.Hour))).Marshal())
 
 		node := field(1, field(3, field(1, []byte(corev1.LabelInstanceTypeStable)), field(2, []byte("s-2vcpu-4gb"))))
 		assert.Equal(f, double(1, 0.5), must(f.raw("PricingNodePrice", node, field(4, from), field(5, to))))
 
-		pod := &corev1.Pod{Spec: corev1.PodSpec{Overhead: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("3")}}}
-		want, encoded := double(1, f.provider.PodPrice(pod, start, start.Add(2*time.Hour))), must(pod.Marshal())
+		pod := &corev1.Pod{
+			Spec: corev1.PodSpec{Overhead: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("3")}},
+		}
+		want := double(1, f.provider.PodPrice(pod, start, start.Add(2*time.Hour)))
+		encoded := must(pod.Marshal())
 		assert.Equal(f, want, must(f.raw("PricingPodPrice", field(4, encoded), field(5, from), field(6, to))))
 
 		_, err := f.raw("PricingPodPrice", field(4, []byte("\xff")), field(5, from), field(6, to))

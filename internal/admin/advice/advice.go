@@ -37,7 +37,9 @@ func (i Invocation) Self(args ...string) string {
 	flags := i.Flags
 	if args[0] == "savings" {
 		// It covers the whole cluster, and refuses the namespace of a pod.
-		flags = slices.DeleteFunc(slices.Clone(flags), func(flag string) bool { return strings.HasPrefix(flag, "--namespace=") })
+		flags = slices.DeleteFunc(slices.Clone(flags), func(flag string) bool {
+			return strings.HasPrefix(flag, "--namespace=")
+		})
 	}
 	if i.From != "" && slices.Contains([]string{"savings", "why", "nodes"}, args[0]) {
 		flags = []string{"--from=" + i.From}

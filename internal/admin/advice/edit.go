@@ -8,8 +8,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/usage"
 )
 
-// Edit is a change to an object, for whatever its manifest is made from. A patch of the live object would be reverted by Argo CD or
-// Flux. Scripts rely on its JSON names.
+// Edit is a change to an object, for whatever its manifest is made from. A patch of the live object would be reverted
+// by Argo CD or Flux. Scripts rely on its JSON names.
 type Edit struct {
 	usage.Workload
 	// YAML is a strategic merge patch, as Kustomize takes it.
@@ -66,5 +66,9 @@ func allowOneDisruption(budget *policyv1.PodDisruptionBudget) Edit {
 		MinAvailable   *int `json:"minAvailable"`
 		MaxUnavailable int  `json:"maxUnavailable"`
 	}{MaxUnavailable: 1}
-	return newEdit("policy/v1", usage.Workload{Namespace: budget.Namespace, Kind: "PodDisruptionBudget", Name: budget.Name}, spec)
+	return newEdit(
+		"policy/v1",
+		usage.Workload{Namespace: budget.Namespace, Kind: "PodDisruptionBudget", Name: budget.Name},
+		spec,
+	)
 }

@@ -20,21 +20,28 @@ func Floor(c *survey.Cluster, head survey.Pool) (nodes int, why string) {
 		for _, pod := range n.LongLived() {
 			w := pod.Workload
 			if !counted[w] {
-				counted[w], spread[w] = true, spread[w]+1
+				counted[w] = true
+				spread[w] = spread[w] + 1
 			}
 			if apart := min(spread[w], rules.LeastNodes(pod)); apart > max(nodes, 1) {
-				nodes, why = apart, fmt.Sprintf("the replicas of %s should stay on %d nodes", w, apart)
+				nodes = apart
+				why = fmt.Sprintf("the replicas of %s should stay on %d nodes", w, apart)
 			} else if nodes == 0 && c.IsOwn(pod) {
-				nodes, why = 1, "the autoscaler's own pod runs there"
+				nodes = 1
+				why = "the autoscaler's own pod runs there"
 			}
 		}
 	}
 	return nodes, why
 }
 
-// WithinDroplets lowers the maxima that may be adjusted, node by node, in whichever pool has the most room to grow. No max
-// goes below a pool's size or min; if that leaves too little to take, the pools are returned as they were.
-func WithinDroplets(before []survey.Pool, droplets int, adjustable func(survey.Pool) bool) (pools []survey.Pool, ok bool) {
+// WithinDroplets lowers the maxima that may be adjusted, node by node, in whichever pool has the most room to grow. No
+// max goes below a pool's size or min; if that leaves too little to take, the pools are returned as they were.
+func WithinDroplets(
+	before []survey.Pool,
+	droplets int,
+	adjustable func(survey.Pool) bool,
+) (pools []survey.Pool, ok bool) {
 	room := func(pool survey.Pool) int {
 		if !adjustable(pool) {
 			return 0

@@ -23,7 +23,8 @@ import (
 type Remedy struct {
 	// Blocker names the workload in place of its pod, as a change to a pod ends with that pod.
 	rules.Blocker
-	// Change says what to do, and Command does it or shows the object. Risk is set if it can cause an outage or lose data.
+	// Change says what to do, and Command does it or shows the object. Risk is set if it can cause an outage or lose
+	// data.
 	Change, Command, Risk string
 	// Fix says of which kind the change is. Tags or Edit holds it, if it is of that kind.
 	Fix  Fix
@@ -81,7 +82,8 @@ func (r *Remedy) run(command string) {
 	r.Command = command
 }
 
-// podOf returns the pod that a blocker is about, or nil. That of a budget is one that it covers, and a task only if it covers no other.
+// podOf returns the pod that a blocker is about, or nil. That of a budget is one that it covers, and a task only if it
+// covers no other.
 func podOf(c *survey.Cluster, n *cluster.Node, b rules.Blocker) (found *cluster.Pod) {
 	for _, pod := range slices.Concat(n.Pods, n.Expendable) {
 		switch {
@@ -97,7 +99,10 @@ func podOf(c *survey.Cluster, n *cluster.Node, b rules.Blocker) (found *cluster.
 		if found != nil || b.Cause != rules.NoRequest {
 			break
 		}
-		if at := slices.IndexFunc(other.Pods, func(pod *cluster.Pod) bool { return pod.Namespace == b.Namespace && pod.Name == b.Name }); at >= 0 {
+		at := slices.IndexFunc(other.Pods, func(pod *cluster.Pod) bool {
+			return pod.Namespace == b.Namespace && pod.Name == b.Name
+		})
+		if at >= 0 {
 			found = other.Pods[at]
 		}
 	}
@@ -115,7 +120,8 @@ func budgetOf(pod *cluster.Pod, b rules.Blocker) *policyv1.PodDisruptionBudget {
 
 func (i Invocation) forPod(c *survey.Cluster, n *cluster.Node, pod *cluster.Pod, r *Remedy) {
 	// No tag moves a pod whose controller the autoscaler does not know.
-	tagApplies := c.Consolidates(n) && n.Offering < len(c.Pool) && (objects.OperatorOf(pod.Pod) == nil || !c.SkipCustomPods)
+	tagApplies := c.Consolidates(n) && n.Offering < len(c.Pool) &&
+		(objects.OperatorOf(pod.Pod) == nil || !c.SkipCustomPods)
 	cover := rules.TagToEvict(pod)
 	budget := budgetOf(pod, r.Blocker)
 	switch operator := c.OperatorOf(pod); {
@@ -131,13 +137,16 @@ func (i Invocation) forPod(c *survey.Cluster, n *cluster.Node, pod *cluster.Pod,
 		r.Risk = EmptyDirRisk(cover)
 	case c.IsOwn(pod) && r.Cause == rules.NotSafe:
 		r.Fix = NotTheUsers
-		r.Change = "this is the autoscaler's own pod; to let it be moved, tag its pool with consolidate-after, and either keep the chart's consolidation.surge on or run two replicas"
+		r.Change = "this is the autoscaler's own pod; to let it be moved, tag its pool with consolidate-after, and " +
+			"either keep the chart's consolidation.surge on or run two replicas"
 	case operator != "":
 		r.Fix = NotTheUsers
 		r.Change = "an operator manages this, so change it in the settings of its " + operator
 	case budget != nil && metav1.GetControllerOfNoCopy(budget) != nil:
 		r.Fix = NotTheUsers
-		r.Change = "an operator manages this, so change it in the settings of its " + metav1.GetControllerOfNoCopy(budget).Kind
+		r.Change = "an operator manages this, so change it in the settings of its " + metav1.GetControllerOfNoCopy(
+			budget,
+		).Kind
 	case budget != nil:
 		r.Command = i.Kubectl("get", "poddisruptionbudgets", "--namespace="+r.Namespace)
 		r.Risk = "Add a second replica first, because a workload with one is down while it moves."
@@ -156,7 +165,8 @@ func EmptyDirRisk(value pooltags.LocalStorage) string {
 	if value == pooltags.EvictTemporary {
 		return "Any pod of the pool that moves loses what it has in an emptyDir under /tmp, /var/tmp, /run or /var/run."
 	}
-	return "Any pod of the pool that moves loses what it has in its emptyDirs. To protect a pod, annotate it with " + doksnode.SafeToEvict + "=false."
+	return "Any pod of the pool that moves loses what it has in its emptyDirs. To protect a pod, annotate it with " +
+		doksnode.SafeToEvict + "=false."
 }
 
 func (i Invocation) tag(c *survey.Cluster, n *cluster.Node, r *Remedy, key pooltags.Key, value string) {
@@ -173,12 +183,25 @@ func (i Invocation) letGo(c *survey.Cluster, r *Remedy, pod *cluster.Pod) {
 	case rules.LocalStorage:
 		volumes := strings.Join(drain.LocalVolumes(pod), ",")
 		spec = annotationSpec(doksnode.SafeLocalVolumes, &volumes)
-		r.Risk = w.String() + " is restarted by the change and at each move, and what it keeps in " + volumes + " is lost each time."
+		r.Risk = w.String() + " is restarted by the change and at each move, and what it keeps in " + volumes +
+			" is lost each time."
 	case rules.NotSafe, rules.DoNotDisrupt:
-		spec = annotationSpec(map[rules.Cause]string{rules.NotSafe: doksnode.SafeToEvict, rules.DoNotDisrupt: doksnode.DoNotDisrupt}[r.Cause], nil)
-		r.Risk = w.String() + " is restarted by the change and at each move. Whoever added the annotation wanted to prevent that."
+		spec = annotationSpec(
+			map[rules.Cause]string{rules.NotSafe: doksnode.SafeToEvict,
+				rules.DoNotDisrupt: doksnode.DoNotDisrupt}[r.Cause],
+			nil,
+		)
+		r.Risk = w.String() + " is restarted by the change and at each move. Whoever added the annotation wanted to " +
+			"prevent that."
 	case rules.Bare:
-		r.run(i.Kubectl("annotate", "pod", pod.Name, "--namespace="+pod.Namespace, "--overwrite", doksnode.SafeToEvict+"=true"))
+		r.run(i.Kubectl(
+			"annotate",
+			"pod",
+			pod.Name,
+			"--namespace="+pod.Namespace,
+			"--overwrite",
+			doksnode.SafeToEvict+"=true",
+		))
 		r.Risk = "Pod " + pod.String() + " may then be evicted, and may not come back."
 		return
 	default:
@@ -190,7 +213,13 @@ func (i Invocation) letGo(c *survey.Cluster, r *Remedy, pod *cluster.Pod) {
 	r.Fix = ByEdit
 	r.Edit = newEdit("apps/v1", usage.WorkloadOf(pod), spec)
 	patch, _ := json.Marshal(spec) // strings cannot fail
-	r.Command = i.Kubectl("patch", strings.ToLower(w.Kind), w.Name, "--namespace="+w.Namespace, `--patch={"spec":`+string(patch)+`}`)
+	r.Command = i.Kubectl(
+		"patch",
+		strings.ToLower(w.Kind),
+		w.Name,
+		"--namespace="+w.Namespace,
+		`--patch={"spec":`+string(patch)+`}`,
+	)
 }
 
 func (i Invocation) describe(b rules.Blocker) string {

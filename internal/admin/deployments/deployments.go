@@ -54,12 +54,17 @@ func Find(ctx context.Context, client kubernetes.Interface) ([]Autoscaler, error
 // FindAmong is [Find] for a caller that wants to see every Deployment.
 func FindAmong(ctx context.Context, client kubernetes.Interface, visit func(*appsv1.Deployment)) ([]Autoscaler, error) {
 	var found []Autoscaler
-	err := kube.Each(ctx, client.AppsV1().Deployments(metav1.NamespaceAll).List, metav1.ListOptions{}, func(d *appsv1.Deployment) {
-		visit(d)
-		if autoscaler, ok := recognise(d); ok {
-			found = append(found, autoscaler)
-		}
-	})
+	err := kube.Each(
+		ctx,
+		client.AppsV1().Deployments(metav1.NamespaceAll).List,
+		metav1.ListOptions{},
+		func(d *appsv1.Deployment) {
+			visit(d)
+			if autoscaler, ok := recognise(d); ok {
+				found = append(found, autoscaler)
+			}
+		},
+	)
 	if err != nil {
 		return nil, fmt.Errorf("list Deployments: %w", err)
 	}
@@ -82,9 +87,23 @@ func recognise(d *appsv1.Deployment) (Autoscaler, bool) {
 	if byImage >= 0 {
 		return Autoscaler{Deployment: d, Container: candidates[byImage], Ours: ours}, true
 	}
-	names := []string{d.Name, d.Labels[nameLabel], d.Labels["k8s-app"], d.Spec.Template.Labels[nameLabel], d.Spec.Template.Labels["k8s-app"]}
-	byName := max(0, slices.IndexFunc(candidates, func(c corev1.Container) bool { return stockName.MatchString(c.Name) }))
-	return Autoscaler{Deployment: d, Container: candidates[byName], Ours: ours}, ours || slices.ContainsFunc(names, stockName.MatchString)
+	names := []string{
+		d.Name,
+		d.Labels[nameLabel],
+		d.Labels["k8s-app"],
+		d.Spec.Template.Labels[nameLabel],
+		d.Spec.Template.Labels["k8s-app"],
+	}
+	byName := max(
+		0,
+		slices.IndexFunc(candidates, func(c corev1.Container) bool { return stockName.MatchString(c.Name) }),
+	)
+	return Autoscaler{
+			Deployment: d,
+			Container:  candidates[byName],
+			Ours:       ours,
+		}, ours ||
+			slices.ContainsFunc(names, stockName.MatchString)
 }
 
 // PodLabels returns the label that our chart and our manifests give their pods.
@@ -132,7 +151,8 @@ func (a Autoscaler) Selector() string { return metav1.FormatLabelSelector(a.Depl
 // DownSince returns since when Kubernetes has counted the Deployment as unavailable, if it does.
 func (a Autoscaler) DownSince() (since time.Time, down bool) {
 	for _, c := range a.Deployment.Status.Conditions {
-		if c.Type == appsv1.DeploymentAvailable && c.Status == corev1.ConditionFalse && a.Deployment.Status.AvailableReplicas == 0 {
+		if c.Type == appsv1.DeploymentAvailable && c.Status == corev1.ConditionFalse &&
+			a.Deployment.Status.AvailableReplicas == 0 {
 			return c.LastTransitionTime.Time, true
 		}
 	}
@@ -164,7 +184,8 @@ func (a Autoscaler) StateNamespace() string {
 
 // DryRun reports whether it is ours, and only watches.
 func (a Autoscaler) DryRun() bool {
-	return a.Ours && (slices.Contains(a.Container.Args, "--dry-run") || slices.Contains(a.Container.Args, "--dry-run=true"))
+	return a.Ours &&
+		(slices.Contains(a.Container.Args, "--dry-run") || slices.Contains(a.Container.Args, "--dry-run=true"))
 }
 
 // Version is the image tag, else the version label.
@@ -215,10 +236,13 @@ func (a Autoscaler) OurChart() bool {
 	return a.HelmRelease() != "" && a.Deployment.Labels[nameLabel] == Name
 }
 
-// GitOps reports whether our chart made the Deployment through a tool that reverts changes: Flux, or one that only renders it.
+// GitOps reports whether our chart made the Deployment through a tool that reverts changes: Flux, or one that only
+// renders it.
 func (a Autoscaler) GitOps() bool {
 	labels := a.Deployment.Labels
-	return labels[nameLabel] == Name && (labels["helm.toolkit.fluxcd.io/name"] != "" || labels["app.kubernetes.io/managed-by"] == "Helm" && a.HelmRelease() == "")
+	return labels[nameLabel] == Name &&
+		(labels["helm.toolkit.fluxcd.io/name"] != "" ||
+			labels["app.kubernetes.io/managed-by"] == "Helm" && a.HelmRelease() == "")
 }
 
 // Secret is the name of the first Secret that the pod mounts or reads a variable from, or "".
@@ -238,7 +262,8 @@ func (a Autoscaler) Secret() string {
 	return ""
 }
 
-// Own returns our Deployment. Of several, it prefers a running one, then one that is no dry run, then one in the namespace.
+// Own returns our Deployment. Of several, it prefers a running one, then one that is no dry run, then one in the
+// namespace.
 func Own(all []Autoscaler, namespace string) (Autoscaler, bool) {
 	for _, fits := range []func(Autoscaler) bool{
 		func(a Autoscaler) bool { return a.Running() && !a.DryRun() && a.Deployment.Namespace == namespace },

@@ -51,7 +51,8 @@ func Find(inKubeconfig string) (Login, error) {
 	if yaml.Unmarshal(data, &config) != nil {
 		return Login{}, fmt.Errorf("%s is not doctl's YAML; run doctl auth init", path)
 	}
-	current, chosen := strings.ToLower(cmp.Or(config.Context, "default")), os.Getenv(ContextEnv)
+	current := strings.ToLower(cmp.Or(config.Context, "default"))
+	chosen := os.Getenv(ContextEnv)
 	login := Login{Context: strings.ToLower(cmp.Or(chosen, inKubeconfig, current)), Token: config.Token}
 	login.FromKubeconfig = chosen == "" && login.Context != current
 	if login.Context != "default" {
@@ -73,8 +74,8 @@ func tokenOf(context string, entries map[string]yaml.Node) (token string) {
 	return tokenOf(rest, nested)
 }
 
-// Renew returns the command line that makes a context's token work again. One from `doctl auth login` expires, and any call of
-// doctl renews it. That comes first, as `doctl auth init` would end such a session.
+// Renew returns the command line that makes a context's token work again. One from `doctl auth login` expires, and any
+// call of doctl renews it. That comes first, as `doctl auth init` would end such a session.
 func Renew(context string) string {
 	flag := "--context=" + context
 	return output.Command("doctl", "account", "get", flag) + " || " + output.Command("doctl", "auth", "init", flag)

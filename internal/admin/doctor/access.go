@@ -52,11 +52,20 @@ func (e *examination) checkCluster() Check {
 	case e.tokenFailed() || doks.KindOf(e.reachErr) == doks.RateLimited:
 		return skip(e.needCloud())
 	case errors.Is(e.reachErr, survey.ErrNoSuchCluster):
-		return fail(e.reachErr.Error()+"; correct --cluster or cluster_id, or use a token of the cluster's team", doctl("list"))
+		return fail(
+			e.reachErr.Error()+"; correct --cluster or cluster_id, or use a token of the cluster's team",
+			doctl("list"),
+		)
 	case e.reachErr != nil:
-		return fail(e.reachErr.Error()+"; check the API's address, the network and status.digitalocean.com", e.Self("doctor"))
+		return fail(
+			e.reachErr.Error()+"; check the API's address, the network and status.digitalocean.com",
+			e.Self("doctor"),
+		)
 	case !slices.Contains([]string{"running", "upgrading"}, c.State):
-		return fail(fmt.Sprintf("cluster %q is in the state %q, so changes to its pools may fail", c.Name, c.State), doctl("get", c.ID))
+		return fail(
+			fmt.Sprintf("cluster %q is in the state %q, so changes to its pools may fail", c.Name, c.State),
+			doctl("get", c.ID),
+		)
 	default:
 		return verdict(fmt.Sprintf("%s (%s, %s) is %s", c.Name, c.Region, c.Version, c.State))
 	}
@@ -68,8 +77,13 @@ func (e *examination) checkScopes() Check {
 		messages = append(messages, fmt.Sprintf("prices are unknown, as %v", err))
 	}
 	hasSizes := slices.ContainsFunc(e.pools.All, func(p survey.Pool) bool { return len(p.OtherSizes) > 0 })
-	if a := e.account; hasSizes && (doks.KindOf(a.limitErr) == doks.Forbidden || doks.KindOf(a.dropletsErr) == doks.Forbidden) {
-		messages = append(messages, "the account's Droplet limit cannot be read, so size tags may use it up with small nodes; add the scopes account:read and droplet:read")
+	a := e.account
+	if hasSizes && (doks.KindOf(a.limitErr) == doks.Forbidden || doks.KindOf(a.dropletsErr) == doks.Forbidden) {
+		messages = append(
+			messages,
+			"the account's Droplet limit cannot be read, so size tags may use it up with small nodes; add the scopes "+
+				"account:read and droplet:read",
+		)
 	}
 	var findings []Finding
 	for _, message := range messages {
@@ -78,7 +92,9 @@ func (e *examination) checkScopes() Check {
 	if err := e.account.sizesErr; err != nil && len(findings) == 0 {
 		return skip(err.Error())
 	}
-	return verdict("every read that scaling needs is allowed; only a write can test kubernetes:update and tag:create", findings...)
+	return verdict(
+		"every read that scaling needs is allowed; only a write can test kubernetes:update and tag:create",
+		findings...)
 }
 
 func (e *examination) checkRequestBudget() Check {
@@ -94,7 +110,10 @@ func (e *examination) checkRequestBudget() Check {
 	}
 	left := fmt.Sprintf("%d of %d requests an hour are left", budget.Remaining, budget.Limit)
 	if budget.Low() {
-		return fail("only "+left+", so the autoscaler polls less and may fail to scale; give it a token of its own", e.replaceToken())
+		return fail(
+			"only "+left+", so the autoscaler polls less and may fail to scale; give it a token of its own",
+			e.replaceToken(),
+		)
 	}
 	return verdict(left)
 }

@@ -16,7 +16,8 @@ import (
 // intent is the limits that a pool of ours has once the fixes have run. They are nil where no fix names them.
 type intent struct{ min, max *int }
 
-// set is the fix for one finding. The checks run twice: first to learn what all fixes ask, and then to name the max that suits them all.
+// set is the fix for one finding. The checks run twice: first to learn what all fixes ask, and then to name the max
+// that suits them all.
 func (e *examination) set(pool survey.Pool, r pooledit.Request) string {
 	if r.Release {
 		return e.Set(e.pools, pool, r)
@@ -36,7 +37,8 @@ func (e *examination) set(pool survey.Pool, r pooledit.Request) string {
 		i.max = &n
 	}
 	e.intended[pool.ID] = i
-	if agreed, ok := e.agreed[pool.ID]; ok && (err == nil || cmp.Or(i.max, pool.Settings.Max) == nil || agreed != *cmp.Or(i.max, pool.Settings.Max)) {
+	agreed, ok := e.agreed[pool.ID]
+	if ok && (err == nil || cmp.Or(i.max, pool.Settings.Max) == nil || agreed != *cmp.Or(i.max, pool.Settings.Max)) {
 		r.Set = maps.Collect(maps.All(r.Set))
 		r.Set[pooltags.Max] = strconv.Itoa(agreed)
 	}
@@ -49,11 +51,14 @@ func (e *examination) afterFixes() []survey.Pool {
 	for at := range pools {
 		pool := &pools[at]
 		i, touched := e.intended[pool.ID]
-		becomesOurs := touched && (pool.OptedIn || i.max != nil || pool.Owner == nodepools.OwnerNone && slices.ContainsFunc(pool.API.Tags, pooltags.Ours))
+		becomesOurs := touched &&
+			(pool.OptedIn || i.max != nil || pool.Owner == nodepools.OwnerNone &&
+				slices.ContainsFunc(pool.API.Tags, pooltags.Ours))
 		if pool.Owner != nodepools.OwnerThis && !becomesOurs || pool.FromFlag || pool.Parent != "" {
 			continue
 		}
-		pool.Owner, pool.ConfiguredMin = nodepools.OwnerThis, *cmp.Or(i.min, pool.Settings.Min, new(1))
+		pool.Owner = nodepools.OwnerThis
+		pool.ConfiguredMin = *cmp.Or(i.min, pool.Settings.Min, new(1))
 		pool.ConfiguredMax = max(*cmp.Or(i.max, pool.Settings.Max, new(advice.ModestMax(*pool))), pool.ConfiguredMin)
 	}
 	return pools

@@ -22,19 +22,28 @@ import (
 func (e *examination) checkAutoscalers() Check {
 	own, installed := e.kube.Own()
 	if installed && own.DryRun() {
-		return verdict(fmt.Sprintf("Deployment %s is a dry run, which buys nothing and so may run beside any autoscaler", own))
+		return verdict(
+			fmt.Sprintf("Deployment %s is a dry run, which buys nothing and so may run beside any autoscaler", own),
+		)
 	}
 	var findings []Finding
 	for _, a := range e.kube.Autoscalers {
 		switch {
 		case a.DryRun():
 		case installed && a.Deployment == own.Deployment && !a.Running():
-			findings = append(findings, Finding{Message: fmt.Sprintf("Deployment %s has no replicas, so nothing scales our pools", a), Fix: []string{e.scale(a, 1)}})
+			findings = append(findings, Finding{
+				Message: fmt.Sprintf("Deployment %s has no replicas, so nothing scales our pools", a),
+				Fix:     []string{e.scale(a, 1)},
+			})
 		case !a.Running() || installed && a.Deployment == own.Deployment:
 		case !installed && a.MayBeOurClient():
 		default:
 			findings = append(findings, Finding{
-				Message: fmt.Sprintf("Deployment %s runs another cluster autoscaler, so two may buy a node for one pod", a), Fix: []string{e.scale(a, 0)},
+				Message: fmt.Sprintf(
+					"Deployment %s runs another cluster autoscaler, so two may buy a node for one pod",
+					a,
+				),
+				Fix: []string{e.scale(a, 0)},
 			})
 		}
 	}
@@ -50,13 +59,18 @@ func (e *examination) checkVersion() Check {
 	want, wantErr := version.ParseGeneric(e.DOKS.Version)
 	switch {
 	case haveErr != nil || wantErr != nil:
-		return skip(fmt.Sprintf("cannot compare the image %q with the cluster's version %q", own.Container.Image, e.DOKS.Version))
+		return skip(fmt.Sprintf(
+			"cannot compare the image %q with the cluster's version %q",
+			own.Container.Image,
+			e.DOKS.Version,
+		))
 	case have.Major() == want.Major() && have.Minor() == want.Minor():
 		return verdict(fmt.Sprintf("autoscaler %s suits Kubernetes %s", have, want))
 	}
 	release := newestPatch(want)
 	return fail(fmt.Sprintf("Deployment %s runs autoscaler %s on Kubernetes %s, so it may misjudge where pods fit; "+
-		"use %s, which is the value autoscaler.version in the chart", own, have, want, release), e.changeVersion(own, release)...)
+		"use %s, which is the value autoscaler.version in the chart", own, have, want, release),
+		e.changeVersion(own, release)...)
 }
 
 // newestPatch returns the newest autoscaler that we know of for a Kubernetes version.
@@ -81,7 +95,10 @@ func (e *examination) changeVersion(own deployments.Autoscaler, release string) 
 	if own.OurChart() {
 		return append(commands, e.helmSet(own, "--set=autoscaler.version="+release, "--set=image.tag=,image.digest="))
 	}
-	return append(commands, e.kubectl(own, "set", "image", "deployment/"+own.Deployment.Name, own.Container.Name+"="+repository+":"+tag))
+	return append(
+		commands,
+		e.kubectl(own, "set", "image", "deployment/"+own.Deployment.Name, own.Container.Name+"="+repository+":"+tag),
+	)
 }
 
 func (e *examination) checkOwnPod() Check {
@@ -92,7 +109,8 @@ func (e *examination) checkOwnPod() Check {
 	var findings []Finding
 	for _, pool := range e.pools.All {
 		hosts := hosting[pool.ID]
-		if pool = e.pools.Head(pool); !hosts || pool.Owner == nodepools.OwnerNone || pool.Least() > 0 {
+		pool = e.pools.Head(pool)
+		if !hosts || pool.Owner == nodepools.OwnerNone || pool.Least() > 0 {
 			continue
 		}
 		fix := e.setLimit(pool, pooltags.Min, 1)
@@ -101,8 +119,12 @@ func (e *examination) checkOwnPod() Check {
 		} else if pool.FromFlag {
 			fix = e.editFlags()
 		}
-		findings = append(findings, about(pool,
-			"the autoscaler's own pod runs there, and the pool can reach zero; raise its min, or give the pod a nodeSelector for another pool", fix))
+		findings = append(findings, about(
+			pool,
+			"the autoscaler's own pod runs there, and the pool can reach zero; raise its min, or give the pod a "+
+				"nodeSelector for another pool",
+			fix,
+		))
 	}
 	return verdict("the autoscaler's pod is on no pool that can reach zero", findings...)
 }
@@ -110,7 +132,8 @@ func (e *examination) checkOwnPod() Check {
 // poolsOfOwnPods returns the ids of the pools that our pods are on.
 func (e *examination) poolsOfOwnPods(ctx context.Context) (map[string]bool, error) {
 	hosts, err := e.ownNodes(ctx)
-	index, hosting := survey.NewIndex(e.DOKS.Pools), map[string]bool{}
+	index := survey.NewIndex(e.DOKS.Pools)
+	hosting := map[string]bool{}
 	for _, node := range e.kube.Nodes {
 		if id, ok := index.PoolID(node); ok && slices.Contains(hosts, node.Name) {
 			hosting[id] = true
@@ -127,11 +150,18 @@ func (e *examination) ownNodes(ctx context.Context) ([]string, error) {
 	}
 	if own, ok := e.kube.Own(); ok {
 		options := metav1.ListOptions{LabelSelector: own.Selector()}
-		err := kube.Each(ctx, e.kube.Client.CoreV1().Pods(own.Deployment.Namespace).List, options, func(pod *corev1.Pod) {
-			if done := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed; !done && pod.Spec.NodeName != "" {
-				nodes = append(nodes, pod.Spec.NodeName)
-			}
-		})
+		err := kube.Each(
+			ctx,
+			e.kube.Client.CoreV1().Pods(own.Deployment.Namespace).List,
+			options,
+			func(pod *corev1.Pod) {
+				done := pod.Status.Phase == corev1.PodSucceeded ||
+					pod.Status.Phase == corev1.PodFailed
+				if !done && pod.Spec.NodeName != "" {
+					nodes = append(nodes, pod.Spec.NodeName)
+				}
+			},
+		)
 		if err != nil && len(nodes) == 0 {
 			return nil, fmt.Errorf("list Pods: %w", err)
 		}

@@ -33,7 +33,8 @@ func findCrowds(ctx context.Context, client kubernetes.Interface) (crowds []crow
 	if err != nil {
 		return nil, err
 	}
-	s, volumes := cluster.New(o, cluster.Options{ExpendableBelow: drain.ParseFlags(nil).ExpendableBelow, Now: time.Now()}), volumesOnOneNode(o.Pods, o.Storage)
+	s := cluster.New(o, cluster.Options{ExpendableBelow: drain.ParseFlags(nil).ExpendableBelow, Now: time.Now()})
+	volumes := volumesOnOneNode(o.Pods, o.Storage)
 	usable := slices.DeleteFunc(slices.Clone(s.Nodes), func(n *cluster.Node) bool { return !n.Usable() })
 	for _, n := range slices.Clone(s.Nodes) {
 		if !n.Ready() || n.Draining() {
@@ -51,9 +52,13 @@ func findCrowds(ctx context.Context, client kubernetes.Interface) (crowds []crow
 			revert := s.Fork()
 			s.Remove(c.pod, n)
 			judge := s.Judge(c.pod)
-			c.needsNode = !slices.ContainsFunc(usable, func(other *cluster.Node) bool { return other != n && other.CouldTake(c.pod) && judge.Fits(other) })
+			c.needsNode = !slices.ContainsFunc(usable, func(other *cluster.Node) bool {
+				return other != n && other.CouldTake(c.pod) && judge.Fits(other)
+			})
 			// DOKS runs some pods twice even in a cluster of one node, which is no reason to buy another.
-			if !c.needsNode || w.Namespace != metav1.NamespaceSystem && s.FitsNew(c.pod, s.Template(anotherLike(n), cluster.NoOffering)) {
+			if !c.needsNode ||
+				w.Namespace != metav1.NamespaceSystem &&
+					s.FitsNew(c.pod, s.Template(anotherLike(n), cluster.NoOffering)) {
 				crowds = append(crowds, c)
 			}
 			revert()
@@ -67,7 +72,8 @@ func byWorkload(n *cluster.Node) (groups [][]*cluster.Pod) {
 	at := map[*cluster.Workload]int{}
 	for _, pod := range n.Movable() {
 		if _, seen := at[pod.Workload]; !seen {
-			at[pod.Workload], groups = len(groups), append(groups, nil)
+			at[pod.Workload] = len(groups)
+			groups = append(groups, nil)
 		}
 		groups[at[pod.Workload]] = append(groups[at[pod.Workload]], pod)
 	}
@@ -78,7 +84,8 @@ func byWorkload(n *cluster.Node) (groups [][]*cluster.Pod) {
 func areAll(pods []*cluster.Pod) bool {
 	first := pods[0]
 	w := first.Workload
-	if w.Kind != "Deployment" && w.Kind != "StatefulSet" || len(pods) < 2 || len(pods) != len(w.Replicas) || !w.Whole() {
+	if w.Kind != "Deployment" && w.Kind != "StatefulSet" || len(pods) < 2 || len(pods) != len(w.Replicas) ||
+		!w.Whole() {
 		return false
 	}
 	// A negative priority marks a pod that only holds room for others.
@@ -109,7 +116,8 @@ func volumesOnOneNode(pods []*corev1.Pod, storage *objects.Storage) sharedVolume
 		}
 	}
 	for _, claim := range cmp.Or(storage, &objects.Storage{}).Claims {
-		if modes := claim.Spec.AccessModes; slices.Contains(modes, corev1.ReadWriteMany) || slices.Contains(modes, corev1.ReadOnlyMany) {
+		modes := claim.Spec.AccessModes
+		if slices.Contains(modes, corev1.ReadWriteMany) || slices.Contains(modes, corev1.ReadOnlyMany) {
 			delete(shared, claim.Namespace+"/"+claim.Name)
 		}
 	}

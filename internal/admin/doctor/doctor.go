@@ -90,7 +90,11 @@ func Run(ctx context.Context, session *survey.Session, invocation advice.Invocat
 	}
 	for _, name := range skipped {
 		if !slices.Contains(names, name) {
-			return Report{}, fmt.Errorf("--skip: there is no check %q; did you mean %s?", name, suggest.Nearest(name, names))
+			return Report{}, fmt.Errorf(
+				"--skip: there is no check %q; did you mean %s?",
+				name,
+				suggest.Nearest(name, names),
+			)
 		}
 	}
 	e.reachErr = session.Open(ctx)

@@ -18,7 +18,8 @@ func (e *examination) setLimit(pool survey.Pool, key pooltags.Key, n int) string
 	return e.set(pool, advice.Limit(key, n))
 }
 
-// release gives a pool to DOKS's autoscaler. The limits are widened to hold its count, so that DOKS does not resize it at once.
+// release gives a pool to DOKS's autoscaler. The limits are widened to hold its count, so that DOKS does not resize it
+// at once.
 func (e *examination) release(pool survey.Pool, least, most int) string {
 	return e.set(pool, pooledit.Request{Release: true, Set: map[pooltags.Key]string{
 		pooltags.Min: strconv.Itoa(min(least, pool.API.Count)), pooltags.Max: strconv.Itoa(max(most, pool.API.Count)),
@@ -54,7 +55,9 @@ func (e *examination) kubectl(a deployments.Autoscaler, args ...string) string {
 }
 
 func (e *examination) helmSet(a deployments.Autoscaler, values ...string) string {
-	return e.inCluster(a, "--kube-context", append([]string{"helm", "upgrade", a.HelmRelease(), "./charts/doks-autoscaler", "--reset-then-reuse-values"}, values...))
+	return e.inCluster(a, "--kube-context", append(
+		[]string{"helm", "upgrade", a.HelmRelease(), "./charts/doks-autoscaler", "--reset-then-reuse-values"},
+		values...))
 }
 
 // inGit is the fix for a chart that Argo CD or Flux keeps, which would revert a change by kubectl or helm.

@@ -35,9 +35,15 @@ func (e *examination) checkHPAMaxima() Check {
 	var findings []Finding
 	for _, short := range shortfalls {
 		enough := min(short.pool.ConfiguredMax+short.nodes, pooltags.MaxNodes)
-		message := fmt.Sprintf("its max of %d cannot hold the HorizontalPodAutoscalers at their maxReplicas: %s would stay pending, such as those of %s. "+
-			"Lower their maxReplicas, or raise the max to %d:",
-			short.pool.ConfiguredMax, output.Count(short.pods, "pod"), sets.List(short.workloads)[0], enough)
+		message := fmt.Sprintf(
+			"its max of %d cannot hold the HorizontalPodAutoscalers at their maxReplicas: %s would stay pending, "+
+				"such as those of %s. "+
+				"Lower their maxReplicas, or raise the max to %d:",
+			short.pool.ConfiguredMax,
+			output.Count(short.pods, "pod"),
+			sets.List(short.workloads)[0],
+			enough,
+		)
 		fix := e.editFlags()
 		if !short.pool.FromFlag {
 			fix = e.setLimit(short.pool, pooltags.Max, enough)
@@ -84,7 +90,10 @@ func replicasToCome(c *survey.Cluster) (pods []*cluster.Pod) {
 		}
 	}
 	slices.SortStableFunc(pods, func(a, b *cluster.Pod) int {
-		return cmp.Or(cmp.Compare(b.Requests.Memory, a.Requests.Memory), cmp.Compare(b.Requests.MilliCPU, a.Requests.MilliCPU))
+		return cmp.Or(
+			cmp.Compare(b.Requests.Memory, a.Requests.Memory),
+			cmp.Compare(b.Requests.MilliCPU, a.Requests.MilliCPU),
+		)
 	})
 	return pods
 }
@@ -96,12 +105,16 @@ func withoutClaims(pod *corev1.Pod) *corev1.Pod {
 	return &replica
 }
 
-// leftAtMaxima returns the pods that get no node once every pool has reached its max. The budget and the pauses have checks of their own.
+// leftAtMaxima returns the pods that get no node once every pool has reached its max. The budget and the pauses have
+// checks of their own.
 func leftAtMaxima(ctx context.Context, c *survey.Cluster, pods []*cluster.Pod) []*cluster.Pod {
 	problem := pack.Problem{Snapshot: c.Snapshot, Pods: pods, Offers: make([]pack.Offer, len(c.Offerings)), Quick: true}
-	problem.Allowances = state.Allowances(slices.DeleteFunc(slices.Clone(c.Pools.Allowances), func(a nodepools.Allowance) bool {
-		return a.Reason != nodepools.ReasonFamilyMax
-	}), c.Status)
+	problem.Allowances = state.Allowances(
+		slices.DeleteFunc(slices.Clone(c.Pools.Allowances), func(a nodepools.Allowance) bool {
+			return a.Reason != nodepools.ReasonFamilyMax
+		}),
+		c.Status,
+	)
 	for i, pool := range c.Pool {
 		if pool.Owner == nodepools.OwnerNone || c.Offerings[i].Template == nil {
 			continue
@@ -121,7 +134,8 @@ func offerOf(o cluster.Offering, nodes int) pack.Offer {
 	return pack.Offer{Template: o.Template, Price: cmp.Or(o.Price, unknownPrice), Max: nodes}
 }
 
-// shortfallsFor returns the further nodes that some pods need in our pools. A pod that fits none of them is not a matter of a max.
+// shortfallsFor returns the further nodes that some pods need in our pools. A pod that fits none of them is not a
+// matter of a max.
 func shortfallsFor(ctx context.Context, c *survey.Cluster, pods []*cluster.Pod) (all []shortfall) {
 	problem := pack.Problem{Snapshot: c.Snapshot, Pods: pods, Offers: make([]pack.Offer, len(c.Offerings)), Quick: true}
 	for i, pool := range c.Pool {

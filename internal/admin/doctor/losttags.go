@@ -26,7 +26,8 @@ func (e *examination) checkLostTags() Check {
 		}
 		message := "it has lost its tags, so nothing scales it. If that is meant, set --enabled=false. "
 		if advice.Terraformed(e.DOKS.Pools) {
-			message += "Terraform owns this cluster, and each apply removes the tags that its files lack, so add these there: " + strings.Join(e.rememberedTags(pool), " ") + ". "
+			message += "Terraform owns this cluster, and each apply removes the tags that its files lack, so add " +
+				"these there: " + strings.Join(e.rememberedTags(pool), " ") + ". "
 		}
 		findings = append(findings, about(pool, message+"To put them back:", e.restoreTags(pool)))
 	}
@@ -34,7 +35,9 @@ func (e *examination) checkLostTags() Check {
 }
 
 func (e *examination) hasLostTags(pool survey.Pool) bool {
-	return e.needNodes() == "" && pool.Owner == nodepools.OwnerNone && state.Has(pool.PoolStatus, nodepools.ReasonNotEnabled) && len(e.rememberedTags(pool)) > 0
+	return e.needNodes() == "" && pool.Owner == nodepools.OwnerNone &&
+		state.Has(pool.PoolStatus, nodepools.ReasonNotEnabled) &&
+		len(e.rememberedTags(pool)) > 0
 }
 
 // rememberedTags returns those that can be read, as people can edit the record.
@@ -44,7 +47,8 @@ func (e *examination) rememberedTags(pool survey.Pool) []string {
 	return settings.Tags(pooltags.AliasPrefix)
 }
 
-// restoreTags keeps the tags that the pool has, since they may be newer than the record, unless the result would be invalid.
+// restoreTags keeps the tags that the pool has, since they may be newer than the record, unless the result would be
+// invalid.
 func (e *examination) restoreTags(pool survey.Pool) string {
 	remembered := e.rememberedTags(pool)
 	missing := slices.DeleteFunc(slices.Clone(remembered), func(tag string) bool {

@@ -19,7 +19,10 @@ func (e *examination) checkStuckNodes() Check {
 		unlisted += max(pool.API.Count-len(pool.API.Nodes), 0)
 	}
 	if unlisted > 0 {
-		message += fmt.Sprintf("; the API tells no age for %s on order that it does not list yet", output.Count(unlisted, "node"))
+		message += fmt.Sprintf(
+			"; the API tells no age for %s on order that it does not list yet",
+			output.Count(unlisted, "node"),
+		)
 	}
 	return verdict(message, e.overdue(stuck, "is still provisioning")...)
 }
@@ -27,7 +30,8 @@ func (e *examination) checkStuckNodes() Check {
 func (e *examination) checkUnjoinedNodes() Check {
 	joined := map[string]bool{}
 	for _, node := range e.kube.Nodes {
-		joined[node.ProviderID], joined[node.Labels[doksnode.LabelNodeID]] = true, true
+		joined[node.ProviderID] = true
+		joined[node.Labels[doksnode.LabelNodeID]] = true
 	}
 	unjoined := func(node doks.Node) bool {
 		return node.State == doks.Running && !joined[doksnode.ProviderID(node.DropletID)] && !joined[node.ID]
@@ -46,7 +50,12 @@ func (e *examination) overdue(late func(doks.Node) bool, state string) []Finding
 				limit = min(usual, *own)
 			}
 			if age := time.Since(node.CreatedAt); late(node) && !node.CreatedAt.IsZero() && age > limit {
-				message := fmt.Sprintf("node %q %s, %d minutes after it was ordered", cmp.Or(node.Name, node.ID), state, int(age.Minutes()))
+				message := fmt.Sprintf(
+					"node %q %s, %d minutes after it was ordered",
+					cmp.Or(node.Name, node.ID),
+					state,
+					int(age.Minutes()),
+				)
 				findings = append(findings, about(pool, message, e.replaceByDOKS(pool, node)))
 			}
 		}

@@ -15,7 +15,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
-// checkOrphans finds the pools that we created for a parent that no longer wants them, or that nobody looks after any more.
+// checkOrphans finds the pools that we created for a parent that no longer wants them, or that nobody looks after any
+// more.
 func (e *examination) checkOrphans() Check {
 	var findings []Finding
 	for _, pool := range e.pools.All {
@@ -28,21 +29,28 @@ func (e *examination) checkOrphans() Check {
 			continue
 		}
 		if isEmpty(pool) {
-			findings = append(findings, about(pool, why+". It is empty, and a running doks-autoscaler deletes it within an hour. To delete it now:",
-				doctl("node-pool", "delete", e.DOKS.ID, pool.ID)))
+			findings = append(findings, about(
+				pool,
+				why+". It is empty, and a running doks-autoscaler deletes it within an hour. To delete it now:",
+				doctl("node-pool", "delete", e.DOKS.ID, pool.ID),
+			))
 			continue
 		}
 		keep := withoutSiblingTag(pool)
 		keep.Set = map[pooltags.Key]string{pooltags.Enabled: "true", pooltags.Max: strconv.Itoa(advice.ModestMax(pool))}
-		findings = append(findings, about(pool, why+". It stays until its pods fit elsewhere. To keep it as a pool of your own:", e.set(pool, keep)))
+		findings = append(findings, about(
+			pool,
+			why+". It stays until its pods fit elsewhere. To keep it as a pool of your own:",
+			e.set(pool, keep),
+		))
 	}
 	return verdict("no unused sibling pool is left over", findings...)
 }
 
 func isEmpty(pool survey.Pool) bool { return pool.Target == 0 && len(pool.API.Nodes) == 0 }
 
-// whyLeftBehind says why nothing will ever shrink or delete a sibling, or is empty. A parent that is disabled is frozen on
-// purpose, and one with wrong or lost tags has a finding of its own, whose fix brings the siblings back too.
+// whyLeftBehind says why nothing will ever shrink or delete a sibling, or is empty. A parent that is disabled is frozen
+// on purpose, and one with wrong or lost tags has a finding of its own, whose fix brings the siblings back too.
 func (e *examination) whyLeftBehind(pool survey.Pool) string {
 	switch parent := e.pools.Head(pool); {
 	case pool.Parent == "":
@@ -63,7 +71,11 @@ func (e *examination) whyLeftBehind(pool survey.Pool) string {
 func (e *examination) leftBehind(pool survey.Pool, why string) Finding {
 	why = "it is a sibling, and " + why
 	if isEmpty(pool) {
-		return about(pool, why+", so nothing deletes it. It is empty; to delete it:", doctl("node-pool", "delete", e.DOKS.ID, pool.ID))
+		return about(
+			pool,
+			why+", so nothing deletes it. It is empty; to delete it:",
+			doctl("node-pool", "delete", e.DOKS.ID, pool.ID),
+		)
 	}
 	least := 0
 	if e.needNodes() == "" && e.needNoDryRun() == "" {
@@ -71,19 +83,36 @@ func (e *examination) leftBehind(pool survey.Pool, why string) Finding {
 			least = 1
 		}
 	}
-	return about(pool, fmt.Sprintf("%s, so nothing shrinks it, and you pay for its %s. To have DOKS's autoscaler drain and remove each node whose pods fit elsewhere:",
-		why, output.Count(pool.API.Count, "node")), e.release(pool, least, max(pool.API.Count, 1)))
+	return about(
+		pool,
+		fmt.Sprintf(
+			"%s, so nothing shrinks it, and you pay for its %s. To have DOKS's autoscaler drain and remove each node "+
+				"whose pods fit elsewhere:",
+			why,
+			output.Count(pool.API.Count, "node"),
+		),
+		e.release(pool, least, max(pool.API.Count, 1)),
+	)
 }
 
 func withoutSiblingTag(pool survey.Pool) pooledit.Request {
-	return pooledit.Request{RemoveTags: slices.DeleteFunc(slices.Clone(pool.API.Tags), func(tag string) bool { return keyOf(tag) != pooltags.SiblingOf })}
+	return pooledit.Request{
+		RemoveTags: slices.DeleteFunc(slices.Clone(pool.API.Tags), func(tag string) bool {
+			return keyOf(tag) != pooltags.SiblingOf
+		}),
+	}
 }
 
 func (e *examination) checkProbePools() Check {
 	var findings []Finding
 	for _, pool := range e.pools.All {
 		if probe.IsScratch(pool.API) {
-			findings = append(findings, about(pool, "it is the scratch pool of doks-autoscaler probe, and is still billed; remove it unless that command is still running", doctl("node-pool", "delete", e.DOKS.ID, pool.ID)))
+			findings = append(findings, about(
+				pool,
+				"it is the scratch pool of doks-autoscaler probe, and is still billed; remove it unless that "+
+					"command is still running",
+				doctl("node-pool", "delete", e.DOKS.ID, pool.ID),
+			))
 		}
 	}
 	return verdict("no probe has left a pool", findings...)

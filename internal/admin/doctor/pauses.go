@@ -17,7 +17,10 @@ func (e *examination) checkPauses() Check {
 	}
 	for _, pool := range slices.Concat(e.pools.All, e.pools.Uncreated) {
 		for _, note := range state.Pauses(pool.PoolStatus) {
-			findings = append(findings, about(pool, note.Message+" ("+string(note.Reason)+")", e.Self("pools", "--watch")))
+			findings = append(
+				findings,
+				about(pool, note.Message+" ("+string(note.Reason)+")", e.Self("pools", "--watch")),
+			)
 		}
 	}
 	return verdict("no pool is paused. "+daemon.Summary(time.Now()), findings...)
@@ -30,7 +33,11 @@ func (e *examination) checkConfigMaps() Check {
 	logs := e.kubectl(own, "logs", "deployment/"+own.Deployment.Name)
 	switch {
 	case daemon.Damaged, daemon.Missing && daemon.Autoscaler != nil:
-		return fail("the daemon's status cannot be used: "+daemon.Unknown+". A running daemon writes it again within seconds, or logs why it cannot:", logs)
+		return fail(
+			"the daemon's status cannot be used: "+daemon.Unknown+
+				". A running daemon writes it again within seconds, or logs why it cannot:",
+			logs,
+		)
 	case daemon.Document == nil:
 		return skip("this cannot be checked without the daemon's status: " + daemon.Unknown)
 	}

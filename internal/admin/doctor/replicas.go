@@ -28,7 +28,14 @@ func (e *examination) checkReplicas() Check {
 	var findings []Finding
 	for _, c := range crowds {
 		w := c.pod.Workload
-		f := Finding{Message: fmt.Sprintf("all %d replicas of %s are on node %q, so it is down if that node fails. ", c.replicas, w, c.node.Name)}
+		f := Finding{
+			Message: fmt.Sprintf(
+				"all %d replicas of %s are on node %q, so it is down if that node fails. ",
+				c.replicas,
+				w,
+				c.node.Name,
+			),
+		}
 		if c.needsNode {
 			pool, _, ok := e.find(c.node.Node)
 			if !ok {
@@ -45,14 +52,19 @@ func (e *examination) checkReplicas() Check {
 }
 
 func riskOfMoving(pod *cluster.Pod) string {
-	risk := fmt.Sprintf("The commands delete pod %q, whatever a disruption budget says, so there is one replica less until it has started elsewhere", pod.Name)
+	risk := fmt.Sprintf(
+		"The commands delete pod %q, whatever a disruption budget says, so there is one replica less until it has "+
+			"started elsewhere",
+		pod.Name,
+	)
 	if pod.HasClaims() {
 		risk += ". It is " + advice.VolumeRisk
 	}
 	if volumes := drain.LocalVolumes(pod); len(volumes) > 0 {
 		risk += ". What it keeps in " + strings.Join(volumes, ",") + " is lost"
 	}
-	if pod.Annotations[doksnode.SafeToEvict] == "false" || cmp.Or(pod.Annotations[doksnode.DoNotDisrupt], "false") != "false" {
+	if pod.Annotations[doksnode.SafeToEvict] == "false" ||
+		cmp.Or(pod.Annotations[doksnode.DoNotDisrupt], "false") != "false" {
 		risk += ". It has an annotation that asks not to be evicted"
 	}
 	return risk + ":"
@@ -60,7 +72,8 @@ func riskOfMoving(pod *cluster.Pod) string {
 
 // moveAway cordons the node meanwhile, as the scheduler may otherwise put the successor on it.
 func (e *examination) moveAway(c crowd) []string {
-	w, namespace := c.pod.Workload, "--namespace="+c.pod.Namespace
+	w := c.pod.Workload
+	namespace := "--namespace=" + c.pod.Namespace
 	move := []string{
 		e.Kubectl("delete", "pod", c.pod.Name, namespace),
 		e.Kubectl("rollout", "status", strings.ToLower(w.Kind)+"/"+w.Name, namespace, "--timeout=10m"),
@@ -71,7 +84,8 @@ func (e *examination) moveAway(c crowd) []string {
 	return slices.Concat([]string{e.Kubectl("cordon", c.node.Name)}, move, []string{e.Kubectl("uncordon", c.node.Name)})
 }
 
-// makeRoom lets a pool get one more node, and keep two, which is the floor that `savings` and `why` leave such replicas.
+// makeRoom lets a pool get one more node, and keep two, which is the floor that `savings` and `why` leave such
+// replicas.
 func (e *examination) makeRoom(pool survey.Pool) []string {
 	const floor = 2
 	switch {
@@ -84,8 +98,17 @@ func (e *examination) makeRoom(pool survey.Pool) []string {
 	}
 	most := max(int(math.Ceil(pool.Used+1-limits.Rounding)), floor)
 	if pool.Owner == nodepools.OwnerManaged {
-		return []string{doctl("node-pool", "update", e.DOKS.ID, pool.ID, "--auto-scale",
-			"--min-nodes="+strconv.Itoa(max(pool.ConfiguredMin, floor)), "--max-nodes="+strconv.Itoa(max(pool.ConfiguredMax, most)))}
+		return []string{
+			doctl(
+				"node-pool",
+				"update",
+				e.DOKS.ID,
+				pool.ID,
+				"--auto-scale",
+				"--min-nodes="+strconv.Itoa(max(pool.ConfiguredMin, floor)),
+				"--max-nodes="+strconv.Itoa(max(pool.ConfiguredMax, most)),
+			),
+		}
 	}
 	r := pooledit.Request{Set: map[pooltags.Key]string{}}
 	if key := pooltags.Min; pool.Least() < floor {

@@ -23,21 +23,28 @@ func (e *examination) checkPools() Check {
 		findings = append(findings, Finding{Message: message, Fix: []string{e.editFlags()}})
 	}
 	ours := e.owned(nodepools.OwnerThis)
-	siblings := len(slices.DeleteFunc(slices.Clone(e.pools.All), func(p survey.Pool) bool { return !p.Capped || p.Owner != nodepools.OwnerThis }))
+	siblings := len(slices.DeleteFunc(slices.Clone(e.pools.All), func(p survey.Pool) bool {
+		return !p.Capped || p.Owner != nodepools.OwnerThis
+	}))
 	if len(ours) == 0 {
 		if e.needNoDryRun() != "" {
 			return verdict("no pool is tagged yet, and a dry run needs none", findings...)
 		}
 		findings = append(findings, e.noPools())
 	}
-	return verdict(fmt.Sprintf("doks-autoscaler scales %d of %s", len(ours)+siblings, output.Count(len(e.pools.All), "pool")), findings...)
+	return verdict(
+		fmt.Sprintf("doks-autoscaler scales %d of %s", len(ours)+siblings, output.Count(len(e.pools.All), "pool")),
+		findings...)
 }
 
 // noPools has a pool to propose, as the provider takes an empty list for a fault.
 func (e *examination) noPools() Finding {
 	if i := slices.IndexFunc(e.pools.All, e.hasLostTags); i >= 0 {
 		pool := e.pools.All[i]
-		return Finding{Message: fmt.Sprintf("no pool is scaled by doks-autoscaler, as pool %q has lost its tags", pool.Name), Fix: []string{e.restoreTags(pool)}}
+		return Finding{
+			Message: fmt.Sprintf("no pool is scaled by doks-autoscaler, as pool %q has lost its tags", pool.Name),
+			Fix:     []string{e.restoreTags(pool)},
+		}
 	}
 	// The likeliest candidate: one that the user has begun on, else one that DOKS scales, else the largest.
 	rank := func(p survey.Pool) int {
@@ -54,7 +61,8 @@ func (e *examination) noPools() Finding {
 	}
 	pool := slices.MaxFunc(e.pools.All, func(a, b survey.Pool) int { return rank(a) - rank(b) })
 	return Finding{
-		Message: "no pool is scaled by doks-autoscaler; if you tagged one at its creation, DigitalOcean may have dropped the tags. " +
+		Message: "no pool is scaled by doks-autoscaler; if you tagged one at its creation, DigitalOcean may have " +
+			"dropped the tags. " +
 			fmt.Sprintf("To start with pool %q:", pool.Name),
 		Fix: []string{e.set(pool, advice.OptIn(pool))},
 	}
@@ -80,8 +88,14 @@ func (e *examination) checkTags(ctx context.Context) Check {
 			}
 		}
 		if keys := pool.Settings.Ineffective(); len(keys) > 0 && pool.Parent == "" && !invalid {
-			consolidate := pooledit.Request{Set: map[pooltags.Key]string{pooltags.ConsolidateAfter: advice.ConsolidateAfter}}
-			message := fmt.Sprintf("its tag %s has no effect without the tag %s. Remove the first, or add the second:", keys[0], pooltags.ConsolidateAfter)
+			consolidate := pooledit.Request{
+				Set: map[pooltags.Key]string{pooltags.ConsolidateAfter: advice.ConsolidateAfter},
+			}
+			message := fmt.Sprintf(
+				"its tag %s has no effect without the tag %s. Remove the first, or add the second:",
+				keys[0],
+				pooltags.ConsolidateAfter,
+			)
 			findings = append(findings, about(pool, message, e.set(pool, consolidate)))
 		}
 	}
@@ -93,8 +107,11 @@ func (e *examination) checkMisplacedTags() Check {
 	others := slices.DeleteFunc(slices.Clone(e.DOKS.Tags), pooltags.Ours)
 	if misplaced := pooledit.Missing(e.DOKS.Tags, others); len(misplaced) > 0 {
 		findings = append(findings, Finding{
-			Message: fmt.Sprintf("the cluster has the tags %q, which count only on a pool; use pools set, and remove them "+
-				"(doctl also resets the maintenance window, unless you add --maintenance-window)", misplaced),
+			Message: fmt.Sprintf(
+				"the cluster has the tags %q, which count only on a pool; use pools set, and remove them "+
+					"(doctl also resets the maintenance window, unless you add --maintenance-window)",
+				misplaced,
+			),
 			Fix: []string{doctl("update", e.DOKS.ID, "--tag="+strings.Join(others, ","))},
 		})
 	}
@@ -108,7 +125,9 @@ func (e *examination) checkMisplacedTags() Check {
 
 // labelsMeantAsTags passes over a label that a tag has since replaced: it does no harm.
 func (e *examination) labelsMeantAsTags(pool survey.Pool) (Finding, bool) {
-	labels := slices.DeleteFunc(slices.Sorted(maps.Keys(pool.API.Labels)), func(name string) bool { return !pooltags.Ours(name) })
+	labels := slices.DeleteFunc(slices.Sorted(maps.Keys(pool.API.Labels)), func(name string) bool {
+		return !pooltags.Ours(name)
+	})
 	meant := make([]string, len(labels))
 	for i, name := range labels {
 		meant[i] = name + ":" + pool.API.Labels[name]
@@ -120,7 +139,11 @@ func (e *examination) labelsMeantAsTags(pool survey.Pool) (Finding, bool) {
 		}
 		r = advice.OptIn(pool)
 	}
-	return about(pool, fmt.Sprintf("%q are Kubernetes labels, but only DigitalOcean tags count", labels), e.set(pool, r)), true
+	return about(
+		pool,
+		fmt.Sprintf("%q are Kubernetes labels, but only DigitalOcean tags count", labels),
+		e.set(pool, r),
+	), true
 }
 
 func (e *examination) checkTwoOwners() Check {
@@ -133,10 +156,15 @@ func (e *examination) checkTwoOwners() Check {
 		if _, err := pooltags.Parse(pool.API.Tags); err == nil && pool.Settings.Max != nil {
 			// The tags say what the user wants from now on.
 			least, most := pool.Settings.Limits()
-			r.Set[pooltags.Min], r.Set[pooltags.Max] = strconv.Itoa(least), strconv.Itoa(most)
+			r.Set[pooltags.Min] = strconv.Itoa(least)
+			r.Set[pooltags.Max] = strconv.Itoa(most)
 		}
-		findings = append(findings, about(pool,
-			"it is opted in and also has auto_scale on, so only DOKS's managed autoscaler scales it; take it over, or hand it back with --release", e.set(pool, r)))
+		findings = append(findings, about(
+			pool,
+			"it is opted in and also has auto_scale on, so only DOKS's managed autoscaler scales it; take it over, "+
+				"or hand it back with --release",
+			e.set(pool, r),
+		))
 	}
 	return verdict("no pool is claimed by both autoscalers", findings...)
 }
@@ -151,8 +179,12 @@ func (e *examination) checkOverlap() Check {
 			}
 		}
 		if len(rivals) > 0 {
-			findings = append(findings, about(managed, fmt.Sprintf("DOKS's autoscaler scales it and it has the same taints as our %q, "+
-				"so one pending pod can make both autoscalers buy a node; take it over, or taint it", rivals), e.set(managed, advice.OptIn(managed))))
+			findings = append(
+				findings,
+				about(managed, fmt.Sprintf("DOKS's autoscaler scales it and it has the same taints as our %q, "+
+					"so one pending pod can make both autoscalers buy a node; take it over, or taint it", rivals),
+					e.set(managed, advice.OptIn(managed))),
+			)
 		}
 	}
 	return verdict("no managed pool takes the same pods as one of ours", findings...)

@@ -30,17 +30,41 @@ func (e *examination) checkUnreadyNodes() Check {
 
 	var findings []Finding
 	for _, node := range unready {
-		message := fmt.Sprintf("node %q has not been ready for %s", node.Name, survey.Age((&cluster.Node{Node: node}).ReadinessChanged()))
+		message := fmt.Sprintf(
+			"node %q has not been ready for %s",
+			node.Name,
+			survey.Age((&cluster.Node{Node: node}).ReadinessChanged()),
+		)
 		describe := e.Kubectl("describe", "node", node.Name)
 		switch pool, listed, ok := e.find(node); {
 		case !ok:
-			findings = append(findings, Finding{Message: message + ", and no pool lists it. To see why:", Fix: []string{describe}})
+			findings = append(findings, Finding{
+				Message: message + ", and no pool lists it. To see why:",
+				Fix:     []string{describe},
+			})
 		case widespread:
-			findings = append(findings, about(pool, fmt.Sprintf("%s. With %d of %d nodes unready, a new one is unlikely to help. To see why:", message, len(unready), len(nodes)), describe))
+			findings = append(findings, about(
+				pool,
+				fmt.Sprintf(
+					"%s. With %d of %d nodes unready, a new one is unlikely to help. To see why:",
+					message,
+					len(unready),
+					len(nodes),
+				),
+				describe,
+			))
 		case pool.Owner == nodepools.OwnerThis && e.daemonRuns():
-			findings = append(findings, about(pool, message+". To buy another, and then drain and delete this one:", e.Self("replace", node.Name)))
+			findings = append(findings, about(
+				pool,
+				message+". To buy another, and then drain and delete this one:",
+				e.Self("replace", node.Name),
+			))
 		default:
-			findings = append(findings, about(pool, message+". To have DOKS drain and delete it, and make another:", e.replaceByDOKS(pool, listed)))
+			findings = append(findings, about(
+				pool,
+				message+". To have DOKS drain and delete it, and make another:",
+				e.replaceByDOKS(pool, listed),
+			))
 		}
 	}
 	return verdict("no node has stayed unready", findings...)
@@ -48,7 +72,8 @@ func (e *examination) checkUnreadyNodes() Check {
 
 // staysUnready leaves out a node that is being deleted, and one that may still be starting.
 func (e *examination) staysUnready(node *corev1.Node) bool {
-	n, allowed := &cluster.Node{Node: node}, unreadyAllowed
+	n := &cluster.Node{Node: node}
+	allowed := unreadyAllowed
 	if n.Ready() || n.Draining() || node.DeletionTimestamp != nil {
 		return false
 	}
@@ -63,7 +88,8 @@ func (e *examination) staysUnready(node *corev1.Node) bool {
 func (e *examination) find(node *corev1.Node) (survey.Pool, doks.Node, bool) {
 	for _, pool := range e.pools.All {
 		for _, listed := range pool.API.Nodes {
-			if listed.ID == node.Labels[doksnode.LabelNodeID] || listed.DropletID != "" && doksnode.ProviderID(listed.DropletID) == node.Spec.ProviderID {
+			if listed.ID == node.Labels[doksnode.LabelNodeID] ||
+				listed.DropletID != "" && doksnode.ProviderID(listed.DropletID) == node.Spec.ProviderID {
 				return pool, listed, true
 			}
 		}
@@ -71,7 +97,8 @@ func (e *examination) find(node *corev1.Node) (survey.Pool, doks.Node, bool) {
 	return survey.Pool{}, doks.Node{}, false
 }
 
-// daemonRuns reports whether a daemon is likely to carry out a request. An autoscaler with the provider compiled in has none.
+// daemonRuns reports whether a daemon is likely to carry out a request. An autoscaler with the provider compiled in has
+// none.
 func (e *examination) daemonRuns() bool {
 	daemon := e.pools.Daemon
 	if daemon.Autoscaler != nil {

@@ -24,13 +24,17 @@ func Gather(ctx context.Context, session *survey.Session, configured, bestEffort
 	// Someone with a kubeconfig alone has not asked for DigitalOcean's side.
 	unasked := errors.Is(cloudErr, survey.ErrNoToken) && !configured && session.Cluster == ""
 	if !bestEffort && (k.AutoscalersErr != nil || cloudErr != nil && !unasked) {
-		return Sources{}, fmt.Errorf("%w\n--best-effort lists what can be read", errors.Join(cloudErr, k.AutoscalersErr))
+		return Sources{}, fmt.Errorf(
+			"%w\n--best-effort lists what can be read",
+			errors.Join(cloudErr, k.AutoscalersErr),
+		)
 	}
 
 	s := Sources{Cluster: session.DOKS, Pools: pools.All, Nodes: k.Nodes, Autoscalers: k.Autoscalers}
 	s.Cluster.ID = cmp.Or(s.Cluster.ID, session.Config.ClusterID)
 	if cloudErr == nil && pools.TagsHidden() {
-		cloudErr, s.Pools = errors.New("the API token lacks the scope tag:read"), nil
+		cloudErr = errors.New("the API token lacks the scope tag:read")
+		s.Pools = nil
 	}
 	if cloudErr != nil {
 		s.Gaps = append(s.Gaps, "the owners of pools are unknown: "+cloudErr.Error())

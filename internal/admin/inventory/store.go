@@ -73,7 +73,10 @@ func save(ctx context.Context, configMaps corev1client.ConfigMapInterface, name 
 		return err
 	}
 	if len(data) > corev1.MaxSecretSize {
-		return fmt.Errorf("the snapshot takes %d KiB, more than a ConfigMap holds; keep the output of -o yaml in a file instead", len(data)>>10)
+		return fmt.Errorf(
+			"the snapshot takes %d KiB, more than a ConfigMap holds; keep the output of -o yaml in a file instead",
+			len(data)>>10,
+		)
 	}
 	return kube.EditConfigMap(ctx, configMaps, name, func(stored *corev1.ConfigMap) error {
 		if _, taken := stored.Data[Key]; taken && keep {

@@ -59,11 +59,15 @@ func save(t *testing.T, client *fake.Clientset, snapshot inventory.Snapshot) (ma
 }
 
 func holding(data map[string]string) *fake.Clientset {
-	return fake.NewSimpleClientset(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "record"}, Data: data})
+	return fake.NewSimpleClientset(&corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "record"},
+		Data:       data,
+	})
 }
 
 func TestSaveKeepsOtherEntriesAndSurvivesARace(t *testing.T) {
-	client, raced := holding(map[string]string{"notes": "mine"}), false
+	client := holding(map[string]string{"notes": "mine"})
+	raced := false
 	client.PrependReactor("update", "configmaps", func(clienttesting.Action) (bool, runtime.Object, error) {
 		raced = !raced
 		return raced, nil, apierrors.NewConflict(corev1.Resource("configmaps"), "record", errors.New("changed"))
@@ -76,7 +80,11 @@ func TestSaveKeepsOtherEntriesAndSurvivesARace(t *testing.T) {
 
 func TestSaveReplacesNothingThatItCannotRead(t *testing.T) {
 	for _, text := range []string{"apiVersion: v2", "- a list"} {
-		data, err := save(t, holding(map[string]string{inventory.Key: text}), inventory.Take(inventory.Sources{}, time.Now()))
+		data, err := save(
+			t,
+			holding(map[string]string{inventory.Key: text}),
+			inventory.Take(inventory.Sources{}, time.Now()),
+		)
 		require.ErrorContains(t, err, "--configmap")
 		assert.Equal(t, text, data[inventory.Key])
 	}
@@ -87,7 +95,10 @@ func TestAThousandNodesFitAtTheirWorst(t *testing.T) {
 	snapshot := func(n int) inventory.Snapshot {
 		nodes := make([]kube.Node, n)
 		for i := range nodes {
-			nodes[i] = kube.Node{Name: fmt.Sprintf("n%0252d", i), ProviderID: fmt.Sprintf("other://%s/%d", strings.Repeat("x", 250), i)}
+			nodes[i] = kube.Node{
+				Name:       fmt.Sprintf("n%0252d", i),
+				ProviderID: fmt.Sprintf("other://%s/%d", strings.Repeat("x", 250), i),
+			}
 		}
 		return inventory.Take(inventory.Sources{Nodes: nodes}, time.Now())
 	}

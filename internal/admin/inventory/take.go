@@ -27,8 +27,13 @@ type Sources struct {
 // Take classifies every Node. A pool without Nodes is listed too, as it also has an owner.
 func Take(s Sources, now time.Time) Snapshot {
 	snapshot := Snapshot{
-		APIVersion: APIVersion, ClusterName: s.Cluster.Name, ClusterID: s.Cluster.ID, GeneratedAt: now.UTC().Truncate(time.Second),
-		Gaps: s.Gaps, Groups: groups(s), Autoscalers: []Autoscaler{},
+		APIVersion:  APIVersion,
+		ClusterName: s.Cluster.Name,
+		ClusterID:   s.Cluster.ID,
+		GeneratedAt: now.UTC().Truncate(time.Second),
+		Gaps:        s.Gaps,
+		Groups:      groups(s),
+		Autoscalers: []Autoscaler{},
 	}
 	for _, a := range s.Autoscalers {
 		snapshot.Autoscalers = append(snapshot.Autoscalers, Autoscaler{
@@ -45,7 +50,8 @@ type groupKey struct {
 }
 
 func groups(s Sources) []Group {
-	byKey, poolKeys := map[groupKey]Group{}, map[string]groupKey{}
+	byKey := map[groupKey]Group{}
+	poolKeys := map[string]groupKey{}
 	for _, pool := range s.Pools {
 		group := poolGroup(pool)
 		poolKeys[pool.ID] = groupKey{group.Manager, group.Name, group.PoolID}
@@ -56,7 +62,10 @@ func groups(s Sources) []Group {
 		poolID, _ := index.PoolID(node)
 		key := classify(node, poolKeys[poolID])
 		group := byKey[key]
-		group.Manager, group.Name, group.PoolID, group.Nodes = key.manager, key.name, key.poolID, append(group.Nodes, node.Name)
+		group.Manager = key.manager
+		group.Name = key.name
+		group.PoolID = key.poolID
+		group.Nodes = append(group.Nodes, node.Name)
 		byKey[key] = group
 	}
 
@@ -67,20 +76,31 @@ func groups(s Sources) []Group {
 	}
 	order := []Manager{ThisAutoscaler, DOKSAutoscaler, FixedPool, Karpenter, Standalone, Unknown}
 	slices.SortFunc(all, func(a, b Group) int {
-		return cmp.Or(slices.Index(order, a.Manager)-slices.Index(order, b.Manager), cmp.Compare(a.Name, b.Name), cmp.Compare(a.PoolID, b.PoolID))
+		return cmp.Or(
+			slices.Index(order, a.Manager)-slices.Index(order, b.Manager),
+			cmp.Compare(a.Name, b.Name),
+			cmp.Compare(a.PoolID, b.PoolID),
+		)
 	})
 	return all
 }
 
 func poolGroup(pool survey.Pool) Group {
-	group := Group{Name: pool.Name, PoolID: pool.ID, Size: pool.Size, Limits: &Limits{Min: pool.ConfiguredMin, Max: pool.ConfiguredMax}, Nodes: []string{}}
+	group := Group{
+		Name:   pool.Name,
+		PoolID: pool.ID,
+		Size:   pool.Size,
+		Limits: &Limits{Min: pool.ConfiguredMin, Max: pool.ConfiguredMax},
+		Nodes:  []string{},
+	}
 	switch pool.Owner {
 	case nodepools.OwnerThis:
 		group.Manager = ThisAutoscaler
 	case nodepools.OwnerManaged:
 		group.Manager = DOKSAutoscaler
 	case nodepools.OwnerNone:
-		group.Manager, group.Limits = FixedPool, nil
+		group.Manager = FixedPool
+		group.Limits = nil
 	}
 	return group
 }
@@ -95,7 +115,11 @@ func classify(node kube.Node, pool groupKey) groupKey {
 	case pool.manager != "":
 		return pool
 	case node.Labels[doksnode.LabelPoolID] != "":
-		return groupKey{manager: Unknown, name: node.Labels[doksnode.LabelPool], poolID: node.Labels[doksnode.LabelPoolID]}
+		return groupKey{
+			manager: Unknown,
+			name:    node.Labels[doksnode.LabelPool],
+			poolID:  node.Labels[doksnode.LabelPoolID],
+		}
 	case isDroplet(node.ProviderID):
 		return groupKey{manager: Standalone, name: node.ProviderID}
 	default:

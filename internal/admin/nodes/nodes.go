@@ -43,7 +43,8 @@ type Resource struct {
 	Used      *float64 `json:"used,omitempty"`
 }
 
-// Unsearched is the verdict for a node that nothing is seen to keep, and for which there was no time to look for a move.
+// Unsearched is the verdict for a node that nothing is seen to keep, and for which there was no time to look for a
+// move.
 const Unsearched why.Verdict = "unsearched"
 
 // searchTime is how long moves are looked for, on top of the one search that the daemon would make.
@@ -55,7 +56,9 @@ func Make(ctx context.Context, q why.Question) List {
 		cpu, memory := n.RequestedShares()
 		return max(cpu, memory)
 	}
-	all := slices.SortedStableFunc(slices.Values(q.Nodes), func(a, b *cluster.Node) int { return cmp.Compare(fullness(a), fullness(b)) })
+	all := slices.SortedStableFunc(slices.Values(q.Nodes), func(a, b *cluster.Node) int {
+		return cmp.Compare(fullness(a), fullness(b))
+	})
 	// A small cluster has time for all of its nodes, even on a slow machine.
 	const small = 50
 	end := time.Now().Add(searchTime)
@@ -65,7 +68,11 @@ func Make(ctx context.Context, q why.Question) List {
 	for i, n := range all {
 		a := answers[i]
 		if a.Unsearched {
-			a = why.Answer{Verdict: Unsearched, Summary: "no pod blocks its removal, but the cluster is too large to plan a move for every node here; run doks-autoscaler why node for this one"}
+			a = why.Answer{
+				Verdict: Unsearched,
+				Summary: "no pod blocks its removal, but the cluster is too large to plan a move for every node " +
+					"here; run doks-autoscaler why node for this one",
+			}
 		}
 		row := Node{Name: n.Name, Verdict: a.Verdict, Summary: a.Summary, GoesAt: a.GoesAt, Status: statusOf(a, q.Now)}
 		if n.Offering != cluster.NoOffering {
@@ -83,7 +90,9 @@ func Make(ctx context.Context, q why.Question) List {
 		}
 		list.Nodes = append(list.Nodes, row)
 	}
-	slices.SortFunc(list.Nodes, func(a, b Node) int { return cmp.Or(cmp.Compare(a.Pool, b.Pool), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(list.Nodes, func(a, b Node) int {
+		return cmp.Or(cmp.Compare(a.Pool, b.Pool), cmp.Compare(a.Name, b.Name))
+	})
 	return list
 }
 

@@ -47,13 +47,20 @@ func Apply(ctx context.Context, client *doks.Client, cluster string, plan Plan) 
 
 	err := w.reach(ctx, plan)
 	if errors.Is(err, errUnconfirmed) {
-		return Outcome{}, fmt.Errorf("pool %q may have changed: %w\nRun the same command again; it writes only what is missing", plan.Pool.Name, err)
+		return Outcome{}, fmt.Errorf(
+			"pool %q may have changed: %w\nRun the same command again; it writes only what is missing",
+			plan.Pool.Name,
+			err,
+		)
 	}
 	if err != nil {
 		return Outcome{}, w.restore(ctx, plan.Before, err)
 	}
 	if lost := slices.DeleteFunc(Missing(plan.Pool.Tags, w.pool.Tags), pooltags.Ours); len(lost) > 0 {
-		w.warnings = append(w.warnings, fmt.Sprintf("The tags %q were sent but are gone: DigitalOcean dropped them, or someone else removed them.", lost))
+		w.warnings = append(w.warnings, fmt.Sprintf(
+			"The tags %q were sent but are gone: DigitalOcean dropped them, or someone else removed them.",
+			lost,
+		))
 	}
 	return Outcome{State: stateOf(w.pool), Warnings: w.warnings}, nil
 }
@@ -83,7 +90,8 @@ func (w *writer) writeEitherPrefix(ctx context.Context, want State) error {
 	if len(want.Tags) == 0 || !errors.Is(err, errNotKept) && doks.KindOf(err) != doks.Refused {
 		return err
 	}
-	from, to := pooltags.AliasPrefix, pooltags.Prefix
+	from := pooltags.AliasPrefix
+	to := pooltags.Prefix
 	if hasPrefix(want.Tags, pooltags.Prefix) {
 		from, to = to, from
 	}
@@ -94,7 +102,11 @@ func (w *writer) writeEitherPrefix(ctx context.Context, want State) error {
 	if err := w.write(ctx, other); err != nil {
 		return err
 	}
-	w.warnings = append(w.warnings, fmt.Sprintf("DigitalOcean did not keep tags that begin with %s, so the pool has %s tags, which mean the same.", from, to))
+	w.warnings = append(w.warnings, fmt.Sprintf(
+		"DigitalOcean did not keep tags that begin with %s, so the pool has %s tags, which mean the same.",
+		from,
+		to,
+	))
 	return nil
 }
 
@@ -109,14 +121,16 @@ func (w *writer) write(ctx context.Context, want State) error {
 		return sent
 	}
 	// The reply outranks reads that do not show it yet.
-	replied, deadline := sent == nil && reply.Err == nil, time.Now().Add(unknownWait)
+	replied := sent == nil && reply.Err == nil
+	deadline := time.Now().Add(unknownWait)
 	if replied {
 		deadline = time.Now().Add(doks.MaxLag)
 	}
 	var readErr error
 	poll := wait.Backoff{Duration: readBackWait, Factor: 1.5, Cap: 5 * time.Second, Steps: math.MaxInt}
 	for final := 0; final < readBacks; time.Sleep(poll.Step()) {
-		if readErr = w.read(ctx); readErr == nil && stateOf(w.pool).equal(want) {
+		readErr = w.read(ctx)
+		if readErr == nil && stateOf(w.pool).equal(want) {
 			return nil
 		}
 		if readErr != nil || replied && stateOf(w.pool).equal(stateOf(reply)) || time.Now().After(deadline) {
@@ -154,7 +168,8 @@ func (w *writer) update(want State) doks.PoolUpdate {
 	if want.Managed != stateOf(w.pool).Managed {
 		update.AutoScale = &want.Managed.On
 		if want.Managed.On {
-			update.MinNodes, update.MaxNodes = &want.Managed.Min, &want.Managed.Max
+			update.MinNodes = &want.Managed.Min
+			update.MaxNodes = &want.Managed.Max
 		}
 	}
 	return update
@@ -182,8 +197,16 @@ func (w *writer) restore(ctx context.Context, before State, cause error) error {
 	}
 	if err := w.writeEitherPrefix(ctx, before); err != nil {
 		now := stateOf(w.pool)
-		return fmt.Errorf("%w\nPool %q could not be put back: %w\nIt had the tags %q, and now has %q with auto_scale=%t. Run the same command again",
-			cause, w.pool.Name, err, before.Tags, now.Tags, now.Managed.On)
+		return fmt.Errorf(
+			"%w\nPool %q could not be put back: %w\n"+
+				"It had the tags %q, and now has %q with auto_scale=%t. Run the same command again",
+			cause,
+			w.pool.Name,
+			err,
+			before.Tags,
+			now.Tags,
+			now.Managed.On,
+		)
 	}
 	return fmt.Errorf("pool %q was put back as it was: %w", w.pool.Name, cause)
 }
@@ -192,6 +215,8 @@ func (w *writer) restore(ctx context.Context, before State, cause error) error {
 func AwaitListing(ctx context.Context, client *doks.Client, cluster, pool string, state State) error {
 	return wait.PollUntilContextTimeout(ctx, 2*time.Second, unknownWait, true, func(ctx context.Context) (bool, error) {
 		pools, err := client.Pools(ctx, cluster)
-		return slices.ContainsFunc(pools, func(p doks.Pool) bool { return p.ID == pool && stateOf(p).equal(state) }), err
+		return slices.ContainsFunc(pools, func(p doks.Pool) bool {
+			return p.ID == pool && stateOf(p).equal(state)
+		}), err
 	})
 }

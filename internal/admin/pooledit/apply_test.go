@@ -80,12 +80,16 @@ func TestAHandoverLeavesOneOwnerWhateverFails(t *testing.T) {
 		{Effect: dokstest.EmptyObject}, {Effect: dokstest.Hang}, {Effect: dokstest.Hang, Applied: true},
 	}
 	for _, adopt := range []bool{true, false} {
-		for _, reserved := range []dokstest.ReservedTags{dokstest.TagsKept, dokstest.TagsDropped, dokstest.TagsRefused} {
+		for _, reserved := range []dokstest.ReservedTags{dokstest.TagsKept, dokstest.TagsDropped,
+			dokstest.TagsRefused} {
 			for i, fault := range faults {
 				for nth := 1; nth <= 4; nth++ {
-					t.Run(fmt.Sprintf("adopt=%t,reserved=%d,fault=%d,write=%d", adopt, reserved, i, nth), func(t *testing.T) {
-						synctest.Test(t, func(t *testing.T) { handOver(t, adopt, reserved, fault, nth) })
-					})
+					t.Run(
+						fmt.Sprintf("adopt=%t,reserved=%d,fault=%d,write=%d", adopt, reserved, i, nth),
+						func(t *testing.T) {
+							synctest.Test(t, func(t *testing.T) { handOver(t, adopt, reserved, fault, nth) })
+						},
+					)
 				}
 			}
 		}
@@ -96,12 +100,14 @@ func handOver(t *testing.T, adopt bool, reserved dokstest.ReservedTags, fault do
 	t.Helper()
 	w := newWorld(reserved, map[bool]string{false: "k/enabled:true k/min:2 k/max:6"}[adopt], adopt)
 	nodes := w.pool.State().Nodes
-	fault.Method, fault.Times = http.MethodPut, 1
+	fault.Method = http.MethodPut
+	fault.Times = 1
 	w.SetHooks(dokstest.Hooks{Before: func(r dokstest.Request) {
 		assert.NotZero(t, w.owners(), "at no moment is the pool nobody's")
 		assert.Nil(t, r.Count)
 		if r.IsWrite() {
-			if nth--; nth == 0 {
+			nth--
+			if nth == 0 {
 				w.Inject(fault)
 			}
 		}
@@ -122,7 +128,12 @@ func TestAWriteThatLandsAfterTheRollbackStillLeavesOneOwner(t *testing.T) {
 		w.SetHooks(dokstest.Hooks{After: func(r dokstest.Request) {
 			if r.IsWrite() {
 				w.SetHooks(dokstest.Hooks{})
-				w.Inject(dokstest.Fault{Method: http.MethodPut, Times: 1, Effect: dokstest.Hang, AppliedAfter: time.Minute})
+				w.Inject(dokstest.Fault{
+					Method:       http.MethodPut,
+					Times:        1,
+					Effect:       dokstest.Hang,
+					AppliedAfter: time.Minute,
+				})
 			}
 		}})
 		_, err := w.apply(t.Context(), t, request{Adopt: true})
@@ -149,7 +160,8 @@ func TestAnInterruptDoesNotStopAHandoverHalfway(t *testing.T) {
 }
 
 func TestAnOutageHalfwayIsSaidAndARerunFinishes(t *testing.T) {
-	for want, outage := range map[string]dokstest.Fault{"may have changed": {}, "could not be put back": {Method: http.MethodPut}} {
+	for want, outage := range map[string]dokstest.Fault{"may have changed": {},
+		"could not be put back": {Method: http.MethodPut}} {
 		synctest.Test(t, func(t *testing.T) {
 			w := newWorld(dokstest.TagsKept, "", true)
 			w.SetHooks(dokstest.Hooks{After: func(r dokstest.Request) {
@@ -193,7 +205,8 @@ func TestAForeignTagThatDigitalOceanDropsIsReported(t *testing.T) {
 }
 
 func TestAnEditIsTrulyReportedWhileReadsLag(t *testing.T) {
-	for _, lag := range []dokstest.Lag{{Pool: 3 * time.Second}, {Pool: time.Minute}, {Pool: 25 * time.Second, Flicker: true}} {
+	for _, lag := range []dokstest.Lag{{Pool: 3 * time.Second}, {Pool: time.Minute},
+		{Pool: 25 * time.Second, Flicker: true}} {
 		for _, reserved := range []dokstest.ReservedTags{dokstest.TagsKept, dokstest.TagsDropped} {
 			synctest.Test(t, func(t *testing.T) {
 				w := newWorld(reserved, "", true)

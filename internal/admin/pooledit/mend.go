@@ -43,10 +43,12 @@ func Mend(pool doks.Pool) Request {
 // Merge proposes a request that gives a pool the readable ones of some tags, for the keys that it lacks.
 // It reports whether there are any.
 func Merge(pool doks.Pool, tags []string) (Request, bool) {
-	merged, added := stateOf(pool).Tags, map[pooltags.Key]string{}
+	merged := stateOf(pool).Tags
+	added := map[pooltags.Key]string{}
 	for _, tag := range tags {
 		if _, key, value := pooltags.Split(tag); readable(key, value) && !hasKey(merged, key) {
-			merged, added[key] = append(merged, tag), value
+			merged = append(merged, tag)
+			added[key] = value
 		}
 	}
 	r := Mend(doks.Pool{Count: pool.Count, Tags: merged})
@@ -87,6 +89,7 @@ func (r *Request) mendLimits(tags []string) {
 		r.Unset = slices.DeleteFunc(r.Unset, func(key pooltags.Key) bool { return key == pooltags.ScaleToZero })
 	case least > most:
 		limit := strconv.Itoa(max(most, 1))
-		r.Set[pooltags.Min], r.Set[pooltags.Max] = limit, limit
+		r.Set[pooltags.Min] = limit
+		r.Set[pooltags.Max] = limit
 	}
 }

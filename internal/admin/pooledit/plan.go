@@ -26,7 +26,9 @@ type Managed struct {
 }
 
 func stateOf(pool doks.Pool) State {
-	state := State{Tags: slices.DeleteFunc(slices.Clone(pool.Tags), func(tag string) bool { return !pooltags.Ours(tag) })}
+	state := State{
+		Tags: slices.DeleteFunc(slices.Clone(pool.Tags), func(tag string) bool { return !pooltags.Ours(tag) }),
+	}
 	if pool.AutoScale {
 		state.Managed = Managed{On: true, Min: pool.MinNodes, Max: pool.MaxNodes}
 	}
@@ -74,7 +76,12 @@ func (r Request) check() error {
 	}
 	for _, tag := range r.RemoveTags {
 		if !pooltags.Ours(tag) {
-			return fmt.Errorf("--remove-tag takes only tags that begin with %s or %s, not %q", pooltags.Prefix, pooltags.AliasPrefix, tag)
+			return fmt.Errorf(
+				"--remove-tag takes only tags that begin with %s or %s, not %q",
+				pooltags.Prefix,
+				pooltags.AliasPrefix,
+				tag,
+			)
 		}
 	}
 	for _, key := range r.Unset {
@@ -106,9 +113,14 @@ func retag(pool doks.Pool, r Request) (State, error) {
 	if err != nil {
 		return State{}, invalid(err)
 	}
-	if parent := settings.SiblingOf; parent != nil && slices.ContainsFunc(r.keys(), func(key pooltags.Key) bool { return key != pooltags.Enabled }) {
-		return State{}, fmt.Errorf("it is a sibling, which takes its settings from pool %s; set them there, or make it your own with --remove-tag=%s",
-			*parent, pooltags.Settings{SiblingOf: parent}.Tags(prefixOf(after.Tags))[0])
+	parent := settings.SiblingOf
+	if parent != nil && slices.ContainsFunc(r.keys(), func(key pooltags.Key) bool { return key != pooltags.Enabled }) {
+		return State{}, fmt.Errorf(
+			"it is a sibling, which takes its settings from pool %s; set them there, or make it your own with "+
+				"--remove-tag=%s",
+			*parent,
+			pooltags.Settings{SiblingOf: parent}.Tags(prefixOf(after.Tags))[0],
+		)
 	}
 	// An explicit enabled:false or max:200 says more than the default does. These two do not.
 	defaults := []string{pooltags.Prefix + "min:1", pooltags.Prefix + "scale-to-zero:false"}
@@ -120,7 +132,10 @@ func retag(pool doks.Pool, r Request) (State, error) {
 }
 
 func invalid(err error) error {
-	return fmt.Errorf("its tags would be invalid: %w\nEach key has a flag of the same name, and --remove-tag removes a tag", err)
+	return fmt.Errorf(
+		"its tags would be invalid: %w\nEach key has a flag of the same name, and --remove-tag removes a tag",
+		err,
+	)
 }
 
 func adopt(pool doks.Pool, r Request) (State, error) {
@@ -129,12 +144,16 @@ func adopt(pool doks.Pool, r Request) (State, error) {
 	}
 	set := map[pooltags.Key]string{pooltags.Enabled: "true"}
 	if pool.AutoScale {
-		set[pooltags.Min], set[pooltags.Max] = strconv.Itoa(pool.MinNodes), strconv.Itoa(pool.MaxNodes)
+		set[pooltags.Min] = strconv.Itoa(pool.MinNodes)
+		set[pooltags.Max] = strconv.Itoa(pool.MaxNodes)
 		if _, overridden := r.Set[pooltags.Min]; pool.MinNodes == 0 && !overridden {
 			set[pooltags.ScaleToZero] = "true"
 		}
 	} else if !enabled(pool.Tags) {
-		return State{}, errors.New("DOKS's managed autoscaler does not scale it, so there are no limits to adopt; use --enabled --min N --max N")
+		return State{}, errors.New(
+			"DOKS's managed autoscaler does not scale it, so there are no limits to adopt; use --enabled --min N " +
+				"--max N",
+		)
 	}
 	maps.Copy(set, r.Set)
 	r.Set = set
@@ -154,8 +173,14 @@ func release(pool doks.Pool, r Request) (State, error) {
 	}
 	// DOKS would resize a pool that is outside its new limits.
 	if limits != stateOf(pool).Managed && (pool.Count < limits.Min || pool.Count > limits.Max) {
-		return State{}, fmt.Errorf("its count of %d is outside the limits %d to %d, so DOKS could resize it; pass --min and --max that include %d",
-			pool.Count, limits.Min, limits.Max, pool.Count)
+		return State{}, fmt.Errorf(
+			"its count of %d is outside the limits %d to %d, so DOKS could resize it; pass --min and --max that "+
+				"include %d",
+			pool.Count,
+			limits.Min,
+			limits.Max,
+			pool.Count,
+		)
 	}
 	return State{Managed: limits}, nil
 }
@@ -168,7 +193,10 @@ func limitsToRelease(pool doks.Pool, r Request) (Managed, error) {
 			return Managed{}, fmt.Errorf("--release removes our tags, so --%s would have no effect; leave it out", key)
 		}
 	}
-	tags := slices.DeleteFunc(stateOf(pool).Tags, func(tag string) bool { _, key, _ := pooltags.Split(tag); return !isLimit(key) })
+	tags := slices.DeleteFunc(stateOf(pool).Tags, func(tag string) bool {
+		_, key, _ := pooltags.Split(tag)
+		return !isLimit(key)
+	})
 	if pool.AutoScale {
 		tags = pooltags.Settings{Min: &pool.MinNodes, Max: &pool.MaxNodes}.Tags(pooltags.Prefix)
 	}

@@ -29,7 +29,9 @@ func fixed(short string) doks.Pool {
 
 func managed(short string, least, most int) doks.Pool {
 	pool := fixed(short)
-	pool.AutoScale, pool.MinNodes, pool.MaxNodes = true, least, most
+	pool.AutoScale = true
+	pool.MinNodes = least
+	pool.MaxNodes = most
 	return pool
 }
 
@@ -42,20 +44,31 @@ func TestPlans(t *testing.T) {
 		tags    string
 		managed pooledit.Managed
 	}{
-		"opt in":               {fixed(""), request{Set: values{"enabled": "true", "min": "1", "max": "5"}}, "k/enabled:true k/min:1 k/max:5", off},
-		"one key":              {fixed("k/enabled:true k/max:5"), request{Set: values{"max": "8"}}, "k/enabled:true k/max:8", off},
-		"alias stays":          {fixed("a/enabled:true"), request{Set: values{"max": "8"}}, "a/enabled:true a/max:8", off},
-		"conflict":             {fixed("k/max:5 a/max:6"), request{Set: values{"max": "5"}}, "k/max:5", off},
-		"no dot in a tag":      {fixed(""), request{Set: values{"provision-timeout": "1.5m"}}, "k/provision-timeout:1m30s", off},
-		"explicit default max": {fixed("k/enabled:true"), request{Set: values{"max": "200"}}, "k/enabled:true k/max:200", off},
-		"unset":                {fixed("k/priority:1 a/priority:x k/max:4"), request{Unset: []pooltags.Key{"priority"}}, "k/max:4", off},
-		"remove":               {fixed("k/MXA:4 k/max:4"), request{RemoveTags: tags("k/mxa:4")}, "k/max:4", off},
-		"adopt":                {managed("k/max:99 k/priority:2", 2, 6), request{Adopt: true}, "k/enabled:true k/min:2 k/max:6 k/priority:2", off},
-		"adopt from zero":      {managed("", 0, 6), request{Adopt: true}, "k/enabled:true k/min:0 k/max:6 k/scale-to-zero:true", off},
-		"adopt with a limit":   {managed("", 0, 6), request{Adopt: true, Set: values{"min": "2"}}, "k/enabled:true k/min:2 k/max:6", off},
-		"release":              {fixed("k/enabled:true k/min:0 k/max:6 k/scale-to-zero:true k/typo"), request{Release: true}, "", on(0, 6)},
-		"release with limits":  {fixed("k/enabled:true k/max:ten"), request{Release: true, Set: values{"max": "4"}}, "", on(1, 4)},
-		"release a conflict":   {managed("k/enabled:true k/max:9", 2, 6), request{Release: true}, "", on(2, 6)},
+		"opt in": {fixed(""), request{Set: values{"enabled": "true", "min": "1", "max": "5"}},
+			"k/enabled:true k/min:1 k/max:5", off},
+		"one key": {fixed("k/enabled:true k/max:5"), request{Set: values{"max": "8"}},
+			"k/enabled:true k/max:8", off},
+		"alias stays": {fixed("a/enabled:true"), request{Set: values{"max": "8"}}, "a/enabled:true a/max:8",
+			off},
+		"conflict": {fixed("k/max:5 a/max:6"), request{Set: values{"max": "5"}}, "k/max:5", off},
+		"no dot in a tag": {fixed(""), request{Set: values{"provision-timeout": "1.5m"}},
+			"k/provision-timeout:1m30s", off},
+		"explicit default max": {fixed("k/enabled:true"), request{Set: values{"max": "200"}},
+			"k/enabled:true k/max:200", off},
+		"unset": {fixed("k/priority:1 a/priority:x k/max:4"), request{Unset: []pooltags.Key{"priority"}},
+			"k/max:4", off},
+		"remove": {fixed("k/MXA:4 k/max:4"), request{RemoveTags: tags("k/mxa:4")}, "k/max:4", off},
+		"adopt": {managed("k/max:99 k/priority:2", 2, 6), request{Adopt: true},
+			"k/enabled:true k/min:2 k/max:6 k/priority:2", off},
+		"adopt from zero": {managed("", 0, 6), request{Adopt: true},
+			"k/enabled:true k/min:0 k/max:6 k/scale-to-zero:true", off},
+		"adopt with a limit": {managed("", 0, 6), request{Adopt: true, Set: values{"min": "2"}},
+			"k/enabled:true k/min:2 k/max:6", off},
+		"release": {fixed("k/enabled:true k/min:0 k/max:6 k/scale-to-zero:true k/typo"),
+			request{Release: true}, "", on(0, 6)},
+		"release with limits": {fixed("k/enabled:true k/max:ten"), request{Release: true, Set: values{"max": "4"}}, "",
+			on(1, 4)},
+		"release a conflict": {managed("k/enabled:true k/max:9", 2, 6), request{Release: true}, "", on(2, 6)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			plan, err := pooledit.NewPlan(tc.pool, tc.request)
@@ -124,12 +137,16 @@ func TestMendKeepsWhatWasMeant(t *testing.T) {
 func TestMendMakesAnyTagsValid(t *testing.T) {
 	tag := rapid.Custom(func(t *rapid.T) string {
 		return rapid.SampledFrom([]string{"k/", "a/"}).Draw(t, "prefix") +
-			rapid.SampledFrom([]string{"enabled", "min", "MAX", "max", "mni", "scale-to-zero", "priority", "provision-timeout", "x"}).Draw(t, "key") +
-			rapid.SampledFrom([]string{"", ":", ":0", ":2", ":300", ":2000", ":-1", ":true", ":false", ":5m"}).Draw(t, "value")
+			rapid.SampledFrom([]string{"enabled", "min", "MAX", "max", "mni", "scale-to-zero", "priority",
+				"provision-timeout", "x"}).
+				Draw(t, "key") +
+			rapid.SampledFrom([]string{"", ":", ":0", ":2", ":300", ":2000", ":-1", ":true", ":false", ":5m"}).
+				Draw(t, "value")
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		pool := fixed(strings.Join(rapid.SliceOfN(tag, 0, 8).Draw(t, "tags"), " "))
-		pool.AutoScale, pool.MaxNodes = rapid.Bool().Draw(t, "managed"), 2
+		pool.AutoScale = rapid.Bool().Draw(t, "managed")
+		pool.MaxNodes = 2
 		plan, err := pooledit.NewPlan(pool, pooledit.Mend(pool))
 		require.NoError(t, err)
 		_, err = pooltags.Parse(plan.After.Tags)

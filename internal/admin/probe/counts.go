@@ -22,9 +22,19 @@ func (p *Probe) cancelOrders(ctx context.Context) error {
 	case wasListed:
 		p.cannotTell(CancelUnlisted, "the order was listed at once")
 	case survived:
-		p.saw(CancelUnlisted, Covered, "cancels_order", "a lower count cancelled the order, and the running node stayed; we do not rely on that")
+		p.saw(
+			CancelUnlisted,
+			Covered,
+			"cancels_order",
+			"a lower count cancelled the order, and the running node stayed; we do not rely on that",
+		)
 	default:
-		p.saw(CancelUnlisted, Covered, "removes_running_node", "a lower count removed the running node, which is why we never lower that of a pool with a node")
+		p.saw(
+			CancelUnlisted,
+			Covered,
+			"removes_running_node",
+			"a lower count removed the running node, which is why we never lower that of a pool with a node",
+		)
 	}
 	if !wasListed {
 		if wasListed, survived, err = p.raiseAndLower(ctx, true); err != nil {
@@ -35,9 +45,19 @@ func (p *Probe) cancelOrders(ctx context.Context) error {
 	case !wasListed:
 		p.cannotTell(CancelListed, "the node was never seen provisioning")
 	case survived:
-		p.saw(CancelListed, Covered, "cancels_order", "a lower count removed the provisioning node; we delete listed nodes by id in any case")
+		p.saw(
+			CancelListed,
+			Covered,
+			"cancels_order",
+			"a lower count removed the provisioning node; we delete listed nodes by id in any case",
+		)
 	default:
-		p.saw(CancelListed, Covered, "removes_running_node", "a lower count removed the running node, which is why we delete listed nodes by id")
+		p.saw(
+			CancelListed,
+			Covered,
+			"removes_running_node",
+			"a lower count removed the running node, which is why we delete listed nodes by id",
+		)
 	}
 	return nil
 }
@@ -89,7 +109,9 @@ func turnedDown(err error) bool {
 func (p *Probe) deleteNodes(ctx context.Context) error {
 	pool, err := p.resize(ctx, MostNodes)
 	if err == nil && len(pool.Nodes) < MostNodes {
-		pool, err = p.await(ctx, func(pool doks.Pool) bool { return pool.Count == MostNodes && len(pool.Nodes) == MostNodes })
+		pool, err = p.await(ctx, func(pool doks.Pool) bool {
+			return pool.Count == MostNodes && len(pool.Nodes) == MostNodes
+		})
 	}
 	if err != nil {
 		return err
@@ -99,7 +121,12 @@ func (p *Probe) deleteNodes(ctx context.Context) error {
 	} else if err = p.deleteNode(ctx, starting[0]); err == nil {
 		p.saw(ProvisioningDelete, Covered, "accepted", "a provisioning node can be deleted by id")
 	} else if turnedDown(err) {
-		p.saw(ProvisioningDelete, Covered, "refused", "a provisioning node cannot be deleted, so a stuck one is reported and left")
+		p.saw(
+			ProvisioningDelete,
+			Covered,
+			"refused",
+			"a provisioning node cannot be deleted, so a stuck one is reported and left",
+		)
 	} else {
 		return err
 	}
@@ -123,7 +150,9 @@ func (p *Probe) countWhileDeleting(ctx context.Context, before doks.Pool) error 
 		return err
 	}
 	pool, err := p.await(ctx, func(pool doks.Pool) bool {
-		return !slices.ContainsFunc(pool.Nodes, func(n doks.Node) bool { return n.ID == victim.ID && !n.State.Leaving() })
+		return !slices.ContainsFunc(pool.Nodes, func(n doks.Node) bool {
+			return n.ID == victim.ID && !n.State.Leaving()
+		})
 	})
 	switch {
 	case err != nil:
@@ -145,14 +174,21 @@ func (p *Probe) deleteTwice(ctx context.Context, before doks.Pool) error {
 	if again != nil && !turnedDown(again) {
 		return again
 	}
-	after, err := p.await(ctx, func(pool doks.Pool) bool { return len(pool.Nodes) < before.Count && len(pool.Nodes) == pool.Count })
+	after, err := p.await(ctx, func(pool doks.Pool) bool {
+		return len(pool.Nodes) < before.Count && len(pool.Nodes) == pool.Count
+	})
 	if err == nil {
 		after, err = p.settled(ctx)
 	}
 	switch {
 	case err != nil:
 	case after.Count < before.Count-1:
-		p.saw(RepeatedDelete, Covered, "removes_another_node", "a repeated delete costs a second node, which is why we read before we repeat one")
+		p.saw(
+			RepeatedDelete,
+			Covered,
+			"removes_another_node",
+			"a repeated delete costs a second node, which is why we read before we repeat one",
+		)
 	case again == nil:
 		p.saw(RepeatedDelete, Covered, "accepted", "a repeated delete is accepted, and does nothing")
 	case doks.KindOf(again) == doks.NotFound:
@@ -168,16 +204,29 @@ func (p *Probe) empty(ctx context.Context) error {
 		return err
 	}
 	_, err := p.resize(ctx, 0)
-	otherFixed := slices.ContainsFunc(p.DOKS.Pools, func(pool doks.Pool) bool { return !pool.AutoScale && pool.Count > 0 && !IsScratch(pool) })
+	otherFixed := slices.ContainsFunc(p.DOKS.Pools, func(pool doks.Pool) bool {
+		return !pool.AutoScale && pool.Count > 0 && !IsScratch(pool)
+	})
 	switch {
 	case err == nil:
 		p.saw(CountZero, Covered, "accepted", "a pool without auto_scale can have no nodes")
 	case !turnedDown(err):
 		return err
 	case otherFixed:
-		p.saw(CountZero, Uncovered, "refused", "a pool without auto_scale cannot be emptied, so scale-to-zero and sibling pools would keep a node; please report this")
+		p.saw(
+			CountZero,
+			Uncovered,
+			"refused",
+			"a pool without auto_scale cannot be emptied, so scale-to-zero and sibling pools would keep a node; "+
+				"please report this",
+		)
 	default:
-		p.saw(CountZero, Covered, "refused_for_last_fixed_pool", "the cluster's only pool without auto_scale cannot be emptied, so we keep its last node")
+		p.saw(
+			CountZero,
+			Covered,
+			"refused_for_last_fixed_pool",
+			"the cluster's only pool without auto_scale cannot be emptied, so we keep its last node",
+		)
 	}
 	return nil
 }
@@ -185,7 +234,12 @@ func (p *Probe) empty(ctx context.Context) error {
 func (p *Probe) repeatName(ctx context.Context) error {
 	switch err := p.createPool(ctx, p.spec()); {
 	case err == nil:
-		p.saw(RepeatedName, Covered, "accepted", "two pools can have one name, which is why we look for a sibling before we repeat its creation")
+		p.saw(
+			RepeatedName,
+			Covered,
+			"accepted",
+			"two pools can have one name, which is why we look for a sibling before we repeat its creation",
+		)
 	case turnedDown(err):
 		p.saw(RepeatedName, Covered, "refused", "a pool's name must be unique")
 	default:

@@ -111,14 +111,23 @@ func New(ctx context.Context, session *survey.Session, slug string) (*Probe, err
 	var slugs []string
 	for _, size := range sizes {
 		if slug == "" || size.Slug == slug {
-			return &Probe{Session: session, Size: size, name: namePrefix + strings.ToLower(rand.Text()[:6]), findings: map[Guess]Finding{}}, nil
+			return &Probe{
+				Session:  session,
+				Size:     size,
+				name:     namePrefix + strings.ToLower(rand.Text()[:6]),
+				findings: map[Guess]Finding{},
+			}, nil
 		}
 		slugs = append(slugs, size.Slug)
 	}
 	if len(slugs) == 0 {
 		return nil, errors.New("DOKS offers no size in the cluster's region now; try again later")
 	}
-	return nil, fmt.Errorf("--size: DOKS offers no size %q in the cluster's region; did you mean %s?", slug, suggest.Nearest(slug, slugs))
+	return nil, fmt.Errorf(
+		"--size: DOKS offers no size %q in the cluster's region; did you mean %s?",
+		slug,
+		suggest.Nearest(slug, slugs),
+	)
 }
 
 // Run removes its pools however it ends. The report holds what was seen until then.

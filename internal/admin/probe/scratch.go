@@ -23,7 +23,8 @@ const (
 
 // IsScratch reports whether a probe made a pool.
 func IsScratch(pool doks.Pool) bool {
-	return strings.HasPrefix(pool.Name, namePrefix) && slices.ContainsFunc(pool.Taints, func(t doks.Taint) bool { return t.Key == taintKey })
+	return strings.HasPrefix(pool.Name, namePrefix) &&
+		slices.ContainsFunc(pool.Taints, func(t doks.Taint) bool { return t.Key == taintKey })
 }
 
 // Leftovers returns the scratch pools among some.
@@ -32,7 +33,13 @@ func Leftovers(pools []doks.Pool) []doks.Pool {
 }
 
 func (p *Probe) spec(tags ...string) doks.Pool {
-	return doks.Pool{Name: p.name, Size: p.Size.Slug, Count: 1, Tags: append([]string{}, tags...), Taints: []doks.Taint{{Key: taintKey, Value: "true", Effect: "NoSchedule"}}}
+	return doks.Pool{
+		Name:   p.name,
+		Size:   p.Size.Slug,
+		Count:  1,
+		Tags:   append([]string{}, tags...),
+		Taints: []doks.Taint{{Key: taintKey, Value: "true", Effect: "NoSchedule"}},
+	}
 }
 
 // createPool outlasts Ctrl-C, so that it learns what there is to remove.
@@ -64,7 +71,8 @@ func poll(ctx context.Context, limit time.Duration, done func() (bool, error)) e
 func (p *Probe) await(ctx context.Context, met func(doks.Pool) bool) (pool doks.Pool, err error) {
 	err = poll(ctx, stepTimeout, func() (bool, error) {
 		var err error
-		if pool, err = p.API.Pool(ctx, p.DOKS.ID, p.created[0]); doks.KindOf(err) == doks.NotFound {
+		pool, err = p.API.Pool(ctx, p.DOKS.ID, p.created[0])
+		if doks.KindOf(err) == doks.NotFound {
 			return false, nil
 		}
 		return err == nil && met(pool), err
@@ -90,7 +98,8 @@ func nodesIn(pool doks.Pool, state doks.NodeState) []doks.Node {
 // come in a row, as reads may go back in time.
 func (p *Probe) timeReads(ctx context.Context, shows func(doks.Pool) bool) error {
 	const inARow = 3
-	start, good := time.Now(), 0
+	start := time.Now()
+	good := 0
 	return poll(ctx, stepTimeout, func() (bool, error) {
 		asked := time.Since(start)
 		pools, err := p.API.Pools(ctx, p.DOKS.ID)
@@ -101,8 +110,11 @@ func (p *Probe) timeReads(ctx context.Context, shows func(doks.Pool) bool) error
 		if err != nil && doks.KindOf(err) != doks.NotFound {
 			return false, err
 		}
-		if good++; err != nil || !shows(pool) || !slices.ContainsFunc(pools, func(listed doks.Pool) bool { return listed.ID == pool.ID && shows(listed) }) {
-			good, p.lag = 0, max(p.lag, asked, time.Millisecond)
+		good++
+		if err != nil || !shows(pool) ||
+			!slices.ContainsFunc(pools, func(listed doks.Pool) bool { return listed.ID == pool.ID && shows(listed) }) {
+			good = 0
+			p.lag = max(p.lag, asked, time.Millisecond)
 		}
 		return good == inARow, nil
 	})
@@ -113,7 +125,9 @@ func (p *Probe) cleanUp(ctx context.Context) error {
 		// The pool may appear late, and has no other name.
 		_ = poll(ctx, 2*doks.MaxLag, func() (bool, error) {
 			pools, err := p.API.Pools(ctx, p.DOKS.ID)
-			at := slices.IndexFunc(pools, func(pool doks.Pool) bool { return pool.Name == p.name && !slices.Contains(p.created, pool.ID) })
+			at := slices.IndexFunc(pools, func(pool doks.Pool) bool {
+				return pool.Name == p.name && !slices.Contains(p.created, pool.ID)
+			})
 			if at >= 0 {
 				p.created = append(p.created, pools[at].ID)
 			}
@@ -145,6 +159,7 @@ func (p *Probe) Remove(ctx context.Context, ids ...string) error {
 	}
 	return poll(ctx, patience, func() (bool, error) {
 		pools, err := p.API.Pools(ctx, p.DOKS.ID)
-		return err == nil && !slices.ContainsFunc(pools, func(pool doks.Pool) bool { return slices.Contains(ids, pool.ID) }), err
+		return err == nil &&
+			!slices.ContainsFunc(pools, func(pool doks.Pool) bool { return slices.Contains(ids, pool.ID) }), err
 	})
 }

@@ -27,7 +27,8 @@ func (p *Probe) create(ctx context.Context) error {
 		return err
 	}
 	pool, err := p.settled(ctx)
-	if p.boot = time.Since(start); err == nil {
+	p.boot = time.Since(start)
+	if err == nil {
 		p.judgeTags(TagsAtCreation, pool, refusal)
 	}
 	return err
@@ -70,7 +71,8 @@ func (p *Probe) editTags(ctx context.Context) error {
 	}
 	p.judgeTags(TagsOnUpdate, pool, err)
 	hadTag := slices.Contains(pool.Tags, tag)
-	switch pool, err = p.edit(ctx, "untagged"); {
+	pool, err = p.edit(ctx, "untagged")
+	switch {
 	case err != nil:
 		return err
 	case !hadTag:
@@ -81,7 +83,11 @@ func (p *Probe) editTags(ctx context.Context) error {
 		p.saw(EmptyTags, Covered, "clears", "an empty list clears the tags")
 	}
 
-	seen := fmt.Sprintf("reads trailed a write by at least %s, and we allow for %s", p.lag.Round(time.Millisecond), doks.MaxLag)
+	seen := fmt.Sprintf(
+		"reads trailed a write by at least %s, and we allow for %s",
+		p.lag.Round(time.Millisecond),
+		doks.MaxLag,
+	)
 	switch {
 	case p.lag == 0:
 		p.saw(ReadLag, Covered, "none_seen", "every read showed the write before it")

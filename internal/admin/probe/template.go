@@ -23,12 +23,25 @@ func (p *Probe) compareTemplate(ctx context.Context) error {
 	}
 	fromAPI, err := p.API.Template(ctx, p.DOKS.ID, p.name)
 	pool.Labels = nil // the node came before them
-	predicted, _ := nodetemplate.Build(nodetemplate.Sources{Pool: pool, Template: fromAPI, Size: p.Size, Region: p.DOKS.Region, Version: p.DOKS.Version, MaxPodsPerNode: p.DOKS.MaxPodsPerNode, PluginsOff: p.DOKS.PluginsOff})
+	predicted, _ := nodetemplate.Build(nodetemplate.Sources{
+		Pool:           pool,
+		Template:       fromAPI,
+		Size:           p.Size,
+		Region:         p.DOKS.Region,
+		Version:        p.DOKS.Version,
+		MaxPodsPerNode: p.DOKS.MaxPodsPerNode,
+		PluginsOff:     p.DOKS.PluginsOff,
+	})
 	switch {
 	case doks.KindOf(err).Unknown():
 		p.cannotTell(TemplateEndpoint, "it did not answer")
 	case err != nil:
-		p.saw(TemplateEndpoint, Covered, "refused", "it does not serve a pool without auto_scale, so templates come from the size list")
+		p.saw(
+			TemplateEndpoint,
+			Covered,
+			"refused",
+			"it does not serve a pool without auto_scale, so templates come from the size list",
+		)
 	case predicted != nil && fromAPI.Allocatable.MilliCPU < predicted.Status.Allocatable.Cpu().MilliValue():
 		p.saw(TemplateEndpoint, Covered, "net", "it subtracts the system pods from a node's allocatable resources")
 	default:
@@ -42,7 +55,9 @@ func (p *Probe) compareTemplate(ctx context.Context) error {
 	}
 	var node *corev1.Node
 	err = poll(ctx, p.boot+time.Minute, func() (bool, error) {
-		list, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: doksnode.LabelPoolID + "=" + pool.ID})
+		list, err := client.CoreV1().
+			Nodes().
+			List(ctx, metav1.ListOptions{LabelSelector: doksnode.LabelPoolID + "=" + pool.ID})
 		if err == nil && len(list.Items) > 0 {
 			node = &list.Items[0]
 		}
@@ -53,7 +68,15 @@ func (p *Probe) compareTemplate(ctx context.Context) error {
 		return ctx.Err()
 	}
 	if wrong := overstated(predicted, node); len(wrong) > 0 {
-		p.saw(TemplateAgainst, Uncovered, "overstates", "a first node may be bought for a pod that it cannot take: "+strings.Join(wrong, "; ")+"; please report this")
+		p.saw(
+			TemplateAgainst,
+			Uncovered,
+			"overstates",
+			"a first node may be bought for a pod that it cannot take: "+strings.Join(
+				wrong,
+				"; ",
+			)+"; please report this",
+		)
 	} else {
 		p.saw(TemplateAgainst, Covered, "holds", "the Node has all the room and the labels that the template promised")
 	}
@@ -68,7 +91,8 @@ func overstated(predicted, node *corev1.Node) (wrong []string) {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(predicted.Labels)) {
-		if predicted.Labels[key] != node.Labels[key] && !slices.Contains([]string{corev1.LabelHostname, doksnode.LabelNodeID, taintKey}, key) {
+		if predicted.Labels[key] != node.Labels[key] &&
+			!slices.Contains([]string{corev1.LabelHostname, doksnode.LabelNodeID, taintKey}, key) {
 			wrong = append(wrong, "the label "+key+" differs")
 		}
 	}

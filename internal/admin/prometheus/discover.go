@@ -30,17 +30,24 @@ func usualLabels() []labels.Set {
 	}
 }
 
-// Discover returns the Prometheus servers that run in a cluster, the likeliest first. They are reached through the API server's
-// proxy for Services. Whoever may not list Services finds none.
+// Discover returns the Prometheus servers that run in a cluster, the likeliest first. They are reached through the API
+// server's proxy for Services. Whoever may not list Services finds none.
 func Discover(ctx context.Context, conn *kube.Connection) (servers []*Server) {
 	usual := usualLabels()
 	ranked := make([][]*corev1.Service, len(usual))
-	_ = kube.Each(ctx, conn.Client.CoreV1().Services(metav1.NamespaceAll).List, metav1.ListOptions{}, func(service *corev1.Service) {
-		rank := slices.IndexFunc(usual, func(set labels.Set) bool { return set.AsSelector().Matches(labels.Set(service.Labels)) })
-		if rank >= 0 && len(service.Spec.Ports) > 0 {
-			ranked[rank] = append(ranked[rank], service)
-		}
-	})
+	_ = kube.Each(
+		ctx,
+		conn.Client.CoreV1().Services(metav1.NamespaceAll).List,
+		metav1.ListOptions{},
+		func(service *corev1.Service) {
+			rank := slices.IndexFunc(usual, func(set labels.Set) bool {
+				return set.AsSelector().Matches(labels.Set(service.Labels))
+			})
+			if rank >= 0 && len(service.Spec.Ports) > 0 {
+				ranked[rank] = append(ranked[rank], service)
+			}
+		},
+	)
 	next, err := rest.TransportFor(conn.Config)
 	if err != nil {
 		return nil
@@ -50,8 +57,18 @@ func Discover(ctx context.Context, conn *kube.Connection) (servers []*Server) {
 		return nil
 	}
 	for _, service := range slices.Concat(ranked...) {
-		proxy := root.JoinPath("api/v1/namespaces", service.Namespace, "services", fmt.Sprint(service.Name, ":", queryPort(service)), "proxy")
-		s := newServer(proxy.String(), transport{next: next}, "Prometheus at Service "+service.Namespace+"/"+service.Name)
+		proxy := root.JoinPath(
+			"api/v1/namespaces",
+			service.Namespace,
+			"services",
+			fmt.Sprint(service.Name, ":", queryPort(service)),
+			"proxy",
+		)
+		s := newServer(
+			proxy.String(),
+			transport{next: next},
+			"Prometheus at Service "+service.Namespace+"/"+service.Name,
+		)
 		s.ifRefused = "ask for the permission to get services/proxy in its namespace, or pass --prometheus with a URL"
 		servers = append(servers, s)
 	}

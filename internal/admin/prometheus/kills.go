@@ -17,7 +17,8 @@ func highest(selector string) string {
 	return fmt.Sprintf("max by (namespace, pod, container) (max_over_time(%s[%dd]))", selector, usage.Days)
 }
 
-// readKills finds the containers that kube-state-metrics has seen killed for their memory, and the limits that they had then.
+// readKills finds the containers that kube-state-metrics has seen killed for their memory, and the limits that they had
+// then.
 func (r *reading) readKills(ctx context.Context) error {
 	killed := highest(`kube_pod_container_status_last_terminated_reason{reason="OOMKilled"}`) + " > 0"
 	kills, err := r.query(ctx, killed, r.now)
@@ -29,7 +30,9 @@ func (r *reading) readKills(ctx context.Context) error {
 	limits, err := r.query(ctx, highest(selector)+" and ("+killed+")", r.now)
 	note := func(sample *model.Sample, limitMiB int64) {
 		stem, _ := cutLast(string(sample.Metric["pod"]))
-		r.edit(sample.Metric, stem, func(s *series) { s.kill = usage.Kill{OOMKilled: true, LimitMiB: max(s.kill.LimitMiB, limitMiB)} })
+		r.edit(sample.Metric, stem, func(s *series) {
+			s.kill = usage.Kill{OOMKilled: true, LimitMiB: max(s.kill.LimitMiB, limitMiB)}
+		})
 	}
 	for _, kill := range kills {
 		note(kill, 0)

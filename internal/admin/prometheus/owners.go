@@ -12,8 +12,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/usage"
 )
 
-// Owners finds the workload of a pod that may be long gone. It goes by the stem of the pod's name, which is all before the
-// last dash. That is the name of its ReplicaSet, StatefulSet or DaemonSet, unless Kubernetes has had to shorten it.
+// Owners finds the workload of a pod that may be long gone. It goes by the stem of the pod's name, which is all before
+// the last dash. That is the name of its ReplicaSet, StatefulSet or DaemonSet, unless Kubernetes has had to shorten it.
 type Owners struct {
 	// byStem has the zero value for a stem that two workloads share.
 	byStem map[types.NamespacedName]usage.Workload
@@ -21,12 +21,16 @@ type Owners struct {
 	deployments map[types.NamespacedName]usage.Workload
 }
 
-// podTemplateHash is what a Deployment appends to the name of a ReplicaSet. Its alphabet has no vowels, so no word passes for it.
+// podTemplateHash is what a Deployment appends to the name of a ReplicaSet. Its alphabet has no vowels, so no word
+// passes for it.
 var podTemplateHash = regexp.MustCompile(`^[bcdfghjklmnpqrstvwxz2456789]{5,10}$`)
 
 // NewOwners knows the workloads that have a pod on one of some nodes.
 func NewOwners(nodes []*cluster.Node, sets []*appsv1.ReplicaSet) Owners {
-	o := Owners{byStem: map[types.NamespacedName]usage.Workload{}, deployments: map[types.NamespacedName]usage.Workload{}}
+	o := Owners{
+		byStem:      map[types.NamespacedName]usage.Workload{},
+		deployments: map[types.NamespacedName]usage.Workload{},
+	}
 	for _, n := range nodes {
 		for _, pod := range n.Pods {
 			if pod.IsTask() || pod.Workload.Kind == "Pod" {

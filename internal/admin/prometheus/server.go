@@ -38,7 +38,8 @@ func At(address string) (*Server, error) {
 	u.User = nil
 	s := newServer(u.String(), t, "Prometheus at "+u.String())
 	s.ifRefused = "put a token in " + TokenEnv + ", or a user and a password in the URL"
-	if s.secret = t.token; t.user != nil {
+	s.secret = t.token
+	if t.user != nil {
 		s.secret, _ = t.user.Password()
 	}
 	return s, nil
@@ -54,7 +55,8 @@ type refusal int
 
 func (r refusal) Error() string { return fmt.Sprintf("refuses the query with status %d", int(r)) }
 
-// transport signs in, and follows no redirect. It sends each query as a GET, which takes the lesser right on a Service's proxy.
+// transport signs in, and follows no redirect. It sends each query as a GET, which takes the lesser right on a
+// Service's proxy.
 type transport struct {
 	next  http.RoundTripper
 	user  *url.Userinfo
@@ -107,16 +109,21 @@ func whole(warnings v1.Warnings, err error) error {
 
 // explain returns an error that reads on from the server's name, and ends with what to do.
 func (s *Server) explain(err error) error {
-	text, fix := "cannot be queried: "+err.Error(), "check that it runs, and that the URL is its root"
+	text := "cannot be queried: " + err.Error()
+	fix := "check that it runs, and that the URL is its root"
 	failure, failed := errors.AsType[*v1.Error](err)
 	if refused, is := errors.AsType[refusal](err); is {
-		text, fix = refused.Error(), s.ifRefused
+		text = refused.Error()
+		fix = s.ifRefused
 	} else if missing, is := errors.AsType[partial](err); is {
-		text, fix = missing.Error(), "try again once all of its stores answer"
+		text = missing.Error()
+		fix = "try again once all of its stores answer"
 	} else if errors.Is(err, context.DeadlineExceeded) || failed && failure.Type == v1.ErrTimeout {
-		text, fix = "has not answered in time", "try again when it is less busy"
+		text = "has not answered in time"
+		fix = "try again when it is less busy"
 	} else if failed && failure.Type == v1.ErrExec {
-		text, fix = "cannot run the query: "+failure.Msg, "raise its limits for a query"
+		text = "cannot run the query: " + failure.Msg
+		fix = "raise its limits for a query"
 	} else if request, is := errors.AsType[*url.Error](err); is {
 		text = "cannot be reached: " + request.Err.Error()
 	}

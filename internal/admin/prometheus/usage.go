@@ -52,8 +52,9 @@ type reading struct {
 	series map[usage.Key]*series
 }
 
-// Usage returns the use of the containers that have data of the last day. It asks for a day at a time, which keeps each query
-// within Prometheus's limit on samples. The number of queries does not depend on the cluster. Its error reads on from the server's name.
+// Usage returns the use of the containers that have data of the last day. It asks for a day at a time, which keeps each
+// query within Prometheus's limit on samples. The number of queries does not depend on the cluster. Its error reads on
+// from the server's name.
 func (s *Server) Usage(ctx context.Context, owners Owners, now time.Time) ([]usage.Container, error) {
 	r := &reading{Server: s, owners: owners, now: now.Truncate(time.Second), series: map[usage.Key]*series{}}
 	interval, err := r.scrapeInterval(ctx)
@@ -68,13 +69,18 @@ func (s *Server) Usage(ctx context.Context, owners Owners, now time.Time) ([]usa
 	}
 	all := r.containers()
 	if len(all) == 0 {
-		return nil, errors.New("has no " + memoryMetric + " of the last day for any pod of this cluster; check that it scrapes this cluster's kubelets")
+		return nil, errors.New(
+			"has no " + memoryMetric + " of the last day for any pod of this cluster; check that it scrapes this " +
+				"cluster's kubelets",
+		)
 	}
 	return all, nil
 }
 
 func lacks(metric string) error {
-	return errors.New("has no " + metric + " of the last day; let it scrape the kubelets' /metrics/cadvisor or /metrics/resource")
+	return errors.New(
+		"has no " + metric + " of the last day; let it scrape the kubelets' /metrics/cadvisor or /metrics/resource",
+	)
 }
 
 // scrapeInterval returns the time between two samples, or 0 if the last day has none. A rate needs a window of several.
@@ -102,7 +108,12 @@ func (r *reading) readAll(ctx context.Context, window time.Duration) error {
 
 // readReplicaSets learns from kube-state-metrics, where that runs, whose the ReplicaSets were that have been deleted.
 func (r *reading) readReplicaSets(ctx context.Context) error {
-	sets, warnings, err := r.api.Series(ctx, []string{`kube_replicaset_owner{owner_kind="Deployment"}`}, r.now.Add(-usage.Days*day), r.now)
+	sets, warnings, err := r.api.Series(
+		ctx,
+		[]string{`kube_replicaset_owner{owner_kind="Deployment"}`},
+		r.now.Add(-usage.Days*day),
+		r.now,
+	)
 	for _, set := range sets {
 		r.owners.addReplicaSet(string(set["namespace"]), string(set["replicaset"]), string(set["owner_name"]))
 	}
@@ -118,7 +129,8 @@ func (r *reading) readMemory(ctx context.Context, daysAgo int) error {
 		r.edit(stream.Metric, string(stream.Metric["stem"]), func(s *series) {
 			for _, point := range stream.Values {
 				hoursAgo := int(r.now.Sub(point.Timestamp.Time()).Round(time.Hour).Hours())
-				if bytes := float64(point.Value); hoursAgo >= 0 && hoursAgo < len(s.hours) && isPlausible(bytes/(1<<20)) {
+				bytes := float64(point.Value)
+				if hoursAgo >= 0 && hoursAgo < len(s.hours) && isPlausible(bytes/(1<<20)) {
 					s.hours[hoursAgo] = true
 					s.peakBytes = max(s.peakBytes, bytes)
 				}
@@ -134,7 +146,9 @@ func (r *reading) readCPU(ctx context.Context, daysAgo int, window time.Duration
 	samples, err := r.query(ctx, query, r.now.Add(-time.Duration(daysAgo)*day))
 	for _, sample := range samples {
 		if milliCPU := math.Round(1000 * float64(sample.Value)); isPlausible(milliCPU) {
-			r.edit(sample.Metric, string(sample.Metric["stem"]), func(s *series) { s.milliCPU[daysAgo] = max(s.milliCPU[daysAgo], int64(milliCPU)) })
+			r.edit(sample.Metric, string(sample.Metric["stem"]), func(s *series) {
+				s.milliCPU[daysAgo] = max(s.milliCPU[daysAgo], int64(milliCPU))
+			})
 		}
 	}
 	return err

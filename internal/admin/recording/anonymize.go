@@ -15,8 +15,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
-// Anonymize returns a copy in which every name, label, tag, path and id is replaced, and all free text is left out. Equal texts
-// stay equal, so the commands come to the same figures.
+// Anonymize returns a copy in which every name, label, tag, path and id is replaced, and all free text is left out.
+// Equal texts stay equal, so the commands come to the same figures.
 func (r *Recording) Anonymize() (*Recording, error) {
 	// A copy through JSON shares nothing, so no text is replaced twice.
 	var text bytes.Buffer
@@ -35,12 +35,20 @@ func (r *Recording) Anonymize() (*Recording, error) {
 	return &copied, nil
 }
 
-// rewrite changes every text that a value reaches, so that a field which is added later cannot give a name away. It leaves
-// the named types of string, which both APIs use for fixed sets of words, and the fields that are tagged anonymize:"keep".
+// rewrite changes every text that a value reaches, so that a field which is added later cannot give a name away. It
+// leaves the named types of string, which both APIs use for fixed sets of words, and the fields that are tagged
+// anonymize:"keep".
 func rewrite(v reflect.Value, change func(string) string) {
 	switch v.Kind() {
 	case reflect.String:
-		if slices.Contains([]reflect.Type{reflect.TypeFor[string](), reflect.TypeFor[types.UID](), reflect.TypeFor[corev1.ResourceName]()}, v.Type()) {
+		if slices.Contains(
+			[]reflect.Type{
+				reflect.TypeFor[string](),
+				reflect.TypeFor[types.UID](),
+				reflect.TypeFor[corev1.ResourceName](),
+			},
+			v.Type(),
+		) {
 			v.SetString(change(v.String()))
 		}
 	case reflect.Pointer:
@@ -88,7 +96,8 @@ func rewriteMap(v reflect.Value, change func(string) string) {
 	v.Set(rewritten)
 }
 
-// rewriteRecords takes our annotations that have a form of their own off a Node, and returns the function that puts them back.
+// rewriteRecords takes our annotations that have a form of their own off a Node, and returns the function that puts
+// them back.
 func rewriteRecords(node *corev1.Node, change func(string) string) (restore func()) {
 	kept := map[string]string{}
 	if record := disruption.RecordOn(node); record != nil {

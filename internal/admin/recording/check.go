@@ -26,7 +26,8 @@ func (r *Recording) check() error {
 	case zoneErr != nil:
 		return errors.New("its time zone is invalid")
 	case slices.ContainsFunc(r.Sizes, func(s Size) bool {
-		return !arePlausible(s.Hourly, s.Monthly, float64(s.VCPUs), float64(s.MemoryMiB), float64(s.DiskGB), float64(s.GPUs))
+		return !arePlausible(s.Hourly, s.Monthly, float64(s.VCPUs), float64(s.MemoryMiB), float64(s.DiskGB),
+			float64(s.GPUs))
 	}):
 		return errors.New("the figures of a size are invalid")
 	case slices.ContainsFunc(r.Usage.Containers, func(c usage.Container) bool {
@@ -47,10 +48,25 @@ func (r *Recording) checkPools() error {
 	nodes := 0
 	for _, p := range slices.Concat(r.Pools, r.Uncreated) {
 		s := p.Status
-		counts := []int{p.Count, s.ConfiguredMin, s.ConfiguredMax, s.ScheduledMin, s.Min, s.Max, s.Target, s.Running, s.Pending, s.Failed, s.Deleting, s.Open, s.Young}
+		counts := []int{
+			p.Count,
+			s.ConfiguredMin,
+			s.ConfiguredMax,
+			s.ScheduledMin,
+			s.Min,
+			s.Max,
+			s.Target,
+			s.Running,
+			s.Pending,
+			s.Failed,
+			s.Deleting,
+			s.Open,
+			s.Young,
+		}
 		nodes += max(s.Target, s.Pending, s.ConfiguredMin, s.ScheduledMin)
 		switch {
-		case slices.Min(counts) < 0 || slices.Max(counts) > mostNodes || nodes > mostNodes || !arePlausible(s.HourlyPrice, s.MonthlyPrice):
+		case slices.Min(counts) < 0 || slices.Max(counts) > mostNodes || nodes > mostNodes ||
+			!arePlausible(s.HourlyPrice, s.MonthlyPrice):
 			return fmt.Errorf("the counts or the prices of pool %.80q are invalid", p.Name)
 		case s.GroupID == "" || groups.Has(s.GroupID) || s.Owner != nodepools.OwnerThis && len(s.Reasons) == 0:
 			return fmt.Errorf("pool %.80q lacks an id of its own, or the reason why it is not scaled", p.Name)
@@ -67,14 +83,27 @@ func (r *Recording) checkPools() error {
 
 func checkObjects(o *objects.Set) error {
 	hasNull := []bool{
-		slices.Contains(o.Nodes, nil), slices.Contains(o.Pods, nil), slices.Contains(o.DaemonSets, nil), slices.Contains(o.Budgets, nil),
-		slices.Contains(o.Namespaces, nil), slices.Contains(o.ReplicaSets, nil), slices.Contains(o.StatefulSets, nil),
-		slices.Contains(o.Buffers, nil), slices.Contains(o.Autoscalers, nil),
+		slices.Contains(o.Nodes, nil),
+		slices.Contains(o.Pods, nil),
+		slices.Contains(o.DaemonSets, nil),
+		slices.Contains(o.Budgets, nil),
+		slices.Contains(o.Namespaces, nil),
+		slices.Contains(o.ReplicaSets, nil),
+		slices.Contains(o.StatefulSets, nil),
+		slices.Contains(o.Buffers, nil),
+		slices.Contains(o.Autoscalers, nil),
 	}
 	if s := o.Storage; s != nil {
-		hasNull = append(hasNull,
-			slices.Contains(s.Claims, nil), slices.Contains(s.Volumes, nil), slices.Contains(s.Classes, nil), slices.Contains(s.CSINodes, nil),
-			slices.Contains(s.Attachments, nil), slices.Contains(s.Drivers, nil), slices.Contains(s.Capacities, nil))
+		hasNull = append(
+			hasNull,
+			slices.Contains(s.Claims, nil),
+			slices.Contains(s.Volumes, nil),
+			slices.Contains(s.Classes, nil),
+			slices.Contains(s.CSINodes, nil),
+			slices.Contains(s.Attachments, nil),
+			slices.Contains(s.Drivers, nil),
+			slices.Contains(s.Capacities, nil),
+		)
 	}
 	if slices.Contains(hasNull, true) {
 		return errors.New("one of its objects is null")

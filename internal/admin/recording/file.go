@@ -44,13 +44,22 @@ func Parse(data []byte) (*Recording, error) {
 	// After a field of the wrong type, the decoder goes on, so the header is known all the same.
 	err := json.Unmarshal(data, &r)
 	if syntax, is := errors.AsType[*json.SyntaxError](err); is {
-		return nil, fmt.Errorf("is damaged, or is not a recording: its JSON is broken at byte %d: %w; %s", syntax.Offset, err, again)
+		return nil, fmt.Errorf(
+			"is damaged, or is not a recording: its JSON is broken at byte %d: %w; %s",
+			syntax.Offset,
+			err,
+			again,
+		)
 	}
 	switch {
 	case r.Kind != kind:
 		return nil, errors.New("is not a recording; " + again)
 	case r.Version > version:
-		return nil, fmt.Errorf("has version %d of the format, and this release reads up to %d; use a newer doks-autoscaler", r.Version, version)
+		return nil, fmt.Errorf(
+			"has version %d of the format, and this release reads up to %d; use a newer doks-autoscaler",
+			r.Version,
+			version,
+		)
 	case err == nil:
 		err = r.check()
 	}
@@ -67,7 +76,8 @@ func (r *Recording) Encode(w io.Writer) error { return json.NewEncoder(w).Encode
 func CheckReplaceable(path string) error {
 	data, err := readText(path)
 	var found header
-	if errors.Is(err, fs.ErrNotExist) || err == nil && (len(data) == 0 || json.Unmarshal(data, &found) == nil && found.Kind == kind) {
+	if errors.Is(err, fs.ErrNotExist) ||
+		err == nil && (len(data) == 0 || json.Unmarshal(data, &found) == nil && found.Kind == kind) {
 		return nil
 	}
 	return fmt.Errorf("%s exists and is not a recording; choose another --file, or remove it first", path)

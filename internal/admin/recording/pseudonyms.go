@@ -27,17 +27,24 @@ var (
 	// A token is what gets a pseudonym: a UUID, or else a word or a number.
 	uuidToken = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 	token     = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[\pL\pN]+`)
-	// publicKey matches the keys of labels, annotations and taints in the domains of Kubernetes, DigitalOcean and the GPU makers. Users
-	// name their own roles and restrictions in two of those.
-	publicKey = regexp.MustCompile(`^(([a-z0-9-]+\.)*(kubernetes\.io|k8s\.io|digitalocean\.com|cilium\.io|karpenter\.sh|nvidia\.com|amd\.com)|doks-autoscaler|rdma)/[\w.-]+$|^hugepages-\w+$`)
-	usersKey  = regexp.MustCompile(`^node-(role|restriction)\.|\.node-restriction\.|^readiness\.k8s\.io/`)
-	// publicStart matches what has a meaning before a name: a scheme, a kind, one of our tags, or a temporary directory.
-	publicStart = regexp.MustCompile(`^(digitalocean://|doks-placeholder://|terraform:|readiness\.k8s\.io/|(k8s-)?cluster-autoscaler-sibling-of:|(/var)?/(tmp|run)(/|$))`)
+	// publicKey matches the keys of labels, annotations and taints in the domains of Kubernetes, DigitalOcean and the
+	// GPU makers. Users name their own roles and restrictions in two of those.
+	publicKey = regexp.MustCompile(
+		`^(([a-z0-9-]+\.)*(kubernetes\.io|k8s\.io|digitalocean\.com|cilium\.io|karpenter\.sh|` +
+			`nvidia\.com|amd\.com)|doks-autoscaler|rdma)/[\w.-]+$|^hugepages-\w+$`,
+	)
+	usersKey = regexp.MustCompile(`^node-(role|restriction)\.|\.node-restriction\.|^readiness\.k8s\.io/`)
+	// publicStart matches what has a meaning before a name: a scheme, a kind, one of our tags, or a temporary
+	// directory.
+	publicStart = regexp.MustCompile(
+		`^(digitalocean://|doks-placeholder://|terraform:|readiness\.k8s\.io/|` +
+			`(k8s-)?cluster-autoscaler-sibling-of:|(/var)?/(tmp|run)(/|$))`,
+	)
 	workloadKey = regexp.MustCompile(`^(\w+) ([\w.-]+/[\w.-]+)$`)
 )
 
-// pseudonyms replaces each token of a text by itself, so that names which begin alike still do. It keeps their order, by which the
-// planner breaks ties, and that of numbers, by which a node affinity can select.
+// pseudonyms replaces each token of a text by itself, so that names which begin alike still do. It keeps their order,
+// by which the planner breaks ties, and that of numbers, by which a node affinity can select.
 type pseudonyms struct {
 	// public holds the texts that mean something to the planner, and tell nothing about a user.
 	public sets.Set[string]
@@ -48,11 +55,44 @@ type pseudonyms struct {
 
 func newPseudonyms(c *survey.Cluster) *pseudonyms {
 	p := &pseudonyms{tokens: map[string]string{}, texts: map[string]string{}, public: sets.New(
-		"", "true", "false", "on-completion", metav1.NamespaceDefault, metav1.NamespaceSystem, corev1.DefaultSchedulerName, objects.OurName,
-		"cpu", "memory", "pods", "storage", "ephemeral-storage", metav1.ObjectNameField, "dobs.csi.digitalocean.com", "terraform:default-node-pool",
-		"v1", "apps/v1", "batch/v1", "Node", "Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob", "ReplicationController",
-		"pod-template-hash", "controller-revision-hash", "pod-template-generation", "deprecated.daemonset.template.generation", "CriticalAddonsOnly",
-		doksnode.TaintCandidate, doksnode.TaintToBeDeleted, doksnode.TaintHeld, doksnode.TaintDraining, doksnode.TaintAvoid,
+		"",
+		"true",
+		"false",
+		"on-completion",
+		metav1.NamespaceDefault,
+		metav1.NamespaceSystem,
+		corev1.DefaultSchedulerName,
+		objects.OurName,
+		"cpu",
+		"memory",
+		"pods",
+		"storage",
+		"ephemeral-storage",
+		metav1.ObjectNameField,
+		"dobs.csi.digitalocean.com",
+		"terraform:default-node-pool",
+		"v1",
+		"apps/v1",
+		"batch/v1",
+		"Node",
+		"Pod",
+		"Deployment",
+		"ReplicaSet",
+		"StatefulSet",
+		"DaemonSet",
+		"Job",
+		"CronJob",
+		"ReplicationController",
+		"pod-template-hash",
+		"controller-revision-hash",
+		"pod-template-generation",
+		"deprecated.daemonset.template.generation",
+		"CriticalAddonsOnly",
+		doksnode.TaintCandidate,
+		doksnode.TaintToBeDeleted,
+		doksnode.TaintHeld,
+		doksnode.TaintDraining,
+		doksnode.TaintAvoid,
 	)}
 	// A size that has no node yet gets these labels and taints, and pods may select them.
 	for slug := range c.Sizes {

@@ -32,8 +32,8 @@ type header struct {
 	Version int    `json:"version"`
 }
 
-// Recording is a cluster at one moment. Its objects are trimmed as the daemon's view trims them, and so have no environment,
-// arguments, images or secrets.
+// Recording is a cluster at one moment. Its objects are trimmed as the daemon's view trims them, and so have no
+// environment, arguments, images or secrets.
 type Recording struct {
 	header
 	At         time.Time `json:"at"`
@@ -116,9 +116,17 @@ func Of(c *survey.Cluster) (*Recording, error) {
 		return nil, errors.New("the sizes cannot be read; check that the token has the scope sizes:read")
 	}
 	r := &Recording{
-		header:      header{Kind: kind, Version: version},
-		At:          c.Now.UTC(),
-		Cluster:     Cluster{ID: c.DOKS.ID, Name: c.DOKS.Name, Region: c.DOKS.Region, Version: c.DOKS.Version, State: c.DOKS.State, MaxPodsPerNode: c.DOKS.MaxPodsPerNode, PluginsOff: c.DOKS.PluginsOff},
+		header: header{Kind: kind, Version: version},
+		At:     c.Now.UTC(),
+		Cluster: Cluster{
+			ID:             c.DOKS.ID,
+			Name:           c.DOKS.Name,
+			Region:         c.DOKS.Region,
+			Version:        c.DOKS.Version,
+			State:          c.DOKS.State,
+			MaxPodsPerNode: c.DOKS.MaxPodsPerNode,
+			PluginsOff:     c.DOKS.PluginsOff,
+		},
 		DropletRoom: c.DropletRoom,
 		Autoscaler:  autoscalerOf(c),
 		Kubernetes:  c.Objects,
@@ -130,8 +138,17 @@ func Of(c *survey.Cluster) (*Recording, error) {
 	for _, slug := range slices.Sorted(maps.Keys(c.Sizes)) {
 		s := c.Sizes[slug]
 		r.Sizes = append(r.Sizes, Size{
-			Slug: slug, Description: s.Description, VCPUs: s.VCPUs, MemoryMiB: s.MemoryMiB, DiskGB: s.DiskGB, Hourly: s.PriceHourly, Monthly: s.PriceMonthly,
-			GPUs: s.GPU.Count, GPUVendor: s.GPU.Vendor, GPUModel: s.GPU.Model, Offered: c.Offers[slug],
+			Slug:        slug,
+			Description: s.Description,
+			VCPUs:       s.VCPUs,
+			MemoryMiB:   s.MemoryMiB,
+			DiskGB:      s.DiskGB,
+			Hourly:      s.PriceHourly,
+			Monthly:     s.PriceMonthly,
+			GPUs:        s.GPU.Count,
+			GPUVendor:   s.GPU.Vendor,
+			GPUModel:    s.GPU.Model,
+			Offered:     c.Offers[slug],
 		})
 	}
 	for _, pool := range c.Pools.All {
@@ -152,13 +169,23 @@ func autoscalerOf(c *survey.Cluster) Autoscaler {
 	flags := c.Flags
 	flags.Lease = drain.ParseFlags(nil).Lease
 	a := Autoscaler{
-		Installed: c.Installed, Deployment: c.OwnDeployment, Settings: flags.Args(), FlagsAssumed: c.FlagsAssumed,
-		MaxHourlyCost: c.Pools.Budget, TimeZone: c.Pools.TimeZone, NoStatus: d.Unknown, Missing: d.Missing, Stopped: d.Stopped,
+		Installed:     c.Installed,
+		Deployment:    c.OwnDeployment,
+		Settings:      flags.Args(),
+		FlagsAssumed:  c.FlagsAssumed,
+		MaxHourlyCost: c.Pools.Budget,
+		TimeZone:      c.Pools.TimeZone,
+		NoStatus:      d.Unknown,
+		Missing:       d.Missing,
+		Stopped:       d.Stopped,
 	}
 	if d.Document != nil {
 		// The pools and the settings have taken in the rest.
 		a.Status = &status.Document{
-			ClusterID: d.Document.ClusterID, ChangedAt: d.Document.ChangedAt, Status: d.Document.Status, AutoscalerDrains: d.Document.AutoscalerDrains,
+			ClusterID:        d.Document.ClusterID,
+			ChangedAt:        d.Document.ChangedAt,
+			Status:           d.Document.Status,
+			AutoscalerDrains: d.Document.AutoscalerDrains,
 		}
 	}
 	if d.Autoscaler != nil {
@@ -173,8 +200,20 @@ func autoscalerOf(c *survey.Cluster) Autoscaler {
 func (r *Recording) Open() *survey.Cluster {
 	a := r.Autoscaler
 	f := survey.Facts{
-		Market:        survey.Market{Sizes: map[string]doks.Size{}, Offers: family.Offers{}, DropletRoom: r.DropletRoom},
-		DOKS:          doks.Cluster{ID: r.Cluster.ID, Name: r.Cluster.Name, Region: r.Cluster.Region, Version: r.Cluster.Version, State: r.Cluster.State, MaxPodsPerNode: r.Cluster.MaxPodsPerNode, PluginsOff: r.Cluster.PluginsOff},
+		Market: survey.Market{
+			Sizes:       map[string]doks.Size{},
+			Offers:      family.Offers{},
+			DropletRoom: r.DropletRoom,
+		},
+		DOKS: doks.Cluster{
+			ID:             r.Cluster.ID,
+			Name:           r.Cluster.Name,
+			Region:         r.Cluster.Region,
+			Version:        r.Cluster.Version,
+			State:          r.Cluster.State,
+			MaxPodsPerNode: r.Cluster.MaxPodsPerNode,
+			PluginsOff:     r.Cluster.PluginsOff,
+		},
 		Pools:         survey.Pools{Budget: a.MaxHourlyCost, TimeZone: a.TimeZone},
 		Objects:       r.Kubernetes,
 		Operators:     r.Operators,
@@ -189,8 +228,14 @@ func (r *Recording) Open() *survey.Cluster {
 	for _, s := range r.Sizes {
 		f.Offers[s.Slug] = s.Offered
 		f.Sizes[s.Slug] = doks.Size{
-			Slug: s.Slug, Description: s.Description, VCPUs: s.VCPUs, MemoryMiB: s.MemoryMiB, DiskGB: s.DiskGB, PriceHourly: s.Hourly, PriceMonthly: s.Monthly,
-			GPU: doks.GPU{Vendor: s.GPUVendor, Model: s.GPUModel, Count: s.GPUs},
+			Slug:         s.Slug,
+			Description:  s.Description,
+			VCPUs:        s.VCPUs,
+			MemoryMiB:    s.MemoryMiB,
+			DiskGB:       s.DiskGB,
+			PriceHourly:  s.Hourly,
+			PriceMonthly: s.Monthly,
+			GPU:          doks.GPU{Vendor: s.GPUVendor, Model: s.GPUModel, Count: s.GPUs},
 		}
 	}
 	for _, pool := range r.Pools {
@@ -202,7 +247,11 @@ func (r *Recording) Open() *survey.Cluster {
 		f.Pools.Uncreated = append(f.Pools.Uncreated, pool.open())
 	}
 	for _, allowance := range r.Allowances {
-		f.Pools.Allowances = append(f.Pools.Allowances, nodepools.Allowance{Parent: allowance.Parent, Left: allowance.Left, Takes: allowance.Takes})
+		f.Pools.Allowances = append(f.Pools.Allowances, nodepools.Allowance{
+			Parent: allowance.Parent,
+			Left:   allowance.Left,
+			Takes:  allowance.Takes,
+		})
 	}
 	f.Pools.Daemon = survey.Daemon{Document: a.Status, Unknown: a.NoStatus, Missing: a.Missing, Stopped: a.Stopped}
 	if !a.LoopedAt.IsZero() {

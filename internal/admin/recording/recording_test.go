@@ -42,7 +42,9 @@ func TestTheExampleOpensWhole(t *testing.T) {
 }
 
 func TestItOpensAsAShellOnWindowsSavesIt(t *testing.T) {
-	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(example(t), "\n", "\r\n"))
+	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).
+		NewEncoder().
+		String(strings.ReplaceAll(example(t), "\n", "\r\n"))
 	require.NoError(t, err)
 	path := filepath.Join(t.TempDir(), "wide.json")
 	require.NoError(t, os.WriteFile(path, []byte(wide), 0o600))
@@ -60,7 +62,7 @@ func TestADamagedRecordingSaysWhatIsWrong(t *testing.T) {
 	for want, damaged := range map[string]string{
 		"its JSON is broken at byte 5000":       text[:5000],
 		"its JSON is broken at byte 0":          "",
-		"is not a recording; make a new one":       `{"kind":"List","items":[]}`,
+		"is not a recording; make a new one":    `{"kind":"List","items":[]}`,
 		"has version 2 of the format":           edited(`"version":1,`, `"version":2,"pools":7,`),
 		"cannot unmarshal string":               edited(`"target":9`, `"target":"nine"`),
 		`the counts or the prices of pool "app`: edited(`"target":9`, `"target":999999999`),
@@ -81,13 +83,15 @@ func TestADamagedRecordingSaysWhatIsWrong(t *testing.T) {
 
 func TestAnAnonymizedRecordingHasNoNameAndGivesTheSameFigures(t *testing.T) {
 	// Real Droplets have longer ids than simulated ones.
-	original := strings.NewReplacer("digitalocean://", "digitalocean://481516", `"dropletID":"`, `"dropletID":"481516`).Replace(example(t))
+	original := strings.NewReplacer("digitalocean://", "digitalocean://481516", `"dropletID":"`, `"dropletID":"481516`).
+		Replace(example(t))
 	plain, err := Parse([]byte(original))
 	require.NoError(t, err)
 	hidden, err := plain.Anonymize()
 	require.NoError(t, err)
 	text := encoded(t, hidden)
-	for _, name := range []string{"example", "shop", "storefront", "postgres", "gitops", "product", "scratch", "apps-", "batch-", "c1a57e40", "a002u", "481516"} {
+	for _, name := range []string{"example", "shop", "storefront", "postgres", "gitops", "product", "scratch", "apps-",
+		"batch-", "c1a57e40", "a002u", "481516"} {
 		assert.Contains(t, original, name)
 		assert.NotContains(t, text, name)
 	}

@@ -57,11 +57,18 @@ func NewPlan(c *survey.Cluster, name string, consent rules.Consent, invocation a
 	if err := check(c, n, name, invocation); err != nil {
 		return Plan{}, err
 	}
-	pool, record := c.Pool[n.Offering], disruption.RecordOn(n.Node)
+	pool := c.Pool[n.Offering]
+	record := disruption.RecordOn(n.Node)
 	_, requested := n.Annotations[doksnode.Replace]
 	plan := Plan{
-		Node: name, Pool: pool.Name, Size: pool.Size, HourlyPrice: pool.HourlyPrice, Pods: []string{}, Risks: []string{},
-		UnderWay: requested || isRemoving(record), consent: consent,
+		Node:        name,
+		Pool:        pool.Name,
+		Size:        pool.Size,
+		HourlyPrice: pool.HourlyPrice,
+		Pods:        []string{},
+		Risks:       []string{},
+		UnderWay:    requested || isRemoving(record),
+		consent:     consent,
 	}
 	pods := n.LongLived()
 	var waiting []types.UID
@@ -101,11 +108,19 @@ func check(c *survey.Cluster, n *cluster.Node, name string, invocation advice.In
 		}
 		return fmt.Errorf("the cluster has no node %q; did you mean %q?", name, suggest.Nearest(name, names))
 	case n.Offering == cluster.NoOffering || c.Pool[n.Offering].Owner != nodepools.OwnerThis:
-		return fmt.Errorf("node %s is in no pool that we scale; this shows how to opt one in:\n  %s", name, invocation.Self("why", "node", name))
+		return fmt.Errorf(
+			"node %s is in no pool that we scale; this shows how to opt one in:\n  %s",
+			name,
+			invocation.Self("why", "node", name),
+		)
 	case n.Deleted || doksnode.HasTaint(n.Node, doksnode.TaintToBeDeleted):
 		return fmt.Errorf("node %s is being removed already", name)
 	case daemon.Document == nil:
-		return fmt.Errorf("only a running daemon can replace a node, and %s; see:\n  %s", daemon.Unknown, invocation.Self("doctor"))
+		return fmt.Errorf(
+			"only a running daemon can replace a node, and %s; see:\n  %s",
+			daemon.Unknown,
+			invocation.Self("doctor"),
+		)
 	case daemon.Document.AutoscalerDrains:
 		return fmt.Errorf("the daemon lacks the rights to move pods; see:\n  %s", invocation.Self("doctor"))
 	}
@@ -138,9 +153,15 @@ func lossOf(pod *cluster.Pod, consent rules.Consent) string {
 func refusal(c *survey.Cluster, n *cluster.Node, causes []rules.Blocker, invocation advice.Invocation) error {
 	lines := []string{"node " + n.Name + " cannot be replaced now:"}
 	for _, b := range causes {
-		r, head := invocation.Remedy(c, n, b), c.Head(n.Offering)
-		if _, stopped := state.StopsGrowth(c.Pool[n.Offering].PoolStatus); b.Cause == rules.AtMax && !stopped && !head.FromFlag {
-			r.Command = invocation.Set(c.Pools, head, advice.Limit(pooltags.Max, max(head.ConfiguredMax, head.Target)+1))
+		r := invocation.Remedy(c, n, b)
+		head := c.Head(n.Offering)
+		_, stopped := state.StopsGrowth(c.Pool[n.Offering].PoolStatus)
+		if b.Cause == rules.AtMax && !stopped && !head.FromFlag {
+			r.Command = invocation.Set(
+				c.Pools,
+				head,
+				advice.Limit(pooltags.Max, max(head.ConfiguredMax, head.Target)+1),
+			)
 		}
 		if flag := flagThatLifts(c, n, b); flag != "" {
 			r.Change = "pass " + flag + " to accept that loss"
@@ -177,9 +198,11 @@ const (
 	takeUpWithin = time.Minute
 )
 
-// Run makes the request unless one is under way, and says what happens until the Node is gone. Ending ctx does not end the move.
+// Run makes the request unless one is under way, and says what happens until the Node is gone. Ending ctx does not end
+// the move.
 func Run(ctx context.Context, c *survey.Cluster, plan Plan, say func(string)) error {
-	nodes, f := c.Kube.Client.CoreV1().Nodes(), follower{Cluster: c, seenAt: time.Now()}
+	nodes := c.Kube.Client.CoreV1().Nodes()
+	f := follower{Cluster: c, seenAt: time.Now()}
 	if !plan.UnderWay {
 		err := kube.EditNode(ctx, nodes, plan.Node, func(node *corev1.Node) {
 			f.earlier = node.Annotations[doksnode.Move]
@@ -192,7 +215,11 @@ func Run(ctx context.Context, c *survey.Cluster, plan Plan, say func(string)) er
 	for said := ""; ; {
 		node, err := nodes.Get(ctx, plan.Node, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) && !f.begun {
-			return fmt.Errorf("node %s has gone before the daemon began to replace it; the autoscaler buys another if its pods need one", plan.Node)
+			return fmt.Errorf(
+				"node %s has gone before the daemon began to replace it; the autoscaler buys another if its pods "+
+					"need one",
+				plan.Node,
+			)
 		}
 		if apierrors.IsNotFound(err) {
 			return nil
@@ -209,7 +236,11 @@ func Run(ctx context.Context, c *survey.Cluster, plan Plan, say func(string)) er
 			say(progress)
 		}
 		if doks.Sleep(ctx, poll) != nil {
-			return fmt.Errorf("this command has stopped waiting, but the daemon continues the replacement; run the command again to follow it: %w", ctx.Err())
+			return fmt.Errorf(
+				"this command has stopped waiting, but the daemon continues the replacement; run the command again "+
+					"to follow it: %w",
+				ctx.Err(),
+			)
 		}
 	}
 }
@@ -229,17 +260,23 @@ func (f *follower) progress(ctx context.Context, node *corev1.Node) (string, err
 	told := cmp.Or(document, &status.Document{}).Nodes[node.Name]
 	switch _, requested := node.Annotations[doksnode.Replace]; {
 	case requested && !isRemoving(record):
-		f.seenAt, f.earlier = time.Now(), node.Annotations[doksnode.Move]
+		f.seenAt = time.Now()
+		f.earlier = node.Annotations[doksnode.Move]
 		return strings.TrimSuffix("Waiting for the daemon to begin, as "+told.Repair, ", as ") + ".", nil
 	case record == nil || node.Annotations[doksnode.Move] == f.earlier:
 		if time.Since(f.seenAt) > takeUpWithin {
-			return "", errors.New("the daemon has dropped the request, as it does if it is stopped before it has ordered the node; run the command again")
+			return "", errors.New(
+				"the daemon has dropped the request, as it does if it is stopped before it has ordered the node; run " +
+					"the command again",
+			)
 		}
 		return "Waiting for the daemon to begin.", nil
 	case record.Failure != nil:
 		return "", errors.New("the node was not replaced: " + record.Failure.Why)
 	}
-	if f.seenAt, f.begun = time.Now(), true; told.Move == "" && record.Left > 0 {
+	f.seenAt = time.Now()
+	f.begun = true
+	if told.Move == "" && record.Left > 0 {
 		return "Waiting for the drained node to go.", nil
 	}
 	return "The move is under way, and " + cmp.Or(told.Move, "it waits for its first step") + ".", nil

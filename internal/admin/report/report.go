@@ -115,25 +115,44 @@ type Options struct {
 
 // Make takes the record up to the present as the daemon would, and reads it. It changes found.
 func Make(c *survey.Cluster, found history.Found, o Options) (Report, error) {
-	u, sample := found.Usage, sampleOf(c)
+	u := found.Usage
+	sample := sampleOf(c)
 	sample.At = slices.MaxFunc([]time.Time{c.Now, u.At}, time.Time.Compare)
 	u.Advance(sample)
 	start, end := invoice.MonthOf(u.At)
 	if o.LastMonth {
-		if start, end = start.AddDate(0, -1, 0), start; u.Months[history.MonthKey(start)] == nil {
-			return Report{}, fmt.Errorf("no daemon has kept a record of %s; leave out --last-month", history.MonthKey(start))
+		start, end = start.AddDate(0, -1, 0), start
+		if u.Months[history.MonthKey(start)] == nil {
+			return Report{}, fmt.Errorf(
+				"no daemon has kept a record of %s; leave out --last-month",
+				history.MonthKey(start),
+			)
 		}
 	}
-	r := Report{Cluster: c.DOKS.Name, At: c.Now.UTC().Truncate(time.Second), Month: history.MonthKey(start), Recorded: found.Namespace != "", By: o.By, Since: cmp.Or(o.Since, start).UTC()}
+	r := Report{
+		Cluster:  c.DOKS.Name,
+		At:       c.Now.UTC().Truncate(time.Second),
+		Month:    history.MonthKey(start),
+		Recorded: found.Namespace != "",
+		By:       o.By,
+		Since:    cmp.Or(o.Since, start).UTC(),
+	}
 	month := cmp.Or(u.Months[r.Month], &history.Month{})
 	r.addInvoice(u, month, history.MonthKey(start.AddDate(0, -1, 0)))
 	for _, pool := range sample.Pools {
 		r.Hourly += float64(len(pool.Since)) * pool.Rate.Hourly
 	}
-	r.Hourly, r.DryRun, r.Gaps = math.Round(r.Hourly*1e5)/1e5, dryRunOf(u.DryRun), append([]history.Gap{}, month.Gaps...)
-	r.Decisions = slices.DeleteFunc(append([]decision.Decision{}, found.Decisions.All...), func(d decision.Decision) bool {
-		return d.At.Before(r.Since) || o.LastMonth && !d.At.Before(end)
-	})
+	r.Hourly = math.Round(r.Hourly*1e5) / 1e5
+	r.DryRun = dryRunOf(u.DryRun)
+	r.Gaps = append(
+		[]history.Gap{},
+		month.Gaps...)
+	r.Decisions = slices.DeleteFunc(
+		append([]decision.Decision{}, found.Decisions.All...),
+		func(d decision.Decision) bool {
+			return d.At.Before(r.Since) || o.LastMonth && !d.At.Before(end)
+		},
+	)
 	err := r.addCauses(month.Costs)
 	r.addWaits(month.Waits)
 	r.addLeftOut(found)
@@ -155,11 +174,16 @@ func sampleOf(c *survey.Cluster) history.Sample {
 }
 
 func (r *Report) addInvoice(u *history.Usage, month *history.Month, monthBefore string) {
-	r.Pools, r.Days, r.Moves = u.Invoice(r.Month), []float64{}, month.Moves
+	r.Pools = u.Invoice(r.Month)
+	r.Days = []float64{}
+	r.Moves = month.Moves
 	for i := range r.Pools {
 		line := &r.Pools[i]
-		r.SoFar, r.Forecast = r.SoFar+line.SoFar, r.Forecast+line.Forecast
-		line.SoFar, line.Forecast, line.NodeHours = invoice.Cents(line.SoFar), invoice.Cents(line.Forecast), roundHours(line.NodeHours)
+		r.SoFar = r.SoFar + line.SoFar
+		r.Forecast = r.Forecast + line.Forecast
+		line.SoFar = invoice.Cents(line.SoFar)
+		line.Forecast = invoice.Cents(line.Forecast)
+		line.NodeHours = roundHours(line.NodeHours)
 	}
 	for _, dollars := range month.Days {
 		r.Days = append(r.Days, invoice.Cents(dollars))
@@ -167,7 +191,8 @@ func (r *Report) addInvoice(u *history.Usage, month *history.Month, monthBefore 
 	billed := u.Billed(r.Month)
 	r.Moves.Saved = invoice.Cents(r.Moves.Saved * billed)
 	r.Spare = history.Spare{Cost: invoice.Cents(month.Spare.Cost * billed), Pods: month.Spare.Pods}
-	if r.SoFar, r.Forecast = invoice.Cents(r.SoFar), invoice.Cents(r.Forecast); u.Months[monthBefore] != nil {
+	r.SoFar, r.Forecast = invoice.Cents(r.SoFar), invoice.Cents(r.Forecast)
+	if u.Months[monthBefore] != nil {
 		total := 0.0
 		for _, line := range u.Invoice(monthBefore) {
 			total += line.SoFar
@@ -235,12 +260,25 @@ func (r *Report) addWaits(waits history.Waits) {
 func unknownLabel(key string, costs history.Costs) error {
 	switch {
 	case !history.IsRecorded(key):
-		return fmt.Errorf("--by: no costs are kept for the label %q, which differs from pod to pod or repeats the namespace; use another, or %s", key, ByNamespace)
+		return fmt.Errorf(
+			"--by: no costs are kept for the label %q, which differs from pod to pod or repeats the namespace; use "+
+				"another, or %s",
+			key,
+			ByNamespace,
+		)
 	case costs.KeysLeftOut:
-		return fmt.Errorf("--by: no costs are kept for the label %q: no pod has had it, or this month's record had no room for one more; use another, or %s", key, ByNamespace)
+		return fmt.Errorf(
+			"--by: no costs are kept for the label %q: no pod has had it, or this month's record had no room for one "+
+				"more; use another, or %s",
+			key,
+			ByNamespace,
+		)
 	}
-	return fmt.Errorf("--by: no pod that requests anything has had the label %q, nor has its namespace; did you mean %s?", key,
-		suggest.Nearest(key, append(slices.Sorted(maps.Keys(costs.Labels)), ByNamespace)))
+	return fmt.Errorf(
+		"--by: no pod that requests anything has had the label %q, nor has its namespace; did you mean %s?",
+		key,
+		suggest.Nearest(key, append(slices.Sorted(maps.Keys(costs.Labels)), ByNamespace)),
+	)
 }
 
 func dryRunOf(run *history.DryRun) *DryRun {
@@ -250,23 +288,49 @@ func dryRunOf(run *history.DryRun) *DryRun {
 	actual, actualMonthly := run.Cost(run.Actual)
 	wouldBe, wouldBeMonthly := run.Cost(run.WouldBe)
 	return &DryRun{
-		From: run.From, To: run.To, Hours: roundHours(run.Seconds / 3600), Advised: run.Advised, PeakHourly: math.Round(run.PeakHourly*1e5) / 1e5, PeakAt: run.PeakAt,
-		Actual: invoice.Cents(actual), WouldBe: invoice.Cents(wouldBe), ActualMonthly: invoice.Cents(actualMonthly), WouldBeMonthly: invoice.Cents(wouldBeMonthly),
+		From:           run.From,
+		To:             run.To,
+		Hours:          roundHours(run.Seconds / 3600),
+		Advised:        run.Advised,
+		PeakHourly:     math.Round(run.PeakHourly*1e5) / 1e5,
+		PeakAt:         run.PeakAt,
+		Actual:         invoice.Cents(actual),
+		WouldBe:        invoice.Cents(wouldBe),
+		ActualMonthly:  invoice.Cents(actualMonthly),
+		WouldBeMonthly: invoice.Cents(wouldBeMonthly),
 	}
 }
 
 func (r *Report) addLeftOut(found history.Found) {
-	r.LeftOut = []string{"Everything but nodes: the control plane, volumes, load balancers, traffic, credits and tax. Prices are today's list prices."}
+	r.LeftOut = []string{
+		"Everything but nodes: the control plane, volumes, load balancers, traffic, credits and tax. Prices are " +
+			"today's list prices.",
+	}
 	add := func(is bool, format string, args ...any) {
 		if is {
 			r.LeftOut = append(r.LeftOut, fmt.Sprintf(format, args...))
 		}
 	}
 	add(found.Err != nil, "A record that cannot be read: %v.", found.Err)
-	add(!r.Recorded, "Nodes that are gone, and all decisions: no daemon has kept a record. The present nodes count from when they came, with the present pods.")
-	add(r.Recorded && len(r.Gaps) > 0, "Nodes that came and went within a gap. The others count from when they came, and until the middle of the gap if they went in it.")
-	add(found.Decisions.DroppedUntil.After(r.Since), "Decisions up to %s, which were dropped because the record has a limited size.", found.Decisions.DroppedUntil.Format(time.RFC3339))
-	add(r.DryRun != nil, "In the dry run: sizes that would have been sold out, boot times, and the nodes that overlap during a move.")
+	add(
+		!r.Recorded,
+		"Nodes that are gone, and all decisions: no daemon has kept a record. The present nodes count from when they "+
+			"came, with the present pods.",
+	)
+	add(
+		r.Recorded && len(r.Gaps) > 0,
+		"Nodes that came and went within a gap. The others count from when they came, and until the middle of the "+
+			"gap if they went in it.",
+	)
+	add(
+		found.Decisions.DroppedUntil.After(r.Since),
+		"Decisions up to %s, which were dropped because the record has a limited size.",
+		found.Decisions.DroppedUntil.Format(time.RFC3339),
+	)
+	add(
+		r.DryRun != nil,
+		"In the dry run: sizes that would have been sold out, boot times, and the nodes that overlap during a move.",
+	)
 	for _, line := range r.Pools {
 		add(line.Unpriced, "Pool %q, as size %s has no known price.", line.Name, line.Size)
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
 )
 
-// buy finds nodes for the pods that still wait: first among those that are on order, and then new ones as the expander would.
-// It returns how many it bought by the id of their offering, and names the pods that they are for.
+// buy finds nodes for the pods that still wait: first among those that are on order, and then new ones as the expander
+// would. It returns how many it bought by the id of their offering, and names the pods that they are for.
 func (p *simulation) buy(ctx context.Context) (bought map[string]int, helped []string) {
 	const mostSizes = 4
 	added := slices.DeleteFunc(slices.Clone(p.Nodes), func(n *cluster.Node) bool {
@@ -29,7 +29,12 @@ func (p *simulation) buy(ctx context.Context) (bought map[string]int, helped []s
 		if len(pods) == 0 {
 			break
 		}
-		problem := pack.Problem{Snapshot: p.Snapshot, Pods: pods, Allowances: p.Allowances, Offers: make([]pack.Offer, len(p.Offerings))}
+		problem := pack.Problem{
+			Snapshot:   p.Snapshot,
+			Pods:       pods,
+			Allowances: p.Allowances,
+			Offers:     make([]pack.Offer, len(p.Offerings)),
+		}
 		problem.Growing = p.growing
 		for i, o := range p.Offerings {
 			if o.Priority == priority && o.Template != nil && o.Price > 0 && o.Gain > 0 {

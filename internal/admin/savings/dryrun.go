@@ -22,8 +22,9 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
-// DryRun follows the cluster that there would be if we scaled it: its nodes are its own, and its pods are the real ones. It
-// goes by the pools' tags, or by all the steps if no pool is ours. The zero value begins with the cluster as it is.
+// DryRun follows the cluster that there would be if we scaled it: its nodes are its own, and its pods are the real
+// ones. It goes by the pools' tags, or by all the steps if no pool is ours. The zero value begins with the cluster as
+// it is.
 type DryRun struct {
 	memory disruption.Memory
 	// groups holds the ids of those that it has scaled so far, and nodes their nodes, by name.
@@ -60,7 +61,9 @@ func (r *DryRun) Step(ctx context.Context, c *survey.Cluster) (*history.Simulate
 		return nil, errNoPrices
 	}
 	f := &history.Simulated{Pools: map[string]history.SimulatedPool{}}
-	f.Advised = !slices.ContainsFunc(c.Pools.All, func(pool survey.Pool) bool { return pool.Owner == nodepools.OwnerThis })
+	f.Advised = !slices.ContainsFunc(c.Pools.All, func(pool survey.Pool) bool {
+		return pool.Owner == nodepools.OwnerThis
+	})
 	p := newSimulation(c, advice.Invocation{})
 	s := scenario{}
 	if f.Advised {
@@ -82,7 +85,7 @@ func (r *DryRun) Step(ctx context.Context, c *survey.Cluster) (*history.Simulate
 	for _, m := range d.Started {
 		r.noteDraining(p, m)
 		f.Decisions = append(f.Decisions, decision.Decision{
-			Kind: decision.Move, Outcome: decision.Foreseen, Nodes: m.Nodes, HourlyChange: -m.Saving, Why: m.Why,
+			Kind: decision.Move, Outcome: decision.Simulated, Nodes: m.Nodes, HourlyChange: -m.Saving, Why: m.Why,
 			What: "Would " + m.Kind.Action(m.Pods, moves.Purchase(m.Buys, p.Offerings)),
 		})
 	}
@@ -108,8 +111,14 @@ func (r *DryRun) Step(ctx context.Context, c *survey.Cluster) (*history.Simulate
 
 func orderOf(p *simulation, bought map[string]int, helped []string) decision.Decision {
 	d := decision.Decision{
-		Kind: decision.Order, Outcome: decision.Foreseen, What: "Would order " + moves.Purchase(bought, p.Offerings),
-		Why: fmt.Sprintf("that is the cheapest room for %s, such as %s", output.Count(len(helped), "waiting pod"), helped[0]),
+		Kind:    decision.Order,
+		Outcome: decision.Simulated,
+		What:    "Would order " + moves.Purchase(bought, p.Offerings),
+		Why: fmt.Sprintf(
+			"that is the cheapest room for %s, such as %s",
+			output.Count(len(helped), "waiting pod"),
+			helped[0],
+		),
 	}
 	for _, o := range p.Offerings {
 		d.HourlyChange += float64(bought[o.ID]) * o.Price
@@ -126,8 +135,11 @@ func buyAhead(p *simulation, order disruption.Command) decision.Decision {
 	}
 	p.Resize(at, nodes)
 	return decision.Decision{
-		Kind: decision.Order, Outcome: decision.Foreseen, Why: order.Why, HourlyChange: float64(nodes) * p.Offerings[at].Price,
-		What: "Would order " + moves.Purchase(map[string]int{order.Group: nodes}, p.Offerings),
+		Kind:         decision.Order,
+		Outcome:      decision.Simulated,
+		Why:          order.Why,
+		HourlyChange: float64(nodes) * p.Offerings[at].Price,
+		What:         "Would order " + moves.Purchase(map[string]int{order.Group: nodes}, p.Offerings),
 	}
 }
 
@@ -141,7 +153,8 @@ func (r *DryRun) noteDraining(p *simulation, m *moves.Move) {
 	}
 }
 
-// restoreNodes gives the groups that were scaled before the nodes that they would have. The pods of any other node wait.
+// restoreNodes gives the groups that were scaled before the nodes that they would have. The pods of any other node
+// wait.
 func (r *DryRun) restoreNodes(p *simulation) {
 	for _, n := range slices.Clone(p.Nodes) {
 		if _, kept := r.nodes[n.Name]; !kept && p.Scales(n) && r.groups.Has(p.Offerings[n.Offering].ID) {
@@ -150,7 +163,9 @@ func (r *DryRun) restoreNodes(p *simulation) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.nodes)) {
-		at := slices.IndexFunc(p.Offerings, func(o cluster.Offering) bool { return o.ID == r.nodes[name].group && !o.Foreign && o.Template != nil })
+		at := slices.IndexFunc(p.Offerings, func(o cluster.Offering) bool {
+			return o.ID == r.nodes[name].group && !o.Foreign && o.Template != nil
+		})
 		if at >= 0 && p.Snapshot.Node(name) == nil {
 			rename(p.Add(p.Offerings[at].Template), name, r.nodes[name].created)
 		}
@@ -163,13 +178,15 @@ func rename(n *cluster.Node, name string, created metav1.Time) {
 	n.CreationTimestamp = created
 }
 
-// restorePods puts each pod where it would be. One that is new goes where the scheduler would put it, unless its real node is not ours.
+// restorePods puts each pod where it would be. One that is new goes where the scheduler would put it, unless its real
+// node is not ours.
 func (r *DryRun) restorePods(p *simulation) {
 	nodes := map[string]*cluster.Node{}
 	for _, n := range p.Nodes {
 		nodes[n.Name] = n
 		for _, pod := range n.Movable() {
-			if at, known := r.placed[pod.UID]; known && at.node != n.Name || !known && p.Scales(n) && r.groups.Has(p.Offerings[n.Offering].ID) {
+			at, known := r.placed[pod.UID]
+			if known && at.node != n.Name || !known && p.Scales(n) && r.groups.Has(p.Offerings[n.Offering].ID) {
 				p.Remove(pod, n)
 				p.unplaced = append(p.unplaced, pod)
 			}
@@ -191,7 +208,8 @@ func (r *DryRun) restorePods(p *simulation) {
 	p.unplaced = slices.DeleteFunc(p.unplaced, func(pod *cluster.Pod) bool { return p.Schedule(pod, usable) != nil })
 }
 
-// remember keeps the nodes and the places of the snapshot. A new node gets a name that lasts, and a pod that has moved counts as new.
+// remember keeps the nodes and the places of the snapshot. A new node gets a name that lasts, and a pod that has moved
+// counts as new.
 func (r *DryRun) remember(p *simulation) {
 	before := r.placed
 	now := metav1.NewTime(p.Now)

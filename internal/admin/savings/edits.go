@@ -22,20 +22,24 @@ type edits map[int]pooledit.Request
 
 type tags = map[pooltags.Key]string
 
-// keepsVolumes is a scale-down threshold that only an empty node is below. Moves still empty the nodes that have no volume claim.
+// keepsVolumes is a scale-down threshold that only an empty node is below. Moves still empty the nodes that have no
+// volume claim.
 const keepsVolumes, onlyEmpty = "1", 0.01
 
 func (e edits) heads() []int { return slices.Sorted(maps.Keys(e)) }
 
 // with returns the edits followed by one more.
 func (e edits) with(head int, more pooledit.Request) edits {
-	all, r := maps.Collect(maps.All(e)), e[head]
+	all := maps.Collect(maps.All(e))
+	r := e[head]
 	r.Set = maps.Collect(maps.All(r.Set))
 	maps.Copy(r.Set, more.Set)
 	for _, key := range more.Unset {
 		delete(r.Set, key)
 	}
-	r.Adopt, r.Unset, r.RemoveTags = r.Adopt || more.Adopt, slices.Concat(r.Unset, more.Unset), slices.Concat(r.RemoveTags, more.RemoveTags)
+	r.Adopt = r.Adopt || more.Adopt
+	r.Unset = slices.Concat(r.Unset, more.Unset)
+	r.RemoveTags = slices.Concat(r.RemoveTags, more.RemoveTags)
 	all[head] = r
 	return all
 }
@@ -73,21 +77,26 @@ func (p *simulation) scales(e edits, head int) bool {
 	return edited || p.Pool[head].Owner == nodepools.OwnerThis
 }
 
-// optIn gives us the fixed and the managed pools. They get consolidate-after at once, as only its guards keep replicas apart.
+// optIn gives us the fixed and the managed pools. They get consolidate-after at once, as only its guards keep replicas
+// apart.
 func (p *simulation) optIn(e edits) edits {
 	for head, pool := range p.Pools.All {
-		r, floor := advice.Limit(pooltags.Min, p.floors[head]), p.floors[head]
+		r := advice.Limit(pooltags.Min, p.floors[head])
+		floor := p.floors[head]
 		switch {
 		case pool.Parent != "" || pool.HourlyPrice == 0:
 			continue
 		case pool.Owner == nodepools.OwnerManaged:
-			if r = advice.OptIn(pool); floor > pool.ConfiguredMin && floor <= pool.ConfiguredMax {
+			r = advice.OptIn(pool)
+			if floor > pool.ConfiguredMin && floor <= pool.ConfiguredMax {
 				r.Set[pooltags.Min] = strconv.Itoa(floor)
 			}
-		case pool.Owner == nodepools.OwnerThis || pool.Target == 0 || doksnode.IsSpot(pool.Size) || slices.ContainsFunc(pool.API.Tags, pooltags.Ours):
+		case pool.Owner == nodepools.OwnerThis || pool.Target == 0 || doksnode.IsSpot(pool.Size) ||
+			slices.ContainsFunc(pool.API.Tags, pooltags.Ours):
 			continue
 		default:
-			r.Set[pooltags.Enabled], r.Set[pooltags.Max] = "true", strconv.Itoa(min(2*pool.Target+2, pooltags.MaxNodes))
+			r.Set[pooltags.Enabled] = "true"
+			r.Set[pooltags.Max] = strconv.Itoa(min(2*pool.Target+2, pooltags.MaxNodes))
 			if p.hasVolumes(head) {
 				r.Set[pooltags.ScaleDownUtilization] = keepsVolumes
 			}
@@ -105,9 +114,11 @@ func (p *simulation) withinDropletLimit(e edits) edits {
 	if p.DropletRoom == nil {
 		return e
 	}
-	pools, proposed := slices.Clone(p.Pools.All), map[string]int{}
+	pools := slices.Clone(p.Pools.All)
+	proposed := map[string]int{}
 	for head := range e {
-		if pools[head].ConfiguredMin, pools[head].ConfiguredMax = p.settings(e, head).Limits(); !e[head].Adopt {
+		pools[head].ConfiguredMin, pools[head].ConfiguredMax = p.settings(e, head).Limits()
+		if !e[head].Adopt {
 			proposed[pools[head].ID] = head
 		}
 	}
@@ -129,11 +140,14 @@ func (p *simulation) consolidate(e edits) edits {
 	return e
 }
 
-// addSizes gives a pool only sizes of its own class of CPU. A floor that we have proposed may then be nodes of any size.
+// addSizes gives a pool only sizes of its own class of CPU. A floor that we have proposed may then be nodes of any
+// size.
 func (p *simulation) addSizes(e edits) edits {
 	for head, pool := range p.Pools.All {
 		have := pool.Settings.SizeFamilies.Values()
-		more := slices.DeleteFunc(p.familiesLike(pool.Size), func(name string) bool { return slices.Contains(have, name) })
+		more := slices.DeleteFunc(p.familiesLike(pool.Size), func(name string) bool {
+			return slices.Contains(have, name)
+		})
 		if pool.Parent != "" || !p.scales(e, head) || len(more) == 0 {
 			continue
 		}
@@ -163,7 +177,8 @@ func (p *simulation) familiesLike(slug string) (names []string) {
 	class := p.Sizes[slug].Class()
 	for _, name := range slices.Compact(slices.Sorted(slices.Values([]string{"c", "g", "m", "s", family.Of(slug)}))) {
 		sizes := p.Offers.Sizes(pooltags.Settings{SizeFamilies: pooltags.List(name)})
-		if class != doks.UnknownCPU && len(sizes) > 0 && !slices.ContainsFunc(sizes, func(other string) bool { return p.Sizes[other].Class() != class }) {
+		if class != doks.UnknownCPU && len(sizes) > 0 &&
+			!slices.ContainsFunc(sizes, func(other string) bool { return p.Sizes[other].Class() != class }) {
 			names = append(names, name)
 		}
 	}
@@ -172,9 +187,13 @@ func (p *simulation) familiesLike(slug string) (names []string) {
 
 // hasVolumes reports whether a pool or its siblings have a pod with a volume claim.
 func (p *simulation) hasVolumes(head int) bool {
-	return slices.ContainsFunc(p.nodesOf(head), func(n *cluster.Node) bool { return slices.ContainsFunc(n.LongLived(), (*cluster.Pod).HasClaims) })
+	return slices.ContainsFunc(p.nodesOf(head), func(n *cluster.Node) bool {
+		return slices.ContainsFunc(n.LongLived(), (*cluster.Pod).HasClaims)
+	})
 }
 
 func (p *simulation) nodesOf(head int) []*cluster.Node {
-	return slices.DeleteFunc(slices.Clone(p.Nodes), func(n *cluster.Node) bool { return n.Offering == cluster.NoOffering || p.heads[n.Offering] != head })
+	return slices.DeleteFunc(slices.Clone(p.Nodes), func(n *cluster.Node) bool {
+		return n.Offering == cluster.NoOffering || p.heads[n.Offering] != head
+	})
 }

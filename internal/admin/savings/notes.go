@@ -25,17 +25,29 @@ func (p *simulation) whatStays() (notes []string) {
 		}
 	})
 	if nodes := kept[advice.NotTheUsers]; len(nodes) > 0 {
-		notes = append(notes, fmt.Sprintf("Pods that an operator manages prevent the removal of %s: %s. Only that operator's own settings can change this.",
-			p.priced(slices.Collect(maps.Keys(nodes))), Listed(sets.List(keepers[advice.NotTheUsers]), mostNamed)))
+		notes = append(notes, fmt.Sprintf(
+			"Pods that an operator manages prevent the removal of %s: %s. Only that operator's own settings can "+
+				"change this.",
+			p.priced(slices.Collect(maps.Keys(nodes))),
+			Listed(sets.List(keepers[advice.NotTheUsers]), mostNamed),
+		))
 	}
 	if nodes := kept[advice.ByHand]; len(nodes) > 0 {
-		notes = append(notes, fmt.Sprintf("Pods that cannot be moved prevent the removal of %s: %s. Run doks-autoscaler why node for the reason.",
-			p.priced(slices.Collect(maps.Keys(nodes))), Listed(sets.List(keepers[advice.ByHand]), mostNamed)))
+		notes = append(notes, fmt.Sprintf(
+			"Pods that cannot be moved prevent the removal of %s: %s. Run doks-autoscaler why node for the reason.",
+			p.priced(slices.Collect(maps.Keys(nodes))),
+			Listed(sets.List(keepers[advice.ByHand]), mostNamed),
+		))
 	}
-	forTasks := slices.DeleteFunc(p.scaledNodes(), func(n *cluster.Node) bool { return n.Empty() || len(n.LongLived()) > 0 })
+	forTasks := slices.DeleteFunc(p.scaledNodes(), func(n *cluster.Node) bool {
+		return n.Empty() || len(n.LongLived()) > 0
+	})
 	if len(forTasks) > 0 {
-		notes = append(notes, fmt.Sprintf("Only tasks, such as Jobs or CI builds, run on %s. The figures assume that those nodes stay, so you save their price too whenever no task runs.",
-			p.priced(forTasks)))
+		notes = append(notes, fmt.Sprintf(
+			"Only tasks, such as Jobs or CI builds, run on %s. The figures assume that those nodes stay, so you "+
+				"save their price too whenever no task runs.",
+			p.priced(forTasks),
+		))
 	}
 	return notes
 }

@@ -12,7 +12,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
-// install adds our own pod as the chart has it, in place of that of a dry run. Any pool that it may land on keeps a node, or `doctor` would object.
+// install adds our own pod as the chart has it, in place of that of a dry run. Any pool that it may land on keeps a
+// node, or `doctor` would object.
 func (p *simulation) install() {
 	for _, n := range p.Nodes {
 		for _, pod := range n.Movable() {
@@ -23,11 +24,19 @@ func (p *simulation) install() {
 	}
 	own := p.Parse(&corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: deployments.Name, Name: deployments.Name, Labels: deployments.PodLabels(), Annotations: map[string]string{doksnode.SafeToEvict: "false"},
-			OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", Name: deployments.Name, UID: deployments.Name, Controller: new(true)}},
+			Namespace:   deployments.Name,
+			Name:        deployments.Name,
+			Labels:      deployments.PodLabels(),
+			Annotations: map[string]string{doksnode.SafeToEvict: "false"},
+			OwnerReferences: []metav1.OwnerReference{
+				{Kind: "ReplicaSet", Name: deployments.Name, UID: deployments.Name, Controller: new(true)},
+			},
 		},
 		Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{
-			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(ownCPU), corev1.ResourceMemory: resource.MustParse(ownMemory)},
+			Requests: corev1.ResourceList{
+				corev1.ResourceCPU:    resource.MustParse(ownCPU),
+				corev1.ResourceMemory: resource.MustParse(ownMemory),
+			},
 		}}}},
 	})
 	usable := slices.DeleteFunc(slices.Clone(p.Nodes), func(n *cluster.Node) bool { return !n.Usable() })

@@ -23,7 +23,8 @@ type Pin struct {
 	What      string   `json:"what"`
 	Workloads []string `json:"workloads"`
 	Nodes     int      `json:"nodes"`
-	// Monthly is what it saves on top of the pins before it. It is 0 for one that only the later ones need, and if it is Unpriced.
+	// Monthly is what it saves on top of the pins before it. It is 0 for one that only the later ones need, and if it
+	// is Unpriced.
 	Monthly  float64 `json:"monthly"`
 	Unpriced bool    `json:"unpriced,omitempty"`
 	// Alone is set if it saves about as much without the pins before it.
@@ -64,7 +65,8 @@ func (p *simulation) listPins(ctx context.Context, r *Report, end taken, lower [
 	ranked := k.rank(ctx, k.prune(ctx, causes))
 
 	var made []cause
-	safe, typed := end.chosen, end.chosen
+	safe := end.chosen
+	typed := end.chosen
 	reached := end.simulated
 	for _, item := range ranked {
 		made = append(made, item.cause)
@@ -89,7 +91,8 @@ func (p *simulation) listPins(ctx context.Context, r *Report, end taken, lower [
 	}
 	r.PinsNeed = p.commands(safe, end.chosen)
 	for _, c := range causes {
-		if !slices.ContainsFunc(ranked, func(item rankedCause) bool { return item.name == c.name }) && c.name != Minimum {
+		if !slices.ContainsFunc(ranked, func(item rankedCause) bool { return item.name == c.name }) &&
+			c.name != Minimum {
 			r.Notes = append(r.Notes, c.pin(0).What+". Changing that would not free any node.")
 		}
 	}
@@ -107,8 +110,8 @@ func (k *ranking) try(ctx context.Context, causes ...cause) (saves float64, comp
 // hasTime reports whether a trial would still leave the time to price each cause once.
 func (k *ranking) hasTime() bool { return time.Until(k.end) > 4*k.longest }
 
-// prune drops each cause, and each part of one, without which the rest save as much. Causes hide each other, as a node stays
-// until all of its own have ended, so this begins with all of them. The riskiest is the first to go.
+// prune drops each cause, and each part of one, without which the rest save as much. Causes hide each other, as a node
+// stays until all of its own have ended, so this begins with all of them. The riskiest is the first to go.
 func (k *ranking) prune(ctx context.Context, causes []cause) []cause {
 	if len(causes) == 0 {
 		return nil
@@ -184,8 +187,8 @@ type rankedCause struct {
 	alone   bool
 }
 
-// rank makes the change that saves most, again and again. If none saves anything by itself, or time is short, it takes the one
-// that keeps most nodes.
+// rank makes the change that saves most, again and again. If none saves anything by itself, or time is short, it takes
+// the one that keeps most nodes.
 func (k *ranking) rank(ctx context.Context, causes []cause) (ranked []rankedCause) {
 	causes = slices.SortedStableFunc(slices.Values(causes), func(a, b cause) int { return b.nodes() - a.nodes() })
 	savesAlone := map[Cause]float64{}
@@ -193,7 +196,8 @@ func (k *ranking) rank(ctx context.Context, causes []cause) (ranked []rankedCaus
 	var unpaid func()
 	paid := 0
 	for len(causes) > 0 {
-		best, most := 0, float64(leastSaving)
+		best := 0
+		most := float64(leastSaving)
 		for i, c := range causes {
 			if len(causes) == 1 || !k.hasTime() {
 				break
@@ -203,7 +207,8 @@ func (k *ranking) rank(ctx context.Context, causes []cause) (ranked []rankedCaus
 				savesAlone[c.name] = saves
 			}
 			if saves > most {
-				best, most = i, saves
+				best = i
+				most = saves
 			}
 		}
 		if unpaid == nil {
@@ -233,7 +238,15 @@ func (k *ranking) rank(ctx context.Context, causes []cause) (ranked []rankedCaus
 // pin describes a cause. Its commands lack those that set tags.
 func (c cause) pin(saves float64) Pin {
 	w := c.wording()
-	pin := Pin{Cause: c.name, Title: w.what, Change: w.change, Risk: w.risk, Monthly: saves, Commands: []string{}, Edits: []advice.Edit{}}
+	pin := Pin{
+		Cause:    c.name,
+		Title:    w.what,
+		Change:   w.change,
+		Risk:     w.risk,
+		Monthly:  saves,
+		Commands: []string{},
+		Edits:    []advice.Edit{},
+	}
 	for _, change := range c.parts {
 		for _, subject := range sets.List(change.subjects) {
 			if !slices.Contains(pin.Workloads, subject) {

@@ -14,8 +14,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/usage"
 )
 
-// supposedMiB is the memory request that a container is given while nothing is known of its use.
-const supposedMiB = 256
+// assumedMiB is the memory request that a container is given while nothing is known of its use.
+const assumedMiB = 256
 
 // byWorkload groups advice, and keeps its order.
 func byWorkload(all []sizing.Advice) (groups [][]sizing.Advice) {
@@ -36,7 +36,10 @@ func editsOf(all []sizing.Advice) []advice.Edit {
 	for _, group := range byWorkload(all) {
 		var containers, sidecars []corev1.Container
 		for _, a := range group {
-			c := corev1.Container{Name: a.Container, Resources: corev1.ResourceRequirements{Requests: a.Requests(), Limits: a.Limits()}}
+			c := corev1.Container{
+				Name:      a.Container,
+				Resources: corev1.ResourceRequirements{Requests: a.Requests(), Limits: a.Limits()},
+			}
 			if a.Sidecar {
 				sidecars = append(sidecars, c)
 			} else {
@@ -56,7 +59,7 @@ func (p *simulation) ofMissingRequests() []part {
 			continue
 		}
 		change.subjects.Insert(w.Namespace + "/" + w.Name)
-		change.requests = append(change.requests, w.Supposing(supposedMiB)...)
+		change.requests = append(change.requests, w.Assuming(assumedMiB)...)
 	}
 	for _, n := range p.scaledNodes() {
 		if slices.ContainsFunc(n.LongLived(), rules.LacksRequest) {
@@ -78,7 +81,8 @@ func (l *load) add(milliCPU, memory int64, n *cluster.Node, monthly float64) {
 	l.memory += monthly * float64(memory) / float64(max(n.Allocatable.Memory, 1))
 }
 
-// ofUnusedRequests has a part for each workload, those that should free most first. What a pool has to spare anyway counts for little.
+// ofUnusedRequests has a part for each workload, those that should free most first. What a pool has to spare anyway
+// counts for little.
 func (p *simulation) ofUnusedRequests(lower []sizing.Advice) []part {
 	var parts []part
 	at := map[usage.Workload]int{}

@@ -38,7 +38,8 @@ type Report struct {
 	// Pins are the further changes, each of which has a risk. Pinned is what they save together.
 	Pins   []Pin   `json:"pins"`
 	Pinned float64 `json:"pinned"`
-	// PinsNeed is for taking a pin without those before it. It holds the safe commands among theirs, which save nothing alone.
+	// PinsNeed is for taking a pin without those before it. It holds the safe commands among theirs, which save nothing
+	// alone.
 	PinsNeed []string `json:"pinsNeed"`
 
 	// Requests holds the advice of the steps and the pins that rests on real usage, with one entry for each container.
@@ -100,7 +101,7 @@ func Make(ctx context.Context, c *survey.Cluster, o Options) (Report, error) {
 		return Report{}, errNoPrices
 	}
 	r := present(c)
-	waiting := len(c.Waiting)
+	waiting := len(c.Pending)
 	findings := sizing.Advise(c)
 	if r.Usage.Source != "" {
 		r.Usage.TooFewDays = findings.TooFewDays
@@ -117,7 +118,10 @@ func Make(ctx context.Context, c *survey.Cluster, o Options) (Report, error) {
 	r.Saves = invoice.Cents(r.Monthly - r.Steps[len(r.Steps)-1].Monthly)
 	if advice.Terraformed(c.DOKS.Pools) {
 		for _, head := range steps.chosen.heads() {
-			r.Terraform = append(r.Terraform, Terraform{Pool: c.Pool[head].Name, Lines: advice.Terraform(c.Pool[head].API, p.settings(steps.chosen, head))})
+			r.Terraform = append(r.Terraform, Terraform{
+				Pool:  c.Pool[head].Name,
+				Lines: advice.Terraform(c.Pool[head].API, p.settings(steps.chosen, head)),
+			})
 		}
 	}
 	p.listPins(ctx, &r, steps, findings.Lower)
@@ -141,15 +145,25 @@ func (r *Report) advisedRequests() []sizing.Advice {
 
 func (r *Report) addLeftOut(cutShort bool, waiting int) {
 	if cutShort {
-		r.LeftOut = append(r.LeftOut, "Further moves: the search was cut short, so more can be saved. A longer --search-time finds it.")
+		r.LeftOut = append(
+			r.LeftOut,
+			"Further moves: the search was cut short, so more can be saved. A longer --search-time finds it.",
+		)
 	}
 	if waiting > 0 {
-		r.LeftOut = append(r.LeftOut, fmt.Sprintf("Today's bill has no nodes for %s. The steps buy them where they can.", output.Count(waiting, "pending pod")))
+		r.LeftOut = append(r.LeftOut, fmt.Sprintf(
+			"Today's bill has no nodes for %s. The steps buy them where they can.",
+			output.Count(waiting, "pending pod"),
+		))
 	}
-	r.LeftOut = append(r.LeftOut,
+	r.LeftOut = append(
+		r.LeftOut,
 		"Everything but nodes: the control plane, volumes, load balancers, traffic, credits and tax.",
-		"Busier and quieter hours: the figures are for the pods that run now. To cover a whole week, install a dry run.",
-		"The month of the change, which costs a little more: old and new nodes overlap, and a node that runs for only part of a month does not reach DigitalOcean's monthly cap.")
+		"Busier and quieter hours: the figures are for the pods that run now. To cover a whole week, install a dry "+
+			"run.",
+		"The month of the change, which costs a little more: old and new nodes overlap, and a node that runs for "+
+			"only part of a month does not reach DigitalOcean's monthly cap.",
+	)
 }
 
 // present returns the cost of the cluster as it is.
@@ -166,13 +180,20 @@ func present(c *survey.Cluster) Report {
 		Notes:     []string{},
 	}
 	for i, pool := range c.Pools.All {
-		nodes := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *cluster.Node) bool { return n.Offering != i || n.Deleted })
+		nodes := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *cluster.Node) bool {
+			return n.Offering != i || n.Deleted
+		})
 		cost := float64(pool.Target) * c.Offerings[i].Monthly
 		used := drain.Requested(nodes...) * float64(min(len(nodes), pool.Target)) * c.Offerings[i].Monthly
 		r.Monthly = invoice.Cents(r.Monthly + cost)
 		r.Requested = invoice.Cents(r.Requested + used)
 		r.Pools = append(r.Pools, Pool{
-			Name: pool.Name, Size: pool.Size, CPU: c.Sizes[pool.Size].Class(), Nodes: pool.Target, Monthly: invoice.Cents(cost), Requested: invoice.Cents(used),
+			Name:      pool.Name,
+			Size:      pool.Size,
+			CPU:       c.Sizes[pool.Size].Class(),
+			Nodes:     pool.Target,
+			Monthly:   invoice.Cents(cost),
+			Requested: invoice.Cents(used),
 		})
 		if pool.HourlyPrice == 0 {
 			r.LeftOut = append(r.LeftOut, fmt.Sprintf("Pool %q, as size %s has no known price.", pool.Name, pool.Size))
@@ -190,10 +211,20 @@ func (p *simulation) nodes() (all []Node) {
 		}
 		o := p.Offerings[n.Offering]
 		cpu, memory := n.RequestedShares()
-		all = append(all, Node{Pool: p.Pool[p.heads[n.Offering]].Name, Size: o.Size, Monthly: o.Monthly, CPU: cpu, Memory: memory})
+		all = append(all, Node{
+			Pool:    p.Pool[p.heads[n.Offering]].Name,
+			Size:    o.Size,
+			Monthly: o.Monthly,
+			CPU:     cpu,
+			Memory:  memory,
+		})
 	}
 	slices.SortStableFunc(all, func(a, b Node) int {
-		return cmp.Or(cmp.Compare(a.Pool, b.Pool), cmp.Compare(b.Monthly, a.Monthly), cmp.Compare(max(b.CPU, b.Memory), max(a.CPU, a.Memory)))
+		return cmp.Or(
+			cmp.Compare(a.Pool, b.Pool),
+			cmp.Compare(b.Monthly, a.Monthly),
+			cmp.Compare(max(b.CPU, b.Memory), max(a.CPU, a.Memory)),
+		)
 	})
 	return all
 }

@@ -25,8 +25,8 @@ type scenario struct {
 	// lifted holds blockers that name a workload in place of its pod, and waived whole rules.
 	lifted []rules.Blocker
 	waived []rules.Cause
-	// keepsVolumes is set once pods are rolled out. Which nodes then fall below the scale-down threshold is a matter of luck, so
-	// a pod with a volume is taken to move only where its pool's tag says so.
+	// keepsVolumes is set once pods are rolled out. Which nodes then fall below the scale-down threshold is a matter of
+	// luck, so a pod with a volume is taken to move only where its pool's tag says so.
 	keepsVolumes bool
 }
 
@@ -51,7 +51,8 @@ func (p *simulation) run(ctx context.Context, s scenario, share float64) (o outc
 	p.editRequests(s.requests)
 	p.grow(ctx, s.edits)
 	for i := range p.Offerings {
-		if offering := &p.Offerings[i]; s.keepsVolumes && offering.Consolidates && !offering.MovesVolumes && p.hasVolumes(p.heads[i]) {
+		offering := &p.Offerings[i]
+		if s.keepsVolumes && offering.Consolidates && !offering.MovesVolumes && p.hasVolumes(p.heads[i]) {
 			offering.Threshold = onlyEmpty
 		}
 	}
@@ -83,7 +84,9 @@ func (p *simulation) editRequests(all []sizing.Advice) {
 		edits[uid][a.Container] = requests
 	}
 	for _, pod := range p.EditRequests(edits) {
-		if !slices.ContainsFunc(p.displaced, func(other *cluster.Pod) bool { return other.Name == pod.Name && other.Namespace == pod.Namespace }) {
+		if !slices.ContainsFunc(p.displaced, func(other *cluster.Pod) bool {
+			return other.Name == pod.Name && other.Namespace == pod.Namespace
+		}) {
 			p.displaced = append(p.displaced, pod)
 		}
 	}
@@ -93,7 +96,8 @@ func (p *simulation) editRequests(all []sizing.Advice) {
 	}
 }
 
-// withoutNode returns those of some pods that are on no node of the snapshot, with the requests that are being simulated.
+// withoutNode returns those of some pods that are on no node of the snapshot, with the requests that are being
+// simulated.
 func (p *simulation) withoutNode(pods []*cluster.Pod) (left []*cluster.Pod) {
 	if len(pods) == 0 {
 		return nil

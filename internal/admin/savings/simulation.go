@@ -27,7 +27,8 @@ import (
 type simulation struct {
 	*survey.Cluster
 	advice.Invocation
-	// groups holds the pool of each offering, with the sizes that a step may add. heads holds the offering whose tags count for each.
+	// groups holds the pool of each offering, with the sizes that a step may add. heads holds the offering whose tags
+	// count for each.
 	groups []survey.Pool
 	heads  []int
 	// floors holds the fewest nodes that are safe for each head and its siblings.
@@ -70,11 +71,11 @@ func newSimulation(c *survey.Cluster, invocation advice.Invocation) *simulation 
 		Invocation: invocation,
 		floors:     map[int]int{},
 		offeringOf: map[string]int{},
-		unplaced:   c.Waiting,
+		unplaced:   c.Pending,
 		recovering: sets.New[string](),
 		uids:       map[usage.Workload]types.UID{},
 	}
-	c.Waiting = nil
+	c.Pending = nil
 	for _, n := range slices.Clone(c.Nodes) {
 		// The steps decide anew which nodes are needed.
 		n.Node = doksnode.WithoutTaints(doksnode.Reopened(n.Node), doksnode.TaintCandidate, doksnode.TaintAvoid)
@@ -106,16 +107,27 @@ func newSimulation(c *survey.Cluster, invocation advice.Invocation) *simulation 
 func (p *simulation) addGroups() {
 	p.groups = slices.Clone(p.Pool)
 	for i := range p.Pool {
-		p.heads = append(p.heads, slices.IndexFunc(p.Pool, func(pool survey.Pool) bool { return pool.GroupID == p.Head(i).GroupID }))
+		p.heads = append(
+			p.heads,
+			slices.IndexFunc(p.Pool, func(pool survey.Pool) bool { return pool.GroupID == p.Head(i).GroupID }),
+		)
 	}
 	for head, pool := range p.Pools.All {
 		named := pool.Settings
-		named.SizeFamilies = pooltags.List(strings.Join(slices.Concat(named.SizeFamilies.Values(), p.familiesLike(pool.Size)), ","))
+		named.SizeFamilies = pooltags.List(
+			strings.Join(slices.Concat(named.SizeFamilies.Values(), p.familiesLike(pool.Size)), ","),
+		)
 		for _, slug := range p.Offers.Sizes(named) {
-			if size := p.Sizes[slug]; pool.Parent == "" && slug != pool.Size && !slices.Contains(pool.OtherSizes, slug) {
+			size := p.Sizes[slug]
+			if pool.Parent == "" && slug != pool.Size && !slices.Contains(pool.OtherSizes, slug) {
 				sibling := survey.Pool{API: family.Sibling(pool.API, slug)}
 				sibling.PoolStatus = nodepools.PoolStatus{
-					GroupID: family.GroupID(pool.ID, slug), Name: sibling.API.Name, Size: slug, Parent: pool.ID, HourlyPrice: size.PriceHourly, MonthlyPrice: size.PriceMonthly,
+					GroupID:      family.GroupID(pool.ID, slug),
+					Name:         sibling.API.Name,
+					Size:         slug,
+					Parent:       pool.ID,
+					HourlyPrice:  size.PriceHourly,
+					MonthlyPrice: size.PriceMonthly,
 				}
 				p.groups = append(p.groups, sibling)
 				p.heads = append(p.heads, head)
@@ -143,14 +155,18 @@ func (p *simulation) counts() []int {
 	return counts
 }
 
-// applyEdits gives the offerings the limits that the provider would after some edits. A family shares what its parent's max pays for.
+// applyEdits gives the offerings the limits that the provider would after some edits. A family shares what its parent's
+// max pays for.
 func (p *simulation) applyEdits(e edits) {
 	groups := slices.Clone(p.groups)
 	counts := p.counts()
 	families := map[int]*nodepools.Allowance{}
 	settings := map[int]pooltags.Settings{}
 	budget := nodepools.Allowance{Left: *cmp.Or(p.Pools.Budget, new(math.Inf(1))), Takes: map[string]float64{}}
-	droplets := nodepools.Allowance{Left: float64(*cmp.Or(p.DropletRoom, new(math.MaxInt32))), Takes: map[string]float64{}}
+	droplets := nodepools.Allowance{
+		Left:  float64(*cmp.Or(p.DropletRoom, new(math.MaxInt32))),
+		Takes: map[string]float64{},
+	}
 	take := func(a *nodepools.Allowance, g *survey.Pool, each float64) {
 		a.Takes[g.GroupID] = each
 		a.Left -= float64(g.Target) * each

@@ -28,7 +28,8 @@ type Step struct {
 	// Commands is empty if it would save nothing.
 	Commands []string `json:"commands"`
 
-	// The rest is for the step [HigherRequests]. Displaced counts the pods that then find no room, until a later step buys it.
+	// The rest is for the step [HigherRequests]. Displaced counts the pods that then find no room, until a later step
+	// buys it.
 	Edits     []advice.Edit   `json:"edits,omitempty"`
 	Requests  []sizing.Advice `json:"-"`
 	Displaced int             `json:"podsWithoutRoom,omitempty"`
@@ -42,7 +43,7 @@ const (
 	MoreSizes      = "more sizes"
 )
 
-// Move is one that is foreseen.
+// Move is one that is simulated.
 type Move struct {
 	Kind moves.Kind `json:"kind"`
 	// Nodes has [NewNode] for one that does not exist yet.
@@ -125,7 +126,8 @@ func (p *simulation) takeSteps(ctx context.Context, r *Report, higher []sizing.A
 		commands := []string{}
 		if wanted := step.add(before); len(p.commands(wanted, before)) > 0 {
 			next := s.simulate(ctx, scenario{edits: wanted, requests: higher}, 1/float64(len(steps)+1-i))
-			if next.monthly <= best.monthly-leastSaving && next.displaced <= best.displaced || next.displaced < best.displaced {
+			if next.monthly <= best.monthly-leastSaving && next.displaced <= best.displaced ||
+				next.displaced < best.displaced {
 				needed := p.needed(next, before, chosen)
 				commands = p.commands(needed, chosen)
 				best = next
@@ -137,8 +139,12 @@ func (p *simulation) takeSteps(ctx context.Context, r *Report, higher []sizing.A
 			total.PodMoves += m.Pods
 		}
 		r.Steps = append(r.Steps, Step{
-			Name: step.name, Monthly: total.Monthly, Saves: invoice.Cents(last.Monthly - total.Monthly), Commands: commands,
-			OffDedicated: max(total.OffDedicated-last.OffDedicated, 0), PodMoves: max(total.PodMoves-last.PodMoves, 0),
+			Name:         step.name,
+			Monthly:      total.Monthly,
+			Saves:        invoice.Cents(last.Monthly - total.Monthly),
+			Commands:     commands,
+			OffDedicated: max(total.OffDedicated-last.OffDedicated, 0),
+			PodMoves:     max(total.PodMoves-last.PodMoves, 0),
 		})
 		last = total
 	}
@@ -148,12 +154,16 @@ func (p *simulation) takeSteps(ctx context.Context, r *Report, higher []sizing.A
 	return taken{simulated: s.last, withoutSizes: before, chosen: chosen}
 }
 
-// needed returns the edits that an outcome rests on, beside those that are chosen already. A pool that gets no other size keeps
-// the edits from before it was offered any. Managed pools are adopted together, or two autoscalers would buy for the same pod.
+// needed returns the edits that an outcome rests on, beside those that are chosen already. A pool that gets no other
+// size keeps the edits from before it was offered any. Managed pools are adopted together, or two autoscalers would buy
+// for the same pod.
 func (p *simulation) needed(result simulated, withoutSizes, chosen edits) edits {
-	needed, touched, resized := edits(maps.Collect(maps.All(chosen))), sets.New[int](), sets.New[int]()
+	needed := edits(maps.Collect(maps.All(chosen)))
+	touched := sets.New[int]()
+	resized := sets.New[int]()
 	for offering := range result.touched {
-		if touched.Insert(p.heads[offering]); offering >= len(p.Pool) {
+		touched.Insert(p.heads[offering])
+		if offering >= len(p.Pool) {
 			resized.Insert(p.heads[offering])
 		}
 	}
@@ -177,5 +187,11 @@ func (p *simulation) describe(m *moves.Move) Move {
 			nodes[i] = NewNode
 		}
 	}
-	return Move{Kind: m.Kind, Nodes: nodes, Pods: m.Pods, Buys: moves.Purchase(m.Buys, p.Offerings), HourlySaving: math.Round(m.Saving*1e5) / 1e5}
+	return Move{
+		Kind:         m.Kind,
+		Nodes:        nodes,
+		Pods:         m.Pods,
+		Buys:         moves.Purchase(m.Buys, p.Offerings),
+		HourlySaving: math.Round(m.Saving*1e5) / 1e5,
+	}
 }

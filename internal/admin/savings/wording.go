@@ -57,16 +57,22 @@ func wordings() []wording {
 			change: "Get every replica ready",
 		},
 		{
-			cause:  NoMemoryRequest,
-			what:   "Pods without a memory request keep the free memory on their nodes from being used",
-			change: fmt.Sprintf("Give each container a memory request. The saving assumes %d MiB, so replace that with what each one really uses", supposedMiB),
-			risk:   "A container that uses more than it requests can run its node out of memory, once the nodes are full.",
+			cause: NoMemoryRequest,
+			what:  "Pods without a memory request keep the free memory on their nodes from being used",
+			change: fmt.Sprintf(
+				"Give each container a memory request. The saving assumes %d MiB, so replace that with what each one "+
+					"really uses",
+				assumedMiB,
+			),
+			risk: "A container that uses more than it requests can run its node out of memory, once the nodes are " +
+				"full.",
 		},
 		{
 			cause:  UnusedRequests,
 			what:   "Requests are far above what the pods use",
 			change: "Lower them, and leave the limits as they are",
-			risk:   "If the load rises above that of the measured days, the pods have less headroom. A pod whose requests fall below its limits is no longer Guaranteed.",
+			risk: "If the load rises above that of the measured days, the pods have less headroom. A pod whose " +
+				"requests fall below its limits is no longer Guaranteed.",
 		},
 		{
 			cause:  EmptyDirs,
@@ -77,7 +83,8 @@ func wordings() []wording {
 			cause:  Budgets,
 			what:   "Disruption budgets allow no eviction",
 			change: "Let each budget allow one eviction",
-			risk:   "One pod is then down while it moves, unless its replacement pod can start first. Give a workload with one replica a second one.",
+			risk: "One pod is then down while it moves, unless its replacement pod can start first. Give a " +
+				"workload with one replica a second one.",
 		},
 		{
 			cause:  CPULimits,
@@ -123,7 +130,9 @@ func (c cause) wording() wording {
 	w := all[slices.IndexFunc(all, func(w wording) bool { return w.cause == c.name })]
 	if c.name == EmptyDirs {
 		w.risk = advice.EmptyDirRisk(pooltags.EvictTemporary)
-		if slices.ContainsFunc(c.parts, func(p part) bool { return p.tags.Set[pooltags.EvictLocalStorage] == string(pooltags.EvictAll) }) {
+		if slices.ContainsFunc(c.parts, func(p part) bool {
+			return p.tags.Set[pooltags.EvictLocalStorage] == string(pooltags.EvictAll)
+		}) {
 			w.risk = advice.EmptyDirRisk(pooltags.EvictAll)
 		}
 	}

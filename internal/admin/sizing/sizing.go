@@ -106,7 +106,10 @@ func Advise(c *survey.Cluster) (f Findings) {
 	}
 	urgency := []Finding{OOMKilled, TooLow, Missing}
 	slices.SortStableFunc(f.Higher, func(a, b Advice) int {
-		return cmp.Or(slices.Index(urgency, a.Finding)-slices.Index(urgency, b.Finding), cmp.Compare(b.PeakMiB-b.RequestedMiB, a.PeakMiB-a.RequestedMiB))
+		return cmp.Or(
+			slices.Index(urgency, a.Finding)-slices.Index(urgency, b.Finding),
+			cmp.Compare(b.PeakMiB-b.RequestedMiB, a.PeakMiB-a.RequestedMiB),
+		)
 	})
 	return f
 }

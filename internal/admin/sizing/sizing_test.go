@@ -35,13 +35,22 @@ func TestAdvice(t *testing.T) {
 		want outcome
 	}{
 		"both are far too high": {func(facts) {}, outcome{TooHigh, 115, 240, 0}},
-		"both are about right":  {func(f facts) { f.used.MilliCPU, f.used.PeakMiB = 800, 800 }, outcome{}},
-		"six days are too few":  {func(f facts) { f.used.Hours = 6 * 24 }, outcome{}},
+		"both are about right": {func(f facts) {
+			f.used.MilliCPU = 800
+			f.used.PeakMiB = 800
+		}, outcome{}},
+		"six days are too few": {func(f facts) { f.used.Hours = 6 * 24 }, outcome{}},
 		"two are enough to raise": {
-			func(f facts) { f.used.Hours, f.used.PeakMiB = 48, 1100 },
+			func(f facts) {
+				f.used.Hours = 48
+				f.used.PeakMiB = 1100
+			},
 			outcome{TooLow, 0, 1280, 0},
 		},
-		"one is not": {func(f facts) { f.used.Hours, f.used.PeakMiB = 24, 1100 }, outcome{}},
+		"one is not": {func(f facts) {
+			f.used.Hours = 24
+			f.used.PeakMiB = 1100
+		}, outcome{}},
 		"one is too low, and the other too high": {
 			func(f facts) { f.used.MilliCPU = 2000 },
 			outcome{TooLow, 2300, 240, 0},
@@ -50,8 +59,10 @@ func TestAdvice(t *testing.T) {
 		"a kill raises the limit too": {
 			func(f facts) {
 				resources(f).Limits = cluster.ResourceList(0, 1024<<20)
-				ended := &corev1.ContainerStateTerminated{Reason: "OOMKilled", FinishedAt: metav1.NewTime(now.Add(-time.Hour))}
-				f.pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "app", LastTerminationState: corev1.ContainerState{Terminated: ended}}}
+				ended := &corev1.ContainerStateTerminated{Reason: "OOMKilled",
+					FinishedAt: metav1.NewTime(now.Add(-time.Hour))}
+				f.pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "app",
+					LastTerminationState: corev1.ContainerState{Terminated: ended}}}
 			},
 			outcome{OOMKilled, 115, 1280, 1280},
 		},
@@ -80,18 +91,30 @@ func TestAdvice(t *testing.T) {
 	} {
 		pod := &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{
-				Namespace: "shop", Name: "web-0", OwnerReferences: []metav1.OwnerReference{{Kind: key.Kind, Name: key.Name, UID: "web", Controller: new(true)}},
+				Namespace: "shop",
+				Name:      "web-0",
+				OwnerReferences: []metav1.OwnerReference{
+					{Kind: key.Kind, Name: key.Name, UID: "web", Controller: new(true)},
+				},
 			},
 			Spec: corev1.PodSpec{
-				NodeName:   "node",
-				Containers: []corev1.Container{{Name: "app", Resources: corev1.ResourceRequirements{Requests: cluster.ResourceList(1000, 1024<<20)}}},
+				NodeName: "node",
+				Containers: []corev1.Container{
+					{
+						Name:      "app",
+						Resources: corev1.ResourceRequirements{Requests: cluster.ResourceList(1000, 1024<<20)},
+					},
+				},
 			},
 		}
 		used := []usage.Container{{Key: key, Hours: 14 * 24, MilliCPU: 100, PeakMiB: 200}}
 		managed := []survey.Managed{{Workload: key.Workload}}
 		c.edit(facts{pod, &used[0], &managed[0]})
 		findings := Advise(survey.NewCluster(survey.Facts{
-			Objects: objects.Set{Nodes: []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "node"}}}, Pods: []*corev1.Pod{pod}},
+			Objects: objects.Set{
+				Nodes: []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "node"}}},
+				Pods:  []*corev1.Pod{pod},
+			},
 			Usage:   usage.Measured{Containers: used},
 			Managed: managed,
 		}, drain.ParseFlags(nil), now))

@@ -22,9 +22,12 @@ type container struct {
 	limitMilliCPU, limitMiB int64
 }
 
-// containers returns those of the newest pod. One that admission has added, such as a mesh's proxy, is not the workload's to edit.
+// containers returns those of the newest pod. One that admission has added, such as a mesh's proxy, is not the
+// workload's to edit.
 func (w *Workload) containers() (all []container) {
-	newest := slices.MaxFunc(w.Pods, func(a, b *cluster.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	newest := slices.MaxFunc(w.Pods, func(a, b *cluster.Pod) int {
+		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	})
 	for i, c := range usage.RunningContainers(&newest.Spec) {
 		if !newest.TemplateHas(c.Name) {
 			continue
@@ -54,8 +57,8 @@ func (w *Workload) withKills(used usage.Container, now time.Time) usage.Containe
 	return used
 }
 
-// Supposing gives each of the workload's containers that has no memory request the same one.
-func (w *Workload) Supposing(memoryMiB int64) (all []Advice) {
+// Assuming gives each of the workload's containers that has no memory request the same one.
+func (w *Workload) Assuming(memoryMiB int64) (all []Advice) {
 	for _, c := range w.containers() {
 		if c.RequestedMiB == 0 {
 			c.Finding = Missing

@@ -75,7 +75,8 @@ func NewCluster(facts Facts, flags drain.Flags, now time.Time) *Cluster {
 	}
 	index := NewIndex(s.DOKS.Pools)
 	// Of a pool's Nodes, the first by name is its sample.
-	for _, node := range slices.SortedFunc(slices.Values(s.Objects.Nodes), func(a, b *corev1.Node) int { return cmp.Compare(b.Name, a.Name) }) {
+	for _, node := range slices.SortedFunc(slices.Values(s.Objects.Nodes),
+		func(a, b *corev1.Node) int { return cmp.Compare(b.Name, a.Name) }) {
 		id, found := index.PoolID(kube.Node{ProviderID: node.Spec.ProviderID, Labels: node.Labels})
 		at := slices.IndexFunc(s.Pool, func(p Pool) bool { return found && p.ID == id })
 		if at >= 0 && (&cluster.Node{Node: node}).Usable() {
@@ -119,13 +120,22 @@ func instancesOf(pool Pool) (all []nodepools.Instance) {
 		}
 		all = append(all, in)
 	}
-	return append(all, slices.Repeat([]nodepools.Instance{{ID: "on order", State: nodepools.InstanceCreating}}, pool.Pending)...)
+	return append(
+		all,
+		slices.Repeat([]nodepools.Instance{{ID: "on order", State: nodepools.InstanceCreating}}, pool.Pending)...)
 }
 
 // NextNode predicts a pool's next node without a sample. It is nil for a size that is unknown.
 func (s *Cluster) NextNode(pool doks.Pool) *corev1.Node {
 	node, _ := nodetemplate.Build(nodetemplate.Sources{
-		Pool: pool, Size: s.Sizes[pool.Size], Region: s.DOKS.Region, Version: s.DOKS.Version, MaxPodsPerNode: s.DOKS.MaxPodsPerNode, PluginsOff: s.DOKS.PluginsOff, OfSize: s.ofSize[pool.Size], Features: s.features,
+		Pool:           pool,
+		Size:           s.Sizes[pool.Size],
+		Region:         s.DOKS.Region,
+		Version:        s.DOKS.Version,
+		MaxPodsPerNode: s.DOKS.MaxPodsPerNode,
+		PluginsOff:     s.DOKS.PluginsOff,
+		OfSize:         s.ofSize[pool.Size],
+		Features:       s.features,
 	})
 	return node
 }
@@ -138,7 +148,8 @@ func (s *Cluster) templateOf(pool Pool) *corev1.Node {
 		return s.NextNode(pool.API)
 	}
 	template := doksnode.WithoutTaints(sample, doksnode.TaintCandidate, doksnode.TaintAvoid).DeepCopy()
-	template.Name, template.Annotations = "template-"+pool.ID, nil
+	template.Name = "template-" + pool.ID
+	template.Annotations = nil
 	return template
 }
 

@@ -19,10 +19,13 @@ func (p Pools) Cost() Cost {
 		if pool.HourlyPrice == 0 {
 			return Cost{}
 		}
-		cost, most := float64(pool.Target)*pool.HourlyPrice, float64(min(pool.Largest(), max(pool.MaxInForce(), pool.Target)))*pool.HourlyPrice
-		now, atMax = now+cost, atMax+most
+		cost := float64(pool.Target) * pool.HourlyPrice
+		most := float64(min(pool.Largest(), max(pool.MaxInForce(), pool.Target))) * pool.HourlyPrice
+		now = now + cost
+		atMax = atMax + most
 		if pool.Owner == nodepools.OwnerThis {
-			ours, oursAtMax = ours+float64(max(pool.Target, pool.ConfiguredMin))*pool.HourlyPrice, oursAtMax+most
+			ours = ours + float64(max(pool.Target, pool.ConfiguredMin))*pool.HourlyPrice
+			oursAtMax = oursAtMax + most
 		}
 	}
 	if p.Budget != nil {

@@ -46,7 +46,10 @@ func (d Daemon) Summary(now time.Time) string {
 	if d.Document == nil {
 		return "Pauses that only the daemon knows of, such as a sold-out size, cannot be shown: " + d.Unknown + "."
 	}
-	summary := fmt.Sprintf("The daemon's status last changed %s ago", duration.HumanDuration(max(now.Sub(d.Document.ChangedAt), 0)))
+	summary := fmt.Sprintf(
+		"The daemon's status last changed %s ago",
+		duration.HumanDuration(max(now.Sub(d.Document.ChangedAt), 0)),
+	)
 	if d.Autoscaler == nil {
 		return summary + "; the autoscaler's own cannot be read, so it may have stopped since."
 	}
@@ -101,11 +104,16 @@ func (s *Session) checkAlive(ctx context.Context, d *Daemon, groups []nodepools.
 	case a != nil && time.Since(a.LoopedAt) < longest:
 		d.Autoscaler = a
 	case a != nil:
-		*d = Daemon{Stopped: true, LastLoop: a.LoopedAt, Unknown: "the autoscaler's last loop was at " + a.LoopedAt.UTC().Format(time.RFC3339)}
+		*d = Daemon{
+			Stopped:  true,
+			LastLoop: a.LoopedAt,
+			Unknown:  "the autoscaler's last loop was at " + a.LoopedAt.UTC().Format(time.RFC3339),
+		}
 	case err == nil && d.Document != nil && time.Since(d.Document.ChangedAt) > longest && s.isUninstalled(ctx):
 		*d = Daemon{Stopped: true, Unknown: "its status was left by an installation that is gone"}
 	default:
-		d.Stopped, d.AutoscalerErr = err == nil && d.Document == nil, err
+		d.Stopped = err == nil && d.Document == nil
+		d.AutoscalerErr = err
 	}
 }
 
@@ -120,11 +128,14 @@ func (d Daemon) merge(s nodepools.PoolStatus) nodepools.PoolStatus {
 	if d.Document == nil || s.Owner != nodepools.OwnerThis {
 		return s
 	}
-	g, fresh := d.Document.Groups[s.GroupID], len(s.Notes)
+	g := d.Document.Groups[s.GroupID]
+	fresh := len(s.Notes)
 	if g.Target == s.Target {
 		// To a fresh reading, an order without a node is new.
 		late := min(max(g.Overdue-s.Failed, 0), s.Pending)
-		s.Failed, s.Pending, s.Young = s.Failed+late, s.Pending-late, s.Young-late
+		s.Failed = s.Failed + late
+		s.Pending = s.Pending - late
+		s.Young = s.Young - late
 		s.OrderedAt = cmp.Or(g.OrderedAt, s.OrderedAt)
 	}
 	for _, r := range g.Reasons {
@@ -140,7 +151,8 @@ func (d Daemon) merge(s nodepools.PoolStatus) nodepools.PoolStatus {
 	return s
 }
 
-// daemonState tells our own provider what a listing does not: which orders the daemon has given up, and which renamed siblings are ours.
+// daemonState tells our own provider what a listing does not: which orders the daemon has given up, and which renamed
+// siblings are ours.
 type daemonState struct{ session *Session }
 
 func (o daemonState) Load(context.Context) ([]byte, error) {

@@ -50,7 +50,8 @@ func (s *Session) Kubernetes(ctx context.Context) *Kubernetes {
 		return s.kubernetes
 	}
 	k := &Kubernetes{Connection: s.conn}
-	if k.Nodes, k.Err = s.readNodes(ctx); k.Err != nil {
+	k.Nodes, k.Err = s.readNodes(ctx)
+	if k.Err != nil {
 		k.AutoscalersErr = k.Err
 	} else {
 		k.Operators = map[types.UID]string{}
@@ -68,9 +69,15 @@ func (s *Session) readNodes(ctx context.Context) ([]kube.Node, error) {
 	if s.connErr != nil {
 		return nil, s.connErr
 	}
-	known, named := s.DOKS.ID != "", s.conn.EndpointCluster()
+	known := s.DOKS.ID != ""
+	named := s.conn.EndpointCluster()
 	if known && named != "" && named != s.DOKS.ID {
-		return nil, fmt.Errorf("%w than %q: its server is that of cluster %s", clusterid.ErrOtherCluster, s.DOKS.Name, named)
+		return nil, fmt.Errorf(
+			"%w than %q: its server is that of cluster %s",
+			clusterid.ErrOtherCluster,
+			s.DOKS.Name,
+			named,
+		)
 	}
 	nodes, err := kube.Nodes(ctx, s.conn.Client)
 	if err != nil || !known || named != "" || len(nodes) == 0 {
@@ -78,12 +85,17 @@ func (s *Session) readNodes(ctx context.Context) ([]kube.Node, error) {
 	}
 	index := NewIndex(s.DOKS.Pools)
 	if !slices.ContainsFunc(nodes, func(node kube.Node) bool { _, ok := index.PoolID(node); return ok }) {
-		return nil, fmt.Errorf("%w than %q: none of its Nodes is in one of that cluster's pools", clusterid.ErrOtherCluster, s.DOKS.Name)
+		return nil, fmt.Errorf(
+			"%w than %q: none of its Nodes is in one of that cluster's pools",
+			clusterid.ErrOtherCluster,
+			s.DOKS.Name,
+		)
 	}
 	return nodes, nil
 }
 
-// ReadyNodes asks Kubernetes afresh how many nodes of each pool are ready, by the pool's id. It leaves out those that DOKS is deleting.
+// ReadyNodes asks Kubernetes afresh how many nodes of each pool are ready, by the pool's id. It leaves out those that
+// DOKS is deleting.
 func (s *Session) ReadyNodes(ctx context.Context) (map[string]int, error) {
 	if !s.kubeIsMeant() {
 		return nil, errors.New(passKubeconfig)
@@ -94,7 +106,9 @@ func (s *Session) ReadyNodes(ctx context.Context) (map[string]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	index, leaving, ready := NewIndex(s.DOKS.Pools), map[string]bool{}, map[string]int{}
+	index := NewIndex(s.DOKS.Pools)
+	leaving := map[string]bool{}
+	ready := map[string]int{}
 	for _, pool := range s.DOKS.Pools {
 		for _, node := range pool.Nodes {
 			leaving[doksnode.ProviderID(node.DropletID)] = node.State.Leaving()
@@ -117,7 +131,9 @@ func (s *Session) kubeFlagGiven() bool {
 // start a login to an unrelated cluster.
 func (s *Session) kubeIsMeant() bool {
 	checked := s.kubernetes != nil && s.kubernetes.Err == nil && s.DOKS.ID != ""
-	return s.conn != nil && (checked || s.NeedsKubernetes || s.kubeFlagGiven() || kube.InPod() || s.DOKS.ID != "" && s.conn.EndpointCluster() == s.DOKS.ID)
+	return s.conn != nil &&
+		(checked || s.NeedsKubernetes || s.kubeFlagGiven() || kube.InPod() ||
+			s.DOKS.ID != "" && s.conn.EndpointCluster() == s.DOKS.ID)
 }
 
 // deployed returns our Deployment, if it can be seen.

@@ -20,7 +20,8 @@ import (
 // Recordings store it under the JSON names.
 type Managed struct {
 	usage.Workload
-	// Resources holds them by container. Those under the empty name are for each container that has no entry of its own.
+	// Resources holds them by container. Those under the empty name are for each container that has no entry of its
+	// own.
 	Resources map[string][]corev1.ResourceName `json:"resources"`
 }
 
@@ -44,7 +45,11 @@ func readManaged(ctx context.Context, client kubernetes.Interface) ([]Managed, e
 	}
 	for _, a := range horizontal {
 		scalesOn := func(container string, name corev1.ResourceName) {
-			target := usage.Workload{Namespace: a.Namespace, Kind: a.Spec.ScaleTargetRef.Kind, Name: a.Spec.ScaleTargetRef.Name}
+			target := usage.Workload{
+				Namespace: a.Namespace,
+				Kind:      a.Spec.ScaleTargetRef.Kind,
+				Name:      a.Spec.ScaleTargetRef.Name,
+			}
 			all = append(all, Managed{Workload: target, Resources: map[string][]corev1.ResourceName{container: {name}}})
 		}
 		if len(a.Spec.Metrics) == 0 {
@@ -82,7 +87,12 @@ func readVertical(ctx context.Context, client kubernetes.Interface) (all []Manag
 	if _, err := client.Discovery().ServerResourcesForGroupVersion(version); apierrors.IsNotFound(err) {
 		return nil, nil
 	}
-	body, err := client.CoreV1().RESTClient().Get().AbsPath("/apis", version, "verticalpodautoscalers").SetHeader("Accept", "application/json").DoRaw(ctx)
+	body, err := client.CoreV1().
+		RESTClient().
+		Get().
+		AbsPath("/apis", version, "verticalpodautoscalers").
+		SetHeader("Accept", "application/json").
+		DoRaw(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -39,8 +39,8 @@ func (s *Cluster) OperatorOf(pod *cluster.Pod) string {
 	return s.operators[pod.Workload.UID]
 }
 
-// IsEditable reports whether a change to a pod's template would last, and is the user's to make. An operator would undo it, as
-// DOKS does in kube-system, and the pods of a task come and go.
+// IsEditable reports whether a change to a pod's template would last, and is the user's to make. An operator would undo
+// it, as DOKS does in kube-system, and the pods of a task come and go.
 func (s *Cluster) IsEditable(pod *cluster.Pod) bool {
 	switch pod.Workload.Kind {
 	case "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet":

@@ -43,8 +43,10 @@ func (s *Session) FindInstallation(ctx context.Context) (Installation, error) {
 			found.Warning = "Deployment " + own.String() + " has no replicas; its daemon reads this when it starts"
 		}
 	case slices.ContainsFunc(all, deployments.Autoscaler.CompiledIn):
-		return found, errors.New("this cluster's autoscaler has the provider compiled in, and so no daemon to obey a pause; " +
-			"restart it with --scale-down-enabled=false instead")
+		return found, errors.New(
+			"this cluster's autoscaler has the provider compiled in, and so no daemon to obey a pause; " +
+				"restart it with --scale-down-enabled=false instead",
+		)
 	default:
 		var err error
 		if found.Namespace, err = s.statusNamespace(ctx); err != nil {

@@ -41,7 +41,12 @@ type Pool struct {
 }
 
 func join(status nodepools.Status, listed []doks.Pool, daemon Daemon) Pools {
-	pools := Pools{Warnings: status.Warnings, Allowances: status.Allowances, ListError: status.ListError, Daemon: daemon}
+	pools := Pools{
+		Warnings:   status.Warnings,
+		Allowances: status.Allowances,
+		ListError:  status.ListError,
+		Daemon:     daemon,
+	}
 	for _, s := range status.Pools {
 		pool := Pool{PoolStatus: daemon.merge(s)}
 		if i := slices.IndexFunc(listed, func(p doks.Pool) bool { return p.ID == s.ID }); i >= 0 {
@@ -50,11 +55,13 @@ func join(status nodepools.Status, listed []doks.Pool, daemon Daemon) Pools {
 		for _, other := range slices.Concat(status.Pools, status.Uncreated) {
 			pool.Capped = pool.Capped || s.Parent != "" && other.ID == s.Parent && other.Owner == nodepools.OwnerThis
 			if other.Parent == s.ID {
-				pool.OtherSizes, pool.SiblingNodes = append(pool.OtherSizes, other.Size), pool.SiblingNodes+other.Target
+				pool.OtherSizes = append(pool.OtherSizes, other.Size)
+				pool.SiblingNodes = pool.SiblingNodes + other.Target
 			}
 		}
 		pool.Used = float64(pool.Target)
-		if i := slices.IndexFunc(status.Allowances, func(a nodepools.Allowance) bool { return a.Parent == s.ID }); i >= 0 && s.Owner == nodepools.OwnerThis {
+		i := slices.IndexFunc(status.Allowances, func(a nodepools.Allowance) bool { return a.Parent == s.ID })
+		if i >= 0 && s.Owner == nodepools.OwnerThis {
 			pool.Used = float64(s.ConfiguredMax) - status.Allowances[i].Left
 		}
 		slices.Sort(pool.OtherSizes)
@@ -62,7 +69,11 @@ func join(status nodepools.Status, listed []doks.Pool, daemon Daemon) Pools {
 	}
 	for _, s := range status.Uncreated {
 		if i := slices.IndexFunc(listed, func(p doks.Pool) bool { return p.ID == s.Parent }); i >= 0 {
-			pools.Uncreated = append(pools.Uncreated, Pool{PoolStatus: daemon.merge(s), API: family.Sibling(listed[i], s.Size), Capped: true})
+			pools.Uncreated = append(pools.Uncreated, Pool{
+				PoolStatus: daemon.merge(s),
+				API:        family.Sibling(listed[i], s.Size),
+				Capped:     true,
+			})
 		}
 	}
 	return pools
@@ -70,7 +81,9 @@ func join(status nodepools.Status, listed []doks.Pool, daemon Daemon) Pools {
 
 // TagsHidden reports whether the token cannot read tags, so that our pools pass for fixed ones.
 func (p Pools) TagsHidden() bool {
-	return slices.ContainsFunc(p.Warnings, func(n nodepools.Note) bool { return n.Reason == nodepools.ReasonTagsHidden })
+	return slices.ContainsFunc(p.Warnings, func(n nodepools.Note) bool {
+		return n.Reason == nodepools.ReasonTagsHidden
+	})
 }
 
 // Note returns the message of the pool's note with a reason.

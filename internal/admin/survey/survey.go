@@ -84,9 +84,11 @@ func New(o Options) (*Session, error) {
 	return s, nil
 }
 
-// KubeconfigsDoctl returns the context of doctl that the kubeconfig names, unless that is known to be for another cluster.
+// KubeconfigsDoctl returns the context of doctl that the kubeconfig names, unless that is known to be for another
+// cluster.
 func (s *Session) KubeconfigsDoctl() string {
-	wanted, served := cmp.Or(s.Cluster, s.Config.ClusterID), s.conn.EndpointCluster()
+	wanted := cmp.Or(s.Cluster, s.Config.ClusterID)
+	served := s.conn.EndpointCluster()
 	if served != "" && uuid.Validate(wanted) == nil && !strings.EqualFold(wanted, served) {
 		return ""
 	}
@@ -105,7 +107,12 @@ func (s *Session) Close() {
 
 // Open finds the cluster in DigitalOcean's API.
 func (s *Session) Open(ctx context.Context) error {
-	o := doks.Options{URL: s.Config.URL, Token: string(s.Config.Token), TokenFile: s.Config.TokenFile, Transport: s.Transport}
+	o := doks.Options{
+		URL:       s.Config.URL,
+		Token:     string(s.Config.Token),
+		TokenFile: s.Config.TokenFile,
+		Transport: s.Transport,
+	}
 	if s.Doctl != "" {
 		o.TokenAdvice = "it is doctl's, so let doctl renew it, or save a new one: " + doctl.Renew(s.Doctl)
 	}
@@ -157,9 +164,18 @@ func (s *Session) findCluster(ctx context.Context, ref string) (doks.Cluster, er
 	case ref == "":
 		return doks.Cluster{}, fmt.Errorf("%w; the token's team has %s", ErrNoCluster, choices(all, identify))
 	case len(found) == 0:
-		return doks.Cluster{}, fmt.Errorf("%w %q; it has %s", ErrNoSuchCluster, doks.Redact(ref), choices(all, identify))
+		return doks.Cluster{}, fmt.Errorf(
+			"%w %q; it has %s",
+			ErrNoSuchCluster,
+			doks.Redact(ref),
+			choices(all, identify),
+		)
 	case len(found) > 1:
-		return doks.Cluster{}, fmt.Errorf("%w with an id, as several clusters have that name: %s", ErrNoCluster, choices(found, identify))
+		return doks.Cluster{}, fmt.Errorf(
+			"%w with an id, as several clusters have that name: %s",
+			ErrNoCluster,
+			choices(found, identify),
+		)
 	default:
 		return found[0], nil
 	}
@@ -180,7 +196,9 @@ func (s *Session) FindPool(ctx context.Context, ref string) (doks.Pool, error) {
 	case found[0].Err != nil:
 		return doks.Pool{}, found[0].Err
 	case doks.TagsHidden(all):
-		return doks.Pool{}, errors.New("the API token cannot read tags, so a write would erase them; create one with the scope tag:read")
+		return doks.Pool{}, errors.New(
+			"the API token cannot read tags, so a write would erase them; create one with the scope tag:read",
+		)
 	default:
 		return found[0], nil
 	}
@@ -219,7 +237,8 @@ func (s *Session) Pools(ctx context.Context) (Pools, error) {
 	} else if err := s.startProvider(ctx); err != nil {
 		return Pools{}, err
 	}
-	paused, why := s.readPause(ctx), ""
+	paused := s.readPause(ctx)
+	why := ""
 	if paused != nil {
 		why = paused.String()
 	}
@@ -227,11 +246,13 @@ func (s *Session) Pools(ctx context.Context) (Pools, error) {
 	if err := s.provider.Refresh(ctx); err != nil {
 		return Pools{}, err
 	}
-	status, daemon := s.provider.Status(), s.daemon
+	status := s.provider.Status()
+	daemon := s.daemon
 	s.checkAlive(ctx, &daemon, state.Groups(status))
 	daemon.Pause = paused
 	pools := join(status, s.DOKS.Pools, daemon)
-	pools.Budget, pools.TimeZone = s.Config.MaxHourlyCost, s.Config.TimeZone
+	pools.Budget = s.Config.MaxHourlyCost
+	pools.TimeZone = s.Config.TimeZone
 	return pools, nil
 }
 
@@ -245,10 +266,12 @@ func (s *Session) startProvider(ctx context.Context) (err error) {
 	}
 	s.daemon = s.readDocument(ctx)
 	if d := s.daemon.Document; d != nil {
-		s.Config.MaxHourlyCost, s.Config.TimeZone = cmp.Or(s.Config.MaxHourlyCost, d.MaxHourlyCost), cmp.Or(s.Config.TimeZone, d.TimeZone)
+		s.Config.MaxHourlyCost = cmp.Or(s.Config.MaxHourlyCost, d.MaxHourlyCost)
+		s.Config.TimeZone = cmp.Or(s.Config.TimeZone, d.TimeZone)
 	}
 	config := s.Config
-	config.ClusterID, config.RefreshInterval = s.DOKS.ID, new(time.Duration(0)) // the caller sets the pace
+	config.ClusterID = s.DOKS.ID
+	config.RefreshInterval = new(time.Duration(0)) // the caller sets the pace
 	s.provider, err = adapter.New(config, nil,
 		nodepools.WithLogger(logr.Discard()), nodepools.WithTransport(s.Transport),
 		nodepools.AsObserver(), nodepools.WithNodeSpecs(specs...), nodepools.WithStore(daemonState{s}))
@@ -257,5 +280,6 @@ func (s *Session) startProvider(ctx context.Context) (err error) {
 
 // NamesCluster reports whether a command that does not ask Kubernetes would find this cluster from the same options.
 func (s *Session) NamesCluster() bool {
-	return s.Cluster != "" || s.Config.ClusterID != "" || s.conn.EndpointCluster() != "" || s.kubeFlagGiven() || kube.InPod()
+	return s.Cluster != "" || s.Config.ClusterID != "" || s.conn.EndpointCluster() != "" || s.kubeFlagGiven() ||
+		kube.InPod()
 }

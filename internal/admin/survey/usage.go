@@ -13,8 +13,8 @@ import (
 // longestQuerying bounds the time that a Prometheus gets. It has less if a command's timeout is near.
 const longestQuerying = time.Minute
 
-// ReadUsage adds what the containers really use to a cluster that the session has read. It asks the given Prometheus alone.
-// With nil it asks one that runs in the cluster, or else takes the daemon's record.
+// ReadUsage adds what the containers really use to a cluster that the session has read. It asks the given Prometheus
+// alone. With nil it asks one that runs in the cluster, or else takes the daemon's record.
 func (s *Session) ReadUsage(ctx context.Context, c *Cluster, given *prometheus.Server) {
 	limit := longestQuerying
 	if deadline, has := ctx.Deadline(); has {
@@ -35,7 +35,10 @@ func (s *Session) ReadUsage(ctx context.Context, c *Cluster, given *prometheus.S
 	}
 	var err error
 	if c.Managed, err = readManaged(ctx, s.conn.Client); err != nil {
-		c.Usage = usage.Measured{Problem: "the HorizontalPodAutoscalers or VerticalPodAutoscalers cannot be read, so it is not known which requests they depend on: " + err.Error()}
+		c.Usage = usage.Measured{
+			Problem: "the HorizontalPodAutoscalers or VerticalPodAutoscalers cannot be read, so it is not known " +
+				"which requests they depend on: " + err.Error(),
+		}
 	}
 }
 

@@ -11,7 +11,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
-// Watcher reads a cluster again and again for a dry run, through its daemon's provider and view. It is not safe for concurrent use.
+// Watcher reads a cluster again and again for a dry run, through its daemon's provider and view. It is not safe for
+// concurrent use.
 type Watcher struct {
 	API      *doks.Client
 	Config   nodepools.Config

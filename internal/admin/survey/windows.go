@@ -44,8 +44,15 @@ func WindowsOf(settings pooltags.Settings, timeZone string, now time.Time) (all 
 	now = now.In(cmp.Or(zone, time.UTC))
 	add := func(key pooltags.Key, w schedule.Window, what string) {
 		span := w.Next(now)
-		described := Window{Key: key, Value: w.Text, Words: fmt.Sprintf("%s %s (%s)", what, w, now.Location()), NextStart: span.Start, End: span.End}
-		if described.InForce = !span.Start.After(now); described.InForce {
+		described := Window{
+			Key:       key,
+			Value:     w.Text,
+			Words:     fmt.Sprintf("%s %s (%s)", what, w, now.Location()),
+			NextStart: span.Start,
+			End:       span.End,
+		}
+		described.InForce = !span.Start.After(now)
+		if described.InForce {
 			described.NextStart = w.Next(span.End).Start
 		}
 		all = append(all, described)

@@ -41,7 +41,11 @@ func (q Question) consolidation(n *cluster.Node, a *Answer) {
 		}
 	}
 	if r.Wait == disruption.BackingOff {
-		a.Lines = append(a.Lines, Line{Reason: Verdict(r.Wait), Message: r.Message, fix: q.Kubectl("annotate", "node", n.Name, doksnode.Move+"-")})
+		a.Lines = append(a.Lines, Line{
+			Reason:  Verdict(r.Wait),
+			Message: r.Message,
+			fix:     q.Kubectl("annotate", "node", n.Name, doksnode.Move+"-"),
+		})
 	}
 	if len(a.Lines) == 0 && r.Wait == "" {
 		a.Unsearched = r.Unsearched
@@ -50,8 +54,10 @@ func (q Question) consolidation(n *cluster.Node, a *Answer) {
 	if q.stays(n, a) {
 		return
 	}
-	message, fix := r.Message, q.Self("pools", "--watch")
-	if a.GoesAt = r.GoesAt; !a.GoesAt.IsZero() {
+	message := r.Message
+	fix := q.Self("pools", "--watch")
+	a.GoesAt = r.GoesAt
+	if !a.GoesAt.IsZero() {
 		message = a.goesAt(message, q.Now)
 	}
 	if r.Wait == disruption.CircuitBreaker {
@@ -63,11 +69,19 @@ func (q Question) consolidation(n *cluster.Node, a *Answer) {
 func (q Question) notWorthMoving(n *cluster.Node) Line {
 	const noneCheaper = "replacing it with cheaper nodes would not save enough"
 	if used, of := q.Utilization(n); used >= q.Offerings[n.Offering].Threshold && n.Started() {
-		return Line{Reason: Busy, Message: fmt.Sprintf("pods request %.0f%% of its %s, and %s", 100*used, of, noneCheaper), fix: q.Self("savings")}
+		return Line{
+			Reason:  Busy,
+			Message: fmt.Sprintf("pods request %.0f%% of its %s, and %s", 100*used, of, noneCheaper),
+			fix:     q.Self("savings"),
+		}
 	}
 	why := ""
 	if !q.isHurried() {
 		why = q.noRoom(n)
 	}
-	return Line{Reason: NoRoom, Message: cmp.Or(why, "the other nodes cannot take its pods") + ", and " + noneCheaper, fix: q.Self("savings")}
+	return Line{
+		Reason:  NoRoom,
+		Message: cmp.Or(why, "the other nodes cannot take its pods") + ", and " + noneCheaper,
+		fix:     q.Self("savings"),
+	}
 }

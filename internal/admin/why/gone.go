@@ -8,12 +8,13 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/decision"
 )
 
-// gone answers from the daemon's decisions for a node that no longer exists. It reports whether any of them names the node.
+// gone answers from the daemon's decisions for a node that no longer exists. It reports whether any of them names the
+// node.
 func (q Question) gone(name string) (a Answer, known bool) {
 	a = newAnswer(name)
 	summary := "it no longer exists, and the daemon has no record of removing it"
 	for _, d := range q.Decisions {
-		if !slices.Contains(d.Nodes, name) || d.Outcome == decision.Foreseen {
+		if !slices.Contains(d.Nodes, name) || d.Outcome == decision.Simulated {
 			continue
 		}
 		at := d.At.UTC().Format(time.RFC3339)

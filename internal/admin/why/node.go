@@ -50,7 +50,8 @@ func (q Question) Node(ctx context.Context, name string) (Answer, error) {
 	return Answer{}, notFound("node", name, names)
 }
 
-// AllNodes answers for some nodes in turn. Once hurried, which may be nil, reports true, it no longer searches for room or for moves.
+// AllNodes answers for some nodes in turn. Once hurried, which may be nil, reports true, it no longer searches for room
+// or for moves.
 func (q Question) AllNodes(ctx context.Context, nodes []*cluster.Node, hurried func() bool) (all []Answer) {
 	q.hurried = hurried
 	q.reasons = q.daemonsReasons(ctx, nodes)
@@ -80,43 +81,63 @@ func (q Question) answer(n *cluster.Node) Answer {
 		a.decide(NoAutoscaler, "a move has begun on it, but no daemon is running to finish that move", q.Self("doctor"))
 		return a
 	case r != nil && r.Failure == nil:
-		a.decide(Moving, strings.TrimSuffix(fmt.Sprintf("the daemon is moving its pods off it (%s), and %s", r.Kind, q.published().Nodes[n.Name].Move), ", and "), watch)
+		a.decide(
+			Moving,
+			strings.TrimSuffix(
+				fmt.Sprintf(
+					"the daemon is moving its pods off it (%s), and %s",
+					r.Kind,
+					q.published().Nodes[n.Name].Move,
+				),
+				", and ",
+			),
+			watch,
+		)
 		return a
 	}
 
-	if at, refusal := disruption.RepairAt(q.State, n); !at.IsZero() && refusal == "" && q.published().Nodes[n.Name].Repair == "" && q.Pools.Daemon.Document != nil {
+	at, refusal := disruption.RepairAt(q.State, n)
+	if !at.IsZero() && refusal == "" && q.published().Nodes[n.Name].Repair == "" && q.Pools.Daemon.Document != nil {
 		a.GoesAt = at
 		a.decide(WillGo, a.goesAt("it is not ready, and repair-after replaces it", q.Now), watch)
 		return a
 	}
-	if a.Lines = append(a.Lines, q.poolKeeps(n)...); q.Offerings[n.Offering].Consolidates {
+	a.Lines = append(a.Lines, q.poolKeeps(n)...)
+	if q.Offerings[n.Offering].Consolidates {
 		q.consolidation(n, &a)
 		return a
 	}
 	q.podsKeep(n, &a)
 	unmodelled := unmodelledOn(n)
-	if a.Caveats = append(a.Caveats, q.autoscalerCaveats(n, unmodelled)...); q.stays(n, &a) {
+	a.Caveats = append(a.Caveats, q.autoscalerCaveats(n, unmodelled)...)
+	if q.stays(n, &a) {
 		return a
 	}
 	verdict, message := q.timetable(n, &a)
 	if len(unmodelled) > 0 {
-		verdict, message = Unmodelled, "its pods have scheduling constraints that are not modelled; if those allow it: "+message
+		verdict = Unmodelled
+		message = "its pods have scheduling constraints that are not modelled; if those allow it: " + message
 	}
 	a.decide(verdict, message, watch)
 	return a
 }
 
-// stays adds what holds for any node, and reports whether something keeps this one. The first such line is then the verdict.
+// stays adds what holds for any node, and reports whether something keeps this one. The first such line is then the
+// verdict.
 func (q Question) stays(n *cluster.Node, a *Answer) bool {
 	a.Caveats = append(a.Caveats, q.caveats(n)...)
-	if stopped, is := q.standstill(); is && q.Pool[n.Offering].Owner == nodepools.OwnerThis {
+	if stopped, is := q.whyOnHold(); is && q.Pool[n.Offering].Owner == nodepools.OwnerThis {
 		a.Lines = append(a.Lines, stopped)
 	}
 	if len(a.Lines) > 0 && q.Pool[n.Offering].Owner == nodepools.OwnerThis && !q.UnreadySince(n).IsZero() {
 		a.Lines = slices.Insert(a.Lines, 0, q.notReady(n, a.Lines[0]))
 	}
 	if len(a.Lines) > 0 {
-		a.decide(a.Lines[0].Reason, "it stays, as "+a.Lines[0].Message, cmp.Or(a.Lines[0].fix, q.Self("pools", "--watch")))
+		a.decide(
+			a.Lines[0].Reason,
+			"it stays, as "+a.Lines[0].Message,
+			cmp.Or(a.Lines[0].fix, q.Self("pools", "--watch")),
+		)
 		if risk := a.Lines[0].risk; risk != "" {
 			a.Caveats = append(a.Caveats, "Before you run the fix below: "+risk)
 		}
@@ -140,18 +161,38 @@ func (q Question) poolKeeps(n *cluster.Node) (lines []Line) {
 	}
 	switch {
 	case pool.Owner != nodepools.OwnerThis:
-		add(NotOurs, fmt.Sprintf("we do not scale its pool %q: %s", pool.Name, pool.Notes[0].Message), q.takeOver(n.Offering))
+		add(
+			NotOurs,
+			fmt.Sprintf("we do not scale its pool %q: %s", pool.Name, pool.Notes[0].Message),
+			q.takeOver(n.Offering),
+		)
 	case !q.ScaleDown:
 		add(ScaleDownOff, "the autoscaler has --scale-down-enabled=false", "")
 	case pool.Target <= pool.ConfiguredMin:
 		message := fmt.Sprintf("its pool %q is at its min of %d", pool.Name, pool.ConfiguredMin)
-		lines = append(lines, q.lower(n, Line{Pool: pool.Name, Reason: AtMin, Message: message}, pooltags.Min, max(pool.Target-1, 0), *cmp.Or(pool.Settings.FamilyMin, new(0))))
+		lines = append(lines, q.lower(
+			n,
+			Line{Pool: pool.Name, Reason: AtMin, Message: message},
+			pooltags.Min,
+			max(pool.Target-1, 0),
+			*cmp.Or(pool.Settings.FamilyMin, new(0)),
+		))
 	case pool.Target <= pool.Min:
 		for _, note := range state.Notes(pool.PoolStatus, func(n nodepools.Note) bool { return n.StopsShrinking }) {
 			line := Line{Pool: pool.Name, Reason: Verdict(note.Reason), Message: note.Message}
 			if head := q.Head(n.Offering); note.Reason == nodepools.ReasonFamilyMin && head.Settings.FamilyMin != nil {
-				line.Message = fmt.Sprintf("pool %q has a family-min of %d that counts this node", head.Name, *head.Settings.FamilyMin)
-				line = q.lower(n, line, pooltags.FamilyMin, max(min(*head.Settings.FamilyMin, head.Target+head.SiblingNodes)-1, 0), head.ConfiguredMin)
+				line.Message = fmt.Sprintf(
+					"pool %q has a family-min of %d that counts this node",
+					head.Name,
+					*head.Settings.FamilyMin,
+				)
+				line = q.lower(
+					n,
+					line,
+					pooltags.FamilyMin,
+					max(min(*head.Settings.FamilyMin, head.Target+head.SiblingNodes)-1, 0),
+					head.ConfiguredMin,
+				)
 			}
 			lines = append(lines, line)
 		}
@@ -159,7 +200,8 @@ func (q Question) poolKeeps(n *cluster.Node) (lines []Line) {
 	return lines
 }
 
-// lower gives a line the command that lowers min or family-min, given the other of the two. It says why not if that would leave too few nodes.
+// lower gives a line the command that lowers min or family-min, given the other of the two. It says why not if that
+// would leave too few nodes.
 func (q Question) lower(n *cluster.Node, line Line, key pooltags.Key, to, other int) Line {
 	head := q.Head(n.Offering)
 	if floor, why := advice.Floor(q.Cluster, head); max(to, other) < floor {
@@ -168,7 +210,8 @@ func (q Question) lower(n *cluster.Node, line Line, key pooltags.Key, to, other 
 	}
 	line.fix = q.Set(q.Pools, head, advice.Limit(key, to))
 	if i := slices.IndexFunc(n.Movable(), (*cluster.Pod).HasClaims); i >= 0 {
-		line.risk = "The pod of " + n.Movable()[i].Workload.String() + " may then be moved, and is " + advice.VolumeRisk + "."
+		line.risk = "The pod of " + n.Movable()[i].Workload.String() + " may then be moved, and is " +
+			advice.VolumeRisk + "."
 	}
 	return line
 }
@@ -179,11 +222,20 @@ func (q Question) podsKeep(n *cluster.Node, a *Answer) {
 	}
 	consolidate := q.Self("savings")
 	if head := q.Head(n.Offering); head.Settings.ConsolidateAfter == nil {
-		consolidate = q.Set(q.Pools, head, pooledit.Request{Set: map[pooltags.Key]string{pooltags.ConsolidateAfter: advice.ConsolidateAfter}})
+		consolidate = q.Set(
+			q.Pools,
+			head,
+			pooledit.Request{Set: map[pooltags.Key]string{pooltags.ConsolidateAfter: advice.ConsolidateAfter}},
+		)
 	}
 	// The autoscaler does not ask how busy an unready node is.
 	if used, of := q.Utilization(n); used >= q.Offerings[n.Offering].Threshold && n.Started() {
-		message := fmt.Sprintf("pods request %.0f%% of its %s, and the threshold in force is %.0f%%", 100*used, of, 100*q.Offerings[n.Offering].Threshold)
+		message := fmt.Sprintf(
+			"pods request %.0f%% of its %s, and the threshold in force is %.0f%%",
+			100*used,
+			of,
+			100*q.Offerings[n.Offering].Threshold,
+		)
 		a.Lines = append(a.Lines, Line{Reason: Busy, Message: message, fix: consolidate})
 	}
 	switch _, unneeded := drain.UnneededSince(n); {
@@ -198,7 +250,8 @@ func (q Question) podsKeep(n *cluster.Node, a *Answer) {
 }
 
 func (q Question) blockers(n *cluster.Node, removal rules.Removal) []rules.Blocker {
-	return rules.All().Blockers(rules.Case{Rules: q.Rules, Removal: removal, Node: n, Offering: q.Offerings[n.Offering]})
+	return rules.All().
+		Blockers(rules.Case{Rules: q.Rules, Removal: removal, Node: n, Offering: q.Offerings[n.Offering]})
 }
 
 // addBlocker names each workload once, and each change once.
@@ -233,7 +286,10 @@ func (q Question) noRoom(n *cluster.Node) string {
 	// Each pod has a place, so they stand in each other's way.
 	for _, pod := range pods {
 		if q.Schedule(pod, others) == nil {
-			return "the other nodes have no room for all of its pods together, such as " + pod.String() + nearMiss(q.Judge(pod), others)
+			return "the other nodes have no room for all of its pods together, such as " + pod.String() + nearMiss(
+				q.Judge(pod),
+				others,
+			)
 		}
 	}
 	return ""
@@ -242,7 +298,8 @@ func (q Question) noRoom(n *cluster.Node) string {
 // nearMiss says what keeps a pod off a node that has the resources for it, or is empty if there is none. A node that
 // the pod is not meant for, by its labels or taints, comes last.
 func nearMiss(j *cluster.Judge, nodes []*cluster.Node) string {
-	for _, beyond := range []cluster.Filter{cluster.Requests | cluster.NodeSelector | cluster.NodeAffinity | cluster.Taints, cluster.Requests} {
+	const obvious = cluster.Requests | cluster.NodeSelector | cluster.NodeAffinity | cluster.Taints
+	for _, beyond := range []cluster.Filter{obvious, cluster.Requests} {
 		if i := slices.IndexFunc(nodes, func(n *cluster.Node) bool { return j.Failed(n)&beyond == 0 }); i >= 0 {
 			return "; node " + nodes[i].Name + " has the resources, but the pod " + j.Mismatches(nodes[i])[0].Detail
 		}
@@ -262,16 +319,31 @@ func unmodelledOn(n *cluster.Node) (all []string) {
 // autoscalerCaveats are for a node that the autoscaler would remove.
 func (q Question) autoscalerCaveats(n *cluster.Node, unmodelled []string) (all []string) {
 	if len(unmodelled) > 0 {
-		all = append(all, "Not modelled, so its pods may fit fewer nodes than they seem to: "+strings.Join(unmodelled, "; ")+".")
+		all = append(
+			all,
+			"Not modelled, so its pods may fit fewer nodes than they seem to: "+strings.Join(unmodelled, "; ")+".",
+		)
 	}
 	heeded := q.blockers(n, rules.ByAutoscaler)
 	for _, b := range q.blockers(n, rules.ForSaving) {
 		switch {
-		case slices.ContainsFunc(heeded, func(other rules.Blocker) bool { return other.Namespace == b.Namespace && other.Name == b.Name }) && b.Cause != rules.DoNotDisrupt:
+		case slices.ContainsFunc(heeded, func(other rules.Blocker) bool {
+			return other.Namespace == b.Namespace &&
+				other.Name == b.Name
+		}) && b.Cause != rules.DoNotDisrupt:
 		case b.Cause == rules.NotSafe, b.Cause == rules.LocalStorage:
-			all = append(all, fmt.Sprintf("This does not keep the node, although %s: the autoscaler evicts any system pod that is %s old and has no disruption budget.", b, q.SystemPodTimeout))
+			all = append(all, fmt.Sprintf(
+				"This does not keep the node, although %s: the autoscaler evicts any system pod that is %s old "+
+					"and has no disruption budget.",
+				b,
+				q.SystemPodTimeout,
+			))
 		case b.Cause == rules.DoNotDisrupt:
-			all = append(all, "This does not keep the node, although "+b.String()+": that is respected only in a pool with the tag consolidate-after.")
+			all = append(
+				all,
+				"This does not keep the node, although "+b.String()+
+					": that is respected only in a pool with the tag consolidate-after.",
+			)
 		}
 	}
 	return all
@@ -279,8 +351,12 @@ func (q Question) autoscalerCaveats(n *cluster.Node, unmodelled []string) (all [
 
 func (q Question) caveats(n *cluster.Node) (all []string) {
 	if doksnode.HasTaint(n.Node, doksnode.TaintHeld) {
-		all = append(all, "It is tainted for a minute at most, so that the smaller new nodes fill first. If no daemon is running, remove the taint yourself: "+
-			q.Kubectl("taint", "node", n.Name, doksnode.TaintHeld+"-"))
+		all = append(
+			all,
+			"It is tainted for a minute at most, so that the smaller new nodes fill first. If no daemon is running, "+
+				"remove the taint yourself: "+
+				q.Kubectl("taint", "node", n.Name, doksnode.TaintHeld+"-"),
+		)
 	}
 	if q.DOKS.Upgrading() {
 		all = append(all, "The cluster is being upgraded, so DOKS may replace the node itself.")
@@ -303,11 +379,16 @@ func (q Question) timetable(n *cluster.Node, a *Answer) (Verdict, string) {
 	if !unneeded {
 		since = q.Now
 	}
-	verdict, why := WillGo, fmt.Sprintf("it is removed once it has been unneeded for %s", wait)
+	verdict := WillGo
+	why := fmt.Sprintf("it is removed once it has been unneeded for %s", wait)
 	a.GoesAt = since.Add(wait)
 	for i, pool := range q.Pool {
-		if end := pool.OrderedAt.Add(q.AfterAdd); pool.Owner == nodepools.OwnerThis && (i == n.Offering || !q.LocalDelays) && end.After(a.GoesAt) && end.After(q.Now) {
-			a.GoesAt, verdict, why = end, AfterScaleUp, fmt.Sprintf("nothing is removed for %s after the scale-up of pool %q", q.AfterAdd, pool.Name)
+		end := pool.OrderedAt.Add(q.AfterAdd)
+		if pool.Owner == nodepools.OwnerThis && (i == n.Offering || !q.LocalDelays) && end.After(a.GoesAt) &&
+			end.After(q.Now) {
+			a.GoesAt = end
+			verdict = AfterScaleUp
+			why = fmt.Sprintf("nothing is removed for %s after the scale-up of pool %q", q.AfterAdd, pool.Name)
 		}
 	}
 	return verdict, a.goesAt(why, q.Now)
@@ -316,5 +397,10 @@ func (q Question) timetable(n *cluster.Node, a *Answer) (Verdict, string) {
 // goesAt adds to a reason the time at which the node should go.
 func (a *Answer) goesAt(why string, now time.Time) string {
 	a.GoesAt = a.GoesAt.UTC().Truncate(time.Second)
-	return fmt.Sprintf("%s, so it should go in %s, at %s", why, max(a.GoesAt.Sub(now), 0).Round(time.Second), a.GoesAt.Format(time.RFC3339))
+	return fmt.Sprintf(
+		"%s, so it should go in %s, at %s",
+		why,
+		max(a.GoesAt.Sub(now), 0).Round(time.Second),
+		a.GoesAt.Format(time.RFC3339),
+	)
 }

@@ -45,20 +45,31 @@ func (q Question) Pod(ctx context.Context, namespace, name string) (Answer, erro
 	}
 	common := q.addLines(ctx, &a, pod)
 	if pod.Unmodelled != "" {
-		a.Caveats = append(a.Caveats, "The pod has "+pod.Unmodelled+", which are not modelled, so a node that fits here may not.")
+		a.Caveats = append(
+			a.Caveats,
+			"The pod has "+pod.Unmodelled+", which are not modelled, so a node that fits here may not.",
+		)
 	}
 	if common == "" { // no pause matters to a pod that no pool would take
 		a.Caveats = append(a.Caveats, q.Pools.Daemon.Summary(q.Now))
 	}
 
-	j, usable := q.Judge(pod), slices.DeleteFunc(slices.Clone(q.Nodes), func(n *cluster.Node) bool { return !n.Usable() })
+	j := q.Judge(pod)
+	usable := slices.DeleteFunc(slices.Clone(q.Nodes), func(n *cluster.Node) bool { return !n.Usable() })
 	room := slices.IndexFunc(usable, j.Fits)
 	if room >= 0 && pod.Unmodelled == "" {
-		a.decide(HasRoom, "node "+usable[room].Name+" has room for it now, so the scheduler should place it shortly", describe)
+		a.decide(
+			HasRoom,
+			"node "+usable[room].Name+" has room for it now, so the scheduler should place it shortly",
+			describe,
+		)
 		return a, nil
 	}
 	if room < 0 && common == "" {
-		if why := nearMiss(j, slices.DeleteFunc(usable, func(n *cluster.Node) bool { return !n.CouldTake(pod) && j.Failed(n) != cluster.VolumeLimit })); why != "" {
+		why := nearMiss(j, slices.DeleteFunc(usable, func(n *cluster.Node) bool {
+			return !n.CouldTake(pod) && j.Failed(n) != cluster.VolumeLimit
+		}))
+		if why != "" {
 			a.Caveats = slices.Insert(a.Caveats, 0, "No node takes it now"+why+".")
 		}
 	}
@@ -67,8 +78,9 @@ func (q Question) Pod(ctx context.Context, namespace, name string) (Answer, erro
 }
 
 func (q Question) findPod(namespace, name string) (*cluster.Pod, error) {
-	if i := slices.IndexFunc(q.Waiting, func(p *cluster.Pod) bool { return p.Namespace == namespace && p.Name == name }); i >= 0 {
-		return q.Waiting[i], nil
+	i := slices.IndexFunc(q.Pending, func(p *cluster.Pod) bool { return p.Namespace == namespace && p.Name == name })
+	if i >= 0 {
+		return q.Pending[i], nil
 	}
 	var names []string
 	var elsewhere string
@@ -93,15 +105,21 @@ func (q Question) notOurMatter(pod *cluster.Pod) (Verdict, string) {
 	case pod.Spec.NodeName != "":
 		return Scheduled, "it is already scheduled on node " + pod.Spec.NodeName + ", so it does not need a new node"
 	case len(pod.Spec.SchedulingGates) > 0:
-		return Gated, "it waits for its scheduling gate " + pod.Spec.SchedulingGates[0].Name + ", and no node is bought until that is removed"
+		return Gated, "it waits for its scheduling gate " + pod.Spec.SchedulingGates[0].Name +
+			", and no node is bought until that is removed"
 	case pod.PerNode:
 		return PerNode, "it belongs to a DaemonSet and is bound to one node, so no new node would help"
 	case q.Expendable(pod.Pod):
-		return Expendable, fmt.Sprintf("its priority of %d is below %d, so the autoscaler buys no node for it", *pod.Spec.Priority, q.ExpendableBelow)
+		return Expendable, fmt.Sprintf(
+			"its priority of %d is below %d, so the autoscaler buys no node for it",
+			*pod.Spec.Priority,
+			q.ExpendableBelow,
+		)
 	case pod.Status.NominatedNodeName != "":
 		return Preempting, "it waits for pods of lower priority to leave node " + pod.Status.NominatedNodeName
 	case !objects.IsUnschedulable(pod.Pod):
-		return Unjudged, "no scheduler has found it unschedulable, and only then is a node bought; check its schedulerName"
+		return Unjudged, "no scheduler has found it unschedulable, and only then is a node bought; check its " +
+			"schedulerName"
 	}
 	return "", ""
 }
@@ -116,7 +134,7 @@ func (q Question) conclude(a *Answer, pod *cluster.Pod, common, describe string)
 	}
 	slices.SortStableFunc(a.Lines, func(x, y Line) int { return rank(x) - rank(y) })
 	best := a.Lines[0]
-	stopped, isStopped := q.standstill()
+	stopped, isStopped := q.whyOnHold()
 	switch {
 	case best.Reason == NoFit && common != "":
 		a.summedUp = true
@@ -130,9 +148,21 @@ func (q Question) conclude(a *Answer, pod *cluster.Pod, common, describe string)
 	case best.Reason != CanGrow:
 		a.decide(best.Reason, fmt.Sprintf("it fits pool %q, which cannot grow: %s", best.Pool, best.Message), best.fix)
 	case isStopped:
-		a.decide(stopped.Reason, fmt.Sprintf("pool %q could grow for it, but %s", best.Pool, stopped.Message), stopped.fix)
+		a.decide(
+			stopped.Reason,
+			fmt.Sprintf("pool %q could grow for it, but %s", best.Pool, stopped.Message),
+			stopped.fix,
+		)
 	case pod.Unmodelled != "":
-		a.decide(Unmodelled, fmt.Sprintf("pool %q can grow for it, unless its %s forbid that, which we cannot judge", best.Pool, pod.Unmodelled), describe)
+		a.decide(
+			Unmodelled,
+			fmt.Sprintf(
+				"pool %q can grow for it, unless its %s forbid that, which we cannot judge",
+				best.Pool,
+				pod.Unmodelled,
+			),
+			describe,
+		)
 	default:
 		a.decide(CanGrow, "a pool can grow for it, so the autoscaler should order a node in its next loop", best.fix)
 	}

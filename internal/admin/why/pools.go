@@ -26,11 +26,12 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
 
-// addLines adds a line for each offering. It returns what keeps the pod from all of them whatever their size, if anything does.
+// addLines adds a line for each offering. It returns what keeps the pod from all of them whatever their size, if
+// anything does.
 func (q Question) addLines(ctx context.Context, a *Answer, pod *cluster.Pod) (common string) {
 	supply := q.Supply()
 	revert := q.Fork()
-	placed, _ := pack.Provide(ctx, q.Snapshot, supply, q.Waiting)
+	placed, _ := pack.Provide(ctx, q.Snapshot, supply, q.Pending)
 	revert()
 
 	var everywhere []cluster.Mismatch
@@ -38,14 +39,20 @@ func (q Question) addLines(ctx context.Context, a *Answer, pod *cluster.Pod) (co
 	for i, o := range q.Offerings {
 		var mismatches []cluster.Mismatch
 		if o.Template != nil {
-			if mismatches = q.MismatchesOnNew(pod, o.Template); !judged {
-				everywhere, judged = slices.Clone(mismatches), true
+			mismatches = q.MismatchesOnNew(pod, o.Template)
+			if !judged {
+				everywhere = slices.Clone(mismatches)
+				judged = true
 			}
-			everywhere = slices.DeleteFunc(everywhere, func(m cluster.Mismatch) bool { return m.Filter == cluster.Requests || !slices.Contains(mismatches, m) })
+			everywhere = slices.DeleteFunc(everywhere, func(m cluster.Mismatch) bool {
+				return m.Filter == cluster.Requests ||
+					!slices.Contains(mismatches, m)
+			})
 		}
 		coming := 0
 		if n := placed[pod]; n != nil && n.Offering == i {
-			coming, mismatches = supply.Coming[i], nil
+			coming = supply.Coming[i]
+			mismatches = nil
 		}
 		a.Lines = append(a.Lines, q.line(i, mismatches, coming))
 	}
@@ -56,7 +63,8 @@ func (q Question) addLines(ctx context.Context, a *Answer, pod *cluster.Pod) (co
 		a.Lines[i].gist = "the pod " + everywhere[0].Detail
 	}
 	if q.wantsMissingZones(pod) {
-		return "wants a spread over the label " + corev1.LabelTopologyZone + ", which DOKS's nodes lack; spread it over " + corev1.LabelHostname + " instead"
+		return "wants a spread over the label " + corev1.LabelTopologyZone +
+			", which DOKS's nodes lack; spread it over " + corev1.LabelHostname + " instead"
 	}
 	return everywhere[0].Detail
 }
@@ -70,9 +78,11 @@ func (q Question) wantsMissingZones(pod *cluster.Pod) bool {
 	})
 }
 
-// line says what a new node of one offering would do for a pod. coming counts its nodes on order, if one of them is for the pod.
+// line says what a new node of one offering would do for a pod. coming counts its nodes on order, if one of them is for
+// the pod.
 func (q Question) line(offering int, mismatches []cluster.Mismatch, coming int) Line {
-	g, pool := q.Offerings[offering], q.Pool[offering]
+	g := q.Offerings[offering]
+	pool := q.Pool[offering]
 	line := func(reason Verdict, message, fix string) Line {
 		return Line{Pool: pool.Name, Size: pool.Size, Reason: reason, Message: message, fix: fix}
 	}
@@ -81,7 +91,8 @@ func (q Question) line(offering int, mismatches []cluster.Mismatch, coming int) 
 	}
 	var details, gists []string
 	for _, m := range mismatches {
-		details, gists = append(details, m.Detail), append(gists, m.Gist)
+		details = append(details, m.Detail)
+		gists = append(gists, m.Gist)
 	}
 	var backOff map[string]string
 	if a := q.Pools.Daemon.Autoscaler; a != nil {
@@ -106,14 +117,19 @@ func (q Question) line(offering int, mismatches []cluster.Mismatch, coming int) 
 		reason, message, fix := q.limit(offering)
 		return line(reason, message, cmp.Or(fix, watch))
 	case backedOff:
-		return line(BackOff, "the autoscaler backs off after a failed scale-up, for 5 minutes at first and 30 at most: "+cause, watch)
+		return line(
+			BackOff,
+			"the autoscaler backs off after a failed scale-up, for 5 minutes at first and 30 at most: "+cause,
+			watch,
+		)
 	}
 	l := line(CanGrow, fmt.Sprintf("the pod fits, and the pool can grow by %d", g.Gain), watch)
 	l.gist = "the pod fits, and each pool can grow"
 	return l
 }
 
-// takeOver returns the command that makes an offering ours. That of a sibling is about its parent, if that is what stops it.
+// takeOver returns the command that makes an offering ours. That of a sibling is about its parent, if that is what
+// stops it.
 func (q Question) takeOver(offering int) string {
 	pool := q.Pool[offering]
 	if state.Has(pool.PoolStatus, nodepools.ReasonParentStopped) {
@@ -127,8 +143,13 @@ func (q Question) takeOver(offering int) string {
 
 // limit says why an offering cannot grow.
 func (q Question) limit(offering int) (reason Verdict, message, fix string) {
-	pool, head := q.Pool[offering], q.Head(offering)
-	raise := q.Set(q.Pools, head, advice.Limit(pooltags.Max, max(q.maxFor(head, pool.Size), min(head.ConfiguredMax+1, pooltags.MaxNodes))))
+	pool := q.Pool[offering]
+	head := q.Head(offering)
+	raise := q.Set(
+		q.Pools,
+		head,
+		advice.Limit(pooltags.Max, max(q.maxFor(head, pool.Size), min(head.ConfiguredMax+1, pooltags.MaxNodes))),
+	)
 	if head.FromFlag {
 		raise = q.Self("doctor")
 	}
@@ -161,13 +182,19 @@ func (q Question) addSize(pod *cluster.Pod) string {
 	})
 	for _, slug := range slugs {
 		for _, pool := range q.Pools.All {
-			if !q.Offers[slug] || pool.Owner != nodepools.OwnerThis || pool.Parent != "" || doks.IsGPUSize(slug) != doks.IsGPUSize(pool.Size) {
+			if !q.Offers[slug] || pool.Owner != nodepools.OwnerThis || pool.Parent != "" ||
+				doks.IsGPUSize(slug) != doks.IsGPUSize(pool.Size) {
 				continue
 			}
-			if node := q.NextNode(family.Sibling(pool.API, slug)); node == nil || !q.FitsNew(pod, q.Template(node, cluster.NoOffering)) {
+			node := q.NextNode(family.Sibling(pool.API, slug))
+			if node == nil || !q.FitsNew(pod, q.Template(node, cluster.NoOffering)) {
 				continue
 			}
-			r := pooledit.Request{Set: map[pooltags.Key]string{pooltags.Size: strings.Join(append(pool.Settings.Sizes.Values(), slug), ",")}}
+			r := pooledit.Request{
+				Set: map[pooltags.Key]string{
+					pooltags.Size: strings.Join(append(pool.Settings.Sizes.Values(), slug), ","),
+				},
+			}
 			if needed := q.maxFor(pool, slug); needed > pool.ConfiguredMax {
 				r.Set[pooltags.Max] = strconv.Itoa(needed)
 			}

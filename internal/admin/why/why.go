@@ -69,17 +69,20 @@ func (a Answer) Folded() (texts []string) {
 	gist := func(l Line) string { return cmp.Or(l.gist, l.Message) }
 	for rest := slices.Clone(a.Lines); len(rest) > 0; {
 		first := rest[0]
-		if rest = rest[1:]; first.Size == "" {
+		rest = rest[1:]
+		if first.Size == "" {
 			if !strings.Contains(a.Summary, first.Message) {
 				texts = append(texts, fmt.Sprintf("%s: %s", first.Reason, first.Message))
 			}
 			continue
 		}
-		pools, message := []string{fmt.Sprintf("%s (%s)", first.Pool, first.Size)}, first.Message
+		pools := []string{fmt.Sprintf("%s (%s)", first.Pool, first.Size)}
+		message := first.Message
 		rest = slices.DeleteFunc(rest, func(l Line) bool {
 			same := l.Reason == first.Reason && gist(l) == gist(first)
 			if same {
-				if pools = append(pools, fmt.Sprintf("%s (%s)", l.Pool, l.Size)); l.Message != first.Message {
+				pools = append(pools, fmt.Sprintf("%s (%s)", l.Pool, l.Size))
+				if l.Message != first.Message {
 					message = gist(first)
 				}
 			}
@@ -105,18 +108,28 @@ type Question struct {
 }
 
 func (a *Answer) decide(verdict Verdict, summary, fix string) {
-	if a.Verdict, a.Summary = verdict, summary; fix != "" {
+	a.Verdict = verdict
+	a.Summary = summary
+	if fix != "" {
 		a.Fix = append(a.Fix, fix)
 	}
 }
 
-// standstill says why the autoscaler does nothing at all, if it does not.
-func (q Question) standstill() (Line, bool) {
+// whyOnHold says why the autoscaler does nothing at all, if it does not.
+func (q Question) whyOnHold() (Line, bool) {
 	daemon := q.Pools.Daemon
 	if daemon.Autoscaler != nil && daemon.Autoscaler.Unhealthy {
-		return Line{Reason: Unhealthy, Message: "the autoscaler has stopped scaling, as too many nodes are unready", fix: q.Kubectl("get", "nodes")}, true
+		return Line{
+			Reason:  Unhealthy,
+			Message: "the autoscaler has stopped scaling, as too many nodes are unready",
+			fix:     q.Kubectl("get", "nodes"),
+		}, true
 	}
-	return Line{Reason: NoAutoscaler, Message: "no autoscaler is running for the opted-in pools", fix: q.Self("doctor")}, daemon.Stopped
+	return Line{
+		Reason:  NoAutoscaler,
+		Message: "no autoscaler is running for the opted-in pools",
+		fix:     q.Self("doctor"),
+	}, daemon.Stopped
 }
 
 func notFound(what, name string, names []string) error {

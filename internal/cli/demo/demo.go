@@ -41,14 +41,28 @@ func run(ctx context.Context, out io.Writer) error {
 	defer cancel()
 
 	sim := dokstest.New()
-	sim.SetTimings(dokstest.Timings{Listed: 500 * time.Millisecond, Droplet: 1200 * time.Millisecond, Running: 2 * time.Second, Gone: time.Second})
+	sim.SetTimings(dokstest.Timings{
+		Listed:  500 * time.Millisecond,
+		Droplet: 1200 * time.Millisecond,
+		Running: 2 * time.Second,
+		Gone:    time.Second,
+	})
 	tags := func(least, most string) []string {
-		return []string{pooltags.Prefix + "enabled:true", pooltags.Prefix + "min:" + least, pooltags.Prefix + "max:" + most}
+		return []string{
+			pooltags.Prefix + "enabled:true",
+			pooltags.Prefix + "min:" + least,
+			pooltags.Prefix + "max:" + most,
+		}
 	}
 	web := sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 2, Tags: tags("2", "5")})
 	sim.AddPool(dokstest.PoolSpec{Name: "batch", Count: 1, Tags: tags("5", "2")})
 	sim.AddPool(dokstest.PoolSpec{Name: "system", Count: 1})
-	sim.AddPool(dokstest.PoolSpec{Name: "apps", Size: "s-8vcpu-16gb", Count: 1, Tags: append(tags("1", "10"), pooltags.Prefix+"size-family:s")})
+	sim.AddPool(dokstest.PoolSpec{
+		Name:  "apps",
+		Size:  "s-8vcpu-16gb",
+		Count: 1,
+		Tags:  append(tags("1", "10"), pooltags.Prefix+"size-family:s"),
+	})
 	dir, err := os.MkdirTemp("", "doks-demo")
 	if err != nil {
 		return err
@@ -59,8 +73,11 @@ func run(ctx context.Context, out io.Writer) error {
 	defer api.Close()
 
 	svc, err := daemon.Start(ctx, daemon.Options{
-		Config: nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: api.URL},
-		Listen: "127.0.0.1:0", Expander: &daemon.Expander{Listen: "127.0.0.1:0", Cert: cert}, Store: &memstore.Store{}, Log: logr.Discard(),
+		Config:   nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: api.URL},
+		Listen:   "127.0.0.1:0",
+		Expander: &daemon.Expander{Listen: "127.0.0.1:0", Cert: cert},
+		Store:    &memstore.Store{},
+		Log:      logr.Discard(),
 	})
 	if err != nil {
 		return err
@@ -71,7 +88,11 @@ func run(ctx context.Context, out io.Writer) error {
 	case <-ctx.Done():
 		return fmt.Errorf("the provider did not load the simulated pools: %w", ctx.Err())
 	}
-	conn, err := grpc.NewClient(svc.Address().String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	conn, err := grpc.NewClient(
+		svc.Address().String(),
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithNoProxy(),
+	)
 	if err != nil {
 		return err
 	}
@@ -81,13 +102,22 @@ func run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	expander, err := grpc.NewClient(svc.ExpanderAddress().String(), grpc.WithTransportCredentials(trust), grpc.WithNoProxy())
+	expander, err := grpc.NewClient(
+		svc.ExpanderAddress().String(),
+		grpc.WithTransportCredentials(trust),
+		grpc.WithNoProxy(),
+	)
 	if err != nil {
 		return err
 	}
 	defer expander.Close()
 
 	return story{
-		out: out, client: protos.NewCloudProviderClient(conn), expander: protos.NewExpanderClient(expander), provider: svc.Provider(), sim: sim, pool: web,
+		out:      out,
+		client:   protos.NewCloudProviderClient(conn),
+		expander: protos.NewExpanderClient(expander),
+		provider: svc.Provider(),
+		sim:      sim,
+		pool:     web,
 	}.tell(ctx)
 }

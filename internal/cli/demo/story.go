@@ -72,7 +72,12 @@ func (s story) tell(ctx context.Context) error {
 	}
 
 	o := s.sim.Outcomes()
-	s.say("\nThe simulator counted %d Droplets bought, %d nodes deleted by name and %d running nodes lost.", o.Bought.API, o.Deleted, o.Lost.API)
+	s.say(
+		"\nThe simulator counted %d Droplets bought, %d nodes deleted by name and %d running nodes lost.",
+		o.Bought.API,
+		o.Deleted,
+		o.Lost.API,
+	)
 	return nil
 }
 
@@ -86,8 +91,13 @@ func (s story) showPools(ctx context.Context) error {
 	groups := reply.GetNodeGroups()
 	for _, pool := range s.provider.Status().Pools {
 		if i := slices.IndexFunc(groups, func(g *protos.NodeGroup) bool { return g.GetId() == pool.ID }); i >= 0 {
-			s.say("   %-7s scaled from %d to %d nodes, by its tags %s", pool.Name, groups[i].GetMinSize(), groups[i].GetMaxSize(),
-				strings.Join(pool.Settings.Tags(pooltags.Prefix), ", "))
+			s.say(
+				"   %-7s scaled from %d to %d nodes, by its tags %s",
+				pool.Name,
+				groups[i].GetMinSize(),
+				groups[i].GetMaxSize(),
+				strings.Join(pool.Settings.Tags(pooltags.Prefix), ", "),
+			)
 			continue
 		}
 		verdict := "left alone"
@@ -106,7 +116,8 @@ func (s story) increase(ctx context.Context, delta int32) error {
 
 // watch loops until every instance runs, printing each change, and returns the instances.
 func (s story) watch(ctx context.Context, id string) ([]*protos.Instance, error) {
-	start, last := time.Now(), ""
+	start := time.Now()
+	last := ""
 	for {
 		target, targetErr := s.client.NodeGroupTargetSize(ctx, &protos.NodeGroupTargetSizeRequest{Id: id})
 		nodes, nodesErr := s.client.NodeGroupNodes(ctx, &protos.NodeGroupNodesRequest{Id: id})

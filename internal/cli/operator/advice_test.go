@@ -24,9 +24,23 @@ import (
 func (w *world) publishSoldOut() {
 	w.server = "https://" + dokstest.ClusterID + ".k8s.ondigitalocean.com"
 	_, err := status.Publish(w.t.Context(), w.kube.CoreV1().ConfigMaps("doks-autoscaler"), status.Document{
-		ClusterID: dokstest.ClusterID, ChangedAt: time.Now(), MaxHourlyCost: new(0.5), Groups: map[string]status.Group{w.web.ID(): {
-			Min: 2, Target: 3, Max: 3, Reasons: []status.Reason{{Reason: nodepools.ReasonSoldOut, Message: "its size is sold out", Until: time.Now().Add(5 * time.Minute),
-				Kind: nodepools.NotePause, StopsGrowth: true, Remembered: true}},
+		ClusterID:     dokstest.ClusterID,
+		ChangedAt:     time.Now(),
+		MaxHourlyCost: new(0.5),
+		Groups: map[string]status.Group{w.web.ID(): {
+			Min:    2,
+			Target: 3,
+			Max:    3,
+			Reasons: []status.Reason{
+				{
+					Reason:      nodepools.ReasonSoldOut,
+					Message:     "its size is sold out",
+					Until:       time.Now().Add(5 * time.Minute),
+					Kind:        nodepools.NotePause,
+					StopsGrowth: true,
+					Remembered:  true,
+				},
+			},
 		}},
 	})
 	require.NoError(w.t, err)
@@ -66,11 +80,15 @@ func TestABudgetBelowTheMaximaIsWhatABudgetIsFor(t *testing.T) {
 
 func TestFixesAgreeAndLeaveTheDoctorClean(t *testing.T) {
 	for name, cause := range map[string]func(*world){
-		"no max":              func(w *world) { w.web.SetTags(tags("enabled:true")...) },
-		"a wrong tag":         func(w *world) { w.web.SetTags(tags("enabled:yes")...) },
-		"two owners":          func(w *world) { w.web.SetAutoScale(true, 1, 30) },
-		"no pool at all":      func(w *world) { w.web.SetTags() },
-		"a managed pool too":  func(w *world) { w.web.SetTags(tags("enabled:true")...); w.system.SetAutoScale(true, 1, 30) },
+		"no max":         func(w *world) { w.web.SetTags(tags("enabled:true")...) },
+		"a wrong tag":    func(w *world) { w.web.SetTags(tags("enabled:yes")...) },
+		"two owners":     func(w *world) { w.web.SetAutoScale(true, 1, 30) },
+		"no pool at all": func(w *world) { w.web.SetTags() },
+		"a managed pool too": func(w *world) {
+			w.web.SetTags(tags("enabled:true")...)
+			w.system.SetAutoScale(true, 1,
+				30)
+		},
 		"its pod can be lost": func(w *world) { w.web.SetTags(tags("enabled:true min:0 scale-to-zero:true")...); w.install(w.web) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -81,7 +99,11 @@ func TestFixesAgreeAndLeaveTheDoctorClean(t *testing.T) {
 				var commands, maxima []string
 				for _, check := range w.report().Checks {
 					for _, finding := range check.Findings {
-						commands = append(commands, slices.DeleteFunc(finding.Fix, func(c string) bool { return strings.HasPrefix(c, "doctl") })...)
+						commands = append(
+							commands,
+							slices.DeleteFunc(finding.Fix, func(c string) bool {
+								return strings.HasPrefix(c, "doctl")
+							})...)
 					}
 				}
 				for _, command := range commands {
@@ -99,7 +121,12 @@ func TestFixesAgreeAndLeaveTheDoctorClean(t *testing.T) {
 
 func TestGPUDropletsCountTowardsTheLimit(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.AddPool(dokstest.PoolSpec{ClusterID: w.AddCluster("training"), Name: "gpu", Size: "gpu-h100x1-80gb", Count: 2})
+		w.AddPool(dokstest.PoolSpec{
+			ClusterID: w.AddCluster("training"),
+			Name:      "gpu",
+			Size:      "gpu-h100x1-80gb",
+			Count:     2,
+		})
 		assert.Contains(t, w.check("droplet-limit").Message, "2 elsewhere")
 	})
 }
@@ -127,7 +154,10 @@ func TestDoctlsTokenComesAfterOurOwn(t *testing.T) {
 		assert.Empty(t, w.succeed("pools").stderr)
 
 		w.t.Setenv(doks.TokenVariables()[0], "")
-		save("\ufeffaccess-token: another-token\r\ncontext: work\r\nauth-contexts:\r\n  work: " + dokstest.Token + "\r\n")
+		save(
+			"\ufeffaccess-token: another-token\r\ncontext: work\r\nauth-contexts:\r\n  work: " + dokstest.Token +
+				"\r\n",
+		)
 		assert.Equal(t, "Using the token of doctl's context \"work\".\n", w.succeed("pools").stderr)
 
 		save("auth-contexts: " + dokstest.Token)

@@ -27,7 +27,11 @@ func TestPoolsAndDoctorShowAnOpenCircuitBreaker(t *testing.T) {
 		_, err := status.Publish(t.Context(), w.kube.CoreV1().ConfigMaps("doks-autoscaler"), document)
 		require.NoError(t, err)
 
-		assert.Contains(t, w.succeed("pools").stdout, "Nodes are not being consolidated, because the circuit breaker is open.")
+		assert.Contains(
+			t,
+			w.succeed("pools").stdout,
+			"Nodes are not being consolidated, because the circuit breaker is open.",
+		)
 		var list poolList
 		require.NoError(t, json.Unmarshal([]byte(w.succeed("pools -o json").stdout), &list))
 		assert.Equal(t, breaker, list.CircuitBreaker)
@@ -64,7 +68,9 @@ func TestWhyNamesTheCircuitBreakerOnEveryNodeThatItKeeps(t *testing.T) {
 			Outage:   &disruption.Outage{Name: "Deployment shop/cart", Until: until, InARow: 1},
 		})
 		require.NoError(t, err)
-		w.editNode(nodes[0].Name, func(node *corev1.Node) { node.Annotations = map[string]string{doksnode.Move: string(record)} })
+		w.editNode(nodes[0].Name, func(node *corev1.Node) {
+			node.Annotations = map[string]string{doksnode.Move: string(record)}
+		})
 		for _, node := range nodes[:2] {
 			answer := w.succeed("why node " + node.Name).stdout
 			assert.Contains(t, answer, "(circuit_breaker)")

@@ -20,10 +20,12 @@ func TestWhyNamesTheNeighbourTheLabelOrTheVolume(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.web.SetTags(tags("enabled:true max:10 size-family:s")...)
 		w.join()
-		c, nodes := clustertest.New(), slices.Concat(w.web.State().Nodes, w.system.State().Nodes)
+		c := clustertest.New()
+		nodes := slices.Concat(w.web.State().Nodes, w.system.State().Nodes)
 		add := func(name, node string, milliCPU int, edits ...func(*corev1.Pod)) {
 			pod := c.Pod(strings.Split(name, "-")[0], milliCPU, 100, edits...)
-			pod.Name, pod.Spec.NodeName = name, node
+			pod.Name = name
+			pod.Spec.NodeName = node
 			w.add(pod)
 		}
 		for i, n := range nodes {
@@ -49,10 +51,15 @@ func TestWhyNamesTheNeighbourTheLabelOrTheVolume(t *testing.T) {
 		require.NoError(t, err)
 
 		var transcript strings.Builder
-		for _, question := range []string{"pod db-new -n shop", "pod zonal -n shop", "pod client -n shop", "pod local -n shop", "node " + nodes[1].Name, "node " + nodes[2].Name} {
+		for _, question := range []string{"pod db-new -n shop", "pod zonal -n shop", "pod client -n shop",
+			"pod local -n shop", "node " + nodes[1].Name, "node " + nodes[2].Name} {
 			fmt.Fprintf(&transcript, "# why %s\n%s\n", question, w.succeed("why "+question).stdout)
 		}
 		w.golden("why-constraints.txt", transcript.String())
-		assert.Regexp(t, `^zonal: .* topology.kubernetes.io/zone, which DOKS's nodes lack.*\n\$ .*\n$`, w.succeed("why pod zonal -n shop").stdout)
+		assert.Regexp(
+			t,
+			`^zonal: .* topology.kubernetes.io/zone, which DOKS's nodes lack.*\n\$ .*\n$`,
+			w.succeed("why pod zonal -n shop").stdout,
+		)
 	})
 }

@@ -21,14 +21,24 @@ import (
 
 // daemon starts a provider on web. loop lets time pass, and then publishes its status as the daemon does.
 func (w *world) daemon() (web *adapter.NodeGroup, loop func(time.Duration)) {
-	provider, err := adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, nil,
-		nodepools.WithTransport(w.transport), nodepools.WithLogger(logr.Discard()))
+	provider, err := adapter.New(
+		nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
+		nil,
+		nodepools.WithTransport(w.transport),
+		nodepools.WithLogger(logr.Discard()),
+	)
 	require.NoError(w.t, err)
 	w.server = "https://" + dokstest.ClusterID + ".k8s.ondigitalocean.com"
 	r := &reporter.Reporter{
-		Provider: provider, ClusterID: dokstest.ClusterID, Flags: drain.ParseFlags(nil), Consolidation: func() workers.Status { return workers.Status{} },
-		View: view.Once(w.kube), ConfigMaps: w.kube.CoreV1().ConfigMaps("ours"), Events: &record.FakeRecorder{}, Check: func(context.Context) error { return nil },
-		Decisions: func() []nodepools.Decision { return nil },
+		Provider:      provider,
+		ClusterID:     dokstest.ClusterID,
+		Flags:         drain.ParseFlags(nil),
+		Consolidation: func() workers.Status { return workers.Status{} },
+		View:          view.Once(w.kube),
+		ConfigMaps:    w.kube.CoreV1().ConfigMaps("ours"),
+		Events:        &record.FakeRecorder{},
+		Check:         func(context.Context) error { return nil },
+		Decisions:     func() []nodepools.Decision { return nil },
 	}
 	loop = func(d time.Duration) {
 		time.Sleep(d)
@@ -67,7 +77,11 @@ func TestPoolsShowsAnOpenOrder(t *testing.T) {
 		require.NoError(t, web.IncreaseSize(w.t.Context(), 2))
 		require.NoError(t, web.DecreaseTargetSize(w.t.Context(), -2))
 		loop(time.Minute)
-		assert.Regexp(t, `(?s)web .* 2 +3 +5 +3 +0 .*open_orders.*the order for 2 nodes.*as much as 3 of the 5 nodes`, w.succeed("pools").stdout)
+		assert.Regexp(
+			t,
+			`(?s)web .* 2 +3 +5 +3 +0 .*open_orders.*the order for 2 nodes.*as much as 3 of the 5 nodes`,
+			w.succeed("pools").stdout,
+		)
 		assert.Contains(t, w.succeed("pools -o json").stdout, `"open": 2`)
 	})
 }

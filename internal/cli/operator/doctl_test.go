@@ -23,7 +23,10 @@ func (w *world) useDoctl(config string, args ...string) {
 	w.t.Setenv(doks.TokenVariables()[0], "")
 	w.join()
 	w.plugin = &clientcmdapi.ExecConfig{
-		Command: "/usr/local/bin/doctl", Args: append([]string{"kubernetes", "cluster", "kubeconfig", "exec-credential", "--version=v1beta1"}, args...),
+		Command: "/usr/local/bin/doctl",
+		Args: append(
+			[]string{"kubernetes", "cluster", "kubeconfig", "exec-credential", "--version=v1beta1"},
+			args...),
 	}
 }
 
@@ -33,11 +36,12 @@ func TestTheKubeconfigChoosesDoctlsContext(t *testing.T) {
 		contexts string
 		args     []string
 	}{
-		"as doctl writes it":    {"  work: " + token, []string{"--context=work", dokstest.ClusterID}},
-		"in two words":          {"  work: " + token, []string{"--context", "Work"}},
-		"beside a nested one":   {"  me@example:\n    com: secret-2\n  work: " + token, []string{"--context=work"}},
-		"with a dot":            {"  me@example.com: " + token, []string{"--context=me@example.com"}},
-		"nested at its dots":    {"  a:\n    b@example:\n      org: secret-2\n      com: " + token, []string{"--context=a.b@example.com"}},
+		"as doctl writes it":  {"  work: " + token, []string{"--context=work", dokstest.ClusterID}},
+		"in two words":        {"  work: " + token, []string{"--context", "Work"}},
+		"beside a nested one": {"  me@example:\n    com: secret-2\n  work: " + token, []string{"--context=work"}},
+		"with a dot":          {"  me@example.com: " + token, []string{"--context=me@example.com"}},
+		"nested at its dots": {"  a:\n    b@example:\n      org: secret-2\n      com: " + token,
+			[]string{"--context=a.b@example.com"}},
 		"with a number for one": {"  team:\n    2: " + token, []string{"--context=team.2"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -52,7 +56,8 @@ func TestTheKubeconfigChoosesDoctlsContext(t *testing.T) {
 }
 
 func TestWhenTheKubeconfigDoesNotChooseDoctlsContext(t *testing.T) {
-	const config, used = "context: home\nauth-contexts:\n  work: secret-1\n  home: " + dokstest.Token, "Using the token of doctl's context \"home\".\n"
+	const config, used = "context: home\nauth-contexts:\n  work: secret-1\n  home: " + dokstest.Token,
+		"Using the token of doctl's context \"home\".\n"
 	inWorld(t, func(w *world) {
 		w.useDoctl(config, "--context=work")
 		w.t.Setenv(doctl.ContextEnv, "home")
@@ -60,7 +65,12 @@ func TestWhenTheKubeconfigDoesNotChooseDoctlsContext(t *testing.T) {
 		w.t.Setenv(doctl.ContextEnv, "")
 
 		w.server = "https://" + w.AddCluster("staging") + ".k8s.ondigitalocean.com"
-		assert.Equal(t, used, w.exec(w.t.Context(), "pools", "--cluster="+dokstest.ClusterID).stderr, "it is for another cluster")
+		assert.Equal(
+			t,
+			used,
+			w.exec(w.t.Context(), "pools", "--cluster="+dokstest.ClusterID).stderr,
+			"it is for another cluster",
+		)
 
 		w.plugin.Command = "kubelogin"
 		assert.Equal(t, used, w.succeed("pools").stderr)

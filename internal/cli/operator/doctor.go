@@ -17,7 +17,8 @@ func doctorCommand(t *target) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Find what keeps the cluster from scaling, and how to fix it",
-		Long: `Check the token, the pools' tags and limits, the nodes, the spread of replicas, and that an autoscaler runs. It changes nothing.
+		Long: `Check the token, the pools' tags and limits, the nodes, the spread of replicas, and that an autoscaler
+runs. It changes nothing.
 
 Each finding comes with a command that fixes it. Checks that need Kubernetes are skipped without access.
 The exit status is 0 without findings, 1 with, and 2 if the checks could not run.`,
@@ -53,8 +54,11 @@ func (t *target) invocation(session *survey.Session) advice.Invocation {
 		invocation.Flags = append(invocation.Flags, "--cluster="+session.DOKS.ID)
 	}
 	// Any pod may have these variables. Ours also has the one that names the cloud config.
-	if pod, namespace := os.Getenv("POD_NAME"), os.Getenv("POD_NAMESPACE"); pod != "" && namespace != "" && t.cloudConfig != t.configPath() {
-		invocation.Pod, invocation.Namespace, invocation.Node = pod, namespace, os.Getenv("NODE_NAME")
+	pod, namespace := os.Getenv("POD_NAME"), os.Getenv("POD_NAMESPACE")
+	if pod != "" && namespace != "" && t.cloudConfig != t.configPath() {
+		invocation.Pod = pod
+		invocation.Namespace = namespace
+		invocation.Node = os.Getenv("NODE_NAME")
 	}
 	return invocation
 }
@@ -78,5 +82,10 @@ func drawReport(page *output.Page, report doctor.Report) {
 		}
 	}
 	page.Blank()
-	page.Linef(output.Heading, "%s, %s skipped.", output.Count(report.Findings(), "finding"), output.Count(skipped, "check"))
+	page.Linef(
+		output.Heading,
+		"%s, %s skipped.",
+		output.Count(report.Findings(), "finding"),
+		output.Count(skipped, "check"),
+	)
 }

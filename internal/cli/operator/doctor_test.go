@@ -83,7 +83,11 @@ func cloudAilments() []ailment {
 		{"scopes/tags", deny(dokstest.ScopeTagRead), deny()},
 		{"scopes/others", deny(dokstest.ScopeSizesRead, dokstest.ScopeAccountRead, dokstest.ScopeDropletRead), deny()},
 		{"cluster/API down", func(w *world) { w.Inject(dokstest.Fault{Status: 503}) }, (*world).ClearFaults},
-		{"cluster/degraded", func(w *world) { w.transport = degraded{w.Transport()} }, func(w *world) { w.transport = w.Transport() }},
+		{
+			"cluster/degraded",
+			func(w *world) { w.transport = degraded{w.Transport()} },
+			func(w *world) { w.transport = w.Transport() },
+		},
 		{"request-budget/low", func(w *world) { w.SpendRequests(4700) }, func(*world) { time.Sleep(time.Hour) }},
 		{"request-budget/spent", func(w *world) { w.SpendRequests(5000) }, func(*world) { time.Sleep(time.Hour) }},
 		{"pools/none tagged", retag(""), nil},
@@ -94,13 +98,37 @@ func cloudAilments() []ailment {
 		{"tags/min above max", retag("enabled:true min:8 max:4"), nil},
 		{"tags/unknown size", retag("enabled:true max:10 size:s-2vcpu-4g size:c-4"), nil},
 		{"tags/unreadable size", retag("enabled:true max:10 size: size:c-4"), nil},
-		{"tags/copied from a sibling", func(w *world) { w.system.SetTags(pooltags.AliasPrefix + "sibling-of:" + w.web.ID()) }, nil},
-		{"scopes/a family without the Droplet limit", func(w *world) { retag("enabled:true max:10 size:c-4")(w); w.DenyScopes(dokstest.ScopeAccountRead) }, deny()},
+		{
+			"tags/copied from a sibling",
+			func(w *world) { w.system.SetTags(pooltags.AliasPrefix + "sibling-of:" + w.web.ID()) },
+			nil,
+		},
+		{
+			"scopes/a family without the Droplet limit",
+			func(w *world) { retag("enabled:true max:10 size:c-4")(w); w.DenyScopes(dokstest.ScopeAccountRead) },
+			deny(),
+		},
 		{"orphans/with nodes", func(w *world) { w.sibling("c-4", 2) }, nil},
-		{"orphans/empty", func(w *world) { w.sibling("c-4", 0) }, func(w *world) { w.Pools()[2].Delete(); time.Sleep(time.Hour) }},
-		{"tags/on a managed pool", func(w *world) { w.system.SetTags(tags("max:x")...); w.system.SetAutoScale(true, 1, 1) }, nil},
-		{"misplaced-tags/on the cluster", func(w *world) { w.SetClusterTags(append(tags("enabled:true"), "prod")...) }, func(w *world) { w.SetClusterTags("prod") }},
-		{"misplaced-tags/as labels", label(map[string]string{pooltags.Prefix + "enabled": "true", pooltags.AliasPrefix + "max": "3"}), nil},
+		{
+			"orphans/empty",
+			func(w *world) { w.sibling("c-4", 0) },
+			func(w *world) { w.Pools()[2].Delete(); time.Sleep(time.Hour) },
+		},
+		{
+			"tags/on a managed pool",
+			func(w *world) { w.system.SetTags(tags("max:x")...); w.system.SetAutoScale(true, 1, 1) },
+			nil,
+		},
+		{
+			"misplaced-tags/on the cluster",
+			func(w *world) { w.SetClusterTags(append(tags("enabled:true"), "prod")...) },
+			func(w *world) { w.SetClusterTags("prod") },
+		},
+		{
+			"misplaced-tags/as labels",
+			label(map[string]string{pooltags.Prefix + "enabled": "true", pooltags.AliasPrefix + "max": "3"}),
+			nil,
+		},
 		{"misplaced-tags/as bad labels", label(map[string]string{pooltags.Prefix + "max": "lots", "tier": "a"}), nil},
 		{"misplaced-tags/as labels of a managed pool", func(w *world) {
 			label(map[string]string{pooltags.Prefix + "enabled": "true", pooltags.Prefix + "min": "0"})(w)
@@ -111,8 +139,16 @@ func cloudAilments() []ailment {
 		{"overlap/no taints", func(w *world) { w.system.SetAutoScale(true, 1, 5) }, nil},
 		{"default-max/no tag", retag("enabled:true"), nil},
 		{"droplet-limit/maxima", func(w *world) { w.SetDropletLimit(10, 2) }, nil},
-		{"droplet-limit/full", func(w *world) { w.SetDropletLimit(10, 9) }, func(w *world) { w.SetDropletLimit(20, 9) }},
-		{"probe-pools/left by a kill", func(w *world) { w.leaveScratchPool() }, func(w *world) { w.Pools()[2].Delete(); time.Sleep(time.Hour) }},
+		{
+			"droplet-limit/full",
+			func(w *world) { w.SetDropletLimit(10, 9) },
+			func(w *world) { w.SetDropletLimit(20, 9) },
+		},
+		{
+			"probe-pools/left by a kill",
+			func(w *world) { w.leaveScratchPool() },
+			func(w *world) { w.Pools()[2].Delete(); time.Sleep(time.Hour) },
+		},
 		{"cost-budget/too small", budget("0.25"), budget("0.29")},
 		{"cost-budget/no price", func(w *world) { budget("5")(w); w.DenyScopes(dokstest.ScopeSizesRead) }, deny()},
 		{"stuck-nodes/provisioning", func(w *world) {
@@ -138,15 +174,38 @@ func kubernetesAilments() []ailment {
 	reinstall := func(w *world) { w.server = "https://kubernetes.invalid"; w.install(w.system) }
 	old := strings.Replace(ourImage, "1.36", "1.34", 1)
 	return []ailment{
-		{"kubeconfig/by address", installed(func(w *world) { w.server = "https://" + w.AddCluster("staging") + ".k8s.ondigitalocean.com" }), reinstall},
-		{"kubeconfig/by Nodes", func(w *world) { w.kube = fake.NewSimpleClientset(node("kind", "kind://a")) }, reinstall},
+		{
+			"kubeconfig/by address",
+			installed(func(w *world) { w.server = "https://" + w.AddCluster("staging") + ".k8s.ondigitalocean.com" }),
+			reinstall,
+		},
+		{
+			"kubeconfig/by Nodes",
+			func(w *world) { w.kube = fake.NewSimpleClientset(node("kind", "kind://a")) },
+			reinstall,
+		},
 		{"pools/unmatched flag", func(w *world) { w.install(w.system, "--nodes=1:3:gone") }, reinstall},
-		{"tags/flags at odds", func(w *world) { w.install(w.system, "--nodes=1:3:system", "--nodes=1:4:system") }, reinstall},
+		{
+			"tags/flags at odds",
+			func(w *world) { w.install(w.system, "--nodes=1:3:system", "--nodes=1:4:system") },
+			reinstall,
+		},
 		{"unjoined-nodes/no Node", installed(func(w *world) {
-			require.NoError(w.t, w.kube.CoreV1().Nodes().Delete(w.t.Context(), w.web.State().Nodes[1].Name, metav1.DeleteOptions{}))
+			require.NoError(
+				w.t,
+				w.kube.CoreV1().Nodes().Delete(w.t.Context(), w.web.State().Nodes[1].Name, metav1.DeleteOptions{}),
+			)
 		}), func(w *world) { w.web.DeleteNode(w.web.State().Nodes[1].ID) }},
-		{"autoscalers/a second", installed(func(w *world) { w.add(deployment("kube-system", "ca", stockImage, 1)) }), scale("kube-system", "ca", 0)},
-		{"autoscalers/ours is off", installed(scale("doks-autoscaler", "doks-autoscaler", 0)), scale("doks-autoscaler", "doks-autoscaler", 1)},
+		{
+			"autoscalers/a second",
+			installed(func(w *world) { w.add(deployment("kube-system", "ca", stockImage, 1)) }),
+			scale("kube-system", "ca", 0),
+		},
+		{
+			"autoscalers/ours is off",
+			installed(scale("doks-autoscaler", "doks-autoscaler", 0)),
+			scale("doks-autoscaler", "doks-autoscaler", 1),
+		},
 		{"version/our chart", installed(image(old)), image(ourImage)},
 		{"version/manifests", installed(func(w *world) {
 			image(old)(w)
@@ -154,11 +213,21 @@ func kubernetesAilments() []ailment {
 		}), image(ourImage)},
 		{"version/Argo CD", installed(func(w *world) {
 			image(old)(w)
-			w.editOwn(func(d *appsv1.Deployment) { d.Annotations, d.Labels["app.kubernetes.io/managed-by"] = nil, "Helm" })
+			w.editOwn(func(d *appsv1.Deployment) {
+				d.Annotations = nil
+				d.Labels["app.kubernetes.io/managed-by"] = "Helm"
+			})
 		}), image(ourImage)},
-		{"pauses/sold out", installed(func(w *world) { w.publishSoldOut() }), func(*world) { time.Sleep(6 * time.Minute) }},
+		{
+			"pauses/sold out",
+			installed(func(w *world) { w.publishSoldOut() }),
+			func(*world) { time.Sleep(6 * time.Minute) },
+		},
 		{"config-maps/a damaged status", installed(func(w *world) {
-			w.add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ours", Name: status.Name}, Data: map[string]string{"v1.json": "{"}})
+			w.add(&corev1.ConfigMap{
+				ObjectMeta: metav1.ObjectMeta{Namespace: "ours", Name: status.Name},
+				Data:       map[string]string{"v1.json": "{"},
+			})
 		}), func(w *world) { w.daemon() }},
 		{"consolidation/no right", installed(func(w *world) {
 			w.web.SetTags(tags("enabled:true max:10 consolidate-after:1h")...)
@@ -191,7 +260,12 @@ func TestEveryFindingHasAFixThatClearsIt(t *testing.T) {
 				fmt.Fprintf(&transcript, "# %s\n", a.name)
 				for _, finding := range check.Findings {
 					require.NotEmpty(w.t, finding.Fix)
-					fmt.Fprintf(&transcript, "%s\n$ %s\n", finding.Message, w.withoutTempDir(strings.Join(finding.Fix, "\n$ ")))
+					fmt.Fprintf(
+						&transcript,
+						"%s\n$ %s\n",
+						finding.Message,
+						w.withoutTempDir(strings.Join(finding.Fix, "\n$ ")),
+					)
 					if a.cure == nil {
 						for _, command := range finding.Fix {
 							w.paste(command)
@@ -247,7 +321,12 @@ func TestPoolsThatKeepPodsApartDoNotOverlap(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.AddPool(dokstest.PoolSpec{Name: "gpu", Size: "gpu-h100x1-80gb", AutoScale: true, MaxNodes: 2})
 		w.AddPool(dokstest.PoolSpec{Name: "pinned", Count: 1, AutoScale: true, MinNodes: 1, MaxNodes: 1})
-		w.AddPool(dokstest.PoolSpec{Name: "db", AutoScale: true, MaxNodes: 2, Taints: []dokstest.Taint{{Key: "db", Effect: "NoSchedule"}}})
+		w.AddPool(dokstest.PoolSpec{
+			Name:      "db",
+			AutoScale: true,
+			MaxNodes:  2,
+			Taints:    []dokstest.Taint{{Key: "db", Effect: "NoSchedule"}},
+		})
 		assert.Equal(t, doctor.Passed, w.check("overlap").Status)
 	})
 }
@@ -256,7 +335,8 @@ func TestDoctorInOurPodGivesFixesForTheLaptop(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.install(w.system)
 		w.cloudConfig("refresh_interval: 1m")
-		for name, value := range map[string]string{"POD_NAME": "pod-1", "POD_NAMESPACE": "doks-autoscaler", "KUBERNETES_SERVICE_HOST": "kubernetes.invalid"} {
+		for name, value := range map[string]string{"POD_NAME": "pod-1", "POD_NAMESPACE": "doks-autoscaler",
+			"KUBERNETES_SERVICE_HOST": "kubernetes.invalid"} {
 			w.t.Setenv(name, value)
 		}
 		w.web.SetTags(tags("enabled:true")...)

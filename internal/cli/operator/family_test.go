@@ -27,7 +27,8 @@ func TestSetRefusesSizesThatWouldBringInNothing(t *testing.T) {
 		sibling := w.sibling("c-4", 1).State().Name
 		for line, want := range map[string]string{
 			"web --size s-2vcpu-4g": "did you mean s-2vcpu-4gb?", "web --size-family gpu": "never includes GPU sizes",
-			"web --size=": "the slug of a size", "web --size-family s-2vcpu": "before its first dash", sibling + " --max 3": "set them there",
+			"web --size=": "the slug of a size", "web --size-family s-2vcpu": "before its first dash",
+			sibling + " --max 3": "set them there",
 		} {
 			assert.Contains(t, w.run("pools set "+line).stderr, want)
 		}

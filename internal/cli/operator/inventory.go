@@ -73,8 +73,12 @@ func (o *inventoryOptions) run(cmd *cobra.Command) error {
 		if o.keep {
 			save = inventory.SaveFirst
 		}
-		if err := save(ctx, k.Client.CoreV1().ConfigMaps(k.Namespace), o.configMap, snapshot); errors.Is(err, inventory.ErrKept) {
-			_, err = fmt.Fprintln(cmd.ErrOrStderr(), output.Safe("Kept the earlier snapshot in ConfigMap "+k.Namespace+"/"+o.configMap))
+		configMaps := k.Client.CoreV1().ConfigMaps(k.Namespace)
+		if err := save(ctx, configMaps, o.configMap, snapshot); errors.Is(err, inventory.ErrKept) {
+			_, err = fmt.Fprintln(
+				cmd.ErrOrStderr(),
+				output.Safe("Kept the earlier snapshot in ConfigMap "+k.Namespace+"/"+o.configMap),
+			)
 			return err
 		} else if err != nil {
 			return fmt.Errorf("cannot save to ConfigMap %s/%s: %w", k.Namespace, o.configMap, err)
@@ -109,12 +113,19 @@ func drawInventory(page *output.Page, s inventory.Snapshot) {
 	for i, g := range s.Groups {
 		var least, most string
 		if g.Limits != nil {
-			least, most = strconv.Itoa(g.Limits.Min), strconv.Itoa(g.Limits.Max)
+			least = strconv.Itoa(g.Limits.Min)
+			most = strconv.Itoa(g.Limits.Max)
 		}
 		groups[i].Cells = []string{string(g.Manager), g.Name, g.Size, least, most, strconv.Itoa(len(g.Nodes))}
 		nodes += len(g.Nodes)
 	}
-	page.Linef(output.Plain, "Cluster %s: %s at %s", cmp.Or(s.ClusterName, s.ClusterID, "(unknown)"), output.Count(nodes, "Node"), s.GeneratedAt.Format(time.RFC3339))
+	page.Linef(
+		output.Plain,
+		"Cluster %s: %s at %s",
+		cmp.Or(s.ClusterName, s.ClusterID, "(unknown)"),
+		output.Count(nodes, "Node"),
+		s.GeneratedAt.Format(time.RFC3339),
+	)
 	page.Blank()
 	page.Table([]string{"MANAGER", "GROUP", "SIZE", "MIN", "MAX", "NODES"}, groups)
 	page.Blank()
@@ -125,7 +136,14 @@ func drawInventory(page *output.Page, s inventory.Snapshot) {
 	yesNo := map[bool]string{true: "yes", false: "no"}
 	autoscalers := make([]output.Row, len(s.Autoscalers))
 	for i, a := range s.Autoscalers {
-		autoscalers[i].Cells = []string{a.Namespace, a.Name, strconv.Itoa(a.Replicas), yesNo[a.Running], a.Version, yesNo[a.Ours]}
+		autoscalers[i].Cells = []string{
+			a.Namespace,
+			a.Name,
+			strconv.Itoa(a.Replicas),
+			yesNo[a.Running],
+			a.Version,
+			yesNo[a.Ours],
+		}
 	}
 	page.Table([]string{"NAMESPACE", "AUTOSCALER", "REPLICAS", "RUNNING", "VERSION", "OURS"}, autoscalers)
 }

@@ -24,7 +24,8 @@ func nodesCommand(t *target) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "nodes",
 		Short: "Show how full each node is, and when it goes or what keeps it",
-		Long: `Show each node with its pool, size and price, its CPU and memory as requested and as used, and when it goes or what keeps it.
+		Long: `Show each node with its pool, size and price, its CPU and memory as requested and as used, and when
+it goes or what keeps it.
 
 It only reads. What is used shows where metrics-server runs. doks-autoscaler why node NAME says more about one node.`,
 		Example: "  doks-autoscaler nodes\n  doks-autoscaler nodes --watch",
@@ -48,7 +49,13 @@ It only reads. What is used shows where metrics-server runs. doks-autoscaler why
 }
 
 // followNodes goes on through a failure to read, as an incident is when people watch.
-func followNodes(ctx context.Context, cmd *cobra.Command, s source, format output.Format, interval time.Duration) error {
+func followNodes(
+	ctx context.Context,
+	cmd *cobra.Command,
+	s source,
+	format output.Format,
+	interval time.Duration,
+) error {
 	const clearScreen = "\x1b[H\x1b[2J"
 	out := cmd.OutOrStdout()
 	var shown []nodes.Node
@@ -85,7 +92,9 @@ func drawNodes(page *output.Page, list nodes.List) {
 	var rows []output.Row
 	monthly := 0.0
 	for _, n := range list.Nodes {
-		row := output.Row{Cells: []string{n.Name, n.Pool, n.Size, output.Dollars(n.Monthly), gauge(n.CPU), gauge(n.Memory), n.Status}}
+		row := output.Row{
+			Cells: []string{n.Name, n.Pool, n.Size, output.Dollars(n.Monthly), gauge(n.CPU), gauge(n.Memory), n.Status},
+		}
 		if !n.GoesAt.IsZero() || n.Verdict == why.Moving || n.Verdict == why.Leaving {
 			row.Style = output.Good
 		}
@@ -95,14 +104,24 @@ func drawNodes(page *output.Page, list nodes.List) {
 	fitNodes(header, rows)
 	page.Table(header, rows)
 	page.Blank()
-	page.Linef(output.Plain, "%s for %s a month, at %s UTC.", output.Count(len(list.Nodes), "node"), output.Dollars(monthly), list.At.Format(time.DateTime))
+	page.Linef(
+		output.Plain,
+		"%s for %s a month, at %s UTC.",
+		output.Count(len(list.Nodes), "node"),
+		output.Dollars(monthly),
+		list.At.Format(time.DateTime),
+	)
 	if slices.ContainsFunc(list.Nodes, func(n nodes.Node) bool { return n.CPU.Used != nil }) {
 		page.Linef(output.Faint, "█ used  ▒ requested, and not used  · free. The figures are percent used/requested.")
 	} else {
 		page.Linef(output.Faint, "▒ requested  · free. To see what is used, install metrics-server.")
 	}
 	if slices.ContainsFunc(list.Nodes, func(n nodes.Node) bool { return n.Verdict == nodes.Unsearched }) {
-		page.Linef(output.Faint, "The cluster is large, so moves were planned only for the emptiest nodes. Run doks-autoscaler why node for another.")
+		page.Linef(
+			output.Faint,
+			"The cluster is large, so moves were planned only for the emptiest nodes. Run doks-autoscaler why node "+
+				"for another.",
+		)
 	}
 }
 
@@ -120,7 +139,8 @@ func gauge(r nodes.Resource) string {
 	return fmt.Sprintf("%s %d/%d", bar, percent(*r.Used), percent(r.Requested))
 }
 
-// fitNodes shortens cells until the table fits a terminal. It spares the names longest, as those are typed into other commands.
+// fitNodes shortens cells until the table fits a terminal. It spares the names longest, as those are typed into other
+// commands.
 func fitNodes(header []string, rows []output.Row) {
 	const name, pool, size, status, gap = 0, 1, 2, 6, 2
 	widths := make([]int, len(header))
@@ -133,7 +153,8 @@ func fitNodes(header []string, rows []output.Row) {
 		}
 		over += widths[column]
 	}
-	for _, step := range []struct{ column, least int }{{status, 24}, {pool, 8}, {status, 18}, {size, 14}, {name, 24}, {status, 12}, {name, 8}} {
+	for _, step := range []struct{ column, least int }{{status, 24}, {pool, 8}, {status, 18}, {size, 14}, {name, 24},
+		{status, 12}, {name, 8}} {
 		less := max(min(over, widths[step.column]-step.least), 0)
 		widths[step.column] -= less
 		over -= less

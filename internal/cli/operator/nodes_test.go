@@ -17,7 +17,10 @@ import (
 func TestNodesFitsATerminalWhateverTheNames(t *testing.T) {
 	inWorld(t, func(w *world) {
 		long := w.AddPool(dokstest.PoolSpec{
-			Name: strings.Repeat("production-", 5) + "workers", Size: "g-8vcpu-32gb", Count: 2, Tags: tags("enabled:true max:5 consolidate-after:5m"),
+			Name:  strings.Repeat("production-", 5) + "workers",
+			Size:  "g-8vcpu-32gb",
+			Count: 2,
+			Tags:  tags("enabled:true max:5 consolidate-after:5m"),
 		}).State()
 		w.join()
 		w.daemon()

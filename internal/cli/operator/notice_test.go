@@ -32,7 +32,10 @@ func operatorsAilments() []ailment {
 	installed := func(cause func(*world)) func(*world) { return func(w *world) { w.install(w.system); cause(w) } }
 	loop := func(w *world) { w.autoscalerLoops(); w.publishStatus() }
 	unready := func(pool func(*world) *dokstest.Pool) (cause, cure func(*world)) {
-		return installed(func(w *world) { w.setReady(pool(w), 0, corev1.ConditionUnknown); time.Sleep(40 * time.Minute) }),
+		return installed(func(w *world) {
+				w.setReady(pool(w), 0, corev1.ConditionUnknown)
+				time.Sleep(40 * time.Minute)
+			}),
 			func(w *world) { w.setReady(pool(w), 0, corev1.ConditionTrue) }
 	}
 	breakOurs, mendOurs := unready(func(w *world) *dokstest.Pool { return w.web })
@@ -59,7 +62,9 @@ func operatorsAilments() []ailment {
 		{"scaling/stopped", installed(func(w *world) { w.autoscalerLoops(); time.Sleep(10 * time.Minute) }), loop},
 		{"scaling/no ready pod", installed(func(w *world) {
 			w.editOwn(func(d *appsv1.Deployment) {
-				d.Status.Conditions = []appsv1.DeploymentCondition{{Type: appsv1.DeploymentAvailable, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now()}}
+				d.Status.Conditions = []appsv1.DeploymentCondition{
+					{Type: appsv1.DeploymentAvailable, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now()},
+				}
 			})
 			assert.Empty(w.t, w.check("scaling").Findings, "it may be starting")
 			time.Sleep(10 * time.Minute)
@@ -82,23 +87,39 @@ func operatorsAilments() []ailment {
 				},
 			})
 		}, nil},
-		{"tags/spare without consolidate-after", func(w *world) { w.web.SetTags(tags("enabled:true max:10 spare:auto")...) }, nil},
-		{"replicas/on one node", func(w *world) { w.join(); w.autoscalerLoops(); w.replicas("Deployment", "shop/api", 2, nil) }, func(w *world) {
-			w.editPod("api-1", func(pod *corev1.Pod) { pod.Spec.NodeName = w.web.State().Nodes[1].Name })
-		}},
+		{
+			"tags/spare without consolidate-after",
+			func(w *world) { w.web.SetTags(tags("enabled:true max:10 spare:auto")...) },
+			nil,
+		},
+		{
+			"replicas/on one node",
+			func(w *world) { w.join(); w.autoscalerLoops(); w.replicas("Deployment", "shop/api", 2, nil) },
+			func(w *world) {
+				w.editPod("api-1", func(pod *corev1.Pod) { pod.Spec.NodeName = w.web.State().Nodes[1].Name })
+			},
+		},
 	}
 }
 
 // autoscalerLoops writes the status of an autoscaler that scales web.
 func (w *world) autoscalerLoops() {
-	require.NoError(w.t, kube.EditConfigMap(w.t.Context(), w.kube.CoreV1().ConfigMaps("ours"), "cluster-autoscaler-status", func(m *corev1.ConfigMap) error {
-		m.Data["status"] = fmt.Sprintf("time: %s\nnodeGroups:\n- name: %s\n", time.Now().UTC().Round(0), w.web.ID())
-		return nil
-	}))
+	require.NoError(w.t, kube.EditConfigMap(
+		w.t.Context(),
+		w.kube.CoreV1().ConfigMaps("ours"),
+		"cluster-autoscaler-status",
+		func(m *corev1.ConfigMap) error {
+			m.Data["status"] = fmt.Sprintf("time: %s\nnodeGroups:\n- name: %s\n", time.Now().UTC().Round(0), w.web.ID())
+			return nil
+		},
+	))
 }
 
 func (w *world) publishStatus() {
-	_, err := status.Publish(w.t.Context(), w.kube.CoreV1().ConfigMaps("ours"), status.Document{ClusterID: dokstest.ClusterID, ChangedAt: time.Now()})
+	_, err := status.Publish(w.t.Context(), w.kube.CoreV1().ConfigMaps("ours"), status.Document{
+		ClusterID: dokstest.ClusterID,
+		ChangedAt: time.Now(),
+	})
 	require.NoError(w.t, err)
 }
 
@@ -106,7 +127,9 @@ func (w *world) publishStatus() {
 func (w *world) remember(pool *dokstest.Pool, settings string) {
 	store := history.Store{ConfigMaps: w.kube.CoreV1().ConfigMaps("ours"), ClusterID: dokstest.ClusterID}
 	require.NoError(w.t, store.SaveUsage(w.t.Context(), &history.Usage{
-		ClusterID: dokstest.ClusterID, At: time.Now(), Tagged: map[string]history.Tagged{pool.ID(): {Tags: tags(settings)}},
+		ClusterID: dokstest.ClusterID,
+		At:        time.Now(),
+		Tagged:    map[string]history.Tagged{pool.ID(): {Tags: tags(settings)}},
 	}))
 }
 
@@ -121,7 +144,9 @@ func (w *world) changeNode(pool *dokstest.Pool, i int, change func(*corev1.Node)
 
 func (w *world) setReady(pool *dokstest.Pool, i int, to corev1.ConditionStatus) {
 	w.changeNode(pool, i, func(n *corev1.Node) {
-		n.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: to, LastTransitionTime: metav1.Now()}}
+		n.Status.Conditions = []corev1.NodeCondition{
+			{Type: corev1.NodeReady, Status: to, LastTransitionTime: metav1.Now()},
+		}
 	})
 }
 
@@ -151,12 +176,24 @@ func TestANodeIsGivenTimeToStartRebootOrGo(t *testing.T) {
 
 		nodes := w.web.State().Nodes
 		time.Sleep(2 * time.Minute)
-		assert.Equal(t, "doks-autoscaler replace "+nodes[0].Name+" --cluster=sample", w.fixes("unready-nodes"), "the other has never been ready, and is new")
+		assert.Equal(
+			t,
+			"doks-autoscaler replace "+nodes[0].Name+" --cluster=sample",
+			w.fixes("unready-nodes"),
+			"the other has never been ready, and is new",
+		)
 
 		time.Sleep(10 * time.Minute)
-		assert.Equal(t, 2, strings.Count(w.fixes("unready-nodes"), "kubectl describe node"), "half of the nodes are not mended by new ones")
+		assert.Equal(
+			t,
+			2,
+			strings.Count(w.fixes("unready-nodes"), "kubectl describe node"),
+			"half of the nodes are not mended by new ones",
+		)
 
-		w.changeNode(w.web, 0, func(n *corev1.Node) { n.Spec.Taints = []corev1.Taint{{Key: doksnode.TaintToBeDeleted}} })
+		w.changeNode(w.web, 0, func(n *corev1.Node) {
+			n.Spec.Taints = []corev1.Taint{{Key: doksnode.TaintToBeDeleted}}
+		})
 		w.SetTimings(dokstest.Timings{Gone: time.Hour})
 		w.web.DeleteNode(nodes[1].ID)
 		assert.Equal(t, doctor.Passed, w.check("unready-nodes").Status)
@@ -246,7 +283,11 @@ func TestADryRunBesideOurAutoscalerIsNoSecondOne(t *testing.T) {
 		dry := deployment("a-trial", "doks-autoscaler", ourImage, 1)
 		dry.Spec.Template.Spec.Containers[0].Args = []string{"run", "--dry-run"}
 		w.add(dry)
-		assert.Contains(t, w.succeed("doctor -n a-trial").stdout, "Deployment doks-autoscaler/doks-autoscaler is the only autoscaler")
+		assert.Contains(
+			t,
+			w.succeed("doctor -n a-trial").stdout,
+			"Deployment doks-autoscaler/doks-autoscaler is the only autoscaler",
+		)
 	})
 }
 
@@ -257,7 +298,12 @@ func TestWhichPoolsHaveLostTheirTags(t *testing.T) {
 		w.remember(w.web, "enabled:true min:2 max:10 size:c-4")
 
 		w.web.SetTags(tags("max:8")...)
-		assert.Equal(t, "doks-autoscaler pools set web --enabled=true --min=2 --size=c-4 --cluster=sample", w.fixes("lost-tags"), "a newer tag stays")
+		assert.Equal(
+			t,
+			"doks-autoscaler pools set web --enabled=true --min=2 --size=c-4 --cluster=sample",
+			w.fixes("lost-tags"),
+			"a newer tag stays",
+		)
 		assert.Equal(t, w.fixes("lost-tags"), w.fixes("pools"))
 		assert.Empty(t, w.fixes("orphans"), "the sibling comes back with its parent")
 
@@ -291,11 +337,23 @@ func TestPoolsCountsAsReadyWhatKubernetesDoes(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.join()
 		w.setReady(w.web, 0, corev1.ConditionUnknown)
-		assert.Regexp(t, `(?s)web .* 2 +3 +10 +3 +0 .*Kubernetes cannot be asked: pass --kubeconfig`, w.succeed("pools").stdout)
+		assert.Regexp(
+			t,
+			`(?s)web .* 2 +3 +10 +3 +0 .*Kubernetes cannot be asked: pass --kubeconfig`,
+			w.succeed("pools").stdout,
+		)
 		assert.Contains(t, w.succeed("pools -o json").stdout, `"readyInKubernetes": false`)
 
-		assert.Regexp(t, `(?s)web .* 2 +3 +10 +2 +0 .*web: DigitalOcean runs 1 node that`, w.succeed("pools --context=prod").stdout)
-		assert.Regexp(t, `(?s)"ready": 2,\s+"unready": 1,.*"readyInKubernetes": true`, w.succeed("pools --context=prod -o json").stdout)
+		assert.Regexp(
+			t,
+			`(?s)web .* 2 +3 +10 +2 +0 .*web: DigitalOcean runs 1 node that`,
+			w.succeed("pools --context=prod").stdout,
+		)
+		assert.Regexp(
+			t,
+			`(?s)"ready": 2,\s+"unready": 1,.*"readyInKubernetes": true`,
+			w.succeed("pools --context=prod -o json").stdout,
+		)
 
 		time.AfterFunc(15*time.Second, func() { w.setReady(w.web, 0, corev1.ConditionTrue) })
 		watched := w.watch(time.Minute, "--context=prod").stdout

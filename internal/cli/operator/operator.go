@@ -34,9 +34,18 @@ func CommandsThrough(base survey.Options) []*cobra.Command {
 	pools := poolsCommand(newTarget(base))
 	pools.AddCommand(setCommand(newTarget(base)))
 	return []*cobra.Command{
-		pools, nodesCommand(newTarget(base)), doctorCommand(newTarget(base)), inventoryCommand(newTarget(base)), whyCommand(base),
-		savingsCommand(newTarget(base)), reportCommand(newTarget(base)), replaceCommand(newTarget(base)), probeCommand(newTarget(base)),
-		pauseCommand(newTarget(base)), resumeCommand(newTarget(base)), recordCommand(newTarget(base)),
+		pools,
+		nodesCommand(newTarget(base)),
+		doctorCommand(newTarget(base)),
+		inventoryCommand(newTarget(base)),
+		whyCommand(base),
+		savingsCommand(newTarget(base)),
+		reportCommand(newTarget(base)),
+		replaceCommand(newTarget(base)),
+		probeCommand(newTarget(base)),
+		pauseCommand(newTarget(base)),
+		resumeCommand(newTarget(base)),
+		recordCommand(newTarget(base)),
 	}
 }
 
@@ -59,10 +68,30 @@ func newTarget(base survey.Options) *target {
 // bind gives cmd the shared flags, and makes it call run.
 func (t *target) bind(cmd *cobra.Command, run func(cmd *cobra.Command, args []string) error) {
 	t.connection = pflag.NewFlagSet("", pflag.ContinueOnError)
-	t.connection.StringVar(&t.options.Cluster, "cluster", "", "name or id of the DOKS cluster (default: the cloud config's, else the kubeconfig's)")
-	t.connection.StringVar(&t.cloudConfig, "cloud-config", "", "the provider's cloud config (default $"+deployments.CloudConfigEnv+")")
-	t.connection.StringVar(&t.apiURL, "api-url", "", "address of DigitalOcean's API (default: the cloud config's, else $"+apiURLEnv+")")
-	t.connection.StringArrayVar(&t.options.NodeSpecs, "nodes", nil, "the autoscaler's --nodes=MIN:MAX:NAME-OR-ID; may be repeated (default: those of our Deployment)")
+	t.connection.StringVar(
+		&t.options.Cluster,
+		"cluster",
+		"",
+		"name or id of the DOKS cluster (default: the cloud config's, else the kubeconfig's)",
+	)
+	t.connection.StringVar(
+		&t.cloudConfig,
+		"cloud-config",
+		"",
+		"the provider's cloud config (default $"+deployments.CloudConfigEnv+")",
+	)
+	t.connection.StringVar(
+		&t.apiURL,
+		"api-url",
+		"",
+		"address of DigitalOcean's API (default: the cloud config's, else $"+apiURLEnv+")",
+	)
+	t.connection.StringArrayVar(
+		&t.options.NodeSpecs,
+		"nodes",
+		nil,
+		"the autoscaler's --nodes=MIN:MAX:NAME-OR-ID; may be repeated (default: those of our Deployment)",
+	)
 	t.options.Kube.AddFlags(t.connection)
 
 	cmd.Flags().AddFlagSet(t.connection)
@@ -72,7 +101,10 @@ func (t *target) bind(cmd *cobra.Command, run func(cmd *cobra.Command, args []st
 	}
 	cmd.Flags().VarP(&t.format, "output", "o", "one of "+strings.Join(formats, ", "))
 	cmd.Flags().DurationVar(&t.timeout, "timeout", t.timeout, "time limit for the command; 0 for none")
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)) // fails only without the flag
+	_ = cmd.RegisterFlagCompletionFunc(
+		"output",
+		cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp),
+	) // fails only without the flag
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !slices.Contains(formats, string(t.format)) {
 			return fmt.Errorf("only savings and report print %s; use one of %s", t.format, strings.Join(formats, ", "))
@@ -134,9 +166,12 @@ func (t *target) limit(ctx context.Context) (context.Context, context.CancelFunc
 	return context.WithCancel(ctx)
 }
 
-// borrowDoctlsToken gives a session the token that doctl has saved, unless it has one from the cloud config or the environment.
+// borrowDoctlsToken gives a session the token that doctl has saved, unless it has one from the cloud config or the
+// environment.
 func borrowDoctlsToken(cmd *cobra.Command, session *survey.Session) error {
-	if c := session.Config; c.Token != "" || c.TokenFile != "" || slices.ContainsFunc(doks.TokenVariables(), func(name string) bool { return os.Getenv(name) != "" }) {
+	c := session.Config
+	if c.Token != "" || c.TokenFile != "" ||
+		slices.ContainsFunc(doks.TokenVariables(), func(name string) bool { return os.Getenv(name) != "" }) {
 		return nil
 	}
 	login, err := doctl.Find(session.KubeconfigsDoctl())
@@ -149,7 +184,15 @@ func borrowDoctlsToken(cmd *cobra.Command, session *survey.Session) error {
 		named += ", which the kubeconfig names; " + doctl.ContextEnv + " chooses another"
 	}
 	if login.Token == "" {
-		warn(cmd, "doctl has no token for its "+named+". To save one: "+output.Command("doctl", "auth", "init", "--context="+session.Doctl))
+		warn(
+			cmd,
+			"doctl has no token for its "+named+". To save one: "+output.Command(
+				"doctl",
+				"auth",
+				"init",
+				"--context="+session.Doctl,
+			),
+		)
 		return nil
 	}
 	_, _ = fmt.Fprintf(cmd.ErrOrStderr(), "Using the token of doctl's %s.\n", named) // nowhere else to say it
@@ -174,7 +217,8 @@ func (t *target) givenFlags() []string {
 	return given
 }
 
-// wholeCluster refuses a --namespace that seems to narrow a command which covers all of them. It may name the one that we run in.
+// wholeCluster refuses a --namespace that seems to narrow a command which covers all of them. It may name the one that
+// we run in.
 func (t *target) wholeCluster(c *survey.Cluster, ours string) error {
 	named := t.options.Kube.Namespace
 	if named == "" || named == ours || named == deployments.Name {
@@ -185,5 +229,9 @@ func (t *target) wholeCluster(c *survey.Cluster, ours string) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("this covers the whole cluster, as namespaces share its nodes; leave out --namespace=%s, and see what each one costs with doks-autoscaler report", named)
+	return fmt.Errorf(
+		"this covers the whole cluster, as namespaces share its nodes; leave out --namespace=%s, and see what each "+
+			"one costs with doks-autoscaler report",
+		named,
+	)
 }

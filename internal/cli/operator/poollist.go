@@ -50,7 +50,8 @@ type poolRow struct {
 	EffectiveMin int `json:"effectiveMin"`
 	EffectiveMax int `json:"effectiveMax"`
 	Ready        int `json:"ready"`
-	// Unready counts the nodes that DigitalOcean lists as running, and that are not ready in Kubernetes or have not joined it.
+	// Unready counts the nodes that DigitalOcean lists as running, and that are not ready in Kubernetes or have not
+	// joined it.
 	Unready int `json:"unready,omitempty"`
 	Pending int `json:"pending"`
 	// Overdue counts those of the pending nodes that the provider reports as failed.
@@ -90,8 +91,10 @@ func newPoolList(cluster doks.Cluster, pools survey.Pools) poolList {
 		}
 		list.Pools = append(list.Pools, row)
 	}
-	if list.daemon = pools.Daemon; list.daemon.Document != nil {
-		list.StatusChangedAt, list.Consolidation = &list.daemon.Document.ChangedAt, list.daemon.Document.Consolidation
+	list.daemon = pools.Daemon
+	if list.daemon.Document != nil {
+		list.StatusChangedAt = &list.daemon.Document.ChangedAt
+		list.Consolidation = list.daemon.Document.Consolidation
 		list.CircuitBreaker = list.daemon.Document.CircuitBreaker
 	}
 	list.daemon.AutoscalerErr = nil // it is not shown, so another error is no change to --watch
@@ -105,7 +108,8 @@ func newPoolList(cluster doks.Cluster, pools survey.Pools) poolList {
 	}
 	// Siblings follow their parent.
 	place := func(p poolRow) []string {
-		if i := slices.IndexFunc(pools.All, func(other survey.Pool) bool { return other.ID == p.Parent }); i >= 0 && p.capped {
+		i := slices.IndexFunc(pools.All, func(other survey.Pool) bool { return other.ID == p.Parent })
+		if i >= 0 && p.capped {
 			return []string{pools.All[i].Name, p.Parent, p.Size, p.ID}
 		}
 		return []string{p.Name, p.ID}
@@ -116,7 +120,8 @@ func newPoolList(cluster doks.Cluster, pools survey.Pools) poolList {
 
 // countReady takes Kubernetes's word for which of the running nodes are ready, if it could be asked.
 func (l *poolList) countReady(byPool map[string]int, err error) {
-	if l.ReadyInKubernetes = err == nil; err != nil {
+	l.ReadyInKubernetes = err == nil
+	if err != nil {
 		l.whyNotAsked = err.Error()
 		return
 	}
@@ -129,14 +134,35 @@ func (l *poolList) countReady(byPool map[string]int, err error) {
 
 func newPoolRow(p survey.Pool) poolRow {
 	row := poolRow{
-		Name: p.Name, ID: p.ID, Size: p.Size, Owner: p.Owner,
-		Min: p.ConfiguredMin, Target: p.Target, Max: p.ConfiguredMax, EffectiveMin: p.Min, EffectiveMax: p.Max,
-		Ready: p.Running, Pending: p.Pending + p.Failed, Overdue: p.Failed, Deleting: p.Deleting, Open: p.Open, Reasons: []reason{},
-		Parent: p.Parent, OtherSizes: p.OtherSizes, capped: p.Capped, siblingNodes: p.SiblingNodes, used: p.Used, maxInForce: p.MaxInForce(),
+		Name:         p.Name,
+		ID:           p.ID,
+		Size:         p.Size,
+		Owner:        p.Owner,
+		Min:          p.ConfiguredMin,
+		Target:       p.Target,
+		Max:          p.ConfiguredMax,
+		EffectiveMin: p.Min,
+		EffectiveMax: p.Max,
+		Ready:        p.Running,
+		Pending:      p.Pending + p.Failed,
+		Overdue:      p.Failed,
+		Deleting:     p.Deleting,
+		Open:         p.Open,
+		Reasons:      []reason{},
+		Parent:       p.Parent,
+		OtherSizes:   p.OtherSizes,
+		capped:       p.Capped,
+		siblingNodes: p.SiblingNodes,
+		used:         p.Used,
+		maxInForce:   p.MaxInForce(),
 	}
 	row.HourlyCost, row.HourlyCostAtMax = p.Cost().Now, p.Cost().AtMax
 	for _, note := range p.Notes {
-		row.Reasons = append(row.Reasons, reason{Reason: note.Reason, Message: note.Message, chosen: note.Kind == nodepools.NoteChoice})
+		row.Reasons = append(row.Reasons, reason{
+			Reason:  note.Reason,
+			Message: note.Message,
+			chosen:  note.Kind == nodepools.NoteChoice,
+		})
 	}
 	return row
 }
@@ -153,27 +179,42 @@ func drawPools(page *output.Page, list poolList) {
 		for j, r := range p.Reasons {
 			reasons[j] = string(r.Reason)
 		}
-		name, most, atMax := p.Name, strconv.Itoa(p.maxInForce), dollars(p.HourlyCostAtMax)
+		name := p.Name
+		most := strconv.Itoa(p.maxInForce)
+		atMax := dollars(p.HourlyCostAtMax)
 		if p.capped {
-			name, most, atMax = "+ "+name, "", ""
+			name = "+ " + name
+			most = ""
+			atMax = ""
 		}
 		rows[i] = output.Row{Style: p.style(), Cells: []string{
 			name, p.Size, string(p.Owner), strconv.Itoa(p.Min), strconv.Itoa(p.Target), most,
 			strconv.Itoa(p.Ready), strconv.Itoa(p.Pending), dollars(p.HourlyCost), atMax, strings.Join(reasons, ","),
 		}}
 	}
-	page.Table([]string{"NAME", "SIZE", "OWNER", "MIN", "TARGET", "MAX", "READY", "PENDING", "COST/H", "AT-MAX", "REASON"}, rows)
+	page.Table(
+		[]string{"NAME", "SIZE", "OWNER", "MIN", "TARGET", "MAX", "READY", "PENDING", "COST/H", "AT-MAX", "REASON"},
+		rows,
+	)
 	page.Blank()
 	if list.total.Now == nil {
 		page.Linef(output.Plain, "No total: a size has no known price.")
 	} else {
-		page.Linef(output.Plain, "Total: %s an hour now, %s at max.", dollars(list.total.Now), dollars(list.total.AtMax))
+		page.Linef(
+			output.Plain,
+			"Total: %s an hour now, %s at max.",
+			dollars(list.total.Now),
+			dollars(list.total.AtMax),
+		)
 	}
 	for _, p := range slices.Concat(list.Pools, list.PausedSizes) {
 		p.explain(page)
 	}
 	if list.zoneAssumed && slices.ContainsFunc(list.Pools, func(p poolRow) bool { return len(p.Windows) > 0 }) {
-		page.Linef(output.Faint, "The windows are shown in UTC, as neither the cloud config nor the daemon's status tells the time_zone.")
+		page.Linef(
+			output.Faint,
+			"The windows are shown in UTC, as neither the cloud config nor the daemon's status tells the time_zone.",
+		)
 	}
 	if list.Pause != nil {
 		page.Linef(output.Warning, "No node is drained or removed: %s.", list.Pause)
@@ -185,7 +226,11 @@ func drawPools(page *output.Page, list poolList) {
 		page.Linef(output.Plain, "Consolidation: %s.", strings.TrimPrefix(list.Consolidation, "consolidation is "))
 	}
 	if !list.ReadyInKubernetes {
-		page.Linef(output.Faint, "READY counts every node that DigitalOcean lists as running, as Kubernetes cannot be asked: %s.", list.whyNotAsked)
+		page.Linef(
+			output.Faint,
+			"READY counts every node that DigitalOcean lists as running, as Kubernetes cannot be asked: %s.",
+			list.whyNotAsked,
+		)
 	}
 	if slices.ContainsFunc(list.Pools, func(p poolRow) bool { return p.Owner == nodepools.OwnerThis }) {
 		page.Linef(output.Faint, "%s", list.daemon.Summary(time.Now()))
@@ -210,14 +255,32 @@ func (p poolRow) explain(page *output.Page) {
 		}
 	}
 	if p.Overdue > 0 {
-		page.Linef(output.Warning, "%s: DigitalOcean has not delivered %s in time", p.Name, output.Count(p.Overdue, "node"))
+		page.Linef(
+			output.Warning,
+			"%s: DigitalOcean has not delivered %s in time",
+			p.Name,
+			output.Count(p.Overdue, "node"),
+		)
 	}
 	if p.Unready > 0 {
-		page.Linef(output.Warning, "%s: DigitalOcean runs %s that Kubernetes does not count as ready; if that lasts, run doctor", p.Name, output.Count(p.Unready, "node"))
+		page.Linef(
+			output.Warning,
+			"%s: DigitalOcean runs %s that Kubernetes does not count as ready; if that lasts, run doctor",
+			p.Name,
+			output.Count(p.Unready, "node"),
+		)
 	}
 	if len(p.OtherSizes) > 0 {
-		page.Linef(output.Plain, "%s: together with its sibling pools it has %s, which cost as much as %.4g of the %d nodes that its max allows; their sizes are %s",
-			p.Name, output.Count(p.Target+p.siblingNodes, "node"), p.used, p.Max, strings.Join(p.OtherSizes, ", "))
+		page.Linef(
+			output.Plain,
+			"%s: together with its sibling pools it has %s, which cost as much as %.4g of the %d nodes that its max "+
+				"allows; their sizes are %s",
+			p.Name,
+			output.Count(p.Target+p.siblingNodes, "node"),
+			p.used,
+			p.Max,
+			strings.Join(p.OtherSizes, ", "),
+		)
 	}
 	for _, window := range p.Windows {
 		style := output.Plain

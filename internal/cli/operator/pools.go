@@ -31,7 +31,10 @@ func (w *watchFlags) bind(cmd *cobra.Command, usage string) {
 	cmd.Flags().DurationVar(&w.interval, "interval", defaultInterval, "time between two listings of --watch")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if w.interval < shortestInterval {
-			return fmt.Errorf("--interval must be at least %s, as the autoscaler shares the token's rate limit", shortestInterval)
+			return fmt.Errorf(
+				"--interval must be at least %s, as the autoscaler shares the token's rate limit",
+				shortestInterval,
+			)
 		}
 		return nil
 	}
@@ -99,7 +102,12 @@ func zoneIsUnknown(session *survey.Session, pools survey.Pools) bool {
 }
 
 // follow prints each new state until ctx ends. The provider slows down by itself when requests run short.
-func (o poolsOptions) follow(ctx context.Context, cmd *cobra.Command, session *survey.Session, pools survey.Pools) error {
+func (o poolsOptions) follow(
+	ctx context.Context,
+	cmd *cobra.Command,
+	session *survey.Session,
+	pools survey.Pools,
+) error {
 	var shown poolList
 	for {
 		// A listing of the Nodes that the end of the watch has cut short is no change.

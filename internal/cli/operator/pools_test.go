@@ -33,11 +33,22 @@ func (w *world) row(line, pool string) poolRow {
 func TestPoolsShowsEveryKindOfPool(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.AddPool(dokstest.PoolSpec{Name: "legacy", Count: 2, AutoScale: true, MinNodes: 1, MaxNodes: 4})
-		w.AddPool(dokstest.PoolSpec{Name: "both", Count: 1, AutoScale: true, MinNodes: 1, MaxNodes: 2, Tags: tags("enabled:true")})
+		w.AddPool(dokstest.PoolSpec{
+			Name:      "both",
+			Count:     1,
+			AutoScale: true,
+			MinNodes:  1,
+			MaxNodes:  2,
+			Tags:      tags("enabled:true"),
+		})
 		w.AddPool(dokstest.PoolSpec{Name: "typo", Count: 1, Tags: tags("enabled:true maxx:4")})
 		w.AddPool(dokstest.PoolSpec{Name: "paused", Count: 1, Tags: tags("enabled:false")})
 		w.AddPool(dokstest.PoolSpec{Name: "full", Count: 2, Tags: tags("enabled:true max:2")})
-		w.AddPool(dokstest.PoolSpec{Name: "gpu", Size: "gpu-h100x1-80gb", Tags: tags("enabled:true min:0 max:2 scale-to-zero:true")})
+		w.AddPool(dokstest.PoolSpec{
+			Name: "gpu",
+			Size: "gpu-h100x1-80gb",
+			Tags: tags("enabled:true min:0 max:2 scale-to-zero:true"),
+		})
 		w.web.Resize(5)
 		w.cloudConfig("max_hourly_cost: 5")
 
@@ -68,7 +79,11 @@ func TestPoolsFollowsTheNodesFlag(t *testing.T) {
 		assert.Empty(t, w.kube.Actions(), "a context that is merely current is not asked")
 
 		assert.Equal(t, 4, w.row("pools --context=prod", "system").Max)
-		assert.Contains(t, w.succeed("pools set system --max 9 --context=prod").stderr, "overrides its min and max tags")
+		assert.Contains(
+			t,
+			w.succeed("pools set system --max 9 --context=prod").stderr,
+			"overrides its min and max tags",
+		)
 	})
 }
 
@@ -165,12 +180,18 @@ func TestNamesCannotReachTheTerminalOrTheShell(t *testing.T) {
 		w.system.SetTags(tags("enabled:true x';$(echo)`echo`")...)
 		w.install(w.system)
 
-		for _, line := range []string{"pools", "doctor", "inventory", "pools set missing --max 1", "pools set " + w.web.ID() + " --max 4 --dry-run"} {
+		for _, line := range []string{"pools", "doctor", "inventory", "pools set missing --max 1",
+			"pools set " + w.web.ID() + " --max 4 --dry-run"} {
 			for _, format := range []string{"table", "json", "yaml"} {
 				r := w.run(line + " -o " + format)
 				text := r.stdout + r.stderr
 				assert.Contains(t, text, "echo $(id)")
-				assert.False(t, strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !strconv.IsPrint(r) }), "%q", text)
+				assert.False(
+					t,
+					strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !strconv.IsPrint(r) }),
+					"%q",
+					text,
+				)
 				assert.NotContains(t, text, "\nFAIL'")
 			}
 		}

@@ -41,7 +41,9 @@ It says what that costs, and asks first. The exit status is 1 if it sees somethi
 	cmd.Flags().StringVar(&o.size, "size", "", "the scratch pool's size, as a `SLUG` (default: the cheapest)")
 	t.timeout = time.Hour
 	t.bind(cmd, func(cmd *cobra.Command, _ []string) error {
-		return t.within(cmd, func(ctx context.Context, session *survey.Session) error { return o.run(ctx, cmd, session) })
+		return t.within(cmd, func(ctx context.Context, session *survey.Session) error {
+			return o.run(ctx, cmd, session)
+		})
 	})
 	return cmd
 }
@@ -67,15 +69,25 @@ func (o *probeOptions) run(ctx context.Context, cmd *cobra.Command, session *sur
 		return o.yes || confirm(ctx, p.Progress, answers)
 	}
 	for _, pool := range probe.Leftovers(session.DOKS.Pools) {
-		if agrees(fmt.Sprintf("An earlier probe has left the pool %s, with %s. Unless that probe still runs, it can be removed.", pool.Name, output.Count(pool.Count, "node"))) {
+		if agrees(fmt.Sprintf(
+			"An earlier probe has left the pool %s, with %s. Unless that probe still runs, it can be removed.",
+			pool.Name,
+			output.Count(pool.Count, "node"),
+		)) {
 			if err := p.Remove(ctx, pool.ID); err != nil {
 				return err
 			}
 		}
 	}
 	// Ten Droplets are created in all, and each may be billed for an hour.
-	if !agrees(fmt.Sprintf("This adds a tainted pool of %s to cluster %s, with up to %d nodes at a time, resizes it, and removes it. "+
-		"It touches no other pool, waits for a few nodes to start, and costs $%.2f at most.", p.Size.Slug, session.DOKS.Name, probe.MostNodes, 10*p.Size.PriceHourly)) {
+	if !agrees(fmt.Sprintf(
+		"This adds a tainted pool of %s to cluster %s, with up to %d nodes at a time, resizes it, and removes it. "+
+			"It touches no other pool, waits for a few nodes to start, and costs $%.2f at most.",
+		p.Size.Slug,
+		session.DOKS.Name,
+		probe.MostNodes,
+		10*p.Size.PriceHourly,
+	)) {
 		return errors.New("no pool was created; answer y, or pass --yes")
 	}
 	report, err := p.Run(ctx)
@@ -105,10 +117,17 @@ func confirm(ctx context.Context, say func(string), answers *bufio.Reader) bool 
 }
 
 func drawProbe(page *output.Page, report probe.Report) {
-	styles := map[probe.Coverage]output.Style{probe.Covered: output.Good, probe.Uncovered: output.Bad, probe.Unknown: output.Faint}
+	styles := map[probe.Coverage]output.Style{
+		probe.Covered:   output.Good,
+		probe.Uncovered: output.Bad,
+		probe.Unknown:   output.Faint,
+	}
 	var rows []output.Row
 	for _, f := range report.Findings {
-		rows = append(rows, output.Row{Style: styles[f.Covered], Cells: []string{string(f.Guess), string(f.Covered), f.Message}})
+		rows = append(rows, output.Row{
+			Style: styles[f.Covered],
+			Cells: []string{string(f.Guess), string(f.Covered), f.Message},
+		})
 	}
 	page.Table([]string{"GUESS", "COVERED", "SEEN"}, rows)
 }

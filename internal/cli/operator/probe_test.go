@@ -26,45 +26,76 @@ func (w *world) requireUntouched() {
 }
 
 func (w *world) leaveScratchPool() {
-	w.AddPool(dokstest.PoolSpec{Name: "doks-autoscaler-probe-abc123", Count: 1, Taints: []dokstest.Taint{{Key: "doks-autoscaler/probe", Effect: "NoSchedule"}}})
+	w.AddPool(dokstest.PoolSpec{
+		Name:   "doks-autoscaler-probe-abc123",
+		Count:  1,
+		Taints: []dokstest.Taint{{Key: "doks-autoscaler/probe", Effect: "NoSchedule"}},
+	})
 }
 
 func TestTheProbeTellsEachReadingFromTheOthers(t *testing.T) {
 	type readings = map[probe.Guess]string
 	usual := readings{
-		probe.CancelUnlisted: "cancels_order", probe.CancelListed: "removes_running_node", probe.CountWhileDeleting: "excluded",
-		probe.RepeatedDelete: "accepted", probe.ProvisioningDelete: "accepted", probe.TagsAtCreation: "kept", probe.TagsOnUpdate: "kept", probe.EmptyTags: "clears",
-		probe.RepeatedName: "accepted", probe.CountZero: "accepted", probe.TemplateEndpoint: "net", probe.TemplateAgainst: "unknown",
+		probe.CancelUnlisted:     "cancels_order",
+		probe.CancelListed:       "removes_running_node",
+		probe.CountWhileDeleting: "excluded",
+		probe.RepeatedDelete:     "accepted",
+		probe.ProvisioningDelete: "accepted",
+		probe.TagsAtCreation:     "kept",
+		probe.TagsOnUpdate:       "kept",
+		probe.EmptyTags:          "clears",
+		probe.RepeatedName:       "accepted",
+		probe.CountZero:          "accepted",
+		probe.TemplateEndpoint:   "net",
+		probe.TemplateAgainst:    "unknown",
 	}
 	for name, c := range map[string]struct {
 		behavior dokstest.Behavior
 		differs  readings
 	}{
-		"the defaults":          {},
-		"orders outlive nodes":  {dokstest.Behavior{OrdersOutliveNodes: true}, readings{probe.CancelUnlisted: "removes_running_node"}},
-		"unfinished nodes go":   {dokstest.Behavior{Victim: dokstest.VictimUnfinished}, readings{probe.CancelListed: "cancels_order"}},
-		"the count drops late":  {dokstest.Behavior{CountDropsOnRemoval: true}, readings{probe.CountWhileDeleting: "included"}},
-		"a repeat is not found": {dokstest.Behavior{RepeatDelete: dokstest.RepeatNotFound}, readings{probe.RepeatedDelete: "not_found"}},
-		"a repeat is refused":   {dokstest.Behavior{RepeatDelete: dokstest.RepeatRefused}, readings{probe.RepeatedDelete: "refused"}},
-		"a repeat decrements":   {dokstest.Behavior{RepeatDelete: dokstest.RepeatDecrements}, readings{probe.RepeatedDelete: "removes_another_node"}},
+		"the defaults": {},
+		"orders outlive nodes": {dokstest.Behavior{OrdersOutliveNodes: true},
+			readings{probe.CancelUnlisted: "removes_running_node"}},
+		"unfinished nodes go": {dokstest.Behavior{Victim: dokstest.VictimUnfinished},
+			readings{probe.CancelListed: "cancels_order"}},
+		"the count drops late": {dokstest.Behavior{CountDropsOnRemoval: true},
+			readings{probe.CountWhileDeleting: "included"}},
+		"a repeat is not found": {dokstest.Behavior{RepeatDelete: dokstest.RepeatNotFound},
+			readings{probe.RepeatedDelete: "not_found"}},
+		"a repeat is refused": {dokstest.Behavior{RepeatDelete: dokstest.RepeatRefused},
+			readings{probe.RepeatedDelete: "refused"}},
+		"a repeat decrements": {dokstest.Behavior{RepeatDelete: dokstest.RepeatDecrements},
+			readings{probe.RepeatedDelete: "removes_another_node"}},
 		"both of those": {
 			dokstest.Behavior{RepeatDelete: dokstest.RepeatDecrements, CountDropsOnRemoval: true},
 			readings{probe.RepeatedDelete: "removes_another_node", probe.CountWhileDeleting: "included"},
 		},
-		"provisioning nodes stay": {dokstest.Behavior{ProvisioningDeleteStatus: 422}, readings{probe.ProvisioningDelete: "refused"}},
-		"tags are dropped":        {dokstest.Behavior{ReservedTags: dokstest.TagsDropped}, readings{probe.TagsAtCreation: "dropped", probe.TagsOnUpdate: "dropped", probe.EmptyTags: "unknown"}},
-		"tags are refused":        {dokstest.Behavior{ReservedTags: dokstest.TagsRefused}, readings{probe.TagsAtCreation: "refused", probe.TagsOnUpdate: "refused", probe.EmptyTags: "unknown"}},
-		"only at creation":        {dokstest.Behavior{ReservedTags: dokstest.TagsDroppedOnCreate}, readings{probe.TagsAtCreation: "dropped"}},
-		"empty tags are ignored":  {dokstest.Behavior{EmptyTagsIgnored: true}, readings{probe.EmptyTags: "ignored"}},
-		"names are unique":        {dokstest.Behavior{UniquePoolNames: true}, readings{probe.RepeatedName: "refused"}},
-		"no template":             {dokstest.Behavior{FixedTemplateStatus: 404}, readings{probe.TemplateEndpoint: "refused"}},
-		"a gross template":        {dokstest.Behavior{TemplateIsGross: true}, readings{probe.TemplateEndpoint: "gross"}},
+		"provisioning nodes stay": {dokstest.Behavior{ProvisioningDeleteStatus: 422},
+			readings{probe.ProvisioningDelete: "refused"}},
+		"tags are dropped": {dokstest.Behavior{ReservedTags: dokstest.TagsDropped},
+			readings{probe.TagsAtCreation: "dropped", probe.TagsOnUpdate: "dropped", probe.EmptyTags: "unknown"}},
+		"tags are refused": {dokstest.Behavior{ReservedTags: dokstest.TagsRefused},
+			readings{probe.TagsAtCreation: "refused", probe.TagsOnUpdate: "refused", probe.EmptyTags: "unknown"}},
+		"only at creation": {dokstest.Behavior{ReservedTags: dokstest.TagsDroppedOnCreate},
+			readings{probe.TagsAtCreation: "dropped"}},
+		"empty tags are ignored": {dokstest.Behavior{EmptyTagsIgnored: true}, readings{probe.EmptyTags: "ignored"}},
+		"names are unique":       {dokstest.Behavior{UniquePoolNames: true}, readings{probe.RepeatedName: "refused"}},
+		"no template": {dokstest.Behavior{FixedTemplateStatus: 404},
+			readings{probe.TemplateEndpoint: "refused"}},
+		"a gross template": {dokstest.Behavior{TemplateIsGross: true},
+			readings{probe.TemplateEndpoint: "gross"}},
 	} {
-		for lagReading, lag := range map[string]dokstest.Lag{"none_seen": {}, "trails": {List: 8 * time.Second, Pool: 4 * time.Second, Flicker: true}} {
+		for lagReading, lag := range map[string]dokstest.Lag{"none_seen": {},
+			"trails": {List: 8 * time.Second, Pool: 4 * time.Second, Flicker: true}} {
 			t.Run(name+"/"+lagReading, func(t *testing.T) {
 				inWorld(t, func(w *world) {
 					w.SetBehavior(c.behavior)
-					w.SetTimings(dokstest.Timings{Listed: 10 * time.Second, Droplet: 30 * time.Second, Running: 2 * time.Minute, Gone: 30 * time.Second})
+					w.SetTimings(dokstest.Timings{
+						Listed:  10 * time.Second,
+						Droplet: 30 * time.Second,
+						Running: 2 * time.Minute,
+						Gone:    30 * time.Second,
+					})
 					w.SetLag(lag)
 					want := maps.Clone(usual)
 					maps.Copy(want, c.differs)
@@ -83,7 +114,8 @@ func TestTheProbeTellsEachReadingFromTheOthers(t *testing.T) {
 
 func (w *world) probe() (map[probe.Guess]string, result) {
 	w.t.Helper()
-	r, readings := w.run("probe --yes -o json"), map[probe.Guess]string{}
+	r := w.run("probe --yes -o json")
+	readings := map[probe.Guess]string{}
 	var report probe.Report
 	require.NoError(w.t, json.Unmarshal([]byte(r.stdout), &report), r.stderr)
 	for _, f := range report.Findings {

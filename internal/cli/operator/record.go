@@ -38,14 +38,15 @@ func recordCommand(t *target) *cobra.Command {
 		Short: "Save what savings, nodes and why read, to ask them later or elsewhere",
 		Long: `Save what savings, nodes and why read as one JSON file, from which they answer with --from.
 
-It only reads the cluster. The file has no token, and no pod's environment, arguments or images. It does have names and labels,
-unless you pass --anonymize.`,
+It only reads the cluster. The file has no token, and no pod's environment, arguments or images.
+It does have names and labels, unless you pass --anonymize.`,
 		Example: "  doks-autoscaler record --file prod.json\n  doks-autoscaler savings --from prod.json\n\n" +
 			"  # For a bug report\n  doks-autoscaler record --anonymize --file cluster.json",
 		Args: cobra.NoArgs,
 	}
 	cmd.Flags().StringVar(&o.file, "file", "", "write to this `FILE`, or to standard output for "+standardOutput)
-	cmd.Flags().BoolVar(&o.anonymize, "anonymize", false, "replace all names, labels and ids, and leave out all messages")
+	cmd.Flags().
+		BoolVar(&o.anonymize, "anonymize", false, "replace all names, labels and ids, and leave out all messages")
 	o.prometheus.bind(cmd)
 	t.bind(cmd, func(cmd *cobra.Command, _ []string) error {
 		if o.file == "" {
@@ -56,7 +57,9 @@ unless you pass --anonymize.`,
 				return err
 			}
 		}
-		return t.within(cmd, func(ctx context.Context, session *survey.Session) error { return o.run(ctx, cmd, session) })
+		return t.within(cmd, func(ctx context.Context, session *survey.Session) error {
+			return o.run(ctx, cmd, session)
+		})
 	})
 	return cmd
 }
@@ -87,10 +90,22 @@ func (o *recordOptions) run(ctx context.Context, cmd *cobra.Command, session *su
 	if err := r.Write(o.file); err != nil {
 		return err
 	}
-	result := recorded{File: o.file, Nodes: len(c.Nodes), Pods: len(c.Objects.Pods), HasUsage: c.Usage.Source != "", Anonymized: o.anonymize}
+	result := recorded{
+		File:       o.file,
+		Nodes:      len(c.Nodes),
+		Pods:       len(c.Objects.Pods),
+		HasUsage:   c.Usage.Source != "",
+		Anonymized: o.anonymize,
+	}
 	return output.Write(cmd.OutOrStdout(), o.format, result, func(page *output.Page, result recorded) {
 		usage := map[bool]string{true: "with", false: "without"}[result.HasUsage]
-		page.Linef(output.Plain, "Recorded %s and %s, %s their real usage.", output.Count(result.Nodes, "node"), output.Count(result.Pods, "pod"), usage)
+		page.Linef(
+			output.Plain,
+			"Recorded %s and %s, %s their real usage.",
+			output.Count(result.Nodes, "node"),
+			output.Count(result.Pods, "pod"),
+			usage,
+		)
 		page.Linef(output.Plain, "$ %s", output.Command("doks-autoscaler", "savings", "--from="+result.File))
 	})
 }

@@ -36,7 +36,9 @@ func TestARecordingAnswersAsTheClusterDid(t *testing.T) {
 		nodes := w.fixed(4)
 		w.web.SetTags(tags("enabled:true min:1 max:10 consolidate-after:30m size:s-2vcpu-4gb")...)
 		w.install(w.system, "--api-key="+secret, "--scale-down-unneeded-time=20m")
-		own, err := w.kube.AppsV1().Deployments("doks-autoscaler").Get(t.Context(), "doks-autoscaler", metav1.GetOptions{})
+		own, err := w.kube.AppsV1().
+			Deployments("doks-autoscaler").
+			Get(t.Context(), "doks-autoscaler", metav1.GetOptions{})
 		require.NoError(t, err)
 		w.join()
 		w.add(&appsv1.Deployment{ObjectMeta: own.ObjectMeta, Spec: own.Spec})
@@ -47,16 +49,28 @@ func TestARecordingAnswersAsTheClusterDid(t *testing.T) {
 		w.editPod("api", func(pod *corev1.Pod) {
 			pod.Annotations = map[string]string{"kubectl.kubernetes.io/last-applied-configuration": secret}
 			c := &pod.Spec.Containers[0]
-			c.Image, c.Args, c.Env = secret, []string{secret}, []corev1.EnvVar{{Name: "PASSWORD", Value: secret}}
+			c.Image = secret
+			c.Args = []string{secret}
+			c.Env = []corev1.EnvVar{{Name: "PASSWORD", Value: secret}}
 		})
 
 		file := filepath.Join(t.TempDir(), "cluster.json")
-		questions := []string{"savings", "nodes", "why pod huge -n shop", "why node " + nodes[0].Name, "why node " + nodes[3].Name}
+		questions := []string{
+			"savings",
+			"nodes",
+			"why pod huge -n shop",
+			"why node " + nodes[0].Name,
+			"why node " + nodes[3].Name,
+		}
 		var live []string
 		for _, question := range questions {
 			live = append(live, w.succeed(question).stdout)
 		}
-		assert.Contains(t, w.succeed("record --file "+file).stdout, "Recorded 5 nodes and 3 pods, without their real usage.")
+		assert.Contains(
+			t,
+			w.succeed("record --file "+file).stdout,
+			"Recorded 5 nodes and 3 pods, without their real usage.",
+		)
 		text, err := os.ReadFile(file)
 		require.NoError(t, err)
 		assert.NotContains(t, string(text), secret)
@@ -94,7 +108,8 @@ func TestTheManualShowsTrueOutput(t *testing.T) {
 	shown := regexp.MustCompile("(?s)```console\n\\$ (?:bin/)?doks-autoscaler ([^\n]*--from[^\n]*)\n(.*?)```")
 	t.Chdir(repository)
 	inWorld(t, func(w *world) {
-		for _, page := range []string{"README.md", "docs/commands.md", "docs/questions.md", "docs/guides/lower-the-bill.md"} {
+		for _, page := range []string{"README.md", "docs/commands.md", "docs/questions.md",
+			"docs/guides/lower-the-bill.md"} {
 			text, err := os.ReadFile(page)
 			require.NoError(t, err)
 			examples := shown.FindAllStringSubmatch(string(text), -1)

@@ -29,10 +29,19 @@ func (w *world) isRequested(name string) bool {
 
 // takeRequest does the daemon's part some seconds from now: it puts a move's record in the place of the request.
 func (w *world) takeRequest(name string, failure *disruption.Failure) {
-	record, err := json.Marshal(disruption.Record{Version: 1, Kind: moves.Repair, Started: time.Now(), Nodes: []string{name}, Lose: map[string]int{"web": 3}, Failure: failure})
+	record, err := json.Marshal(disruption.Record{
+		Version: 1,
+		Kind:    moves.Repair,
+		Started: time.Now(),
+		Nodes:   []string{name},
+		Lose:    map[string]int{"web": 3},
+		Failure: failure,
+	})
 	require.NoError(w.t, err)
 	time.AfterFunc(5*time.Second, func() {
-		w.editNode(name, func(node *corev1.Node) { node.Annotations = map[string]string{doksnode.Move: string(record)} })
+		w.editNode(name, func(node *corev1.Node) {
+			node.Annotations = map[string]string{doksnode.Move: string(record)}
+		})
 	})
 }
 
@@ -54,7 +63,9 @@ func TestReplaceShowsAsksAndFollows(t *testing.T) {
 		failed := w.run("replace " + node)
 
 		w.takeRequest(node, nil)
-		time.AfterFunc(time.Minute, func() { assert.NoError(t, w.kube.CoreV1().Nodes().Delete(w.t.Context(), node, metav1.DeleteOptions{})) })
+		time.AfterFunc(time.Minute, func() {
+			assert.NoError(t, w.kube.CoreV1().Nodes().Delete(w.t.Context(), node, metav1.DeleteOptions{}))
+		})
 		done := w.succeed("replace --yes node/" + node)
 		w.golden("replace.txt", declined.stderr+"\n"+failed.stderr+"\n"+done.stderr+done.stdout)
 		assert.Empty(t, w.Writes(), "only the daemon writes to DigitalOcean")
@@ -66,7 +77,9 @@ func TestReplaceDoesNotClaimANodeThatSomeoneElseHasRemoved(t *testing.T) {
 		w.join()
 		w.daemon()
 		node := w.web.State().Nodes[0].Name
-		time.AfterFunc(5*time.Second, func() { assert.NoError(t, w.kube.CoreV1().Nodes().Delete(w.t.Context(), node, metav1.DeleteOptions{})) })
+		time.AfterFunc(5*time.Second, func() {
+			assert.NoError(t, w.kube.CoreV1().Nodes().Delete(w.t.Context(), node, metav1.DeleteOptions{}))
+		})
 		result := w.run("replace --yes " + node)
 		assert.Empty(t, result.stdout)
 		assert.Contains(t, result.stderr, "has gone before the daemon began to replace it")
@@ -82,7 +95,9 @@ func TestReplaceNamesTheFlagsThatAllowALoss(t *testing.T) {
 		w.pod("debug", "", "100m", node)
 		w.pod("cache", "ReplicaSet", "100m", node)
 		w.editPod("cache", func(pod *corev1.Pod) {
-			pod.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+			pod.Spec.Volumes = []corev1.Volume{
+				{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+			}
 		})
 		refused := w.run("replace --yes " + node).stderr
 		assert.Contains(t, refused, "replace "+node+" --force")

@@ -38,20 +38,46 @@ func (w *world) invoice(flags string) (r report.Report) {
 
 // dryRun puts together the parts of one that looks every minute, and returns a function that lets it run.
 func (w *world) dryRun() func(time.Duration) {
-	config, transport := nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, doks.ReadOnly(w.transport)
-	provider, err := adapter.New(config, nil, nodepools.WithTransport(transport), nodepools.WithLogger(logr.Discard()), nodepools.AsObserver())
+	config := nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}
+	transport := doks.ReadOnly(w.transport)
+	provider, err := adapter.New(
+		config,
+		nil,
+		nodepools.WithTransport(transport),
+		nodepools.WithLogger(logr.Discard()),
+		nodepools.AsObserver(),
+	)
 	require.NoError(w.t, err)
 	api, err := doks.New(doks.Options{URL: config.URL, Token: dokstest.Token, Transport: transport})
 	require.NoError(w.t, err)
-	j, v, flags, configMaps := journal.New(prometheus.NewRegistry(), logr.Discard()), view.Once(w.kube), drain.ParseFlags(nil), w.kube.CoreV1().ConfigMaps("ours")
-	watcher, trust := &survey.Watcher{API: api, Config: config, Provider: provider, View: v, Flags: flags}, func(context.Context) error { return nil }
+	j := journal.New(prometheus.NewRegistry(), logr.Discard())
+	v := view.Once(w.kube)
+	flags := drain.ParseFlags(nil)
+	configMaps := w.kube.CoreV1().ConfigMaps("ours")
+	watcher := &survey.Watcher{API: api, Config: config, Provider: provider, View: v, Flags: flags}
+	trust := func(context.Context) error { return nil }
 	var run savings.DryRun
 	var foreseen *history.Simulated
 	m := &meter.Meter{
-		Provider: provider, View: v, Store: history.Store{ConfigMaps: configMaps, ClusterID: config.ClusterID}, Flags: flags,
-		Decisions: j.Subscribe(), Record: j.Record, WouldBe: func() *history.Simulated { return foreseen }, Check: trust,
+		Provider:  provider,
+		View:      v,
+		Store:     history.Store{ConfigMaps: configMaps, ClusterID: config.ClusterID},
+		Flags:     flags,
+		Decisions: j.Subscribe(),
+		Record:    j.Record,
+		WouldBe:   func() *history.Simulated { return foreseen },
+		Check:     trust,
 	}
-	r := &reporter.Reporter{Provider: provider, ClusterID: config.ClusterID, View: v, ConfigMaps: configMaps, Events: &record.FakeRecorder{}, Decisions: j.Subscribe(), DryRun: true, Check: trust}
+	r := &reporter.Reporter{
+		Provider:   provider,
+		ClusterID:  config.ClusterID,
+		View:       v,
+		ConfigMaps: configMaps,
+		Events:     &record.FakeRecorder{},
+		Decisions:  j.Subscribe(),
+		DryRun:     true,
+		Check:      trust,
+	}
 	return func(d time.Duration) {
 		for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(time.Minute) {
 			require.NoError(w.t, provider.Refresh(w.t.Context()))
@@ -88,7 +114,12 @@ func TestWithoutADaemonItReportsThePresent(t *testing.T) {
 		assert.InDelta(t, r.SoFar, r.Causes[0].SoFar+r.Unrequested, 0.02)
 
 		byTeam := w.invoice("--by team").Causes
-		assert.Equal(t, []string{"retail", "search"}, []string{byTeam[0].Name, byTeam[1].Name}, "a pod's own label comes before its namespace's")
+		assert.Equal(
+			t,
+			[]string{"retail", "search"},
+			[]string{byTeam[0].Name, byTeam[1].Name},
+			"a pod's own label comes before its namespace's",
+		)
 		assert.InDelta(t, 2*byTeam[1].SoFar, byTeam[0].SoFar, 0.02)
 		assert.Equal(t, report.Unlabelled, w.invoice("--by tier").Causes[0].Name)
 
@@ -104,14 +135,24 @@ func TestADryRunShowsThePeakThatOneSavingsCannot(t *testing.T) {
 		nodes := w.fixed(6)
 		w.shop()
 		w.DenyScopes(dokstest.ScopeKubernetesUpdate)
-		run, quiet := w.dryRun(), w.savings()
+		run := w.dryRun()
+		quiet := w.savings()
 		run(6 * time.Hour)
 		for i := range 8 {
-			w.replica(fmt.Sprint("peak-", i), "ReplicaSet", "peak", "2500m", map[bool]string{true: nodes[i%6].Name}[i < 6])
+			w.replica(
+				fmt.Sprint("peak-", i),
+				"ReplicaSet",
+				"peak",
+				"2500m",
+				map[bool]string{true: nodes[i%6].Name}[i < 6],
+			)
 		}
 		run(2 * time.Hour)
 		for i := range 8 {
-			require.NoError(t, w.kube.CoreV1().Pods("shop").Delete(t.Context(), fmt.Sprint("peak-", i), metav1.DeleteOptions{}))
+			require.NoError(
+				t,
+				w.kube.CoreV1().Pods("shop").Delete(t.Context(), fmt.Sprint("peak-", i), metav1.DeleteOptions{}),
+			)
 		}
 		run(18 * time.Hour)
 
@@ -126,7 +167,8 @@ func TestADryRunShowsThePeakThatOneSavingsCannot(t *testing.T) {
 		assert.Less(t, len(w.invoice("--since 20h").Decisions), len(r.Decisions))
 		assert.Empty(t, w.Writes())
 		for _, action := range w.kube.Actions() {
-			if verb := action.GetVerb(); verb != "get" && verb != "list" && action.GetResource().Resource != "configmaps" {
+			verb := action.GetVerb()
+			if verb != "get" && verb != "list" && action.GetResource().Resource != "configmaps" {
 				assert.Equal(t, "pods", action.GetResource().Resource, "only this test has written anything else")
 			}
 		}

@@ -19,10 +19,11 @@ func savingsCommand(t *target) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "savings",
 		Short: "Show what the cluster's nodes cost, and what they could",
-		Long: `Show the monthly bill, and one ranked list of the changes that would lower it. Each adds to those before it.
+		Long: `Show the monthly bill, and one ranked list of the changes that would lower it.
+Each adds to those before it.
 
-It only reads. It needs a read-only token and a kubeconfig, and nothing installed in the cluster. With Prometheus, or with the
-daemon and metrics-server, it also compares requests with what the pods really use.`,
+It only reads. It needs a read-only token and a kubeconfig, and nothing installed in the cluster.
+With Prometheus, or with the daemon and metrics-server, it also compares requests with real usage.`,
 		Example: `  doks-autoscaler savings
   doks-autoscaler savings --prometheus http://localhost:9090
   doks-autoscaler savings --edits > edits.yaml
@@ -33,7 +34,9 @@ daemon and metrics-server, it also compares requests with what the pods really u
 	var searchTime time.Duration
 	var onlyEdits bool
 	prometheus.bind(cmd)
-	cmd.Flags().DurationVar(&searchTime, "search-time", 0, "the longest time to search for moves (default: from 4s to 15s, by the size of the cluster)")
+	cmd.Flags().
+		DurationVar(&searchTime, "search-time", 0,
+			"the longest time to search for moves (default: from 4s to 15s, by the size of the cluster)")
 	cmd.Flags().BoolVar(&onlyEdits, "edits", false, "print only the edits to workloads, as YAML")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if onlyEdits && cmd.Flags().Changed("output") {

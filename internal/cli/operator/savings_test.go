@@ -62,14 +62,28 @@ func (w *world) anchor(cpu string, n dokstest.Node) {
 }
 
 func withClaim(pod *corev1.Pod) {
-	pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: pod.Name}}}}
+	pod.Spec.Volumes = []corev1.Volume{
+		{
+			Name: "data",
+			VolumeSource: corev1.VolumeSource{
+				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: pod.Name},
+			},
+		},
+	}
 }
 
 func (w *world) database(name, node string) {
 	w.replica(name, "StatefulSet", "postgres", "100m", node)
 	w.editPod(name, withClaim)
-	meta := metav1.ObjectMeta{Name: name, Namespace: "shop", Annotations: map[string]string{"pv.kubernetes.io/bind-completed": "yes"}}
-	w.add(&corev1.PersistentVolumeClaim{ObjectMeta: meta, Spec: corev1.PersistentVolumeClaimSpec{VolumeName: name}}, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}})
+	meta := metav1.ObjectMeta{
+		Name:        name,
+		Namespace:   "shop",
+		Annotations: map[string]string{"pv.kubernetes.io/bind-completed": "yes"},
+	}
+	w.add(
+		&corev1.PersistentVolumeClaim{ObjectMeta: meta, Spec: corev1.PersistentVolumeClaimSpec{VolumeName: name}},
+		&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}},
+	)
 }
 
 func TestSavingsNeedsNothingInstalled(t *testing.T) {
@@ -154,13 +168,17 @@ func TestEachPinHasAPriceAndAChange(t *testing.T) {
 		w.anchor("3", nodes[0])
 		w.replica("cache-0", "StatefulSet", "cache", "100m", nodes[1].Name)
 		w.editPod("cache-0", func(pod *corev1.Pod) {
-			pod.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+			pod.Spec.Volumes = []corev1.Volume{
+				{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+			}
 		})
 		w.pod("billing", "ReplicaSet", "100m", nodes[2].Name)
 		w.editPod("billing", func(pod *corev1.Pod) { pod.Labels = map[string]string{"app": "billing"} })
 		w.add(&policyv1.PodDisruptionBudget{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "billing"},
-			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "billing"}}},
+			Spec: policyv1.PodDisruptionBudgetSpec{
+				Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "billing"}},
+			},
 		})
 		w.pod("legacy", "ReplicaSet", "100m", nodes[3].Name)
 		w.editPod("legacy", func(pod *corev1.Pod) { delete(pod.Spec.Containers[0].Resources.Requests, "memory") })
@@ -177,7 +195,12 @@ func TestEachPinHasAPriceAndAChange(t *testing.T) {
 		assert.Contains(t, legacy.Edits[0].YAML, "memory: 256Mi")
 		assert.InDelta(t, report.Pinned, cache.Monthly+budget.Monthly+legacy.Monthly, 0.01, "the figures add up")
 		assert.Empty(t, report.Requests, "a supposed request is no advice")
-		assert.Contains(t, w.succeed("why node "+nodes[1].Name).stdout, "--evict-local-storage=all", "why gives the same advice")
+		assert.Contains(
+			t,
+			w.succeed("why node "+nodes[1].Name).stdout,
+			"--evict-local-storage=all",
+			"why gives the same advice",
+		)
 	})
 }
 
@@ -206,7 +229,9 @@ func TestWhyLeavesTheAutoscalerItsNode(t *testing.T) {
 		node := w.fixed(1)[0].Name
 		w.web.SetTags(tags("enabled:true max:3")...)
 		w.pod("autoscaler", "ReplicaSet", "100m", node)
-		w.editPod("autoscaler", func(pod *corev1.Pod) { pod.Labels = map[string]string{"app.kubernetes.io/name": "doks-autoscaler"} })
+		w.editPod("autoscaler", func(pod *corev1.Pod) {
+			pod.Labels = map[string]string{"app.kubernetes.io/name": "doks-autoscaler"}
+		})
 		assert.NotContains(t, w.succeed("why node "+node).stdout, "--min=0")
 	})
 }
@@ -218,7 +243,11 @@ func TestSavingsGivesTerraformItsLines(t *testing.T) {
 		report := w.savings()
 		i := slices.IndexFunc(report.Terraform, func(pool savings.Terraform) bool { return pool.Pool == "web" })
 		require.GreaterOrEqual(t, i, 0)
-		assert.Subset(t, report.Terraform[i].Lines, []string{`  "team:shop",`, `  "cluster-autoscaler-enabled:true",`, "  ignore_changes = [node_pool[0].node_count]"})
+		assert.Subset(t, report.Terraform[i].Lines, []string{
+			`  "team:shop",`,
+			`  "cluster-autoscaler-enabled:true",`,
+			"  ignore_changes = [node_pool[0].node_count]",
+		})
 		assert.NotContains(t, strings.Join(report.Terraform[i].Lines, ""), "terraform:")
 		assert.Contains(t, w.succeed("pools set web --enabled").stderr, "Terraform")
 	})
@@ -226,7 +255,14 @@ func TestSavingsGivesTerraformItsLines(t *testing.T) {
 
 func TestSavingsTakesClassAndCapFromTheSizeList(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.AddSize(dokstest.Size{Slug: "s5-2vcpu-4gb", VCPUs: 2, MemoryMiB: 4096, AllocatableMilliCPU: 1900, AllocatableMiB: 3110, HourlyPrice: 1})
+		w.AddSize(dokstest.Size{
+			Slug:                "s5-2vcpu-4gb",
+			VCPUs:               2,
+			MemoryMiB:           4096,
+			AllocatableMilliCPU: 1900,
+			AllocatableMiB:      3110,
+			HourlyPrice:         1,
+		})
 		w.AddPool(dokstest.PoolSpec{Name: "new", Size: "s5-2vcpu-4gb", Count: 1})
 		w.join()
 		pool := w.savings().Pools[0]
@@ -259,18 +295,29 @@ func TestNoAdviceIsGivenOnATaskOrOnWhatAnOperatorOwns(t *testing.T) {
 		w.editPod("pg-1", func(pod *corev1.Pod) { pod.Labels = map[string]string{"role": "primary"} })
 		w.add(&policyv1.PodDisruptionBudget{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "pg-primary"},
-			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"role": "primary"}}},
+			Spec: policyv1.PodDisruptionBudgetSpec{
+				Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"role": "primary"}},
+			},
 		})
 		w.replica("alerts-0", "StatefulSet", "alerts", "100m", nodes[3].Name)
-		w.editPod("alerts-0", func(pod *corev1.Pod) { pod.Annotations = map[string]string{doksnode.SafeToEvict: "false"} })
+		w.editPod("alerts-0", func(pod *corev1.Pod) {
+			pod.Annotations = map[string]string{doksnode.SafeToEvict: "false"}
+		})
 		w.add(&appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{
-			Namespace: "shop", Name: "alerts", UID: "alerts", OwnerReferences: []metav1.OwnerReference{{Kind: "Alertmanager", Name: "main", Controller: new(true)}},
+			Namespace:       "shop",
+			Name:            "alerts",
+			UID:             "alerts",
+			OwnerReferences: []metav1.OwnerReference{{Kind: "Alertmanager", Name: "main", Controller: new(true)}},
 		}})
 		time.Sleep(time.Hour)
 
 		report := w.savings()
 		assert.Empty(t, report.Pins)
-		assert.Contains(t, strings.Join(report.Notes, "\n"), "prevent the removal of 2 nodes for $96 a month: shop/alerts, shop/pg, shop/pg-primary.")
+		assert.Contains(
+			t,
+			strings.Join(report.Notes, "\n"),
+			"prevent the removal of 2 nodes for $96 a month: shop/alerts, shop/pg, shop/pg-primary.",
+		)
 		for _, n := range nodes[1:4] {
 			answer := w.succeed("why node " + n.Name).stdout
 			for _, advice := range []string{"annotate", "kubectl patch", "dd a replica", "remove that"} {
@@ -290,6 +337,11 @@ func TestTasksThatRunAtOnceAreNotCountedOnOneNode(t *testing.T) {
 		}
 		report := w.savings()
 		assert.InDelta(t, 48, report.Saves+report.Pinned, 0.5)
-		assert.Contains(t, strings.Join(report.Notes, "\n"), "run on 2 nodes for $96 a month", "the third has our own pod too")
+		assert.Contains(
+			t,
+			strings.Join(report.Notes, "\n"),
+			"run on 2 nodes for $96 a month",
+			"the third has our own pod too",
+		)
 	})
 }

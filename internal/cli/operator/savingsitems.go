@@ -32,15 +32,30 @@ func itemsOf(r savings.Report) (items []savingsItem) {
 	for _, pin := range r.Pins {
 		bill -= pin.Monthly
 		items = append(items, savingsItem{
-			title: pin.Title, change: pin.Change + ".", risk: pin.Risk, workloads: pin.Workloads, saves: pin.Monthly, leaves: bill, unpriced: pin.Unpriced,
-			commands: pin.Commands, edits: pin.Edits, requests: pin.Requests,
+			title:     pin.Title,
+			change:    pin.Change + ".",
+			risk:      pin.Risk,
+			workloads: pin.Workloads,
+			saves:     pin.Monthly,
+			leaves:    bill,
+			unpriced:  pin.Unpriced,
+			commands:  pin.Commands,
+			edits:     pin.Edits,
+			requests:  pin.Requests,
 		})
 	}
 	return items
 }
 
 func itemOfStep(step savings.Step) savingsItem {
-	item := savingsItem{safe: true, saves: step.Saves, leaves: step.Monthly, commands: step.Commands, edits: step.Edits, requests: step.Requests}
+	item := savingsItem{
+		safe:     true,
+		saves:    step.Saves,
+		leaves:   step.Monthly,
+		commands: step.Commands,
+		edits:    step.Edits,
+		requests: step.Requests,
+	}
 	moves := " That moves no pod."
 	if step.PodMoves > 0 {
 		moves = fmt.Sprintf(" That moves %s.", output.Count(step.PodMoves, "pod"))
@@ -63,12 +78,18 @@ func itemOfStep(step savings.Step) savingsItem {
 		item.change = "Let them choose among the sizes of their own class of CPU." + moves
 	}
 	if step.OffDedicated > 0 {
-		item.risk = fmt.Sprintf("This moves %s from dedicated CPUs to shared ones. To keep a pod on dedicated CPUs, give it a node selector, which lowers the saving.",
-			output.Count(step.OffDedicated, "pod"))
+		item.risk = fmt.Sprintf(
+			"This moves %s from dedicated CPUs to shared ones. To keep a pod on dedicated CPUs, give it a node "+
+				"selector, which lowers the saving.",
+			output.Count(step.OffDedicated, "pod"),
+		)
 	}
 	if step.Displaced > 0 {
-		item.risk = fmt.Sprintf("There is no room for %s at these requests until the pools may grow, so take the next step before you roll them out.",
-			output.Count(step.Displaced, "pod"))
+		item.risk = fmt.Sprintf(
+			"There is no room for %s at these requests until the pools may grow, so take the next step before you "+
+				"roll them out.",
+			output.Count(step.Displaced, "pod"),
+		)
 	}
 	return item
 }
@@ -82,7 +103,13 @@ func (item savingsItem) heading(number int) string {
 	case item.saves == 0:
 		return fmt.Sprintf("%d. %s: saves only together with what follows", number, item.title)
 	}
-	return fmt.Sprintf("%d. %s: %s, for a bill of %s", number, item.title, saves(item.saves), output.Dollars(item.leaves))
+	return fmt.Sprintf(
+		"%d. %s: %s, for a bill of %s",
+		number,
+		item.title,
+		saves(item.saves),
+		output.Dollars(item.leaves),
+	)
 }
 
 func saves(dollars float64) string {

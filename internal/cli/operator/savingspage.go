@@ -33,8 +33,15 @@ func drawSavings(page *output.Page, r savings.Report) {
 	var rows []output.Row
 	for _, p := range r.Pools {
 		rows = append(rows, output.Row{
-			Cells: []string{p.Name, p.Size, string(p.CPU), strconv.Itoa(p.Nodes), output.Dollars(p.Monthly), percent(p.Requested, p.Monthly)},
-			Bar:   bar(p.Requested, p.Monthly, r.Pools[0].Monthly),
+			Cells: []string{
+				p.Name,
+				p.Size,
+				string(p.CPU),
+				strconv.Itoa(p.Nodes),
+				output.Dollars(p.Monthly),
+				percent(p.Requested, p.Monthly),
+			},
+			Bar: bar(p.Requested, p.Monthly, r.Pools[0].Monthly),
 		})
 	}
 	page.Table([]string{"POOL", "SIZE", "CPU", "NODES", "MONTHLY", "REQUESTED", "CHART"}, rows)
@@ -45,10 +52,16 @@ func drawSavings(page *output.Page, r savings.Report) {
 		page.Section(item.heading(i+1), func() { drawItem(page, item) })
 	}
 	for _, pool := range r.Terraform {
-		page.Section("Terraform owns this cluster, and its next apply would undo the commands for pool "+pool.Pool, func() {
-			page.Paragraphf(output.Plain, "These lines make the safe steps there. Add the tags of any further step in the same way.")
-			page.Code(pool.Lines)
-		})
+		page.Section(
+			"Terraform owns this cluster, and its next apply would undo the commands for pool "+pool.Pool,
+			func() {
+				page.Paragraphf(
+					output.Plain,
+					"These lines make the safe steps there. Add the tags of any further step in the same way.",
+				)
+				page.Code(pool.Lines)
+			},
+		)
 	}
 	page.Section("Good to know", func() { page.Notes(output.Plain, notesOf(r, items)) })
 	drawLeftOut(page, r.LeftOut)
@@ -67,8 +80,18 @@ func drawBills(page *output.Page, r savings.Report, items []savingsItem) {
 		return f
 	}
 	requested := percent(r.Requested, r.Monthly)
-	today := output.Figure{Label: "The nodes today", Value: output.Dollars(r.Monthly), Note: "a month, of which pods request " + requested}
-	today.Sentence = fmt.Sprintf("The nodes of %s cost %s a month. Pods request %s of that (%s).", r.Cluster, today.Value, output.Dollars(r.Requested), requested)
+	today := output.Figure{
+		Label: "The nodes today",
+		Value: output.Dollars(r.Monthly),
+		Note:  "a month, of which pods request " + requested,
+	}
+	today.Sentence = fmt.Sprintf(
+		"The nodes of %s cost %s a month. Pods request %s of that (%s).",
+		r.Cluster,
+		today.Value,
+		output.Dollars(r.Requested),
+		requested,
+	)
 	page.Figures([]output.Figure{
 		today,
 		after("After the safe steps", len(items)-len(r.Pins), r.Saves),
@@ -87,14 +110,24 @@ func drawBeforeAndAfter(page *output.Page, r savings.Report) {
 			if len(groups) == 0 || groups[len(groups)-1].Label != n.Pool {
 				groups = append(groups, output.BoxGroup{Label: n.Pool})
 			}
-			title := fmt.Sprintf("%s, %s a month: %s of its CPU and %s of its memory", n.Size, output.Dollars(n.Monthly), percent(n.CPU, 1), percent(n.Memory, 1))
+			title := fmt.Sprintf(
+				"%s, %s a month: %s of its CPU and %s of its memory",
+				n.Size,
+				output.Dollars(n.Monthly),
+				percent(n.CPU, 1),
+				percent(n.Memory, 1),
+			)
 			last := &groups[len(groups)-1]
 			last.Boxes = append(last.Boxes, output.Box{Title: title, Monthly: n.Monthly, CPU: n.CPU, Memory: n.Memory})
 		}
 		page.Boxes(when+": "+output.Count(len(nodes), "node"), groups, fullPrice)
 	}
 	page.Section("The nodes before and after", func() {
-		page.Paragraphf(output.Faint, "Each box is a node, and as wide as its price. Its blue left half is the CPU that pods request, and its orange right half the memory.")
+		page.Paragraphf(
+			output.Faint,
+			"Each box is a node, and as wide as its price. Its blue left half is the CPU that pods request, and its "+
+				"orange right half the memory.",
+		)
 		draw("Today", r.Before)
 		draw("After all steps", r.After)
 	})
@@ -134,10 +167,14 @@ func drawRequests(page *output.Page, all []sizing.Advice, most int) {
 	var rows []output.Row
 	for _, a := range all[:min(len(all), most)] {
 		name := a.Namespace + "/" + a.Name
-		if a.Container != a.Name && slices.ContainsFunc(all, func(other sizing.Advice) bool { return other.Workload == a.Workload && other.Key != a.Key }) {
+		if a.Container != a.Name &&
+			slices.ContainsFunc(all, func(other sizing.Advice) bool {
+				return other.Workload == a.Workload && other.Key != a.Key
+			}) {
 			name += " (" + a.Container + ")"
 		}
-		finding := map[sizing.Finding]string{sizing.OOMKilled: "OOM-killed", sizing.TooLow: "too low", sizing.Missing: "missing"}[a.Finding]
+		finding := map[sizing.Finding]string{sizing.OOMKilled: "OOM-killed", sizing.TooLow: "too low",
+			sizing.Missing: "missing"}[a.Finding]
 		if a.Nodes > 0 {
 			finding = fmt.Sprintf("%.1f nodes", max(a.Nodes, 0.1))
 		}
@@ -162,12 +199,19 @@ func drawEdits(page *output.Page, edits []advice.Edit) {
 	switch {
 	case len(edits) == 0:
 	case page.IsDocument():
-		page.FoldedCode(output.Count(len(edits), "edit")+" as YAML, for a chart or for Git", lines(strings.Join(documents, "---\n")))
+		page.FoldedCode(
+			output.Count(len(edits), "edit")+" as YAML, for a chart or for Git",
+			lines(strings.Join(documents, "---\n")),
+		)
 	case len(edits) == 1:
 		page.Paragraphf(output.Faint, "The edit, for its chart or for Git:")
 		page.Code(lines(documents[0]))
 	default:
-		page.Paragraphf(output.Faint, "The first of %d edits for their charts or for Git, all of which savings --edits prints:", len(edits))
+		page.Paragraphf(
+			output.Faint,
+			"The first of %d edits for their charts or for Git, all of which savings --edits prints:",
+			len(edits),
+		)
 		page.Code(lines(documents[0]))
 	}
 }
@@ -183,8 +227,14 @@ func notesOf(r savings.Report, items []savingsItem) []string {
 	case u.Source == "":
 		usage = "Requests were not compared with real usage: " + usage + "."
 	case u.TooFewDays > 0:
-		usage = fmt.Sprintf("Real usage comes from %s. Advice to raise a request needs %d days of data, and advice to lower one needs %d. There is less than that for %s.",
-			u.Source, sizing.DaysToRaise, sizing.DaysToLower, output.Count(u.TooFewDays, "workload"))
+		usage = fmt.Sprintf(
+			"Real usage comes from %s. Advice to raise a request needs %d days of data, and advice to lower one "+
+				"needs %d. There is less than that for %s.",
+			u.Source,
+			sizing.DaysToRaise,
+			sizing.DaysToLower,
+			output.Count(u.TooFewDays, "workload"),
+		)
 	default:
 		usage = "Real usage comes from " + u.Source + "."
 	}

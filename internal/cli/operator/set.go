@@ -38,7 +38,8 @@ func setCommand(t *target) *cobra.Command {
 		Short: "Change a pool's autoscaler tags, or its owner",
 		Long: `Change the autoscaler tags of a pool, named by its name or id. All other tags stay, and so do its nodes.
 
-The result is checked first, written only if it differs, and read back. A running autoscaler sees it without a restart.`,
+The result is checked first, written only if it differs, and read back.
+A running autoscaler sees it without a restart.`,
 		Example: `  # Opt a pool in
   doks-autoscaler pools set web --cluster prod --enabled --min 2 --max 10
 
@@ -58,8 +59,18 @@ The result is checked first, written only if it differs, and read back. A runnin
 	flags.AddFlagSet(o.tags)
 	flags.StringSliceVar(&o.unset, "unset", nil, "remove the tags of a `KEY`, such as priority; may be repeated")
 	flags.StringArrayVar(&o.request.RemoveTags, "remove-tag", nil, "remove a misspelt `TAG` of ours; may be repeated")
-	flags.BoolVar(&o.request.Adopt, "adopt", false, "take the pool over from DOKS's managed autoscaler, with its limits")
-	flags.BoolVar(&o.request.Release, "release", false, "hand the pool to DOKS's managed autoscaler, with its limits, and remove our tags")
+	flags.BoolVar(
+		&o.request.Adopt,
+		"adopt",
+		false,
+		"take the pool over from DOKS's managed autoscaler, with its limits",
+	)
+	flags.BoolVar(
+		&o.request.Release,
+		"release",
+		false,
+		"hand the pool to DOKS's managed autoscaler, with its limits, and remove our tags",
+	)
 	flags.BoolVar(&o.dryRun, "dry-run", false, "show the change without making it")
 	t.bind(cmd, func(cmd *cobra.Command, args []string) error { return o.run(cmd, args[0]) })
 	return cmd
@@ -87,17 +98,46 @@ func tagFlags() *pflag.FlagSet {
 	flags.String(string(pooltags.Priority), "", "pools with a higher `N` are tried first")
 	flags.String(string(pooltags.ProvisionTimeout), "", "give up on an undelivered node after this `DURATION`")
 	flags.String(string(pooltags.ScaleDownUnneededTime), "", "remove a node that has been unneeded for this `DURATION`")
-	flags.String(string(pooltags.ScaleDownUnreadyTime), "", "remove an unneeded node that has been unready for this `DURATION`")
+	flags.String(
+		string(pooltags.ScaleDownUnreadyTime),
+		"",
+		"remove an unneeded node that has been unready for this `DURATION`",
+	)
 	flags.String(string(pooltags.ScaleDownUtilization), "", "a node used below this `PERCENT` may be removed")
 	flags.String(string(pooltags.ScaleDownGPUUtilization), "", "a GPU node used below this `PERCENT` may be removed")
-	flags.String(string(pooltags.ConsolidateAfter), "", "replace nodes to save money, once their pods have been left alone for this `DURATION`")
+	flags.String(
+		string(pooltags.ConsolidateAfter),
+		"",
+		"replace nodes to save money, once their pods have been left alone for this `DURATION`",
+	)
 	flags.Bool(string(pooltags.ConsolidateVolumes), false, "let those moves take pods with volume claims too")
-	flags.String(string(pooltags.EvictLocalStorage), "", "let those moves delete `WHICH` emptyDirs: none, tmp for those under /tmp, /var/tmp, /run or /var/run, or all")
-	flags.String(string(pooltags.Spare), "", "keep room for the next pods, and buy it ahead: a `PERCENT` of the requests, or auto")
-	flags.StringSlice(string(pooltags.ConsolidateDuring), nil, "let a move begin to disturb pods only in this `WINDOW`, such as mon-fri_2200-0600; may be repeated, and replaces the list")
-	flags.StringSlice(string(pooltags.MinDuring), nil, "have N nodes ready in a `WINDOW:N`, such as mon-fri_0800-1800:5; may be repeated, and replaces the list")
+	flags.String(
+		string(pooltags.EvictLocalStorage),
+		"",
+		"let those moves delete `WHICH` emptyDirs: none, tmp for those under /tmp, /var/tmp, /run or /var/run, or all",
+	)
+	flags.String(
+		string(pooltags.Spare),
+		"",
+		"keep room for the next pods, and buy it ahead: a `PERCENT` of the requests, or auto",
+	)
+	flags.StringSlice(
+		string(pooltags.ConsolidateDuring),
+		nil,
+		"let a move begin to disturb pods only in this `WINDOW`, such as mon-fri_2200-0600; may be repeated, and "+
+			"replaces the list",
+	)
+	flags.StringSlice(
+		string(pooltags.MinDuring),
+		nil,
+		"have N nodes ready in a `WINDOW:N`, such as mon-fri_0800-1800:5; may be repeated, and replaces the list",
+	)
 	flags.String(string(pooltags.RepairAfter), "", "replace a node that has not been ready for this `DURATION`")
-	flags.StringSlice(string(pooltags.Size), nil, "the pool's pods may also run on the size `SLUG`; may be repeated, and replaces the list")
+	flags.StringSlice(
+		string(pooltags.Size),
+		nil,
+		"the pool's pods may also run on the size `SLUG`; may be repeated, and replaces the list",
+	)
 	flags.StringSlice(string(pooltags.SizeFamily), nil, "the same for every size of a `FAMILY`, such as s, g or m")
 	flags.String(string(pooltags.FamilyMin), "", "keep at least `N` nodes, of any of those sizes")
 	return flags
@@ -118,7 +158,11 @@ func (o *setOptions) buildRequest() (pooledit.Request, error) {
 	for _, name := range o.unset {
 		key := pooltags.Key(strings.ToLower(name))
 		if !slices.Contains(keys, key) {
-			return r, fmt.Errorf("--unset: %q is not a key; did you mean %s? --remove-tag removes a misspelt tag", name, suggest.Nearest(key, keys))
+			return r, fmt.Errorf(
+				"--unset: %q is not a key; did you mean %s? --remove-tag removes a misspelt tag",
+				name,
+				suggest.Nearest(key, keys),
+			)
 		}
 		r.Unset = append(r.Unset, key)
 	}
@@ -146,7 +190,8 @@ func (o *setOptions) run(cmd *cobra.Command, ref string) error {
 			return err
 		}
 		warnOfEdit(cmd, session, plan)
-		if problems, err := session.CheckSizes(ctx, pooledit.Missing(plan.After.Tags, plan.Before.Tags)); err != nil || len(problems) > 0 {
+		if problems, err := session.CheckSizes(ctx, pooledit.Missing(plan.After.Tags, plan.Before.Tags)); err != nil ||
+			len(problems) > 0 {
 			return fmt.Errorf("pool %q was not changed: %w", pool.Name, cmp.Or[error](err, problems))
 		}
 		if o.dryRun {
@@ -171,24 +216,41 @@ func (o *setOptions) run(cmd *cobra.Command, ref string) error {
 
 func warnOfEdit(cmd *cobra.Command, session *survey.Session, plan pooledit.Plan) {
 	if plan.Changes() && advice.Terraformed(session.DOKS.Pools) {
-		warn(cmd, "Terraform owns this cluster. If it owns the pool too, make the same change there, or its next apply undoes this one")
+		warn(
+			cmd,
+			"Terraform owns this cluster. If it owns the pool too, make the same change there, or its next apply "+
+				"undoes this one",
+		)
 	}
 	for _, sibling := range session.DOKS.Pools {
 		if plan.After.Managed.On && family.ParentOf(sibling) == plan.Pool.ID {
-			warn(cmd, fmt.Sprintf("its sibling %q stays, with %s that nothing will scale; doks-autoscaler doctor shows how to remove it", sibling.Name, output.Count(sibling.Count, "node")))
+			warn(cmd, fmt.Sprintf(
+				"its sibling %q stays, with %s that nothing will scale; doks-autoscaler doctor shows how to "+
+					"remove it",
+				sibling.Name,
+				output.Count(sibling.Count, "node"),
+			))
 		}
 	}
 }
 
 // windowsAfter takes the zone from the cloud config or the daemon, and warns if neither can be read.
-func windowsAfter(ctx context.Context, cmd *cobra.Command, session *survey.Session, plan pooledit.Plan) []survey.Window {
+func windowsAfter(
+	ctx context.Context,
+	cmd *cobra.Command,
+	session *survey.Session,
+	plan pooledit.Plan,
+) []survey.Window {
 	settings, _ := pooltags.Parse(plan.After.Tags) // the plan has checked them
 	if settings.MinDuring+settings.ConsolidateDuring == "" {
 		return nil
 	}
 	pools, _ := session.Pools(ctx) // without them, the zone is unknown
 	if zoneIsUnknown(session, pools) {
-		warn(cmd, "the daemon's time_zone cannot be read from here, so the windows are shown in UTC, which is its default")
+		warn(
+			cmd,
+			"the daemon's time_zone cannot be read from here, so the windows are shown in UTC, which is its default",
+		)
 	}
 	return survey.WindowsOf(settings, pools.TimeZone, time.Now())
 }
@@ -213,7 +275,10 @@ func judge(ctx context.Context, cmd *cobra.Command, session *survey.Session, id 
 			}
 		}
 		if pool.FromFlag {
-			warn(cmd, "the autoscaler's --nodes flag names this pool, which opts it in and overrides its min and max tags")
+			warn(
+				cmd,
+				"the autoscaler's --nodes flag names this pool, which opts it in and overrides its min and max tags",
+			)
 		}
 		return new(newPoolRow(pool))
 	}
@@ -243,8 +308,12 @@ type managing struct {
 
 func newEdit(plan pooledit.Plan, dryRun bool) edit {
 	e := edit{
-		Pool: plan.Pool.Name, PoolID: plan.Pool.ID, Changed: plan.Changes(), DryRun: dryRun,
-		AddedTags: pooledit.Missing(plan.After.Tags, plan.Before.Tags), RemovedTags: pooledit.Missing(plan.Before.Tags, plan.After.Tags),
+		Pool:        plan.Pool.Name,
+		PoolID:      plan.Pool.ID,
+		Changed:     plan.Changes(),
+		DryRun:      dryRun,
+		AddedTags:   pooledit.Missing(plan.After.Tags, plan.Before.Tags),
+		RemovedTags: pooledit.Missing(plan.Before.Tags, plan.After.Tags),
 	}
 	if plan.After.Managed != plan.Before.Managed {
 		e.AutoScale = new(managing(plan.After.Managed))
@@ -280,11 +349,27 @@ func drawEdit(page *output.Page, e edit) {
 	}
 	switch p := e.Now; p.Owner {
 	case nodepools.OwnerThis:
-		page.Linef(output.Plain, "It has %s, and doks-autoscaler may scale it from %d to %d.", output.Count(p.Target, "node"), p.Min, p.Max)
+		page.Linef(
+			output.Plain,
+			"It has %s, and doks-autoscaler may scale it from %d to %d.",
+			output.Count(p.Target, "node"),
+			p.Min,
+			p.Max,
+		)
 	case nodepools.OwnerManaged:
-		page.Linef(output.Plain, "It has %s, and DOKS's managed autoscaler may scale it from %d to %d.", output.Count(p.Target, "node"), p.Min, p.Max)
+		page.Linef(
+			output.Plain,
+			"It has %s, and DOKS's managed autoscaler may scale it from %d to %d.",
+			output.Count(p.Target, "node"),
+			p.Min,
+			p.Max,
+		)
 	case nodepools.OwnerNone:
-		page.Linef(output.Plain, "It has %s, and no autoscaler scales it; --enabled opts it in.", output.Count(p.Target, "node"))
+		page.Linef(
+			output.Plain,
+			"It has %s, and no autoscaler scales it; --enabled opts it in.",
+			output.Count(p.Target, "node"),
+		)
 	}
 	e.Now.explain(page)
 }

@@ -43,10 +43,20 @@ func TestSetTakesAPoolOverAndHandsItBack(t *testing.T) {
 
 func TestSetHasAFlagForEveryKey(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.succeed("pools set system --enabled --min 0 --max 3 --scale-to-zero --priority 2 --provision-timeout 5m --scale-down-unneeded-time 1h " +
-			"--scale-down-unready-time 90s --scale-down-utilization 40 --scale-down-gpu-utilization 30")
-		assert.ElementsMatch(t, tags("enabled:true min:0 max:3 scale-to-zero:true priority:2 provision-timeout:5m scale-down-unneeded-time:1h "+
-			"scale-down-unready-time:1m30s scale-down-utilization:40 scale-down-gpu-utilization:30"), w.system.State().Tags)
+		w.succeed(
+			"pools set system --enabled --min 0 --max 3 --scale-to-zero --priority 2 --provision-timeout 5m " +
+				"--scale-down-unneeded-time 1h " +
+				"--scale-down-unready-time 90s --scale-down-utilization 40 --scale-down-gpu-utilization 30",
+		)
+		assert.ElementsMatch(
+			t,
+			tags(
+				"enabled:true min:0 max:3 scale-to-zero:true priority:2 provision-timeout:5m "+
+					"scale-down-unneeded-time:1h "+
+					"scale-down-unready-time:1m30s scale-down-utilization:40 scale-down-gpu-utilization:30",
+			),
+			w.system.State().Tags,
+		)
 	})
 }
 
@@ -55,8 +65,16 @@ func TestSetNoticesADroppedTag(t *testing.T) {
 		w.SetBehavior(dokstest.Behavior{ReservedTags: dokstest.TagsDropped})
 		r := w.succeed("pools set web --max 4")
 		assert.Contains(t, r.stderr, "did not keep")
-		assert.ElementsMatch(t,
-			[]string{"team:shop", "cluster-autoscaler-enabled:true", "cluster-autoscaler-min:2", "cluster-autoscaler-max:4"}, w.web.State().Tags)
+		assert.ElementsMatch(
+			t,
+			[]string{
+				"team:shop",
+				"cluster-autoscaler-enabled:true",
+				"cluster-autoscaler-min:2",
+				"cluster-autoscaler-max:4",
+			},
+			w.web.State().Tags,
+		)
 	})
 }
 
@@ -101,7 +119,11 @@ func TestSetShowsTheNewStateWhileReadsLag(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.AddPool(dokstest.PoolSpec{Name: "legacy", Count: 2, AutoScale: true, MinNodes: 1, MaxNodes: 4})
 		w.SetLag(dokstest.Lag{List: 10 * time.Second, Pool: 3 * time.Second})
-		assert.Contains(t, w.succeed("pools set legacy --adopt --max 50").stdout, "doks-autoscaler may scale it from 1 to 50")
+		assert.Contains(
+			t,
+			w.succeed("pools set legacy --adopt --max 50").stdout,
+			"doks-autoscaler may scale it from 1 to 50",
+		)
 	})
 }
 

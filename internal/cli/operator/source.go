@@ -46,7 +46,11 @@ func (t *target) bindReader(cmd *cobra.Command, run func(context.Context, source
 			if err != nil {
 				return err
 			}
-			return run(ctx, source{Cluster: c, Invocation: t.invocation(session), session: session, namespace: c.Kube.Namespace}, args)
+			return run(
+				ctx,
+				source{Cluster: c, Invocation: t.invocation(session), session: session, namespace: c.Kube.Namespace},
+				args,
+			)
 		})
 	})
 }
@@ -71,7 +75,11 @@ func (t *target) recorded(cmd *cobra.Command, path string) (source, error) {
 		return source{}, err
 	}
 	// A command that is pasted must not reach whichever cluster happens to be current.
-	s := source{Cluster: r.Open(), Invocation: advice.Invocation{From: path, Flags: []string{"--cluster=" + r.Cluster.ID}}, namespace: t.options.Kube.Namespace}
+	s := source{
+		Cluster:    r.Open(),
+		Invocation: advice.Invocation{From: path, Flags: []string{"--cluster=" + r.Cluster.ID}},
+		namespace:  t.options.Kube.Namespace,
+	}
 	if s.namespace == "" {
 		s.namespace = metav1.NamespaceDefault
 	}
@@ -83,11 +91,17 @@ type prometheusFlag struct{ url string }
 
 func (f *prometheusFlag) bind(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.url, "prometheus", "",
-		"take real usage from the Prometheus at this `URL`, with a token in $"+prometheus.TokenEnv+" if it needs one (default: one that runs in the cluster, else the daemon's record)")
+		"take real usage from the Prometheus at this `URL`, with a token in $"+prometheus.TokenEnv+
+			" if it needs one (default: one that runs in the cluster, else the daemon's record)")
 }
 
 // read adds real usage to a cluster, and warns if a source of it has failed.
-func (f *prometheusFlag) read(ctx context.Context, cmd *cobra.Command, session *survey.Session, c *survey.Cluster) error {
+func (f *prometheusFlag) read(
+	ctx context.Context,
+	cmd *cobra.Command,
+	session *survey.Session,
+	c *survey.Cluster,
+) error {
 	var given *prometheus.Server
 	if f.url != "" {
 		var err error

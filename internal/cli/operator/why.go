@@ -18,12 +18,18 @@ func whyCommand(base survey.Options) *cobra.Command {
 	}
 	cmd.AddCommand(
 		ask(newTarget(base), &cobra.Command{
-			Use: "pod NAME", Aliases: []string{"pods", "po"}, Short: "Say why a pod is pending, pool by pool", Example: "  doks-autoscaler why pod api-7d4b9-x2x7q -n shop",
+			Use:     "pod NAME",
+			Aliases: []string{"pods", "po"},
+			Short:   "Say why a pod is pending, pool by pool",
+			Example: "  doks-autoscaler why pod api-7d4b9-x2x7q -n shop",
 		}, func(ctx context.Context, s source, name string) (why.Answer, error) {
 			return s.question().Pod(ctx, s.namespace, name)
 		}),
 		ask(newTarget(base), &cobra.Command{
-			Use: "node NAME", Aliases: []string{"nodes", "no"}, Short: "Say what keeps a node, when it will go, or why it has gone", Example: "  doks-autoscaler why node web-3k2a1",
+			Use:     "node NAME",
+			Aliases: []string{"nodes", "no"},
+			Short:   "Say what keeps a node, when it will go, or why it has gone",
+			Example: "  doks-autoscaler why node web-3k2a1",
 		}, func(ctx context.Context, s source, name string) (why.Answer, error) {
 			if s.session != nil && s.Snapshot.Node(name) == nil {
 				s.Decisions = s.session.History(ctx).Decisions.All
@@ -38,7 +44,11 @@ func (s source) question() why.Question {
 	return why.Question{Cluster: s.Cluster, Invocation: s.Invocation}
 }
 
-func ask(t *target, cmd *cobra.Command, answer func(context.Context, source, string) (why.Answer, error)) *cobra.Command {
+func ask(
+	t *target,
+	cmd *cobra.Command,
+	answer func(context.Context, source, string) (why.Answer, error),
+) *cobra.Command {
 	cmd.Args = cobra.ExactArgs(1)
 	t.bindReader(cmd, func(ctx context.Context, s source, args []string) error {
 		a, err := answer(ctx, s, strings.TrimPrefix(args[0], cmd.Name()+"/"))

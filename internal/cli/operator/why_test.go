@@ -24,14 +24,29 @@ func (w *world) join() {
 	for _, pool := range w.Pools() {
 		state := pool.State()
 		for _, n := range state.In(dokstest.Running) {
-			joined := node(n.Name, n.ProviderID(), doksnode.LabelPoolID, state.ID, doksnode.LabelPool, state.Name, corev1.LabelHostname, n.Name)
+			joined := node(
+				n.Name,
+				n.ProviderID(),
+				doksnode.LabelPoolID,
+				state.ID,
+				doksnode.LabelPool,
+				state.Name,
+				corev1.LabelHostname,
+				n.Name,
+			)
 			joined.CreationTimestamp = metav1.NewTime(n.OrderedAt)
 			for _, taint := range state.Taints {
-				joined.Spec.Taints = append(joined.Spec.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
+				joined.Spec.Taints = append(joined.Spec.Taints, corev1.Taint{
+					Key:    taint.Key,
+					Value:  taint.Value,
+					Effect: corev1.TaintEffect(taint.Effect),
+				})
 			}
 			joined.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 			joined.Status.Allocatable = corev1.ResourceList{
-				"cpu": resource.MustParse(fmt.Sprint(state.Size.AllocatableMilliCPU, "m")), "memory": resource.MustParse(fmt.Sprint(state.Size.AllocatableMiB, "Mi")), "pods": resource.MustParse("110"),
+				"cpu":    resource.MustParse(fmt.Sprint(state.Size.AllocatableMilliCPU, "m")),
+				"memory": resource.MustParse(fmt.Sprint(state.Size.AllocatableMiB, "Mi")),
+				"pods":   resource.MustParse("110"),
 			}
 			w.add(joined)
 		}
@@ -42,11 +57,30 @@ func (w *world) join() {
 func (w *world) pod(name, kind, cpu, node string) { w.replica(name, kind, name, cpu, node) }
 
 func (w *world) replica(name, kind, owner, cpu, node string) {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: "shop", UID: types.UID("pod-" + name), CreationTimestamp: metav1.Now()}, Spec: corev1.PodSpec{NodeName: node}}
-	pod.OwnerReferences = []metav1.OwnerReference{{Kind: kind, Name: owner, UID: types.UID(owner), Controller: new(kind != "")}}
-	pod.Spec.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": resource.MustParse(cpu), "memory": resource.MustParse("64Mi")}}}}
-	if pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}; node == "" {
-		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable}}
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:              name,
+			Namespace:         "shop",
+			UID:               types.UID("pod-" + name),
+			CreationTimestamp: metav1.Now(),
+		},
+		Spec: corev1.PodSpec{NodeName: node},
+	}
+	pod.OwnerReferences = []metav1.OwnerReference{
+		{Kind: kind, Name: owner, UID: types.UID(owner), Controller: new(kind != "")},
+	}
+	pod.Spec.Containers = []corev1.Container{
+		{
+			Resources: corev1.ResourceRequirements{
+				Requests: corev1.ResourceList{"cpu": resource.MustParse(cpu), "memory": resource.MustParse("64Mi")},
+			},
+		},
+	}
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+	if node == "" {
+		pod.Status.Conditions = []corev1.PodCondition{
+			{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable},
+		}
 	}
 	w.add(pod)
 }

@@ -16,24 +16,41 @@ func TestWhyNoticesAnUnreadyNodeAndAClosedWindow(t *testing.T) {
 		_, loop := w.daemon()
 		nodes := w.web.State().Nodes
 		w.editNode(nodes[0].Name, func(node *corev1.Node) {
-			node.Status.Conditions[0].Status, node.Status.Conditions[0].LastTransitionTime = corev1.ConditionUnknown, metav1.Now()
+			node.Status.Conditions[0].Status, node.Status.Conditions[0].LastTransitionTime = corev1.ConditionUnknown,
+				metav1.Now()
 		})
 		loop(40 * time.Minute)
 		answer := w.succeed("why node " + nodes[0].Name).stdout
 		assert.Contains(t, answer, "it has not been ready for 40m (not_ready)")
 		assert.Contains(t, answer, "$ doks-autoscaler replace "+nodes[0].Name)
 
-		w.web.SetTags(tags("enabled:true max:5 repair-after:1h consolidate-after:5m consolidate-during:mon-fri_2200-0600 min-during:daily_0000-1200:2")...)
+		w.web.SetTags(
+			tags(
+				"enabled:true max:5 repair-after:1h consolidate-after:5m consolidate-during:mon-fri_2200-0600 " +
+					"min-during:daily_0000-1200:2",
+			)...)
 		w.pod("api", "ReplicaSet", "100m", nodes[1].Name)
 		loop(time.Minute)
-		assert.Contains(t, w.succeed("why node "+nodes[0].Name).stdout, "repair-after replaces it, so it should go in 19m")
+		assert.Contains(
+			t,
+			w.succeed("why node "+nodes[0].Name).stdout,
+			"repair-after replaces it, so it should go in 19m",
+		)
 
-		w.web.SetTags(tags("enabled:true max:5 consolidate-after:5m consolidate-during:mon-fri_1200-1300 min-during:daily_0000-1200:1")...)
+		w.web.SetTags(
+			tags(
+				"enabled:true max:5 consolidate-after:5m consolidate-during:mon-fri_1200-1300 " +
+					"min-during:daily_0000-1200:1",
+			)...)
 		w.pod("other", "ReplicaSet", "3", nodes[2].Name)
 		loop(time.Minute)
 		answer = w.succeed("why node " + nodes[1].Name).stdout
 		assert.Contains(t, answer, "opens on Mon 2000-01-03 12:00 UTC (outside_window)")
-		assert.Contains(t, answer, "at least 1 node every day from 00:00 to 12:00 (UTC); in force until Sat 2000-01-01 12:00 UTC")
+		assert.Contains(
+			t,
+			answer,
+			"at least 1 node every day from 00:00 to 12:00 (UTC); in force until Sat 2000-01-01 12:00 UTC",
+		)
 	})
 }
 

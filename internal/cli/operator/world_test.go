@@ -61,7 +61,8 @@ type world struct {
 
 func inWorld(t *testing.T, test func(*world)) {
 	t.Helper()
-	for _, name := range append(doks.TokenVariables(), deployments.CloudConfigEnv, "POD_NAME", "NODE_NAME", "KUBERNETES_SERVICE_HOST") {
+	for _, name := range append(doks.TokenVariables(), deployments.CloudConfigEnv, "POD_NAME", "NODE_NAME",
+		"KUBERNETES_SERVICE_HOST") {
 		t.Setenv(name, "")
 	}
 	t.Setenv(doks.TokenVariables()[0], dokstest.Token)
@@ -74,7 +75,12 @@ func inWorld(t *testing.T, test func(*world)) {
 		w.transport = w.Transport()
 		w.SetDropletLimit(100, 0)
 		w.system = w.AddPool(dokstest.PoolSpec{Name: "system", Count: 1})
-		w.web = w.AddPool(dokstest.PoolSpec{Name: "web", Size: "s-4vcpu-8gb", Count: 3, Tags: append(tags("enabled:true min:2 max:10"), "team:shop")})
+		w.web = w.AddPool(dokstest.PoolSpec{
+			Name:  "web",
+			Size:  "s-4vcpu-8gb",
+			Count: 3,
+			Tags:  append(tags("enabled:true min:2 max:10"), "team:shop"),
+		})
 		test(w)
 	})
 }
@@ -94,7 +100,9 @@ func (w *world) install(on *dokstest.Pool, args ...string) {
 	own.Annotations = map[string]string{"meta.helm.sh/release-name": "doks-autoscaler"}
 	own.Spec.Selector = &metav1.LabelSelector{MatchLabels: own.Labels}
 	own.Spec.Template.Spec.Containers[0].Args = args
-	own.Spec.Template.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: own.Name}}}}
+	own.Spec.Template.Spec.Volumes = []corev1.Volume{
+		{VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: own.Name}}},
+	}
 	pod := &corev1.Pod{ObjectMeta: own.ObjectMeta, Spec: corev1.PodSpec{NodeName: on.State().Nodes[0].Name}}
 
 	w.kube = fake.NewSimpleClientset(own, pod)
@@ -126,7 +134,10 @@ func (w *world) editOwn(change func(*appsv1.Deployment)) {
 }
 
 func node(name, providerID string, labelPairs ...string) *corev1.Node {
-	n := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{}}, Spec: corev1.NodeSpec{ProviderID: providerID}}
+	n := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{}},
+		Spec:       corev1.NodeSpec{ProviderID: providerID},
+	}
 	n.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	for i := 0; i < len(labelPairs); i += 2 {
 		n.Labels[labelPairs[i]] = labelPairs[i+1]
@@ -135,7 +146,10 @@ func node(name, providerID string, labelPairs ...string) *corev1.Node {
 }
 
 func deployment(namespace, name, image string, replicas int32) *appsv1.Deployment {
-	d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: appsv1.DeploymentSpec{Replicas: &replicas}}
+	d := &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
+		Spec:       appsv1.DeploymentSpec{Replicas: &replicas},
+	}
 	d.Spec.Template.Spec.Containers = []corev1.Container{{Name: "autoscaler", Image: image}}
 	return d
 }
@@ -151,7 +165,11 @@ func (w *world) connect(options kube.Options) (*kube.Connection, error) {
 	if w.kube == nil {
 		return nil, kube.ErrNoConfig
 	}
-	return &kube.Connection{Config: &rest.Config{Host: w.server, ExecProvider: w.plugin}, Client: w.kube, Namespace: options.Namespace}, nil
+	return &kube.Connection{
+		Config:    &rest.Config{Host: w.server, ExecProvider: w.plugin},
+		Client:    w.kube,
+		Namespace: options.Namespace,
+	}, nil
 }
 
 type result struct {
@@ -227,6 +245,8 @@ func (w *world) sibling(size string, count int) *dokstest.Pool {
 
 func (w *world) answerReviews(allowed bool) {
 	w.kube.PrependReactor("create", "subjectaccessreviews", func(k8stesting.Action) (bool, runtime.Object, error) {
-		return true, &authorizationv1.SubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: allowed}}, nil
+		return true, &authorizationv1.SubjectAccessReview{
+			Status: authorizationv1.SubjectAccessReviewStatus{Allowed: allowed},
+		}, nil
 	})
 }

@@ -31,7 +31,9 @@ cluster-autoscaler, this program is this command. It exits with the autoscaler's
 			if args.Help {
 				return cmd.Help()
 			}
-			log := textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(cmd.ErrOrStderr()), textlogger.Verbosity(args.Verbosity)))
+			log := textlogger.NewLogger(
+				textlogger.NewConfig(textlogger.Output(cmd.ErrOrStderr()), textlogger.Verbosity(args.Verbosity)),
+			)
 			if args.DryRun {
 				return daemon.RunDry(cmd.Context(), args, DryRun(), log)
 			}
@@ -44,14 +46,30 @@ cluster-autoscaler, this program is this command. It exits with the autoscaler's
 	}
 	// For the help text and completion; launcher.Parse reads them.
 	flags := cmd.Flags()
-	flags.String("autoscaler-binary", "", "the stock autoscaler (default "+launcher.StockPath+", then cluster-autoscaler in PATH)")
+	flags.String(
+		"autoscaler-binary",
+		"",
+		"the stock autoscaler (default "+launcher.StockPath+", then cluster-autoscaler in PATH)",
+	)
 	flags.String("autoscaler-version", "", "its version, such as 1.36.1, where the binary does not tell")
-	flags.String("cloud-config", "", "the provider's config, JSON or YAML (default: none, with the token in the environment)")
+	flags.String(
+		"cloud-config",
+		"",
+		"the provider's config, JSON or YAML (default: none, with the token in the environment)",
+	)
 	flags.String("cloud-provider", "digitalocean", "accepted for compatibility")
-	flags.Bool("dry-run", false, "start no autoscaler and change nothing; record what would be bought and moved, for report")
+	flags.Bool(
+		"dry-run",
+		false,
+		"start no autoscaler and change nothing; record what would be bought and moved, for report",
+	)
 	flags.String("metrics-address", "", "serve the provider's /metrics, /healthz and /readyz on this host:port")
 	flags.StringArray("nodes", nil, "MIN:MAX:POOL opts a pool in without tags; may be repeated")
 	flags.String("rollout-deployment", "", "restart this Deployment when a ConfigMap that it uses is edited")
-	flags.Bool("surge", true, "before a move evicts a Deployment's only replica, start its replacement; this needs the right to patch pods")
+	flags.Bool(
+		"surge",
+		true,
+		"before a move evicts a Deployment's only replica, start its replacement; this needs the right to patch pods",
+	)
 	return cmd
 }

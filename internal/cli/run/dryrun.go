@@ -16,7 +16,12 @@ func DryRun() daemon.DryRun {
 	var run savings.DryRun
 	return func(ctx context.Context, w daemon.Watched) (*history.Simulated, error) {
 		if watcher == nil {
-			api, err := doks.New(doks.Options{URL: w.Config.URL, Token: string(w.Config.Token), TokenFile: w.Config.TokenFile, Transport: w.Transport})
+			api, err := doks.New(doks.Options{
+				URL:       w.Config.URL,
+				Token:     string(w.Config.Token),
+				TokenFile: w.Config.TokenFile,
+				Transport: w.Transport,
+			})
 			if err != nil {
 				return nil, err
 			}

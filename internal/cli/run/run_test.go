@@ -80,9 +80,13 @@ func start(t *testing.T, sim *dokstest.Simulator, args ...string) process {
 	log, err := os.Create(p.file("log"))
 	require.NoError(t, err)
 
-	p.Cmd = exec.CommandContext(t.Context(), os.Args[0], append([]string{"--autoscaler-binary", p.file("child"), "--cloud-config", p.file("config")}, args...)...)
+	p.Cmd = exec.CommandContext(
+		t.Context(),
+		os.Args[0],
+		append([]string{"--autoscaler-binary", p.file("child"), "--cloud-config", p.file("config")}, args...)...)
 	p.Env = []string{asCommand + "=1", "PATH=" + os.Getenv("PATH"), "DIGITALOCEAN_ACCESS_TOKEN=" + dokstest.Token}
-	p.Stdout, p.Stderr = log, log
+	p.Stdout = log
+	p.Stderr = log
 	require.NoError(t, p.Start())
 	require.NoError(t, log.Close())
 	return p
@@ -155,10 +159,15 @@ func TestStartingNodesAreLookedUpInTheChildsCluster(t *testing.T) {
 	}))
 	defer noNodes.Close()
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
-	require.NoError(t, os.WriteFile(kubeconfig, fmt.Appendf(nil,
-		"{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", noNodes.URL), 0o600))
+	require.NoError(t, os.WriteFile(kubeconfig, fmt.Appendf(
+		nil,
+		"{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "+
+			"%q}}]}",
+		noNodes.URL,
+	), 0o600))
 
-	with, without := start(t, sim, "--kubeconfig", kubeconfig), start(t, sim)
+	with := start(t, sim, "--kubeconfig", kubeconfig)
+	without := start(t, sim)
 	with.finish()
 	assert.Regexp(t, `Found nodes that are still starting.* nodes=2`, with.log())
 	without.finish()
@@ -168,7 +177,8 @@ func TestStartingNodesAreLookedUpInTheChildsCluster(t *testing.T) {
 func TestTheChildWaitsForThePools(t *testing.T) {
 	sim := newCloud()
 	sim.Inject(dokstest.Fault{Status: 503})
-	recovers, stopped := start(t, sim), start(t, sim)
+	recovers := start(t, sim)
+	stopped := start(t, sim)
 	for _, p := range []process{recovers, stopped} {
 		p.waitFor("503")
 		assert.NotContains(t, p.log(), "Starting the autoscaler")
@@ -221,7 +231,8 @@ func TestBadInputStartsNothing(t *testing.T) {
 }
 
 func TestHelpListsOnlyFlagsThatAreOurs(t *testing.T) {
-	cmd, help := Command(), &strings.Builder{}
+	cmd := Command()
+	help := &strings.Builder{}
 	cmd.SetOut(help)
 	cmd.SetArgs([]string{"--unknown", "-h"})
 	require.NoError(t, cmd.Execute())

@@ -45,25 +45,57 @@ that is not loopback needs mutual TLS, or --insecure.`,
 			o.NoSurge = !surge
 			o.Kubernetes.Priorities = o.Kubernetes.Namespace != ""
 			expander.Priorities = o.Kubernetes.Priorities
-			o.Log = textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(cmd.ErrOrStderr()), textlogger.Verbosity(verbosity)))
+			o.Log = textlogger.NewLogger(
+				textlogger.NewConfig(textlogger.Output(cmd.ErrOrStderr()), textlogger.Verbosity(verbosity)),
+			)
 			return daemon.Serve(cmd.Context(), o)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.CloudConfig, "cloud-config", "", "the provider's config, JSON or YAML")
 	flags.StringVar(&o.Listen, "listen", "127.0.0.1:8086", "where to serve gRPC: host:port or unix:///path")
-	flags.StringVar(&expander.Listen, "expander-listen", "", `serve the expander "cheapest" on unix:///path or a loopback host:port`)
-	flags.StringVar(&expander.Cert, "expander-cert", "", "its certificate, for --grpc-expander-cert; made if it is missing")
+	flags.StringVar(
+		&expander.Listen,
+		"expander-listen",
+		"",
+		`serve the expander "cheapest" on unix:///path or a loopback host:port`,
+	)
+	flags.StringVar(
+		&expander.Cert,
+		"expander-cert",
+		"",
+		"its certificate, for --grpc-expander-cert; made if it is missing",
+	)
 	flags.StringVar(&o.MetricsAddress, "metrics-address", "", "serve /metrics, /healthz and /readyz on this host:port")
 	flags.StringArrayVar(&o.NodeSpecs, "nodes", nil, "MIN:MAX:POOL opts a pool in without tags; may be repeated")
-	flags.StringVar(&o.AutoscalerVersion, "autoscaler-version", "", "the autoscaler's version; one before 1.35 is refused at start, and not only once it calls")
+	flags.StringVar(
+		&o.AutoscalerVersion,
+		"autoscaler-version",
+		"",
+		"the autoscaler's version; one before 1.35 is refused at start, and not only once it calls",
+	)
 	flags.StringVar(&o.Security.CertFile, "tls-cert", "", "the server's certificate, for mutual TLS")
 	flags.StringVar(&o.Security.KeyFile, "tls-key", "", "its key")
 	flags.StringVar(&o.Security.ClientCAFile, "tls-client-ca", "", "the CA that signs the autoscaler's certificate")
 	flags.BoolVar(&o.Security.Insecure, "insecure", false, "allow plain text on an address that is not loopback")
-	flags.StringVar(&o.Kubernetes.Namespace, "priorities-namespace", "", "keep the priority expander's ConfigMap in this namespace in step with the tags")
-	flags.StringVar(&o.Kubernetes.Kubeconfig, "kubeconfig", "", "the autoscaler's cluster, where this is not a pod in it")
-	flags.BoolVar(&surge, "surge", true, "before a move evicts a Deployment's only replica, start its replacement; this needs the right to patch pods")
+	flags.StringVar(
+		&o.Kubernetes.Namespace,
+		"priorities-namespace",
+		"",
+		"keep the priority expander's ConfigMap in this namespace in step with the tags",
+	)
+	flags.StringVar(
+		&o.Kubernetes.Kubeconfig,
+		"kubeconfig",
+		"",
+		"the autoscaler's cluster, where this is not a pod in it",
+	)
+	flags.BoolVar(
+		&surge,
+		"surge",
+		true,
+		"before a move evicts a Deployment's only replica, start its replacement; this needs the right to patch pods",
+	)
 	flags.IntVarP(&verbosity, "v", "v", 0, "log level; 6 and above logs single nodes")
 	return cmd
 }

@@ -46,14 +46,27 @@ func (o options) sample() (*dokstest.Simulator, error) {
 	sim.AddPool(dokstest.PoolSpec{Name: "web", Size: "s-4vcpu-8gb", Count: 3, Tags: limits(2, 10)})
 	sim.AddPool(dokstest.PoolSpec{Name: "batch", Size: "s-8vcpu-16gb", Tags: limits(0, 5), Taints: dedicated("batch")})
 	sim.AddPool(dokstest.PoolSpec{Name: "gpu", Size: "gpu-h100x1-80gb", Tags: limits(0, 2)})
-	sim.AddPool(dokstest.PoolSpec{Name: "legacy", Size: "s-2vcpu-4gb", Count: 1, AutoScale: true, MinNodes: 1, MaxNodes: 3, Taints: dedicated("legacy")})
+	sim.AddPool(dokstest.PoolSpec{
+		Name:      "legacy",
+		Size:      "s-2vcpu-4gb",
+		Count:     1,
+		AutoScale: true,
+		MinNodes:  1,
+		MaxNodes:  3,
+		Taints:    dedicated("legacy"),
+	})
 	return sim, nil
 }
 
 // narrate announces the simulator, and then reports each write.
 func narrate(sim *dokstest.Simulator, url string, w io.Writer) {
 	logger := log.New(w, "", log.Ltime)
-	logger.Printf("Simulating cluster %q with %d pools at %s; Ctrl-C stops it", dokstest.ClusterName, len(sim.Pools()), url)
+	logger.Printf(
+		"Simulating cluster %q with %d pools at %s; Ctrl-C stops it",
+		dokstest.ClusterName,
+		len(sim.Pools()),
+		url,
+	)
 	sim.SetHooks(dokstest.Hooks{After: func(r dokstest.Request) {
 		if !r.IsWrite() {
 			return

@@ -61,7 +61,13 @@ func (o options) run(ctx context.Context, stdout, stderr io.Writer) error {
 		return fmt.Errorf("--listen needs a free host:port: %w", err)
 	}
 	url := baseURL(listener.Addr().(*net.TCPAddr))
-	if _, err := fmt.Fprintf(stdout, "cluster_id: %s\ntoken: %s\nurl: %s\n", dokstest.ClusterID, dokstest.Token, url); err != nil {
+	if _, err := fmt.Fprintf(
+		stdout,
+		"cluster_id: %s\ntoken: %s\nurl: %s\n",
+		dokstest.ClusterID,
+		dokstest.Token,
+		url,
+	); err != nil {
 		return errors.Join(err, listener.Close())
 	}
 	narrate(sim, url, stderr)

@@ -22,7 +22,8 @@ func (l lines) Write(p []byte) (int, error) {
 }
 
 func TestThePrintedConfigWorks(t *testing.T) {
-	stdout, stderr := make(lines, 10), make(lines, 10)
+	stdout := make(lines, 10)
+	stderr := make(lines, 10)
 	cmd := simulator.Command()
 	cmd.SetArgs([]string{})
 	cmd.SetOut(stdout)

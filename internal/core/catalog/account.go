@@ -37,6 +37,10 @@ func (c *Catalog) fetchAccount(ctx context.Context, inPools int) {
 	case err == nil && account.DropletLimit > 0:
 		c.dropletRoom = new(account.DropletLimit - max(total-inPools, 0))
 	case c.accountPlan.failures == 1:
-		c.log.Info("The account's Droplet limit cannot be read, so it is ignored until an order is refused; to avoid that, give the token the scopes account:read and droplet:read", "err", err)
+		c.log.Info(
+			"The account's Droplet limit cannot be read, so it is ignored until an order is refused; to avoid that, "+
+				"give the token the scopes account:read and droplet:read",
+			"err", err,
+		)
 	}
 }

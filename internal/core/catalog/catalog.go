@@ -113,7 +113,8 @@ func (c *Catalog) Allocatable(groupID string) corev1.ResourceList {
 // Extras is what a Fetch gets beside the sizes and the cluster.
 type Extras struct {
 	Templates bool
-	// Families asks for the sizes that DOKS offers and for the account's room, given the Droplets that the cluster's pools have.
+	// Families asks for the sizes that DOKS offers and for the account's room, given the Droplets that the cluster's
+	// pools have.
 	Families bool
 	Droplets int
 }
@@ -154,7 +155,8 @@ func (c *Catalog) fetchOffers(ctx context.Context) {
 	slugs, err := c.api.KubernetesSizes(ctx)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.offersPlan.done(err); err == nil {
+	c.offersPlan.done(err)
+	if err == nil {
 		c.ofDOKS = slugs
 		c.rebuildAll()
 	} else if c.offersPlan.failures == 1 {

@@ -63,8 +63,10 @@ func (c *Catalog) Track(pools []Pool) {
 			// The old figures serve until there is a new answer; its labels and taints would mislead.
 			c.entries[pool.GroupID] = &entry{pool: pool, fromAPI: figures(e.fromAPI)}
 		default:
-			e.built = e.built && e.pool.ID == pool.ID && e.pool.Name == pool.Name && reflect.DeepEqual(e.pool.Learned, pool.Learned) &&
-				maps.EqualFunc(e.pool.OfSize, pool.OfSize, resource.Quantity.Equal) && slices.Equal(e.pool.Features, pool.Features) &&
+			e.built = e.built && e.pool.ID == pool.ID && e.pool.Name == pool.Name &&
+				reflect.DeepEqual(e.pool.Learned, pool.Learned) &&
+				maps.EqualFunc(e.pool.OfSize, pool.OfSize, resource.Quantity.Equal) &&
+				slices.Equal(e.pool.Features, pool.Features) &&
 				maps.EqualFunc(e.pool.Capacity, pool.Capacity, resource.Quantity.Equal)
 			e.pool = pool
 		}
@@ -78,13 +80,15 @@ func (c *Catalog) Track(pools []Pool) {
 }
 
 func figures(t doks.Template) doks.Template {
-	t.Labels, t.Taints = nil, nil
+	t.Labels = nil
+	t.Taints = nil
 	return t
 }
 
 func (c *Catalog) fetchTemplate(ctx context.Context, e *entry) {
 	c.mu.Lock()
-	name, allowed := e.pool.Name, ctx.Err() == nil && c.templatesPlan.due(time.Now()) && c.pace.Allow()
+	name := e.pool.Name
+	allowed := ctx.Err() == nil && c.templatesPlan.due(time.Now()) && c.pace.Allow()
 	c.mu.Unlock()
 	if !allowed {
 		return
@@ -102,13 +106,19 @@ func (c *Catalog) fetchTemplate(ctx context.Context, e *entry) {
 	switch {
 	case err != nil:
 		if e.plan.failures == 1 {
-			c.log.Info("The template endpoint failed; deriving the template from the size list", "pool", e.pool.Name, "err", err)
+			c.log.Info(
+				"The template endpoint failed; deriving the template from the size list",
+				"pool", e.pool.Name,
+				"err", err,
+			)
 		}
 	case e.pool.Ambiguous && fromAPI.Size != e.pool.Size:
 	case e.pool.Ambiguous:
-		e.fromAPI, e.built = figures(fromAPI), false
+		e.fromAPI = figures(fromAPI)
+		e.built = false
 	default:
-		e.fromAPI, e.built = fromAPI, false
+		e.fromAPI = fromAPI
+		e.built = false
 	}
 }
 
@@ -117,14 +127,29 @@ func (c *Catalog) build(e *entry) {
 		return
 	}
 	node, complete := nodetemplate.Build(nodetemplate.Sources{
-		Pool: e.pool.Pool, Template: e.fromAPI, Size: c.sizes[e.pool.Size], Region: c.info.Region, Version: c.info.Version,
-		MaxPodsPerNode: c.info.MaxPodsPerNode, PluginsOff: c.info.PluginsOff, Learned: e.pool.Learned, OfSize: e.pool.OfSize, Features: e.pool.Features,
-		Capacity: e.pool.Capacity,
+		Pool:           e.pool.Pool,
+		Template:       e.fromAPI,
+		Size:           c.sizes[e.pool.Size],
+		Region:         c.info.Region,
+		Version:        c.info.Version,
+		MaxPodsPerNode: c.info.MaxPodsPerNode,
+		PluginsOff:     c.info.PluginsOff,
+		Learned:        e.pool.Learned,
+		OfSize:         e.pool.OfSize,
+		Features:       e.pool.Features,
+		Capacity:       e.pool.Capacity,
 	})
 	if !complete && !e.warned {
-		c.log.Info("Warning: neither the template endpoint nor the size list describes the pool's nodes, so it cannot grow from zero; "+
-			"check that the token has the scope sizes:read", "pool", e.pool.Name, "size", e.pool.Size)
+		c.log.Info(
+			"Warning: neither the template endpoint nor the size list describes the pool's nodes, so it cannot grow "+
+				"from zero; "+
+				"check that the token has the scope sizes:read",
+			"pool", e.pool.Name,
+			"size", e.pool.Size,
+		)
 	}
-	e.built, e.complete, e.warned = true, complete, !complete
+	e.built = true
+	e.complete = complete
+	e.warned = !complete
 	c.templates.Store(e.pool.GroupID, node)
 }

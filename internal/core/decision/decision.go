@@ -58,8 +58,8 @@ const (
 	CalledOff Outcome = "called_off"
 	Ended     Outcome = "ended"
 	Lost      Outcome = "lost"
-	// Foreseen is the outcome of all that a dry run decides.
-	Foreseen Outcome = "foreseen"
+	// Simulated is the outcome of all that a dry run decides.
+	Simulated Outcome = "foreseen"
 )
 
 // WriteDetails are those of an attempt to change a pool.
@@ -71,7 +71,8 @@ type WriteDetails struct {
 	Err           error
 }
 
-// ChoiceDetails are the expander's order, the plan that it is a part of, and the best other option. Prices are in USD an hour.
+// ChoiceDetails are the expander's order, the plan that it is a part of, and the best other option. Prices are in USD
+// an hour.
 type ChoiceDetails struct {
 	Order, Plan, RunnerUp    string
 	PlanPrice, RunnerUpPrice float64

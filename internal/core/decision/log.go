@@ -19,7 +19,11 @@ func (d Decision) Log(log logr.Logger) {
 	case d.Choice != nil:
 		d.logChoice(log)
 	case d.Kind == Breaker && d.Outcome == Started:
-		log.Info("Warning: the circuit breaker has opened, so no healthy pod is moved until the workload recovers", "nodes", d.Nodes, "why", d.Why)
+		log.Info(
+			"Warning: the circuit breaker has opened, so no healthy pod is moved until the workload recovers",
+			"nodes", d.Nodes,
+			"why", d.Why,
+		)
 	case d.Kind == Breaker:
 		log.Info("The circuit breaker has closed", "why", d.Why)
 	case d.Move != nil:
@@ -33,13 +37,20 @@ func (d Decision) Log(log logr.Logger) {
 
 func (d Decision) logWrite(log logr.Logger) {
 	w := d.Write
-	if log = log.WithValues("operation", w.Operation, "outcome", d.Outcome); w.NodeID != "" {
+	log = log.WithValues("operation", w.Operation, "outcome", d.Outcome)
+	if w.NodeID != "" {
 		log = log.WithValues("nodeID", w.NodeID, "nodes", d.Nodes)
 	}
 	if w.Err == nil {
 		log.Info("Changed the pool", "before", w.Before, "after", w.After, "why", w.Cause)
 	} else {
-		log.Info("Warning: a write failed, so the pool may not have the wanted size", "before", w.Before, "wanted", w.After, "why", w.Cause, "err", w.Err)
+		log.Info(
+			"Warning: a write failed, so the pool may not have the wanted size",
+			"before", w.Before,
+			"wanted", w.After,
+			"why", w.Cause,
+			"err", w.Err,
+		)
 	}
 }
 
@@ -56,15 +67,26 @@ func (d Decision) logPause(log logr.Logger) {
 
 func (d Decision) logChoice(log logr.Logger) {
 	price := func(hourly float64) string { return fmt.Sprintf("%.4f", hourly) }
-	c, runnerUpPrice := d.Choice, "none"
+	c := d.Choice
+	runnerUpPrice := "none"
 	if c.RunnerUp != "" {
 		runnerUpPrice = price(c.RunnerUpPrice)
 	}
 	if c.PassedOver != "" {
 		log = log.WithValues("passedOver", c.PassedOver)
 	}
-	log.Info("Chose nodes", "pool", d.Pool, "order", c.Order, "hourlyPrice", price(d.HourlyChange), "basis", d.Outcome, "pods", c.Pods,
-		"plan", c.Plan, "planPrice", price(c.PlanPrice), "runnerUp", cmp.Or(c.RunnerUp, "none"), "runnerUpPrice", runnerUpPrice)
+	log.Info(
+		"Chose nodes",
+		"pool", d.Pool,
+		"order", c.Order,
+		"hourlyPrice", price(d.HourlyChange),
+		"basis", d.Outcome,
+		"pods", c.Pods,
+		"plan", c.Plan,
+		"planPrice", price(c.PlanPrice),
+		"runnerUp", cmp.Or(c.RunnerUp, "none"),
+		"runnerUpPrice", runnerUpPrice,
+	)
 }
 
 func (d Decision) logMove(log logr.Logger) {

@@ -1,4 +1,5 @@
-// Package family knows what the tags size, size-family and family-min mean, and what a sibling pool is like. It does no I/O.
+// Package family knows what the tags size, size-family and family-min mean, and what a sibling pool is like. It does no
+// I/O.
 package family
 
 import (
@@ -17,7 +18,8 @@ func IsParent(s pooltags.Settings) bool { return s.Sizes != "" || s.SizeFamilies
 
 // Covers reports whether the settings name a size.
 func Covers(s pooltags.Settings, slug string) bool {
-	return slices.Contains(s.Sizes.Values(), slug) || !doks.IsGPUSize(slug) && slices.Contains(s.SizeFamilies.Values(), Of(slug))
+	return slices.Contains(s.Sizes.Values(), slug) ||
+		!doks.IsGPUSize(slug) && slices.Contains(s.SizeFamilies.Values(), Of(slug))
 }
 
 // Of returns the family of a size.

@@ -24,7 +24,7 @@ type Share struct{ Least, Shown int }
 // Shares divides family-min among the members.
 //
 // The autoscaler knows only one min for each pool. Any member may lose the family's spare nodes, until the autoscaler
-// marks some: those then have them, the dearest first, so that it drains no node that we would refuse to delete.
+// marks some: those then have them, the most expensive first, so that it drains no node that we would refuse to delete.
 // A shortfall is made up by the cheapest members that can grow.
 //
 // The nodes of retired members are replaced, so they leave the others none to spare. One would only be bought again.
@@ -58,7 +58,8 @@ func Shares(familyMin int, members []Member) []Share {
 			Shown: max(m.Target-granted[i]-unclaimed[m.Retired], 0),
 		}
 		if more := min(short, m.Room); more > 0 {
-			shares[i].Shown, short = m.Most+more, short-more
+			shares[i].Shown = m.Most + more
+			short = short - more
 		}
 	}
 	return shares

@@ -14,12 +14,16 @@ import (
 // A sibling's name ends up in a label and in Node names, so its parts are cut to these lengths.
 const longestParent, longestName = 20, 45
 
-// GroupID names a size of a parent, whether or not its pool exists. A priority rule for the parent's UUID matches it too.
+// GroupID names a size of a parent, whether or not its pool exists. A priority rule for the parent's UUID matches it
+// too.
 func GroupID(parentID, slug string) string { return parentID + "-" + slug }
 
 // ParentOf returns the UUID in a pool's tag sibling-of, or "". Anyone can write a tag; see [NamedByUs].
 func ParentOf(pool doks.Pool) string {
-	if !slices.ContainsFunc(pool.Tags, func(tag string) bool { _, key, _ := pooltags.Split(tag); return key == pooltags.SiblingOf }) {
+	if !slices.ContainsFunc(pool.Tags, func(tag string) bool {
+		_, key, _ := pooltags.Split(tag)
+		return key == pooltags.SiblingOf
+	}) {
 		return ""
 	}
 	settings, _ := pooltags.Parse(pool.Tags)
@@ -45,7 +49,10 @@ func NamedByUs(pool doks.Pool) bool {
 var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
 
 func name(parentName, parentID, slug string) string {
-	words := notInLabel.ReplaceAllString(strings.ToLower(parentName[:min(len(parentName), longestParent)]+"-"+slug), "-")
+	words := notInLabel.ReplaceAllString(
+		strings.ToLower(parentName[:min(len(parentName), longestParent)]+"-"+slug),
+		"-",
+	)
 	return strings.Trim(words[:min(len(words), longestName)], "-") + suffix(parentID, slug)
 }
 
@@ -102,7 +109,9 @@ func isSystemTag(tag string) bool { return tag == "k8s" || strings.HasPrefix(tag
 // WithoutReservedTags leaves out the tags that DigitalOcean may refuse, and reports whether there were any.
 func WithoutReservedTags(pool doks.Pool) (doks.Pool, bool) {
 	before := len(pool.Tags)
-	pool.Tags = slices.DeleteFunc(slices.Clone(pool.Tags), func(tag string) bool { return strings.HasPrefix(strings.ToLower(tag), "k8s") })
+	pool.Tags = slices.DeleteFunc(slices.Clone(pool.Tags), func(tag string) bool {
+		return strings.HasPrefix(strings.ToLower(tag), "k8s")
+	})
 	return pool, len(pool.Tags) < before
 }
 
@@ -110,7 +119,8 @@ func WithoutReservedTags(pool doks.Pool) (doks.Pool, bool) {
 func Traits(pool doks.Pool) string {
 	var tags, taints []string
 	for _, tag := range pool.Tags {
-		if tag = strings.ToLower(tag); !isSystemTag(tag) {
+		tag = strings.ToLower(tag)
+		if !isSystemTag(tag) {
 			tags = append(tags, tag)
 		}
 	}

@@ -13,10 +13,10 @@ type recent struct {
 	loweredFrom         int
 	// left holds the deleted nodes that are no longer listed, by UUID.
 	left map[string]time.Time
-	// doubtedCount was sent at doubtedAt, and may have been applied despite an error.
-	doubtedCount int
-	doubtedAt    time.Time
-	// hiddenCount may be the true one until hiddenUntil; see [Ledger.doubtRemoval].
+	// unknownCount was sent at unknownSince, and may have been applied despite an error.
+	unknownCount int
+	unknownSince time.Time
+	// hiddenCount may be the true one until hiddenUntil; see [Ledger.noteUnknownRemoval].
 	hiddenCount int
 	hiddenUntil time.Time
 	behind      bool
@@ -29,7 +29,10 @@ type recent struct {
 func (l *Ledger) Behind() bool { return l.behind }
 
 // NotFound takes in a read from before the pool was created.
-func (l *Ledger) NotFound() { l.behind, l.readCount = true, l.count }
+func (l *Ledger) NotFound() {
+	l.behind = true
+	l.readCount = l.count
+}
 
 // Disagrees reports whether the pool may have more live nodes than its count, by the ledger or by the last read.
 func (l *Ledger) Disagrees() bool {
@@ -46,7 +49,8 @@ func (l *Ledger) judgeCount(read, expected int, older bool, now time.Time) (behi
 	l.readCount = read
 	lower := read < expected-l.tally(func(in *Instance) bool { return in.unsettled })
 	higher := read > expected
-	if older || lower && now.Sub(l.raisedAt) < doks.MaxLag || higher && read <= l.loweredFrom && now.Sub(l.loweredAt) < doks.MaxLag {
+	if older || lower && now.Sub(l.raisedAt) < doks.MaxLag ||
+		higher && read <= l.loweredFrom && now.Sub(l.loweredAt) < doks.MaxLag {
 		return true
 	}
 	switch {
@@ -55,8 +59,8 @@ func (l *Ledger) judgeCount(read, expected int, older bool, now time.Time) (behi
 	case lower:
 		l.lowered(expected, now)
 	}
-	if read == l.doubtedCount {
-		l.doubtedAt = time.Time{}
+	if read == l.unknownCount {
+		l.unknownSince = time.Time{}
 	}
 	return false
 }
@@ -65,56 +69,63 @@ func (l *Ledger) lowered(from int, now time.Time) {
 	if now.Sub(l.loweredAt) >= doks.MaxLag {
 		l.loweredFrom = 0
 	}
-	l.loweredAt, l.loweredFrom = now, max(l.loweredFrom, from)
+	l.loweredAt = now
+	l.loweredFrom = max(l.loweredFrom, from)
 }
 
-// doubtRemoval takes in that a read lacks a deleting node which the count included. If the node's order is recent, a read
-// from before that looks the same, and a count that rests on it could be lower than the true one.
-func (l *Ledger) doubtRemoval(in Instance, now time.Time) {
+// noteUnknownRemoval takes in that a read lacks a deleting node which the count included. If the node's order is
+// recent, a read from before that looks the same, and a count that rests on it could be lower than the true one.
+func (l *Ledger) noteUnknownRemoval(in Instance, now time.Time) {
 	if until := in.OrderedAt.Add(doks.MaxLag); in.counted && now.Before(until) && now.Sub(l.raisedAt) < doks.MaxLag {
 		if !now.Before(l.hiddenUntil) {
 			l.hiddenCount = 0
 		}
-		if l.hiddenCount = max(l.hiddenCount, l.count); until.After(l.hiddenUntil) {
+		l.hiddenCount = max(l.hiddenCount, l.count)
+		if until.After(l.hiddenUntil) {
 			l.hiddenUntil = until
 		}
 	}
 }
 
-// DoubtCount records that a count may have been applied, though reads do not show it yet.
-func (l *Ledger) DoubtCount(count int, now time.Time) {
-	l.doubtedCount, l.doubtedAt = count, now
+// NoteUnknownCount records that a count may have been applied, though reads do not show it yet.
+func (l *Ledger) NoteUnknownCount(count int, now time.Time) {
+	l.unknownCount = count
+	l.unknownSince = now
 	l.restartedAt = time.Time{} // an order that shows from now on may be this one
 }
 
-// DoubtDelete records the same of a node's deletion. The zero time ends the doubt.
-func (l *Ledger) DoubtDelete(nodeID string, at time.Time) {
+// NoteUnknownDelete records the same of a node's deletion. The zero time ends the doubt.
+func (l *Ledger) NoteUnknownDelete(nodeID string, at time.Time) {
 	if in := l.node(nodeID); in != nil && in.Listed() {
-		in.doubtedAt = at
+		in.unknownSince = at
 	}
 }
 
-// InDoubt reports whether the node may be deleting already, so that another delete could take a second one.
-func (in Instance) InDoubt(now time.Time) bool {
-	return in.live() && now.Sub(in.doubtedAt) < doks.MaxLag
+// OutcomeUnknown reports whether the node may be deleting already, so that another delete could take a second one.
+func (in Instance) OutcomeUnknown(now time.Time) bool {
+	return in.live() && now.Sub(in.unknownSince) < doks.MaxLag
 }
 
 // MaySend reports whether a count that was computed from the ledger is right whatever reads still hide.
 func (l *Ledger) MaySend(count int, now time.Time) bool {
-	if l.behind || count < l.hiddenCount && now.Before(l.hiddenUntil) || l.tally(func(in *Instance) bool { return in.InDoubt(now) }) > 0 {
+	if l.behind || count < l.hiddenCount && now.Before(l.hiddenUntil) ||
+		l.tally(func(in *Instance) bool { return in.OutcomeUnknown(now) }) > 0 {
 		return false
 	}
-	return now.Sub(l.doubtedAt) >= doks.MaxLag || count == l.doubtedCount || l.count < l.doubtedCount && l.doubtedCount < count
+	return now.Sub(l.unknownSince) >= doks.MaxLag || count == l.unknownCount ||
+		l.count < l.unknownCount && l.unknownCount < count
 }
 
 // Bounds returns the least and the most that the target can be, whatever reads still hide.
 func (l *Ledger) Bounds(now time.Time) (least, most int) {
-	least, most = l.Target(), l.Target()
-	if now.Sub(l.doubtedAt) < doks.MaxLag {
-		least, most = least+min(l.doubtedCount-l.count, 0), most+max(l.doubtedCount-l.count, 0)
+	least = l.Target()
+	most = l.Target()
+	if now.Sub(l.unknownSince) < doks.MaxLag {
+		least = least + min(l.unknownCount-l.count, 0)
+		most = most + max(l.unknownCount-l.count, 0)
 	}
 	if l.behind {
 		least = min(least, l.tally(func(in *Instance) bool { return in.live() && !in.omitted && !in.Open() }))
 	}
-	return least - l.tally(func(in *Instance) bool { return in.InDoubt(now) }), most
+	return least - l.tally(func(in *Instance) bool { return in.OutcomeUnknown(now) }), most
 }

@@ -55,10 +55,10 @@ type Instance struct {
 	// not documented, so this is assumed, and unsettled until a read has shown the count.
 	counted, unsettled bool
 	// displaced marks one that the last read took out of the count only to make room for a live node.
-	displaced           bool
-	deletedAt           time.Time // set if we deleted it
-	countBefore         int       // the pool's, when we deleted it
-	listedAt, doubtedAt time.Time
+	displaced              bool
+	deletedAt              time.Time // set if we deleted it
+	countBefore            int       // the pool's, when we deleted it
+	listedAt, unknownSince time.Time
 	// besideSurge marks a slot that was ordered while surge nodes already backed the target. No read
 	// shows whether it still stands, so it is kept only for a while.
 	besideSurge bool
@@ -140,7 +140,8 @@ func (l *Ledger) Surge() int { return max(len(l.instances)-l.In(Deleting)-l.Size
 func (l *Ledger) Stuck(now time.Time) (ids []string, occupying int) {
 	for _, in := range l.instances {
 		if in.Stuck(now) {
-			if ids = append(ids, in.ID); in.counted && !in.unsettled {
+			ids = append(ids, in.ID)
+			if in.counted && !in.unsettled {
 				occupying++
 			}
 		}
@@ -190,10 +191,13 @@ func (l *Ledger) Had(id string) bool {
 // Ordered records that the count was raised by n.
 func (l *Ledger) Ordered(n int, now time.Time) {
 	surge := l.Surge() > 0
-	l.count, l.raisedAt, l.doubtedAt = l.count+n, now, time.Time{}
+	l.count = l.count + n
+	l.raisedAt = now
+	l.unknownSince = time.Time{}
 	for range n {
 		slot := l.addSlot(now)
-		slot.besideSurge, slot.placed = surge, true
+		slot.besideSurge = surge
+		slot.placed = true
 	}
 	l.balance(now)
 }
@@ -201,7 +205,11 @@ func (l *Ledger) Ordered(n int, now time.Time) {
 // Deleted records that the API accepted a node's deletion.
 func (l *Ledger) Deleted(nodeID string, now time.Time) {
 	if in := l.node(nodeID); in != nil && in.State != Deleting {
-		in.State, in.DeletingAt, in.deletedAt, in.counted, in.unsettled = Deleting, now, now, true, true
+		in.State = Deleting
+		in.DeletingAt = now
+		in.deletedAt = now
+		in.counted = true
+		in.unsettled = true
 		in.countBefore = l.count
 	}
 	l.balance(now)
@@ -212,10 +220,16 @@ func (l *Ledger) Deleted(nodeID string, now time.Time) {
 func (l *Ledger) Replaced(old Instance, now time.Time) {
 	if in := l.node(old.NodeID); in != nil {
 		// A read has shown the new node already, and gave it another deleting node's place.
-		if other := slices.IndexFunc(l.instances, func(in Instance) bool { return in.displaced }); other >= 0 && in.counted {
-			l.instances[other].counted, l.instances[other].displaced = true, false
+		other := slices.IndexFunc(l.instances, func(in Instance) bool { return in.displaced })
+		if other >= 0 && in.counted {
+			l.instances[other].counted = true
+			l.instances[other].displaced = false
 		}
-		in.State, in.DeletingAt, in.deletedAt, in.counted, in.unsettled = Deleting, now, now, false, false
+		in.State = Deleting
+		in.DeletingAt = now
+		in.deletedAt = now
+		in.counted = false
+		in.unsettled = false
 	}
 	before := len(l.instances)
 	l.balance(now)
@@ -230,7 +244,8 @@ func (l *Ledger) balance(now time.Time) (dropped []Instance) {
 	awaited := l.tally(func(in *Instance) bool {
 		return in.slot() && in.besideSurge && now.Sub(in.OrderedAt) < doks.MaxLag
 	})
-	want, have := max(l.Size()-l.Live(), awaited), l.tally((*Instance).slot)
+	want := max(l.Size()-l.Live(), awaited)
+	have := l.tally((*Instance).slot)
 	for ; have > want; have-- {
 		at := slices.IndexFunc(l.instances, func(in Instance) bool { return in.slot() && in.givenUp })
 		if at < 0 {

@@ -42,7 +42,8 @@ func TestTargetAtFirstSight(t *testing.T) {
 }
 
 func TestOurDeleteOutlastsAListThatLags(t *testing.T) {
-	l, now := ledger.New("p"), time.Now()
+	l := ledger.New("p")
+	now := time.Now()
 	l.Observe(pool(3, "a b c"), now)
 	l.Deleted("c", now)
 	for _, read := range []doks.Pool{pool(3, "a b c"), pool(2, "a b c"), pool(2, "a b C")} {
@@ -56,7 +57,8 @@ func TestOurDeleteOutlastsAListThatLags(t *testing.T) {
 
 func TestOnlyOrdersThatWePlacedAreKnownToHideNoNode(t *testing.T) {
 	for ordered, want := range map[int]bool{0: false, 2: true} {
-		l, now := ledger.New("p"), time.Now()
+		l := ledger.New("p")
+		now := time.Now()
 		l.Observe(pool(2-ordered, ""), now)
 		l.Ordered(ordered, now)
 		l.SetOpen(2, now)
@@ -69,15 +71,23 @@ func TestOnlyOrdersThatWePlacedAreKnownToHideNoNode(t *testing.T) {
 
 func TestUnknownStateIsProtectedOnceThereIsADroplet(t *testing.T) {
 	l := ledger.New("p")
-	l.Observe(doks.Pool{Count: 2, Nodes: []doks.Node{{ID: "a", DropletID: "1", State: "resting"}, {ID: "b", State: "resting"}}}, time.Now())
+	l.Observe(
+		doks.Pool{
+			Count: 2,
+			Nodes: []doks.Node{{ID: "a", DropletID: "1", State: "resting"}, {ID: "b", State: "resting"}},
+		},
+		time.Now(),
+	)
 	assert.Equal(t, [2]int{1, 1}, [2]int{l.In(ledger.Running), l.In(ledger.Pending)})
 }
 
 func TestANewNodeFillsAnAwaitedOrderBeforeAnOpenOne(t *testing.T) {
-	l, now := ledger.New("p"), time.Now()
+	l := ledger.New("p")
+	now := time.Now()
 	l.Observe(pool(2, ""), now)
 	l.GiveUp(l.Instances()[0].ID)
-	a, b := doks.Node{ID: "a", State: doks.Provisioning}, doks.Node{ID: "b", State: doks.Provisioning}
+	a := doks.Node{ID: "a", State: doks.Provisioning}
+	b := doks.Node{ID: "b", State: doks.Provisioning}
 	l.Observe(doks.Pool{Count: 2, Nodes: []doks.Node{a}}, now)
 	l.Observe(doks.Pool{Count: 2, Nodes: []doks.Node{a, b}}, now)
 	assert.Equal(t, [2]bool{false, true}, [2]bool{l.Instances()[0].Unwanted(), l.Instances()[1].Unwanted()})
@@ -85,7 +95,8 @@ func TestANewNodeFillsAnAwaitedOrderBeforeAnOpenOne(t *testing.T) {
 }
 
 func TestAReplacementThatWasReadBackFreesOnePlace(t *testing.T) {
-	l, now := ledger.New("p"), time.Now()
+	l := ledger.New("p")
+	now := time.Now()
 	l.Observe(pool(3, "a b C"), now)
 	l.Observe(pool(3, "A b C d"), now)
 	l.Replaced(l.Instances()[0], now)
@@ -93,7 +104,8 @@ func TestAReplacementThatWasReadBackFreesOnePlace(t *testing.T) {
 }
 
 func TestOrdersAreInFlightThoughTheReadAtATakeoverSeemsOld(t *testing.T) {
-	l, now := ledger.New("p"), time.Now()
+	l := ledger.New("p")
+	now := time.Now()
 	young := pool(2, "a b")
 	young.Nodes[1].CreatedAt = now.Add(-time.Second)
 	l.Observe(young, now)

@@ -19,9 +19,9 @@ func (l *Ledger) Observe(pool doks.Pool, now time.Time) {
 	expected := l.count
 	for _, in := range gone {
 		l.gone[in.ID] = now
-		l.doubtRemoval(in, now)
+		l.noteUnknownRemoval(in, now)
 		// A node that only the list has lost may come back.
-		if in.State == Deleting || pool.Count < l.count || now.Sub(in.doubtedAt) < doks.MaxLag {
+		if in.State == Deleting || pool.Count < l.count || now.Sub(in.unknownSince) < doks.MaxLag {
 			l.left[in.NodeID] = now
 		}
 		if in.counted || in.State != Deleting {
@@ -35,13 +35,15 @@ func (l *Ledger) Observe(pool doks.Pool, now time.Time) {
 	maps.DeleteFunc(l.gone, func(_ string, at time.Time) bool { return now.Sub(at) > rememberGone })
 	maps.DeleteFunc(l.left, func(_ string, at time.Time) bool { return now.Sub(at) > doks.MaxLag })
 	if !l.observed {
-		expected, l.observed = pool.Count, true
+		expected = pool.Count
+		l.observed = true
 		if l.In(Running) < pool.Count {
 			l.raisedAt = now // by someone, just before
 		}
 	}
 
-	if l.behind = l.judgeCount(pool.Count, expected, older, now); l.behind {
+	l.behind = l.judgeCount(pool.Count, expected, older, now)
+	if l.behind {
 		l.count = max(expected, 0)
 	} else {
 		l.count = pool.Count
@@ -57,7 +59,8 @@ func (l *Ledger) Observe(pool doks.Pool, now time.Time) {
 }
 
 // merge brings the instances in line with a read's nodes, and returns those that have gone, and the new nodes
-// that no slot was waiting for. older is set if the read undoes something recent: it shows a deleted node, or lacks a new one.
+// that no slot was waiting for. older is set if the read undoes something recent: it shows a deleted node, or lacks a
+// new one.
 func (l *Ledger) merge(nodes []doks.Node, now time.Time) (gone []Instance, fresh []doks.Node, older bool) {
 	known := make(map[string]*Instance, len(l.instances))
 	var slots, givenUp []Instance
@@ -84,10 +87,12 @@ func (l *Ledger) merge(nodes []doks.Node, now time.Time) (gone []Instance, fresh
 			continue
 		case len(slots) > 0 && !node.State.Leaving():
 			// The node takes the oldest slot's id, and with it the autoscaler's timers.
-			in, slots = slots[0], slots[1:]
+			in = slots[0]
+			slots = slots[1:]
 			in.listedAt = now
 		default:
-			in, fresh = l.discover(node, now), append(fresh, node)
+			in = l.discover(node, now)
+			fresh = append(fresh, node)
 		}
 		known[node.ID] = nil
 		older = !in.update(node, now) || older
@@ -98,7 +103,8 @@ func (l *Ledger) merge(nodes []doks.Node, now time.Time) (gone []Instance, fresh
 		case known[in.NodeID] == nil:
 		case in.live() && now.Sub(in.listedAt) < doks.MaxLag:
 			in.omitted = true
-			merged, older = append(merged, in), true
+			merged = append(merged, in)
+			older = true
 		default:
 			gone = append(gone, in)
 		}
@@ -112,7 +118,10 @@ func (l *Ledger) discover(node doks.Node, now time.Time) Instance {
 	in := Instance{OrderedAt: now, listedAt: now, IdleAt: l.observedAt}
 	// An awaited node gets the full time from now, as it does with the autoscaler.
 	if node.State == doks.Running && node.CreatedAt.Before(now) {
-		in.State, in.OrderedAt, in.RunningAt, in.listedAt = Running, node.CreatedAt, node.CreatedAt, node.CreatedAt
+		in.State = Running
+		in.OrderedAt = node.CreatedAt
+		in.RunningAt = node.CreatedAt
+		in.listedAt = node.CreatedAt
 	}
 	in.inFlight = now.Sub(l.restartedAt) < doks.MaxLag && node.CreatedAt.Before(l.restartedAt)
 	if node.DropletID == "" {
@@ -123,14 +132,20 @@ func (l *Ledger) discover(node doks.Node, now time.Time) Instance {
 
 // update reports false if the node is shown as it was before its deletion.
 func (in *Instance) update(node doks.Node, now time.Time) (current bool) {
-	in.NodeID, in.Name, in.omitted = node.ID, node.Name, false
+	in.NodeID = node.ID
+	in.Name = node.Name
+	in.omitted = false
 	if node.DropletID != "" {
-		in.ID, in.HasDroplet = doksnode.ProviderID(node.DropletID), true
+		in.ID = doksnode.ProviderID(node.DropletID)
+		in.HasDroplet = true
 	}
 	switch {
 	case node.State.Leaving():
 		if in.State != Deleting {
-			in.State, in.DeletingAt, in.counted, in.unsettled = Deleting, now, true, true
+			in.State = Deleting
+			in.DeletingAt = now
+			in.counted = true
+			in.unsettled = true
 		}
 		return true
 	case in.State == Deleting && now.Sub(in.DeletingAt) < doks.MaxLag:
@@ -142,9 +157,12 @@ func (in *Instance) update(node doks.Node, now time.Time) (current bool) {
 		}
 		in.State = Running
 	case in.State != Running || now.Sub(in.RunningAt) >= doks.MaxLag:
-		in.State, in.IdleAt = Pending, now
+		in.State = Pending
+		in.IdleAt = now
 	}
-	in.counted, in.unsettled, in.deletedAt = false, false, time.Time{}
+	in.counted = false
+	in.unsettled = false
+	in.deletedAt = time.Time{}
 	return true
 }
 
@@ -158,13 +176,15 @@ func (l *Ledger) settle(dropped int) {
 			in.counted = false
 			dropped--
 		}
-		in.unsettled, in.displaced = false, false
+		in.unsettled = false
+		in.displaced = false
 	}
 	// Live nodes come first in the count; deleting ones can only have what is left.
 	excess := l.Live() - l.Size()
 	for i := len(l.instances) - 1; i >= 0 && excess > 0; i-- {
 		if in := &l.instances[i]; in.counted {
-			in.counted, in.displaced = false, true
+			in.counted = false
+			in.displaced = true
 			excess--
 		}
 	}

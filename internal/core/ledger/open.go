@@ -13,10 +13,12 @@ import (
 // Open reports whether this is an order that was given up and has no Droplet. It is outside the target.
 func (in Instance) Open() bool { return in.givenUp && in.Undelivered() }
 
-// Withdrawn reports whether this is an open order, or one that is being deleted. The autoscaler has been told that it is gone.
+// Withdrawn reports whether this is an open order, or one that is being deleted. The autoscaler has been told that it
+// is gone.
 func (in Instance) Withdrawn() bool { return in.givenUp && !in.HasDroplet && in.State != Running }
 
-// Unwanted reports whether this is a listed node whose order was given up. Once it has a Droplet it is in the target again.
+// Unwanted reports whether this is a listed node whose order was given up. Once it has a Droplet it is in the target
+// again.
 func (in Instance) Unwanted() bool { return in.givenUp && in.live() }
 
 // Open is the number of open orders.
@@ -30,17 +32,20 @@ func (l *Ledger) Arrived() int {
 // GiveUp takes an order out of the target, unless it has got its Droplet meanwhile.
 func (l *Ledger) GiveUp(id string) {
 	if i := slices.IndexFunc(l.instances, func(in Instance) bool { return in.ID == id && in.Undelivered() }); i >= 0 {
-		l.instances[i].givenUp, l.instances[i].inFlight = true, false
+		l.instances[i].givenUp = true
+		l.instances[i].inFlight = false
 	}
 }
 
-// SetOpen gives orders up, or takes them back, until n are open or none is left, to match what another process has done.
+// SetOpen gives orders up, or takes them back, until n are open or none is left, to match what another process has
+// done.
 func (l *Ledger) SetOpen(n int, now time.Time) {
 	more := n - l.Open()
 	for i := range slices.Backward(l.instances) {
 		switch in := &l.instances[i]; {
 		case more > 0 && in.Undelivered() && !in.givenUp:
-			in.givenUp, in.inFlight = true, false
+			in.givenUp = true
+			in.inFlight = false
 			more--
 		case more < 0 && in.Open():
 			l.want(in, now)
@@ -70,7 +75,9 @@ func (l *Ledger) Keep(nodeID string, now time.Time) {
 
 // want gives an order the full time again, under an id that the autoscaler has not seen fail.
 func (l *Ledger) want(in *Instance, now time.Time) {
-	if in.givenUp, in.OrderedAt = false, now; !in.HasDroplet {
+	in.givenUp = false
+	in.OrderedAt = now
+	if !in.HasDroplet {
 		in.ID = l.newPlaceholder()
 	}
 }
@@ -85,7 +92,8 @@ func (l *Ledger) Abandoned(now time.Time) (abandoned, placed bool) {
 // Cleared records that the count of an abandoned pool was set to zero.
 func (l *Ledger) Cleared(now time.Time) {
 	l.lowered(l.count, now)
-	l.count, l.doubtedAt = 0, time.Time{}
+	l.count = 0
+	l.unknownSince = time.Time{}
 	l.balance(now)
 }
 
@@ -102,7 +110,9 @@ func (l *Ledger) markUnwanted(slots []Instance, fresh []doks.Node) {
 			return slot.givenUp && (node.State == doks.Provisioning || slot.OrderedAt.Sub(node.CreatedAt) < doks.MaxLag)
 		})
 		if at >= 0 && in.live() && !l.Had(in.ID) {
-			in.givenUp, in.Retried, slots = true, slots[at].Retried, slices.Delete(slots, at, at+1)
+			in.givenUp = true
+			in.Retried = slots[at].Retried
+			slots = slices.Delete(slots, at, at+1)
 		}
 	}
 }

@@ -20,7 +20,8 @@ func (l *Ledger) MarkInFlight(now time.Time) (onOrder int) {
 	}
 	for i := range l.instances {
 		in := &l.instances[i]
-		in.inFlight, in.starting = in.State == Running && !in.givenUp, false
+		in.inFlight = in.State == Running && !in.givenUp
+		in.starting = false
 		if in.State == Pending && !in.givenUp && onOrder < room {
 			in.inFlight = true
 			onOrder++
@@ -29,7 +30,8 @@ func (l *Ledger) MarkInFlight(now time.Time) (onOrder int) {
 	return onOrder
 }
 
-// MarkNewestInFlight marks the last n instances that were ordered, for an order that the autoscaler has not placed itself.
+// MarkNewestInFlight marks the last n instances that were ordered, for an order that the autoscaler has not placed
+// itself.
 func (l *Ledger) MarkNewestInFlight(n int) {
 	var onOrder []*Instance
 	for i := range l.instances {

@@ -38,11 +38,19 @@ const unbounded = math.MaxInt
 func Of(s State) Limits {
 	if s.NotOurs.Reason != "" {
 		frozen := bound{Note: s.NotOurs, floor: s.Target, ceiling: s.Target, noRemoval: true}
-		return Limits{Min: s.Target, Max: s.Target, Offered: s.Target, ownMax: unbounded, target: s.Target, bounds: []bound{frozen}}
+		return Limits{
+			Min:     s.Target,
+			Max:     s.Target,
+			Offered: s.Target,
+			ownMax:  unbounded,
+			target:  s.Target,
+			bounds:  []bound{frozen},
+		}
 	}
 	l := Limits{Min: s.owedMin(), Max: s.Max, ownMin: s.Min, ownMax: s.Max, target: s.Target, bounds: s.bounds()}
 	for _, b := range l.bounds {
-		l.Min, l.Max = max(l.Min, b.floor), min(l.Max, b.ceiling)
+		l.Min = max(l.Min, b.floor)
+		l.Max = min(l.Max, b.ceiling)
 	}
 	l.schedule(s)
 	if l.Min > l.Max {
@@ -66,7 +74,8 @@ func (l Limits) Notes() []Note {
 		}
 		at := slices.IndexFunc(notes, func(n Note) bool { return n.Reason == b.Reason })
 		if at < 0 {
-			at, notes = len(notes), append(notes, b.Note)
+			at = len(notes)
+			notes = append(notes, b.Note)
 		}
 		n := &notes[at]
 		n.StopsGrowth = n.StopsGrowth || b.ceiling <= l.target

@@ -16,7 +16,13 @@ import (
 func TestPlansAndWritesAgree(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		number := func(label string) int { return rapid.IntRange(0, 12).Draw(t, label) }
-		s := limits.State{Min: number("min"), Target: number("target"), Surge: rapid.Bool().Draw(t, "surge"), Occupied: number("occupied"), Open: number("open")}
+		s := limits.State{
+			Min:      number("min"),
+			Target:   number("target"),
+			Surge:    rapid.Bool().Draw(t, "surge"),
+			Occupied: number("occupied"),
+			Open:     number("open"),
+		}
 		s.Max = s.Min + number("range")
 		for effect := range limits.RefuseProvisioningDelete + 1 {
 			if number("restricted") == 3 {
@@ -24,7 +30,11 @@ func TestPlansAndWritesAgree(t *testing.T) {
 			}
 		}
 		if rapid.Bool().Draw(t, "budget") {
-			s.Spending = &limits.Spending{Ceiling: float64(number("ceiling")), Others: float64(number("others")), Price: 0.5}
+			s.Spending = &limits.Spending{
+				Ceiling: float64(number("ceiling")),
+				Others:  float64(number("others")),
+				Price:   0.5,
+			}
 		}
 
 		l := limits.Of(s)
@@ -39,7 +49,12 @@ func TestPlansAndWritesAgree(t *testing.T) {
 		}
 		stops := func(n limits.Note) bool { return n.StopsGrowth }
 		if s.Target < s.Max {
-			assert.Equal(t, l.Max <= s.Target, slices.ContainsFunc(l.Notes(), stops), "a note says that it stops growth just when it does")
+			assert.Equal(
+				t,
+				l.Max <= s.Target,
+				slices.ContainsFunc(l.Notes(), stops),
+				"a note says that it stops growth just when it does",
+			)
 		}
 		if l.Min != s.Min && s.Open == 0 || l.Max != s.Max {
 			assert.NotEmpty(t, l.Notes(), "every restriction has its reason")

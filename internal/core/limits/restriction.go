@@ -30,7 +30,8 @@ const (
 
 func (e Effect) String() string {
 	return [...]string{
-		HoldScaleDown: "no scale-down", HoldScaleUp: "no scale-up", RefuseScaleUp: "no scale-up", RefuseScaleUpAboveMin: "no scale-up above min", KeepLastNode: "the last node stays",
+		HoldScaleDown: "no scale-down", HoldScaleUp: "no scale-up", RefuseScaleUp: "no scale-up",
+		RefuseScaleUpAboveMin: "no scale-up above min", KeepLastNode: "the last node stays",
 		RefuseProvisioningDelete: "no node that is provisioning is deleted", OnlyReport: "scaling goes on",
 	}[e]
 }

@@ -92,12 +92,25 @@ func (s State) kept() int { return max(s.Target, s.owedMin()) }
 func (s State) bounds() []bound {
 	var all []bound
 	if s.Surge {
-		all = append(all, bound{floor: s.Target, ceiling: unbounded, noRemoval: true, Note: Note{Reason: Upgrade, Kind: Wait,
-			Message: "the pool lists more live nodes than its count, as it does in an upgrade; nothing is removed until they agree"}})
+		all = append(all, bound{
+			floor:     s.Target,
+			ceiling:   unbounded,
+			noRemoval: true,
+			Note: Note{
+				Reason: Upgrade,
+				Kind:   Wait,
+				Message: "the pool lists more live nodes than its count, as it does in an upgrade; nothing is " +
+					"removed until they agree",
+			},
+		})
 	}
 	if s.Occupied > 0 {
-		all = append(all, bound{ceiling: max(s.Max-s.Occupied, s.Target), Note: Note{Reason: Deleting, Kind: Routine,
-			Message: "the pool's count still includes nodes that are being deleted; they count towards its min and max until they are gone"}})
+		all = append(all, bound{ceiling: max(s.Max-s.Occupied, s.Target), Note: Note{
+			Reason: Deleting,
+			Kind:   Routine,
+			Message: "the pool's count still includes nodes that are being deleted; they count towards its min and " +
+				"max until they are gone",
+		}})
 	}
 	for _, r := range s.Restrictions {
 		all = append(all, s.boundOf(r))
@@ -118,7 +131,11 @@ func (s State) floorBounds() []bound {
 		return nil
 	}
 	note := Note{Reason: FamilyMin, Kind: Limit, Message: fmt.Sprintf(
-		"pool %q and its siblings keep %d nodes together, %d of them here; lower its family-min to allow fewer", f.Parent, f.Min, f.Shown)}
+		"pool %q and its siblings keep %d nodes together, %d of them here; lower its family-min to allow fewer",
+		f.Parent,
+		f.Min,
+		f.Shown,
+	)}
 	quiet := f.Shown < s.Target || f.Shown <= s.owedMin()
 	return []bound{
 		{Note: note, floor: f.Least, ceiling: unbounded, quiet: true},
@@ -134,28 +151,50 @@ func (s State) familyBounds() []bound {
 	case f.Stale:
 		return []bound{s.staleBound("the pool's family cannot be listed, so nothing above min is bought")}
 	case f.Weight == 0:
-		return []bound{{ceiling: s.kept(), Note: Note{Reason: PriceUnknown, Kind: Problem, Message: fmt.Sprintf("the price of this size or "+
-			"of pool %q is not known, so it cannot be counted towards that pool's max; the parent still grows", f.Parent)}}}
+		return []bound{
+			{
+				ceiling: s.kept(),
+				Note: Note{Reason: PriceUnknown, Kind: Problem, Message: fmt.Sprintf("the price of this size or "+
+					"of pool %q is not known, so it cannot be counted towards that pool's max; the parent still grows",
+					f.Parent)},
+			},
+		}
 	}
 	ceiling := max(f.paysFor(f.Others)-s.Occupied, s.kept())
 	if ceiling >= s.Max {
 		return nil
 	}
 	// Most members are below the parent's max all the time, which is news only once it stops them.
-	return []bound{{ceiling: ceiling, quiet: ceiling > s.Target, Note: Note{Reason: FamilyMax, Kind: Limit, Message: fmt.Sprintf(
-		"pool %q and its siblings may cost as much as %d nodes of its own size, which leaves this pool %d; raise its max to allow more", f.Parent, f.Max, ceiling)}}}
+	return []bound{
+		{ceiling: ceiling, quiet: ceiling > s.Target, Note: Note{Reason: FamilyMax, Kind: Limit, Message: fmt.Sprintf(
+			"pool %q and its siblings may cost as much as %d nodes of its own size, which leaves this pool %d; raise "+
+				"its max to allow more",
+			f.Parent,
+			f.Max,
+			ceiling,
+		)}},
+	}
 }
 
 func (s State) budgetBounds() []bound {
-	b, most := s.Spending, s.Max
+	b := s.Spending
+	most := s.Max
 	switch {
 	case b == nil:
 		return nil
 	case b.Stale:
-		return []bound{s.staleBound("max_hourly_cost is set and the pools cannot be listed, so nothing above min is bought")}
+		return []bound{
+			s.staleBound("max_hourly_cost is set and the pools cannot be listed, so nothing above min is bought"),
+		}
 	case b.Unpriced != "":
-		return []bound{{ceiling: s.kept(), Note: Note{Reason: PriceUnknown, Kind: Problem, Message: fmt.Sprintf("max_hourly_cost is set and "+
-			"size %q has no known price, so nothing above min is bought; check that the token has the scope sizes:read", b.Unpriced)}}}
+		return []bound{
+			{
+				ceiling: s.kept(),
+				Note: Note{Reason: PriceUnknown, Kind: Problem, Message: fmt.Sprintf("max_hourly_cost is set and "+
+					"size %q has no known price, so nothing above min is bought; check that the token has the scope "+
+					"sizes:read", b.Unpriced)},
+			},
+		}
 	case s.Family != nil:
 		most = min(most, s.Family.paysFor(0))
 	}
@@ -163,8 +202,18 @@ func (s State) budgetBounds() []bound {
 	if ceiling >= most {
 		return nil
 	}
-	return []bound{{ceiling: ceiling, Note: Note{Reason: Budget, Kind: Limit, Message: fmt.Sprintf("the budget (max_hourly_cost $%g) allows this pool "+
-		"%d nodes at $%g an hour, as other pools take $%.2f; raise max_hourly_cost to allow more", b.Ceiling, ceiling, b.Price, b.Others)}}}
+	return []bound{
+		{
+			ceiling: ceiling,
+			Note: Note{
+				Reason: Budget,
+				Kind:   Limit,
+				Message: fmt.Sprintf("the budget (max_hourly_cost $%g) allows this pool "+
+					"%d nodes at $%g an hour, as other pools take $%.2f; raise max_hourly_cost to allow more",
+					b.Ceiling, ceiling, b.Price, b.Others),
+			},
+		},
+	}
 }
 
 func (s State) staleBound(message string) bound {
@@ -173,14 +222,17 @@ func (s State) staleBound(message string) bound {
 
 func (s State) boundOf(r Restriction) bound {
 	b := bound{Note: r.Note, ceiling: unbounded, effect: r.Effect}
-	if b.Message += "; " + r.Effect.String(); !r.Until.IsZero() {
+	b.Message += "; " + r.Effect.String()
+	if !r.Until.IsZero() {
 		b.Message += " until " + r.Until.UTC().Format(time.RFC3339)
 	}
 	switch r.Effect {
 	case HoldScaleDown:
-		b.floor, b.advisory = s.Target, true
+		b.floor = s.Target
+		b.advisory = true
 	case HoldScaleUp:
-		b.ceiling, b.advisory = s.Target, true
+		b.ceiling = s.Target
+		b.advisory = true
 	case RefuseScaleUp:
 		b.ceiling = s.Target
 	case RefuseScaleUpAboveMin:

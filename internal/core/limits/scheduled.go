@@ -20,10 +20,15 @@ func (l *Limits) schedule(s State) {
 	}
 	s.Min = wanted
 	l.Min = max(l.Min, min(s.owedMin(), l.Max))
-	kept := bound{floor: min(wanted, s.Target, s.Max), ceiling: unbounded, Note: Note{Reason: Schedule, Kind: Limit, Message: s.Scheduled.Why}}
+	kept := bound{
+		floor:   min(wanted, s.Target, s.Max),
+		ceiling: unbounded,
+		Note:    Note{Reason: Schedule, Kind: Limit, Message: s.Scheduled.Why},
+	}
 	// The nodes that are being deleted stand in the way only for a moment.
 	cause := slices.IndexFunc(l.bounds, func(b bound) bool { return b.ceiling < wanted && b.Kind != Routine })
-	if l.bounds = append(l.bounds, kept); s.Target >= wanted || cause < 0 && s.Max >= wanted {
+	l.bounds = append(l.bounds, kept)
+	if s.Target >= wanted || cause < 0 && s.Max >= wanted {
 		return
 	}
 	why := fmt.Sprintf("its max is %d; raise max", s.Max)
@@ -31,6 +36,8 @@ func (l *Limits) schedule(s State) {
 		why = l.bounds[cause].Message
 	}
 	l.bounds = append(l.bounds, bound{ceiling: unbounded, Note: Note{
-		Reason: ScheduleUnmet, Kind: Problem, Message: fmt.Sprintf("the pool cannot have the %d nodes that min-during asks for, as %s", wanted, why),
+		Reason:  ScheduleUnmet,
+		Kind:    Problem,
+		Message: fmt.Sprintf("the pool cannot have the %d nodes that min-during asks for, as %s", wanted, why),
 	}})
 }

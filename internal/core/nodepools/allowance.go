@@ -9,7 +9,8 @@ import (
 // Allowance is something that several groups draw on. Each group's max keeps that group within the budget
 // and its family's max, so this is for a caller that plans orders in several groups at once.
 type Allowance struct {
-	// Reason is [ReasonBudget], [ReasonFamilyMax] or [ReasonDropletLimit]. They count USD an hour, nodes of the parent's size, and Droplets.
+	// Reason is [ReasonBudget], [ReasonFamilyMax] or [ReasonDropletLimit]. They count USD an hour, nodes of the
+	// parent's size, and Droplets.
 	Reason Reason
 	// Parent is the UUID of the family's parent.
 	Parent string
@@ -28,7 +29,7 @@ type dropletBound struct {
 const dropletMemory = time.Hour
 
 func (l *limiter) dropletsInUse() int {
-	return l.roster.countInstances(func(ledger.Instance) bool { return true })
+	return l.cache.countInstances(func(ledger.Instance) bool { return true })
 }
 
 // noteDropletLimit takes in that the account had no room for n more Droplets.
@@ -43,7 +44,8 @@ func (l *limiter) dropletsLeft(now time.Time) (left int, known bool) {
 	room, known := l.catalog.DropletRoom()
 	// A bound that the cluster has since passed was lifted.
 	if b := l.droplets; now.Before(b.until) && b.most >= inUse && (!known || b.most < room) {
-		room, known = b.most, true
+		room = b.most
+		known = true
 	}
 	return max(room-inUse, 0), known
 }
@@ -51,7 +53,7 @@ func (l *limiter) dropletsLeft(now time.Time) (left int, known bool) {
 func (l *limiter) allowances(t totals, now time.Time) (all []Allowance) {
 	ofAll := func(reason Reason, left float64, takes func(*member) float64) {
 		a := Allowance{Reason: reason, Left: left, Takes: map[string]float64{}}
-		for m := range l.roster.members() {
+		for m := range l.cache.members() {
 			a.Takes[m.id] = takes(m)
 		}
 		all = append(all, a)
@@ -62,8 +64,13 @@ func (l *limiter) allowances(t totals, now time.Time) (all []Allowance) {
 	if left, known := l.dropletsLeft(now); known {
 		ofAll(ReasonDropletLimit, float64(left), func(*member) float64 { return 1 })
 	}
-	for _, f := range l.roster.families {
-		a := Allowance{Reason: ReasonFamilyMax, Parent: f.parent.api.ID, Left: float64(f.parent.optIn.Max) - t.used[f], Takes: map[string]float64{}}
+	for _, f := range l.cache.families {
+		a := Allowance{
+			Reason: ReasonFamilyMax,
+			Parent: f.parent.api.ID,
+			Left:   float64(f.parent.optIn.Max) - t.used[f],
+			Takes:  map[string]float64{},
+		}
 		for _, m := range f.members {
 			a.Takes[m.id] = l.countsAs(m)
 		}

@@ -75,20 +75,22 @@ func (w *writer) batchWith(own []ledger.Instance, why string, l limits.Limits, n
 			break
 		}
 		r, err := resolve(pl.ledger, call.nodes)
-		if err != nil || !call.how.isPlain() || call.ctx.Err() != nil || call.queued > pl.lastRead.sequence || len(r.slots)+len(r.unfinished) > 0 {
+		if err != nil || !call.how.isPlain() || call.ctx.Err() != nil || call.queued > pl.lastRead.sequence ||
+			len(r.slots)+len(r.unfinished) > 0 {
 			continue
 		}
 		more := slices.DeleteFunc(r.healthy, func(in ledger.Instance) bool {
 			return slices.ContainsFunc(granted, func(other ledger.Instance) bool { return other.ID == in.ID })
 		})
 		if len(more) > 0 && l.MayShrinkTo(least-len(granted)-len(more)) == nil {
-			granted, call.batched = append(granted, more...), true
+			granted = append(granted, more...)
+			call.batched = true
 		}
 	}
 	var steps []*nodeDeletion
 	// A pool's last node may be refused, which has a rule of its own.
 	for _, in := range granted[1:max(min(len(granted), batchSize, least-1), 1)] {
-		if !in.InDoubt(now) {
+		if !in.OutcomeUnknown(now) {
 			steps = append(steps, w.deletionOf(in, opDelete, why, now))
 		}
 	}
@@ -97,7 +99,8 @@ func (w *writer) batchWith(own []ledger.Instance, why string, l limits.Limits, n
 
 // sendBatch sends the deletes that go beside this one. A failure is left to the call that named the node.
 func (s *nodeDeletion) sendBatch() (wait func()) {
-	p, pl := s.w.p, s.w.pl
+	p := s.w.p
+	pl := s.w.pl
 	var sending sync.WaitGroup
 	errs := make([]error, len(s.batch))
 	for i, other := range s.batch {
@@ -109,11 +112,12 @@ func (s *nodeDeletion) sendBatch() (wait func()) {
 		defer p.mu.Unlock()
 		now := time.Now()
 		for i, other := range s.batch {
-			if other.before = pl.ledger.Target(); errs[i] == nil {
+			other.before = pl.ledger.Target()
+			if errs[i] == nil {
 				other.record(now)
 				_ = s.w.conclude(other, nil, now)
 			} else {
-				pl.ledger.DoubtDelete(other.node, now)
+				pl.ledger.NoteUnknownDelete(other.node, now)
 				pl.unanswered[other.node] = errs[i]
 			}
 		}

@@ -39,7 +39,8 @@ type call struct {
 
 // lock runs work under the group's write lock, after waiting gather for other calls to queue up.
 func (g *NodeGroup) lock(ctx context.Context, op operation, gather time.Duration, work func(*call) error) error {
-	p, m := g.provider, g.member
+	p := g.provider
+	m := g.member
 	c := &call{p: p, member: m, queued: p.sequence.Add(1), began: time.Now()}
 	var cancel, cancelFinishing context.CancelFunc
 	c.ctx, cancel = context.WithTimeout(ctx, catchUpWithin)
@@ -50,7 +51,11 @@ func (g *NodeGroup) lock(ctx context.Context, op operation, gather time.Duration
 	defer cancelFinishing()
 
 	if doks.Sleep(queueing, gather) != nil || m.writing.Acquire(queueing, 1) != nil {
-		return g.refuse(op, limits.Refuse(limits.CallEnded, "nothing was changed, as the call ended while it waited for other writes: %w", queueing.Err()))
+		return g.refuse(op, limits.Refuse(
+			limits.CallEnded,
+			"nothing was changed, as the call ended while it waited for other writes: %w",
+			queueing.Err(),
+		))
 	}
 	defer m.writing.Release(1)
 
@@ -68,7 +73,11 @@ func (g *NodeGroup) lock(ctx context.Context, op operation, gather time.Duration
 		return g.refuse(op, limits.Choice.Refuse(limits.PoolGone, "the API no longer lists the pool"))
 	}
 	if err := doks.Sleep(queueing, time.Until(lateWriteUntil)); err != nil {
-		return g.refuse(op, limits.Refuse(limits.CallEnded, "nothing was changed, as an earlier write got no answer and may still arrive: %w", err))
+		return g.refuse(op, limits.Refuse(
+			limits.CallEnded,
+			"nothing was changed, as an earlier write got no answer and may still arrive: %w",
+			err,
+		))
 	}
 	if err := work(c); err != nil {
 		return g.wrap(err)
@@ -111,7 +120,7 @@ func (c *call) writer() *writer {
 // If it fails, the limits say what that holds back.
 func (c *call) listAgain() {
 	c.p.mu.Lock()
-	fresh := c.p.roster.listing.sequence > c.queued
+	fresh := c.p.cache.listing.sequence > c.queued
 	c.p.mu.Unlock()
 	if !fresh {
 		_ = c.p.lister.list(c.ctx)

@@ -14,7 +14,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
-// kubeView is what the provider knows of Kubernetes. Provider.mu covers what changes, and is not held for the methods that take a context.
+// kubeView is what the provider knows of Kubernetes. Provider.mu covers what changes, and is not held for the methods
+// that take a context.
 type kubeView struct {
 	// view is nil without access to Kubernetes.
 	view ClusterView
@@ -56,7 +57,10 @@ func (k *kubeView) takeInNodes(nodes map[string]*corev1.Node, pools []*pool) {
 		return slices.ContainsFunc(pl.ledger.Instances(), func(in ledger.Instance) bool { return nodes[in.ID] != nil })
 	})
 	if other && !k.nodes.OtherCluster {
-		k.log.Info("Warning: scaling goes on without a view of Kubernetes", "why", "none of its Nodes is in a pool of this cluster; check --kubeconfig and cluster_id")
+		k.log.Info(
+			"Warning: scaling goes on without a view of Kubernetes",
+			"why", "none of its Nodes is in a pool of this cluster; check --kubeconfig and cluster_id",
+		)
 	}
 	if other || nodes == nil {
 		k.nodes = Registered{OtherCluster: other}
@@ -78,7 +82,9 @@ func (k *kubeView) startedIn(pl *pool) (nodes []*corev1.Node) {
 // unneeded counts the nodes of a pool that the autoscaler has marked for removal.
 func (k *kubeView) unneeded(pl *pool) (n int) {
 	for _, in := range pl.ledger.Instances() {
-		if node := k.nodes.Now[in.ID]; node != nil && in.State != ledger.Deleting && doksnode.HasTaint(node, doksnode.TaintCandidate, doksnode.TaintToBeDeleted) {
+		node := k.nodes.Now[in.ID]
+		if node != nil && in.State != ledger.Deleting &&
+			doksnode.HasTaint(node, doksnode.TaintCandidate, doksnode.TaintToBeDeleted) {
 			n++
 		}
 	}

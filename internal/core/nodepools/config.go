@@ -59,7 +59,10 @@ func (c Config) validate() error {
 		errs = append(errs, err)
 	}
 	if c.RefreshInterval != nil && *c.RefreshInterval < 0 {
-		errs = append(errs, errors.New("refresh_interval is negative; use a duration such as 30s, or 0s to list on every loop"))
+		errs = append(
+			errs,
+			errors.New("refresh_interval is negative; use a duration such as 30s, or 0s to list on every loop"),
+		)
 	}
 	if cost := c.MaxHourlyCost; cost != nil && (*cost <= 0 || math.IsNaN(*cost) || math.IsInf(*cost, 0)) {
 		errs = append(errs, errors.New("max_hourly_cost must be above zero; leave it out for no budget"))

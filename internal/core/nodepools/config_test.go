@@ -18,8 +18,10 @@ import (
 
 const (
 	secret    = "dop_v1_0123456789abcdef"
-	cleanYAML = "cluster_id: 123456\ntoken: " + secret + "\nurl: https://api.example.com/\nrefresh_interval: 0s\nmax_hourly_cost: 2.50\n"
-	cleanJSON = `{"cluster_id":"123456","token":"` + secret + `","url":"https://api.example.com/","refresh_interval":"0s","max_hourly_cost":2.5}`
+	cleanYAML = "cluster_id: 123456\ntoken: " + secret +
+		"\nurl: https://api.example.com/\nrefresh_interval: 0s\nmax_hourly_cost: 2.50\n"
+	cleanJSON = `{"cluster_id":"123456","token":"` + secret +
+		`","url":"https://api.example.com/","refresh_interval":"0s","max_hourly_cost":2.5}`
 )
 
 func TestConfigAsPeopleSaveIt(t *testing.T) {
@@ -28,7 +30,13 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 		require.NoError(t, err)
 		return encoded
 	}
-	want := nodepools.Config{ClusterID: "123456", Token: secret, URL: "https://api.example.com/", RefreshInterval: new(time.Duration(0)), MaxHourlyCost: new(2.5)}
+	want := nodepools.Config{
+		ClusterID:       "123456",
+		Token:           secret,
+		URL:             "https://api.example.com/",
+		RefreshInterval: new(time.Duration(0)),
+		MaxHourlyCost:   new(2.5),
+	}
 	for name, text := range map[string]string{
 		"YAML":              cleanYAML,
 		"JSON":              cleanJSON,
@@ -116,7 +124,8 @@ func TestLoadConfig(t *testing.T) {
 }
 
 func FuzzParseConfig(f *testing.F) {
-	for _, seed := range []string{cleanYAML, cleanJSON, "", "---", "a: &x 1\nurl: *x", "\xff\xfea\x00", "// a\n{/* b */}"} {
+	for _, seed := range []string{cleanYAML, cleanJSON, "", "---", "a: &x 1\nurl: *x", "\xff\xfea\x00",
+		"// a\n{/* b */}"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

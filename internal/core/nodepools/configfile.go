@@ -35,7 +35,10 @@ func LoadConfig(path string) (cfg Config, warnings []string, err error) {
 // Unknown keys are warnings. The cluster and the token may be absent: [New] needs them.
 func ParseConfig(data []byte) (cfg Config, warnings []string, err error) {
 	if len(data) > maxConfigSize {
-		return Config{}, nil, fmt.Errorf("the cloud config is larger than the limit of %d KiB; check that it is the right file", maxConfigSize>>10)
+		return Config{}, nil, fmt.Errorf(
+			"the cloud config is larger than the limit of %d KiB; check that it is the right file",
+			maxConfigSize>>10,
+		)
 	}
 	entries, err := keyvalue.Parse(data)
 	if err != nil {
@@ -110,5 +113,9 @@ func unknownKey(e keyvalue.Entry, known []string) string {
 	if !plainKey.MatchString(e.Key) {
 		return fmt.Sprintf("the unknown key on line %d is ignored; the keys are %s", e.Line, strings.Join(known, ", "))
 	}
-	return fmt.Sprintf("unknown key %q is ignored; did you mean %q?", e.Key, suggest.Nearest(strings.ToLower(e.Key), known))
+	return fmt.Sprintf(
+		"unknown key %q is ignored; did you mean %q?",
+		e.Key,
+		suggest.Nearest(strings.ToLower(e.Key), known),
+	)
 }

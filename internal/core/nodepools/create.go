@@ -12,19 +12,19 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 )
 
-// creationDoubt is how long a pool that may have been created can stay out of the list.
-const creationDoubt = lateArrival + doks.MaxLag
+// creationLag is how long a pool that may have been created can stay out of the list.
+const creationLag = lateArrival + doks.MaxLag
 
-// errPoolExists means that an offering's pool has been listed, so that the order is an ordinary one.
+// errPoolExists means that an uncreated pool's pool has been listed, so that the order is an ordinary one.
 var errPoolExists = errors.New("the pool exists")
 
 // creation orders a size's first nodes by creating its pool. That is not idempotent, so one
 // whose outcome is unknown is never repeated while the pool could still show up.
 type creation struct {
 	change
-	c        *call
-	offering *offering
-	wanted   doks.Pool
+	c         *call
+	uncreated *uncreated
+	wanted    doks.Pool
 }
 
 // create creates the pool of the call's group with n nodes, or returns errPoolExists.
@@ -63,7 +63,7 @@ func (c *call) prepareCreation(n int, why string) (*creation, error) {
 	c.p.mu.Lock()
 	defer c.p.mu.Unlock()
 	m := c.member
-	if m.offering == nil {
+	if m.uncreated == nil {
 		return nil, errPoolExists
 	}
 	buy, err := c.grant(c.p.limiter.of(m, time.Now()), n)
@@ -73,8 +73,15 @@ func (c *call) prepareCreation(n int, why string) (*creation, error) {
 	if buy == 0 {
 		return nil, nil
 	}
-	s := &creation{change: change{op: opIncrease, why: why + ", which creates the pool", delta: buy, creates: true}, c: c, offering: m.offering, wanted: m.api}
-	s.wanted.Count, m.reserved, m.offering.attempted = buy, buy, true
+	s := &creation{
+		change:    change{op: opIncrease, why: why + ", which creates the pool", delta: buy, creates: true},
+		c:         c,
+		uncreated: m.uncreated,
+		wanted:    m.api,
+	}
+	s.wanted.Count = buy
+	m.reserved = buy
+	m.uncreated.attempted = true
 	return s, nil
 }
 
@@ -90,7 +97,7 @@ func creationWaitWith(store Store) time.Duration {
 // waitAfterStart sits that time out. A caller that asks again is kept waiting only for a part of its deadline.
 func (c *call) waitAfterStart() (over bool, err error) {
 	c.p.mu.Lock()
-	wait := c.p.roster.creationWait - time.Since(c.p.roster.startedAt)
+	wait := c.p.cache.creationWait - time.Since(c.p.cache.startedAt)
 	c.p.mu.Unlock()
 	if wait <= 0 {
 		return true, nil
@@ -100,10 +107,19 @@ func (c *call) waitAfterStart() (over bool, err error) {
 		pause = min(wait, time.Until(deadline)/2)
 	}
 	if err := doks.Sleep(c.ctx, pause); err != nil {
-		return false, limits.Refuse(limits.CallEnded, "no pool is created so soon after a start, as the last process may have done so: %w", err)
+		return false, limits.Refuse(
+			limits.CallEnded,
+			"no pool is created so soon after a start, as the last process may have done so: %w",
+			err,
+		)
 	}
-	if c.waited = true; pause < wait {
-		c.p.log.Info("No pool is created so soon after a start, as the last process may have done so", "pool", c.name(), "wait", (wait - pause).Round(time.Second))
+	c.waited = true
+	if pause < wait {
+		c.p.log.Info(
+			"No pool is created so soon after a start, as the last process may have done so",
+			"pool", c.name(),
+			"wait", (wait - pause).Round(time.Second),
+		)
 	}
 	return pause == wait, nil
 }
@@ -126,8 +142,8 @@ func (s *creation) send() error {
 		defer p.mu.Unlock()
 		// A listing may have shown it already.
 		if err == nil && s.c.member.pool == nil {
-			p.roster.fill(s.offering, created, time.Now())
-			p.roster.link(time.Now())
+			p.cache.fill(s.uncreated, created, time.Now())
+			p.cache.link(time.Now())
 		}
 		return err
 	})
@@ -135,33 +151,50 @@ func (s *creation) send() error {
 
 // watch looks for the pool of a creation that failed with cause, for as long as the call may take.
 func (s *creation) watch(cause error) error {
-	c, until := s.c, time.Now().Add(creationDoubt)
-	for pause := retryPause; doks.Sleep(c.finishing, pause) == nil && c.listForCreation(c.finishing) == nil; pause = latePoll {
+	c := s.c
+	until := time.Now().Add(creationLag)
+	for pause := retryPause; doks.Sleep(c.finishing, pause) == nil &&
+		c.listForCreation(c.finishing) == nil; pause = latePoll {
 		if c.writer() != nil {
 			return nil
 		}
 	}
 	c.p.mu.Lock()
 	defer c.p.mu.Unlock()
-	s.offering.doubted, s.offering.doubtedUntil = s.delta, until
+	s.uncreated.unknownNodes = s.delta
+	s.uncreated.unknownUntil = until
 	return fmt.Errorf("%w: %w", errUnknownOutcome, cause)
 }
 
 // conclude keeps the autoscaler from trying each size in turn after a failure that is not about the size.
 func (s *creation) conclude(err error, now time.Time) error {
-	p, kind := s.c.p, doks.KindOf(err)
+	p := s.c.p
+	kind := doks.KindOf(err)
 	s.c.member.reserved = 0
 	if err != nil && !kind.Unknown() {
-		s.offering.attempted = false
+		s.uncreated.attempted = false
 		p.memory.retract(s.c.member.id)
 	}
 	switch kind {
 	case 0, doks.SoldOut, doks.SizeRefused, doks.DropletLimit:
 	case doks.RateLimited:
-		p.limiter.restrict(limits.Scope{Creation: true}, ReasonCreating, limits.Pause, limits.RefuseScaleUp, p.api.RateLimit().BlockedUntil, "no pool can be created: "+err.Error())
+		p.limiter.restrict(
+			limits.Scope{Creation: true},
+			ReasonCreating,
+			limits.Pause,
+			limits.RefuseScaleUp,
+			p.api.RateLimit().BlockedUntil,
+			"no pool can be created: "+err.Error(),
+		)
 	default:
-		p.limiter.restrict(limits.Scope{Creation: true}, ReasonCreating, limits.Pause, limits.RefuseScaleUp, now.Add(backoff),
-			fmt.Sprintf("creating pool %q failed, so only the pools that exist can grow: %v", s.wanted.Name, err))
+		p.limiter.restrict(
+			limits.Scope{Creation: true},
+			ReasonCreating,
+			limits.Pause,
+			limits.RefuseScaleUp,
+			now.Add(backoff),
+			fmt.Sprintf("creating pool %q failed, so only the pools that exist can grow: %v", s.wanted.Name, err),
+		)
 	}
 	return s.c.afterOrder(s.delta, err, now)
 }

@@ -16,16 +16,16 @@ type Entry struct{ m *member }
 func (p *Provider) Locked(work func(groups []Entry, now time.Time)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	work(p.roster.entries(), time.Now())
+	work(p.cache.entries(), time.Now())
 }
 
 // Update is [Provider.Locked] for work whose result readers are to see at once.
 func (p *Provider) Update(work func(groups []Entry, now time.Time)) {
-	p.update(func(now time.Time) { work(p.roster.entries(), now) })
+	p.update(func(now time.Time) { work(p.cache.entries(), now) })
 }
 
-func (r *roster) entries() []Entry {
-	all := make([]Entry, 0, len(r.pools)+len(r.offerings))
+func (r *cache) entries() []Entry {
+	all := make([]Entry, 0, len(r.pools)+len(r.uncreated))
 	for m := range r.members() {
 		all = append(all, Entry{m})
 	}

@@ -11,7 +11,8 @@ import (
 var (
 	// ErrAtLimit means that min, max, the budget or the account's Droplet limit forbids the size. Ask for less.
 	ErrAtLimit = errors.New("the pool is at a limit")
-	// ErrSoldOut means that the size is sold out or is not for this account, or was a short while ago. Try another size.
+	// ErrSoldOut means that the size is sold out or is not for this account, or was a short while ago. Try another
+	// size.
 	ErrSoldOut = errors.New("the size is sold out")
 	// ErrPaused means that the pool is held back for another reason, which [Provider.Status] has. Try again later.
 	ErrPaused = errors.New("the pool is paused")

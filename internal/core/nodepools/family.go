@@ -9,7 +9,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 )
 
-// poolFamily is a parent with its siblings and offerings. Retired siblings belong to it until they are gone.
+// poolFamily is a parent with its siblings and uncreated pools. Retired siblings belong to it until they are gone.
 type poolFamily struct {
 	parent *pool
 	// members begins with the parent.
@@ -41,10 +41,11 @@ func (m *member) parentID() string {
 func (pl *pool) namesSizes() bool { return pl.siblingOf == "" && family.IsParent(pl.optIn.Settings) }
 
 // identify decides whether a pool is a sibling. Its tag alone proves nothing, as tags get copied.
-func (r *roster) identify(pl *pool) {
+func (r *cache) identify(pl *pool) {
 	parentID := family.ParentOf(pl.api)
 	if parentID != "" && (r.made[pl.api.ID] == parentID || family.NamedByUs(pl.api)) {
-		r.made[pl.api.ID], pl.siblingOf = parentID, parentID
+		r.made[pl.api.ID] = parentID
+		pl.siblingOf = parentID
 		pl.optIn = ownership.OfSibling(pl.api, pl.parentName, pl.inherited)
 		return
 	}
@@ -52,14 +53,16 @@ func (r *roster) identify(pl *pool) {
 }
 
 // link puts the families together, and hands the parents' settings down. It follows every read.
-func (r *roster) link(now time.Time) {
+func (r *cache) link(now time.Time) {
 	var parents []*pool
 	r.families = nil
 	for _, pl := range r.pools {
-		if pl.family = nil; pl.siblingOf != "" || pl.missing() {
+		pl.family = nil
+		if pl.siblingOf != "" || pl.missing() {
 			continue
 		}
-		if parents = append(parents, pl); pl.namesSizes() || pl.optIn.Settings.FamilyMin != nil {
+		parents = append(parents, pl)
+		if pl.namesSizes() || pl.optIn.Settings.FamilyMin != nil {
 			r.familyOf(pl)
 		}
 	}
@@ -81,7 +84,7 @@ func (r *roster) link(now time.Time) {
 	}
 }
 
-func (r *roster) familyOf(parent *pool) *poolFamily {
+func (r *cache) familyOf(parent *pool) *poolFamily {
 	if parent.family == nil {
 		parent.family = &poolFamily{parent: parent, members: []*member{parent.member}}
 		r.families = append(r.families, parent.family)
@@ -114,16 +117,23 @@ func (m *member) staysFrozen(now time.Time) bool {
 	return !m.inherited.Ours() && now.Sub(m.inheritedAt) < doks.MaxLag
 }
 
-func (r *roster) inherit(m *member, now time.Time) {
-	if m.retired = m.whyRetired(); m.family != nil {
+func (r *cache) inherit(m *member, now time.Time) {
+	m.retired = m.whyRetired()
+	if m.family != nil {
 		parent := m.family.parent
-		m.inherited, m.parentUUID, m.parentName, m.inheritedAt = parent.optIn, parent.api.ID, parent.api.Name, now
-		if m.inherited.Restrictions = parent.whyNotOurs(); m.offering != nil {
+		m.inherited = parent.optIn
+		m.parentUUID = parent.api.ID
+		m.parentName = parent.api.Name
+		m.inheritedAt = now
+		m.inherited.Restrictions = parent.whyNotOurs()
+		if m.uncreated != nil {
 			m.api = family.Sibling(parent.api, m.api.Size)
 		}
 	} else if !m.staysFrozen(now) {
 		// An orphan keeps the scale-down tags that it last had.
-		m.inherited.Max, m.inherited.Restrictions, m.inherited.Settings.FamilyMin = m.target(), nil, nil
+		m.inherited.Max = m.target()
+		m.inherited.Restrictions = nil
+		m.inherited.Settings.FamilyMin = nil
 	}
 	m.optIn = ownership.OfSibling(m.api, m.parentName, m.inherited)
 }
@@ -140,7 +150,7 @@ func (m *member) whyRetired() string {
 	return ""
 }
 
-// standingFor returns the one member that grows in a size, or nil. A pool comes before an offering, and
+// standingFor returns the one member that grows in a size, or nil. A pool comes before an uncreated pool, and
 // of two pools the one whose group id is the size's.
 func (f *poolFamily) standingFor(slug string) (first *member) {
 	for _, m := range f.members {
@@ -155,15 +165,16 @@ func (f *poolFamily) standingFor(slug string) (first *member) {
 	return first
 }
 
-// arrangeOfferings gives every size that a parent names a group, and drops those that no longer have a use.
-func (r *roster) arrangeOfferings(now time.Time) {
+// arrangeUncreated gives every size that a parent names a group, and drops those that no longer have a use.
+func (r *cache) arrangeUncreated(now time.Time) {
 	r.pools = slices.DeleteFunc(r.pools, func(pl *pool) bool {
-		gone := pl.siblingOf != "" && pl.missing() && !pl.busy && (pl.deleted || now.Sub(pl.missingSince) >= doks.MaxLag)
+		gone := pl.siblingOf != "" && pl.missing() && !pl.busy &&
+			(pl.deleted || now.Sub(pl.missingSince) >= doks.MaxLag)
 		if gone {
 			// A list from before may still show it.
 			r.deleted[pl.api.ID] = now
 			delete(r.made, pl.api.ID)
-			r.offer(pl.member)
+			r.addUncreated(pl.member)
 		}
 		return gone
 	})
@@ -174,22 +185,30 @@ func (r *roster) arrangeOfferings(now time.Time) {
 			continue
 		}
 		for _, slug := range r.catalog.Offers().Sizes(f.parent.optIn.Settings) {
-			id, standing := family.GroupID(f.parent.api.ID, slug), f.standingFor(slug)
-			if wanted[id] = standing == nil || standing.offering != nil; wanted[id] && r.member(id) == nil {
+			id := family.GroupID(f.parent.api.ID, slug)
+			standing := f.standingFor(slug)
+			wanted[id] = standing == nil || standing.uncreated != nil
+			if wanted[id] && r.member(id) == nil {
 				m := r.newMember(id)
-				m.siblingOf, m.api.Size = f.parent.api.ID, slug
-				r.offer(m)
+				m.siblingOf = f.parent.api.ID
+				m.api.Size = slug
+				r.addUncreated(m)
 			}
 		}
 	}
-	for _, o := range r.offerings {
+	for _, o := range r.uncreated {
 		// One whose creation is in doubt stays, with its share of the budget.
-		o.wanted = wanted[o.id] || o.busy || o.inDoubt(now)
+		o.wanted = wanted[o.id] || o.busy || o.outcomeUnknown(now)
 	}
 	r.link(now)
 }
 
-func (r *roster) offer(m *member) {
-	m.pool, m.offering, m.api.ID, m.api.Err, m.parentUUID, m.reserved = nil, &offering{member: m}, "", nil, "", 0
-	r.offerings = append(r.offerings, m.offering)
+func (r *cache) addUncreated(m *member) {
+	m.pool = nil
+	m.uncreated = &uncreated{member: m}
+	m.api.ID = ""
+	m.api.Err = nil
+	m.parentUUID = ""
+	m.reserved = 0
+	r.uncreated = append(r.uncreated, m.uncreated)
 }

@@ -20,18 +20,23 @@ type Terms interface {
 	OnTheWay(group Entry, now time.Time) int
 	// Counted records that so many of those have counted towards an order of so many nodes.
 	Counted(group Entry, counted, asked int, now time.Time)
-	// Adjust returns how many of n more nodes are wanted, and whether a limit is to cut the order instead of refusing it.
+	// Adjust returns how many of n more nodes are wanted, and whether a limit is to cut the order instead of refusing
+	// it.
 	Adjust(group Entry, l limits.Limits, n int) (wanted int, cut bool)
 }
 
 // Order raises the target by delta nodes, which TargetSize and Nodes show by the time it returns. It first uses the
 // orders that were given up. For a size that has no pool yet, it creates the pool. The log gives why as the reason.
 //
-// Without terms it orders all of the nodes or fails, with [ErrAtLimit], [ErrSoldOut], [ErrPaused] or [ErrDenied]. At the
-// account's Droplet limit it orders as many as there is room for, and if that is any, the error is also a [*PartialOrderError].
+// Without terms it orders all of the nodes or fails, with [ErrAtLimit], [ErrSoldOut], [ErrPaused] or [ErrDenied]. At
+// the account's Droplet limit it orders as many as there is room for, and if that is any, the error is also a
+// [*PartialOrderError].
 func (g *NodeGroup) Order(ctx context.Context, delta int, why string, terms Terms) error {
 	if delta <= 0 || delta > math.MaxInt32 {
-		return g.refuse(opIncrease, limits.Refuse(limits.InvalidCall, "cannot grow by %d; the increase must be above zero", delta))
+		return g.refuse(
+			opIncrease,
+			limits.Refuse(limits.InvalidCall, "cannot grow by %d; the increase must be above zero", delta),
+		)
 	}
 	return g.lock(ctx, opIncrease, 0, func(c *call) error {
 		c.terms = terms
@@ -69,7 +74,9 @@ func (g *NodeGroup) growTo(ctx context.Context, size int, why string, ahead bool
 		if w == nil {
 			return nil
 		}
-		_, err := w.apply(opIncrease, func(now time.Time) (step, error) { return w.planOrder(max(size-w.pl.ledger.Target(), 0), why, now) })
+		_, err := w.apply(opIncrease, func(now time.Time) (step, error) {
+			return w.planOrder(max(size-w.pl.ledger.Target(), 0), why, now)
+		})
 		return err
 	})
 }
@@ -103,7 +110,8 @@ func (c *call) order(n int, why string) (free int, err error) {
 		return w.planOrder(n-inFlight, why, now)
 	})
 	// Reads catch up within a few loops, and an error would keep the autoscaler from the pool for minutes.
-	if refusal, ok := errors.AsType[*limits.Refusal](err); ok && refusal.Reason == limits.LaggingReads && !w.retried && c.terms != nil {
+	refusal, ok := errors.AsType[*limits.Refusal](err)
+	if ok && refusal.Reason == limits.LaggingReads && !w.retried && c.terms != nil {
 		return 0, nil
 	}
 	if err == nil && inFlight > 0 {
@@ -116,7 +124,8 @@ func (c *call) order(n int, why string) (free int, err error) {
 
 // planOrder returns no step if the orders that were given up are enough.
 func (w *writer) planOrder(n int, why string, now time.Time) (step, error) {
-	pl, arrived := w.pl, 0
+	pl := w.pl
+	arrived := 0
 	if pl.ours() && w.terms != nil {
 		// These are in the target already, and would be deleted.
 		arrived = min(pl.ledger.Arrived(), n)
@@ -132,7 +141,8 @@ func (w *writer) planOrder(n int, why string, now time.Time) (step, error) {
 		return nil, fmt.Errorf("cannot grow by %d: %w", n-arrived, err)
 	}
 	buy := max(grow-pl.ledger.Open(), 0)
-	c, reused := change{op: opIncrease, why: why, before: pl.ledger.Target(), delta: grow}, arrived+grow-buy
+	c := change{op: opIncrease, why: why, before: pl.ledger.Target(), delta: grow}
+	reused := arrived + grow - buy
 	switch {
 	case buy == 0 && reused > 0:
 		w.claim(reused, reused, now)
@@ -142,8 +152,13 @@ func (w *writer) planOrder(n int, why string, now time.Time) (step, error) {
 	case buy == 0:
 		return nil, nil
 	case pl.ledger.Count()+buy < pl.ledger.Live() && !w.upgrading:
-		return nil, limits.Wait.Refuse(limits.Upgrade, "%w and could cost a running node, as the cluster is not known to be upgrading; "+
-			"set the pool's count to its %d nodes", errBelowLiveNodes, pl.ledger.Live())
+		return nil, limits.Wait.Refuse(
+			limits.Upgrade,
+			"%w and could cost a running node, as the cluster is not known to be upgrading; "+
+				"set the pool's count to its %d nodes",
+			errBelowLiveNodes,
+			pl.ledger.Live(),
+		)
 	}
 	return &purchase{resize: w.resizeBy(buy, c), reused: reused}, nil
 }
@@ -168,7 +183,8 @@ func (c *call) grant(l limits.Limits, n int) (int, error) {
 
 // claim records that an order of so many nodes stands, of which some had been given up before.
 func (w *writer) claim(nodes, reused int, now time.Time) {
-	if w.pl.ledger.Reuse(reused, now); w.ahead {
+	w.pl.ledger.Reuse(reused, now)
+	if w.ahead {
 		w.pl.ledger.MarkNewestInFlight(nodes)
 	}
 }

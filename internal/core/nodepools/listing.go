@@ -28,13 +28,13 @@ type listing struct {
 	empty    int // how many listings have been empty
 }
 
-// lister reads the pool list into the roster.
+// lister reads the pool list into the cache.
 type lister struct {
 	api      *doks.Client
 	config   Config
 	mu       *sync.Mutex
 	sequence *atomic.Uint64
-	roster   *roster
+	cache    *cache
 	limiter  *limiter
 	log      logr.Logger
 
@@ -46,46 +46,54 @@ type lister struct {
 
 // due runs under the lock.
 func (l *lister) due(now time.Time) bool {
-	limit, last := l.api.RateLimit(), l.roster.listing
+	limit := l.api.RateLimit()
+	last := l.cache.listing
 	if now.Before(limit.BlockedUntil) || limit.Low() && now.Sub(last.triedAt) < lowRateLimitInterval {
 		return false
 	}
-	if l.roster.takeover || last.err != nil || now.Sub(last.at) >= l.config.refreshInterval() {
+	if l.cache.takeover || last.err != nil || now.Sub(last.at) >= l.config.refreshInterval() {
 		return true
 	}
 	// Loops can run back to back.
-	return slices.ContainsFunc(l.roster.pools, func(pl *pool) bool { return pl.changing(now) }) && l.pace.Allow()
+	return slices.ContainsFunc(l.cache.pools, func(pl *pool) bool { return pl.changing(now) }) && l.pace.Allow()
 }
 
 // list reads all pools. Its caller publishes the result.
 func (l *lister) list(ctx context.Context) error {
-	start, sequence := time.Now(), l.sequence.Add(1)
+	start := time.Now()
+	sequence := l.sequence.Add(1)
 	pools, err := l.api.Pools(ctx, l.config.ClusterID)
 	if doks.KindOf(err) == doks.NotFound {
-		err = fmt.Errorf("the cluster was not found; check cluster_id, and that the token belongs to the cluster's team: %w", err)
+		err = fmt.Errorf(
+			"the cluster was not found; check cluster_id, and that the token belongs to the cluster's team: %w",
+			err,
+		)
 	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	last := &l.roster.listing
+	last := &l.cache.listing
 	if sequence < last.sequence {
 		return nil
 	}
 	if err == nil && len(pools) == 0 {
 		// With no pool to lose, an answer that keeps coming is believed, so that start-up can end.
-		if last.empty++; len(l.roster.pools) > 0 || last.empty < attempts {
+		last.empty++
+		if len(l.cache.pools) > 0 || last.empty < attempts {
 			err = errors.New("the API listed no pools, though a cluster always has one")
 		}
 	}
 	l.report(*last, err)
-	last.triedAt, last.err = start, err
+	last.triedAt = start
+	last.err = err
 	if err != nil {
 		return fmt.Errorf("cannot list the node pools: %w", err)
 	}
-	last.at, last.sequence = start, sequence
-	l.roster.takeIn(pools, sequence, time.Now())
-	for _, pl := range l.roster.pools {
-		if !l.roster.isLastFixed(pl) {
+	last.at = start
+	last.sequence = sequence
+	l.cache.takeIn(pools, sequence, time.Now())
+	for _, pl := range l.cache.pools {
+		if !l.cache.isLastFixed(pl) {
 			l.limiter.lift(pl.scope(), ReasonLastFixedPool)
 		}
 	}

@@ -60,12 +60,13 @@ func (m *maintainer) next() (*pool, job) {
 	p := m.p
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.roster.listing.err != nil || p.roster.takeover {
+	if p.cache.listing.err != nil || p.cache.takeover {
 		return nil, nil
 	}
 	now := time.Now()
-	for _, pl := range p.roster.pools {
-		for _, j := range [...]job{unwantedNodes{p}, lostNodes{p}, abandonedOrders{p}, scheduledNodes{p}, emptySiblings{}, editedParents{}} {
+	for _, pl := range p.cache.pools {
+		for _, j := range [...]job{unwantedNodes{p}, lostNodes{p}, abandonedOrders{p}, scheduledNodes{p},
+			emptySiblings{}, editedParents{}} {
 			if pl.listed && pl.ours() && now.After(pl.retryAt[j]) && j.due(pl, now) {
 				return pl, j
 			}

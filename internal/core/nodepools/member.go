@@ -19,8 +19,8 @@ type member struct {
 	writing *semaphore.Weighted
 
 	// One of these two is set.
-	pool     *pool
-	offering *offering
+	pool      *pool
+	uncreated *uncreated
 
 	// api is the pool without its nodes: as it was last read, or as it would be created.
 	api   doks.Pool
@@ -28,7 +28,7 @@ type member struct {
 	kinship
 
 	// listed says whether the autoscaler sees the group, and wanted whether it will once the
-	// Refresh under way has its template. A forgotten one is no longer on the roster.
+	// Refresh under way has its template. A forgotten one is no longer on the cache.
 	listed, wanted, forgotten bool
 	// A listing is ignored while a writer is at work, and if it began before the sequence number writtenAt.
 	busy      bool
@@ -46,7 +46,7 @@ func (m *member) scope() limits.Scope { return limits.Scope{Pool: m.id} }
 
 // scopes is all that the member belongs to, as far as restrictions go.
 func (m *member) scopes() limits.Scope {
-	return limits.Scope{Pool: m.id, Size: m.api.Size, Creation: m.offering != nil}
+	return limits.Scope{Pool: m.id, Size: m.api.Size, Creation: m.uncreated != nil}
 }
 
 // whyNotOurs says why the group is not ours to change.
@@ -78,14 +78,14 @@ func (m *member) deliveryTimeout() time.Duration {
 	return timeout
 }
 
-// offering is a size that a parent's tags name, and that has no pool. Its first order creates one.
-type offering struct {
+// uncreated is a size that a parent's tags name, and that has no pool. Its first order creates one.
+type uncreated struct {
 	*member
 	// attempted is set once this process has tried to create the pool.
 	attempted bool
-	// doubted is how many nodes a creation of unknown outcome may have bought. They count until doubtedUntil.
-	doubted      int
-	doubtedUntil time.Time
+	// unknownNodes is how many nodes a creation of unknown outcome may have bought. They count until unknownUntil.
+	unknownNodes int
+	unknownUntil time.Time
 }
 
-func (o *offering) inDoubt(now time.Time) bool { return now.Before(o.doubtedUntil) }
+func (o *uncreated) outcomeUnknown(now time.Time) bool { return now.Before(o.unknownUntil) }

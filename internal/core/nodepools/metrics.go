@@ -27,23 +27,45 @@ func newMetrics() *metrics {
 		return prometheus.NewDesc(metricPrefix+name, help, labels, nil)
 	}
 	return &metrics{
-		requests:    counter("api_requests_total", "Requests to DigitalOcean's API. Code 0 means no response.", "method", "route", "code"),
-		changes:     counter("changes_total", "Attempts to change a pool.", "pool", "pool_id", "operation", "outcome"),
-		neverJoined: counter("never_joined_nodes_total", "Nodes that were removed with a Droplet, having never joined.", "pool", "pool_id"),
+		requests: counter(
+			"api_requests_total",
+			"Requests to DigitalOcean's API. Code 0 means no response.",
+			"method",
+			"route",
+			"code",
+		),
+		changes: counter("changes_total", "Attempts to change a pool.", "pool", "pool_id", "operation", "outcome"),
+		neverJoined: counter(
+			"never_joined_nodes_total",
+			"Nodes that were removed with a Droplet, having never joined.",
+			"pool",
+			"pool_id",
+		),
 		latency: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: metricPrefix + "api_request_duration_seconds", Help: "Latency of DigitalOcean's API.",
 		}, []string{"method", "route"}),
 
-		target:     gauge("pool_target_nodes", "Nodes that the pool has or awaits.", "pool", "pool_id"),
-		min:        gauge("pool_min_nodes", "The min that the autoscaler sees.", "pool", "pool_id"),
-		max:        gauge("pool_max_nodes", "The max that the autoscaler sees.", "pool", "pool_id"),
-		instances:  gauge("pool_instances", "The pool's nodes and placeholders.", "pool", "pool_id", "state"),
-		restricted: gauge("pool_restricted", "1 for each reason why the pool is not scaled, or not over its whole range.", "pool", "pool_id", "reason"),
-		poolCost:   gauge("pool_hourly_cost_dollars", "What the pool's target costs, if its price is known.", "pool", "pool_id"),
-		remaining:  gauge("api_rate_limit_remaining", "Requests that the token has left this hour."),
-		age:        gauge("listing_age_seconds", "Age of the last good pool listing."),
-		cost:       gauge("hourly_cost_dollars", "What the opted-in pools are committed to, at the known prices."),
-		maxCost:    gauge("max_hourly_cost_dollars", "The budget, if there is one."),
+		target:    gauge("pool_target_nodes", "Nodes that the pool has or awaits.", "pool", "pool_id"),
+		min:       gauge("pool_min_nodes", "The min that the autoscaler sees.", "pool", "pool_id"),
+		max:       gauge("pool_max_nodes", "The max that the autoscaler sees.", "pool", "pool_id"),
+		instances: gauge("pool_instances", "The pool's nodes and placeholders.", "pool", "pool_id", "state"),
+		restricted: gauge(
+			"pool_restricted",
+			"1 for each reason why the pool is not scaled, or not over its whole range.",
+			"pool",
+			"pool_id",
+			"reason",
+		),
+		poolCost: gauge(
+			"pool_hourly_cost_dollars",
+			"What the pool's target costs, if its price is known.",
+			"pool",
+			"pool_id",
+		),
+		remaining: gauge("api_rate_limit_remaining", "Requests that the token has left this hour."),
+		age:       gauge("listing_age_seconds", "Age of the last good pool listing."),
+		cost:      gauge("hourly_cost_dollars", "What the opted-in pools are committed to, at the known prices."),
+		maxCost:   gauge("max_hourly_cost_dollars", "The budget, if there is one."),
 	}
 }
 
@@ -69,13 +91,15 @@ func (c collector) Describe(out chan<- *prometheus.Desc) {
 	for _, counter := range m.counters() {
 		counter.Describe(out)
 	}
-	for _, d := range []*prometheus.Desc{m.target, m.min, m.max, m.instances, m.restricted, m.poolCost, m.remaining, m.age, m.cost, m.maxCost} {
+	for _, d := range []*prometheus.Desc{m.target, m.min, m.max, m.instances, m.restricted, m.poolCost, m.remaining,
+		m.age, m.cost, m.maxCost} {
 		out <- d
 	}
 }
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	m, s := c.p.metrics, c.p.publisher.latest.Load()
+	m := c.p.metrics
+	s := c.p.publisher.latest.Load()
 	for _, counter := range m.counters() {
 		counter.Collect(out)
 	}
@@ -100,7 +124,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		if pl.HourlyPrice > 0 {
 			gauge(m.poolCost, float64(pl.Target)*pl.HourlyPrice, pl.Name, pl.GroupID)
 		}
-		for state, n := range map[string]int{"running": pl.Running, "pending": pl.Pending, "failed": pl.Failed, "deleting": pl.Deleting, "open": pl.Open} {
+		for state, n := range map[string]int{"running": pl.Running, "pending": pl.Pending, "failed": pl.Failed,
+			"deleting": pl.Deleting, "open": pl.Open} {
 			gauge(m.instances, float64(n), pl.Name, pl.GroupID, state)
 		}
 		for _, n := range pl.Notes {

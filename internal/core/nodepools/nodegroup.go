@@ -10,7 +10,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/limits"
 )
 
-// NodeGroup is one node pool, or a size whose pool its first order creates. It always answers with the provider's latest knowledge.
+// NodeGroup is one node pool, or a size whose pool its first order creates. It always answers with the provider's
+// latest knowledge.
 type NodeGroup struct {
 	provider    *Provider
 	member      *member
@@ -69,7 +70,8 @@ func (g *NodeGroup) MinSize() int { return g.state.Load().status.Min }
 // MaxSize is the user's max, or less while nodes must not be bought.
 func (g *NodeGroup) MaxSize() int { return g.state.Load().status.Max }
 
-// TargetSize counts the nodes that the pool has or awaits, without those being deleted and the orders that were given up.
+// TargetSize counts the nodes that the pool has or awaits, without those being deleted and the orders that were given
+// up.
 func (g *NodeGroup) TargetSize() int { return g.state.Load().status.Target }
 
 // Nodes returns an instance for every node of the target size, and for every other Droplet of the pool.

@@ -50,7 +50,14 @@ func (c *call) conclude(s concluder, err error, now time.Time) error {
 		c.p.limiter.lift(limits.Scope{}, ReasonDeleteRefused)
 	// The other writes need no more than a delete does, whereas a creation may also need the right to make a tag.
 	case doks.KindOf(err).Denied() && !creating:
-		c.p.limiter.restrict(limits.Scope{}, ReasonDeleteRefused, limits.Pause, limits.HoldScaleDown, now.Add(backoff), err.Error())
+		c.p.limiter.restrict(
+			limits.Scope{},
+			ReasonDeleteRefused,
+			limits.Pause,
+			limits.HoldScaleDown,
+			now.Add(backoff),
+			err.Error(),
+		)
 	}
 	err = s.conclude(err, now)
 	c.report(s.planned(), err)
@@ -61,10 +68,22 @@ func (c *call) conclude(s concluder, err error, now time.Time) error {
 func (c *call) report(s change, err error) {
 	status := c.member.group.state.Load().status
 	d := Decision{
-		At: time.Now(), Outcome: outcomeOf(err), Pool: c.name(), PoolID: c.member.id, Why: s.why,
-		Write: &decision.WriteDetails{Operation: string(s.op), NodeID: s.node, Before: s.before, After: s.before + s.delta, Cause: s.why, Err: err},
+		At:      time.Now(),
+		Outcome: outcomeOf(err),
+		Pool:    c.name(),
+		PoolID:  c.member.id,
+		Why:     s.why,
+		Write: &decision.WriteDetails{
+			Operation: string(s.op),
+			NodeID:    s.node,
+			Before:    s.before,
+			After:     s.before + s.delta,
+			Cause:     s.why,
+			Err:       err,
+		},
 	}
-	if d.Kind, d.What = s.describe(d.Pool, status.Size); s.nodeName != "" {
+	d.Kind, d.What = s.describe(d.Pool, status.Size)
+	if s.nodeName != "" {
 		d.Nodes = []string{s.nodeName}
 	}
 	if err == nil {
@@ -96,7 +115,8 @@ func (c change) describe(pool, size string) (decision.Kind, string) {
 
 // record logs a decision, counts it, and passes it on.
 func (p *Provider) record(d Decision) {
-	if d.Log(p.log); d.Write != nil {
+	d.Log(p.log)
+	if d.Write != nil {
 		p.metrics.changes.WithLabelValues(d.Pool, d.PoolID, d.Write.Operation, string(d.Outcome)).Inc()
 	}
 	if p.onDecision != nil {
@@ -106,13 +126,22 @@ func (p *Provider) record(d Decision) {
 
 // reportRefusal logs a call that led to no write. The autoscaler repeats some on every loop.
 func (g *NodeGroup) reportRefusal(op operation, err error) {
-	p, name, result := g.provider, g.state.Load().status.Name, outcomeRefused
+	p := g.provider
+	name := g.state.Load().status.Name
+	result := outcomeRefused
 	if doks.KindOf(err) != 0 {
 		result = decision.Failed
 	}
 	p.metrics.changes.WithLabelValues(name, g.member.id, string(op), string(result)).Inc()
 	refusal, ok := errors.AsType[*limits.Refusal](err)
 	if last := g.lastRefusal.Swap(refusal); ok && (last == nil || last.Error() != refusal.Error()) {
-		p.log.Info("Warning: a change was not made", "pool", name, "poolID", g.member.id, "operation", op, "reason", refusal.Reason, "why", err)
+		p.log.Info(
+			"Warning: a change was not made",
+			"pool", name,
+			"poolID", g.member.id,
+			"operation", op,
+			"reason", refusal.Reason,
+			"why", err,
+		)
 	}
 }

@@ -59,5 +59,7 @@ func (pl *pool) changing(now time.Time) bool {
 		return false
 	}
 	return pl.readErr != nil || !pl.late.until.IsZero() || pl.ledger.Behind() || pl.deleted ||
-		slices.ContainsFunc(pl.ledger.Instances(), func(in ledger.Instance) bool { return in.State != ledger.Running && !in.Stuck(now) && !in.Open() })
+		slices.ContainsFunc(pl.ledger.Instances(), func(in ledger.Instance) bool {
+			return in.State != ledger.Running && !in.Stuck(now) && !in.Open()
+		})
 }

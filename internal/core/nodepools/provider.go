@@ -44,10 +44,10 @@ type Provider struct {
 	loaded bool
 
 	supervisor Supervisor
-	roster     *roster
+	cache      *cache
 	lister     *lister
 	kube       *kubeView
-	lessons    *lessons
+	learned    *learned
 	memory     *memory
 	limiter    *limiter
 	publisher  *publisher
@@ -76,7 +76,10 @@ func New(config Config, opts ...Option) (*Provider, error) {
 	p.zone, _ = schedule.Zone(config.TimeZone) // it has been validated
 	var clusterErr, apiErr error
 	if config.ClusterID == "" {
-		clusterErr = errors.New("cluster_id is not set; put the cluster's UUID in the cloud config (doctl kubernetes cluster list shows it)")
+		clusterErr = errors.New(
+			"cluster_id is not set; put the cluster's UUID in the cloud config (doctl kubernetes cluster list shows " +
+				"it)",
+		)
 	}
 	specs, specErr := ownership.ParseSpecs(o.nodeSpecs)
 	p.api, apiErr = doks.New(doks.Options{
@@ -102,9 +105,15 @@ func (p *Provider) assemble(o options, specs []ownership.Spec) {
 	if p.supervisor == nil {
 		p.supervisor = plain{view: o.view}
 	}
-	p.roster = &roster{
-		specs: specs, catalog: p.catalog, supervisor: p.supervisor, log: p.log, takeover: true, creationWait: creationWaitWith(o.store),
-		made: map[string]string{}, deleted: map[string]time.Time{},
+	p.cache = &cache{
+		specs:        specs,
+		catalog:      p.catalog,
+		supervisor:   p.supervisor,
+		log:          p.log,
+		takeover:     true,
+		creationWait: creationWaitWith(o.store),
+		made:         map[string]string{},
+		deleted:      map[string]time.Time{},
 		newMember: func(id string) *member {
 			m := &member{id: id, writing: semaphore.NewWeighted(1)}
 			m.group = &NodeGroup{provider: p, member: m}
@@ -112,20 +121,47 @@ func (p *Provider) assemble(o options, specs []ownership.Spec) {
 		},
 	}
 	p.kube = &kubeView{view: o.view, log: p.log}
-	p.lessons = &lessons{byGroup: map[string]nodetemplate.Learned{}, bySize: map[string]corev1.ResourceList{}, boot: map[string]time.Duration{}}
+	p.learned = &learned{
+		byGroup: map[string]nodetemplate.Learned{},
+		bySize:  map[string]corev1.ResourceList{},
+		boot:    map[string]time.Duration{},
+	}
 	p.memory = &memory{
-		store: o.store, observer: o.observer, roster: p.roster, lessons: p.lessons, kube: p.kube, log: p.log, mu: &p.mu, attempts: map[string]int64{},
+		store:    o.store,
+		observer: o.observer,
+		cache:    p.cache,
+		learned:  p.learned,
+		kube:     p.kube,
+		log:      p.log,
+		mu:       &p.mu,
+		attempts: map[string]int64{},
 	}
 	p.limiter = &limiter{
-		roster: p.roster, catalog: p.catalog, api: p.api, supervisor: p.supervisor, kube: p.kube, lessons: p.lessons, budget: p.config.MaxHourlyCost,
+		cache:      p.cache,
+		catalog:    p.catalog,
+		api:        p.api,
+		supervisor: p.supervisor,
+		kube:       p.kube,
+		learned:    p.learned,
+		budget:     p.config.MaxHourlyCost,
 	}
 	p.lister = &lister{
-		api: p.api, config: p.config, mu: &p.mu, sequence: &p.sequence, roster: p.roster, limiter: p.limiter, log: p.log,
+		api: p.api, config: p.config, mu: &p.mu, sequence: &p.sequence, cache: p.cache, limiter: p.limiter, log: p.log,
 		pace: rate.NewLimiter(rate.Every(3*time.Second), 5),
 	}
 	p.publisher = &publisher{
-		roster: p.roster, limiter: p.limiter, supervisor: p.supervisor, zone: p.zone,
-		reporter: &reporter{log: p.log, record: p.record, roster: p.roster, catalog: p.catalog, supervisor: p.supervisor, memory: p.memory},
+		cache:      p.cache,
+		limiter:    p.limiter,
+		supervisor: p.supervisor,
+		zone:       p.zone,
+		reporter: &reporter{
+			log:        p.log,
+			record:     p.record,
+			cache:      p.cache,
+			catalog:    p.catalog,
+			supervisor: p.supervisor,
+			memory:     p.memory,
+		},
 	}
 	p.publisher.latest.Store(&snapshot{})
 	p.maintainer = &maintainer{p: p}
@@ -151,18 +187,35 @@ func (p *Provider) FindNodeGroup(name string) (*NodeGroup, error) {
 			named = append(named, g)
 		}
 	}
-	unscaled := slices.IndexFunc(s.status.Pools, func(pl PoolStatus) bool { return pl.Name == name && len(pl.Notes) > 0 })
+	unscaled := slices.IndexFunc(s.status.Pools, func(pl PoolStatus) bool {
+		return pl.Name == name && len(pl.Notes) > 0
+	})
 	switch {
 	case len(named) == 1:
 		return named[0], nil
 	case len(named) > 1:
-		return nil, fmt.Errorf("%w: %d pools are named %q; rename one, or choose it by its ID", ErrNoNodeGroup, len(named), name)
+		return nil, fmt.Errorf(
+			"%w: %d pools are named %q; rename one, or choose it by its ID",
+			ErrNoNodeGroup,
+			len(named),
+			name,
+		)
 	case !p.Loaded():
 		return nil, fmt.Errorf("%w: the pools have not been read yet; call Refresh first", ErrNoNodeGroup)
 	case unscaled >= 0:
-		return nil, fmt.Errorf("%w: pool %q is not scaled: %s", ErrNoNodeGroup, name, s.status.Pools[unscaled].Notes[0].Message)
+		return nil, fmt.Errorf(
+			"%w: pool %q is not scaled: %s",
+			ErrNoNodeGroup,
+			name,
+			s.status.Pools[unscaled].Notes[0].Message,
+		)
 	}
-	return nil, fmt.Errorf("%w: the cluster has no pool %q; the node groups are: %s", ErrNoNodeGroup, name, cmp.Or(strings.Join(names, ", "), "none"))
+	return nil, fmt.Errorf(
+		"%w: the cluster has no pool %q; the node groups are: %s",
+		ErrNoNodeGroup,
+		name,
+		cmp.Or(strings.Join(names, ", "), "none"),
+	)
 }
 
 // NodeGroupForNode returns the group of a node or a placeholder, or nil if it is in none.

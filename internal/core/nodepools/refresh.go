@@ -27,8 +27,8 @@ const (
 // because an error would stop the autoscaler; [Provider.Status] has the cause.
 // From then on it waits a second at most for any request, which goes on in the background.
 //
-// After the first, it also makes the writes that nobody asks for: it orders the nodes of min-during, replaces lost nodes,
-// deletes unwanted ones, and edits and deletes sibling pools. [AsObserver] turns that off.
+// After the first, it also makes the writes that nobody asks for: it orders the nodes of min-during, replaces lost
+// nodes, deletes unwanted ones, and edits and deletes sibling pools. [AsObserver] turns that off.
 func (p *Provider) Refresh(ctx context.Context) error {
 	return p.refresh(ctx, LoopWait, p.lister.due)
 }
@@ -66,8 +66,8 @@ func (p *Provider) refresh(ctx context.Context, listWait time.Duration, due func
 
 	p.mu.Lock()
 	first := !p.loaded
-	if p.roster.startedAt.IsZero() {
-		p.roster.startedAt = time.Now()
+	if p.cache.startedAt.IsZero() {
+		p.cache.startedAt = time.Now()
 	}
 	list := first || due(time.Now())
 	p.mu.Unlock()
@@ -84,11 +84,11 @@ func (p *Provider) refresh(ctx context.Context, listWait time.Duration, due func
 	nodes := p.kube.readNodes(ctx, wait)
 	p.memory.sync(ctx, wait)
 	p.mu.Lock()
-	p.kube.takeInNodes(nodes, p.roster.pools)
+	p.kube.takeInNodes(nodes, p.cache.pools)
 	p.arrange(time.Now())
-	extras := catalog.Extras{Templates: !p.observer, Families: slices.ContainsFunc(p.roster.pools, (*pool).namesSizes)}
-	extras.Droplets = p.roster.countInstances(func(in ledger.Instance) bool { return in.HasDroplet })
-	fetch := p.roster.listing.err == nil && !p.api.RateLimit().Low()
+	extras := catalog.Extras{Templates: !p.observer, Families: slices.ContainsFunc(p.cache.pools, (*pool).namesSizes)}
+	extras.Droplets = p.cache.countInstances(func(in ledger.Instance) bool { return in.HasDroplet })
+	fetch := p.cache.listing.err == nil && !p.api.RateLimit().Low()
 	p.mu.Unlock()
 	if first {
 		p.catalog.Fetch(ctx, extras)
@@ -114,30 +114,30 @@ func (p *Provider) refresh(ctx context.Context, listWait time.Duration, due func
 
 // arrange decides the groups, and draws from the view of Kubernetes what each keeps of it.
 func (p *Provider) arrange(now time.Time) {
-	p.roster.arrangeOfferings(now)
-	p.memory.doubtOfferings()
-	p.roster.chooseGroups(now)
+	p.cache.arrangeUncreated(now)
+	p.memory.inheritCreations()
+	p.cache.chooseGroups(now)
 	if p.kube.view != nil {
-		p.lessons.learn(p.roster.pools, p.kube, now)
+		p.learned.learn(p.cache.pools, p.kube, now)
 	}
-	for _, pl := range p.roster.pools {
+	for _, pl := range p.cache.pools {
 		p.kube.noteMissingNodes(pl, now)
 	}
-	p.catalog.Track(p.lessons.forCatalog(p.roster))
+	p.catalog.Track(p.learned.forCatalog(p.cache))
 }
 
 // beginLoop makes the changes that the autoscaler may meet only between two of its loops.
 func (p *Provider) beginLoop(now time.Time) {
-	for _, gone := range p.roster.showGroups() {
+	for _, gone := range p.cache.showGroups() {
 		p.metrics.forget(gone.id)
 		p.limiter.restrictions.Forget(gone.scope())
-		delete(p.lessons.byGroup, gone.id)
-		delete(p.lessons.boot, gone.id)
+		delete(p.learned.byGroup, gone.id)
+		delete(p.learned.boot, gone.id)
 	}
-	p.roster.link(now)
-	for _, pl := range p.roster.pools {
+	p.cache.link(now)
+	for _, pl := range p.cache.pools {
 		p.followSchedule(pl, now)
 	}
-	p.supervisor.BeginLoop(p.roster.entries(), now)
+	p.supervisor.BeginLoop(p.cache.entries(), now)
 	p.loaded = true
 }

@@ -26,8 +26,8 @@ type nodeDeletion struct {
 	change
 	w  *writer
 	in ledger.Instance
-	// inDoubt is set if an earlier delete of the node may have been applied.
-	inDoubt bool
+	// outcomeUnknown is set if an earlier delete of the node may have been applied.
+	outcomeUnknown bool
 	// last is set for the last node of the last fixed pool, which DOKS may refuse.
 	last bool
 	// neverJoined is set for a Droplet that did not become a Node.
@@ -38,9 +38,14 @@ type nodeDeletion struct {
 }
 
 func (w *writer) deletionOf(in ledger.Instance, op operation, why string, now time.Time) *nodeDeletion {
-	s := &nodeDeletion{change: change{op: op, why: why, node: in.NodeID, nodeName: in.Name, before: w.pl.ledger.Target()}, w: w, in: in, inDoubt: in.InDoubt(now)}
+	s := &nodeDeletion{
+		change:         change{op: op, why: why, node: in.NodeID, nodeName: in.Name, before: w.pl.ledger.Target()},
+		w:              w,
+		in:             in,
+		outcomeUnknown: in.OutcomeUnknown(now),
+	}
 	if op == opDelete && !in.Open() {
-		s.delta, s.last = -1, s.before == 1 && w.p.roster.isLastFixed(w.pl)
+		s.delta, s.last = -1, s.before == 1 && w.p.cache.isLastFixed(w.pl)
 	}
 	return s
 }
@@ -55,17 +60,20 @@ func mayDelete(in ledger.Instance, l limits.Limits) error {
 
 func (s *nodeDeletion) reserves() int { return s.delta - len(s.batch) }
 
-func (s *nodeDeletion) safe(time.Time) bool { return !s.inDoubt || s.w.pl.unanswered[s.node] != nil }
+func (s *nodeDeletion) safe(time.Time) bool {
+	return !s.outcomeUnknown || s.w.pl.unanswered[s.node] != nil
+}
 
 // send does not repeat the request of a batch that has failed.
 func (s *nodeDeletion) send() error {
-	p, pl := s.w.p, s.w.pl
+	p := s.w.p
+	pl := s.w.pl
 	p.mu.Lock()
 	err := pl.unanswered[s.node]
 	delete(pl.unanswered, s.node)
-	pl.ledger.DoubtDelete(s.node, time.Time{})
+	pl.ledger.NoteUnknownDelete(s.node, time.Time{})
 	p.mu.Unlock()
-	if err != nil && s.inDoubt {
+	if err != nil && s.outcomeUnknown {
 		return err
 	}
 	defer s.sendBatch()()
@@ -73,7 +81,10 @@ func (s *nodeDeletion) send() error {
 }
 
 func (s *nodeDeletion) request() error {
-	return s.w.p.api.DeleteNode(s.w.finishing, s.w.p.config.ClusterID, s.w.uuid, s.node, doks.Deletion{Replace: s.op == opReplace, SkipDrain: s.skipDrain})
+	return s.w.p.api.DeleteNode(s.w.finishing, s.w.p.config.ClusterID, s.w.uuid, s.node, doks.Deletion{
+		Replace:   s.op == opReplace,
+		SkipDrain: s.skipDrain,
+	})
 }
 
 func (s *nodeDeletion) record(now time.Time) {
@@ -89,10 +100,10 @@ func (s *nodeDeletion) mayBeApplied(kind doks.Kind) bool {
 	return kind.Unknown() || kind == doks.NotFound || kind == doks.Refused
 }
 
-// doubt knows that a second delete could cost another node.
-func (s *nodeDeletion) doubt(kind doks.Kind, now time.Time) (harmful bool) {
+// noteUnknownOutcome knows that a second delete could cost another node.
+func (s *nodeDeletion) noteUnknownOutcome(kind doks.Kind, now time.Time) (harmful bool) {
 	if kind.Unknown() {
-		s.w.pl.ledger.DoubtDelete(s.node, now)
+		s.w.pl.ledger.NoteUnknownDelete(s.node, now)
 	}
 	return true
 }
@@ -106,13 +117,14 @@ func (s *nodeDeletion) settle(applied bool, now time.Time) {
 		// A read cannot tell a replacement from a removal until the new node is listed.
 		s.record(now)
 	}
-	s.w.pl.ledger.DoubtDelete(s.node, time.Time{})
+	s.w.pl.ledger.NoteUnknownDelete(s.node, time.Time{})
 }
 
 func (s *nodeDeletion) repeatable() bool { return !s.last }
 
 func (s *nodeDeletion) conclude(err error, now time.Time) error {
-	pl, l := s.w.pl, s.w.p.limiter
+	pl := s.w.pl
+	l := s.w.p.limiter
 	switch kind := doks.KindOf(err); {
 	case err == nil:
 		l.lift(pl.scope(), ReasonDeleteRefused)
@@ -122,14 +134,27 @@ func (s *nodeDeletion) conclude(err error, now time.Time) error {
 	case kind == doks.RateLimited, kind.Denied(): // these have rules of their own
 	case s.in.State == ledger.Pending && !kind.Unknown():
 		// It says nothing about deleting running nodes, so scale-down goes on.
-		l.restrict(pl.scope(), ReasonStuckProvisioning, limits.Problem, limits.RefuseProvisioningDelete, now.Add(stuckProvisioningWait),
-			"DOKS refuses to delete a node that is still provisioning: "+err.Error())
+		l.restrict(
+			pl.scope(),
+			ReasonStuckProvisioning,
+			limits.Problem,
+			limits.RefuseProvisioningDelete,
+			now.Add(stuckProvisioningWait),
+			"DOKS refuses to delete a node that is still provisioning: "+err.Error(),
+		)
 		if in, _ := pl.ledger.Find(s.in.ID); in.ID != "" && in.Undelivered() && !in.Open() {
 			pl.ledger.GiveUp(in.ID)
 			return fmt.Errorf("%w: %w", errLeftOpen, err)
 		}
 	default:
-		l.restrict(pl.scope(), ReasonDeleteRefused, limits.Pause, limits.HoldScaleDown, now.Add(backoff), "a delete failed: "+err.Error())
+		l.restrict(
+			pl.scope(),
+			ReasonDeleteRefused,
+			limits.Pause,
+			limits.HoldScaleDown,
+			now.Add(backoff),
+			"a delete failed: "+err.Error(),
+		)
 	}
 	return s.explainLastFixed(err, now)
 }
@@ -138,10 +163,12 @@ func (s *nodeDeletion) conclude(err error, now time.Time) error {
 // circumstances, as its status and wording are not documented: it has been a 500.
 func (s *nodeDeletion) explainLastFixed(err error, now time.Time) error {
 	refusal, ok := errors.AsType[*doks.Error](err)
-	if !s.last || !ok || errors.Is(err, errUnknownOutcome) || refusal.Kind != doks.Refused && refusal.Status != http.StatusInternalServerError {
+	if !s.last || !ok || errors.Is(err, errUnknownOutcome) ||
+		refusal.Kind != doks.Refused && refusal.Status != http.StatusInternalServerError {
 		return err
 	}
-	const cause = "DOKS refuses to empty the last fixed pool that has a node; keep a node in another pool with auto_scale off, or set min to 1"
+	const cause = "DOKS refuses to empty the last fixed pool that has a node; keep a node in another pool with " +
+		"auto_scale off, or set min to 1"
 	wait := lastFixedWait
 	if refusal.Kind != doks.Refused {
 		wait = lastFixedWaitAfter500
@@ -158,8 +185,15 @@ func (w *writer) noteJoinFailure(now time.Time) {
 	w.p.metrics.neverJoined.WithLabelValues(w.name(), pl.id).Inc()
 	// Nodes that go within moments of each other are one failed order.
 	if gap := now.Sub(pl.joinFailedAt); gap > 10*time.Second && gap < time.Hour {
-		w.p.limiter.restrict(pl.scope(), ReasonNeverJoined, limits.Pause, limits.HoldScaleUp, now.Add(backoff),
-			"the pool's nodes have failed to join the cluster more than once in an hour; check the cluster's status messages and its firewalls")
+		w.p.limiter.restrict(
+			pl.scope(),
+			ReasonNeverJoined,
+			limits.Pause,
+			limits.HoldScaleUp,
+			now.Add(backoff),
+			"the pool's nodes have failed to join the cluster more than once in an hour; check the cluster's status "+
+				"messages and its firewalls",
+		)
 	}
 	pl.joinFailedAt = now
 }

@@ -19,7 +19,8 @@ func (k *kubeView) noteMissingNodes(pl *pool, now time.Time) {
 		if pl.nodeMissingSince == nil {
 			pl.nodeMissingSince = map[string]time.Time{}
 		}
-		if pl.nodeMissingSince[in.ID] = last[in.ID]; last[in.ID].IsZero() {
+		pl.nodeMissingSince[in.ID] = last[in.ID]
+		if last[in.ID].IsZero() {
 			pl.nodeMissingSince[in.ID] = now
 		}
 	}
@@ -46,7 +47,8 @@ func (j lostNodes) find(pl *pool, now time.Time) (ledger.Instance, bool) {
 	for _, in := range pl.ledger.Instances() {
 		since, missing := pl.nodeMissingSince[in.ID]
 		if missing && in.State != ledger.Deleting && now.Sub(since) >= j.p.supervisor.Timeouts().Provision {
-			return in, j.p.supervisor.LeavesLostNodes(Entry{pl.member}) || pl.ledger.Target() <= j.p.limiter.of(pl.member, now).Floor()
+			return in, j.p.supervisor.LeavesLostNodes(Entry{pl.member}) ||
+				pl.ledger.Target() <= j.p.limiter.of(pl.member, now).Floor()
 		}
 	}
 	return ledger.Instance{}, false

@@ -22,7 +22,7 @@ const perNode = 6
 type reporter struct {
 	log        logr.Logger
 	record     func(Decision)
-	roster     *roster
+	cache      *cache
 	catalog    *catalog.Catalog
 	supervisor Supervisor
 	memory     *memory
@@ -38,17 +38,32 @@ type reported struct {
 }
 
 func (r *reporter) reportPool(pl *pool, s PoolStatus) {
-	log, last := r.log.WithValues("pool", s.Name, "poolID", s.ID), pl.reported
-	now := reported{ours: s.Owner == OwnerThis, min: s.ConfiguredMin, max: s.ConfiguredMax, failed: s.Failed, notes: s.Notes}
+	log := r.log.WithValues("pool", s.Name, "poolID", s.ID)
+	last := pl.reported
+	now := reported{
+		ours:   s.Owner == OwnerThis,
+		min:    s.ConfiguredMin,
+		max:    s.ConfiguredMax,
+		failed: s.Failed,
+		notes:  s.Notes,
+	}
 	if now.ours && (!last.ours || now.min != last.min || now.max != last.max) {
 		log.Info("Scaling the pool", "min", now.min, "max", now.max, "target", s.Target)
 	}
 	if last.ours && !now.ours {
-		log.Info("Warning: the pool is no longer scaled; the autoscaler still sees it for a while, at a fixed size", "for", frozenFor, "why", s.Notes[0].Message)
+		log.Info(
+			"Warning: the pool is no longer scaled; the autoscaler still sees it for a while, at a fixed size",
+			"for", frozenFor,
+			"why", s.Notes[0].Message,
+		)
 	}
 	logNotes(log, last, now)
 	if now.failed > last.failed {
-		log.Info("Warning: ordered nodes were not delivered in time, and are reported as failed", "nodes", now.failed, "size", s.Size)
+		log.Info(
+			"Warning: ordered nodes were not delivered in time, and are reported as failed",
+			"nodes", now.failed,
+			"size", s.Size,
+		)
 	}
 	if nodeLog := log.V(perNode); nodeLog.Enabled() && pl.listed {
 		now.states = map[string]ledger.State{}
@@ -71,14 +86,15 @@ func logNotes(log logr.Logger, last, now reported) {
 		}
 	}
 	for _, n := range last.notes {
-		if level, _ := n.logLine(now.ours); now.ours && last.ours && !n.Pauses() && !slices.ContainsFunc(now.notes, n.same) {
+		level, _ := n.logLine(now.ours)
+		if now.ours && last.ours && !n.Pauses() && !slices.ContainsFunc(now.notes, n.same) {
 			log.V(level).Info("A restriction on the pool has ended", "reason", n.Reason)
 		}
 	}
 }
 
-// reportPauses records the pauses that start and end. A size without a pool has only those that are about the size, as the
-// others hold for its parent too.
+// reportPauses records the pauses that start and end. A size without a pool has only those that are about the size, as
+// the others hold for its parent too.
 func (r *reporter) reportPauses(m *member, s PoolStatus, now time.Time) {
 	before := m.pauses
 	m.pauses = nil
@@ -92,8 +108,18 @@ func (r *reporter) reportPauses(m *member, s PoolStatus, now time.Time) {
 	}
 	record := func(n Note, outcome decision.Outcome, what, why string) {
 		r.record(Decision{
-			At: now, Kind: decision.Pause, Outcome: outcome, Pool: s.Name, PoolID: s.GroupID, What: fmt.Sprintf(what, s.Name, n.Reason), Why: why,
-			Pause: &decision.PauseDetails{Reason: string(n.Reason), Failure: n.Kind == NotePause, Last: len(m.pauses) == 0},
+			At:      now,
+			Kind:    decision.Pause,
+			Outcome: outcome,
+			Pool:    s.Name,
+			PoolID:  s.GroupID,
+			What:    fmt.Sprintf(what, s.Name, n.Reason),
+			Why:     why,
+			Pause: &decision.PauseDetails{
+				Reason:  string(n.Reason),
+				Failure: n.Kind == NotePause,
+				Last:    len(m.pauses) == 0,
+			},
 		})
 	}
 	for _, n := range m.pauses {
@@ -103,7 +129,12 @@ func (r *reporter) reportPauses(m *member, s PoolStatus, now time.Time) {
 	}
 	for _, n := range before {
 		if !slices.ContainsFunc(m.pauses, n.same) {
-			record(n, decision.Ended, "Scaling of pool %s is no longer restricted (%s)", "the cause of the restriction no longer applies")
+			record(
+				n,
+				decision.Ended,
+				"Scaling of pool %s is no longer restricted (%s)",
+				"the cause of the restriction no longer applies",
+			)
 		}
 	}
 }
@@ -134,7 +165,7 @@ func (r *reporter) warnings() []Note {
 		notes = append(notes, Note{Reason: reason, Kind: NoteProblem, Message: message})
 	}
 	var present []doks.Pool
-	for _, pl := range r.roster.pools {
+	for _, pl := range r.cache.pools {
 		if !pl.missing() {
 			present = append(present, pl.api)
 		}
@@ -148,22 +179,38 @@ func (r *reporter) warnings() []Note {
 		}
 	}
 	if doks.TagsHidden(present) {
-		warn(ReasonTagsHidden, "no pool shows any tag, not even DOKS's own, so the API token cannot read tags; create one with the scope tag:read")
+		warn(
+			ReasonTagsHidden,
+			"no pool shows any tag, not even DOKS's own, so the API token cannot read tags; create one with the "+
+				"scope tag:read",
+		)
 	}
-	if !slices.ContainsFunc(r.roster.pools, (*pool).ours) {
-		warn(ReasonNoPools, "no node pool is scaled. Likely causes: no pool has the tag "+pooltags.Prefix+"enabled:true; "+
-			"DigitalOcean dropped it because it begins with k8s (use "+pooltags.AliasPrefix+"enabled:true); "+
-			"the tag is on the cluster, or is a label; the token lacks tag:read; auto_scale is on; a tag is invalid. "+
-			"doks-autoscaler doctor tells which")
+	if !slices.ContainsFunc(r.cache.pools, (*pool).ours) {
+		warn(
+			ReasonNoPools,
+			"no node pool is scaled. Likely causes: no pool has the tag "+pooltags.Prefix+"enabled:true; "+
+				"DigitalOcean dropped it because it begins with k8s (use "+pooltags.AliasPrefix+"enabled:true); "+
+				"the tag is on the cluster, or is a label; the token lacks tag:read; auto_scale is on; a tag is "+
+				"invalid. "+
+				"doks-autoscaler doctor tells which",
+		)
 	}
-	for _, spec := range r.roster.specs {
+	for _, spec := range r.cache.specs {
 		if !slices.ContainsFunc(present, spec.Matches) {
-			warn(ReasonUnmatchedSpec, spec.String()+" matches no pool; use a pool's name or id, as doks-autoscaler pools shows them")
+			warn(
+				ReasonUnmatchedSpec,
+				spec.String()+" matches no pool; use a pool's name or id, as doks-autoscaler pools shows them",
+			)
 		}
 	}
 	if err := r.memory.failure; err != nil {
-		notes = append(notes, Note{Reason: ReasonStateNotStored, Kind: NoteProblem, Remembered: true,
-			Message: "the daemon cannot store its state, so a restart loses what it has learned about the pools: " + err.Error()})
+		notes = append(notes, Note{
+			Reason:     ReasonStateNotStored,
+			Kind:       NoteProblem,
+			Remembered: true,
+			Message: "the daemon cannot store its state, so a restart loses what it has learned about the pools: " +
+				err.Error(),
+		})
 	}
 	return notes
 }
@@ -175,7 +222,10 @@ func sizeWarnings(parent *pool, offers family.Offers) (messages []string) {
 	}
 	for _, slug := range parent.optIn.Settings.Sizes.Values() {
 		if offered, known := offers[slug]; known && !offered {
-			messages = append(messages, fmt.Sprintf("DOKS does not offer size %s in the cluster's region now, so no pool is created for it", slug))
+			messages = append(messages, fmt.Sprintf(
+				"DOKS does not offer size %s in the cluster's region now, so no pool is created for it",
+				slug,
+			))
 		}
 	}
 	return messages

@@ -35,9 +35,10 @@ func (s *resize) send() error {
 
 func (s *resize) mayBeApplied(kind doks.Kind) bool { return kind.Unknown() }
 
-// doubt knows that a second count could buy a node in place of a deleting one that has left the count meanwhile.
-func (s *resize) doubt(_ doks.Kind, now time.Time) (harmful bool) {
-	s.w.pl.ledger.DoubtCount(s.count, now)
+// noteUnknownOutcome knows that a second count could buy a node in place of a deleting one that has left the count
+// meanwhile.
+func (s *resize) noteUnknownOutcome(_ doks.Kind, now time.Time) (harmful bool) {
+	s.w.pl.ledger.NoteUnknownCount(s.count, now)
 	return s.w.pl.ledger.Occupied() > 0
 }
 

@@ -17,18 +17,19 @@ const resumeAge = 10 * time.Second
 func (p *Provider) Resume(ctx context.Context) error {
 	p.mu.Lock()
 	now := time.Now()
-	r := p.roster
+	r := p.cache
 	r.startedAt, r.takeover = now, now.Sub(r.listing.at) >= resumeAge
 	p.memory.forget()
 	for _, pl := range r.pools {
 		// The other replica may have used it.
 		pl.emptySince = time.Time{}
-		if pl.takeover = true; !r.takeover {
+		pl.takeover = true
+		if !r.takeover {
 			r.takeOver(pl, now)
 		}
 	}
-	for _, o := range r.offerings {
-		o.attempted = o.attempted && o.inDoubt(now)
+	for _, o := range r.uncreated {
+		o.attempted = o.attempted && o.outcomeUnknown(now)
 	}
 	p.mu.Unlock()
 	return p.refresh(ctx, doks.RequestTimeout, func(time.Time) bool { return r.takeover })

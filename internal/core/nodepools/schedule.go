@@ -16,7 +16,8 @@ import (
 const (
 	// assumedBoot stands in until a pool has shown how long its nodes take.
 	assumedBoot = 5 * time.Minute
-	// callersTurn is how long a caller gets to order the nodes of a raised min itself. An autoscaler that does counts them as coming.
+	// callersTurn is how long a caller gets to order the nodes of a raised min itself. An autoscaler that does counts
+	// them as coming.
 	callersTurn = 25 * time.Second
 )
 
@@ -34,11 +35,13 @@ type scheduling struct {
 func (p *Provider) followSchedule(pl *pool, now time.Time) {
 	p.noteBoots(pl, now)
 	// A shorter lead must not take back the nodes that have just shown it.
-	if boot := cmp.Or(p.lessons.boot[pl.id], assumedBoot); pl.scheduled.Nodes == 0 {
+	if boot := cmp.Or(p.learned.boot[pl.id], assumedBoot); pl.scheduled.Nodes == 0 {
 		pl.lead = boot + boot/4 + callersTurn + time.Minute
 	}
 	pl.scheduled = limits.Scheduled{}
-	if window, span := schedule.Of(pl.optIn.Settings.MinDuring.Values()).Most(now.In(p.zone), pl.lead); window.Nodes > 0 && pl.ours() {
+	window, span := schedule.Of(pl.optIn.Settings.MinDuring.Values()).
+		Most(now.In(p.zone), pl.lead)
+	if window.Nodes > 0 && pl.ours() {
 		pl.scheduled = limits.Scheduled{Nodes: window.Nodes, Why: fmt.Sprintf("min-during:%s keeps %s from %s to %s",
 			window.Text, output.Count(window.Nodes, "node"), schedule.Moment(span.Start), schedule.Moment(span.End))}
 	}
@@ -49,19 +52,21 @@ func (p *Provider) followSchedule(pl *pool, now time.Time) {
 	}
 }
 
-// noteBoots learns how long a pool's nodes take from their order until they can take pods. It rises at once, and falls slowly.
+// noteBoots learns how long a pool's nodes take from their order until they can take pods. It rises at once, and falls
+// slowly.
 func (p *Provider) noteBoots(pl *pool, now time.Time) {
 	booting := map[string]bool{}
 	for _, in := range pl.ledger.Instances() {
 		node := p.kube.nodes.Now[in.ID]
-		switch started := in.State == ledger.Running && (p.kube.nodes.Now == nil || node != nil && readiness.CanTakePods(node)); {
+		switch started := in.State == ledger.Running &&
+			(p.kube.nodes.Now == nil || node != nil && readiness.CanTakePods(node)); {
 		case !in.Listed() || in.State == ledger.Deleting || in.Retried || now.Sub(in.OrderedAt) > stored.LongestBoot:
 		case !started:
 			booting[in.NodeID] = true
 		case pl.booting[in.NodeID]:
 			took := max(now.Sub(in.OrderedAt), time.Second)
-			p.lessons.boot[pl.id] = max(took, (took+p.lessons.boot[pl.id])/2)
-			p.lessons.changed = p.lessons.changed || pl.optIn.Settings.MinDuring != ""
+			p.learned.boot[pl.id] = max(took, (took+p.learned.boot[pl.id])/2)
+			p.learned.changed = p.learned.changed || pl.optIn.Settings.MinDuring != ""
 		}
 	}
 	pl.booting = booting

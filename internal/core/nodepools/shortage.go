@@ -14,17 +14,26 @@ const sizeRefusedFor = 6 * time.Hour
 
 // afterOrder remembers a shortage that an order for n Droplets has met, under the provider's lock.
 func (c *call) afterOrder(n int, err error, now time.Time) error {
-	l, size := c.p.limiter, c.member.api.Size
+	l := c.p.limiter
+	size := c.member.api.Size
 	// For every pool of the size, so that the autoscaler does not try them in turn.
 	pauseSize := func(reason Reason, wait time.Duration, cause string) error {
 		l.restrict(limits.Scope{Size: size}, reason, limits.Pause, limits.RefuseScaleUp, now.Add(wait), cause)
-		return fmt.Errorf("%s; to keep scaling, add another size with the tag size, or opt in a pool of another size: %w", cause, err)
+		return fmt.Errorf(
+			"%s; to keep scaling, add another size with the tag size, or opt in a pool of another size: %w",
+			cause,
+			err,
+		)
 	}
 	switch doks.KindOf(err) {
 	case doks.SoldOut:
 		return pauseSize(ReasonSoldOut, backoff, fmt.Sprintf("size %s is sold out in the cluster's region", size))
 	case doks.SizeRefused:
-		return pauseSize(ReasonSizeRefused, sizeRefusedFor, fmt.Sprintf("DigitalOcean does not sell size %s to this account, which may need a higher tier", size))
+		return pauseSize(
+			ReasonSizeRefused,
+			sizeRefusedFor,
+			fmt.Sprintf("DigitalOcean does not sell size %s to this account, which may need a higher tier", size),
+		)
 	case doks.DropletLimit:
 		l.noteDropletLimit(n, now)
 	default:
@@ -39,9 +48,14 @@ func (c *call) afterOrder(n int, err error, now time.Time) error {
 // the largest pool. The account's usage cannot be read with the usual scopes. free of the nodes need no Droplet.
 func (c *call) orderWhatFits(asked, free int, refusal error) error {
 	if asked-free > 1 && c.leavesRoomToLargerSize() {
-		return fmt.Errorf("the account has no room for %d more Droplets, so what is left goes to a larger size of the family: %w", asked-free, refusal)
+		return fmt.Errorf(
+			"the account has no room for %d more Droplets, so what is left goes to a larger size of the family: %w",
+			asked-free,
+			refusal,
+		)
 	}
-	got, tooMany := 0, asked
+	got := 0
+	tooMany := asked
 	for n := free; tooMany-got > 1; n = 0 {
 		if n == 0 {
 			n = (tooMany - got) / 2
@@ -73,7 +87,9 @@ func (c *call) orderWhatFits(asked, free int, refusal error) error {
 func (c *call) leavesRoomToLargerSize() bool {
 	c.p.mu.Lock()
 	defer c.p.mu.Unlock()
-	m, l, now := c.member, c.p.limiter, time.Now()
+	m := c.member
+	l := c.p.limiter
+	now := time.Now()
 	if m.family == nil || c.terms == nil || now.Sub(m.gaveWayAt) < dropletMemory {
 		return false
 	}

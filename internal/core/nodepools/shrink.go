@@ -20,7 +20,8 @@ type Removal struct {
 	Why string
 	// Force removes the nodes that never came up even below min, where they would otherwise be replaced.
 	Force bool
-	// Replace has DOKS make another node in its place. The pool keeps its size, so neither min nor max stands in the way.
+	// Replace has DOKS make another node in its place. The pool keeps its size, so neither min nor max stands in the
+	// way.
 	Replace bool
 	// SkipDrain keeps DOKS from waiting for pods that will never end.
 	SkipDrain bool
@@ -42,8 +43,13 @@ func (r Removal) isPlain() bool { return !r.Replace && !r.SkipDrain }
 func (g *NodeGroup) Delete(ctx context.Context, nodes []Node, how Removal) error {
 	for _, n := range nodes {
 		poolID, placeholder := doksnode.PlaceholderPool(n.ProviderID)
-		if at, known := g.provider.publisher.latest.Load().nodes[n.ProviderID]; known && at.group != g || placeholder && poolID != g.ID() {
-			return g.refuse(opDelete, limits.Refuse(limits.InvalidCall, "nothing was deleted, as node %q belongs to another pool", n.ProviderID))
+		at, known := g.provider.publisher.latest.Load().nodes[n.ProviderID]
+		if known && at.group != g || placeholder && poolID != g.ID() {
+			return g.refuse(opDelete, limits.Refuse(
+				limits.InvalidCall,
+				"nothing was deleted, as node %q belongs to another pool",
+				n.ProviderID,
+			))
 		}
 	}
 	if len(nodes) == 0 {
@@ -83,7 +89,11 @@ func resolve(l *ledger.Ledger, nodes []Node) (removal, error) {
 		_, placeholder := doksnode.PlaceholderPool(n.ProviderID)
 		switch {
 		case !found && !placeholder && !l.Had(n.ProviderID):
-			return removal{}, limits.Refuse(limits.InvalidCall, "nothing more was deleted, as the pool has no node %q", n.ProviderID)
+			return removal{}, limits.Refuse(
+				limits.InvalidCall,
+				"nothing more was deleted, as the pool has no node %q",
+				n.ProviderID,
+			)
 		case !found, seen[in.ID], in.State == ledger.Deleting, in.Open(), placeholder && !in.Undelivered():
 		case !in.Listed():
 			r.slots = append(r.slots, in)
@@ -113,7 +123,7 @@ func (w *writer) planDeletion(r removal, now time.Time) (step, error) {
 	})
 	left, _ := pl.ledger.Bounds(now)
 	for _, in := range slices.Concat(r.healthy, r.unfinished) {
-		if in.InDoubt(now) {
+		if in.OutcomeUnknown(now) {
 			left++ // it is taken off below
 		}
 	}
@@ -163,7 +173,12 @@ func (w *writer) giveUp(orders []ledger.Instance, why string) {
 	if len(orders) == 0 {
 		return
 	}
-	c := change{op: opCancel, why: why + "; their order stays open at DigitalOcean", before: w.pl.ledger.Target(), delta: -len(orders)}
+	c := change{
+		op:     opCancel,
+		why:    why + "; their order stays open at DigitalOcean",
+		before: w.pl.ledger.Target(),
+		delta:  -len(orders),
+	}
 	for _, in := range orders {
 		w.pl.ledger.GiveUp(in.ID)
 	}
@@ -171,10 +186,14 @@ func (w *writer) giveUp(orders []ledger.Instance, why string) {
 }
 
 // DecreaseTargetSize withdraws up to -delta orders that have no Droplet, without going below min, in the way of
-// [NodeGroup.Delete]. It never removes a node that has one, whatever delta is, and fails if there is nothing to withdraw.
+// [NodeGroup.Delete]. It never removes a node that has one, whatever delta is, and fails if there is nothing to
+// withdraw.
 func (g *NodeGroup) DecreaseTargetSize(ctx context.Context, delta int) error {
 	if delta >= 0 {
-		return g.refuse(opCancel, limits.Refuse(limits.InvalidCall, "cannot decrease the target by %d; the change must be below zero", delta))
+		return g.refuse(
+			opCancel,
+			limits.Refuse(limits.InvalidCall, "cannot decrease the target by %d; the change must be below zero", delta),
+		)
 	}
 	return g.write(ctx, opCancel, 0, func(w *writer) error {
 		var orders []Node
@@ -205,7 +224,10 @@ func (w *writer) ordersToWithdraw(delta int, now time.Time) (orders []Node, err 
 		}
 	}
 	if len(orders) == 0 {
-		return nil, limits.Refuse(limits.NothingToCancel, "no order can be cancelled, as every node has its Droplet; such a node is removed only by name")
+		return nil, limits.Refuse(
+			limits.NothingToCancel,
+			"no order can be cancelled, as every node has its Droplet; such a node is removed only by name",
+		)
 	}
 	target, _ := w.pl.ledger.Bounds(now)
 	if err := l.MayShrinkTo(target - 1); err != nil {

@@ -87,7 +87,8 @@ func (pl *pool) difference() string {
 	if pl.siblingOf == "" || pl.family == nil || !pl.family.parent.namesSizes() || pl.deleted {
 		return ""
 	}
-	if have, want := family.Traits(pl.api), family.Traits(family.Following(pl.api, pl.family.parent.api)); have != want {
+	have, want := family.Traits(pl.api), family.Traits(family.Following(pl.api, pl.family.parent.api))
+	if have != want {
 		return have + want
 	}
 	return ""
@@ -101,7 +102,12 @@ func (editedParents) do(w *writer) error {
 			return nil, nil
 		}
 		c := change{op: opEdit, why: "its parent's labels, taints or tags differ", before: pl.ledger.Target()}
-		return &edit{change: c, w: w, wanted: family.Following(pl.api, pl.family.parent.api), difference: difference}, nil
+		return &edit{
+			change:     c,
+			w:          w,
+			wanted:     family.Following(pl.api, pl.family.parent.api),
+			difference: difference,
+		}, nil
 	})
 	return err
 }

@@ -33,7 +33,7 @@ type groupState struct {
 
 // publisher turns the state into snapshots, under Provider.mu. Readers take the latest without a lock.
 type publisher struct {
-	roster     *roster
+	cache      *cache
 	limiter    *limiter
 	supervisor Supervisor
 	reporter   *reporter
@@ -42,20 +42,28 @@ type publisher struct {
 }
 
 func (p *publisher) publish(now time.Time) {
-	last, totals, listing := p.latest.Load(), p.limiter.totals(now), p.roster.listing
+	last := p.latest.Load()
+	totals := p.limiter.totals(now)
+	listing := p.cache.listing
 	s := &snapshot{
 		groupByID: make(map[string]*NodeGroup, len(last.groupByID)),
 		nodes:     make(map[string]nodeRef, len(last.nodes)),
-		status:    Status{ListedAt: listing.at, ListError: listing.err, Warnings: p.reporter.warnings(), Allowances: p.limiter.allowances(totals, now)},
-		spent:     totals.cost,
+		status: Status{
+			ListedAt:   listing.at,
+			ListError:  listing.err,
+			Warnings:   p.reporter.warnings(),
+			Allowances: p.limiter.allowances(totals, now),
+		},
+		spent: totals.cost,
 	}
-	for m := range p.roster.members() {
+	for m := range p.cache.members() {
 		l := p.limiter.within(totals, m, now)
 		v := p.stateOf(m, l, now)
 		m.group.state.Store(v)
 		p.reporter.reportPauses(m, v.status, now)
 		if m.listed {
-			s.groups, s.groupByID[m.id] = append(s.groups, m.group), m.group
+			s.groups = append(s.groups, m.group)
+			s.groupByID[m.id] = m.group
 		}
 		if m.pool == nil {
 			if m.listed {
@@ -85,17 +93,28 @@ func (p *publisher) stateOf(m *member, l limits.Limits, now time.Time) *groupSta
 	notes := m.whyNotOurs()
 	switch {
 	case m.ours():
-		s.Owner, s.ConfiguredMin, s.ConfiguredMax = OwnerThis, m.optIn.Min, m.optIn.Max
+		s.Owner = OwnerThis
+		s.ConfiguredMin = m.optIn.Min
+		s.ConfiguredMax = m.optIn.Max
 		s.MovesFrom, notes = schedule.Of(s.Settings.ConsolidateDuring.Values()).ClosedUntil(now.In(p.zone)), l.Notes()
 	case m.api.AutoScale:
-		s.Owner, s.ConfiguredMin, s.ConfiguredMax = OwnerManaged, m.api.MinNodes, m.api.MaxNodes
+		s.Owner = OwnerManaged
+		s.ConfiguredMin = m.api.MinNodes
+		s.ConfiguredMax = m.api.MaxNodes
 	default:
-		s.Owner, s.ConfiguredMin, s.ConfiguredMax = OwnerNone, s.Target, s.Target
+		s.Owner = OwnerNone
+		s.ConfiguredMin = s.Target
+		s.ConfiguredMax = s.Target
 	}
 	for _, n := range notes {
 		s.Notes = append(s.Notes, Note{
-			Reason: Reason(n.Reason), Message: n.Message, Kind: NoteKind(n.Kind), Until: n.Until, Remembered: n.Remembered,
-			StopsGrowth: n.StopsGrowth, StopsShrinking: n.StopsShrinking,
+			Reason:         Reason(n.Reason),
+			Message:        n.Message,
+			Kind:           NoteKind(n.Kind),
+			Until:          n.Until,
+			Remembered:     n.Remembered,
+			StopsGrowth:    n.StopsGrowth,
+			StopsShrinking: n.StopsShrinking,
 		})
 	}
 	var instances []Instance
@@ -146,7 +165,8 @@ func (p *publisher) instancesOf(pl *pool, s *PoolStatus, now time.Time) []Instan
 		}
 		// No pod should wait for the replacement of a node that never came up.
 		if shown.Error == nil && !in.Retried && in.Young(provisionTimeout, now) {
-			s.Young, s.YoungIDs = s.Young+1, append(s.YoungIDs, in.ID)
+			s.Young = s.Young + 1
+			s.YoungIDs = append(s.YoungIDs, in.ID)
 		}
 		instances = append(instances, shown)
 	}

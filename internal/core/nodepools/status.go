@@ -33,7 +33,8 @@ type PoolStatus struct {
 	// FromFlag says whether a --nodes flag names the pool, and so overrides its min and max tags.
 	FromFlag bool
 	Settings pooltags.Settings
-	// ConfiguredMin and ConfiguredMax are the owner's limits, and the target for a fixed pool. A sibling has its parent's max.
+	// ConfiguredMin and ConfiguredMax are the owner's limits, and the target for a fixed pool. A sibling has its
+	// parent's max.
 	ConfiguredMin, ConfiguredMax int
 	// ScheduledMin is what min-during asks for now, or 0.
 	ScheduledMin int
@@ -45,7 +46,8 @@ type PoolStatus struct {
 	Running, Pending, Failed, Deleting int
 	// Open counts the orders that were given up. They are outside the target, and DigitalOcean may still deliver them.
 	Open int
-	// Young counts the running and pending nodes that were ordered within the provision timeout, and are no second attempt.
+	// Young counts the running and pending nodes that were ordered within the provision timeout, and are no second
+	// attempt.
 	Young int
 	// YoungIDs holds their [Instance] IDs.
 	YoungIDs []string
@@ -115,41 +117,45 @@ const (
 
 // Why a pool is restricted.
 const (
-	ReasonUpgrade                  = Reason(limits.Upgrade)       // more live nodes than the count
-	ReasonDeleting                 = Reason(limits.Deleting)      // deleting nodes still take up room below max
-	ReasonStaleList         Reason = "stale_list"                 // the API cannot be read
-	ReasonRateLimited       Reason = "rate_limited"               // the API asked for a pause
-	ReasonDeleteRefused     Reason = "delete_refused"             // a delete failed just now
-	ReasonLastFixedPool     Reason = "last_fixed_pool"            // DOKS refused to empty it
-	ReasonSoldOut           Reason = "sold_out"                   // its size is sold out
-	ReasonSizeRefused       Reason = "size_refused"               // the account may not buy its size
-	ReasonOpenOrders        Reason = "open_orders"                // see PoolStatus.Open
-	ReasonDropletLimit      Reason = "droplet_limit"              // the account is full
-	ReasonNeverJoined       Reason = "never_joined"               // its nodes keep failing to join
-	ReasonBudget                   = Reason(limits.Budget)        // max_hourly_cost
-	ReasonPriceUnknown             = Reason(limits.PriceUnknown)  // a budget, and no price to check it by
-	ReasonYoungNodes        Reason = "young_nodes"                // the autoscaler would misjudge a node that is starting
-	ReasonStuckProvisioning Reason = "stuck_provisioning"         // DOKS refused to delete a provisioning node
-	ReasonStuckDeleting     Reason = "stuck_deleting"             // a node has been deleting for ten minutes
-	ReasonUnusedNodes       Reason = "unused_nodes"               // its new nodes stay unused
-	ReasonFamilyMax                = Reason(limits.FamilyMax)     // a parent and its siblings cost what the parent's max allows
-	ReasonFamilyMin                = Reason(limits.FamilyMin)     // they have no node to spare
-	ReasonSchedule                 = Reason(limits.Schedule)      // a window of min-during is open, or about to be
-	ReasonScheduleUnmet            = Reason(limits.ScheduleUnmet) // a limit or a pause keeps the pool from those nodes
-	ReasonRetired           Reason = "retired"                    // a sibling that its parent no longer asks for
-	ReasonCreating          Reason = "creating"                   // a sibling's creation is in doubt, or was refused
-	ReasonMoving            Reason = "moving"                     // a move needs the pool's nodes
-	ReasonPaused            Reason = "paused"                     // the user has paused scale-down
-	ReasonSpot              Reason = "spot"                       // a spot pool cannot grow
-	ReasonGPUPluginOff      Reason = "gpu_plugin_off"             // its nodes are not known to offer their GPUs
+	ReasonUpgrade              = Reason(limits.Upgrade)      // more live nodes than the count
+	ReasonDeleting             = Reason(limits.Deleting)     // deleting nodes still take up room below max
+	ReasonStaleList     Reason = "stale_list"                // the API cannot be read
+	ReasonRateLimited   Reason = "rate_limited"              // the API asked for a pause
+	ReasonDeleteRefused Reason = "delete_refused"            // a delete failed just now
+	ReasonLastFixedPool Reason = "last_fixed_pool"           // DOKS refused to empty it
+	ReasonSoldOut       Reason = "sold_out"                  // its size is sold out
+	ReasonSizeRefused   Reason = "size_refused"              // the account may not buy its size
+	ReasonOpenOrders    Reason = "open_orders"               // see PoolStatus.Open
+	ReasonDropletLimit  Reason = "droplet_limit"             // the account is full
+	ReasonNeverJoined   Reason = "never_joined"              // its nodes keep failing to join
+	ReasonBudget               = Reason(limits.Budget)       // max_hourly_cost
+	ReasonPriceUnknown         = Reason(limits.PriceUnknown) // a budget, and no price to check it by
+	// the autoscaler would misjudge a node that is starting
+	ReasonYoungNodes        Reason = "young_nodes"
+	ReasonStuckProvisioning Reason = "stuck_provisioning" // DOKS refused to delete a provisioning node
+	ReasonStuckDeleting     Reason = "stuck_deleting"     // a node has been deleting for ten minutes
+	ReasonUnusedNodes       Reason = "unused_nodes"       // its new nodes stay unused
+	ReasonFamilyMax                = Reason(
+		limits.FamilyMax,
+	) // a parent and its siblings cost what the parent's max allows
+	ReasonFamilyMin            = Reason(limits.FamilyMin)     // they have no node to spare
+	ReasonSchedule             = Reason(limits.Schedule)      // a window of min-during is open, or about to be
+	ReasonScheduleUnmet        = Reason(limits.ScheduleUnmet) // a limit or a pause keeps the pool from those nodes
+	ReasonRetired       Reason = "retired"                    // a sibling that its parent no longer asks for
+	ReasonCreating      Reason = "creating"                   // a sibling's creation is in doubt, or was refused
+	ReasonMoving        Reason = "moving"                     // a move needs the pool's nodes
+	ReasonPaused        Reason = "paused"                     // the user has paused scale-down
+	ReasonSpot          Reason = "spot"                       // a spot pool cannot grow
+	ReasonGPUPluginOff  Reason = "gpu_plugin_off"             // its nodes are not known to offer their GPUs
 )
 
 // The reasons in Status.Warnings.
 const (
-	ReasonNoPools          Reason = "no_pools"          // no pool is ours
-	ReasonTagsHidden       Reason = "tags_hidden"       // the token lacks tag:read
-	ReasonUnmatchedSpec    Reason = "unmatched_nodes"   // a --nodes flag names no pool
-	ReasonSizeNotOffered   Reason = "size_not_offered"  // a size tag brings in nothing for this account, or in this region
+	ReasonNoPools       Reason = "no_pools"        // no pool is ours
+	ReasonTagsHidden    Reason = "tags_hidden"     // the token lacks tag:read
+	ReasonUnmatchedSpec Reason = "unmatched_nodes" // a --nodes flag names no pool
+	// a size tag brings in nothing for this account, or in this region
+	ReasonSizeNotOffered   Reason = "size_not_offered"
 	ReasonProvisionTimeout Reason = "provision_timeout" // a provision-timeout tag is longer than the flag
 	ReasonWindowUnused     Reason = "window_unused"     // consolidate-during, without consolidate-after
 	ReasonStateNotStored   Reason = "state_not_stored"  // the Store cannot be read or written
@@ -158,6 +164,8 @@ const (
 // Status returns the state that the last Refresh or change left. Treat what it points to as read-only.
 func (p *Provider) Status() Status {
 	s := p.publisher.latest.Load().status
-	s.Pools, s.Uncreated, s.Warnings = slices.Clone(s.Pools), slices.Clone(s.Uncreated), slices.Clone(s.Warnings)
+	s.Pools = slices.Clone(s.Pools)
+	s.Uncreated = slices.Clone(s.Uncreated)
+	s.Warnings = slices.Clone(s.Warnings)
 	return s
 }

@@ -64,8 +64,8 @@ type verifiable interface {
 	step
 	// mayBeApplied reports whether an error leaves that open.
 	mayBeApplied(doks.Kind) bool
-	// doubt tells the ledger so, and reports whether repeating an applied write could do harm.
-	doubt(kind doks.Kind, now time.Time) (harmful bool)
+	// noteUnknownOutcome tells the ledger so, and reports whether repeating an applied write could do harm.
+	noteUnknownOutcome(kind doks.Kind, now time.Time) (harmful bool)
 	// compare holds it against the pool as it has been read since. waited is set once it can no longer arrive.
 	compare(waited bool) (applied, untouched bool)
 	// settle ends the doubt.
@@ -78,13 +78,15 @@ var errUnknownOutcome = errors.New("it is not known whether the change was appli
 
 // send makes one attempt. If it fails, again says whether it surely had no effect and another might work.
 func (w *writer) send(s step) (again bool, err error) {
-	p, pl := w.p, w.pl
+	p := w.p
+	pl := w.pl
 	if err = s.send(); err == nil {
 		pl.lastRead.written = true
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		s.record(time.Now())
-		pl.reserved, pl.confirmedAt = 0, time.Now()
+		pl.reserved = 0
+		pl.confirmedAt = time.Now()
 		return false, nil
 	}
 	pl.lastRead = read{}
@@ -97,16 +99,16 @@ func (w *writer) send(s step) (again bool, err error) {
 	return kind == doks.RateLimited, err
 }
 
-// doubt notes a write that failed, and returns until when it is watched. One that does no harm if it is applied twice may
-// be repeated at once, though no other may follow it. Unless reads are known to be prompt, one that must not be applied
-// twice stays in doubt if it does not show: lasting is set.
-func (w *writer) doubt(s verifiable, kind doks.Kind) (until time.Time, lasting bool) {
+// noteUnknownOutcome notes a write that failed, and returns until when it is watched. One that does no harm if it is
+// applied twice may be repeated at once, though no other may follow it. Unless reads are known to be prompt, one that
+// must not be applied twice stays in doubt if it does not show: lasting is set.
+func (w *writer) noteUnknownOutcome(s verifiable, kind doks.Kind) (until time.Time, lasting bool) {
 	w.p.mu.Lock()
 	defer w.p.mu.Unlock()
 	now := time.Now()
-	r := w.p.roster
+	r := w.p.cache
 	lags := now.Sub(r.laggedAt) < lagMemory
-	harmful := s.doubt(kind, now)
+	harmful := s.noteUnknownOutcome(kind, now)
 	if !kind.Unknown() {
 		return now, false
 	}
@@ -117,8 +119,8 @@ func (w *writer) doubt(s verifiable, kind doks.Kind) (until time.Time, lasting b
 	return w.pl.late.until, harmful && (lags || !r.prompt)
 }
 
-// lateWrite is a write that has failed, and may be applied until some time all the same. As a count is absolute, it would
-// then undo any other write that had come in between.
+// lateWrite is a write that has failed, and may be applied until some time all the same. As a count is absolute, it
+// would then undo any other write that had come in between.
 type lateWrite struct {
 	step  step
 	until time.Time
@@ -136,10 +138,12 @@ func (l lateWrite) admits(s step, now time.Time) bool {
 
 // readBack finds out what became of a write that failed with cause.
 func (w *writer) readBack(s verifiable, cause error) (again bool, err error) {
-	p, pl := w.p, w.pl
+	p := w.p
+	pl := w.pl
 	kind := doks.KindOf(cause)
-	lateWriteUntil, lasting := w.doubt(s, kind)
-	for pause := retryPause; doks.Sleep(w.finishing, pause) == nil && w.read(w.finishing) == nil; pause = nextPoll(lateWriteUntil) {
+	lateWriteUntil, lasting := w.noteUnknownOutcome(s, kind)
+	for pause := retryPause; doks.Sleep(w.finishing, pause) == nil &&
+		w.read(w.finishing) == nil; pause = nextPoll(lateWriteUntil) {
 		p.mu.Lock()
 		// Nobody is told that it has failed while it may still arrive.
 		if _, untouched := s.compare(false); !untouched || !kind.Unknown() || !s.repeatable() || !w.mayRepeat() {
@@ -162,7 +166,11 @@ func (w *writer) readBack(s verifiable, cause error) (again bool, err error) {
 		case applied:
 			return false, nil
 		case settled && !untouched:
-			return false, fmt.Errorf("someone else changed the pool meanwhile, and it is at %d, so the write is not repeated: %w", target, cause)
+			return false, fmt.Errorf(
+				"someone else changed the pool meanwhile, and it is at %d, so the write is not repeated: %w",
+				target,
+				cause,
+			)
 		case settled:
 			return kind.Unknown() && s.repeatable(), fmt.Errorf("the pool is still at %d: %w", target, cause)
 		}

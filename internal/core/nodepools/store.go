@@ -22,8 +22,8 @@ type memory struct {
 	// store is nil if there is none. An observer only reads it.
 	store    Store
 	observer bool
-	roster   *roster
-	lessons  *lessons
+	cache    *cache
+	learned  *learned
 	kube     *kubeView
 	log      logr.Logger
 
@@ -38,7 +38,8 @@ type memory struct {
 	// held is what the store was last seen to hold, and saved the document that was last written.
 	held  []byte
 	saved stored.Document
-	// attempts holds when the pool of each group may have been created, as a Unix time. inherited holds the last process's.
+	// attempts holds when the pool of each group may have been created, as a Unix time. inherited holds the last
+	// process's.
 	attempts, inherited map[string]int64
 	checkAt             time.Time
 	// failure is the first of those in a row.
@@ -48,10 +49,13 @@ type memory struct {
 // sync loads the store, or saves to it if there is news or someone has tampered with it.
 func (m *memory) sync(ctx context.Context, wait time.Duration) {
 	m.mu.Lock()
-	load, check := !m.loaded || m.observer, !time.Now().Before(m.checkAt)
-	news := m.failure == nil && (load || m.changed || m.lessons.changed || !maps.Equal(m.saved.Siblings, m.roster.made) || !maps.Equal(m.saved.Open, m.openOrders()))
+	load := !m.loaded || m.observer
+	check := !time.Now().Before(m.checkAt)
+	news := m.failure == nil &&
+		(load || m.changed || m.learned.changed || !maps.Equal(m.saved.Siblings, m.cache.made) ||
+			!maps.Equal(m.saved.Open, m.openOrders()))
 	// What is loaded applies to the pools as they are now.
-	idle := m.store == nil || m.roster.takeover || !check && !news
+	idle := m.store == nil || m.cache.takeover || !check && !news
 	m.mu.Unlock()
 	if idle {
 		return
@@ -77,7 +81,10 @@ func (m *memory) noteResult(err error, checked bool) {
 }
 
 // forget makes the next sync load the store again, as another process may have led meanwhile.
-func (m *memory) forget() { m.loaded, m.checkAt = false, time.Time{} }
+func (m *memory) forget() {
+	m.loaded = false
+	m.checkAt = time.Time{}
+}
 
 func (m *memory) load(ctx context.Context) error {
 	data, err := m.store.Load(ctx)
@@ -87,20 +94,26 @@ func (m *memory) load(ctx context.Context) error {
 	now := time.Now()
 	document, damage := stored.Parse(data, now)
 	if damage != nil {
-		m.log.Info("Warning: the stored state is damaged; the rest of it is used, and it is written again", "err", damage)
+		m.log.Info(
+			"Warning: the stored state is damaged; the rest of it is used, and it is written again",
+			"err", damage,
+		)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.loaded, m.changed, m.held, m.inherited = true, damage != nil, data, document.Creating
+	m.loaded = true
+	m.changed = damage != nil
+	m.held = data
+	m.inherited = document.Creating
 	maps.Copy(m.attempts, document.Creating)
-	maps.Copy(m.lessons.byGroup, document.Pools)
-	maps.Copy(m.lessons.bySize, document.Sizes)
+	maps.Copy(m.learned.byGroup, document.Pools)
+	maps.Copy(m.learned.bySize, document.Sizes)
 	for id, seconds := range document.BootSeconds {
-		m.lessons.boot[id] = time.Duration(seconds) * time.Second
+		m.learned.boot[id] = time.Duration(seconds) * time.Second
 	}
-	for _, pl := range m.roster.pools {
-		if learned := document.Pools[pl.id].Allocatable; len(learned) > 0 && len(m.lessons.bySize[pl.api.Size]) == 0 {
-			m.lessons.bySize[pl.api.Size] = nodetemplate.OfSize(nil, learned)
+	for _, pl := range m.cache.pools {
+		if learned := document.Pools[pl.id].Allocatable; len(learned) > 0 && len(m.learned.bySize[pl.api.Size]) == 0 {
+			m.learned.bySize[pl.api.Size] = nodetemplate.OfSize(nil, learned)
 		}
 		if open, ok := document.Open[pl.id]; ok && open.Count == pl.ledger.Count() && !pl.busy {
 			pl.ledger.SetOpen(open.Orders, now)
@@ -108,20 +121,20 @@ func (m *memory) load(ctx context.Context) error {
 			pl.ledger.SetOpen(0, now)
 		}
 		if parentID, ok := document.Siblings[pl.api.ID]; ok && pl.siblingOf == "" {
-			m.roster.made[pl.api.ID] = parentID
-			m.roster.identify(pl)
+			m.cache.made[pl.api.ID] = parentID
+			m.cache.identify(pl)
 		}
 		pl.started = nil // so that its Nodes are learned again
 	}
-	m.roster.link(now)
+	m.cache.link(now)
 	return nil
 }
 
-// doubtOfferings stops a second creation while the last process's may only be hidden by a lagging list.
-func (m *memory) doubtOfferings() {
-	for _, o := range m.roster.offerings {
+// inheritCreations stops a second creation while the last process's may only be hidden by a lagging list.
+func (m *memory) inheritCreations() {
+	for _, o := range m.cache.uncreated {
 		if at, ok := m.inherited[o.id]; ok && !o.attempted {
-			o.doubtedUntil = time.Unix(at, 0).Add(creationDoubt)
+			o.unknownUntil = time.Unix(at, 0).Add(creationLag)
 		}
 	}
 }
@@ -151,8 +164,12 @@ func (m *memory) save(ctx context.Context, check bool) error {
 	defer m.saving.Unlock()
 	m.mu.Lock()
 	// The store is reached like the view, so it is not ours to write if that shows another cluster.
-	document, held, foreign := m.document(), m.held, m.kube.nodes.OtherCluster
-	m.saved, m.changed, m.lessons.changed = document, false, false
+	document := m.document()
+	held := m.held
+	foreign := m.kube.nodes.OtherCluster
+	m.saved = document
+	m.changed = false
+	m.learned.changed = false
 	m.mu.Unlock()
 	if foreign {
 		return nil
@@ -180,16 +197,20 @@ func (m *memory) save(ctx context.Context, check bool) error {
 }
 
 func (m *memory) document() stored.Document {
-	maps.DeleteFunc(m.attempts, func(_ string, at int64) bool { return time.Since(time.Unix(at, 0)) >= creationDoubt })
+	maps.DeleteFunc(m.attempts, func(_ string, at int64) bool { return time.Since(time.Unix(at, 0)) >= creationLag })
 	d := stored.Document{
-		Pools: map[string]nodetemplate.Learned{}, Sizes: maps.Clone(m.lessons.bySize),
-		Creating: maps.Clone(m.attempts), Open: m.openOrders(), Siblings: maps.Clone(m.roster.made), BootSeconds: map[string]int{},
+		Pools:       map[string]nodetemplate.Learned{},
+		Sizes:       maps.Clone(m.learned.bySize),
+		Creating:    maps.Clone(m.attempts),
+		Open:        m.openOrders(),
+		Siblings:    maps.Clone(m.cache.made),
+		BootSeconds: map[string]int{},
 	}
-	for group := range m.roster.members() {
-		if learned := m.lessons.byGroup[group.id]; len(learned.Allocatable) > 0 {
+	for group := range m.cache.members() {
+		if learned := m.learned.byGroup[group.id]; len(learned.Allocatable) > 0 {
 			d.Pools[group.id] = learned
 		}
-		if boot := m.lessons.boot[group.id]; boot > 0 && group.optIn.Settings.MinDuring != "" {
+		if boot := m.learned.boot[group.id]; boot > 0 && group.optIn.Settings.MinDuring != "" {
 			d.BootSeconds[group.id] = int(boot.Seconds())
 		}
 	}
@@ -198,7 +219,7 @@ func (m *memory) document() stored.Document {
 
 func (m *memory) openOrders() map[string]stored.Open {
 	all := map[string]stored.Open{}
-	for _, pl := range m.roster.pools {
+	for _, pl := range m.cache.pools {
 		if orders := min(pl.ledger.Open(), pl.ledger.Count()); orders > 0 {
 			all[pl.id] = stored.Open{Count: pl.ledger.Count(), Orders: orders}
 		}

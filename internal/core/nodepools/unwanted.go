@@ -27,7 +27,8 @@ func (j unwantedNodes) due(pl *pool, now time.Time) bool {
 	}
 	l := j.p.limiter.of(pl.member, now)
 	return slices.ContainsFunc(pl.ledger.Instances(), func(in ledger.Instance) bool {
-		return in.Unwanted() && mayDelete(in, l) == nil && (in.HasDroplet || isSpare(pl, in, l, now) || j.overdue(pl, in, now))
+		return in.Unwanted() && mayDelete(in, l) == nil &&
+			(in.HasDroplet || isSpare(pl, in, l, now) || j.overdue(pl, in, now))
 	})
 }
 
@@ -38,7 +39,7 @@ func (j unwantedNodes) overdue(pl *pool, in ledger.Instance, now time.Time) bool
 // isSpare reports whether the pool's min does without a node.
 func isSpare(pl *pool, in ledger.Instance, l limits.Limits, now time.Time) bool {
 	left, _ := pl.ledger.Bounds(now)
-	if !in.Open() && !in.InDoubt(now) {
+	if !in.Open() && !in.OutcomeUnknown(now) {
 		left--
 	}
 	return l.MayShrinkTo(left) == nil && left >= min(l.Min, pl.ledger.Target()-1)
@@ -48,19 +49,26 @@ func (j unwantedNodes) do(w *writer) error {
 	if err := w.readUpgrading(); err != nil {
 		return err
 	}
-	pods, pl := j.p.supervisor.Demand(w.ctx), w.pl
+	pods := j.p.supervisor.Demand(w.ctx)
+	pl := w.pl
 	return w.applyAll(opDelete, func(now time.Time) (step, error) {
 		l := j.p.limiter.of(pl.member, now)
 		for _, in := range pl.ledger.Instances() {
 			if !in.Unwanted() {
 				continue
 			}
-			inUse, spare := j.inUse(pl, in, pods, now), isSpare(pl, in, l, now)
+			inUse := j.inUse(pl, in, pods, now)
+			spare := isSpare(pl, in, l, now)
 			switch {
 			// In an upgrade it may be a surge node, which is there for the pods of another.
 			case w.upgrading, in.HasDroplet && (inUse || !spare):
 				pl.ledger.Keep(in.NodeID, now)
-				j.p.log.Info("Keeping a node whose order was given up, as it may be needed; the autoscaler removes it if not", "pool", w.name(), "poolID", pl.id, "nodeID", in.NodeID)
+				j.p.log.Info(
+					"Keeping a node whose order was given up, as it may be needed; the autoscaler removes it if not",
+					"pool", w.name(),
+					"poolID", pl.id,
+					"nodeID", in.NodeID,
+				)
 			case l.MayRemove() != nil || mayDelete(in, l) != nil:
 			case spare && !inUse:
 				return w.deletionOf(in, opDelete, "its order was given up", now), nil
@@ -77,7 +85,8 @@ func (j unwantedNodes) inUse(pl *pool, in ledger.Instance, pods Demand, now time
 	if pods == nil || j.p.kube.nodes.Now == nil {
 		return in.State == ledger.Running && now.Sub(in.IdleAt) >= idleFor
 	}
-	node, template := j.p.kube.nodes.Now[in.ID], j.p.catalog.Template(pl.id)
+	node := j.p.kube.nodes.Now[in.ID]
+	template := j.p.catalog.Template(pl.id)
 	return node != nil && pods.Uses(node) || template != nil && pods.Awaits(template)
 }
 
@@ -113,7 +122,12 @@ func (j abandonedOrders) do(w *writer) error {
 		if !w.pl.ours() || !j.due(w.pl, now) {
 			return nil, nil
 		}
-		return &cancellation{w.resizeBy(-w.pl.ledger.Count(), change{op: opCancel, why: "the pool has no node, and all its orders were given up"})}, nil
+		return &cancellation{
+			w.resizeBy(-w.pl.ledger.Count(), change{
+				op:  opCancel,
+				why: "the pool has no node, and all its orders were given up",
+			}),
+		}, nil
 	})
 	return err
 }

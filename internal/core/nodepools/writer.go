@@ -109,7 +109,11 @@ func (w *writer) prepare(plan planner) (step, error) {
 	for {
 		if pl.lastRead.sequence < w.queued || time.Since(pl.lastRead.at) > sharedReadAge {
 			if err := w.read(w.ctx); err != nil {
-				return nil, limits.Pause.Refuse(limits.StaleList, "nothing was changed, as the pool cannot be read: %w", err)
+				return nil, limits.Pause.Refuse(
+					limits.StaleList,
+					"nothing was changed, as the pool cannot be read: %w",
+					err,
+				)
 			}
 		}
 		if err := w.ended(); err != nil {
@@ -127,8 +131,13 @@ func (w *writer) prepare(plan planner) (step, error) {
 			// The last read comes just in time for a write.
 			left := catchUpWithin - retryPause - time.Since(w.began)
 			if left <= 0 || doks.Sleep(w.ctx, min(catchUp.Step(), left)) != nil {
-				return nil, limits.Wait.Refuse(limits.LaggingReads, "nothing was changed, as the API does not show the pool's last change yet; "+
-					"if someone else has undone that, it is accepted after %s (%s)", doks.MaxLag, limits.LaggingReads)
+				return nil, limits.Wait.Refuse(
+					limits.LaggingReads,
+					"nothing was changed, as the API does not show the pool's last change yet; "+
+						"if someone else has undone that, it is accepted after %s (%s)",
+					doks.MaxLag,
+					limits.LaggingReads,
+				)
 			}
 			w.waited = true
 		}
@@ -144,10 +153,12 @@ func (w *writer) plan(plan planner) (s step, safe bool, err error) {
 	now := time.Now()
 	// The ledger knows from here on what an earlier write may have done.
 	pl.reserved = 0
-	if s, err = plan(now); s == nil || !s.safe(now) || !pl.late.admits(s, now) {
+	s, err = plan(now)
+	if s == nil || !s.safe(now) || !pl.late.admits(s, now) {
 		return s, false, err
 	}
-	// In the same critical section as the check, so that no other pool can spend the same money, or the same spare node.
+	// In the same critical section as the check, so that no other pool can spend the same money, or the same spare
+	// node.
 	pl.reserved = s.reserves()
 	return s, true, nil
 }
@@ -161,10 +172,13 @@ func (w *writer) readUpgrading() error {
 
 // read fetches the pool, trying again after a passing fault.
 func (w *writer) read(ctx context.Context) error {
-	p, pl, r := w.p, w.pl, w.p.roster
+	p := w.p
+	pl := w.pl
+	r := w.p.cache
 	pl.lastRead = read{}
 	for attempt := 1; ; attempt++ {
-		sequence, young := p.sequence.Add(1), pl.justCreated(time.Now())
+		sequence := p.sequence.Add(1)
+		young := pl.justCreated(time.Now())
 		fresh, err := p.api.Pool(ctx, p.config.ClusterID, w.uuid)
 		if hidden := young && doks.KindOf(err) == doks.NotFound; err == nil || hidden {
 			p.mu.Lock()

@@ -22,9 +22,9 @@ func allocatableCPU(milliCPU int64) int64 {
 	return max(milliCPU-100-(milliCPU+399)/400, 0)
 }
 
-// allocatableMemory interpolates the real nodes that are on record up to 16 GiB. Nodes of one size differ by about 110 MiB,
-// so it takes the least of several records, and that much less than a single one. Above 16 GiB they fit
-// 98% of the size, less a reserve of 6% up to 128 GiB and 2% of the rest.
+// allocatableMemory interpolates the real nodes that are on record up to 16 GiB. Nodes of one size differ by about 110
+// MiB, so it takes the least of several records, and that much less than a single one. Above 16 GiB they fit 98% of the
+// size, less a reserve of 6% up to 128 GiB and 2% of the rest.
 func allocatableMemory(bytes int64) int64 {
 	table := [...]struct{ node, left int64 }{{0, 0}, {2048, 1400}, {4096, 3000}, {8192, 6340}, {16384, 13529}}
 	size := bytes / mib
@@ -43,10 +43,13 @@ func allocatableMemory(bytes int64) int64 {
 func withSystemPods(fromAPI, derived doks.Resources) doks.Resources {
 	const halfOfTheirCPU, theirMemory = 250, 62 * mib
 	if fromAPI.MilliCPU > 0 && fromAPI.MilliCPU < derived.MilliCPU-halfOfTheirCPU {
-		fromAPI.MilliCPU, fromAPI.MemoryBytes = derived.MilliCPU, max(fromAPI.MemoryBytes+theirMemory, derived.MemoryBytes)
+		fromAPI.MilliCPU = derived.MilliCPU
+		fromAPI.MemoryBytes = max(fromAPI.MemoryBytes+theirMemory, derived.MemoryBytes)
 	}
 	return doks.Resources{
-		MilliCPU: cmp.Or(fromAPI.MilliCPU, derived.MilliCPU), MemoryBytes: cmp.Or(fromAPI.MemoryBytes, derived.MemoryBytes), Pods: cmp.Or(fromAPI.Pods, derived.Pods),
+		MilliCPU:    cmp.Or(fromAPI.MilliCPU, derived.MilliCPU),
+		MemoryBytes: cmp.Or(fromAPI.MemoryBytes, derived.MemoryBytes),
+		Pods:        cmp.Or(fromAPI.Pods, derived.Pods),
 	}
 }
 

@@ -24,7 +24,8 @@ func (s Sources) labels(name string, gpu doks.GPU) map[string]string {
 		corev1.LabelTopologyRegion: s.Region, corev1.LabelFailureDomainBetaRegion: s.Region, "region": s.Region,
 	}
 	if gpu.Count > 0 {
-		labels[doksnode.LabelGPUBrand], labels[doksnode.LabelGPUModel] = gpu.Vendor, gpu.Model
+		labels[doksnode.LabelGPUBrand] = gpu.Vendor
+		labels[doksnode.LabelGPUModel] = gpu.Model
 		labels[doksnode.GPUResource(gpu.Vendor)] = strconv.Itoa(gpu.Count)
 	}
 	if doksnode.FabricPorts(s.Pool.Size) > 0 {
@@ -36,14 +37,18 @@ func (s Sources) labels(name string, gpu doks.GPU) map[string]string {
 	maps.DeleteFunc(labels, func(_, value string) bool { return value == "" })
 	maps.Copy(labels, s.Template.Labels)
 	maps.Copy(labels, s.Pool.Labels)
-	labels[doksnode.LabelPool], labels[doksnode.LabelPoolID] = s.Pool.Name, s.Pool.ID
+	labels[doksnode.LabelPool] = s.Pool.Name
+	labels[doksnode.LabelPoolID] = s.Pool.ID
 	return labels
 }
 
 func (s Sources) taints(gpu doks.GPU) []corev1.Taint {
 	wanted := slices.Concat(s.Pool.Taints, s.Template.Taints)
 	if gpu.Count > 0 {
-		wanted = append(wanted, doks.Taint{Key: doksnode.GPUResource(gpu.Vendor), Effect: string(corev1.TaintEffectNoSchedule)})
+		wanted = append(wanted, doks.Taint{
+			Key:    doksnode.GPUResource(gpu.Vendor),
+			Effect: string(corev1.TaintEffectNoSchedule),
+		})
 	}
 	var taints []corev1.Taint
 	for _, w := range wanted {

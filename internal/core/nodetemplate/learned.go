@@ -27,7 +27,12 @@ const resourcePrefix = "resource:"
 
 // With returns what is known after seeing the pool's labels and its started Nodes, of which there may be none.
 func (l Learned) With(poolLabels map[string]string, nodes []*corev1.Node, now time.Time) Learned {
-	next := Learned{Labels: maps.Clone(l.Labels), Allocatable: l.Allocatable, Doubted: map[string]int64{}, PoolLabels: slices.Sorted(maps.Keys(poolLabels))}
+	next := Learned{
+		Labels:      maps.Clone(l.Labels),
+		Allocatable: l.Allocatable,
+		Doubted:     map[string]int64{},
+		PoolLabels:  slices.Sorted(maps.Keys(poolLabels)),
+	}
 	maps.Copy(next.Doubted, l.Doubted)
 	for _, key := range l.PoolLabels {
 		if _, kept := poolLabels[key]; !kept {
@@ -37,12 +42,16 @@ func (l Learned) With(poolLabels map[string]string, nodes []*corev1.Node, now ti
 	if len(nodes) > 0 {
 		next.learn(nodes)
 	}
-	maps.DeleteFunc(next.Labels, func(key, _ string) bool { return slices.Contains(next.PoolLabels, key) || next.Doubted[key] > 0 })
+	maps.DeleteFunc(next.Labels, func(key, _ string) bool {
+		return slices.Contains(next.PoolLabels, key) || next.Doubted[key] > 0
+	})
 	return next
 }
 
 func (l *Learned) learn(nodes []*corev1.Node) {
-	newest := slices.MaxFunc(nodes, func(a, b *corev1.Node) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	newest := slices.MaxFunc(nodes, func(a, b *corev1.Node) int {
+		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	})
 	// shared takes how many nodes have something, and reports whether a new one will too.
 	shared := func(key string, have int) bool {
 		if have < len(nodes) {
@@ -52,8 +61,10 @@ func (l *Learned) learn(nodes []*corev1.Node) {
 		}
 		return l.Doubted[key] == 0
 	}
-	labelled, offered := map[string]int{}, map[corev1.ResourceName]int{}
-	l.Labels, l.Allocatable = map[string]string{}, corev1.ResourceList{}
+	labelled := map[string]int{}
+	offered := map[corev1.ResourceName]int{}
+	l.Labels = map[string]string{}
+	l.Allocatable = corev1.ResourceList{}
 	for _, node := range nodes {
 		for key, value := range node.Labels {
 			have := labelled[key]
@@ -100,17 +111,19 @@ func setAllocatable(node *corev1.Node, seen corev1.ResourceList) {
 	for name, amount := range seen {
 		capacity := node.Status.Capacity[name]
 		// A size's CPU and memory are known, so a figure far from them was not seen on a Node but written by hand.
-		if share := amount.AsApproximateFloat64() / capacity.AsApproximateFloat64(); (name == corev1.ResourceCPU || name == corev1.ResourceMemory) && (share > 1 || share < 0.25) {
+		share := amount.AsApproximateFloat64() / capacity.AsApproximateFloat64()
+		if (name == corev1.ResourceCPU || name == corev1.ResourceMemory) && (share > 1 || share < 0.25) {
 			continue
 		}
-		if node.Status.Allocatable[name] = amount; amount.Cmp(capacity) > 0 {
+		node.Status.Allocatable[name] = amount
+		if amount.Cmp(capacity) > 0 {
 			node.Status.Capacity[name] = amount
 		}
 	}
 }
 
-// setCapacity copies what comes with the Droplet, and the kinds of huge pages, which a kubelet lists even if it has none.
-// The autoscaler balances two pools only if their nodes agree in all of those.
+// setCapacity copies what comes with the Droplet, and the kinds of huge pages, which a kubelet lists even if it has
+// none. The autoscaler balances two pools only if their nodes agree in all of those.
 func setCapacity(node *corev1.Node, seen corev1.ResourceList) {
 	for name, amount := range seen {
 		switch {
@@ -126,7 +139,12 @@ func setCapacity(node *corev1.Node, seen corev1.ResourceList) {
 }
 
 func ofTheDroplet() []corev1.ResourceName {
-	return []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage, corev1.ResourcePods}
+	return []corev1.ResourceName{
+		corev1.ResourceCPU,
+		corev1.ResourceMemory,
+		corev1.ResourceEphemeralStorage,
+		corev1.ResourcePods,
+	}
 }
 
 // OfSize lowers what is known of a size to what one more of its Nodes offers. It takes only the

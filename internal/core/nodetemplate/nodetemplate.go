@@ -36,7 +36,8 @@ type Sources struct {
 // Build returns the Node, and whether its CPU and memory are known. If they are not, the
 // Node is nil, unless it has GPUs: the autoscaler stops all scaling when it cannot count those.
 func Build(s Sources) (node *corev1.Node, complete bool) {
-	fromAPI, apiFree := s.Template.Capacity, s.Template.Allocatable
+	fromAPI := s.Template.Capacity
+	apiFree := s.Template.Allocatable
 	if s.MaxPodsPerNode > 0 {
 		// It is not known whether the template endpoint follows the cluster's own limit.
 		fromAPI.Pods = int64(s.MaxPodsPerNode)
@@ -48,7 +49,9 @@ func Build(s Sources) (node *corev1.Node, complete bool) {
 		Pods:        cmp.Or(fromAPI.Pods, apiFree.Pods, podsPerNode),
 	}
 	allocatable := withSystemPods(apiFree, doks.Resources{
-		MilliCPU: allocatableCPU(capacity.MilliCPU), MemoryBytes: allocatableMemory(capacity.MemoryBytes), Pods: capacity.Pods,
+		MilliCPU:    allocatableCPU(capacity.MilliCPU),
+		MemoryBytes: allocatableMemory(capacity.MemoryBytes),
+		Pods:        capacity.Pods,
 	})
 	gpu := s.gpu()
 	complete = capacity.MilliCPU > 0 && capacity.MemoryBytes > 0
@@ -83,8 +86,10 @@ func (s Sources) addDevices(node *corev1.Node, gpu doks.GPU) {
 		return
 	}
 	for i := range doksnode.FabricPorts(s.Pool.Size) {
-		name, shares := corev1.ResourceName(fmt.Sprint("rdma/fabric", i)), *resource.NewQuantity(100, resource.DecimalSI)
-		node.Status.Capacity[name], node.Status.Allocatable[name] = shares, shares
+		name := corev1.ResourceName(fmt.Sprint("rdma/fabric", i))
+		shares := *resource.NewQuantity(100, resource.DecimalSI)
+		node.Status.Capacity[name] = shares
+		node.Status.Allocatable[name] = shares
 	}
 }
 
@@ -96,13 +101,16 @@ func resourceList(r doks.Resources, disk int64, gpu doks.GPU) corev1.ResourceLis
 		corev1.ResourceEphemeralStorage: *resource.NewQuantity(disk, resource.DecimalSI),
 	}
 	if gpu.Count > 0 {
-		list[corev1.ResourceName(doksnode.GPUResource(gpu.Vendor))] = *resource.NewQuantity(int64(gpu.Count), resource.DecimalSI)
+		list[corev1.ResourceName(doksnode.GPUResource(gpu.Vendor))] = *resource.NewQuantity(int64(gpu.Count),
+			resource.DecimalSI)
 	}
 	return list
 }
 
 func (s Sources) gpu() doks.GPU {
-	fromAPI, listed, read := s.Template.GPU, s.Size.GPU, doksnode.GPUOfSlug(s.Pool.Size)
+	fromAPI := s.Template.GPU
+	listed := s.Size.GPU
+	read := doksnode.GPUOfSlug(s.Pool.Size)
 	return doks.GPU{
 		Vendor: cmp.Or(fromAPI.Vendor, listed.Vendor, read.Vendor, doksnode.NVIDIA),
 		Model:  cmp.Or(fromAPI.Model, listed.Model, read.Model),

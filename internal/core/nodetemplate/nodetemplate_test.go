@@ -33,12 +33,15 @@ func TestDerivationErrsSmallAgainstRealNodes(t *testing.T) {
 		{192, 2048, "191420m", "2064043328Ki"},
 		{224, 3600, "223340m", "3617268336Ki"},
 	} {
-		node, complete := nodetemplate.Build(nodetemplate.Sources{Size: doks.Size{VCPUs: real.vcpus, MemoryMiB: real.memoryGiB << 10}})
+		node, complete := nodetemplate.Build(
+			nodetemplate.Sources{Size: doks.Size{VCPUs: real.vcpus, MemoryMiB: real.memoryGiB << 10}},
+		)
 		require.True(t, complete)
 		ratio := func(got *resource.Quantity, want string) float64 {
 			return float64(got.MilliValue()) / float64(new(resource.MustParse(want)).MilliValue())
 		}
-		cpu, memory := ratio(node.Status.Allocatable.Cpu(), real.cpu), ratio(node.Status.Allocatable.Memory(), real.memory)
+		cpu := ratio(node.Status.Allocatable.Cpu(), real.cpu)
+		memory := ratio(node.Status.Allocatable.Memory(), real.memory)
 		assert.True(t, 0.99 < cpu && cpu <= 1, "%v: CPU at %.3f", real, cpu)
 		assert.True(t, 0.96 < memory && memory <= 1, "%v: memory at %.3f", real, memory)
 	}
@@ -50,7 +53,10 @@ func TestEndpointComesFirstAndTheSizeFillsItsGaps(t *testing.T) {
 		Size: doks.Size{VCPUs: 8, MemoryMiB: 16 << 10, DiskGB: 100},
 		Template: doks.Template{
 			Allocatable: doks.Resources{MilliCPU: 7378},
-			Taints:      []doks.Taint{{Key: "nvidia.com/gpu", Effect: "NoSchedule"}, {Key: doksnode.StartupTaints()[0], Value: "pending", Effect: "NoSchedule"}},
+			Taints: []doks.Taint{
+				{Key: "nvidia.com/gpu", Effect: "NoSchedule"},
+				{Key: doksnode.StartupTaints()[0], Value: "pending", Effect: "NoSchedule"},
+			},
 		},
 		Region: "ams3", Version: "1.36.0-do.2",
 	})
@@ -58,16 +64,38 @@ func TestEndpointComesFirstAndTheSizeFillsItsGaps(t *testing.T) {
 	for name, q := range node.Status.Allocatable {
 		got[name] = q.String()
 	}
-	assert.Equal(t, map[corev1.ResourceName]string{"cpu": "7880m", "memory": "13529Mi", "pods": "110", "ephemeral-storage": "90G", "nvidia.com/gpu": "8"}, got)
+	assert.Equal(
+		t,
+		map[corev1.ResourceName]string{
+			"cpu":               "7880m",
+			"memory":            "13529Mi",
+			"pods":              "110",
+			"ephemeral-storage": "90G",
+			"nvidia.com/gpu":    "8",
+		},
+		got,
+	)
 	assert.Equal(t, []corev1.Taint{{Key: "nvidia.com/gpu", Effect: "NoSchedule"}}, node.Spec.Taints)
 	assert.Equal(t, map[string]string{
-		"doks.digitalocean.com/managed": "true", "doks.digitalocean.com/version": "1.36.0-do.2",
-		"doks.digitalocean.com/node-id": "template-id", "kubernetes.io/hostname": "template-id",
-		"doks.digitalocean.com/node-pool": "gpu", "doks.digitalocean.com/node-pool-id": "id",
-		"doks.digitalocean.com/gpu-brand": "nvidia", "doks.digitalocean.com/gpu-model": "h100", "nvidia.com/gpu": "8",
-		"kubernetes.io/os": "linux", "beta.kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64", "beta.kubernetes.io/arch": "amd64",
-		"node.kubernetes.io/instance-type": "gpu-h100x8-640gb", "beta.kubernetes.io/instance-type": "gpu-h100x8-640gb",
-		"region": "ams3", "topology.kubernetes.io/region": "ams3", "failure-domain.beta.kubernetes.io/region": "ams3", "empty": "",
+		"doks.digitalocean.com/managed":            "true",
+		"doks.digitalocean.com/version":            "1.36.0-do.2",
+		"doks.digitalocean.com/node-id":            "template-id",
+		"kubernetes.io/hostname":                   "template-id",
+		"doks.digitalocean.com/node-pool":          "gpu",
+		"doks.digitalocean.com/node-pool-id":       "id",
+		"doks.digitalocean.com/gpu-brand":          "nvidia",
+		"doks.digitalocean.com/gpu-model":          "h100",
+		"nvidia.com/gpu":                           "8",
+		"kubernetes.io/os":                         "linux",
+		"beta.kubernetes.io/os":                    "linux",
+		"kubernetes.io/arch":                       "amd64",
+		"beta.kubernetes.io/arch":                  "amd64",
+		"node.kubernetes.io/instance-type":         "gpu-h100x8-640gb",
+		"beta.kubernetes.io/instance-type":         "gpu-h100x8-640gb",
+		"region":                                   "ams3",
+		"topology.kubernetes.io/region":            "ams3",
+		"failure-domain.beta.kubernetes.io/region": "ams3",
+		"empty": "",
 	}, node.Labels)
 }
 
@@ -95,12 +123,20 @@ func TestFabricTemplatesMatchRealNodes(t *testing.T) {
 	} {
 		sources := nodetemplate.Sources{Pool: doks.Pool{Size: slug}, Size: doks.Size{VCPUs: 160, MemoryMiB: 1280 << 10}}
 		node, _ := nodetemplate.Build(sources)
-		gpus, offers := real.vendor+".com/gpu", func(name string) int64 { return node.Status.Allocatable.Name(corev1.ResourceName(name), "").Value() }
+		gpus := real.vendor + ".com/gpu"
+		offers := func(name string) int64 { return node.Status.Allocatable.Name(corev1.ResourceName(name), "").Value() }
 		assert.Subset(t, node.Labels, map[string]string{
-			gpus: "8", doksnode.LabelGPUBrand: real.vendor, doksnode.LabelGPUModel: real.model, "doks.digitalocean.com/is-gpu-fabric-connected": "true",
+			gpus:                   "8",
+			doksnode.LabelGPUBrand: real.vendor,
+			doksnode.LabelGPUModel: real.model,
+			"doks.digitalocean.com/is-gpu-fabric-connected": "true",
 		})
-		assert.Equal(t, []int64{8, 100, 100, 0},
-			[]int64{offers(gpus), offers("rdma/fabric0"), offers(fmt.Sprint("rdma/fabric", real.ports-1)), offers(fmt.Sprint("rdma/fabric", real.ports))})
+		assert.Equal(t, []int64{8, 100, 100, 0}, []int64{
+			offers(gpus),
+			offers("rdma/fabric0"),
+			offers(fmt.Sprint("rdma/fabric", real.ports-1)),
+			offers(fmt.Sprint("rdma/fabric", real.ports)),
+		})
 
 		sources.PluginsOff = []string{real.vendor, "rdma"}
 		node, _ = nodetemplate.Build(sources)
@@ -114,9 +150,12 @@ func TestOnlyWhatANewNodeWillGetIsLearned(t *testing.T) {
 	node := func(keys ...string) *corev1.Node {
 		now = now.Add(time.Minute)
 		n := &corev1.Node{}
-		n.CreationTimestamp.Time, n.Labels, n.Status.Allocatable = now, map[string]string{corev1.LabelHostname: now.String()}, corev1.ResourceList{}
+		n.CreationTimestamp.Time, n.Labels, n.Status.Allocatable = now, map[string]string{
+			corev1.LabelHostname: now.String(),
+		}, corev1.ResourceList{}
 		for _, key := range keys {
-			n.Labels[key], n.Status.Allocatable[corev1.ResourceName(key)] = "1", resource.MustParse("1")
+			n.Labels[key] = "1"
+			n.Status.Allocatable[corev1.ResourceName(key)] = resource.MustParse("1")
 		}
 		return n
 	}
@@ -126,7 +165,8 @@ func TestOnlyWhatANewNodeWillGetIsLearned(t *testing.T) {
 		return slices.Sorted(maps.Keys(learned.Labels))
 	}
 	own := map[string]string{"team": "1"}
-	byHand, plain := node("plugin", "team", "hand"), node("plugin", "team")
+	byHand := node("plugin", "team", "hand")
+	plain := node("plugin", "team")
 	assert.Equal(t, []string{"plugin"}, see(own, byHand, plain))
 	assert.Equal(t, []string{"plugin"}, see(own, byHand), "it stays in doubt when the other node has gone")
 	assert.NotContains(t, learned.Allocatable, corev1.ResourceName("hand"))

@@ -36,8 +36,12 @@ func Of(pool doks.Pool, specs []Spec) OptIn {
 	o := read(pool, specs)
 	if o.Settings.SiblingOf != nil {
 		// Its other tags may be a copy too, so none of them is acted on.
-		o.Restrictions = slices.Insert(slices.DeleteFunc(o.Restrictions, notEnabled), 0, Frozen(limits.InvalidTags, limits.Problem,
-			"the pool has the tag sibling-of, but not a name that we give a sibling, so we did not create it and leave it alone; remove that tag"))
+		o.Restrictions = slices.Insert(slices.DeleteFunc(o.Restrictions, notEnabled), 0, Frozen(
+			limits.InvalidTags,
+			limits.Problem,
+			"the pool has the tag sibling-of, but not a name that we give a sibling, so we did not create it and "+
+				"leave it alone; remove that tag",
+		))
 		o.Restrictions = slices.CompactFunc(o.Restrictions, func(a, b limits.Note) bool { return a.Reason == b.Reason })
 	}
 	return o
@@ -69,7 +73,8 @@ func read(pool doks.Pool, specs []Spec) OptIn {
 		invalid = append(invalid, tagErr.Error())
 	}
 	for _, s := range flags {
-		o.Min, o.Max = flags[0].Min, flags[0].Max
+		o.Min = flags[0].Min
+		o.Max = flags[0].Max
 		if s.Min != o.Min || s.Max != o.Max {
 			invalid = append(invalid, fmt.Sprintf("%s conflicts with %s; remove one of the two", s, flags[0]))
 		}
@@ -83,8 +88,12 @@ func read(pool doks.Pool, specs []Spec) OptIn {
 	}
 	switch {
 	case pool.AutoScale && o.OptedIn:
-		restrict(limits.Conflict, limits.Problem, "the pool is opted in, but auto_scale is on, so DOKS's managed autoscaler owns it; "+
-			"turn auto_scale off (doks-autoscaler pools set POOL --adopt), or opt the pool out")
+		restrict(
+			limits.Conflict,
+			limits.Problem,
+			"the pool is opted in, but auto_scale is on, so DOKS's managed autoscaler owns it; "+
+				"turn auto_scale off (doks-autoscaler pools set POOL --adopt), or opt the pool out",
+		)
 	case pool.AutoScale:
 		restrict(limits.ManagedByDOKS, limits.Choice, "auto_scale is on, so DOKS's managed autoscaler owns the pool")
 	case disabled:
@@ -98,21 +107,40 @@ func read(pool doks.Pool, specs []Spec) OptIn {
 // OfSibling returns the opt-in of a pool that we have created, given its parent's. What stops the parent stops it
 // too. Of its own settings, only those that keep us away count: enabled:false, auto_scale, or a mistake.
 func OfSibling(pool doks.Pool, parentName string, parent OptIn) OptIn {
-	own, s := read(pool, nil), parent.Settings
+	own := read(pool, nil)
+	s := parent.Settings
 	o := OptIn{
-		OptedIn: own.Settings.Enabled == nil || own.OptedIn, Max: parent.Max, Restrictions: slices.DeleteFunc(own.Restrictions, notEnabled),
+		OptedIn: own.Settings.Enabled == nil ||
+			own.OptedIn,
+		Max:          parent.Max,
+		Restrictions: slices.DeleteFunc(own.Restrictions, notEnabled),
 		Settings: pooltags.Settings{
-			SiblingOf: own.Settings.SiblingOf, FamilyMin: s.FamilyMin, Priority: s.Priority, ProvisionTimeout: s.ProvisionTimeout,
-			ConsolidateAfter: s.ConsolidateAfter, ConsolidateVolumes: s.ConsolidateVolumes, ConsolidateDuring: s.ConsolidateDuring, RepairAfter: s.RepairAfter,
-			EvictLocalStorage: s.EvictLocalStorage, Spare: s.Spare,
-			ScaleDownUnneededTime: s.ScaleDownUnneededTime, ScaleDownUnreadyTime: s.ScaleDownUnreadyTime,
-			ScaleDownUtilization: s.ScaleDownUtilization, ScaleDownGPUUtilization: s.ScaleDownGPUUtilization,
+			SiblingOf:               own.Settings.SiblingOf,
+			FamilyMin:               s.FamilyMin,
+			Priority:                s.Priority,
+			ProvisionTimeout:        s.ProvisionTimeout,
+			ConsolidateAfter:        s.ConsolidateAfter,
+			ConsolidateVolumes:      s.ConsolidateVolumes,
+			ConsolidateDuring:       s.ConsolidateDuring,
+			RepairAfter:             s.RepairAfter,
+			EvictLocalStorage:       s.EvictLocalStorage,
+			Spare:                   s.Spare,
+			ScaleDownUnneededTime:   s.ScaleDownUnneededTime,
+			ScaleDownUnreadyTime:    s.ScaleDownUnreadyTime,
+			ScaleDownUtilization:    s.ScaleDownUtilization,
+			ScaleDownGPUUtilization: s.ScaleDownGPUUtilization,
 		},
 	}
 	if o.Ours() && !parent.Ours() {
 		why := parent.Restrictions[0]
 		o.OptedIn = parent.OptedIn
-		o.Restrictions = []limits.Note{Frozen(limits.ParentStopped, why.Kind, fmt.Sprintf("its parent %q is not scaled (%s): %s", parentName, why.Reason, why.Message))}
+		o.Restrictions = []limits.Note{
+			Frozen(
+				limits.ParentStopped,
+				why.Kind,
+				fmt.Sprintf("its parent %q is not scaled (%s): %s", parentName, why.Reason, why.Message),
+			),
+		}
 	}
 	return o
 }

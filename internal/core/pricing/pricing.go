@@ -13,7 +13,7 @@ import (
 )
 
 // With no price at all to go by, only ratios matter to the expander. These make every
-// node look equally dear, and every pod cheap beside it.
+// node look equally expensive, and every pod cheap beside it.
 const (
 	blindNode = 100.0
 	blindUnit = blindNode / 1e4
@@ -23,7 +23,7 @@ const (
 type List struct {
 	bySize                  map[string]float64
 	perCore, perGiB, perGPU float64
-	dearest                 float64
+	mostExpensive           float64
 }
 
 // With returns the list brought up to date. A size that has lost its price keeps the last one.
@@ -46,9 +46,11 @@ func (l List) With(sizes []doks.Size) List {
 		}
 	}
 	for _, price := range next.bySize {
-		next.dearest = max(next.dearest, price)
+		next.mostExpensive = max(next.mostExpensive, price)
 	}
-	next.perCore, next.perGiB, next.perGPU = cmp.Or(next.perCore, l.perCore), cmp.Or(next.perGiB, l.perGiB), cmp.Or(next.perGPU, l.perGPU)
+	next.perCore = cmp.Or(next.perCore, l.perCore)
+	next.perGiB = cmp.Or(next.perGiB, l.perGiB)
+	next.perGPU = cmp.Or(next.perGPU, l.perGPU)
 	return next
 }
 
@@ -58,7 +60,7 @@ func cheaper(soFar, price float64) float64 { return min(cmp.Or(soFar, price), pr
 func (l List) Known(size string) float64 { return l.bySize[size] }
 
 // Node returns a size's price, or else an estimate so high that the size is chosen last.
-func (l List) Node(size string) float64 { return cmp.Or(l.bySize[size], 2*l.dearest, blindNode) }
+func (l List) Node(size string) float64 { return cmp.Or(l.bySize[size], 2*l.mostExpensive, blindNode) }
 
 // Pod returns what a pod's requests are worth. It is never zero, as the expander divides by it.
 func (l List) Pod(pod *corev1.Pod) float64 {

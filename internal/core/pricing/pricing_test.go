@@ -12,7 +12,9 @@ import (
 )
 
 func container(name corev1.ResourceName, amount string) corev1.Container {
-	return corev1.Container{Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{name: resource.MustParse(amount)}}}
+	return corev1.Container{
+		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{name: resource.MustParse(amount)}},
+	}
 }
 
 func TestPodPrice(t *testing.T) {
@@ -27,7 +29,8 @@ func TestPodPrice(t *testing.T) {
 	for want, spec := range map[float64]corev1.PodSpec{
 		0.4: {Containers: []corev1.Container{container("cpu", "2"), container("memory", "4Gi")}},
 		2.1: {Containers: []corev1.Container{container("cpu", "1"), container("amd.com/gpu", "1")}},
-		0.5: {InitContainers: []corev1.Container{sidecar, container("cpu", "4")}, Containers: []corev1.Container{container("cpu", "1")}},
+		0.5: {InitContainers: []corev1.Container{sidecar, container("cpu", "4")},
+			Containers: []corev1.Container{container("cpu", "1")}},
 		0.3: {Resources: new(container("cpu", "2").Resources), Overhead: container("cpu", "1").Resources.Requests},
 	} {
 		assert.InDelta(t, want, list.Pod(&corev1.Pod{Spec: spec}), 1e-9)

@@ -21,7 +21,10 @@ type Lister = func(context.Context, metav1.ListOptions) (*corev1.NodeList, error
 // Started returns the provider IDs of the Nodes in some pools that have finished starting.
 func Started(ctx context.Context, list Lister, poolIDs []string) (map[string]bool, error) {
 	started := map[string]bool{}
-	options := metav1.ListOptions{LabelSelector: doksnode.LabelPoolID + " in (" + strings.Join(poolIDs, ",") + ")", Limit: pageSize}
+	options := metav1.ListOptions{
+		LabelSelector: doksnode.LabelPoolID + " in (" + strings.Join(poolIDs, ",") + ")",
+		Limit:         pageSize,
+	}
 	for {
 		page, err := list(ctx, options)
 		if err != nil {
@@ -32,7 +35,8 @@ func Started(ctx context.Context, list Lister, poolIDs []string) (map[string]boo
 				started[node.Spec.ProviderID] = true
 			}
 		}
-		if options.Continue = page.Continue; options.Continue == "" {
+		options.Continue = page.Continue
+		if options.Continue == "" {
 			return started, nil
 		}
 	}
@@ -62,7 +66,8 @@ func holdsBack(taint corev1.Taint) bool {
 	}
 	// The autoscaler knows these two domains without a flag.
 	domain, _, _ := strings.Cut(taint.Key, "/")
-	return domain == "startup-taint.cluster-autoscaler.kubernetes.io" || domain == "ignore-taint.cluster-autoscaler.kubernetes.io" ||
+	return domain == "startup-taint.cluster-autoscaler.kubernetes.io" ||
+		domain == "ignore-taint.cluster-autoscaler.kubernetes.io" ||
 		doksnode.IsStartupTaint(taint.Key)
 }
 

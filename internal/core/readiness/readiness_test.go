@@ -20,10 +20,15 @@ func TestStarted(t *testing.T) {
 	add := func(id string, started bool, change func(*corev1.Node)) {
 		node := corev1.Node{Spec: corev1.NodeSpec{ProviderID: id}}
 		node.Status.Conditions = []corev1.NodeCondition{
-			{Type: corev1.NodeReady, Status: corev1.ConditionTrue}, {Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionFalse},
+			{
+				Type:   corev1.NodeReady,
+				Status: corev1.ConditionTrue,
+			},
+			{Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionFalse},
 		}
 		change(&node)
-		if nodes = append(nodes, node); started {
+		nodes = append(nodes, node)
+		if started {
 			want[id] = true
 		}
 	}
@@ -32,7 +37,8 @@ func TestStarted(t *testing.T) {
 	add("no network", false, func(n *corev1.Node) { n.Status.Conditions[1].Status = corev1.ConditionTrue })
 	for key, started := range map[string]bool{
 		"dedicated": true, corev1.TaintNodeUnschedulable: true,
-		corev1.TaintNodeNotReady: false, doksnode.StartupTaints()[0]: false, "startup-taint.cluster-autoscaler.kubernetes.io/csi": false,
+		corev1.TaintNodeNotReady: false, doksnode.StartupTaints()[0]: false,
+		"startup-taint.cluster-autoscaler.kubernetes.io/csi": false,
 	} {
 		add(key, started, func(n *corev1.Node) { n.Spec.Taints = []corev1.Taint{{Key: key}} })
 	}

@@ -26,7 +26,9 @@ type Window struct {
 
 const minutesADay = 24 * 60
 
-var syntax = regexp.MustCompile(`^(daily|([a-z]{3})(?:-([a-z]{3}))?)_([0-2]\d)([0-5]\d)-([0-2]\d)([0-5]\d)(?::(\d{1,4}))?$`)
+var syntax = regexp.MustCompile(
+	`^(daily|([a-z]{3})(?:-([a-z]{3}))?)_([0-2]\d)([0-5]\d)-([0-2]\d)([0-5]\d)(?::(\d{1,4}))?$`,
+)
 
 // Parse reads a window, which may be followed by a colon and a number of nodes.
 func Parse(text string) (w Window, hasNodes, ok bool) {
@@ -38,7 +40,14 @@ func Parse(text string) (w Window, hasNodes, ok bool) {
 		n, _ := strconv.Atoi(parts[part]) // only the nodes can be missing
 		return n
 	}
-	w = Window{Text: text, Nodes: number(8), first: time.Monday, last: time.Sunday, start: 60*number(4) + number(5), end: 60*number(6) + number(7)}
+	w = Window{
+		Text:  text,
+		Nodes: number(8),
+		first: time.Monday,
+		last:  time.Sunday,
+		start: 60*number(4) + number(5),
+		end:   60*number(6) + number(7),
+	}
 	if parts[1] != "daily" {
 		w.first, w.last = weekday(parts[2]), weekday(cmp.Or(parts[3], parts[2]))
 	}
@@ -80,14 +89,16 @@ func (w Window) Next(t time.Time) Span {
 			continue
 		}
 		start, _ := moments(date.Add(time.Duration(w.start)*time.Minute), t.Location())
-		if _, end := moments(date.Add(time.Duration(w.end)*time.Minute), t.Location()); end.After(t) && end.After(start) {
+		_, end := moments(date.Add(time.Duration(w.end)*time.Minute), t.Location())
+		if end.After(t) && end.After(start) {
 			return Span{start, end}
 		}
 	}
 }
 
-// moments returns when the clocks of a zone first and last show a time, which is given in UTC's place. Those differ when the
-// clocks go back. For a time that they skip, both are the moment of the jump. [time.Date] leaves both cases open.
+// moments returns when the clocks of a zone first and last show a time, which is given in UTC's place. Those differ
+// when the clocks go back. For a time that they skip, both are the moment of the jump. [time.Date] leaves both cases
+// open.
 func moments(clock time.Time, zone *time.Location) (first, last time.Time) {
 	const around = 24 * time.Hour
 	var found []time.Time
@@ -132,11 +143,13 @@ func (all Windows) ClosedUntil(t time.Time) (next time.Time) {
 	return next
 }
 
-// Most returns the window with the most nodes among those that are open, or open within some lead. It is zero if there is none.
+// Most returns the window with the most nodes among those that are open, or open within some lead. It is zero if there
+// is none.
 func (all Windows) Most(t time.Time, lead time.Duration) (most Window, span Span) {
 	for _, w := range all {
 		if next := w.Next(t); !next.Start.After(t.Add(lead)) && w.Nodes > most.Nodes {
-			most, span = w, next
+			most = w
+			span = next
 		}
 	}
 	return most, span
@@ -147,7 +160,10 @@ func Zone(name string) (*time.Location, error) {
 	zone, err := time.LoadLocation(name)
 	// A pod and a laptop would not agree on what is local.
 	if err != nil || strings.EqualFold(name, "local") {
-		return nil, errors.New("time_zone is not the name of an IANA zone; write it like Europe/Berlin or America/New_York, or leave it out for UTC")
+		return nil, errors.New(
+			"time_zone is not the name of an IANA zone; write it like Europe/Berlin or America/New_York, or leave it " +
+				"out for UTC",
+		)
 	}
 	return zone, nil
 }

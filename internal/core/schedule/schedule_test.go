@@ -27,7 +27,8 @@ func TestWords(t *testing.T) {
 		assert.Equal(t, want, Of([]string{text})[0].String())
 	}
 	for _, wrong := range []string{
-		"", "mon-fri", "0800-1800", "mon_800-1800", "mon_0860-1800", "mon_2400-0100", "mon_0800-2401", "mon_0800-0800", "mon-fry_0800-1800", "daily-fri_0800-1800", "mon_0800-1800:", "mon_0800-1800:-1",
+		"", "mon-fri", "0800-1800", "mon_800-1800", "mon_0860-1800", "mon_2400-0100", "mon_0800-2401", "mon_0800-0800",
+		"mon-fry_0800-1800", "daily-fri_0800-1800", "mon_0800-1800:", "mon_0800-1800:-1",
 	} {
 		_, _, ok := Parse(wrong)
 		assert.False(t, ok, wrong)
@@ -37,20 +38,36 @@ func TestWords(t *testing.T) {
 func TestNext(t *testing.T) {
 	const berlin, newYork = "Europe/Berlin", "America/New_York"
 	for name, c := range map[string]struct{ window, zone, now, start, end string }{
-		"over the weekend":            {"mon-fri_0800-1800", "", "2026-03-06T18:00:00Z", "2026-03-09T08:00:00Z", "2026-03-09T18:00:00Z"},
-		"past midnight, on Saturday":  {"mon-fri_2200-0600", "", "2026-03-07T05:59:00Z", "2026-03-06T22:00:00Z", "2026-03-07T06:00:00Z"},
-		"a range that wraps":          {"sat-mon_0100-0200", "", "2026-03-09T02:00:00Z", "2026-03-14T01:00:00Z", "2026-03-14T02:00:00Z"},
-		"the day is the zone's":       {"mon_0000-0100", "Pacific/Auckland", "2026-03-08T10:00:00Z", "2026-03-09T00:00:00+13:00", "2026-03-09T01:00:00+13:00"},
-		"the first day of summer":     {"daily_0800-1800", berlin, "2026-03-28T18:00:00+01:00", "2026-03-29T08:00:00+02:00", "2026-03-29T18:00:00+02:00"},
-		"a night that is an hour shy": {"sat_2200-0600", berlin, "2026-03-28T12:00:00Z", "2026-03-28T22:00:00+01:00", "2026-03-29T06:00:00+02:00"},
-		"a start that is skipped":     {"daily_0230-0400", berlin, "2026-03-28T12:00:00Z", "2026-03-29T03:00:00+02:00", "2026-03-29T04:00:00+02:00"},
-		"the same, west of Greenwich": {"daily_0230-0400", newYork, "2026-03-07T12:00:00Z", "2026-03-08T03:00:00-04:00", "2026-03-08T04:00:00-04:00"},
-		"a window that is skipped":    {"sun_0210-0250", berlin, "2026-03-28T12:00:00Z", "2026-04-05T02:10:00+02:00", "2026-04-05T02:50:00+02:00"},
-		"a night with an hour more":   {"sat_2200-0600", newYork, "2026-10-31T12:00:00Z", "2026-10-31T22:00:00-04:00", "2026-11-01T06:00:00-05:00"},
-		"times that come twice":       {"sun_0210-0250", berlin, "2026-10-24T12:00:00Z", "2026-10-25T02:10:00+02:00", "2026-10-25T02:50:00+01:00"},
+		"over the weekend": {"mon-fri_0800-1800", "", "2026-03-06T18:00:00Z", "2026-03-09T08:00:00Z",
+			"2026-03-09T18:00:00Z"},
+		"past midnight, on Saturday": {"mon-fri_2200-0600", "", "2026-03-07T05:59:00Z", "2026-03-06T22:00:00Z",
+			"2026-03-07T06:00:00Z"},
+		"a range that wraps": {"sat-mon_0100-0200", "", "2026-03-09T02:00:00Z", "2026-03-14T01:00:00Z",
+			"2026-03-14T02:00:00Z"},
+		"the day is the zone's": {"mon_0000-0100", "Pacific/Auckland", "2026-03-08T10:00:00Z",
+			"2026-03-09T00:00:00+13:00", "2026-03-09T01:00:00+13:00"},
+		"the first day of summer": {"daily_0800-1800", berlin, "2026-03-28T18:00:00+01:00",
+			"2026-03-29T08:00:00+02:00", "2026-03-29T18:00:00+02:00"},
+		"a night that is an hour shy": {"sat_2200-0600", berlin, "2026-03-28T12:00:00Z", "2026-03-28T22:00:00+01:00",
+			"2026-03-29T06:00:00+02:00"},
+		"a start that is skipped": {"daily_0230-0400", berlin, "2026-03-28T12:00:00Z", "2026-03-29T03:00:00+02:00",
+			"2026-03-29T04:00:00+02:00"},
+		"the same, west of Greenwich": {"daily_0230-0400", newYork, "2026-03-07T12:00:00Z", "2026-03-08T03:00:00-04:00",
+			"2026-03-08T04:00:00-04:00"},
+		"a window that is skipped": {"sun_0210-0250", berlin, "2026-03-28T12:00:00Z", "2026-04-05T02:10:00+02:00",
+			"2026-04-05T02:50:00+02:00"},
+		"a night with an hour more": {"sat_2200-0600", newYork, "2026-10-31T12:00:00Z", "2026-10-31T22:00:00-04:00",
+			"2026-11-01T06:00:00-05:00"},
+		"times that come twice": {"sun_0210-0250", berlin, "2026-10-24T12:00:00Z", "2026-10-25T02:10:00+02:00",
+			"2026-10-25T02:50:00+01:00"},
 	} {
 		span := Of([]string{c.window})[0].Next(at(t, c.zone, c.now))
-		assert.Equal(t, [2]string{c.start, c.end}, [2]string{span.Start.Format(time.RFC3339), span.End.Format(time.RFC3339)}, name)
+		assert.Equal(
+			t,
+			[2]string{c.start, c.end},
+			[2]string{span.Start.Format(time.RFC3339), span.End.Format(time.RFC3339)},
+			name,
+		)
 	}
 }
 

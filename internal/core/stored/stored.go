@@ -1,4 +1,5 @@
-// Package stored is the document that a provider keeps across restarts. People can edit it, so it is checked like any input.
+// Package stored is the document that a provider keeps across restarts. People can edit it, so it is checked like any
+// input.
 package stored
 
 import (
@@ -28,7 +29,8 @@ type Document struct {
 	Open map[string]Open `json:"open,omitempty"`
 	// Siblings holds the parent's UUID by that of each pool that we made, which outlasts a change of its name.
 	Siblings map[string]string `json:"siblings,omitempty"`
-	// BootSeconds holds how long the nodes of each group with min-during have taken from their order to their first pod.
+	// BootSeconds holds how long the nodes of each group with min-during have taken from their order to their first
+	// pod.
 	BootSeconds map[string]int `json:"bootSeconds,omitempty"`
 }
 
@@ -67,14 +69,21 @@ func Parse(data []byte, now time.Time) (Document, error) {
 	// After a value of the wrong type, the others are still decoded.
 	c := checker{errs: []error{json.Unmarshal(data, &w)}}
 	d := w.Document
-	d.Pools, d.Sizes = map[string]nodetemplate.Learned{}, map[string]corev1.ResourceList{}
+	d.Pools = map[string]nodetemplate.Learned{}
+	d.Sizes = map[string]corev1.ResourceList{}
 	for id, pool := range w.Pools {
 		learned := pool.Learned
 		learned.Allocatable = c.resources(pool.Allocatable)
 		maps.DeleteFunc(learned.Labels, func(key, value string) bool {
-			return c.drops(len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) > 0, "the label %.80q", key)
+			return c.drops(
+				len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) > 0,
+				"the label %.80q",
+				key,
+			)
 		})
-		maps.DeleteFunc(learned.Doubted, func(key string, at int64) bool { return c.drops(impossible(at, now), "the time of %.80q", key) })
+		maps.DeleteFunc(learned.Doubted, func(key string, at int64) bool {
+			return c.drops(impossible(at, now), "the time of %.80q", key)
+		})
 		d.Pools[id] = learned
 	}
 	for slug, list := range w.Sizes {
@@ -117,7 +126,11 @@ func (c *checker) resources(texts amounts) corev1.ResourceList {
 			amount = doks.ParseQuantity(text)
 		}
 		// It must also be read back in the form in which it is written.
-		if !c.drops(amount.IsZero() || new(doks.ParseQuantity(amount.String())).IsZero(), "the amount of %.80q", string(name)) {
+		if !c.drops(
+			amount.IsZero() || new(doks.ParseQuantity(amount.String())).IsZero(),
+			"the amount of %.80q",
+			string(name),
+		) {
 			list[name] = amount
 		}
 	}

@@ -25,7 +25,8 @@ import (
 )
 
 const (
-	// longestDelay is how long a node is held once nothing else keeps pods off it. longestHold also ends a hold that we cannot follow.
+	// longestDelay is how long a node is held once nothing else keeps pods off it. longestHold also ends a hold that we
+	// cannot follow.
 	longestDelay, longestHold = time.Minute, 3 * time.Minute
 	// A node must be seen before its start-up taint goes, so looks are frequent while a mix may be coming.
 	busyInterval, idleInterval = 100 * time.Millisecond, time.Second
@@ -41,7 +42,8 @@ type Gate struct {
 	Log      logr.Logger
 
 	held map[string]*hold
-	// judged holds the starting nodes that the last snapshot had, which is not built again before nextLook unless there is a new one.
+	// judged holds the starting nodes that the last snapshot had, which is not built again before nextLook unless there
+	// is a new one.
 	judged   map[string]bool
 	nextLook time.Time
 	// refused keeps the warning of a failed write to one.
@@ -51,7 +53,8 @@ type Gate struct {
 // hold is since when a node has been held, and since when by us alone.
 type hold struct{ since, aloneSince time.Time }
 
-// Run returns when ctx ends, once it has let go of its nodes. Only a leader holds any, or takes over those of the last leader.
+// Run returns when ctx ends, once it has let go of its nodes. Only a leader holds any, or takes over those of the last
+// leader.
 func (g *Gate) Run(ctx context.Context, leading func() bool) {
 	g.held = map[string]*hold{}
 	for ctx.Err() == nil {
@@ -69,7 +72,8 @@ func (g *Gate) step(ctx context.Context, leading bool) (interval time.Duration) 
 	defer cancel()
 	now := time.Now()
 	for name, h := range g.held {
-		if !leading || now.Sub(h.since) >= longestHold || !h.aloneSince.IsZero() && now.Sub(h.aloneSince) >= longestDelay {
+		if !leading || now.Sub(h.since) >= longestHold ||
+			!h.aloneSince.IsZero() && now.Sub(h.aloneSince) >= longestDelay {
 			g.release(ctx, name)
 		}
 	}
@@ -80,10 +84,14 @@ func (g *Gate) step(ctx context.Context, leading bool) (interval time.Duration) 
 	if err != nil {
 		return idleInterval // the view has said why
 	}
-	status, starting, unjudged := g.Provider.Status(), map[string]bool{}, false
+	status := g.Provider.Status()
+	starting := map[string]bool{}
+	unjudged := false
 	for _, node := range nodes {
-		if g.follow(node, now); !readiness.HasStarted(node) && now.Sub(node.CreationTimestamp.Time) < longestHold {
-			starting[node.Name], unjudged = true, unjudged || !g.judged[node.Name]
+		g.follow(node, now)
+		if !readiness.HasStarted(node) && now.Sub(node.CreationTimestamp.Time) < longestHold {
+			starting[node.Name] = true
+			unjudged = unjudged || !g.judged[node.Name]
 		}
 	}
 	mixed := len(slices.DeleteFunc(state.Groups(status), func(p nodepools.PoolStatus) bool { return p.Young == 0 })) > 1
@@ -107,7 +115,8 @@ func (g *Gate) follow(node *corev1.Node, now time.Time) {
 	if g.held[node.Name] == nil {
 		g.held[node.Name] = &hold{since: now}
 	}
-	if h := g.held[node.Name]; h.aloneSince.IsZero() && readiness.HasStarted(doksnode.WithoutTaints(node, doksnode.TaintHeld)) {
+	h := g.held[node.Name]
+	if h.aloneSince.IsZero() && readiness.HasStarted(doksnode.WithoutTaints(node, doksnode.TaintHeld)) {
 		h.aloneSince = now
 	}
 }
@@ -134,7 +143,8 @@ func (g *Gate) look(ctx context.Context, status nodepools.Status) {
 	}
 }
 
-// awaitsSmaller reports whether a pod that could take a node's room could also go to a cheaper node, which is coming or has just come.
+// awaitsSmaller reports whether a pod that could take a node's room could also go to a cheaper node, which is coming or
+// has just come.
 func awaitsSmaller(s *state.State, supply pack.Supply, n *cluster.Node) bool {
 	own := s.Offerings[n.Offering]
 	if own.Template == nil {
@@ -143,14 +153,18 @@ func awaitsSmaller(s *state.State, supply pack.Supply, n *cluster.Node) bool {
 	cheaper := func(offering int) bool {
 		return offering != cluster.NoOffering && s.Offerings[offering].Price < own.Price
 	}
-	contenders := slices.DeleteFunc(slices.Clone(s.Waiting), func(p *cluster.Pod) bool { return !own.Template.CouldTake(p) })
+	contenders := slices.DeleteFunc(slices.Clone(s.Pending), func(p *cluster.Pod) bool {
+		return !own.Template.CouldTake(p)
+	})
 	if s.Demand(contenders, func(i int) bool { return cheaper(i) && supply.Coming[i] > 0 }) != nil {
 		return true
 	}
 	arrived := slices.DeleteFunc(slices.Clone(s.Nodes), func(other *cluster.Node) bool {
 		return !cheaper(other.Offering) || !s.IsYoung(other) || !other.Usable()
 	})
-	return slices.ContainsFunc(contenders, func(p *cluster.Pod) bool { return p.Unmodelled == "" && slices.ContainsFunc(arrived, s.Judge(p).Fits) })
+	return slices.ContainsFunc(contenders, func(p *cluster.Pod) bool {
+		return p.Unmodelled == "" && slices.ContainsFunc(arrived, s.Judge(p).Fits)
+	})
 }
 
 func (g *Gate) hold(ctx context.Context, name string) {
@@ -161,7 +175,10 @@ func (g *Gate) hold(ctx context.Context, name string) {
 		// It is noted first, as a write that fails may have been applied.
 		g.held[name] = &hold{since: time.Now()}
 		g.Log.V(2).Info("Tainting a new node briefly, so that the smaller new nodes fill first", "node", name)
-		return append(slices.Clip(node.Spec.Taints), corev1.Taint{Key: doksnode.TaintHeld, Effect: corev1.TaintEffectNoSchedule})
+		return append(slices.Clip(node.Spec.Taints), corev1.Taint{
+			Key:    doksnode.TaintHeld,
+			Effect: corev1.TaintEffectNoSchedule,
+		})
 	})
 }
 
@@ -176,8 +193,14 @@ func (g *Gate) release(ctx context.Context, name string) {
 // setTaints adds or removes a taint.
 func (g *Gate) setTaints(ctx context.Context, name string, change func(*corev1.Node) []corev1.Taint) (done bool) {
 	err := kube.EditNode(ctx, g.Nodes, name, func(node *corev1.Node) { node.Spec.Taints = change(node) })
-	if done = err == nil || apierrors.IsNotFound(err); !done && !g.refused {
-		g.Log.Info("Warning: the taints of a new Node cannot be changed; scaling goes on", "node", name, "fix", "allow the ServiceAccount to get and patch nodes", "err", err)
+	done = err == nil || apierrors.IsNotFound(err)
+	if !done && !g.refused {
+		g.Log.Info(
+			"Warning: the taints of a new Node cannot be changed; scaling goes on",
+			"node", name,
+			"fix", "allow the ServiceAccount to get and patch nodes",
+			"err", err,
+		)
 	}
 	g.refused = !done
 	return done

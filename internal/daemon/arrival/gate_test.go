@@ -46,16 +46,27 @@ type world struct {
 
 func inWorld(t *testing.T, cacheMiB int, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
-		sim, pods := dokstest.New(), clustertest.New()
-		tags := []string{pooltags.Prefix + "enabled:true", pooltags.Prefix + "min:0", pooltags.Prefix + "scale-to-zero:true"}
+		sim := dokstest.New()
+		pods := clustertest.New()
+		tags := []string{
+			pooltags.Prefix + "enabled:true",
+			pooltags.Prefix + "min:0",
+			pooltags.Prefix + "scale-to-zero:true",
+		}
 		w := &world{
-			T: t, api: pods.Pod("api", 1000, 2048),
-			small: sim.AddPool(dokstest.PoolSpec{Name: "small", Size: "s-2vcpu-4gb", Tags: tags}), large: sim.AddPool(dokstest.PoolSpec{Name: "large", Size: "m-2vcpu-16gb", Tags: tags}),
+			T:     t,
+			api:   pods.Pod("api", 1000, 2048),
+			small: sim.AddPool(dokstest.PoolSpec{Name: "small", Size: "s-2vcpu-4gb", Tags: tags}),
+			large: sim.AddPool(dokstest.PoolSpec{Name: "large", Size: "m-2vcpu-16gb", Tags: tags}),
 		}
 		w.kube = fake.NewSimpleClientset(w.api, pods.Pod("cache", 1000, cacheMiB))
 		var err error
-		w.provider, err = adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, nil,
-			nodepools.WithTransport(sim.Transport()), nodepools.WithLogger(logr.Discard()))
+		w.provider, err = adapter.New(
+			nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
+			nil,
+			nodepools.WithTransport(sim.Transport()),
+			nodepools.WithLogger(logr.Discard()),
+		)
 		require.NoError(t, err)
 		require.NoError(t, w.provider.Refresh(t.Context()))
 		for _, g := range w.provider.NodeGroups() {
@@ -72,7 +83,13 @@ func inWorld(t *testing.T, cacheMiB int, test func(*world)) {
 }
 
 func (w *world) start() {
-	gate := &arrival.Gate{Provider: w.provider, View: view.Once(w.kube), Nodes: w.kube.CoreV1().Nodes(), Flags: drain.ParseFlags(nil), Log: w.log.Logger(0)}
+	gate := &arrival.Gate{
+		Provider: w.provider,
+		View:     view.Once(w.kube),
+		Nodes:    w.kube.CoreV1().Nodes(),
+		Flags:    drain.ParseFlags(nil),
+		Log:      w.log.Logger(0),
+	}
 	ctx, cancel := context.WithCancel(w.Context())
 	var running sync.WaitGroup
 	running.Go(func() { gate.Run(ctx, w.leading.Load) })
@@ -83,7 +100,8 @@ func (w *world) start() {
 func (w *world) register(pool *dokstest.Pool, taints ...string) {
 	node, err := w.provider.NodeGroup(pool.ID()).TemplateNodeInfo()
 	require.NoError(w, err)
-	node.Name, node.Spec.ProviderID, node.CreationTimestamp = pool.State().Name, pool.State().Nodes[0].ProviderID(), metav1.Now()
+	node.Name, node.Spec.ProviderID, node.CreationTimestamp = pool.State().Name, pool.State().Nodes[0].ProviderID(),
+		metav1.Now()
 	for _, key := range taints {
 		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule})
 	}
@@ -143,7 +161,8 @@ func TestAHoldAlwaysEnds(t *testing.T) {
 		"the lease is lost":            func(w *world) { w.leading.Store(false); time.Sleep(time.Second) },
 		"the view fails": func(w *world) {
 			w.stop()
-			w.kube.PrependReactor("list", "pods", func(k8stesting.Action) (bool, runtime.Object, error) { return true, nil, errors.New("no route") })
+			w.kube.PrependReactor("list", "pods",
+				func(k8stesting.Action) (bool, runtime.Object, error) { return true, nil, errors.New("no route") })
 			require.NoError(w, w.kube.CoreV1().Nodes().Delete(w.Context(), "large", metav1.DeleteOptions{}))
 			w.register(w.large, doksnode.TaintHeld) // as a leader that was killed leaves it
 			w.start()
@@ -162,7 +181,9 @@ func TestAHoldAlwaysEnds(t *testing.T) {
 func TestWithoutTheRightToPatchItWarnsAndHoldsNothing(t *testing.T) {
 	inWorld(t, 12<<10, func(w *world) {
 		w.stop()
-		w.kube.PrependReactor("patch", "nodes", func(k8stesting.Action) (bool, runtime.Object, error) { return true, nil, errors.New("forbidden") })
+		w.kube.PrependReactor("patch", "nodes", func(k8stesting.Action) (bool, runtime.Object, error) {
+			return true, nil, errors.New("forbidden")
+		})
 		w.start()
 		w.boot(w.large)
 		time.Sleep(5 * time.Minute)

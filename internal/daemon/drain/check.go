@@ -17,7 +17,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/disruption"
 )
 
-// check finds out by dry runs whether each pod's eviction would be accepted, and whether each serving pod's successor could be made.
+// check finds out by dry runs whether each pod's eviction would be accepted, and whether each serving pod's successor
+// could be made.
 func (w worker) check(ctx context.Context, r *disruption.Result) error {
 	tried := sets.New[types.UID]()
 	for _, pod := range r.Pods {
@@ -30,7 +31,8 @@ func (w worker) check(ctx context.Context, r *disruption.Result) error {
 		if apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) {
 			err = nil
 		}
-		if owner := metav1.GetControllerOfNoCopy(pod.Pod); err == nil && pod.Serving && owner != nil && !tried.Has(owner.UID) {
+		owner := metav1.GetControllerOfNoCopy(pod.Pod)
+		if err == nil && pod.Serving && owner != nil && !tried.Has(owner.UID) {
 			tried.Insert(owner.UID)
 			err = w.checkSuccessor(ctx, pod)
 		}
@@ -54,18 +56,25 @@ func (w worker) checkSuccessor(ctx context.Context, pod disruption.Pod) error {
 		err = w.release(ctx, pod.Pod, *c.deployment, metav1.DryRunAll)
 	}
 	if apierrors.IsForbidden(err) {
-		return fmt.Errorf("its replacement pod cannot be started first; allow the ServiceAccount to patch pods, as the chart does, or pass --surge=false: %w", err)
+		return fmt.Errorf(
+			"its replacement pod cannot be started first; allow the ServiceAccount to patch pods, as the chart does, "+
+				"or pass --surge=false: %w",
+			err,
+		)
 	}
 	return err
 }
 
-// trySuccessor passes the pod that a controller would make through admission, which knows its ServiceAccount, its priority
-// class, the quotas, the policies and the webhooks. A StatefulSet's has the old pod's name, which is checked last.
+// trySuccessor passes the pod that a controller would make through admission, which knows its ServiceAccount, its
+// priority class, the quotas, the policies and the webhooks. A StatefulSet's has the old pod's name, which is checked
+// last.
 func (w worker) trySuccessor(ctx context.Context, pod *corev1.Pod, c controller) error {
 	if c.successor == nil || w.rights.skipsSuccessors {
 		return nil
 	}
-	_, err := w.Client.CoreV1().Pods(pod.Namespace).Create(ctx, c.successor, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	_, err := w.Client.CoreV1().
+		Pods(pod.Namespace).
+		Create(ctx, c.successor, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}
@@ -88,7 +97,9 @@ func statefulSuccessorOf(pod *corev1.Pod, set *appsv1.StatefulSet) *corev1.Pod {
 	next.Spec.Subdomain = set.Spec.ServiceName
 	for _, claim := range set.Spec.VolumeClaimTemplates {
 		others := slices.DeleteFunc(next.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == claim.Name })
-		source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name + "-" + pod.Name}}
+		source := corev1.VolumeSource{
+			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name + "-" + pod.Name},
+		}
 		next.Spec.Volumes = slices.Concat(others, []corev1.Volume{{Name: claim.Name, VolumeSource: source}})
 	}
 	return next

@@ -12,7 +12,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/buffers"
 )
 
-// conditions is what the controller last found out about its rights, upgrades and CapacityBuffers. It asks once in six loops.
+// conditions is what the controller last found out about its rights, upgrades and CapacityBuffers. It asks once in six
+// loops.
 type conditions struct {
 	asking     bool
 	answeredAt time.Time
@@ -34,8 +35,8 @@ type rights struct {
 	skipsSuccessors bool
 }
 
-// checkConditions says why every move must be called off, and why none may begin. Where a right is missing, the autoscaler
-// scales the consolidating pools down, as nothing else would.
+// checkConditions says why every move must be called off, and why none may begin. Where a right is missing, the
+// autoscaler scales the consolidating pools down, as nothing else would.
 func (c *Controller) checkConditions(viewErr error) (halt, unchecked string) {
 	k := &c.conditions
 	if !k.asking && time.Since(k.answeredAt) >= c.Flags.Loops(6) {
@@ -48,7 +49,10 @@ func (c *Controller) checkConditions(viewErr error) (halt, unchecked string) {
 		missing = viewErr.Error()
 	}
 	if missing != k.missing && missing != "" {
-		c.Log.Info("Warning: scale-down is left to the autoscaler in the pools with consolidate-after, and no pod is moved", "why", missing)
+		c.Log.Info(
+			"Warning: scale-down is left to the autoscaler in the pools with consolidate-after, and no pod is moved",
+			"why", missing,
+		)
 	}
 	k.missing = missing
 	c.Provider.SetConsolidating(missing == "")
@@ -86,7 +90,8 @@ func (c *Controller) askForConditions() {
 		if lacking, err := kube.Lacking(ctx, c.Client, "", kube.MoveRights()); err == nil {
 			found.rights.lacking = lacking
 		}
-		if lacking, err := kube.Lacking(ctx, c.Client, "", []kube.Right{{Verb: "create", Resource: "pods"}}); err == nil {
+		createPods := []kube.Right{{Verb: "create", Resource: "pods"}}
+		if lacking, err := kube.Lacking(ctx, c.Client, "", createPods); err == nil {
 			found.rights.skipsSuccessors = len(lacking) > 0
 		}
 		return func() {

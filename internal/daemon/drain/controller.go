@@ -1,5 +1,6 @@
-// Package drain carries out what package disruption decides. One goroutine asks for the decisions and owns all state. Each
-// move's commands and each Node's marks are written by a goroutine of their own, so that none waits for another's I/O.
+// Package drain carries out what package disruption decides. One goroutine asks for the decisions and owns all state.
+// Each move's commands and each Node's marks are written by a goroutine of their own, so that none waits for another's
+// I/O.
 package drain
 
 import (
@@ -122,7 +123,11 @@ func (c *Controller) Run(ctx context.Context) {
 func (c *Controller) reconcile(ctx context.Context) (again time.Duration) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			c.Log.Info("Warning: an internal error has stopped all moves; please report this", "cause", cause, "stack", string(debug.Stack()))
+			c.Log.Info(
+				"Warning: an internal error has stopped all moves; please report this",
+				"cause", cause,
+				"stack", string(debug.Stack()),
+			)
 			again = c.Flags.Scan
 		}
 	}()
@@ -192,7 +197,8 @@ func (c *Controller) publish(d disruption.Decision) {
 	c.status.Store(&status)
 }
 
-// standDown gives the nodes and their replaced pods back, as no other process may follow. The moves stay written on their Nodes.
+// standDown gives the nodes and their replaced pods back, as no other process may follow. The moves stay written on
+// their Nodes.
 func (c *Controller) standDown(ctx context.Context) {
 	c.tasks.finish(ctx)
 	w := worker{Options: c.Options}

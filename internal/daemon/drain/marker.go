@@ -56,8 +56,8 @@ func (k *marker) draining() (names []string) {
 	return names
 }
 
-// sync starts a write for each Node that lacks the marks which are wanted. Unless the view's Nodes are complete, it only
-// changes what this process has written.
+// sync starts a write for each Node that lacks the marks which are wanted. Unless the view's Nodes are complete, it
+// only changes what this process has written.
 func (k *marker) sync(wanted map[string]disruption.Marks, nodes []*corev1.Node, complete bool) {
 	pools := k.Provider.Status().Pools
 	if complete {
@@ -85,7 +85,9 @@ func (k *marker) follow(wanted map[string]disruption.Marks, nodes []*corev1.Node
 		n := before[node.Name]
 		none := disruption.Marks{}
 		// A wrong kubeconfig must not cost another cluster its marks.
-		if n == nil && (wanted[node.Name] != none || !k.shows(node, none) && (poolOf(node, pools) != nil || k.groupOf(node) != nil)) {
+		if n == nil &&
+			(wanted[node.Name] != none || !k.shows(node, none) &&
+				(poolOf(node, pools) != nil || k.groupOf(node) != nil)) {
 			n = &markedNode{}
 		}
 		if n != nil {
@@ -121,7 +123,8 @@ func (k *marker) edit(ctx context.Context, name string, change func(*corev1.Node
 	return err
 }
 
-// release takes this process's taints, cordons and labels back, and leaves the records. It keeps a Node that cannot be written for another try.
+// release takes this process's taints, cordons and labels back, and leaves the records. It keeps a Node that cannot be
+// written for another try.
 func (k *marker) release(ctx context.Context) {
 	for name, n := range k.nodes {
 		if !n.Draining && !n.Avoid && n.Err == nil || k.edit(ctx, name, k.reopen) == nil {
@@ -143,15 +146,24 @@ func isOurs(t corev1.Taint) bool {
 
 func (k *marker) taintsFor(marks disruption.Marks) (taints []corev1.Taint) {
 	if marks.Draining {
-		taints = append(taints, corev1.Taint{Key: doksnode.TaintDraining, Value: k.holder, Effect: corev1.TaintEffectNoSchedule})
+		taints = append(taints, corev1.Taint{
+			Key:    doksnode.TaintDraining,
+			Value:  k.holder,
+			Effect: corev1.TaintEffectNoSchedule,
+		})
 	}
 	if marks.Avoid {
-		taints = append(taints, corev1.Taint{Key: doksnode.TaintAvoid, Value: k.holder, Effect: corev1.TaintEffectPreferNoSchedule})
+		taints = append(taints, corev1.Taint{
+			Key:    doksnode.TaintAvoid,
+			Value:  k.holder,
+			Effect: corev1.TaintEffectPreferNoSchedule,
+		})
 	}
 	return taints
 }
 
-// shows reports whether a Node has some marks and no others. A label or a cordon that someone else has set does as well as ours.
+// shows reports whether a Node has some marks and no others. A label or a cordon that someone else has set does as well
+// as ours.
 func (k *marker) shows(node *corev1.Node, marks disruption.Marks) bool {
 	ours := slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool { return !isOurs(t) })
 	value, labelled := node.Labels[corev1.LabelNodeExcludeBalancers]
@@ -196,7 +208,8 @@ func (k *marker) groupOf(node *corev1.Node) *adapter.NodeGroup {
 }
 
 func poolOf(node *corev1.Node, pools []nodepools.PoolStatus) *nodepools.PoolStatus {
-	if i := slices.IndexFunc(pools, func(p nodepools.PoolStatus) bool { return p.ID == node.Labels[doksnode.LabelPoolID] }); i >= 0 {
+	i := slices.IndexFunc(pools, func(p nodepools.PoolStatus) bool { return p.ID == node.Labels[doksnode.LabelPoolID] })
+	if i >= 0 {
 		return &pools[i]
 	}
 	return nil
@@ -208,7 +221,10 @@ func (k *marker) isLeaving(node *corev1.Node, pools []nodepools.PoolStatus) bool
 		return false
 	}
 	if group := k.groupOf(node); group != nil {
-		return slices.Contains(group.Nodes(), nodepools.Instance{ID: node.Spec.ProviderID, State: nodepools.InstanceDeleting})
+		return slices.Contains(group.Nodes(), nodepools.Instance{
+			ID:    node.Spec.ProviderID,
+			State: nodepools.InstanceDeleting,
+		})
 	}
 	pool := poolOf(node, pools)
 	return pool != nil && pool.Listed

@@ -161,11 +161,24 @@ func (w worker) evict(ctx context.Context, pod *corev1.Pod, why string) error {
 // later, and cannot put a dry run in the query, which is where admission webhooks learn of one.
 func (w worker) postEviction(ctx context.Context, pod *corev1.Pod, dryRun []string) error {
 	eviction := &policyv1.Eviction{
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID)), DryRun: dryRun},
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		DeleteOptions: &metav1.DeleteOptions{
+			Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
+			DryRun:        dryRun,
+		},
 	}
-	return w.Client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		VersionedParams(&metav1.CreateOptions{DryRun: dryRun}, scheme.ParameterCodec).Body(eviction).MaxRetries(0).Do(ctx).Error()
+	return w.Client.CoreV1().
+		RESTClient().
+		Post().
+		Namespace(pod.Namespace).
+		Resource("pods").
+		Name(pod.Name).
+		SubResource("eviction").
+		VersionedParams(&metav1.CreateOptions{DryRun: dryRun}, scheme.ParameterCodec).
+		Body(eviction).
+		MaxRetries(0).
+		Do(ctx).
+		Error()
 }
 
 func (w worker) reportPod(pod *corev1.Pod, reason, message string) {
@@ -206,8 +219,13 @@ func (w worker) deleteIfEmpty(ctx context.Context, c disruption.Command) error {
 }
 
 func (w worker) podsOn(ctx context.Context, node string) (pods []*corev1.Pod, err error) {
-	err = kube.Each(ctx, w.Client.CoreV1().Pods(metav1.NamespaceAll).List, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node}, func(pod *corev1.Pod) {
-		pods = append(pods, pod)
-	})
+	err = kube.Each(
+		ctx,
+		w.Client.CoreV1().Pods(metav1.NamespaceAll).List,
+		metav1.ListOptions{FieldSelector: "spec.nodeName=" + node},
+		func(pod *corev1.Pod) {
+			pods = append(pods, pod)
+		},
+	)
 	return pods, err
 }

@@ -17,7 +17,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
-// controller is what makes a pod's successor. Of one that we do not know, or may not read, only the selector is set, and matches all pods.
+// controller is what makes a pod's successor. Of one that we do not know, or may not read, only the selector is set,
+// and matches all pods.
 type controller struct {
 	selector string
 	// successor is the pod that it would make.
@@ -31,7 +32,8 @@ type controller struct {
 func owned[T interface {
 	metav1.Object
 	runtime.Object
-}, List runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), owner metav1.OwnerReference) (found T, err error) {
+}, List runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error),
+	owner metav1.OwnerReference) (found T, err error) {
 	missing := fmt.Errorf("its %s %s is being deleted, and would create no replacement pod", owner.Kind, owner.Name)
 	err = kube.Each(ctx, list, metav1.ListOptions{FieldSelector: "metadata.name=" + owner.Name}, func(object T) {
 		if object.GetUID() == owner.UID && object.GetDeletionTimestamp() == nil {
@@ -42,7 +44,11 @@ func owned[T interface {
 	return found, cmp.Or(err, missing)
 }
 
-func (w worker) deployment(ctx context.Context, namespace string, owner metav1.OwnerReference) (*appsv1.Deployment, error) {
+func (w worker) deployment(
+	ctx context.Context,
+	namespace string,
+	owner metav1.OwnerReference,
+) (*appsv1.Deployment, error) {
 	return owned[*appsv1.Deployment](ctx, w.Client.AppsV1().Deployments(namespace).List, owner)
 }
 
@@ -82,7 +88,8 @@ func (w worker) controllerOf(ctx context.Context, pod *corev1.Pod) (c controller
 	return c, err
 }
 
-// readWorkload returns a state with the view's Nodes and budgets, and with one controller's pods and ReplicaSets as they are at this moment.
+// readWorkload returns a state with the view's Nodes and budgets, and with one controller's pods and ReplicaSets as
+// they are at this moment.
 func (w worker) readWorkload(ctx context.Context, namespace string, c controller) (*state.State, error) {
 	o, err := w.View.Objects(ctx)
 	if err != nil {
@@ -95,10 +102,14 @@ func (w worker) readWorkload(ctx context.Context, namespace string, c controller
 	if c.statefulSet != nil {
 		o.StatefulSets = []*appsv1.StatefulSet{c.statefulSet}
 	} else if c.selector != "" {
-		err = kube.Each(ctx, w.Client.AppsV1().ReplicaSets(namespace).List, options, func(set *appsv1.ReplicaSet) { o.ReplicaSets = append(o.ReplicaSets, set) })
+		err = kube.Each(ctx, w.Client.AppsV1().ReplicaSets(namespace).List, options, func(set *appsv1.ReplicaSet) {
+			o.ReplicaSets = append(o.ReplicaSets, set)
+		})
 	}
 	if err == nil {
-		err = kube.Each(ctx, w.Client.CoreV1().Pods(namespace).List, options, func(pod *corev1.Pod) { o.Pods = append(o.Pods, pod) })
+		err = kube.Each(ctx, w.Client.CoreV1().Pods(namespace).List, options, func(pod *corev1.Pod) {
+			o.Pods = append(o.Pods, pod)
+		})
 	}
 	return state.New(&o, w.Flags, time.Now()), err
 }

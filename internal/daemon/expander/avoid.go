@@ -28,7 +28,8 @@ func (r *request) markAvoided(packer *pack.Packer) {
 	}
 }
 
-// passedOver names the cheapest option for all the pods of a choice and says why that was not taken, or is empty if none is cheaper.
+// passedOver names the cheapest option for all the pods of a choice and says why that was not taken, or is empty if
+// none is cheaper.
 func (r *request) passedOver(d answer) string {
 	pods := len(d.request.options[d.Option].Pods)
 	for _, option := range d.request.options {
@@ -46,7 +47,13 @@ func (r *request) passedOver(d answer) string {
 		return ""
 	}
 	g := r.groups[cheapest]
-	return fmt.Sprintf("%d x %s would cost $%.4f an hour, but %s", r.options[cheapest].Nodes, g.Size, price, r.whyNot(d, cheapest))
+	return fmt.Sprintf(
+		"%d x %s would cost $%.4f an hour, but %s",
+		r.options[cheapest].Nodes,
+		g.Size,
+		price,
+		r.whyNot(d, cheapest),
+	)
 }
 
 func (r *request) whyNot(d answer, option int) string {
@@ -62,7 +69,8 @@ func (r *request) whyNot(d answer, option int) string {
 		return "the chosen nodes are on order already"
 	case r.avoided[id] != "":
 		return r.avoided[id]
-	case planned > len(r.options[option].Pods) || pack.AtLeast(r.offers[option].Template, r.options[option].Pods) > r.options[option].Nodes:
+	case planned > len(r.options[option].Pods) ||
+		pack.AtLeast(r.offers[option].Template, r.options[option].Pods) > r.options[option].Nodes:
 		return "that would not hold all the pending pods"
 	case r.growing:
 		return "the requests have been rising, and the chosen nodes give more room for the money"
@@ -75,8 +83,9 @@ func failsToDeliver(g nodepools.PoolStatus) bool {
 	return g.Open+g.Failed > 0 || g.Pending > g.Young
 }
 
-// wastedLimit says which limit is running out, if a sibling would take fewer of these pods than its parent for the family's money or
-// for a Droplet. Pods that come one by one are cheapest on small nodes, which use both up sooner than the parent alone would.
+// wastedLimit says which limit is running out, if a sibling would take fewer of these pods than its parent for the
+// family's money or for a Droplet. Pods that come one by one are cheapest on small nodes, which use both up sooner than
+// the parent alone would.
 func (r *request) wastedLimit(packer *pack.Packer, option int) string {
 	parentID := r.groups[option].Parent
 	parent := slices.IndexFunc(r.groups, func(g nodepools.PoolStatus) bool {
@@ -90,10 +99,16 @@ func (r *request) wastedLimit(packer *pack.Packer, option int) string {
 	money := packer.Allowances[family]
 	after := money.Left - money.Takes[option]
 	if after < float64(r.groups[parent].ConfiguredMax)*nearMax && packer.Wastes(money, option, parent) {
-		return fmt.Sprintf("pool %s is near its max, and its own size holds more of these pods for the money", r.groups[parent].Name)
+		return fmt.Sprintf(
+			"pool %s is near its max, and its own size holds more of these pods for the money",
+			r.groups[parent].Name,
+		)
 	}
-	droplets := slices.IndexFunc(r.allowances, func(a nodepools.Allowance) bool { return a.Reason == nodepools.ReasonDropletLimit })
-	if droplets >= 0 && r.allowances[droplets].Left-1 < min(after, fewDroplets) && packer.Wastes(packer.Allowances[droplets], option, parent) {
+	droplets := slices.IndexFunc(r.allowances, func(a nodepools.Allowance) bool {
+		return a.Reason == nodepools.ReasonDropletLimit
+	})
+	if droplets >= 0 && r.allowances[droplets].Left-1 < min(after, fewDroplets) &&
+		packer.Wastes(packer.Allowances[droplets], option, parent) {
 		return "the account is near its Droplet limit, and a larger size holds more of these pods"
 	}
 	return ""

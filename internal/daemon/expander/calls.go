@@ -44,7 +44,8 @@ func newMetrics(registerer prometheus.Registerer) metrics {
 			Name: "doks_autoscaler_expander_requests_total", Help: "Requests to the expander, by how they ended.",
 		}, []string{"result"}),
 		trimmed: with.NewCounter(prometheus.CounterOpts{
-			Name: "doks_autoscaler_expander_trimmed_nodes_total", Help: "Nodes that the autoscaler asked for and the plan left out.",
+			Name: "doks_autoscaler_expander_trimmed_nodes_total",
+			Help: "Nodes that the autoscaler asked for and the plan left out.",
 		}),
 	}
 	for _, basis := range []choice.Basis{choice.Planned, choice.Whole, choice.InFlight} {
@@ -71,18 +72,28 @@ func (w watcher) HandleRPC(_ context.Context, event stats.RPCStats) {
 	if !ok || end.Error == nil {
 		return
 	}
-	result, why := failed, status.Convert(end.Error).Message()
+	result := failed
+	why := status.Convert(end.Error).Message()
 	switch status.Code(end.Error) {
 	case codes.ResourceExhausted:
-		result, why = tooLarge, fmt.Sprintf("the request is above %d MiB; name fewer sizes, or lower --max-nodes-per-scaleup", largestRequest>>20)
+		result = tooLarge
+		why = fmt.Sprintf(
+			"the request is above %d MiB; name fewer sizes, or lower --max-nodes-per-scaleup",
+			largestRequest>>20,
+		)
 	case codes.DeadlineExceeded, codes.Canceled:
-		result, why = slow, "the autoscaler did not wait for the reply; give the pod more CPU"
+		result = slow
+		why = "the autoscaler did not wait for the reply; give the pod more CPU"
 	}
 	w.mu.Lock()
 	w.chosen = nil
 	w.mu.Unlock()
 	w.metrics.requests.WithLabelValues(string(result)).Inc()
-	w.Log.Info("Warning: the expander cheapest made no choice, so the autoscaler asks its next expander", "result", result, "why", why)
+	w.Log.Info(
+		"Warning: the expander cheapest made no choice, so the autoscaler asks its next expander",
+		"result", result,
+		"why", why,
+	)
 }
 
 func (watcher) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context   { return ctx }

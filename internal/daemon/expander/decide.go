@@ -39,9 +39,16 @@ func (e *Expander) decide(ctx context.Context, r *request, before mix, ordersLef
 	revert := r.Fork()
 	d = e.choose(ctx, r, levels, r.unprovided(ctx, e.justArrived(r.State), before.earmarks(r)), ordersLeft)
 	// The pod that our packing leaves over may have no option, where the one that the autoscaler's left over has.
-	if !d.found && slices.ContainsFunc(d.pods, func(p *cluster.Pod) bool { return !r.pods.has(p) && !p.NeedsCompany() }) {
+	if !d.found &&
+		slices.ContainsFunc(d.pods, func(p *cluster.Pod) bool { return !r.pods.has(p) && !p.NeedsCompany() }) {
 		revert()
-		d = e.choose(ctx, r, levels, slices.DeleteFunc(slices.Clone(r.queue), func(p *cluster.Pod) bool { return !r.pods.has(p) }), ordersLeft)
+		d = e.choose(
+			ctx,
+			r,
+			levels,
+			slices.DeleteFunc(slices.Clone(r.queue), func(p *cluster.Pod) bool { return !r.pods.has(p) }),
+			ordersLeft,
+		)
 	}
 	if e.awaitsBetterOption(r, d) {
 		return answer{}, nil
@@ -49,35 +56,46 @@ func (e *Expander) decide(ctx context.Context, r *request, before mix, ordersLef
 	return d, nil
 }
 
-// awaitsBetterOption reports whether to put an order off for a few loops. The autoscaler offers only the sizes that suit the pods that
-// it has left over, and draws those anew in each loop. So a cheaper size for the pod that we have left over may be among its next options.
+// awaitsBetterOption reports whether to put an order off for a few loops. The autoscaler offers only the sizes that
+// suit the pods that it has left over, and draws those anew in each loop. So a cheaper size for the pod that we have
+// left over may be among its next options.
 func (e *Expander) awaitsBetterOption(r *request, d answer) bool {
 	const mostLoops = 5
 	unasked := slices.DeleteFunc(slices.Clone(d.pods), r.pods.has)
 	better := d.found && r.Demand(unasked, func(i int) bool {
 		o := r.Offerings[i]
-		return o.Gain > 0 && o.Price < d.request.offers[d.Option].Price && !slices.ContainsFunc(r.groups, func(g nodepools.PoolStatus) bool { return g.GroupID == o.ID })
+		return o.Gain > 0 && o.Price < d.request.offers[d.Option].Price &&
+			!slices.ContainsFunc(r.groups, func(g nodepools.PoolStatus) bool { return g.GroupID == o.ID })
 	}) != nil && len(unasked) == len(d.pods)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.awaited++; !better || e.awaited > mostLoops {
+	e.awaited++
+	if !better || e.awaited > mostLoops {
 		e.awaited = 0
 	}
 	return e.awaited > 0
 }
 
 // choose gives a lower priority its turn only if no option of a higher one can work.
-func (e *Expander) choose(ctx context.Context, r *request, levels [][]string, pods []*cluster.Pod, ordersLeft int) (d answer) {
+func (e *Expander) choose(
+	ctx context.Context,
+	r *request,
+	levels [][]string,
+	pods []*cluster.Pod,
+	ordersLeft int,
+) (d answer) {
 	for d.pods = pods; len(levels) > 0 && !d.found; levels = levels[1:] {
 		d.request = r.only(levels[0])
 		q := d.request.question(pods)
-		q.Orders, q.MayRaise = ordersLeft, e.MayRaise
+		q.Orders = ordersLeft
+		q.MayRaise = e.MayRaise
 		d.Choice, d.found = q.Make(ctx)
 	}
 	return d
 }
 
-// justArrived returns the young nodes that the scheduler may not have filled yet. After that, a pod that still waits shows that our figures are wrong.
+// justArrived returns the young nodes that the scheduler may not have filled yet. After that, a pod that still waits
+// shows that our figures are wrong.
 func (e *Expander) justArrived(s *state.State) (nodes []*cluster.Node) {
 	const most = 100
 	e.mu.Lock()
@@ -86,7 +104,8 @@ func (e *Expander) justArrived(s *state.State) (nodes []*cluster.Node) {
 	e.arrivals = map[string]time.Time{}
 	for _, n := range s.Nodes {
 		if s.IsYoung(n) && n.Usable() {
-			if e.arrivals[n.Name] = cmp.Or(before[n.Name], s.Now); s.Now.Sub(e.arrivals[n.Name]) < schedulerBackoff && len(nodes) < most {
+			e.arrivals[n.Name] = cmp.Or(before[n.Name], s.Now)
+			if s.Now.Sub(e.arrivals[n.Name]) < schedulerBackoff && len(nodes) < most {
 				nodes = append(nodes, n)
 			}
 		}

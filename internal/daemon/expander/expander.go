@@ -37,7 +37,8 @@ const (
 type Options struct {
 	Provider *adapter.Provider
 	Flags    drain.Flags
-	// MayRaise is set if the autoscaler is known to have no limit of its own, which a larger order than it asks for could pass.
+	// MayRaise is set if the autoscaler is known to have no limit of its own, which a larger order than it asks for
+	// could pass.
 	MayRaise bool
 	// Levels, if set, sorts groups by their ids into priorities, the highest first.
 	Levels func(context.Context, []string) ([][]string, error)
@@ -74,8 +75,12 @@ type Expander struct {
 // New registers the expander's metrics.
 func New(o Options) *Expander { return &Expander{Options: o, metrics: newMetrics(o.Registerer)} }
 
-// BestOptions replies with one option, or with none to put an order off. After an error the autoscaler goes on with all of them.
-func (e *Expander) BestOptions(ctx context.Context, req *protos.BestOptionsRequest) (_ *protos.BestOptionsResponse, err error) {
+// BestOptions replies with one option, or with none to put an order off. After an error the autoscaler goes on with all
+// of them.
+func (e *Expander) BestOptions(
+	ctx context.Context,
+	req *protos.BestOptionsRequest,
+) (_ *protos.BestOptionsResponse, err error) {
 	defer func() {
 		// The provider shares this process, and must outlive whatever a pod can do to the planner.
 		if cause := recover(); cause != nil {
@@ -85,8 +90,10 @@ func (e *Expander) BestOptions(ctx context.Context, req *protos.BestOptionsReque
 	planning, cancel := context.WithTimeout(ctx, planWithin)
 	defer cancel()
 	e.mu.Lock()
-	e.chosen, e.asked = nil, true
-	ordersLeft, before := mostOrders-e.orders, e.mix
+	e.chosen = nil
+	e.asked = true
+	ordersLeft := mostOrders - e.orders
+	before := e.mix
 	e.mix.rest = nil
 	e.mu.Unlock()
 
@@ -107,7 +114,8 @@ func (e *Expander) BestOptions(ctx context.Context, req *protos.BestOptionsReque
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.orders++; !d.found || d.Basis != choice.Planned {
+	e.orders++
+	if !d.found || d.Basis != choice.Planned {
 		e.orders = 0
 	}
 	if !d.found {
@@ -115,7 +123,13 @@ func (e *Expander) BestOptions(ctx context.Context, req *protos.BestOptionsReque
 		return &protos.BestOptionsResponse{}, nil
 	}
 	id := d.request.groups[d.Option].GroupID
-	e.chosen, e.useless = &order{group: id, asked: d.request.options[d.Option].Nodes, planned: d.Nodes, mix: before.after(d.request, d.Choice)}, false
+	e.chosen = &order{
+		group:   id,
+		asked:   d.request.options[d.Option].Nodes,
+		planned: d.Nodes,
+		mix:     before.after(d.request, d.Choice),
+	}
+	e.useless = false
 	e.report(d.request, d.Choice, r.passedOver(d))
 	return &protos.BestOptionsResponse{Options: []*protos.Option{{NodeGroupId: id, NodeCount: int32(d.Nodes)}}}, nil
 }
@@ -124,11 +138,18 @@ func (e *Expander) BestOptions(ctx context.Context, req *protos.BestOptionsReque
 func (e *Expander) reportNone(r *request, pods []*cluster.Pod) {
 	if len(pods) == 0 {
 		e.metrics.requests.WithLabelValues(putOff).Inc()
-		e.Log.V(2).Info("Delaying an order, as its pods will get room on nodes that have been ordered, or from pods that are ending", "pods", len(r.pods.all))
+		e.Log.V(2).
+			Info("Delaying an order, as its pods will get room on nodes that have been ordered, or from pods that "+
+				"are ending", "pods", len(r.pods.all))
 		return
 	}
-	if e.metrics.requests.WithLabelValues(noFit).Inc(); !e.useless {
-		e.Log.Info("Warning: ordering nothing, as the pods would not fit the nodes that the autoscaler proposes", "pods", len(pods), "fix", "doks-autoscaler why pod NAME")
+	e.metrics.requests.WithLabelValues(noFit).Inc()
+	if !e.useless {
+		e.Log.Info(
+			"Warning: ordering nothing, as the pods would not fit the nodes that the autoscaler proposes",
+			"pods", len(pods),
+			"fix", "doks-autoscaler why pod NAME",
+		)
 	}
 	e.useless = true
 }
@@ -141,16 +162,36 @@ func (e *Expander) report(r *request, c choice.Choice, passedOver string) {
 			mix = append(mix, nodesOf(option, nodes))
 		}
 	}
-	g, details := r.groups[c.Option], &decision.ChoiceDetails{Order: nodesOf(c.Option, c.Nodes), Plan: strings.Join(mix, ", "), PlanPrice: c.Cost, Pods: len(r.pods.all)}
+	g := r.groups[c.Option]
+	details := &decision.ChoiceDetails{
+		Order:     nodesOf(c.Option, c.Nodes),
+		Plan:      strings.Join(mix, ", "),
+		PlanPrice: c.Cost,
+		Pods:      len(r.pods.all),
+	}
 	details.PassedOver = passedOver
 	d := decision.Decision{
-		Kind: decision.Choice, Outcome: decision.Outcome(c.Basis), Pool: g.Name, PoolID: g.GroupID, Choice: details, HourlyChange: float64(c.Nodes) * r.offers[c.Option].Price,
-		What: fmt.Sprintf("Choose %s in pool %s", details.Order, g.Name),
-		Why:  fmt.Sprintf("the plan for %s is %s", output.Count(details.Pods, "pending pod"), cmp.Or(details.Plan, details.Order)),
+		Kind:         decision.Choice,
+		Outcome:      decision.Outcome(c.Basis),
+		Pool:         g.Name,
+		PoolID:       g.GroupID,
+		Choice:       details,
+		HourlyChange: float64(c.Nodes) * r.offers[c.Option].Price,
+		What:         fmt.Sprintf("Choose %s in pool %s", details.Order, g.Name),
+		Why: fmt.Sprintf(
+			"the plan for %s is %s",
+			output.Count(details.Pods, "pending pod"),
+			cmp.Or(details.Plan, details.Order),
+		),
 	}
 	if i := c.RunnerUp; i >= 0 {
-		details.RunnerUp, details.RunnerUpPrice = nodesOf(i, r.options[i].Nodes), float64(r.options[i].Nodes)*r.offers[i].Price
-		d.Why += fmt.Sprintf(", and the next best option is %s at $%.4f an hour", details.RunnerUp, details.RunnerUpPrice)
+		details.RunnerUp = nodesOf(i, r.options[i].Nodes)
+		details.RunnerUpPrice = float64(r.options[i].Nodes) * r.offers[i].Price
+		d.Why += fmt.Sprintf(
+			", and the next best option is %s at $%.4f an hour",
+			details.RunnerUp,
+			details.RunnerUpPrice,
+		)
 	}
 	if passedOver != "" {
 		d.Why += "; " + passedOver

@@ -55,12 +55,22 @@ func (w *world) pool(name, size string, settings ...string) *dokstest.Pool {
 }
 
 func (w *world) start(v state.View) {
-	provider, err := adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, nil,
-		nodepools.WithTransport(w.sim.Transport()), nodepools.WithLogger(logr.Discard()))
+	provider, err := adapter.New(
+		nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
+		nil,
+		nodepools.WithTransport(w.sim.Transport()),
+		nodepools.WithLogger(logr.Discard()),
+	)
 	require.NoError(w, err)
 	require.NoError(w, provider.Refresh(w.Context()))
 	provider.NodeGroups()[0].GetOptions(adapter.Flags{})
-	w.Expander = New(Options{Provider: provider, Flags: drain.ParseFlags(nil), View: v, Record: func(decision.Decision) {}, Registerer: prometheus.NewRegistry()})
+	w.Expander = New(Options{
+		Provider:   provider,
+		Flags:      drain.ParseFlags(nil),
+		View:       v,
+		Record:     func(decision.Decision) {},
+		Registerer: prometheus.NewRegistry(),
+	})
 	time.Sleep(time.Minute)
 }
 
@@ -70,12 +80,14 @@ func (w *world) holds(g *adapter.NodeGroup) int {
 	return int(template.Status.Capacity.Cpu().Value()) - 1
 }
 
-// waiting counts the pods that have no room on a node that runs or, unless the pool is backed off or at its min, is on order.
+// waiting counts the pods that have no room on a node that runs or, unless the pool is backed off or at its min, is on
+// order.
 func (w *world) waiting() int {
 	room := 0
 	for _, g := range w.Provider.NodeGroups() {
 		for _, in := range g.Nodes() {
-			if in.State == nodepools.InstanceRunning || in.State == nodepools.InstanceCreating && g.TargetSize() > g.MinSize() {
+			if in.State == nodepools.InstanceRunning ||
+				in.State == nodepools.InstanceCreating && g.TargetSize() > g.MinSize() {
 				room += w.holds(g)
 			}
 		}
@@ -86,15 +98,23 @@ func (w *world) waiting() int {
 func waitingPod(i int) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("app-", i), Namespace: "shop"},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": resource.MustParse("1")}}}}},
-		Status:     corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}}},
+		Spec: corev1.PodSpec{
+			Containers: []corev1.Container{
+				{Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": resource.MustParse("1")}}},
+			},
+		},
+		Status: corev1.PodStatus{
+			Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}},
+		},
 	}
 }
 
 func (w *world) request() *protos.BestOptionsRequest {
-	request, waiting := &protos.BestOptionsRequest{NodeBytesMap: map[string][]byte{}}, w.waiting()
+	request := &protos.BestOptionsRequest{NodeBytesMap: map[string][]byte{}}
+	waiting := w.waiting()
 	for _, g := range w.Provider.NodeGroups() {
-		each, room := w.holds(g), g.MaxSize()-g.TargetSize()
+		each := w.holds(g)
+		room := g.MaxSize() - g.TargetSize()
 		if waiting == 0 || each == 0 || room <= 0 || time.Now().Before(w.backOff[g.ID()]) {
 			continue
 		}
@@ -134,7 +154,9 @@ func (w *world) loop() {
 	for _, option := range request.GetOptions() {
 		id := option.GetNodeGroupId()
 		if len(reply.GetOptions()) > 0 && reply.GetOptions()[0].GetNodeGroupId() == id &&
-			w.Provider.NodeGroup(id).IncreaseSize(context.Background(), w.trimmed(id, int(option.GetNodeCount()))) != nil {
+			w.Provider.NodeGroup(id).
+				IncreaseSize(context.Background(), w.trimmed(id, int(option.GetNodeCount()))) !=
+				nil {
 			w.backOff[id] = time.Now().Add(5 * time.Minute)
 		}
 	}

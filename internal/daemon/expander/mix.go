@@ -25,24 +25,28 @@ func idOf(p *cluster.Pod) podID {
 	return podID(hash.Sum64())
 }
 
-// mix is what the expander remembers of its plans. The autoscaler orders one size in each loop, and a fresh plan for the
-// pods that it then has left over would be another one each time, and dearer.
+// mix is what the expander remembers of its plans. The autoscaler orders one size in each loop, and a fresh plan for
+// the pods that it then has left over would be another one each time, and more expensive.
 type mix struct {
-	// ordered holds the nodes on order whose pods still wait, and rest those of the last plan that are yet to be ordered.
+	// ordered holds the nodes on order whose pods still wait, and rest those of the last plan that are yet to be
+	// ordered.
 	ordered, rest []plannedNode
 }
 
 // after returns the mix once a choice has been ordered.
 func (m mix) after(r *request, c choice.Choice) mix {
 	var next mix
-	toOrder, replanned := c.Nodes, map[*cluster.Pod]bool{}
+	toOrder := c.Nodes
+	replanned := map[*cluster.Pod]bool{}
 	for _, node := range c.Plan {
 		n := plannedNode{group: r.groups[node.Offer].GroupID}
 		for _, p := range node.Pods {
-			n.pods, replanned[p] = append(n.pods, idOf(p)), true
+			n.pods = append(n.pods, idOf(p))
+			replanned[p] = true
 		}
 		if node.Offer == c.Option && toOrder > 0 {
-			next.ordered, toOrder = append(next.ordered, n), toOrder-1
+			next.ordered = append(next.ordered, n)
+			toOrder = toOrder - 1
 		} else {
 			next.rest = append(next.rest, n)
 		}
@@ -63,7 +67,8 @@ func (r *request) podsOf(n plannedNode) (pods []*cluster.Pod) {
 	return pods
 }
 
-// earmarks returns the nodes on order by their offerings, the newest first, as those are the ones that have yet to come.
+// earmarks returns the nodes on order by their offerings, the newest first, as those are the ones that have yet to
+// come.
 func (m mix) earmarks(r *request) (nodes []pack.Node) {
 	for _, n := range slices.Backward(m.ordered) {
 		if i := slices.IndexFunc(r.Offerings, func(o cluster.Offering) bool { return o.ID == n.group }); i >= 0 {
@@ -74,7 +79,8 @@ func (m mix) earmarks(r *request) (nodes []pack.Node) {
 }
 
 // remainder returns the rest of the plan by the request's options. It is nil if the plan no longer
-// holds: a pod has come or gone, an order has bought nothing, or the autoscaler or a limit does not allow one of its nodes.
+// holds: a pod has come or gone, an order has bought nothing, or the autoscaler or a limit does not allow one of its
+// nodes.
 func (m mix) remainder(r *request, allowances []cluster.Allowance) (nodes []pack.Node) {
 	planned := map[podID]bool{}
 	for _, n := range slices.Concat(m.ordered, m.rest) {
@@ -88,15 +94,19 @@ func (m mix) remainder(r *request, allowances []cluster.Allowance) (nodes []pack
 	coming := r.Supply().Coming
 	for _, n := range m.earmarks(r) {
 		if len(n.Pods) > 0 {
-			if coming[n.Offer]--; coming[n.Offer] < 0 {
+			coming[n.Offer]--
+			if coming[n.Offer] < 0 {
 				return nil
 			}
 		}
 	}
-	counts, allowances := make([]int, len(r.groups)), slices.Clone(allowances)
+	counts := make([]int, len(r.groups))
+	allowances = slices.Clone(allowances)
 	for _, n := range m.rest {
-		i, pods := slices.IndexFunc(r.groups, func(g nodepools.PoolStatus) bool { return g.GroupID == n.group }), r.podsOf(n)
-		if i < 0 || len(pods) < len(n.pods) || counts[i] == r.offers[i].Max || slices.ContainsFunc(allowances, func(a cluster.Allowance) bool { return a.Allows(i) == 0 }) {
+		i := slices.IndexFunc(r.groups, func(g nodepools.PoolStatus) bool { return g.GroupID == n.group })
+		pods := r.podsOf(n)
+		if i < 0 || len(pods) < len(n.pods) || counts[i] == r.offers[i].Max ||
+			slices.ContainsFunc(allowances, func(a cluster.Allowance) bool { return a.Allows(i) == 0 }) {
 			return nil
 		}
 		for j := range allowances {

@@ -40,14 +40,17 @@ func (w *world) startOn() *clustertest.Cluster {
 	return c
 }
 
-// ask offers every group, but those with too little memory for a lone pod, for some pods, with one count for all, and places the order. It returns the chosen group's status and its new nodes.
+// ask offers every group, but those with too little memory for a lone pod, for some pods, with one count for all, and
+// places the order. It returns the chosen group's status and its new nodes.
 func (w *world) ask(count int, pods ...*corev1.Pod) (chosen nodepools.PoolStatus, nodes int) {
 	w.beginLoop()
 	require.NoError(w, w.Provider.Refresh(w.Context()))
 	request := &protos.BestOptionsRequest{NodeBytesMap: map[string][]byte{}}
 	for _, g := range w.Provider.NodeGroups() {
 		template, _ := g.TemplateNodeInfo()
-		if g.TargetSize() == g.MaxSize() || template.Status.Allocatable.Memory().Cmp(*pods[0].Spec.Containers[0].Resources.Requests.Memory()) < 0 && len(pods) == 1 {
+		if g.TargetSize() == g.MaxSize() ||
+			template.Status.Allocatable.Memory().Cmp(*pods[0].Spec.Containers[0].Resources.Requests.Memory()) < 0 &&
+				len(pods) == 1 {
 			continue
 		}
 		option := &protos.Option{NodeGroupId: g.ID(), NodeCount: int32(count)}
@@ -64,7 +67,8 @@ func (w *world) ask(count int, pods ...*corev1.Pod) (chosen nodepools.PoolStatus
 	if len(reply.GetOptions()) == 0 {
 		return chosen, 0
 	}
-	id, groups := reply.GetOptions()[0].GetNodeGroupId(), state.Groups(w.Provider.Status())
+	id := reply.GetOptions()[0].GetNodeGroupId()
+	groups := state.Groups(w.Provider.Status())
 	nodes = w.trimmed(id, count)
 	if !w.ordersBuyNothing {
 		require.NoError(w, w.Provider.NodeGroup(id).IncreaseSize(w.Context(), nodes))
@@ -77,12 +81,16 @@ func (w *world) boot(cluster *clustertest.Cluster, pool *dokstest.Pool) *corev1.
 	time.Sleep(5 * time.Minute)
 	node, err := w.Provider.NodeGroup(pool.ID()).TemplateNodeInfo()
 	require.NoError(w, err)
-	node.Spec.ProviderID, node.CreationTimestamp, cluster.Nodes = pool.State().Nodes[0].ProviderID(), metav1.Now(), []*corev1.Node{node}
+	node.Spec.ProviderID, node.CreationTimestamp, cluster.Nodes = pool.State().Nodes[0].ProviderID(), metav1.Now(),
+		[]*corev1.Node{
+			node,
+		}
 	return node
 }
 
 func TestOneMorePodWithAConstraintAddsOneSmallNodeAtMost(t *testing.T) {
-	for _, constraint := range []func(*corev1.Pod){clustertest.HostPort, clustertest.SpreadOver(corev1.LabelHostname), clustertest.ResourceClaim} {
+	for _, constraint := range []func(*corev1.Pod){clustertest.HostPort, clustertest.SpreadOver(corev1.LabelHostname),
+		clustertest.ResourceClaim} {
 		inWorld(t, func(w *world) {
 			w.pool("web", "s-4vcpu-8gb", "min:0", "max:50", "size-family:s")
 			c := w.startOn()
@@ -105,7 +113,9 @@ func TestADaemonSetsLimitCountsAsItsRequest(t *testing.T) {
 		w.pool("web", "s-2vcpu-4gb", "min:0", "size:s-4vcpu-8gb")
 		c := w.startOn()
 		agent := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: "agent", UID: "agent"}}
-		agent.Spec.Template.Spec.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{"cpu": resource.MustParse("700m")}}}}
+		agent.Spec.Template.Spec.Containers = []corev1.Container{
+			{Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{"cpu": resource.MustParse("700m")}}},
+		}
 		c.DaemonSets = append(c.DaemonSets, agent)
 
 		_, nodes := w.ask(1, c.Pod("huge", 3000, 100))
@@ -130,7 +140,10 @@ func TestAnExistingPoolComesBeforeANewSiblingOfItsSize(t *testing.T) {
 	for _, order := range [][]int{{0, 1}, {1, 0}} {
 		inWorld(t, func(w *world) {
 			for _, i := range order {
-				w.pool([]string{"web", "other"}[i], []string{"s-8vcpu-16gb", "s-2vcpu-4gb"}[i], []string{"min:0", "size:s-2vcpu-4gb"}[:2-i]...)
+				w.pool(
+					[]string{"web", "other"}[i],
+					[]string{"s-8vcpu-16gb", "s-2vcpu-4gb"}[i],
+					[]string{"min:0", "size:s-2vcpu-4gb"}[:2-i]...)
 			}
 			c := w.startOn()
 			chosen, _ := w.ask(1, c.Pod("app", 1000, 2000))
@@ -146,11 +159,18 @@ func TestAnOrderIsPutOffOnlyForANodeThatIsComing(t *testing.T) {
 		after  time.Duration
 		want   int
 	}{
-		"it is starting":                {func(_ *clustertest.Cluster, n *corev1.Node) { n.Spec.Taints = []corev1.Taint{starting} }, time.Minute, 0},
-		"it is overdue":                 {func(_ *clustertest.Cluster, n *corev1.Node) { n.Spec.Taints = []corev1.Taint{starting} }, 15 * time.Minute, 1},
+		"it is starting": {func(_ *clustertest.Cluster,
+			n *corev1.Node) {
+			n.Spec.Taints = []corev1.Taint{starting}
+		}, time.Minute, 0},
+		"it is overdue": {func(_ *clustertest.Cluster,
+			n *corev1.Node) {
+			n.Spec.Taints = []corev1.Taint{starting}
+		}, 15 * time.Minute, 1},
 		"it has just come":              {func(*clustertest.Cluster, *corev1.Node) {}, time.Second, 0},
 		"the scheduler has had its try": {func(*clustertest.Cluster, *corev1.Node) {}, schedulerBackoff, 1},
-		"it is cordoned":                {func(_ *clustertest.Cluster, n *corev1.Node) { n.Spec.Unschedulable = true }, 0, 1},
+		"it is cordoned": {func(_ *clustertest.Cluster, n *corev1.Node) { n.Spec.Unschedulable = true },
+			0, 1},
 		"it has had a pod, and failed": {func(c *clustertest.Cluster, n *corev1.Node) {
 			n.Spec.Taints = []corev1.Taint{starting}
 			c.Wait("first", 1, 1, 1, func(pod *corev1.Pod) { pod.Spec.NodeName = n.Name })
@@ -213,7 +233,8 @@ func TestANodeThatFillsBeforeThePoolsListItIsNoLongerComing(t *testing.T) {
 
 func TestALowerPriorityServesOnlyThePodsThatAHigherOneCannot(t *testing.T) {
 	inWorld(t, func(w *world) {
-		preferred, other := w.pool("preferred", "c-4", "min:0"), w.pool("other", "s-8vcpu-16gb", "min:0")
+		preferred := w.pool("preferred", "c-4", "min:0")
+		other := w.pool("other", "s-8vcpu-16gb", "min:0")
 		cheap := w.pool("cheap", "s-2vcpu-4gb", "min:0")
 		c := w.startOn()
 		w.Levels = func(context.Context, []string) ([][]string, error) {
@@ -230,7 +251,8 @@ func TestAMixIsOrderedAsItWasPlanned(t *testing.T) {
 	for seed := range uint64(20) {
 		inWorld(t, func(w *world) {
 			w.pool("web", "s-4vcpu-8gb", "min:0", "max:100", "size-family:s", "size:m-2vcpu-16gb")
-			c, random := w.startOn(), rand.New(rand.NewPCG(seed, 0))
+			c := w.startOn()
+			random := rand.New(rand.NewPCG(seed, 0))
 			for app := range 5 {
 				c.Wait(fmt.Sprint("app-", app), 1+random.IntN(8), 100+random.IntN(2500), 100+random.IntN(9000))
 			}
@@ -255,7 +277,9 @@ func TestAPodIsBoughtForThoughOurPackingWouldGiveItTheComingNode(t *testing.T) {
 		w.pool("only", "s-2vcpu-4gb", "min:0", "max:1")
 		w.pool("other", "s-4vcpu-8gb", "min:0")
 		c := w.startOn()
-		c.Wait("picky", 1, 500, 100, func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{doksnode.LabelPool: "only"} })
+		c.Wait("picky", 1, 500, 100, func(pod *corev1.Pod) {
+			pod.Spec.NodeSelector = map[string]string{doksnode.LabelPool: "only"}
+		})
 		w.ask(1, c.Pods[0])
 		c.Wait("app", 1, 1200, 100)
 		chosen, _ := w.ask(1, c.Pods[1])

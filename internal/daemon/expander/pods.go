@@ -20,7 +20,11 @@ type askedPods struct {
 }
 
 func newAskedPods(s *cluster.Snapshot) *askedPods {
-	return &askedPods{snapshot: s, byEncoding: map[string]*cluster.Pod{}, byName: map[types.NamespacedName]*cluster.Pod{}}
+	return &askedPods{
+		snapshot:   s,
+		byEncoding: map[string]*cluster.Pod{},
+		byName:     map[types.NamespacedName]*cluster.Pod{},
+	}
 }
 
 func nameOf(pod *corev1.Pod) types.NamespacedName {
@@ -30,7 +34,8 @@ func nameOf(pod *corev1.Pod) types.NamespacedName {
 func (a *askedPods) add(option [][]byte) ([]*cluster.Pod, error) {
 	pods := make([]*cluster.Pod, len(option))
 	for i, encoded := range option {
-		if pods[i] = a.byEncoding[string(encoded)]; pods[i] != nil {
+		pods[i] = a.byEncoding[string(encoded)]
+		if pods[i] != nil {
 			continue
 		}
 		pod := &corev1.Pod{}

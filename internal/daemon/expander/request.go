@@ -28,7 +28,8 @@ type request struct {
 	growing    bool
 	allowances []nodepools.Allowance
 	pods       *askedPods
-	// queue holds the waiting pods that can be judged, asked about or not, in the scheduler's order. waiting finds them.
+	// queue holds the waiting pods that can be judged, asked about or not, in the scheduler's order. waiting finds
+	// them.
 	queue   []*cluster.Pod
 	waiting map[podID]*cluster.Pod
 	groups  []nodepools.PoolStatus
@@ -39,19 +40,27 @@ type request struct {
 }
 
 func (e *Expander) read(ctx context.Context, req *protos.BestOptionsRequest) (*request, error) {
-	status, o := e.Provider.Status(), e.objects(ctx)
-	r := &request{State: state.Of(e.Provider, status, o, e.Flags), blind: o == nil, allowances: status.Allowances, avoided: map[string]string{}}
+	status := e.Provider.Status()
+	o := e.objects(ctx)
+	r := &request{
+		State:      state.Of(e.Provider, status, o, e.Flags),
+		blind:      o == nil,
+		allowances: status.Allowances,
+		avoided:    map[string]string{},
+	}
 	r.pods = newAskedPods(r.Snapshot)
 	// The autoscaler's order is not fixed, and ties must fall the same way each time.
 	for _, option := range slices.SortedFunc(slices.Values(req.GetOptions()), func(a, b *protos.Option) int {
 		return strings.Compare(a.GetNodeGroupId(), b.GetNodeGroupId())
 	}) {
-		id, nodes := option.GetNodeGroupId(), int(option.GetNodeCount())
+		id := option.GetNodeGroupId()
+		nodes := int(option.GetNodeCount())
 		i := slices.IndexFunc(r.Offerings, func(o cluster.Offering) bool { return o.ID == id })
 		if i < 0 || nodes <= 0 {
 			continue
 		}
-		group, node := r.Status[i], &corev1.Node{}
+		group := r.Status[i]
+		node := &corev1.Node{}
 		if node.Unmarshal(req.GetNodeBytesMap()[id]) != nil {
 			return nil, fmt.Errorf("the template of pool %q cannot be decoded", group.Name)
 		}
@@ -62,14 +71,20 @@ func (e *Expander) read(ctx context.Context, req *protos.BestOptionsRequest) (*r
 		r.growing = r.growing || e.IsGrowing != nil && e.IsGrowing(id)
 		// The autoscaler's own template is the one that its estimate holds for.
 		r.Offerings[i].Template = r.Template(node, i)
-		r.groups, r.options = append(r.groups, group), append(r.options, choice.Option{Nodes: nodes, Pods: pods, InFlight: group.InFlight})
-		r.offers = append(r.offers, pack.Offer{Template: r.Offerings[i].Template, Price: e.price(group), Max: max(r.Offerings[i].Gain, nodes)})
+		r.groups = append(r.groups, group)
+		r.options = append(r.options, choice.Option{Nodes: nodes, Pods: pods, InFlight: group.InFlight})
+		r.offers = append(r.offers, pack.Offer{
+			Template: r.Offerings[i].Template,
+			Price:    e.price(group),
+			Max:      max(r.Offerings[i].Gain, nodes),
+		})
 	}
 	r.preferExistingPools()
 	r.waiting = map[podID]*cluster.Pod{}
-	for _, p := range slices.Concat(r.pods.all, r.Waiting) {
+	for _, p := range slices.Concat(r.pods.all, r.Pending) {
 		if id := idOf(p); p.Unmodelled == "" && r.waiting[id] == nil {
-			r.queue, r.waiting[id] = append(r.queue, p), p
+			r.queue = append(r.queue, p)
+			r.waiting[id] = p
 		}
 	}
 	slices.SortStableFunc(r.queue, cluster.InQueueOrder)
@@ -80,10 +95,14 @@ func (e *Expander) read(ctx context.Context, req *protos.BestOptionsRequest) (*r
 // only returns the request with the options of some groups alone.
 func (r *request) only(ids []string) *request {
 	part := new(*r)
-	part.groups, part.options, part.offers = nil, nil, nil
+	part.groups = nil
+	part.options = nil
+	part.offers = nil
 	for i, g := range r.groups {
 		if slices.Contains(ids, g.GroupID) {
-			part.groups, part.options, part.offers = append(part.groups, g), append(part.options, r.options[i]), append(part.offers, r.offers[i])
+			part.groups = append(part.groups, g)
+			part.options = append(part.options, r.options[i])
+			part.offers = append(part.offers, r.offers[i])
 		}
 	}
 	return part
@@ -92,8 +111,12 @@ func (r *request) only(ids []string) *request {
 // question returns the request in the planner's terms, for some pods.
 func (r *request) question(pods []*cluster.Pod) choice.Question {
 	packer := pack.New(pack.Problem{
-		Snapshot: r.Snapshot, Pods: pods, Offers: r.offers, Allowances: state.Allowances(r.allowances, r.groups), Excludes: r.excludes(),
-		Growing: r.growing,
+		Snapshot:   r.Snapshot,
+		Pods:       pods,
+		Offers:     r.offers,
+		Allowances: state.Allowances(r.allowances, r.groups),
+		Excludes:   r.excludes(),
+		Growing:    r.growing,
 	})
 	r.markAvoided(packer)
 	return choice.Question{Packer: packer, Options: r.options}
@@ -119,32 +142,41 @@ func (e *Expander) price(group nodepools.PoolStatus) float64 {
 	return e.Provider.NodePrice(node, time.Time{}, time.Time{}.Add(time.Hour))
 }
 
-// preferExistingPools makes a size without a pool lose a tie with a pool of that size, by a surcharge too small to show in any price.
+// preferExistingPools makes a size without a pool lose a tie with a pool of that size, by a surcharge too small to show
+// in any price.
 func (r *request) preferExistingPools() {
 	for i, g := range r.groups {
-		if g.ID == "" && slices.ContainsFunc(r.groups, func(other nodepools.PoolStatus) bool { return other.ID != "" && other.Size == g.Size }) {
+		if g.ID == "" &&
+			slices.ContainsFunc(r.groups, func(other nodepools.PoolStatus) bool {
+				return other.ID != "" && other.Size == g.Size
+			}) {
 			r.offers[i].Price *= 1 + 1e-6
 		}
 	}
 }
 
-// unprovided returns the pods to buy for, which are those that can be judged and have no room on a node that is coming or has just come.
+// unprovided returns the pods to buy for, which are those that can be judged and have no room on a node that is coming
+// or has just come.
 //
-// The autoscaler fits the waiting pods on coming nodes anew in every loop, in any order, and asks for those that are left over. With nodes of
-// several sizes it often finds a pod too many, and would buy again and again until they have arrived. So all are packed here together.
+// The autoscaler fits the waiting pods on coming nodes anew in every loop, in any order, and asks for those that are
+// left over. With nodes of several sizes it often finds a pod too many, and would buy again and again until they have
+// arrived. So all are packed here together.
 func (r *request) unprovided(ctx context.Context, arrived []*cluster.Node, earmarks []pack.Node) []*cluster.Pod {
 	all := r.queue
 	var supply pack.Supply
 	// Without a view, the pods that the autoscaler has fitted on the coming nodes are unknown.
 	if !r.blind {
 		supply = r.Supply()
-		supply.Arrived, supply.Earmarks = arrived, earmarks
+		supply.Arrived = arrived
+		supply.Earmarks = earmarks
 	}
 	placed, crowdedOut := pack.Provide(ctx, r.Snapshot, supply, all)
 	wanted := func(p *cluster.Pod) bool { return placed[p] == nil && (r.pods.has(p) || crowdedOut[p]) }
-	// The autoscaler leaves out a pod that needs the company of one that is still waiting, though it must be bought for with that one.
+	// The autoscaler leaves out a pod that needs the company of one that is still waiting, though it must be bought for
+	// with that one.
 	follows := func(p *cluster.Pod) bool {
-		return p.NeedsCompany() && placed[p] == nil && slices.ContainsFunc(all, func(other *cluster.Pod) bool { return wanted(other) && p.Follows(other) })
+		return p.NeedsCompany() && placed[p] == nil &&
+			slices.ContainsFunc(all, func(other *cluster.Pod) bool { return wanted(other) && p.Follows(other) })
 	}
 	return slices.DeleteFunc(slices.Clone(all), func(p *cluster.Pod) bool { return !wanted(p) && !follows(p) })
 }

@@ -6,7 +6,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
-// rolloutLoops is how long a pod waits for the room of the pods that it replaces, before a node is bought for it after all.
+// rolloutLoops is how long a pod waits for the room of the pods that it replaces, before a node is bought for it after
+// all.
 const rolloutLoops = 12
 
 // footprint is the room that a workload's pods hold on the nodes that take pods.

@@ -39,9 +39,11 @@ func (e *Expander) beginLoop() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if !e.asked {
-		e.orders, e.mix.rest = 0, nil
+		e.orders = 0
+		e.mix.rest = nil
 	}
-	e.chosen, e.asked = nil, false
+	e.chosen = nil
+	e.asked = false
 }
 
 // trimmed leaves alone every order but the very one that follows the choice.

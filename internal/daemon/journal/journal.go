@@ -1,4 +1,5 @@
-// Package journal takes the decisions of the library and of the daemon, counts them, and holds them until they are published.
+// Package journal takes the decisions of the library and of the daemon, counts them, and holds them until they are
+// published.
 package journal
 
 import (
@@ -28,11 +29,23 @@ type Journal struct {
 func New(registerer prometheus.Registerer, log logr.Logger) *Journal {
 	with := promauto.With(registerer)
 	j := &Journal{
-		log:       log,
-		decisions: with.NewCounterVec(prometheus.CounterOpts{Name: "doks_autoscaler_decisions_total", Help: "Decisions, as report lists them."}, []string{"kind", "outcome"}),
-		moves:     with.NewCounterVec(prometheus.CounterOpts{Name: "doks_autoscaler_moves_total", Help: "Moves that have ended."}, []string{"kind", "result"}),
-		pods:      with.NewCounter(prometheus.CounterOpts{Name: "doks_autoscaler_moved_pods_total", Help: "Pods on the nodes of finished moves."}),
-		saving:    with.NewCounter(prometheus.CounterOpts{Name: "doks_autoscaler_move_savings_dollars_total", Help: "The sum of what each finished move took off the hourly bill, whatever was bought afterwards."}),
+		log: log,
+		decisions: with.NewCounterVec(
+			prometheus.CounterOpts{Name: "doks_autoscaler_decisions_total", Help: "Decisions, as report lists them."},
+			[]string{"kind", "outcome"},
+		),
+		moves: with.NewCounterVec(
+			prometheus.CounterOpts{Name: "doks_autoscaler_moves_total", Help: "Moves that have ended."},
+			[]string{"kind", "result"},
+		),
+		pods: with.NewCounter(prometheus.CounterOpts{
+			Name: "doks_autoscaler_moved_pods_total",
+			Help: "Pods on the nodes of finished moves.",
+		}),
+		saving: with.NewCounter(prometheus.CounterOpts{
+			Name: "doks_autoscaler_move_savings_dollars_total",
+			Help: "The sum of what each finished move took off the hourly bill, whatever was bought afterwards.",
+		}),
 	}
 	for _, kind := range moves.Kinds() {
 		for _, how := range []decision.Outcome{decision.Finished, decision.Failed, decision.CalledOff} {
@@ -53,7 +66,8 @@ func (j *Journal) Record(d decision.Decision) {
 func (j *Journal) Keep(d decision.Decision) {
 	j.decisions.WithLabelValues(string(d.Kind), string(d.Outcome)).Inc()
 	if d.Kind == decision.Move && d.Move != nil && d.Outcome != decision.Started {
-		if j.moves.WithLabelValues(d.Move.Kind, string(d.Outcome)).Inc(); d.Outcome == decision.Finished {
+		j.moves.WithLabelValues(d.Move.Kind, string(d.Outcome)).Inc()
+		if d.Outcome == decision.Finished {
 			j.pods.Add(float64(d.Move.Pods))
 			j.saving.Add(max(-d.HourlyChange, 0))
 		}
@@ -79,7 +93,8 @@ func (j *Journal) Subscribe() (take func() []decision.Decision) {
 	return func() (taken []decision.Decision) {
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		taken, *queue = *queue, nil
+		taken = *queue
+		*queue = nil
 		return taken
 	}
 }

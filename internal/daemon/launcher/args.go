@@ -58,10 +58,17 @@ func Parse(argv []string) (Args, error) {
 		argv = argv[used:]
 	}
 	if !slices.Contains([]string{"digitalocean", "doks", "externalgrpc"}, args.cloudProvider) {
-		return Args{}, fmt.Errorf("--cloud-provider=%s: this autoscaler serves DigitalOcean alone; use --cloud-provider=digitalocean", args.cloudProvider)
+		return Args{}, fmt.Errorf(
+			"--cloud-provider=%s: this autoscaler serves DigitalOcean alone; use --cloud-provider=digitalocean",
+			args.cloudProvider,
+		)
 	}
 	if args.UsesCheapest() && args.hasOwnGRPCExpander() {
-		return Args{}, fmt.Errorf("--expander=%s: the autoscaler calls one gRPC expander, and cheapest is one; drop either it or grpc with its flags", args.expander)
+		return Args{}, fmt.Errorf(
+			"--expander=%s: the autoscaler calls one gRPC expander, and cheapest is one; drop either it or grpc with "+
+				"its flags",
+			args.expander,
+		)
 	}
 	return args, nil
 }
@@ -86,8 +93,12 @@ func (a *Args) flags() map[string]flag {
 		"nodes":              {set: func(spec string) error { a.NodeSpecs = append(a.NodeSpecs, spec); return nil }},
 		"namespace":          {set: text(&a.Namespace), shared: true},
 		"kubeconfig":         {set: text(&a.Kubeconfig), shared: true},
-		"expander":           {set: func(chain string) error { a.expander, a.given["expander"] = chain, true; return nil }},
-		"v":                  {set: a.setVerbosity, shared: true},
+		"expander": {set: func(chain string) error {
+			a.expander = chain
+			a.given["expander"] = true
+			return nil
+		}},
+		"v": {set: a.setVerbosity, shared: true},
 	}
 }
 
@@ -131,7 +142,8 @@ func (a *Args) take(flags map[string]flag, argv []string) (int, error) {
 			if len(argv) < 2 {
 				return 0, fmt.Errorf("%s needs a value: write %[1]s=VALUE", word)
 			}
-			value, used = argv[1], 2
+			value = argv[1]
+			used = 2
 		}
 		if err := known.set(value); err != nil {
 			return 0, err

@@ -28,14 +28,24 @@ func TestOurFlagsAreTakenInEverySpelling(t *testing.T) {
 		assert.Empty(t, args.passed, line)
 	}
 
-	args := parse(t, "--nodes=1:2:a --nodes 0:3:b --autoscaler_binary /ca --autoscaler-version=1.34.3 --metrics-address :1 --rollout-deployment=d")
+	args := parse(
+		t,
+		"--nodes=1:2:a --nodes 0:3:b --autoscaler_binary /ca --autoscaler-version=1.34.3 --metrics-address :1 "+
+			"--rollout-deployment=d",
+	)
 	assert.Equal(t, []string{"1:2:a", "0:3:b"}, args.NodeSpecs)
-	assert.Equal(t, []string{"/ca", "1.34.3", ":1", "d"}, []string{args.Binary, args.AutoscalerVersion, args.MetricsAddress, args.RolloutDeployment})
+	assert.Equal(t, []string{"/ca", "1.34.3", ":1", "d"}, []string{
+		args.Binary,
+		args.AutoscalerVersion,
+		args.MetricsAddress,
+		args.RolloutDeployment,
+	})
 	assert.Empty(t, args.passed)
 }
 
 func TestOtherFlagsArePassedAsWritten(t *testing.T) {
-	const before, after = "--scan_interval 5s --leader-elect", "--expendable-pods-priority-cutoff -10 --namespace ns --kubeconfig=k --vmodule=a=4 --cloud-config-x=1"
+	const before, after = "--scan_interval 5s --leader-elect",
+		"--expendable-pods-priority-cutoff -10 --namespace ns --kubeconfig=k --vmodule=a=4 --cloud-config-x=1"
 	args := parse(t, before+" --cloud-config c "+after)
 
 	assert.Equal(t, strings.Fields(before+" "+after), args.passed)
@@ -87,7 +97,8 @@ func TestDefaultsComeFirst(t *testing.T) {
 		"--balancing-ignore-label=doks.digitalocean.com/version",
 		"--namespace=ns",
 		"--startup-taint=mine",
-	}, parse(t, "--namespace=ns --startup-taint=mine").ChildArgs("--cloud-provider=externalgrpc", "--cloud-config=/client.yaml"))
+	}, parse(t, "--namespace=ns --startup-taint=mine").ChildArgs("--cloud-provider=externalgrpc",
+		"--cloud-config=/client.yaml"))
 }
 
 func TestTheUsersChoiceReplacesADefault(t *testing.T) {
@@ -137,16 +148,23 @@ func TestCSIAwareSchedulingIsTurnedOffFrom137(t *testing.T) {
 	for _, c := range []struct {
 		version     string
 		given, want []string
-	}{{"", nil, nil}, {"1.36.0", nil, nil}, {"1.37.0", nil, []string{flag + "=false"}}, {"1.37.0", []string{flag}, []string{flag}}} {
+	}{{"", nil, nil}, {"1.36.0", nil, nil}, {"1.37.0", nil, []string{flag + "=false"}},
+		{"1.37.0", []string{flag}, []string{flag}}} {
 		args, err := Parse(c.given)
 		require.NoError(t, err)
 		args.BinaryVersion = c.version
-		assert.ElementsMatch(t, c.want, slices.DeleteFunc(args.ChildArgs(), func(arg string) bool { return !strings.HasPrefix(arg, flag) }), c.version)
+		assert.ElementsMatch(
+			t,
+			c.want,
+			slices.DeleteFunc(args.ChildArgs(), func(arg string) bool { return !strings.HasPrefix(arg, flag) }),
+			c.version,
+		)
 	}
 }
 
 func TestADryRunIsNeverMistakenForARealOne(t *testing.T) {
-	for line, want := range map[string]bool{"--dry-run": true, "--dry_run -v=2": true, "--dry-run=true": true, "--dry-run=false": false} {
+	for line, want := range map[string]bool{"--dry-run": true, "--dry_run -v=2": true, "--dry-run=true": true,
+		"--dry-run=false": false} {
 		args, err := Parse(strings.Fields(line))
 		require.NoError(t, err, line)
 		assert.Equal(t, want, args.DryRun, line)

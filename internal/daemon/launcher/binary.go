@@ -33,7 +33,11 @@ func FindBinary(path string) (Binary, error) {
 			return binary, nil
 		}
 	}
-	return Binary{}, fmt.Errorf("no stock cluster-autoscaler at %s or in PATH: copy /cluster-autoscaler out of the official image and pass --autoscaler-binary", StockPath)
+	return Binary{}, fmt.Errorf(
+		"no stock cluster-autoscaler at %s or in PATH: copy /cluster-autoscaler out of the official image and pass "+
+			"--autoscaler-binary",
+		StockPath,
+	)
 }
 
 func inspect(name string) (Binary, error) {

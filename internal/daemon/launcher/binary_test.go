@@ -16,7 +16,8 @@ func TestFindBinaryNeverReturnsThisProgram(t *testing.T) {
 	program, err := os.ReadFile(self)
 	require.NoError(t, err)
 	dir := t.TempDir()
-	link, duplicate := filepath.Join(dir, "cluster-autoscaler"), filepath.Join(dir, "copy")
+	link := filepath.Join(dir, "cluster-autoscaler")
+	duplicate := filepath.Join(dir, "copy")
 	require.NoError(t, os.Symlink(self, link))
 	require.NoError(t, os.WriteFile(duplicate, program, 0o700))
 
@@ -49,6 +50,10 @@ func TestVersionOf(t *testing.T) {
 		"1.30.0": {Path: "k8s.io/client-go", Version: "v0.0.0", Replace: &debug.Module{Version: "v0.30.0-alpha.3"}},
 		"":       {Path: "k8s.io/client-go", Version: "v0.36.2", Replace: &debug.Module{Version: "(devel)"}},
 	} {
-		assert.Equal(t, want, versionOf(&debug.BuildInfo{Deps: []*debug.Module{{Path: "other", Version: "v0.99.0"}, &dep}}))
+		assert.Equal(
+			t,
+			want,
+			versionOf(&debug.BuildInfo{Deps: []*debug.Module{{Path: "other", Version: "v0.99.0"}, &dep}}),
+		)
 	}
 }

@@ -33,7 +33,8 @@ func (c Child) Run(ctx context.Context) (int, error) {
 	defer runtime.UnlockOSThread()
 
 	cmd := exec.CommandContext(ctx, c.Path, c.Args...)
-	cmd.Stdout, cmd.Stderr = c.Stdout, c.Stderr
+	cmd.Stdout = c.Stdout
+	cmd.Stderr = c.Stderr
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains(c.HiddenEnv, name)

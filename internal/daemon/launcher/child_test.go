@@ -47,7 +47,8 @@ func TestChildGetsSignals(t *testing.T) {
 }
 
 func TestChildIsAskedToExitAndThenKilled(t *testing.T) {
-	polite, deaf := shell("trap 'exit 9' TERM"+idle), shell("trap '' TERM"+idle)
+	polite := shell("trap 'exit 9' TERM" + idle)
+	deaf := shell("trap '' TERM" + idle)
 	deaf.Grace = 10 * time.Millisecond
 	for want, child := range map[int]Child{9: polite, 137: deaf} {
 		ctx, cancel := context.WithCancel(t.Context())
@@ -61,7 +62,8 @@ func TestChildDoesNotGetHiddenVariables(t *testing.T) {
 	t.Setenv("SECRET_NOT", "b")
 	var out strings.Builder
 	child := shell(`echo "$SECRET,$SECRET_NOT"`)
-	child.HiddenEnv, child.Stdout = []string{"SECRET"}, &out
+	child.HiddenEnv = []string{"SECRET"}
+	child.Stdout = &out
 	requireStatus(t.Context(), t, 0, child)
 	assert.Equal(t, ",b\n", out.String())
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
-// ChildArgs returns the autoscaler's command line: the flags that name our listeners, what DOKS needs, then what the user wrote.
-// Every flag supplied here exists in the autoscalers that get it; an unknown one would be fatal.
+// ChildArgs returns the autoscaler's command line: the flags that name our listeners, what DOKS needs, then what the
+// user wrote. Every flag supplied here exists in the autoscalers that get it; an unknown one would be fatal.
 func (a Args) ChildArgs(listeners ...string) []string {
 	argv := append(slices.Clone(listeners), "--expander="+a.childExpanders())
 	supply := func(name, value string) {
@@ -22,7 +22,8 @@ func (a Args) ChildArgs(listeners ...string) []string {
 	supply("node-info-cache-expire-time", "1m")
 
 	if release, err := version.ParseGeneric(a.BinaryVersion); err == nil && release.AtLeast(version.MajorMinor(1, 37)) {
-		// It is on from 1.37, where a Node without a CSINode fails the whole loop, and the protocol gives a template no volume limits.
+		// It is on from 1.37, where a Node without a CSINode fails the whole loop, and the protocol gives a template no
+		// volume limits.
 		supply("enable-csi-node-aware-scheduling", "false")
 	}
 
@@ -32,7 +33,8 @@ func (a Args) ChildArgs(listeners ...string) []string {
 	}
 	// --balancing-label replaces the comparison that these adjust.
 	if !a.given["balancing-label"] {
-		for _, key := range []string{doksnode.LabelNodeID, doksnode.LabelPool, doksnode.LabelPoolID, doksnode.LabelVersion} {
+		for _, key := range []string{doksnode.LabelNodeID, doksnode.LabelPool, doksnode.LabelPoolID,
+			doksnode.LabelVersion} {
 			argv = append(argv, "--balancing-ignore-label="+key)
 		}
 	}

@@ -25,17 +25,20 @@ func (a Args) expanders() []string {
 }
 
 func (a Args) hasOwnGRPCExpander() bool {
-	return a.given["grpc-expander-url"] || a.given["grpc-expander-cert"] || slices.Contains(strings.Split(a.expander, ","), "grpc")
+	return a.given["grpc-expander-url"] || a.given["grpc-expander-cert"] ||
+		slices.Contains(strings.Split(a.expander, ","), "grpc")
 }
 
 func (a Args) childExpanders() string {
 	chain := a.expanders()
 	if i := slices.Index(chain, cheapest); i >= 0 {
 		// At the end of the chain, the autoscaler would answer a failed call with a random choice.
-		if chain[i] = "grpc"; i == len(chain)-1 && !slices.Contains(chain, leastWaste) {
+		chain[i] = "grpc"
+		if i == len(chain)-1 && !slices.Contains(chain, leastWaste) {
 			chain = append(chain, leastWaste)
 		}
-		// The chain ends once one option is left, and ours must see even a lone one. So it goes first, and applies the priorities itself.
+		// The chain ends once one option is left, and ours must see even a lone one. So it goes first, and applies the
+		// priorities itself.
 		if a.CheapestAppliesPriorities() {
 			chain[i-1], chain[i] = chain[i], chain[i-1]
 		}

@@ -139,8 +139,9 @@ func TestLeadershipEndsBeforeAnotherCanBegin(t *testing.T) {
 		within time.Duration
 		active bool
 	}{
-		"another holder":    {func() lease { return lease{holder: "them"} }, 2 * time.Second, false},
-		"no more renewals":  {func() lease { return lease{holder: "us", renewedAt: time.Now()} }, 12 * time.Second, false},
+		"another holder": {func() lease { return lease{holder: "them"} }, 2 * time.Second, false},
+		"no more renewals": {func() lease { return lease{holder: "us", renewedAt: time.Now()} }, 12 * time.Second,
+			false},
 		"no more good read": {func() lease { return lease{err: errors.New("timeout")} }, 12 * time.Second, true},
 	} {
 		t.Run(name, func(t *testing.T) {

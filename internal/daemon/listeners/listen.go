@@ -23,8 +23,12 @@ func listen(address string, security Security) (net.Listener, error) {
 		return nil, fmt.Errorf("--listen=%s is not an address; write host:port or unix:///path", address)
 	}
 	if !IsLocal(address) && !security.mutualTLS() && !security.Insecure {
-		return nil, fmt.Errorf("--listen=%s is open to other hosts, and whoever reaches it can delete nodes; use a socket or a loopback "+
-			"address, set --tls-cert, --tls-key and --tls-client-ca for mutual TLS, or accept the risk with --insecure", address)
+		return nil, fmt.Errorf(
+			"--listen=%s is open to other hosts, and whoever reaches it can delete nodes; use a socket or a loopback "+
+				"address, set --tls-cert, --tls-key and --tls-client-ca for mutual TLS, or accept the risk with "+
+				"--insecure",
+			address,
+		)
 	}
 	return new(net.ListenConfig).Listen(context.Background(), "tcp", address)
 }
@@ -37,7 +41,10 @@ func IsLocal(address string) bool {
 
 func listenUnix(path string) (net.Listener, error) {
 	if !filepath.IsAbs(path) || strings.ContainsAny(path, ":[]") {
-		return nil, fmt.Errorf("the autoscaler cannot reach a socket at %q; write unix:///an/absolute/path, without colons or brackets", path)
+		return nil, fmt.Errorf(
+			"the autoscaler cannot reach a socket at %q; write unix:///an/absolute/path, without colons or brackets",
+			path,
+		)
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the socket's directory: %w", err)
@@ -72,7 +79,10 @@ func removeStale(path string) error {
 		return fmt.Errorf("%s exists and is not a socket; choose another path", path)
 	}
 	if conn, err := new(net.Dialer).DialContext(context.Background(), "unix", path); err == nil {
-		return errors.Join(fmt.Errorf("another process is serving on %s; stop it, or choose another path", path), conn.Close())
+		return errors.Join(
+			fmt.Errorf("another process is serving on %s; stop it, or choose another path", path),
+			conn.Close(),
+		)
 	}
 	return os.Remove(path)
 }

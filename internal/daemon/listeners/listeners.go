@@ -38,7 +38,12 @@ type Group struct {
 func NewGroup(log logr.Logger) *Group { return &Group{log: log, failed: make(chan error, 1)} }
 
 // GRPC serves what register adds, on host:port or unix:///path.
-func (g *Group) GRPC(address string, security Security, register func(*grpc.Server), options ...grpc.ServerOption) (net.Addr, error) {
+func (g *Group) GRPC(
+	address string,
+	security Security,
+	register func(*grpc.Server),
+	options ...grpc.ServerOption,
+) (net.Addr, error) {
 	options = append(options, grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
 		grpc.NumStreamWorkers(workers), grpc.UnaryInterceptor(g.count))
 	if security.mutualTLS() {
@@ -79,7 +84,8 @@ func (g *Group) count(ctx context.Context, req any, _ *grpc.UnaryServerInfo, han
 
 func (g *Group) serve(serve func(net.Listener) error, listener net.Listener) {
 	g.running.Go(func() {
-		if err := serve(listener); err != nil && !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, grpc.ErrServerStopped) {
+		err := serve(listener)
+		if err != nil && !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, grpc.ErrServerStopped) {
 			select {
 			case g.failed <- err:
 			default: // the first failure ends the process

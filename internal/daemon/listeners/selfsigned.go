@@ -24,15 +24,23 @@ func SelfSigned(path string) (grpc.ServerOption, error) {
 		pair, err = selfSign(path, keyPath)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w; name a file in a writable directory that does not exist yet, or put its key in %s", err, keyPath)
+		return nil, fmt.Errorf(
+			"%w; name a file in a writable directory that does not exist yet, or put its key in %s",
+			err,
+			keyPath,
+		)
 	}
-	return grpc.Creds(credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{pair}})), nil
+	return grpc.Creds(
+		credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{pair}}),
+	), nil
 }
 
 func selfSign(path, keyPath string) (tls.Certificate, error) {
 	// gRPC asks a socket for the name localhost.
 	chain, key, err := cert.GenerateSelfSignedCertKeyWithOptions(cert.SelfSignedCertKeyOptions{
-		Host: "localhost", AlternateIPs: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback}, MaxAge: 100 * 365 * 24 * time.Hour,
+		Host:         "localhost",
+		AlternateIPs: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
+		MaxAge:       100 * 365 * 24 * time.Hour,
 	})
 	if err == nil {
 		err = errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(keyPath, key, 0o600))

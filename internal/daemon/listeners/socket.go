@@ -36,7 +36,10 @@ func NewSocket(parents ...string) (*Socket, error) {
 		}
 		failures = append(failures, err)
 	}
-	return nil, fmt.Errorf("nowhere to put the provider's socket; mount an emptyDir at /tmp, or set TMPDIR to a writable directory:\n%w", errors.Join(failures...))
+	return nil, fmt.Errorf(
+		"nowhere to put the provider's socket; mount an emptyDir at /tmp, or set TMPDIR to a writable directory:\n%w",
+		errors.Join(failures...),
+	)
 }
 
 func newSocketIn(parent string) (*Socket, error) {
@@ -56,7 +59,11 @@ func newSocketIn(parent string) (*Socket, error) {
 	if len(socket.path()) > maxSocketPath {
 		err = fmt.Errorf("%s is too long a path for a socket", parent)
 	} else {
-		err = os.WriteFile(socket.ClientConfig(), fmt.Appendf(nil, "address: %s\ngrpc_timeout: %s\n", socket.Address(), grpcTimeout), 0o600)
+		err = os.WriteFile(
+			socket.ClientConfig(),
+			fmt.Appendf(nil, "address: %s\ngrpc_timeout: %s\n", socket.Address(), grpcTimeout),
+			0o600,
+		)
 	}
 	if err != nil {
 		return nil, errors.Join(err, socket.Remove())
@@ -72,7 +79,8 @@ func (s Socket) Address() string { return "unix://" + s.path() }
 // ClientConfig is the path of the child's --cloud-config.
 func (s Socket) ClientConfig() string { return filepath.Join(s.dir, "client.yaml") }
 
-// Expander returns where the expander is to listen, on a path no longer than the provider's, and its certificate's file.
+// Expander returns where the expander is to listen, on a path no longer than the provider's, and its certificate's
+// file.
 func (s Socket) Expander() (address, cert string) {
 	return "unix://" + filepath.Join(s.dir, "exp.sock"), filepath.Join(s.dir, "expander.crt")
 }

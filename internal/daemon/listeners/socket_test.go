@@ -12,7 +12,9 @@ import (
 
 func TestSocket(t *testing.T) {
 	root := t.TempDir()
-	missing, colon, long := filepath.Join(root, "missing"), filepath.Join(root, "a:b"), filepath.Join(root, strings.Repeat("x", 100))
+	missing := filepath.Join(root, "missing")
+	colon := filepath.Join(root, "a:b")
+	long := filepath.Join(root, strings.Repeat("x", 100))
 	require.NoError(t, os.Mkdir(colon, 0o700))
 	require.NoError(t, os.Mkdir(long, 0o700))
 

@@ -42,7 +42,7 @@ type Meter struct {
 	// Decisions hands over the new ones, and Record makes one.
 	Decisions func() []decision.Decision
 	Record    func(decision.Decision)
-	// WouldBe may be nil. It returns nil unless a dry run has foreseen something.
+	// WouldBe may be nil. It returns nil unless a dry run has simulated something.
 	WouldBe func() *history.Simulated
 	// Spare may be nil too. Its count of pods only rises.
 	Spare func() disruption.SpareUse
@@ -58,7 +58,8 @@ type Meter struct {
 	costs       history.Costs
 	unrequested map[string]float64
 	waiting     waiting
-	// stored holds the nodes of each group as they were last written, and changed is set if something else is worth a write.
+	// stored holds the nodes of each group as they were last written, and changed is set if something else is worth a
+	// write.
 	stored  map[string]int
 	changed bool
 	// sparedPods is how many of those the usage has.
@@ -78,7 +79,8 @@ func (m *Meter) Sync(ctx context.Context) {
 	if time.Since(m.syncedAt) > time.Minute {
 		m.usage = nil // another replica may have led meanwhile
 	}
-	if m.syncedAt = time.Now(); m.usage == nil && !time.Now().Before(m.retryAt) {
+	m.syncedAt = time.Now()
+	if m.usage == nil && !time.Now().Before(m.retryAt) {
 		m.load(ctx)
 	}
 	status := m.Provider.Status()
@@ -88,10 +90,13 @@ func (m *Meter) Sync(ctx context.Context) {
 	}
 	poolOf := m.poolFinder(status)
 	sample := history.Sample{Pools: history.SamplePools(state.Groups(status), nodes, poolOf)}
-	m.lookAtPods(ctx, sample.Pools, nodes, poolOf)
+	m.checkPods(ctx, sample.Pools, nodes, poolOf)
 	m.noteWaiting(ctx, &sample)
-	sample.Moving = m.Moving != nil && m.Moving() || slices.ContainsFunc(status.Pools, func(g nodepools.PoolStatus) bool { return g.Deleting > 0 })
-	if sample.At, sample.Costs = time.Now(), m.costs; m.WouldBe != nil {
+	sample.Moving = m.Moving != nil && m.Moving() ||
+		slices.ContainsFunc(status.Pools, func(g nodepools.PoolStatus) bool { return g.Deleting > 0 })
+	sample.At = time.Now()
+	sample.Costs = m.costs
+	if m.WouldBe != nil {
 		sample.WouldBe = m.WouldBe()
 	}
 	if m.usage != nil {
@@ -120,31 +125,44 @@ func (m *Meter) load(ctx context.Context) {
 	if err == nil {
 		m.usage, err = m.Store.LoadUsage(ctx)
 	}
-	m.stored, m.tagsListedAt = nil, time.Time{}
+	m.stored = nil
+	m.tagsListedAt = time.Time{}
 	if errors.Is(err, history.ErrDamaged) {
-		m.Log.Info("Warning: the stored record of costs cannot be used, so a new one is started; the old text stays in its ConfigMap", "err", err)
+		m.Log.Info(
+			"Warning: the stored record of costs cannot be used, so a new one is started; the old text stays in its "+
+				"ConfigMap",
+			"err", err,
+		)
 	} else if err != nil {
 		m.warn(ctx, err)
 	}
 }
 
-// lookAtPods takes a fiftieth of one core at most.
-func (m *Meter) lookAtPods(ctx context.Context, pools map[string]history.PoolSample, nodes []*corev1.Node, poolOf history.PoolFinder) {
+// checkPods takes a fiftieth of one core at most.
+func (m *Meter) checkPods(
+	ctx context.Context,
+	pools map[string]history.PoolSample,
+	nodes []*corev1.Node,
+	poolOf history.PoolFinder,
+) {
 	if time.Now().Before(m.nextLook) {
 		return
 	}
 	pods, err := m.View.Pods(ctx)
 	if err != nil {
-		m.costs, m.unrequested = history.Costs{}, nil
+		m.costs = history.Costs{}
+		m.unrequested = nil
 		return
 	}
 	namespaces, _ := m.View.Namespaces(ctx) // without them, only the pods' own labels count
-	began, byPool := time.Now(), map[string][]*cluster.Node{}
+	began := time.Now()
+	byPool := map[string][]*cluster.Node{}
 	all := state.New(&objects.Set{Nodes: nodes, Pods: pods}, m.Flags, began).Nodes
 	for _, n := range all {
 		byPool[poolOf(n.Node)] = append(byPool[poolOf(n.Node)], n)
 	}
-	m.costs, m.unrequested = history.CostsOf(pools, all, namespaces, poolOf), map[string]float64{}
+	m.costs = history.CostsOf(pools, all, namespaces, poolOf)
+	m.unrequested = map[string]float64{}
 	for id, pool := range pools {
 		if nodes := byPool[pool.ID]; pool.ID != "" && len(nodes) > 0 {
 			m.unrequested[id] = 1 - drain.Requested(nodes...)
@@ -173,7 +191,7 @@ func (m *Meter) take(sample history.Sample, status nodepools.Status) {
 	m.usage.Advance(sample)
 	for _, d := range m.Decisions() {
 		m.usage.Note(d)
-		m.changed = m.changed || d.Outcome == decision.Finished || d.Outcome == decision.Foreseen
+		m.changed = m.changed || d.Outcome == decision.Finished || d.Outcome == decision.Simulated
 	}
 	m.changed = m.watchTags(status) || m.changed || first && m.usage.DryRun != nil
 }
@@ -199,7 +217,9 @@ func (m *Meter) save(ctx context.Context) {
 		m.warn(ctx, err)
 		return
 	}
-	m.stored, m.changed, m.warned = m.counts(), false, false
+	m.stored = m.counts()
+	m.changed = false
+	m.warned = false
 	m.savedAt, m.retryAt = time.Now(), time.Now().Add(min(retry, m.Flags.Scan))
 }
 

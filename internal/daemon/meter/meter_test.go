@@ -50,8 +50,12 @@ func inWorld(t *testing.T, test func(*world)) {
 }
 
 func (w *world) newProvider() {
-	provider, err := adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, nil,
-		nodepools.WithTransport(w.sim.Transport()), nodepools.WithLogger(logr.Discard()))
+	provider, err := adapter.New(
+		nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
+		nil,
+		nodepools.WithTransport(w.sim.Transport()),
+		nodepools.WithLogger(logr.Discard()),
+	)
 	require.NoError(w, err)
 	w.provider = provider
 	w.Cleanup(func() { provider.Cleanup() })
@@ -59,8 +63,14 @@ func (w *world) newProvider() {
 
 func (w *world) restart() {
 	w.meter = &Meter{
-		Provider: w.provider, View: w, Store: w.store(), Flags: drain.ParseFlags(nil), Check: func(context.Context) error { return nil }, Log: w.log.Logger(0),
-		Decisions: func() []decision.Decision { return nil }, Record: func(d decision.Decision) { w.made = append(w.made, d) },
+		Provider:  w.provider,
+		View:      w,
+		Store:     w.store(),
+		Flags:     drain.ParseFlags(nil),
+		Check:     func(context.Context) error { return nil },
+		Log:       w.log.Logger(0),
+		Decisions: func() []decision.Decision { return nil },
+		Record:    func(d decision.Decision) { w.made = append(w.made, d) },
 	}
 }
 
@@ -77,8 +87,14 @@ func (w *world) Nodes(context.Context) (nodes []*corev1.Node, _ error) {
 			}
 			if at, has := w.joined[n.ID]; has {
 				nodes = append(nodes, &corev1.Node{
-					ObjectMeta: metav1.ObjectMeta{Name: n.Name, CreationTimestamp: metav1.NewTime(at), Labels: map[string]string{doksnode.LabelPoolID: state.ID}},
-					Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+					ObjectMeta: metav1.ObjectMeta{
+						Name:              n.Name,
+						CreationTimestamp: metav1.NewTime(at),
+						Labels:            map[string]string{doksnode.LabelPoolID: state.ID},
+					},
+					Status: corev1.NodeStatus{
+						Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+					},
 				})
 			}
 		}
@@ -118,7 +134,8 @@ func (w *world) stored() *history.Usage {
 
 func totals(lines []history.Line) (soFar, forecast float64) {
 	for _, line := range lines {
-		soFar, forecast = soFar+line.SoFar, forecast+line.Forecast
+		soFar = soFar + line.SoFar
+		forecast = forecast + line.Forecast
 	}
 	return soFar, forecast
 }
@@ -141,7 +158,8 @@ func TestAMonthEqualsTheSimulatorsInvoice(t *testing.T) {
 			web.Resize(3)
 			w.sim.Pools()[3].Resize(0)
 			w.run(2 * time.Hour)
-			if w.run(time.Hour); day%10 == 5 {
+			w.run(time.Hour)
+			if day%10 == 5 {
 				w.pause(3 * time.Hour)
 			} else {
 				w.restart() // as after a kill
@@ -155,7 +173,12 @@ func TestAMonthEqualsTheSimulatorsInvoice(t *testing.T) {
 		}
 		u := w.stored()
 		soFar, _ := totals(u.Invoice("2000-01"))
-		t.Logf("the simulator bills $%.2f, the record has $%.2f, and its forecast on the tenth was $%.2f", w.sim.Invoice(january), soFar, forecast)
+		t.Logf(
+			"the simulator bills $%.2f, the record has $%.2f, and its forecast on the tenth was $%.2f",
+			w.sim.Invoice(january),
+			soFar,
+			forecast,
+		)
 		assert.InEpsilon(t, w.sim.Invoice(january), soFar, 0.002)
 		assert.InEpsilon(t, w.sim.Invoice(january), forecast, 0.01)
 		assert.Len(t, u.Months["2000-01"].Gaps, 3)
@@ -180,8 +203,11 @@ func TestARecordThatCannotBeReadIsNotOverwritten(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 3})
 		w.run(time.Hour)
-		before, failure := w.stored().At, errors.New("etcd is down")
-		w.kube.PrependReactor("get", "configmaps", func(k8stesting.Action) (bool, runtime.Object, error) { return failure != nil, nil, failure })
+		before := w.stored().At
+		failure := errors.New("etcd is down")
+		w.kube.PrependReactor("get", "configmaps", func(k8stesting.Action) (bool, runtime.Object, error) {
+			return failure != nil, nil, failure
+		})
 		w.restart()
 		w.run(time.Hour)
 		failure = nil
@@ -210,7 +236,8 @@ func TestADaemonThatHasNotListedThePoolsYetRecordsNothing(t *testing.T) {
 func TestLostTagsAreRecordedOnceEvenIfTheyWentWhileNoDaemonRan(t *testing.T) {
 	inWorld(t, func(w *world) {
 		ours := []string{"cluster-autoscaler-enabled:true", "cluster-autoscaler-max:5"}
-		web, db := w.sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 1, Tags: ours}), w.sim.AddPool(dokstest.PoolSpec{Name: "db", Count: 1, Tags: ours})
+		web := w.sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 1, Tags: ours})
+		db := w.sim.AddPool(dokstest.PoolSpec{Name: "db", Count: 1, Tags: ours})
 		w.run(5 * time.Minute)
 		web.SetTags("team:shop")
 		db.SetTags("cluster-autoscaler-enabled:false")

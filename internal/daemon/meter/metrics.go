@@ -28,7 +28,9 @@ func (m *Meter) show(sample history.Sample, status nodepools.Status) {
 		r.invoice = m.usage.Invoice(month)
 		r.savedHourly = max(m.usage.MoveSaving, 0)
 		r.saved = cmp.Or(m.usage.Months[month], &history.Month{}).Moves.Saved * m.usage.Billed(month)
-		r.tagsLost = slices.DeleteFunc(status.Pools, func(pool nodepools.PoolStatus) bool { return !m.usage.Tagged[pool.GroupID].Lost })
+		r.tagsLost = slices.DeleteFunc(status.Pools, func(pool nodepools.PoolStatus) bool {
+			return !m.usage.Tagged[pool.GroupID].Lost
+		})
 	}
 	m.shown.Store(r)
 }
@@ -47,16 +49,44 @@ func (m *Meter) Collector(leading func() bool) prometheus.Collector {
 		return prometheus.NewDesc("doks_autoscaler_"+name, help, labels, nil)
 	}
 	return &collector{
-		meter: m, leading: leading,
-		soFar:    gauge("pool_invoice_dollars", "What the pool has added to this month's invoice so far.", "pool", "pool_id"),
-		forecast: gauge("pool_invoice_forecast_dollars", "What it should have added by the month's end.", "pool", "pool_id"),
-		ratio:    gauge("pool_unrequested_ratio", "The share of the pool's nodes that no pod requests, by each node's fullest resource.", "pool", "pool_id"),
-		tagsLost: gauge("pool_tags_lost", "1 for a pool that we scaled, and that no tag enables or disables any more.", "pool", "pool_id"),
+		meter:   m,
+		leading: leading,
+		soFar: gauge(
+			"pool_invoice_dollars",
+			"What the pool has added to this month's invoice so far.",
+			"pool",
+			"pool_id",
+		),
+		forecast: gauge(
+			"pool_invoice_forecast_dollars",
+			"What it should have added by the month's end.",
+			"pool",
+			"pool_id",
+		),
+		ratio: gauge(
+			"pool_unrequested_ratio",
+			"The share of the pool's nodes that no pod requests, by each node's fullest resource.",
+			"pool",
+			"pool_id",
+		),
+		tagsLost: gauge(
+			"pool_tags_lost",
+			"1 for a pool that we scaled, and that no tag enables or disables any more.",
+			"pool",
+			"pool_id",
+		),
 		// Prometheus gives the label namespace to the scraped pod.
-		namespace:   gauge("namespace_hourly_cost_dollars", "What the part of the nodes costs that a namespace's pods request.", "pod_namespace"),
+		namespace: gauge(
+			"namespace_hourly_cost_dollars",
+			"What the part of the nodes costs that a namespace's pods request.",
+			"pod_namespace",
+		),
 		unrequested: gauge("unrequested_hourly_cost_dollars", "What the part of the nodes costs that no pod requests."),
 		wouldBe:     gauge("dry_run_hourly_cost_dollars", "What the nodes would cost if this were no dry run."),
-		savedHourly: gauge("moves_hourly_saving_dollars", "What moves have taken off the hourly bill, less what has been bought back."),
+		savedHourly: gauge(
+			"moves_hourly_saving_dollars",
+			"What moves have taken off the hourly bill, less what has been bought back.",
+		),
 		saved:       gauge("moves_invoice_saving_dollars", "What moves have taken off this month's invoice so far."),
 		waiting:     gauge("waiting_pods", "Pods that wait for a node."),
 		longestWait: gauge("longest_pod_wait_seconds", "The age of the oldest pod that waits for a node."),
@@ -65,7 +95,8 @@ func (m *Meter) Collector(leading func() bool) prometheus.Collector {
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	for _, d := range []*prometheus.Desc{
-		c.soFar, c.forecast, c.ratio, c.tagsLost, c.namespace, c.unrequested, c.wouldBe, c.savedHourly, c.saved, c.waiting, c.longestWait,
+		c.soFar, c.forecast, c.ratio, c.tagsLost, c.namespace, c.unrequested, c.wouldBe, c.savedHourly, c.saved,
+		c.waiting, c.longestWait,
 	} {
 		out <- d
 	}

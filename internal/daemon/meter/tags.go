@@ -12,10 +12,13 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/state"
 )
 
-// watchTags remembers the tags of the pools that we scale, and records it when nothing opts such a pool in any more. That is
-// what a Terraform apply does which does not know of them. It reports whether what is remembered has changed.
+// watchTags remembers the tags of the pools that we scale, and records it when nothing opts such a pool in any more.
+// That is what a Terraform apply does which does not know of them. It reports whether what is remembered has changed.
 func (m *Meter) watchTags(status nodepools.Status) (changed bool) {
-	if status.ListedAt.Equal(m.tagsListedAt) || slices.ContainsFunc(status.Warnings, func(n nodepools.Note) bool { return n.Reason == nodepools.ReasonTagsHidden }) {
+	if status.ListedAt.Equal(m.tagsListedAt) ||
+		slices.ContainsFunc(status.Warnings, func(n nodepools.Note) bool {
+			return n.Reason == nodepools.ReasonTagsHidden
+		}) {
 		return false
 	}
 	m.tagsListedAt = status.ListedAt
@@ -32,8 +35,13 @@ func (m *Meter) watchTags(status nodepools.Status) (changed bool) {
 		case state.Has(pool, nodepools.ReasonNotEnabled) && !last.Lost:
 			last.Lost = true
 			m.Record(decision.Decision{
-				Kind: decision.Tags, Outcome: decision.Lost, Pool: pool.Name, PoolID: pool.GroupID, What: "Pool " + pool.Name + " is no longer scaled",
-				Why: "no tag enables it any more. Put these back, in Terraform too if that owns the pool, or tag it enabled:false: " + strings.Join(last.Tags, " "),
+				Kind:    decision.Tags,
+				Outcome: decision.Lost,
+				Pool:    pool.Name,
+				PoolID:  pool.GroupID,
+				What:    "Pool " + pool.Name + " is no longer scaled",
+				Why: "no tag enables it any more. Put these back, in Terraform too if that owns the pool, or tag it " +
+					"enabled:false: " + strings.Join(last.Tags, " "),
 			})
 		}
 		if tagged == nil {
@@ -41,6 +49,7 @@ func (m *Meter) watchTags(status nodepools.Status) (changed bool) {
 		}
 		tagged[pool.GroupID] = last
 	}
-	changed, m.usage.Tagged = !reflect.DeepEqual(tagged, m.usage.Tagged), tagged
+	changed = !reflect.DeepEqual(tagged, m.usage.Tagged)
+	m.usage.Tagged = tagged
 	return changed
 }

@@ -55,7 +55,10 @@ func (s *Sampler) Load(ctx context.Context) map[string]objects.Peak {
 	}
 	stored, err := s.Store.Load(ctx)
 	if errors.Is(err, usage.ErrDamaged) {
-		s.Log.Info("Warning: the stored record of what containers use cannot be used, so a new one is started", "err", err)
+		s.Log.Info(
+			"Warning: the stored record of what containers use cannot be used, so a new one is started",
+			"err", err,
+		)
 	}
 	s.loaded = stored != nil
 	if s.loaded && len(stored.Series) > 0 {
@@ -112,7 +115,10 @@ func (s *Sampler) save(ctx context.Context, peaks map[string]objects.Peak) {
 		s.saved = peaks
 		s.savedAt = time.Now()
 	} else if !s.warnedOfStore && !errors.Is(ctx.Err(), context.Canceled) {
-		s.Log.Info("Warning: what containers use is not stored, so a restart loses it and the command savings cannot use it", "err", err)
+		s.Log.Info(
+			"Warning: what containers use is not stored, so a restart loses it and the command savings cannot use it",
+			"err", err,
+		)
 	}
 	s.warnedOfStore = err != nil
 }

@@ -8,8 +8,12 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/usage"
 )
 
-// samplesOf sums the use of pods up by workload. It sets apart the workloads without a memory request, as moves go by their peaks.
-func samplesOf(s *cluster.Snapshot, used map[types.NamespacedName][]metricsv1.ContainerMetrics) (withoutRequest, others []usage.WorkloadSample) {
+// samplesOf sums the use of pods up by workload. It sets apart the workloads without a memory request, as moves go by
+// their peaks.
+func samplesOf(
+	s *cluster.Snapshot,
+	used map[types.NamespacedName][]metricsv1.ContainerMetrics,
+) (withoutRequest, others []usage.WorkloadSample) {
 	byWorkload := map[*cluster.Workload]map[string]usage.Sample{}
 	for _, n := range s.Nodes {
 		for _, pod := range n.Pods {
@@ -22,7 +26,9 @@ func samplesOf(s *cluster.Snapshot, used map[types.NamespacedName][]metricsv1.Co
 			if samples == nil {
 				samples = map[string]usage.Sample{}
 				byWorkload[pod.Workload] = samples
-				if w := (usage.WorkloadSample{Workload: usage.WorkloadOf(pod), Containers: samples}); pod.Requests.Memory == 0 {
+				w := (usage.WorkloadSample{Workload: usage.WorkloadOf(pod),
+					Containers: samples})
+				if pod.Requests.Memory == 0 {
 					withoutRequest = append(withoutRequest, w)
 				} else {
 					others = append(others, w)

@@ -46,9 +46,16 @@ type Keeper struct {
 }
 
 // New returns a Keeper for the autoscaler's namespace.
-func New(client kubernetes.Interface, namespace string, status func() nodepools.Status, log logr.Logger) (*Keeper, error) {
+func New(
+	client kubernetes.Interface,
+	namespace string,
+	status func() nodepools.Status,
+	log logr.Logger,
+) (*Keeper, error) {
 	if namespace == metav1.NamespaceSystem {
-		return nil, errors.New("the priority ConfigMap in kube-system belongs to DOKS; run the autoscaler in a namespace of its own")
+		return nil, errors.New(
+			"the priority ConfigMap in kube-system belongs to DOKS; run the autoscaler in a namespace of its own",
+		)
 	}
 	return &Keeper{
 		Check:      func(context.Context) error { return nil },
@@ -64,9 +71,12 @@ func (k *Keeper) Sync(ctx context.Context) {
 	if status.ListedAt.Equal(k.applied) || time.Now().Before(k.retryAt) {
 		return
 	}
-	err := kube.RetryOnRace(func() error { return k.write(ctx, rulesFor(slices.Concat(status.Pools, status.Uncreated))) })
+	err := kube.RetryOnRace(func() error {
+		return k.write(ctx, rulesFor(slices.Concat(status.Pools, status.Uncreated)))
+	})
 	if err == nil {
-		k.applied, k.warned = status.ListedAt, ""
+		k.applied = status.ListedAt
+		k.warned = ""
 		return
 	}
 	k.retryAt = time.Now().Add(retryInterval)

@@ -82,7 +82,8 @@ func tagged(id string, priority int) nodepools.PoolStatus {
 
 func TestTheConfigMapFollowsTheTags(t *testing.T) {
 	r := newReplica(t, fake.NewSimpleClientset())
-	untagged, unlisted := nodepools.PoolStatus{ID: "aa", Listed: true}, tagged("off", 99)
+	untagged := nodepools.PoolStatus{ID: "aa", Listed: true}
+	unlisted := tagged("off", 99)
 	unlisted.Listed = false
 	assert.Zero(t, r.list(untagged, unlisted), "nothing needs a ConfigMap yet")
 
@@ -100,7 +101,11 @@ func TestTheConfigMapFollowsTheTags(t *testing.T) {
 func TestAForeignConfigMapIsLeftAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newReplica(t, fake.NewSimpleClientset(&corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: configMapName}, Data: map[string]string{dataKey: "by hand"},
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: "ns",
+				Name:      configMapName,
+			},
+			Data: map[string]string{dataKey: "by hand"},
 		}))
 		assert.Zero(t, r.list())
 		assert.Empty(t, r.warnings(), "without tags there is no conflict")
@@ -113,7 +118,10 @@ func TestAForeignConfigMapIsLeftAlone(t *testing.T) {
 		require.Len(t, r.warnings(), 1)
 		assert.Contains(t, r.warnings()[0], "delete it")
 
-		require.NoError(t, r.client.CoreV1().ConfigMaps("ns").Delete(t.Context(), configMapName, metav1.DeleteOptions{}))
+		require.NoError(
+			t,
+			r.client.CoreV1().ConfigMaps("ns").Delete(t.Context(), configMapName, metav1.DeleteOptions{}),
+		)
 		r.Sync(t.Context())
 		assert.Equal(t, 1, r.priorityOf("a"))
 	})
@@ -121,7 +129,8 @@ func TestAForeignConfigMapIsLeftAlone(t *testing.T) {
 
 func TestAStandbyDoesNotRestoreStaleTags(t *testing.T) {
 	client := fake.NewSimpleClientset()
-	leader, standby := newReplica(t, client), newReplica(t, client)
+	leader := newReplica(t, client)
+	standby := newReplica(t, client)
 	standby.list(tagged("a", 1))
 	leader.list(tagged("a", 2))
 

@@ -25,9 +25,15 @@ func TestLevelsAreThoseOfThePriorityExpander(t *testing.T) {
 		``:                                   "a b c",
 	} {
 		client := fake.NewSimpleClientset(&corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Name: "cluster-autoscaler-priority-expander", Namespace: "own"}, Data: map[string]string{"priorities": rules},
+			ObjectMeta: metav1.ObjectMeta{
+				Name:      "cluster-autoscaler-priority-expander",
+				Namespace: "own",
+			},
+			Data: map[string]string{"priorities": rules},
 		})
-		levels, err := priorities.Reader{ConfigMaps: client.CoreV1().ConfigMaps("own")}.Levels(t.Context(), []string{"a", "b", "c"})
+		levels, err := priorities.Reader{
+			ConfigMaps: client.CoreV1().ConfigMaps("own"),
+		}.Levels(t.Context(), []string{"a", "b", "c"})
 		require.NoError(t, err)
 		var got []string
 		for _, level := range levels {

@@ -36,29 +36,38 @@ type told struct {
 func newsOf(d decision.Decision) news {
 	n := news{kind: corev1.EventTypeNormal, message: output.Safe(doks.Redact(d.String()))}
 	switch {
-	case d.Outcome == decision.Foreseen:
+	case d.Outcome == decision.Simulated:
 		n.reason = "DryRun"
 	case d.Kind == decision.Move:
 		n.reason = map[decision.Outcome]string{
-			decision.Started: "MoveStarted", decision.Finished: "MoveFinished", decision.CalledOff: "MoveCalledOff", decision.Failed: "MoveFailed",
+			decision.Started: "MoveStarted", decision.Finished: "MoveFinished", decision.CalledOff: "MoveCalledOff",
+			decision.Failed: "MoveFailed",
 		}[d.Outcome]
 	case d.Kind == decision.Breaker && d.Outcome == decision.Started:
-		n.kind, n.reason = corev1.EventTypeWarning, "CircuitBreakerOpened"
+		n.kind = corev1.EventTypeWarning
+		n.reason = "CircuitBreakerOpened"
 	case d.Kind == decision.Breaker:
 		n.reason = "CircuitBreakerClosed"
 	case d.Kind == decision.Choice:
 		n.reason = "NodesChosen"
 	case d.Kind == decision.Tags:
-		n.kind, n.reason = corev1.EventTypeWarning, "TagsLost"
+		n.kind = corev1.EventTypeWarning
+		n.reason = "TagsLost"
 	case d.Kind == decision.Pause && d.Outcome == decision.Started:
-		n.group, n.kind, n.reason = d.PoolID, corev1.EventTypeWarning, pauseReason(nodepools.Reason(d.Pause.Reason))
+		n.group = d.PoolID
+		n.kind = corev1.EventTypeWarning
+		n.reason = pauseReason(nodepools.Reason(d.Pause.Reason))
 	case d.Kind == decision.Pause && d.Pause.Last:
-		n.group, n.reason = d.PoolID, "PoolFreed"
+		n.group = d.PoolID
+		n.reason = "PoolFreed"
 	case d.Kind == decision.Pause:
 	case d.Outcome != decision.Applied:
-		n.kind, n.reason = corev1.EventTypeWarning, "ChangeFailed"
+		n.kind = corev1.EventTypeWarning
+		n.reason = "ChangeFailed"
 	case d.Kind == decision.Sibling && d.Write.Operation != "edit":
-		if n.group, n.reason = d.PoolID, "SiblingDeleted"; d.Write.After > 0 {
+		n.group = d.PoolID
+		n.reason = "SiblingDeleted"
+		if d.Write.After > 0 {
 			n.reason = "SiblingCreated"
 		}
 	default:
@@ -71,10 +80,15 @@ func newsOf(d decision.Decision) news {
 }
 
 func pauseReason(reason nodepools.Reason) string {
-	return cmp.Or(map[nodepools.Reason]string{nodepools.ReasonSoldOut: "SizeSoldOut", nodepools.ReasonBudget: "BudgetReached"}[reason], "PoolPaused")
+	return cmp.Or(
+		map[nodepools.Reason]string{nodepools.ReasonSoldOut: "SizeSoldOut",
+			nodepools.ReasonBudget: "BudgetReached"}[reason],
+		"PoolPaused",
+	)
 }
 
-// announce sends the Events of some decisions. The everyday ones have a subject of their own, as Events are limited for each.
+// announce sends the Events of some decisions. The everyday ones have a subject of their own, as Events are limited for
+// each.
 func (r *Reporter) announce(ctx context.Context, decisions []decision.Decision, s nodepools.Status, now time.Time) {
 	var fresh, standing []news
 	for _, d := range decisions {
@@ -82,7 +96,12 @@ func (r *Reporter) announce(ctx context.Context, decisions []decision.Decision, 
 		case n.reason == "":
 		case d.Move != nil:
 			for name, uid := range d.Move.UIDs {
-				r.Events.Event(&corev1.ObjectReference{Kind: "Node", APIVersion: "v1", Name: name, UID: uid}, n.kind, n.reason, n.message)
+				r.Events.Event(
+					&corev1.ObjectReference{Kind: "Node", APIVersion: "v1", Name: name, UID: uid},
+					n.kind,
+					n.reason,
+					n.message,
+				)
 			}
 		case r.DryRun || n.group == "" && d.Kind != decision.Tags:
 			r.Events.Event(r.configMap(history.DecisionsName, r.decisionsUID), n.kind, n.reason, n.message)
@@ -94,14 +113,17 @@ func (r *Reporter) announce(ctx context.Context, decisions []decision.Decision, 
 	parents := map[string]string{}
 	for _, g := range state.Groups(s) {
 		for _, n := range g.Notes {
-			if parents[g.GroupID] = g.Parent; g.Owner == nodepools.OwnerThis && n.Pauses() && !r.DryRun {
-				message := output.Safe(fmt.Sprintf("Scaling of pool %s is restricted (%s): %s", g.Name, n.Reason, n.Message))
+			parents[g.GroupID] = g.Parent
+			if g.Owner == nodepools.OwnerThis && n.Pauses() && !r.DryRun {
+				message := output.Safe(
+					fmt.Sprintf("Scaling of pool %s is restricted (%s): %s", g.Name, n.Reason, n.Message),
+				)
 				standing = append(standing, news{g.GroupID, corev1.EventTypeWarning, pauseReason(n.Reason), message})
 			}
 		}
 	}
-	if len(fresh) > 0 || len(standing) > 0 && now.Sub(r.lookedAt) >= retry {
-		r.lookedAt = now
+	if len(fresh) > 0 || len(standing) > 0 && now.Sub(r.podsCheckedAt) >= retry {
+		r.podsCheckedAt = now
 		r.tellPods(ctx, slices.Concat(fresh, standing), parents)
 	}
 }
@@ -118,8 +140,15 @@ func (r *Reporter) tellPods(ctx context.Context, all []news, parents map[string]
 	if err != nil {
 		return // the view has said why
 	}
-	s := state.New(&objects.Set{Pods: slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !objects.IsUnschedulable(pod) })}, r.Flags, time.Now())
-	before, sent := r.told, 0
+	s := state.New(
+		&objects.Set{
+			Pods: slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !objects.IsUnschedulable(pod) }),
+		},
+		r.Flags,
+		time.Now(),
+	)
+	before := r.told
+	sent := 0
 	r.told = map[told]bool{}
 	for _, n := range all {
 		group := r.Provider.NodeGroup(n.group)
@@ -131,7 +160,7 @@ func (r *Reporter) tellPods(ctx context.Context, all []news, parents map[string]
 			continue
 		}
 		template := s.Template(node, cluster.NoOffering)
-		for _, pod := range s.Waiting {
+		for _, pod := range s.Pending {
 			// A budget stops a whole family at once, which is one piece of news.
 			key := told{pod.UID, cmp.Or(parents[n.group], n.group), n.reason}
 			if before[key] || r.told[key] {

@@ -28,17 +28,41 @@ import (
 
 func TestEachDecisionGivesOneLineOneEventOneCountAndOneEntry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		sim, kube, events, registry := dokstest.New(), fake.NewSimpleClientset(), record.NewFakeRecorder(100), prometheus.NewRegistry()
-		web := sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 2, Tags: []string{"cluster-autoscaler-enabled:true", "cluster-autoscaler-size:c-4"}})
+		sim := dokstest.New()
+		kube := fake.NewSimpleClientset()
+		events := record.NewFakeRecorder(100)
+		registry := prometheus.NewRegistry()
+		web := sim.AddPool(dokstest.PoolSpec{
+			Name:  "web",
+			Count: 2,
+			Tags:  []string{"cluster-autoscaler-enabled:true", "cluster-autoscaler-size:c-4"},
+		})
 		var log logtest.Log
 		j := journal.New(registry, log.Logger(0))
-		provider, err := adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL, MaxHourlyCost: new(0.5)}, nil,
-			nodepools.WithTransport(sim.Transport()), nodepools.WithLogger(log.Logger(0)), nodepools.WithDecisions(j.Keep))
+		provider, err := adapter.New(
+			nodepools.Config{
+				ClusterID:     dokstest.ClusterID,
+				Token:         dokstest.Token,
+				URL:           dokstest.URL,
+				MaxHourlyCost: new(0.5),
+			},
+			nil,
+			nodepools.WithTransport(sim.Transport()),
+			nodepools.WithLogger(log.Logger(0)),
+			nodepools.WithDecisions(j.Keep),
+		)
 		require.NoError(t, err)
 		defer provider.Cleanup()
 		r := &Reporter{
-			Provider: provider, ClusterID: dokstest.ClusterID, Consolidation: func() workers.Status { return workers.Status{} }, View: view.Once(kube),
-			ConfigMaps: kube.CoreV1().ConfigMaps("ours"), Events: events, Decisions: j.Subscribe(), Check: func(context.Context) error { return nil },
+			Provider:      provider,
+			ClusterID:     dokstest.ClusterID,
+			Consolidation: func() workers.Status { return workers.Status{} },
+			View:          view.Once(kube),
+			ConfigMaps: kube.CoreV1().
+				ConfigMaps("ours"),
+			Events:    events,
+			Decisions: j.Subscribe(),
+			Check:     func(context.Context) error { return nil },
 		}
 		all := 0
 		reasonsWithin := func(d time.Duration) (reasons []string) {
@@ -47,35 +71,60 @@ func TestEachDecisionGivesOneLineOneEventOneCountAndOneEntry(t *testing.T) {
 				r.Sync(t.Context())
 			}
 			for len(events.Events) > 0 {
-				reasons, all = append(reasons, strings.Fields(<-events.Events)[1]), all+1
+				reasons = append(reasons, strings.Fields(<-events.Events)[1])
+				all = all + 1
 			}
 			return reasons
 		}
 		assert.Empty(t, reasonsWithin(time.Minute))
-		group, sibling, first := provider.NodeGroup(web.ID()), provider.NodeGroup(web.ID()+"-c-4"), web.State().Nodes[0]
+		group := provider.NodeGroup(web.ID())
+		sibling := provider.NodeGroup(web.ID() + "-c-4")
+		first := web.State().Nodes[0]
 
 		require.NoError(t, group.DeleteNodes(t.Context(), []adapter.Node{{ProviderID: first.ProviderID()}}))
 		assert.Equal(t, []string{"PoolChanged"}, reasonsWithin(time.Minute))
 
 		sim.SetSoldOut("c-4", true)
 		require.Error(t, sibling.IncreaseSize(t.Context(), 1))
-		assert.Equal(t, []string{"ChangeFailed", "SizeSoldOut"}, reasonsWithin(time.Minute), "a size without a pool is paused too")
+		assert.Equal(
+			t,
+			[]string{"ChangeFailed", "SizeSoldOut"},
+			reasonsWithin(time.Minute),
+			"a size without a pool is paused too",
+		)
 		sim.SetSoldOut("c-4", false)
 		assert.Equal(t, []string{"PoolFreed"}, reasonsWithin(10*time.Minute))
 
 		require.NoError(t, sibling.IncreaseSize(t.Context(), 3))
-		assert.Equal(t, []string{"SiblingCreated", "BudgetReached"}, reasonsWithin(5*time.Minute), "web can still afford a node")
+		assert.Equal(
+			t,
+			[]string{"SiblingCreated", "BudgetReached"},
+			reasonsWithin(5*time.Minute),
+			"web can still afford a node",
+		)
 		sim.Pools()[1].Resize(0)
 		assert.Equal(t, []string{"PoolFreed", "SiblingDeleted"}, reasonsWithin(90*time.Minute))
 
-		j.Record(decision.Decision{Kind: decision.Move, Outcome: decision.Failed, Nodes: []string{"a"}, Move: &decision.MoveDetails{Kind: "repack", UIDs: map[string]types.UID{"a": "1"}}})
+		j.Record(decision.Decision{
+			Kind:    decision.Move,
+			Outcome: decision.Failed,
+			Nodes:   []string{"a"},
+			Move:    &decision.MoveDetails{Kind: "repack", UIDs: map[string]types.UID{"a": "1"}},
+		})
 		assert.Equal(t, []string{"MoveFailed"}, reasonsWithin(time.Minute))
 
 		stored := history.Find(t.Context(), kube, "ours", dokstest.ClusterID).Decisions.All
 		require.Len(t, stored, all)
 		assert.Equal(t, decision.Decision{
-			At: stored[0].At, Kind: decision.Removal, Outcome: decision.Applied, Pool: "web", PoolID: web.ID(), Nodes: []string{first.Name},
-			What: "Delete node " + first.Name + " of pool web", Why: stored[0].Why, HourlyChange: -0.03571,
+			At:           stored[0].At,
+			Kind:         decision.Removal,
+			Outcome:      decision.Applied,
+			Pool:         "web",
+			PoolID:       web.ID(),
+			Nodes:        []string{first.Name},
+			What:         "Delete node " + first.Name + " of pool web",
+			Why:          stored[0].Why,
+			HourlyChange: -0.03571,
 		}, stored[0])
 		assert.Len(t, log.Lines("Changed the pool"), 3)
 		assert.Len(t, log.Lines("restricted", "sold_out"), 1)

@@ -1,4 +1,5 @@
-// Package reporter tells Kubernetes what the daemon knows: in a status document, in Events and in the list of decisions.
+// Package reporter tells Kubernetes what the daemon knows: in a status document, in Events and in the list of
+// decisions.
 package reporter
 
 import (
@@ -63,18 +64,21 @@ type Reporter struct {
 	storeAt     time.Time
 	storeFailed bool
 	// told holds the waiting pods that have their Event.
-	told     map[told]bool
-	lookedAt time.Time
+	told          map[told]bool
+	podsCheckedAt time.Time
 }
 
 // Sync publishes what has changed.
 func (r *Reporter) Sync(ctx context.Context) {
-	now, s := time.Now(), r.Provider.Status()
+	now := time.Now()
+	s := r.Provider.Status()
 	if now.Sub(r.synced) > time.Minute {
 		// Another replica may have led meanwhile.
-		r.written, r.stored = status.Document{}, nil
+		r.written = status.Document{}
+		r.stored = nil
 	}
-	if r.synced = now; !r.check(ctx, now) {
+	r.synced = now
+	if !r.check(ctx, now) {
 		return
 	}
 	if !r.DryRun {
@@ -84,13 +88,22 @@ func (r *Reporter) Sync(ctx context.Context) {
 			r.spelled, r.args = flags, flags.Args()
 		}
 		r.publish(ctx, status.Document{
-			Status: moves.Status, AutoscalerDrains: moves.AutoscalerDrains,
-			ClusterID: r.ClusterID, TimeZone: r.TimeZone, MaxHourlyCost: r.Budget, Flags: r.args, Groups: status.Groups(state.Groups(s)),
-			Siblings: status.Siblings(s.Pools), Warnings: status.Reasons(slices.DeleteFunc(s.Warnings, func(n nodepools.Note) bool { return !n.Remembered })),
+			Status:           moves.Status,
+			AutoscalerDrains: moves.AutoscalerDrains,
+			ClusterID:        r.ClusterID,
+			TimeZone:         r.TimeZone,
+			MaxHourlyCost:    r.Budget,
+			Flags:            r.args,
+			Groups:           status.Groups(state.Groups(s)),
+			Siblings:         status.Siblings(s.Pools),
+			Warnings: status.Reasons(
+				slices.DeleteFunc(s.Warnings, func(n nodepools.Note) bool { return !n.Remembered }),
+			),
 		}, now)
 	}
 	decisions := r.Decisions()
-	if r.unstored = journal.Latest(append(r.unstored, decisions...)); !now.Before(r.storeAt) {
+	r.unstored = journal.Latest(append(r.unstored, decisions...))
+	if !now.Before(r.storeAt) {
 		r.store(ctx)
 	}
 	r.announce(ctx, decisions, s, now)
@@ -108,7 +121,8 @@ func (r *Reporter) Stop(ctx context.Context) {
 func (r *Reporter) check(ctx context.Context, now time.Time) bool {
 	if !r.checked && !now.Before(r.retryAt) {
 		err := r.Check(ctx)
-		if r.checked = err == nil; err != nil {
+		r.checked = err == nil
+		if err != nil {
 			r.warn(ctx, err, now)
 		}
 	}
@@ -121,11 +135,13 @@ func (r *Reporter) store(ctx context.Context) {
 	}
 	stored, err := history.Store{ConfigMaps: r.ConfigMaps, ClusterID: r.ClusterID}.Append(ctx, r.unstored)
 	if err == nil {
-		r.unstored, r.decisionsUID = nil, stored.UID
+		r.unstored = nil
+		r.decisionsUID = stored.UID
 	} else if !r.storeFailed && ctx.Err() == nil {
 		r.Log.Info("Warning: the decisions are not stored, so report cannot list them", "err", err)
 	}
-	r.storeAt, r.storeFailed = time.Now().Add(retry/2), err != nil
+	r.storeAt = time.Now().Add(retry / 2)
+	r.storeFailed = err != nil
 }
 
 // verify has the document written again if someone has edited or deleted it.
@@ -136,8 +152,12 @@ func (r *Reporter) verify(ctx context.Context, now time.Time) {
 	r.checkedAt = now
 	// A failure to read it shows at the next write.
 	if intact, err := status.Holds(ctx, r.ConfigMaps, r.stored); err == nil && !intact {
-		r.Log.Info("Warning: someone else has changed or deleted the status, so it is written again", "configMap", status.Name)
-		r.written, r.stored = status.Document{}, nil
+		r.Log.Info(
+			"Warning: someone else has changed or deleted the status, so it is written again",
+			"configMap", status.Name,
+		)
+		r.written = status.Document{}
+		r.stored = nil
 	}
 }
 
@@ -152,12 +172,19 @@ func (r *Reporter) publish(ctx context.Context, d status.Document, now time.Time
 		r.warn(ctx, err, now)
 		return
 	}
-	r.written, r.stored, r.warned, r.statusUID = d, stored, false, stored.UID
+	r.written = d
+	r.stored = stored
+	r.warned = false
+	r.statusUID = stored.UID
 }
 
 func (r *Reporter) warn(ctx context.Context, err error, now time.Time) {
 	if !r.warned && ctx.Err() == nil {
-		r.Log.Info("Warning: the status is not published, so the commands cannot show pauses", "fix", "allow the ServiceAccount to get, create and update ConfigMap "+status.Name, "err", err)
+		r.Log.Info(
+			"Warning: the status is not published, so the commands cannot show pauses",
+			"fix", "allow the ServiceAccount to get, create and update ConfigMap "+status.Name,
+			"err", err,
+		)
 	}
 	r.warned, r.retryAt = true, now.Add(retry)
 }

@@ -26,16 +26,28 @@ import (
 
 func TestTheStatusIsWrittenOnlyOnChangeAndOnlyToItsCluster(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		sim, kube, wrongCluster := dokstest.New(), fake.NewSimpleClientset(), errors.New("another cluster")
+		sim := dokstest.New()
+		kube := fake.NewSimpleClientset()
+		wrongCluster := errors.New("another cluster")
 		web := sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 1, Tags: []string{"cluster-autoscaler-enabled:true"}})
-		provider, err := adapter.New(nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL}, nil,
-			nodepools.WithTransport(sim.Transport()), nodepools.WithLogger(logr.Discard()))
+		provider, err := adapter.New(
+			nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
+			nil,
+			nodepools.WithTransport(sim.Transport()),
+			nodepools.WithLogger(logr.Discard()),
+		)
 		require.NoError(t, err)
 		var log logtest.Log
 		r := &Reporter{
-			Log:      log.Logger(0),
-			Provider: provider, ClusterID: dokstest.ClusterID, Consolidation: func() workers.Status { return workers.Status{} }, View: view.Once(kube),
-			ConfigMaps: kube.CoreV1().ConfigMaps("ours"), Events: &record.FakeRecorder{}, Check: func(context.Context) error { return wrongCluster },
+			Log:           log.Logger(0),
+			Provider:      provider,
+			ClusterID:     dokstest.ClusterID,
+			Consolidation: func() workers.Status { return workers.Status{} },
+			View:          view.Once(kube),
+			ConfigMaps: kube.CoreV1().
+				ConfigMaps("ours"),
+			Events:    &record.FakeRecorder{},
+			Check:     func(context.Context) error { return wrongCluster },
 			Decisions: func() []nodepools.Decision { return nil },
 		}
 		writes := func() (n int) {
@@ -60,7 +72,13 @@ func TestTheStatusIsWrittenOnlyOnChangeAndOnlyToItsCluster(t *testing.T) {
 		configMaps := kube.CoreV1().ConfigMaps("ours")
 		require.NoError(t, configMaps.Delete(t.Context(), status.Name, metav1.DeleteOptions{}))
 		assert.Equal(t, 1, writes(), "it has been deleted")
-		_, err = configMaps.Patch(t.Context(), status.Name, types.MergePatchType, []byte(`{"data":{"v1.json":"{"}}`), metav1.PatchOptions{})
+		_, err = configMaps.Patch(
+			t.Context(),
+			status.Name,
+			types.MergePatchType,
+			[]byte(`{"data":{"v1.json":"{"}}`),
+			metav1.PatchOptions{},
+		)
 		require.NoError(t, err)
 		assert.Equal(t, 1, writes(), "it has been damaged")
 		assert.Len(t, log.Lines("Warning", "written again"), 2)

@@ -35,7 +35,10 @@ func configMapsOf(pod *corev1.PodSpec) []string {
 func configMapsIn(volume corev1.Volume) []corev1.ConfigMapProjection {
 	var sources []corev1.ConfigMapProjection
 	if plain := volume.ConfigMap; plain != nil {
-		sources = append(sources, corev1.ConfigMapProjection{LocalObjectReference: plain.LocalObjectReference, Items: plain.Items})
+		sources = append(sources, corev1.ConfigMapProjection{
+			LocalObjectReference: plain.LocalObjectReference,
+			Items:                plain.Items,
+		})
 	}
 	if volume.Projected != nil {
 		for _, source := range volume.Projected.Sources {

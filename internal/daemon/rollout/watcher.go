@@ -189,8 +189,14 @@ func (w *Watcher) roll(ctx context.Context, hash string, edited bool) error {
 		return nil
 	}
 	// With the resource version, only one of two replicas can win; the other then finds the work done.
-	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"template":{"metadata":{"annotations":{%q:"%s.%d"}}}}}`,
-		deployment.ResourceVersion, Annotation, hash, deployment.Generation)
+	patch := fmt.Appendf(
+		nil,
+		`{"metadata":{"resourceVersion":%q},"spec":{"template":{"metadata":{"annotations":{%q:"%s.%d"}}}}}`,
+		deployment.ResourceVersion,
+		Annotation,
+		hash,
+		deployment.Generation,
+	)
 	_, err = w.opts.Client.AppsV1().Deployments(w.opts.Namespace).
 		Patch(ctx, w.opts.Deployment, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "doks-autoscaler"})
 	if err == nil {

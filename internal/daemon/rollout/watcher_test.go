@@ -68,7 +68,10 @@ func newFixture(t *testing.T) fixture {
 }
 
 func configMap(key, value string) *corev1.ConfigMap {
-	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "config"}, Data: map[string]string{key: value}}
+	return &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "config"},
+		Data:       map[string]string{key: value},
+	}
 }
 
 func (f fixture) set(key, value string) {
@@ -77,7 +80,14 @@ func (f fixture) set(key, value string) {
 }
 
 func (f fixture) pod(mounted string) *Watcher {
-	return New(Options{Client: f.client, Namespace: "ns", Deployment: "us", CloudConfigPath: "/config/cloud", CloudConfig: []byte(mounted), Log: logr.Discard()})
+	return New(Options{
+		Client:          f.client,
+		Namespace:       "ns",
+		Deployment:      "us",
+		CloudConfigPath: "/config/cloud",
+		CloudConfig:     []byte(mounted),
+		Log:             logr.Discard(),
+	})
 }
 
 // rolls checks twice, and returns the number of patches.

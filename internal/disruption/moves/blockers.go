@@ -7,7 +7,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
-// Blockers returns what keeps a node from a kind of move. In a pool that does not consolidate, scale-down is the autoscaler's.
+// Blockers returns what keeps a node from a kind of move. In a pool that does not consolidate, scale-down is the
+// autoscaler's.
 func (p *Planner) Blockers(n *cluster.Node, kind Kind) []rules.Blocker {
 	c := p.candidate(n)
 	removal := p.caseOf(n, kind)

@@ -9,23 +9,25 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
-// Prospect is what consolidation would do with a node once its waits are over. With neither a kind nor a cause, no move is worth making.
+// Prospect is what consolidation would do with a node once its waits are over. With neither a kind nor a cause, no move
+// is worth making.
 type Prospect struct {
 	// Kind is that of the move which would take the node.
 	Kind Kind
 	// Causes holds what stops one.
 	Causes []rules.Blocker
-	// Unsearched is set if only the [Planner.Obstacles] have been looked for.
+	// Unsearched is set if only the [Planner.KnownBlockers] have been looked for.
 	Unsearched bool
 }
 
-// Prospect judges a node of a consolidating pool. It finds a rule or a limit that stops a move by searching again without that one.
+// Prospect judges a node of a consolidating pool. It finds a rule or a limit that stops a move by searching again
+// without that one.
 func (p *Planner) Prospect(ctx context.Context, n *cluster.Node) Prospect {
 	c := p.candidate(n)
 	if kind, _, _ := p.moveOf(ctx, c); kind != "" {
 		return Prospect{Kind: kind}
 	}
-	if causes := p.Obstacles(n); len(causes) > 0 {
+	if causes := p.KnownBlockers(n); len(causes) > 0 {
 		return Prospect{Causes: causes}
 	}
 	if !p.couldEverMove(ctx, c) {
@@ -37,24 +39,31 @@ func (p *Planner) Prospect(ctx context.Context, n *cluster.Node) Prospect {
 	return Prospect{Causes: p.withoutLimits(ctx, c)}
 }
 
-// Obstacles returns what keeps a node from a move, as far as that shows without a search.
-func (p *Planner) Obstacles(n *cluster.Node) []rules.Blocker {
+// KnownBlockers returns what keeps a node from a move, as far as that shows without a search.
+func (p *Planner) KnownBlockers(n *cluster.Node) []rules.Blocker {
 	c := p.candidate(n)
 	kind := Replace
 	if len(c.movable)+len(c.tasks) == 0 || !n.Started() {
 		kind = ScaleDown
 	}
 	causes := rules.Lasting(p.Blockers(n, kind))
-	if o := p.Offerings[n.Offering]; o.Lose <= 0 || len(causes) == 0 && len(c.movable) == 0 && !p.allows(map[int]int{n.Offering: -1}) {
+	o := p.Offerings[n.Offering]
+	if o.Lose <= 0 || len(causes) == 0 && len(c.movable) == 0 && !p.allows(map[int]int{n.Offering: -1}) {
 		causes = append(causes, rules.Blocker{Cause: rules.AtMin, Kind: "pool", Name: o.Name, Detail: "may not shrink"})
 	}
 	if len(causes) == 0 && p.receiving.Has(n) {
-		causes = append(causes, rules.Blocker{Cause: rules.Receiving, Kind: "node", Name: n.Name, Detail: "is needed for pods that are about to be scheduled, or whose node is being removed"})
+		causes = append(causes, rules.Blocker{
+			Cause:  rules.Receiving,
+			Kind:   "node",
+			Name:   n.Name,
+			Detail: "is needed for pods that are about to be scheduled, or whose node is being removed",
+		})
 	}
 	return causes
 }
 
-// couldEverMove searches without the limits and the rules about placements. For most nodes, that spares a search without each.
+// couldEverMove searches without the limits and the rules about placements. For most nodes, that spares a search
+// without each.
 func (p *Planner) couldEverMove(ctx context.Context, c *candidate) bool {
 	defer p.liftMinimums()()
 	defer p.liftMaximums()()
@@ -72,7 +81,8 @@ func (p *Planner) placingRules() (placing []rules.Cause) {
 	return placing
 }
 
-// placementBlocker returns what the rules about placements protect from a move that only they stop, or nil. It prefers a rule that does so alone.
+// placementBlocker returns what the rules about placements protect from a move that only they stop, or nil. It prefers
+// a rule that does so alone.
 func (p *Planner) placementBlocker(ctx context.Context, c *candidate) *rules.Blocker {
 	ofAll := p.withoutRules(ctx, c, append(p.placingRules(), rules.Unsteerable))
 	if ofAll == nil {
@@ -119,7 +129,11 @@ func (p *Planner) withoutRules(ctx context.Context, c *candidate, waived []rules
 			return b
 		}
 		if len(l.choices(next, step.from, []*cluster.Node{step.to}, true)) == 0 {
-			return new(blockerOf(next, rules.Unsteerable, "would be scheduled on a different node than the one that has room for it"))
+			return new(blockerOf(
+				next,
+				rules.Unsteerable,
+				"would be scheduled on a different node than the one that has room for it",
+			))
 		}
 		p.Place(next, step.to)
 	}
@@ -136,11 +150,25 @@ func (p *Planner) withoutLimits(ctx context.Context, c *candidate) []rules.Block
 	kind, _, _ := p.moveOf(ctx, c)
 	restore()
 	if kind != "" {
-		return []rules.Blocker{{Cause: rules.AtMin, Kind: "pool", Name: p.Offerings[c.Offering].Name, Detail: "and its siblings may not shrink"}}
+		return []rules.Blocker{
+			{
+				Cause:  rules.AtMin,
+				Kind:   "pool",
+				Name:   p.Offerings[c.Offering].Name,
+				Detail: "and its siblings may not shrink",
+			},
+		}
 	}
 	defer p.liftMaximums()()
 	if _, _, found := p.moveOf(ctx, c); len(found.bought) > 0 {
-		return []rules.Blocker{{Cause: rules.AtMax, Kind: "pool", Name: p.Offerings[found.bought[0]].Name, Detail: "may not grow by the nodes that would replace it"}}
+		return []rules.Blocker{
+			{
+				Cause:  rules.AtMax,
+				Kind:   "pool",
+				Name:   p.Offerings[found.bought[0]].Name,
+				Detail: "may not grow by the nodes that would replace it",
+			},
+		}
 	}
 	return nil
 }

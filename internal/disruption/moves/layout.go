@@ -20,7 +20,8 @@ type placement struct {
 	from, to *cluster.Node
 }
 
-// layout is the problem of finding a node for each pod of some others. Only its methods that say so change the snapshot.
+// layout is the problem of finding a node for each pod of some others. Only its methods that say so change the
+// snapshot.
 type layout struct {
 	*Planner
 	sources []*candidate
@@ -77,7 +78,8 @@ func (l layout) solve(withTasks bool) (placements []placement, stuck *cluster.Po
 // attempts is how often a packing starts over with the pod that was left over moved to the front.
 const attempts = 3
 
-// pack puts the largest pods first, each where it fits best. With steered, a pod goes only to a node that the scheduler can be steered to.
+// pack puts the largest pods first, each where it fits best. With steered, a pod goes only to a node that the scheduler
+// can be steered to.
 func (l layout) pack(withTasks, steered bool) (placements []placement, stuck *cluster.Pod) {
 	scarce := l.scarcity()
 	for _, misfit := range l.misfits(scarce) {
@@ -101,8 +103,8 @@ func (l layout) pack(withTasks, steered bool) (placements []placement, stuck *cl
 // misfit says how badly a pod's need fits the room of a node.
 type misfit func(n *cluster.Node, free, need cluster.Resources) float64
 
-// misfits returns the ways to choose a node, in the order of trying. The first fills the nodes that stay anyway, if only
-// some of the targets do and none is bought, so that the others can go next.
+// misfits returns the ways to choose a node, in the order of trying. The first fills the nodes that stay anyway, if
+// only some of the targets do and none is bought, so that the others can go next.
 func (l layout) misfits(scarce scarcity) []misfit {
 	left := func(_ *cluster.Node, free, need cluster.Resources) float64 { return scarce.left(free, need) }
 	skew := func(_ *cluster.Node, free, need cluster.Resources) float64 { return scarce.skew(free, need) }
@@ -211,25 +213,35 @@ func (l layout) lift(step placement) *cluster.Pod {
 }
 
 // The scheduler also scores a node by the images that it has, which are not known here. So the node for a pod must lead
-// by a margin. It is all that this score can give against a node that a rule refuses, and what it commonly gives against any other.
+// by a margin. It is all that this score can give against a node that a rule refuses, and what it commonly gives
+// against any other.
 const ruleMargin, planMargin = 100, 25
 
-// choices returns those of some nodes that a pod fits and the rules allow. With steered, each must also win once all others have our soft taint.
-func (l layout) choices(pod *cluster.Pod, from *cluster.Node, among []*cluster.Node, steered bool) (choices []*cluster.Node) {
+// choices returns those of some nodes that a pod fits and the rules allow. With steered, each must also win once all
+// others have our soft taint.
+func (l layout) choices(
+	pod *cluster.Pod,
+	from *cluster.Node,
+	among []*cluster.Node,
+	steered bool,
+) (choices []*cluster.Node) {
 	j := l.Judge(pod)
 	for _, n := range among {
 		if j.Fits(n) && l.drain.Allows(pod, from, n) {
 			choices = append(choices, n)
 		}
 	}
-	if len(choices) == 0 || !steered || pod.IsTask() || l.drain == nil || l.RuleSet.Rule(rules.Unsteerable).Cause == "" {
+	if len(choices) == 0 || !steered || pod.IsTask() || l.drain == nil ||
+		l.RuleSet.Rule(rules.Unsteerable).Cause == "" {
 		return choices
 	}
 	fitting, scores := l.scores(j)
 	steerable := !pod.Tolerates(&corev1.Taint{Key: doksnode.TaintAvoid, Effect: corev1.TaintEffectPreferNoSchedule})
 	least := int64(math.MinInt64)
 	// The scheduler preempts only for a pod that finds no free room, whatever soft taints that has.
-	preempts := !slices.ContainsFunc(fitting, func(n *cluster.Node) bool { return n != l.drain.Later && !n.NeedsPreemption(pod) })
+	preempts := !slices.ContainsFunc(fitting, func(n *cluster.Node) bool {
+		return n != l.drain.Later && !n.NeedsPreemption(pod)
+	})
 	for i, n := range fitting {
 		if n.NeedsPreemption(pod) != preempts && n != l.drain.Later {
 			scores[i] = math.MinInt64

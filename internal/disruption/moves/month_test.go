@@ -28,8 +28,8 @@ const (
 	payback = 30 * 24 * time.Hour
 )
 
-// BenchmarkMonth replays a month with a daily cycle, and reports the invoice. It plans once by hourly prices, as the daemon
-// does, and once by what a purchase or a move adds to the invoice, to show what that would gain.
+// BenchmarkMonth replays a month with a daily cycle, and reports the invoice. It plans once by hourly prices, as the
+// daemon does, and once by what a purchase or a move adds to the invoice, to show what that would gain.
 func BenchmarkMonth(b *testing.B) {
 	for _, byInvoice := range []bool{false, true} {
 		b.Run(map[bool]string{false: "hourly", true: "invoice"}[byInvoice], func(b *testing.B) {
@@ -39,7 +39,8 @@ func BenchmarkMonth(b *testing.B) {
 					for _, w := range workloads.Plain(seed + 1) {
 						m := newMonth(b, w, byInvoice)
 						m.play(b.Context(), rand.New(rand.NewPCG(seed, 0)))
-						charged, atHourlyPrices = charged+m.charged, atHourlyPrices+m.atHourlyPrices
+						charged = charged + m.charged
+						atHourlyPrices = atHourlyPrices + m.atHourlyPrices
 						b.Logf("%s, seed %d: $%.0f", w.Name, seed+1, m.charged)
 					}
 				}
@@ -75,15 +76,21 @@ func newMonth(tb testing.TB, w workloads.Workload, byInvoice bool) *month {
 	m := &month{Snapshot: clustertest.New(clustertest.NineSizes()...).Snapshot(), tb: tb, byInvoice: byInvoice}
 	for i := range m.Offerings {
 		o := &m.Offerings[i]
-		o.Consolidates, o.Threshold, o.Gain = true, 0.5, 1000
-		m.rates, m.usage, m.emptyFor = append(m.rates, invoice.RateOf(o.Price, math.Round(o.Price*672))), append(m.usage, invoice.Usage{}), append(m.emptyFor, 0)
+		o.Consolidates = true
+		o.Threshold = 0.5
+		o.Gain = 1000
+		m.rates = append(m.rates, invoice.RateOf(o.Price, math.Round(o.Price*672)))
+		m.usage = append(m.usage, invoice.Usage{})
+		m.emptyFor = append(m.emptyFor, 0)
 	}
 	peak := w.All().WithoutJobs()
 	for i, set := range peak.Sets() {
 		app := &scaledApp{least: peak.Shrunk().Sets()[i].Replicas}
 		for replica := range set.Replicas {
 			pod := set.Pod(replica)
-			pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: set.Name, UID: types.UID(set.Name), Controller: new(true)}}
+			pod.OwnerReferences = []metav1.OwnerReference{
+				{Kind: "ReplicaSet", Name: set.Name, UID: types.UID(set.Name), Controller: new(true)},
+			}
 			app.pods = append(app.pods, m.Parse(pod))
 		}
 		if set.Kind != workloads.DaemonSet {
@@ -135,7 +142,11 @@ func (m *month) scale(ctx context.Context, load float64) (changed []string) {
 	problem := pack.Problem{Snapshot: m.Snapshot, Pods: waiting}
 	for i, o := range m.Offerings {
 		// A pool whose next node is free for the rest of the month must still have a price.
-		problem.Offers = append(problem.Offers, pack.Offer{Template: o.Template, Max: o.Gain, Price: max(m.adds(i, 1)/payback.Hours(), 1e-6)})
+		problem.Offers = append(problem.Offers, pack.Offer{
+			Template: o.Template,
+			Max:      o.Gain,
+			Price:    max(m.adds(i, 1)/payback.Hours(), 1e-6),
+		})
 	}
 	plan := pack.New(problem).Cheapest(ctx, 4)
 	require.Empty(m.tb, plan.Left)
@@ -152,12 +163,15 @@ func (m *month) scale(ctx context.Context, load float64) (changed []string) {
 
 // adds returns what a change of an offering's count adds to the bill within the time of payback, if it lasts.
 func (m *month) adds(offering, nodes int) float64 {
-	rate, count, left := m.rates[offering], m.Offerings[offering].Count, min(monthLength-m.elapsed, payback)
+	rate := m.rates[offering]
+	count := m.Offerings[offering].Count
+	left := min(monthLength-m.elapsed, payback)
 	if !m.byInvoice {
 		return float64(nodes) * rate.Hourly * payback.Hours()
 	}
 	cost := func(count int) float64 {
-		return rate.Charge(m.usage[offering].Plus(left, invoice.Usage{count: 1})) + rate.Charge(invoice.Usage{count: (payback - left).Seconds()})
+		return rate.Charge(m.usage[offering].Plus(left, invoice.Usage{count: 1})) +
+			rate.Charge(invoice.Usage{count: (payback - left).Seconds()})
 	}
 	return cost(count+nodes) - cost(count)
 }
@@ -171,7 +185,8 @@ func (m *month) move(ctx context.Context, unsettled []string) {
 		if s.best == nil {
 			return
 		}
-		change, added := map[int]int{}, 0.0
+		change := map[int]int{}
+		added := 0.0
 		for _, c := range s.layout.sources {
 			change[c.Offering]--
 		}
@@ -198,10 +213,12 @@ func (m *month) meter() {
 	for i, o := range m.Offerings {
 		m.usage[i][o.Count] += monthStep.Seconds()
 		m.atHourlyPrices += float64(o.Count) * m.rates[i].Hourly * monthStep.Hours()
-		if m.emptyFor[i] += monthStep; o.Count > 0 {
+		m.emptyFor[i] += monthStep
+		if o.Count > 0 {
 			m.emptyFor[i] = 0
 		} else if m.emptyFor[i] == time.Hour {
-			m.charged, m.usage[i] = m.charged+m.rates[i].Charge(m.usage[i]), invoice.Usage{}
+			m.charged = m.charged + m.rates[i].Charge(m.usage[i])
+			m.usage[i] = invoice.Usage{}
 		}
 	}
 }

@@ -113,7 +113,8 @@ func (m Move) Clone() Move {
 	return m
 }
 
-// step is a placement that outlasts the snapshot. Its node is the move's new one with the index added, unless that is negative.
+// step is a placement that outlasts the snapshot. Its node is the move's new one with the index added, unless that is
+// negative.
 type step struct {
 	pod   types.UID
 	node  string
@@ -133,10 +134,12 @@ func (p *Planner) stepsOf(m *Move, placements []placement) (steps []step) {
 	return steps
 }
 
-// reserve simulates a move on the snapshot. Its sources stay there, as they go on counting for a spread and towards a max.
+// reserve simulates a move on the snapshot. Its sources stay there, as they go on counting for a spread and towards a
+// max.
 func (l layout) reserve(placements []placement) {
 	for _, step := range placements {
-		if l.Expect(l.lift(step), step.to); !slices.Contains(l.claims[step.to], l.drain) {
+		l.Expect(l.lift(step), step.to)
+		if !slices.Contains(l.claims[step.to], l.drain) {
 			l.claims[step.to] = append(l.claims[step.to], l.drain)
 		}
 	}
@@ -164,7 +167,8 @@ func (p *Planner) expectNextRuns(from *cluster.Node) {
 	}
 }
 
-// admits reports whether a move of a kind may put the pods of some nodes on another. Only scale-down and repairs count on a lower priority.
+// admits reports whether a move of a kind may put the pods of some nodes on another. Only scale-down and repairs count
+// on a lower priority.
 func (p *Planner) admits(kind Kind, sources []*candidate, n *cluster.Node) bool {
 	if !p.stays(n) || slices.ContainsFunc(sources, func(c *candidate) bool { return c.Node == n }) {
 		return false
@@ -199,7 +203,8 @@ func (p *Planner) targetsFor(kind Kind, sources []*candidate, among []*cluster.N
 // roomiest returns the nodes that can take pods, those with the most room first.
 func (p *Planner) roomiest() []*cluster.Node {
 	room := func(n *cluster.Node) float64 {
-		return float64(n.Free.MilliCPU)/float64(max(n.Allocatable.MilliCPU, 1)) + float64(n.Free.Memory)/float64(max(n.Allocatable.Memory, 1))
+		return float64(n.Free.MilliCPU)/float64(max(n.Allocatable.MilliCPU, 1)) +
+			float64(n.Free.Memory)/float64(max(n.Allocatable.Memory, 1))
 	}
 	nodes := p.usable()
 	slices.SortStableFunc(nodes, func(a, b *cluster.Node) int { return cmp.Compare(room(b), room(a)) })

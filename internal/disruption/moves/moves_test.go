@@ -23,13 +23,13 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
 
-const cheap, dear = 0, 1
+const cheap, expensive = 0, 1
 
 // wasteful has one small pod on a large node.
 func wasteful() (*world, *corev1.Pod) {
 	c := newWorld("s-2vcpu-4gb", "s-8vcpu-16gb")
 	pod := c.app(1000, 1024)
-	c.Node(dear, pod)
+	c.Node(expensive, pod)
 	return c, pod
 }
 
@@ -39,21 +39,26 @@ func TestKindsOfMove(t *testing.T) {
 		kind   Kind
 		want   map[int]int
 	}{
-		"one by a cheaper one": {func(*world) {}, Replace, map[int]int{cheap: 1, dear: -1}},
-		"one by two":           {func(c *world) { c.Pods = append(c.Pods, c.Pods[1].DeepCopy()); c.Pods[2].UID = "twin" }, Replace, map[int]int{cheap: 2, dear: -1}},
-		"onto another":         {func(c *world) { c.Node(cheap, c.Pod("other", 100, 100)) }, Repack, map[int]int{dear: -1}},
+		"one by a cheaper one": {func(*world) {}, Replace, map[int]int{cheap: 1, expensive: -1}},
+		"one by two": {func(c *world) {
+			c.Pods = append(c.Pods,
+				c.Pods[1].DeepCopy())
+			c.Pods[2].UID = "twin"
+		}, Replace, map[int]int{cheap: 2, expensive: -1}},
+		"onto another": {func(c *world) { c.Node(cheap, c.Pod("other", 100, 100)) }, Repack,
+			map[int]int{expensive: -1}},
 		"several by one": {func(c *world) {
 			*c = *newWorld("s-4vcpu-8gb", "g-2vcpu-8gb")
-			c.Offerings[cheap].Price, c.Offerings[dear].Price = 0.07, 0.05
+			c.Offerings[cheap].Price, c.Offerings[expensive].Price = 0.07, 0.05
 			for i := range 3 {
-				c.Node(dear, c.Pod(fmt.Sprint("app-", i), 1000, 1024))
+				c.Node(expensive, c.Pod(fmt.Sprint("app-", i), 1000, 1024))
 			}
-		}, Replace, map[int]int{cheap: 1, dear: -3}},
+		}, Replace, map[int]int{cheap: 1, expensive: -3}},
 		"back to a dearer pool": {func(c *world) {
 			*c = *newWorld("s-2vcpu-4gb", "s-8vcpu-16gb")
-			c.Offerings[dear].Priority = 5
+			c.Offerings[expensive].Priority = 5
 			c.Node(cheap, c.app(1000, 1024))
-		}, Return, map[int]int{cheap: -1, dear: 1}},
+		}, Return, map[int]int{cheap: -1, expensive: 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, _ := wasteful()
@@ -77,8 +82,8 @@ func TestWhatStopsAMove(t *testing.T) {
 		}
 	}
 	for name, change := range map[string]change{
-		"no tag": func(c *world, _ *corev1.Pod) { c.Offerings[dear].Consolidates = false },
-		"min":    func(c *world, _ *corev1.Pod) { c.Offerings[dear].Lose = 0 },
+		"no tag": func(c *world, _ *corev1.Pod) { c.Offerings[expensive].Consolidates = false },
+		"min":    func(c *world, _ *corev1.Pod) { c.Offerings[expensive].Lose = 0 },
 		"max":    func(c *world, _ *corev1.Pod) { c.Offerings[cheap].Gain = 0 },
 		"the budget": func(c *world, _ *corev1.Pod) {
 			c.allowances = []cluster.Allowance{{Left: 0.03}}
@@ -87,11 +92,11 @@ func TestWhatStopsAMove(t *testing.T) {
 			}
 		},
 		"a lower priority": func(c *world, _ *corev1.Pod) {
-			c.Offerings[dear].Priority = 1
+			c.Offerings[expensive].Priority = 1
 			c.Node(cheap, c.app(10, 10))
 			c.Offerings[cheap].Lose = 0
 		},
-		"a small saving":   func(c *world, _ *corev1.Pod) { c.Offerings[cheap].Price = 0.97 * c.Offerings[dear].Price },
+		"a small saving":   func(c *world, _ *corev1.Pod) { c.Offerings[cheap].Price = 0.97 * c.Offerings[expensive].Price },
 		"an unknown price": func(c *world, _ *corev1.Pod) { c.Offerings[cheap].Price = 0 },
 		"recent change":    func(c *world, _ *corev1.Pod) { c.unsettled = true },
 		"a cordon":         func(c *world, _ *corev1.Pod) { c.Nodes[0].Spec.Unschedulable = true },
@@ -111,11 +116,13 @@ func TestWhatStopsAMove(t *testing.T) {
 		"a resource claim":  func(_ *world, pod *corev1.Pod) { clustertest.ResourceClaim(pod) },
 		"a successor that starts larger": func(c *world, pod *corev1.Pod) {
 			set := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{UID: pod.OwnerReferences[0].UID}}
-			set.Spec.Template.Spec, pod.Generation = c.app(2000, 1024).Spec, 2
+			set.Spec.Template.Spec = c.app(2000, 1024).Spec
+			pod.Generation = 2
 			c.ReplicaSets = append(c.ReplicaSets, set)
 		},
 		"an old system pod that is not safe to evict": func(_ *world, pod *corev1.Pod) {
-			pod.Namespace, pod.Annotations = metav1.NamespaceSystem, map[string]string{doksnode.SafeToEvict: "false"}
+			pod.Namespace = metav1.NamespaceSystem
+			pod.Annotations = map[string]string{doksnode.SafeToEvict: "false"}
 			pod.CreationTimestamp = metav1.NewTime(time.Now().Add(-2 * time.Hour))
 		},
 		"a memory limit": func(_ *world, pod *corev1.Pod) {
@@ -124,7 +131,8 @@ func TestWhatStopsAMove(t *testing.T) {
 		"a bare pod":   func(_ *world, pod *corev1.Pod) { pod.OwnerReferences = nil },
 		"a system pod": func(_ *world, pod *corev1.Pod) { pod.Namespace = metav1.NamespaceSystem },
 		"a disruption budget": func(c *world, pod *corev1.Pod) {
-			c.Budgets = []*policyv1.PodDisruptionBudget{{ObjectMeta: pod.ObjectMeta, Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}}}}
+			c.Budgets = []*policyv1.PodDisruptionBudget{{ObjectMeta: pod.ObjectMeta,
+				Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}}}}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -145,7 +153,7 @@ func TestAReplicaThatMayStillStartHoldsAMoveBack(t *testing.T) {
 func TestAMoveTakesItsOwnNodeAlone(t *testing.T) {
 	c, _ := wasteful()
 	for i := range 5 {
-		c.Node(dear, c.Pod(fmt.Sprint("db-", i), 7000, 100, c.Volume))
+		c.Node(expensive, c.Pod(fmt.Sprint("db-", i), 7000, 100, c.Volume))
 	}
 	m := c.best(t)
 	require.NotNil(t, m)
@@ -155,14 +163,21 @@ func TestAMoveTakesItsOwnNodeAlone(t *testing.T) {
 func TestAVolumeMovesWithItsTag(t *testing.T) {
 	c, pod := wasteful()
 	c.Volume(pod)
-	c.Offerings[dear].MovesVolumes = true
+	c.Offerings[expensive].MovesVolumes = true
 	assert.NotNil(t, c.best(t))
 }
 
 func TestATightPlanIsSteered(t *testing.T) {
 	c := newWorld("s-4vcpu-8gb", "g-8vcpu-32gb")
 	// Two small nodes take these only as 2000 + 1300 and 1100 + 1100 + 1100.
-	c.Node(dear, c.Pod("a", 2000, 10), c.Pod("b", 1300, 10), c.Pod("c", 1100, 10), c.Pod("d", 1100, 10), c.Pod("e", 1100, 10))
+	c.Node(
+		expensive,
+		c.Pod("a", 2000, 10),
+		c.Pod("b", 1300, 10),
+		c.Pod("c", 1100, 10),
+		c.Pod("d", 1100, 10),
+		c.Pod("e", 1100, 10),
+	)
 	m := c.best(t)
 	require.NotNil(t, m)
 	require.Equal(t, 2, c.change(m)[cheap])
@@ -184,14 +199,14 @@ func TestATightPlanIsSteered(t *testing.T) {
 
 func TestGuardsAreNamedWhenTheyStopAMove(t *testing.T) {
 	for cause, arrange := range map[rules.Cause]func(*world){
-		rules.NoRequest: func(c *world) { c.Node(dear, c.Pod("tool", 0, 0)) },
+		rules.NoRequest: func(c *world) { c.Node(expensive, c.Pod("tool", 0, 0)) },
 		rules.MemoryLimit: func(c *world) {
-			c.Node(dear, c.app(100, 256, func(pod *corev1.Pod) {
+			c.Node(expensive, c.app(100, 256, func(pod *corev1.Pod) {
 				pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("10Gi")}
 			}))
 		},
 		rules.Apart: func(c *world) {
-			c.Offerings[dear].Gain = 0
+			c.Offerings[expensive].Gain = 0
 			c.Node(cheap, c.app(100, 100))
 			c.Node(cheap, c.app(100, 100))
 		},
@@ -269,10 +284,10 @@ func BenchmarkBest(b *testing.B) {
 func TestAFloorLetsANodeBeReplacedAndNotRemoved(t *testing.T) {
 	c, _ := wasteful()
 	c.Node(cheap, c.app(100, 100))
-	c.floors = []cluster.Floor{{Offerings: []int{cheap, dear}, Nodes: 2}}
+	c.floors = []cluster.Floor{{Offerings: []int{cheap, expensive}, Nodes: 2}}
 	m := c.best(t)
 	require.NotNil(t, m)
-	assert.Equal(t, map[int]int{cheap: 1, dear: -1}, c.change(m))
+	assert.Equal(t, map[int]int{cheap: 1, expensive: -1}, c.change(m))
 }
 
 func TestConstraintsDecideWhereAPodCanGo(t *testing.T) {
@@ -280,16 +295,17 @@ func TestConstraintsDecideWhereAPodCanGo(t *testing.T) {
 		own, other func(*corev1.Pod)
 		kind       Kind
 	}{
-		"a host port that is free":         {clustertest.HostPort, func(*corev1.Pod) {}, Repack},
-		"one that is taken":                {clustertest.HostPort, clustertest.HostPort, Replace},
-		"an anti-affinity to others":       {clustertest.Shuns("db"), clustertest.Shuns("db"), Repack},
-		"its own":                          {clustertest.Apart, func(*corev1.Pod) {}, Replace},
-		"the other pod's":                  {func(*corev1.Pod) {}, clustertest.Apart, Replace},
-		"a spread beside the drained node": {clustertest.SpreadOver(corev1.LabelHostname), func(*corev1.Pod) {}, Replace},
-		"a resource claim next door":       {func(*corev1.Pod) {}, clustertest.ResourceClaim, Repack},
+		"a host port that is free":   {clustertest.HostPort, func(*corev1.Pod) {}, Repack},
+		"one that is taken":          {clustertest.HostPort, clustertest.HostPort, Replace},
+		"an anti-affinity to others": {clustertest.Shuns("db"), clustertest.Shuns("db"), Repack},
+		"its own":                    {clustertest.Apart, func(*corev1.Pod) {}, Replace},
+		"the other pod's":            {func(*corev1.Pod) {}, clustertest.Apart, Replace},
+		"a spread beside the drained node": {clustertest.SpreadOver(corev1.LabelHostname), func(*corev1.Pod) {},
+			Replace},
+		"a resource claim next door": {func(*corev1.Pod) {}, clustertest.ResourceClaim, Repack},
 	} {
 		w := newWorld("s-2vcpu-4gb", "s-8vcpu-16gb")
-		w.Node(dear, w.app(1000, 1024, c.own))
+		w.Node(expensive, w.app(1000, 1024, c.own))
 		// The same labels make the rules apply, and another controller keeps the guards out of it.
 		other := w.app(100, 100, c.other)
 		other.OwnerReferences[0].UID = "other"
@@ -324,6 +340,10 @@ func TestASizeWithoutACapMustBeCheaperByTheMonth(t *testing.T) {
 		s := c.Snapshot()
 		s.Offerings[0].Monthly, s.Offerings[1].Monthly, s.Offerings[0].Consolidates = 100*672, monthly, true
 		s.Offerings[2].Consolidates = false
-		assert.Equal(t, worth, New(s, drain.Rules{Flags: drain.ParseFlags(nil), Now: time.Now()}).Best(t.Context()) != nil)
+		assert.Equal(
+			t,
+			worth,
+			New(s, drain.Rules{Flags: drain.ParseFlags(nil), Now: time.Now()}).Best(t.Context()) != nil,
+		)
 	}
 }

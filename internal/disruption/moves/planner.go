@@ -13,7 +13,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
 
-// Planner searches a snapshot. Each move that it finds or resumes is simulated on that, so the next one cannot count on the same room.
+// Planner searches a snapshot. Each move that it finds or resumes is simulated on that, so the next one cannot count on
+// the same room.
 type Planner struct {
 	*cluster.Snapshot
 	drain.Rules
@@ -23,7 +24,8 @@ type Planner struct {
 	// Unsettled names the nodes whose pods have not been left alone for long enough. They may still go as unneeded.
 	// Excluded names those that no move may take for now, and Closed those whose pods must wait for a window.
 	Unsettled, Excluded, Closed sets.Set[string]
-	// Kept names the nodes that no move may take for a saving, and RepackOnly those for whose pods no such move may buy a node.
+	// Kept names the nodes that no move may take for a saving, and RepackOnly those for whose pods no such move may buy
+	// a node.
 	Kept, RepackOnly sets.Set[string]
 	// MostNodes is how many nodes may be losing their pods at once: a tenth of all, or three.
 	MostNodes int
@@ -71,11 +73,24 @@ func New(s *cluster.Snapshot, autoscaler drain.Rules) *Planner {
 		n.Node = doksnode.WithoutTaints(n.Node, doksnode.TaintAvoid)
 	}
 	p := &Planner{
-		Snapshot: s, Rules: autoscaler, RuleSet: rules.All(), failed: map[sourceSet]bool{}, MostNodes: max(len(s.Nodes)/10, 3),
-		candidates: map[*cluster.Node]*candidate{}, Unsettled: sets.New[string](), Excluded: sets.New[string](), Closed: sets.New[string](),
-		leaving: sets.New[*cluster.Node](), receiving: sets.New[*cluster.Node](), promised: sets.New[string](),
-		standIns: map[*NewNode]*cluster.Node{}, claims: map[*cluster.Node][]*rules.Drain{}, spares: map[int]int{},
-		Kept: sets.New[string](), RepackOnly: sets.New[string](), consents: map[string]rules.Consent{},
+		Snapshot:   s,
+		Rules:      autoscaler,
+		RuleSet:    rules.All(),
+		failed:     map[sourceSet]bool{},
+		MostNodes:  max(len(s.Nodes)/10, 3),
+		candidates: map[*cluster.Node]*candidate{},
+		Unsettled:  sets.New[string](),
+		Excluded:   sets.New[string](),
+		Closed:     sets.New[string](),
+		leaving:    sets.New[*cluster.Node](),
+		receiving:  sets.New[*cluster.Node](),
+		promised:   sets.New[string](),
+		standIns:   map[*NewNode]*cluster.Node{},
+		claims:     map[*cluster.Node][]*rules.Drain{},
+		spares:     map[int]int{},
+		Kept:       sets.New[string](),
+		RepackOnly: sets.New[string](),
+		consents:   map[string]rules.Consent{},
 	}
 	p.addTotals()
 	return p
@@ -90,7 +105,8 @@ func (p *Planner) candidate(n *cluster.Node) *candidate {
 	return c
 }
 
-// disturbance counts the pods that would be evicted. One with a volume counts twice, as it is down until that has been attached again.
+// disturbance counts the pods that would be evicted. One with a volume counts twice, as it is down until that has been
+// attached again.
 func (c *candidate) disturbance() int {
 	pods := len(c.movable)
 	for _, pod := range c.movable {
@@ -111,7 +127,7 @@ func (p *Planner) Expect(pod *cluster.Pod, n *cluster.Node) {
 // ExpectWaiting sets room aside for the waiting pods that the scheduler has yet to put on a node which has just come.
 func (p *Planner) ExpectWaiting() {
 	usable := p.usable()
-	p.Waiting = slices.DeleteFunc(p.Waiting, func(pod *cluster.Pod) bool {
+	p.Pending = slices.DeleteFunc(p.Pending, func(pod *cluster.Pod) bool {
 		j := p.Judge(pod)
 		i := slices.IndexFunc(usable, j.Fits)
 		if i >= 0 {
@@ -139,8 +155,10 @@ func (p *Planner) stays(n *cluster.Node) bool {
 
 // mayTake reports whether a node is free to be emptied, apart from its blockers.
 func (p *Planner) mayTake(n *cluster.Node) bool {
-	return p.Scales(n) && p.Offerings[n.Offering].Lose > 0 && !n.Deleted && !doksnode.HasTaint(n.Node, doksnode.TaintToBeDeleted) &&
-		!p.leaving.Has(n) && !p.receiving.Has(n) && !p.Excluded.Has(n.Name) && !p.Closed.Has(n.Name)
+	return p.Scales(n) && p.Offerings[n.Offering].Lose > 0 && !n.Deleted &&
+		!doksnode.HasTaint(n.Node, doksnode.TaintToBeDeleted) &&
+		!p.leaving.Has(n) && !p.receiving.Has(n) && !p.Excluded.Has(n.Name) &&
+		!p.Closed.Has(n.Name)
 }
 
 // Finish deletes the nodes that the moves so far have emptied, as if those moves were over.

@@ -19,7 +19,11 @@ type purchase struct {
 
 func (p *Planner) with(base purchase, offering int) purchase {
 	o := &p.Offerings[offering]
-	return purchase{append(slices.Clip(base.nodes), offering), base.price + o.Price, base.room.Add(usual(o.Template.Free), 1)}
+	return purchase{
+		append(slices.Clip(base.nodes), offering),
+		base.price + o.Price,
+		base.room.Add(usual(o.Template.Free), 1),
+	}
 }
 
 func (p *Planner) forSale(offering int) bool {
@@ -52,13 +56,14 @@ func (p *Planner) smallPurchases() []purchase {
 // affords takes a purchase whose nodes are in order, and all but the last of which are within their offerings' limits.
 func (p *Planner) affords(buy purchase) bool {
 	last := buy.nodes[len(buy.nodes)-1]
-	return len(buy.nodes)-slices.Index(buy.nodes, last) <= p.Offerings[last].Gain && !slices.ContainsFunc(p.Allowances, func(a cluster.Allowance) bool {
-		taken := 0.0
-		for _, offering := range buy.nodes {
-			taken += a.Takes[offering]
-		}
-		return taken > 0 && taken > a.Left+cluster.Rounding
-	})
+	return len(buy.nodes)-slices.Index(buy.nodes, last) <= p.Offerings[last].Gain &&
+		!slices.ContainsFunc(p.Allowances, func(a cluster.Allowance) bool {
+			taken := 0.0
+			for _, offering := range buy.nodes {
+				taken += a.Takes[offering]
+			}
+			return taken > 0 && taken > a.Left+cluster.Rounding
+		})
 }
 
 // leastPrice returns a price that no new nodes with some room can beat.
@@ -75,9 +80,19 @@ func (p *Planner) leastPrice(need cluster.Resources, allowed func(offering int) 
 }
 
 // packed returns the cheapest nodes for the pods of some nodes alone, each with a share of its room to spare.
-func (p *Planner) packed(ctx context.Context, sources []*candidate, allowed func(offering int) bool, spare float64) (buy purchase) {
+func (p *Planner) packed(
+	ctx context.Context,
+	sources []*candidate,
+	allowed func(offering int) bool,
+	spare float64,
+) (buy purchase) {
 	defer p.Fork()()
-	problem := pack.Problem{Snapshot: p.Snapshot, Allowances: p.Allowances, Offers: make([]pack.Offer, len(p.Offerings)), Quick: true}
+	problem := pack.Problem{
+		Snapshot:   p.Snapshot,
+		Allowances: p.Allowances,
+		Offers:     make([]pack.Offer, len(p.Offerings)),
+		Quick:      true,
+	}
 	for i, o := range p.Offerings {
 		if p.forSale(i) && allowed(i) {
 			problem.Offers[i] = pack.Offer{Template: o.Template, Price: o.Price, Max: o.Gain, Spare: spare}

@@ -27,7 +27,8 @@ type Progress struct {
 	placements []placement
 }
 
-// Claim comes before the moves under way are resumed. It keeps each from counting on the old or the new nodes of a later one.
+// Claim comes before the moves under way are resumed. It keeps each from counting on the old or the new nodes of a
+// later one.
 func (p *Planner) Claim(all ...*Move) {
 	for _, m := range all {
 		for _, name := range m.Nodes {
@@ -86,7 +87,8 @@ func (p *Planner) Resume(m *Move) *Progress {
 			}
 		}
 		if anew, stuck := l.solve(false); stuck != nil {
-			// It keeps the room of its last plan, as the cause may pass, and another move would take the node that it has bought.
+			// It keeps the room of its last plan, as the cause may pass, and another move would take the node that it
+			// has bought.
 			progress.Stuck = fmt.Sprintf("no node can safely take pod %s", stuck)
 		} else {
 			placements = anew
@@ -115,21 +117,27 @@ func (p *Planner) nameNewNodes(m *Move) {
 		if wanted.Name != "" || !m.isOrdered(i) || m.InPlace {
 			continue
 		}
-		if at := slices.IndexFunc(p.Nodes, func(n *cluster.Node) bool {
-			return n.Offering != cluster.NoOffering && p.Offerings[n.Offering].ID == wanted.Offering && n.Usable() && len(p.candidate(n).movable) == 0 &&
-				!p.receiving.Has(n) && !p.leaving.Has(n) && !p.promised.Has(n.Name) && !p.Excluded.Has(n.Name)
-		}); at >= 0 {
+		at := slices.IndexFunc(p.Nodes, func(n *cluster.Node) bool {
+			return n.Offering != cluster.NoOffering && p.Offerings[n.Offering].ID == wanted.Offering && n.Usable() &&
+				len(p.candidate(n).movable) == 0 &&
+				!p.receiving.Has(n) && !p.leaving.Has(n) && !p.promised.Has(n.Name) &&
+				!p.Excluded.Has(n.Name)
+		})
+		if at >= 0 {
 			m.New[i].Name = p.Nodes[at].Name
 			p.promised.Insert(p.Nodes[at].Name)
 		}
 	}
 }
 
-// newNodesOf returns a move's new nodes. A template stands in for one that is still to come, and nil for one that will not.
+// newNodesOf returns a move's new nodes. A template stands in for one that is still to come, and nil for one that will
+// not.
 func (p *Planner) newNodesOf(m *Move, progress *Progress) []*cluster.Node {
 	nodes := make([]*cluster.Node, len(m.New))
 	for i, wanted := range m.New {
-		offering := slices.IndexFunc(p.Offerings, func(o cluster.Offering) bool { return o.ID == wanted.Offering && o.Template != nil })
+		offering := slices.IndexFunc(p.Offerings, func(o cluster.Offering) bool {
+			return o.ID == wanted.Offering && o.Template != nil
+		})
 		switch {
 		case wanted.Name != "":
 			if n := p.Node(wanted.Name); n != nil && n.Usable() {

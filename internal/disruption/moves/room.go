@@ -33,7 +33,8 @@ func (p *Planner) placeOnFirst(pod *cluster.Pod, nodes []*cluster.Node) int {
 	return i
 }
 
-// KeepRoomFor makes moves leave room for one more pod like some other, if there is any now. It tries the node of that pod first.
+// KeepRoomFor makes moves leave room for one more pod like some other, if there is any now. It tries the node of that
+// pod first.
 func (p *Planner) KeepRoomFor(like *corev1.Pod) (kept bool) {
 	nodes := p.Nodes
 	if own := p.Node(like.Spec.NodeName); own != nil {
@@ -42,7 +43,8 @@ func (p *Planner) KeepRoomFor(like *corev1.Pod) (kept bool) {
 	return p.placeOnFirst(p.standInFor(like, expectedOwner), nodes) >= 0
 }
 
-// NeededFor names those of some nodes that it would take to hold one more pod like each of some others, filling one after another.
+// NeededFor names those of some nodes that it would take to hold one more pod like each of some others, filling one
+// after another.
 func (p *Planner) NeededFor(pods []*corev1.Pod, nodes []*cluster.Node) sets.Set[string] {
 	defer p.Fork()()
 	needed := sets.New[string]()
@@ -82,7 +84,9 @@ func (p *Planner) fullest() []*cluster.Node {
 }
 
 func (p *Planner) liftBuffers(n *cluster.Node) []*cluster.Pod {
-	pods := slices.DeleteFunc(slices.Clone(n.Pods), func(pod *cluster.Pod) bool { return pod.Workload.UID != bufferOwner })
+	pods := slices.DeleteFunc(slices.Clone(n.Pods), func(pod *cluster.Pod) bool {
+		return pod.Workload.UID != bufferOwner
+	})
 	for _, pod := range pods {
 		p.Remove(pod, n)
 	}

@@ -25,7 +25,8 @@ const (
 // plan is a move within one snapshot.
 type plan struct {
 	kind Kind
-	// bought holds the offerings of the new nodes, and added the nodes that stood for them when the placements were found.
+	// bought holds the offerings of the new nodes, and added the nodes that stood for them when the placements were
+	// found.
 	bought     []int
 	added      []*cluster.Node
 	placements []placement
@@ -35,7 +36,14 @@ type plan struct {
 
 // begin turns a plan into a move, and simulates it on the snapshot.
 func (l layout) begin(found plan) *Move {
-	m := &Move{Kind: found.kind, Pods: len(found.placements), Saving: found.saving, Buys: map[string]int{}, Began: l.Now, InPlace: found.inPlace}
+	m := &Move{
+		Kind:    found.kind,
+		Pods:    len(found.placements),
+		Saving:  found.saving,
+		Buys:    map[string]int{},
+		Began:   l.Now,
+		InPlace: found.inPlace,
+	}
 	if l.drain != nil {
 		m.Baseline = new(l.drain.Baseline)
 	}
@@ -137,7 +145,8 @@ func (p *Planner) find(ctx context.Context, failed map[sourceSet]bool, include *
 		if ctx.Err() != nil || failed[set] {
 			continue
 		}
-		if s.consider(ctx, sources); failed != nil {
+		s.consider(ctx, sources)
+		if failed != nil {
 			failed[set] = true
 			if s.best != nil {
 				break
@@ -147,7 +156,8 @@ func (p *Planner) find(ctx context.Context, failed map[sourceSet]bool, include *
 	return s
 }
 
-// medianPodCost shares each node's price among its pods. With the mean, a few pods on expensive nodes would stop all moves among the cheap ones.
+// medianPodCost shares each node's price among its pods. With the mean, a few pods on expensive nodes would stop all
+// moves among the cheap ones.
 func (p *Planner) medianPodCost() float64 {
 	var costs []float64
 	for _, n := range p.Nodes {
@@ -155,7 +165,8 @@ func (p *Planner) medianPodCost() float64 {
 			costs = append(costs, slices.Repeat([]float64{p.Offerings[n.Offering].Price / float64(pods)}, pods)...)
 		}
 	}
-	if slices.Sort(costs); len(costs) == 0 {
+	slices.Sort(costs)
+	if len(costs) == 0 {
 		return 0
 	}
 	return costs[(len(costs)-1)/2]
@@ -166,7 +177,8 @@ func (p *Planner) Crowded() sets.Set[string] {
 	podCost := p.medianPodCost()
 	crowded := sets.New[string]()
 	for _, n := range p.Nodes {
-		if p.Scales(n) && p.Offerings[n.Offering].Price+cluster.Rounding < podCost*float64(p.candidate(n).disturbance()) {
+		if p.Scales(n) &&
+			p.Offerings[n.Offering].Price+cluster.Rounding < podCost*float64(p.candidate(n).disturbance()) {
 			crowded.Insert(n.Name)
 		}
 	}
@@ -177,8 +189,10 @@ func (p *Planner) priorityOf(c *candidate) int { return p.Offerings[c.Offering].
 
 // isSource reports whether a move other than a scale-down may take a node. One without pods is left to scale-down.
 func (p *Planner) isSource(n *cluster.Node) bool {
-	return p.mayTake(n) && n.Usable() && p.Offerings[n.Offering].Consolidates && p.Offerings[n.Offering].Price > 0 && !p.Unsettled.Has(n.Name) &&
-		len(p.candidate(n).movable) > 0 && !p.isBlocked(n, Replace)
+	return p.mayTake(n) && n.Usable() && p.Offerings[n.Offering].Consolidates && p.Offerings[n.Offering].Price > 0 &&
+		!p.Unsettled.Has(n.Name) &&
+		len(p.candidate(n).movable) > 0 &&
+		!p.isBlocked(n, Replace)
 }
 
 // sourceSets lists the sets of nodes to try: few nodes, and the most wasteful up to a tenth of all.
@@ -237,7 +251,8 @@ func (p *Planner) Waste(n *cluster.Node) float64 {
 	for _, pod := range c.movable {
 		least := price
 		for i := range p.Offerings {
-			if o := &p.Offerings[i]; o.Template != nil && (i == c.Offering || o.Gain > 0) && o.Template.Free.Holds(&pod.Requests) {
+			o := &p.Offerings[i]
+			if o.Template != nil && (i == c.Offering || o.Gain > 0) && o.Template.Free.Holds(&pod.Requests) {
 				least = min(least, o.Template.Free.Share(&pod.Requests)*o.Price)
 			}
 		}
@@ -352,7 +367,8 @@ func (s *search) try(ctx context.Context, t trial) bool {
 		(attempt(s.packed(ctx, t.sources, t.mayBuy, 0)) || attempt(s.packed(ctx, t.sources, t.mayBuy, 0.15)))
 }
 
-// addsMonthly returns what a change of the offerings' counts adds to a month. A size without a cap can cost less an hour, and still more.
+// addsMonthly returns what a change of the offerings' counts adds to a month. A size without a cap can cost less an
+// hour, and still more.
 func (s *search) addsMonthly(change map[int]int) (dollars float64) {
 	for offering, nodes := range change {
 		dollars += float64(nodes) * s.Offerings[offering].Monthly

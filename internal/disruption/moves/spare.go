@@ -12,7 +12,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/pack"
 )
 
-// KeepSpare sets room aside for more pods like some others, on the fullest nodes first. It returns the stand-ins that find none.
+// KeepSpare sets room aside for more pods like some others, on the fullest nodes first. It returns the stand-ins that
+// find none.
 func (p *Planner) KeepSpare(like []*corev1.Pod) (lacking []*cluster.Pod) {
 	nodes := p.fullest()
 	var plain *corev1.Pod
@@ -52,18 +53,25 @@ func roomOnly(pod *corev1.Pod) *corev1.Pod {
 	return plain
 }
 
-// Order is some new nodes of one offering. For holds the pods of the plan that it begins, and is empty if nothing is to be bought.
+// Order is some new nodes of one offering. For holds the pods of the plan that it begins, and is empty if nothing is to
+// be bought.
 type Order struct {
 	Offering, Nodes int
 	For             []*cluster.Pod
 }
 
-// BuyAhead returns the order for those of some stand-ins that the coming nodes have no room for, beside the pending pods.
-// It buys among some offerings, and nothing while one of those is needed for a pending pod. It leaves the snapshot as it was.
+// BuyAhead returns the order for those of some stand-ins that the coming nodes have no room for, beside the pending
+// pods. It buys among some offerings, and nothing while one of those is needed for a pending pod. It leaves the
+// snapshot as it was.
 func (p *Planner) BuyAhead(ctx context.Context, standIns []*cluster.Pod, offerings []int, growing bool) (order Order) {
 	defer p.Fork()()
-	placed, _ := pack.Provide(ctx, p.Snapshot, pack.Supply{Coming: p.Coming}, slices.Concat(p.Waiting, standIns))
-	problem := pack.Problem{Snapshot: p.Snapshot, Allowances: p.Allowances, Offers: make([]pack.Offer, len(p.Offerings)), Growing: growing}
+	placed, _ := pack.Provide(ctx, p.Snapshot, pack.Supply{Coming: p.Coming}, slices.Concat(p.Pending, standIns))
+	problem := pack.Problem{
+		Snapshot:   p.Snapshot,
+		Allowances: p.Allowances,
+		Offers:     make([]pack.Offer, len(p.Offerings)),
+		Growing:    growing,
+	}
 	problem.Pods = slices.DeleteFunc(slices.Clone(standIns), func(pod *cluster.Pod) bool { return placed[pod] != nil })
 	offerings = slices.DeleteFunc(slices.Clone(offerings), func(i int) bool { return !p.forSale(i) })
 	if len(problem.Pods) == 0 || len(offerings) == 0 {
@@ -72,9 +80,10 @@ func (p *Planner) BuyAhead(ctx context.Context, standIns []*cluster.Pod, offerin
 	for _, i := range offerings {
 		o := p.Offerings[i]
 		isAwaited := func(pod *cluster.Pod) bool {
-			return placed[pod] == nil && p.Now.Sub(pod.CreationTimestamp.Time) < p.Provision && p.FitsNew(pod, o.Template)
+			return placed[pod] == nil && p.Now.Sub(pod.CreationTimestamp.Time) < p.Provision &&
+				p.FitsNew(pod, o.Template)
 		}
-		if slices.ContainsFunc(p.Waiting, isAwaited) {
+		if slices.ContainsFunc(p.Pending, isAwaited) {
 			return order
 		}
 		problem.Offers[i] = pack.Offer{Template: o.Template, Price: o.Price, Max: o.Gain}

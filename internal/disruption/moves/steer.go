@@ -14,8 +14,8 @@ type Eviction struct {
 	From, To *cluster.Node
 	// Waits is set if its node comes only once the old one has gone, so that there is nothing to steer it to.
 	Waits bool
-	// Unsafe names the nodes that a rule refuses, and the move's own. harmless names those where the successor may be scheduled
-	// instead of To, as every plan would still hold. Both are complete after [Eviction.Aim].
+	// Unsafe names the nodes that a rule refuses, and the move's own. harmless names those where the successor may be
+	// scheduled instead of To, as every plan would still hold. Both are complete after [Eviction.Aim].
 	Unsafe, harmless sets.Set[string]
 
 	layout layout
@@ -40,7 +40,15 @@ func (progress *Progress) Next(allowed func(*cluster.Pod) bool) *Eviction {
 		return nil
 	}
 	step := progress.placements[at]
-	e := &Eviction{Pod: step.pod, From: step.from, To: step.to, Waits: waits(step), harmless: sets.New(step.to.Name), Unsafe: sets.New[string](), layout: l}
+	e := &Eviction{
+		Pod:      step.pod,
+		From:     step.from,
+		To:       step.to,
+		Waits:    waits(step),
+		harmless: sets.New(step.to.Name),
+		Unsafe:   sets.New[string](),
+		layout:   l,
+	}
 	next := l.Successor(step.pod)
 	e.rest = slices.DeleteFunc(slices.Delete(slices.Clone(progress.placements), at, at+1), waits)
 	defer l.Fork()()
@@ -53,9 +61,12 @@ func (progress *Progress) Next(allowed func(*cluster.Pod) bool) *Eviction {
 	return e
 }
 
-// HasLeft reports whether a move has yet to evict a pod that meets a condition. It goes by the plan, as the snapshot may be as the moves will leave it.
+// HasLeft reports whether a move has yet to evict a pod that meets a condition. It goes by the plan, as the snapshot
+// may be as the moves will leave it.
 func (progress *Progress) HasLeft(meets func(pod *cluster.Pod, from *cluster.Node) bool) bool {
-	return slices.ContainsFunc(progress.placements, func(step placement) bool { return step.isEviction() && meets(step.pod, step.from) })
+	return slices.ContainsFunc(progress.placements, func(step placement) bool {
+		return step.isEviction() && meets(step.pod, step.from)
+	})
 }
 
 // isEviction is false for a pod that only has room set aside on the node.
@@ -67,8 +78,8 @@ func (progress *Progress) IsKept(pod *cluster.Pod, n *cluster.Node) bool {
 	return len(l.RuleSet.PodBlockers(l.caseOf(n, progress.kind), pod)) > 0
 }
 
-// Aim returns the nodes that must have our soft taint for the successor to be scheduled on a harmless one, or false if it would not
-// be scheduled there now. The snapshot must be as the cluster is.
+// Aim returns the nodes that must have our soft taint for the successor to be scheduled on a harmless one, or false if
+// it would not be scheduled there now. The snapshot must be as the cluster is.
 func (e *Eviction) Aim() (avoid sets.Set[string], ok bool) {
 	l := e.layout
 	if !l.holds([]placement{{e.Pod, e.From, e.To}}, true) {
@@ -91,7 +102,8 @@ func (e *Eviction) Aim() (avoid sets.Set[string], ok bool) {
 		}
 	}
 	for i, n := range fitting {
-		if scores[i]+ruleMargin >= toBeat && n != e.To && (!e.harmless.Has(n.Name) || !e.restHolds(next, n, len(fitting))) {
+		if scores[i]+ruleMargin >= toBeat && n != e.To &&
+			(!e.harmless.Has(n.Name) || !e.restHolds(next, n, len(fitting))) {
 			e.harmless.Delete(n.Name)
 			avoid.Insert(n.Name)
 		}
@@ -112,8 +124,9 @@ func (e *Eviction) mayOpen(next *cluster.Pod, n *cluster.Node) bool {
 	return l.Judge(next).Fits(n)
 }
 
-// restHolds reports whether the other pods could follow the plan if this one landed on a node. Their order matters for a spread
-// and for the rules. Among many nodes with room, the scheduler's scores are left out, as they take long and another plan is easy to find.
+// restHolds reports whether the other pods could follow the plan if this one landed on a node. Their order matters for
+// a spread and for the rules. Among many nodes with room, the scheduler's scores are left out, as they take long and
+// another plan is easy to find.
 func (e *Eviction) restHolds(next *cluster.Pod, n *cluster.Node, fitting int) bool {
 	const few = 20
 	defer e.layout.Fork()()

@@ -11,7 +11,8 @@ import (
 )
 
 // Surplus names those of some nodes that the cluster could do without, as their pods fit on the others. It goes by no
-// threshold and no wait, and leaves the snapshot as it was. The nodes in before come first, so that the choice is steady.
+// threshold and no wait, and leaves the snapshot as it was. The nodes in before come first, so that the choice is
+// steady.
 func (p *Planner) Surplus(ctx context.Context, of func(*cluster.Node) bool, before sets.Set[string]) sets.Set[string] {
 	if !slices.ContainsFunc(p.Nodes, of) {
 		return nil

@@ -56,7 +56,10 @@ func (p *Planner) addTotal(bounds string, of func(*cluster.Node) float64) {
 	t.least = least - others
 	p.minimums = append(p.minimums, t)
 	if most > 0 {
-		p.Allowances = append(slices.Clip(p.Allowances), cluster.Allowance{Takes: t.each, Left: most - others - p.sum(t, nil)})
+		p.Allowances = append(slices.Clip(p.Allowances), cluster.Allowance{
+			Takes: t.each,
+			Left:  most - others - p.sum(t, nil),
+		})
 	}
 }
 
@@ -74,5 +77,6 @@ func (p *Planner) allows(change map[int]int) bool {
 			return false
 		}
 	}
-	return p.KeepsFloors(change) && !slices.ContainsFunc(p.minimums, func(t total) bool { return p.sum(t, change) < min(t.least, p.sum(t, nil)) })
+	return p.KeepsFloors(change) &&
+		!slices.ContainsFunc(p.minimums, func(t total) bool { return p.sum(t, change) < min(t.least, p.sum(t, nil)) })
 }

@@ -12,8 +12,9 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 )
 
-// Unneeded returns a move for each of some nodes that scale-down may remove, as it is unready or below its threshold, and its
-// pods fit on the others. The nodes in before were unneeded the last time. They come first, so that their time is not lost.
+// Unneeded returns a move for each of some nodes that scale-down may remove, as it is unready or below its threshold,
+// and its pods fit on the others. The nodes in before were unneeded the last time. They come first, so that their time
+// is not lost.
 func (p *Planner) Unneeded(ctx context.Context, of func(*cluster.Node) bool, before sets.Set[string]) (all []*Move) {
 	among := p.roomiest()
 	for _, c := range p.belowThreshold(before) {
@@ -24,14 +25,17 @@ func (p *Planner) Unneeded(ctx context.Context, of func(*cluster.Node) bool, bef
 			if c.Usable() && c.Empty() {
 				p.spares[c.Offering]++
 			}
-			all = append(all, l.begin(plan{kind: ScaleDown, placements: placements, saving: p.Offerings[c.Offering].Price}))
+			all = append(
+				all,
+				l.begin(plan{kind: ScaleDown, placements: placements, saving: p.Offerings[c.Offering].Price}),
+			)
 		}
 	}
 	return all
 }
 
-// belowThreshold returns the nodes that scale-down looks at, in its order: the unready ones, and then the most saved for each pod.
-// Those that wait for a long task come last, as the pods of the others may as well go there.
+// belowThreshold returns the nodes that scale-down looks at, in its order: the unready ones, and then the most saved
+// for each pod. Those that wait for a long task come last, as the pods of the others may as well go there.
 func (p *Planner) belowThreshold(first sets.Set[string]) (all []*candidate) {
 	for _, n := range p.Nodes {
 		if p.Scales(n) && p.isBelowThreshold(p.candidate(n)) {
@@ -39,13 +43,18 @@ func (p *Planner) belowThreshold(first sets.Set[string]) (all []*candidate) {
 		}
 	}
 	rank := func(c *candidate) int {
-		if len(c.tasks) > 0 && slices.ContainsFunc(p.Blockers(c.Node, ScaleDown), func(b rules.Blocker) bool { return b.Cause == rules.RunningTask }) {
+		if len(c.tasks) > 0 &&
+			slices.ContainsFunc(p.Blockers(c.Node, ScaleDown), func(b rules.Blocker) bool {
+				return b.Cause == rules.RunningTask
+			}) {
 			return math.MaxInt32
 		}
 		return slices.Index([]bool{!c.Started(), first.Has(c.Name), len(c.movable) == 0, true}, true)
 	}
 	gain := func(c *candidate) float64 { return p.Offerings[c.Offering].Price / float64(max(len(c.movable), 1)) }
-	slices.SortStableFunc(all, func(a, b *candidate) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(gain(b), gain(a))) })
+	slices.SortStableFunc(all, func(a, b *candidate) int {
+		return cmp.Or(rank(a)-rank(b), cmp.Compare(gain(b), gain(a)))
+	})
 	return all
 }
 

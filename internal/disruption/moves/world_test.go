@@ -30,7 +30,8 @@ func (w *world) app(milliCPU, memoryMiB int, edits ...func(*corev1.Pod)) *corev1
 
 func (w *world) planner() *Planner {
 	s := w.Snapshot()
-	s.Allowances, s.Floors = w.allowances, w.floors
+	s.Allowances = w.allowances
+	s.Floors = w.floors
 	p := New(s, drain.Rules{Flags: drain.ParseFlags(nil), Now: time.Now()})
 	if w.unsettled {
 		p.Unsettled.Insert(s.Nodes[0].Name)
@@ -42,7 +43,8 @@ func (w *world) best(tb testing.TB) *Move { return w.planner().Best(tb.Context()
 
 // change returns what each offering gains or loses by a move.
 func (w *world) change(m *Move) map[int]int {
-	s, change := w.Snapshot(), map[int]int{}
+	s := w.Snapshot()
+	change := map[int]int{}
 	for _, name := range m.Nodes {
 		change[s.Node(name).Offering]--
 	}
@@ -61,10 +63,12 @@ func randomWorld(random *rand.Rand, nodes, mostPods int) *world {
 	for range nodes {
 		offering := random.IntN(len(w.Offerings))
 		room := w.Templates[offering].Status.Allocatable
-		cpu, memory := int(room.Cpu().MilliValue())-522, int(room.Memory().Value()>>20)-694
+		cpu := int(room.Cpu().MilliValue()) - 522
+		memory := int(room.Memory().Value()>>20) - 694
 		var pods []*corev1.Pod
 		for _, app := range random.Perm(mostPods + nodes)[:1+random.IntN(mostPods)] {
-			needCPU, needMemory := 50+random.IntN(18000/mostPods), 64+random.IntN(36000/mostPods)
+			needCPU := 50 + random.IntN(18000/mostPods)
+			needMemory := 64 + random.IntN(36000/mostPods)
 			if needCPU > cpu || needMemory > memory {
 				continue
 			}
@@ -72,7 +76,9 @@ func randomWorld(random *rand.Rand, nodes, mostPods int) *world {
 			if app%3 == 0 {
 				constraints[app%2](pod)
 			}
-			pods, cpu, memory = append(pods, pod), cpu-needCPU, memory-needMemory
+			pods = append(pods, pod)
+			cpu = cpu - needCPU
+			memory = memory - needMemory
 		}
 		w.Node(offering, pods...)
 	}

@@ -39,7 +39,8 @@ func TestTheRuleOfEachFileIsListedOnceWithACauseAndARemedy(t *testing.T) {
 	require.NoError(t, err)
 	var declared, listed []Cause
 	for _, path := range paths {
-		if strings.HasSuffix(path, "_test.go") || slices.Contains([]string{"rules.go", "placement.go", "surge.go", "consent.go"}, path) {
+		if strings.HasSuffix(path, "_test.go") ||
+			slices.Contains([]string{"rules.go", "placement.go", "surge.go", "consent.go"}, path) {
 			continue
 		}
 		causes := causesIn(t, path)

@@ -19,7 +19,9 @@ func apart() Rule {
 		return LeastNodes(p.Pod)
 	}
 	return Rule{
-		Cause: Apart, Remedy: "its replicas are kept on separate nodes, so add room on another node or accept this one", Blocks: byMoves,
+		Cause:  Apart,
+		Remedy: "its replicas are kept on separate nodes, so add room on another node or accept this one",
+		Blocks: byMoves,
 		Refuses: func(p Placement) bool {
 			return p.Pod.Workload.IsOn(p.To) && p.Pod.Workload.NodesBeside(p.Sources) < nodesFor(p)
 		},

@@ -19,7 +19,10 @@ func bare() Rule {
 		case owner == nil:
 			return byPod(pod, "has no controller to recreate it")
 		case c.SkipCustomPods && c.Removal != ForRepair && objects.OperatorOf(pod.Pod) != nil:
-			return byPod(pod, "is owned by "+owner.Kind+" "+owner.Name+", a kind of controller that the autoscaler does not know")
+			return byPod(
+				pod,
+				"is owned by "+owner.Kind+" "+owner.Name+", a kind of controller that the autoscaler does not know",
+			)
 		}
 		return nil
 	}}

@@ -12,12 +12,13 @@ func busy() Rule {
 	}}
 }
 
-// IsBelowThreshold is also true of a node that is unready, and of a consolidating pool's node that has only the pods which
-// come with it, however much those request. A threshold of zero keeps every ready node.
+// IsBelowThreshold is also true of a node that is unready, and of a consolidating pool's node that has only the pods
+// which come with it, however much those request. A threshold of zero keeps every ready node.
 func (c Case) IsBelowThreshold() bool {
 	if !c.Node.Started() {
 		return c.ScaleDownUnready
 	}
 	used, _ := c.Utilization(c.Node)
-	return used < c.Offering.Threshold || c.Offering.Consolidates && c.Offering.Threshold > 0 && len(c.Node.LongLived()) == 0
+	return used < c.Offering.Threshold ||
+		c.Offering.Consolidates && c.Offering.Threshold > 0 && len(c.Node.LongLived()) == 0
 }

@@ -6,7 +6,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 )
 
-// DoNotDisrupt keeps a node that has Karpenter's annotation, or a pod with it. The autoscaler does not know that annotation.
+// DoNotDisrupt keeps a node that has Karpenter's annotation, or a pod with it. The autoscaler does not know that
+// annotation.
 const DoNotDisrupt Cause = "do_not_disrupt"
 
 func doNotDisrupt() Rule {

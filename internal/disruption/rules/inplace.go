@@ -9,7 +9,8 @@ func inPlace() Rule {
 		Cause: InPlace, Remedy: "raise max by one", Blocks: ForRepair,
 		Refuses: func(p Placement) bool {
 			w := p.Pod.Workload
-			return p.To == p.Later && p.Pod.Available() && (w.Available() == 1 || !w.Whole() || w.IsOn(p.To) || BudgetRefusal(p.Pod) != nil)
+			return p.To == p.Later && p.Pod.Available() &&
+				(w.Available() == 1 || !w.Whole() || w.IsOn(p.To) || BudgetRefusal(p.Pod) != nil)
 		},
 		Explain: func(p Placement) *Blocker { return byPod(p.Pod, "would be down until the new node has started") },
 	}

@@ -19,11 +19,16 @@ func noRequest() Rule {
 		Refuses: func(p Placement) bool {
 			// To another move that counts on the node, a pod without a request there would seem to keep all its memory.
 			return p.MemoryOf(p.Pod) > p.SpareMemory(p.To) ||
-				LacksRequest(p.Pod) && slices.ContainsFunc(p.Claims[p.To], func(other *Drain) bool { return other != p.Drain })
+				LacksRequest(p.Pod) &&
+					slices.ContainsFunc(p.Claims[p.To], func(other *Drain) bool { return other != p.Drain })
 		},
 		Explain: func(p Placement) *Blocker {
 			if at := slices.IndexFunc(p.To.Pods, LacksRequest); !LacksRequest(p.Pod) && at >= 0 {
-				return byPod(p.To.Pods[at], "has no memory request, so it keeps the free memory on node "+p.To.Name+", where these pods could go")
+				return byPod(
+					p.To.Pods[at],
+					"has no memory request, so it keeps the free memory on node "+p.To.Name+
+						", where these pods could go",
+				)
 			}
 			return byPod(p.Pod, "has no memory request, so it keeps the free memory beside it")
 		},
@@ -55,7 +60,8 @@ func memoryShares(sources []*cluster.Node) map[types.UID]int64 {
 	return shares
 }
 
-// MemoryOf returns what a pod requests, or else what it is taken to need or keeps. The autoscaler goes by requests alone.
+// MemoryOf returns what a pod requests, or else what it is taken to need or keeps. The autoscaler goes by requests
+// alone.
 func (d *Drain) MemoryOf(pod *cluster.Pod) int64 {
 	switch {
 	case d == nil:
@@ -66,7 +72,8 @@ func (d *Drain) MemoryOf(pod *cluster.Pod) int64 {
 	return pod.Memory()
 }
 
-// SpareMemory is what no pod of a node requests or keeps. A pod without a request that was there before the move keeps all that is free.
+// SpareMemory is what no pod of a node requests or keeps. A pod without a request that was there before the move keeps
+// all that is free.
 func (d *Drain) SpareMemory(n *cluster.Node) int64 {
 	if d == nil {
 		return max(n.Free.Memory, 0)

@@ -10,7 +10,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/planning/drain"
 )
 
-// Baseline is what the workloads had when a move began, by their UID. The rules keep that, and the half-made move no longer shows it.
+// Baseline is what the workloads had when a move began, by their UID. The rules keep that, and the half-made move no
+// longer shows it.
 type Baseline struct {
 	// Nodes is on how many nodes the replicas were, where that is fewer than the rule would keep.
 	Nodes map[types.UID]int `json:"nodes,omitempty"`
@@ -65,7 +66,8 @@ type Placement struct {
 	From, To *cluster.Node
 }
 
-// Allows reports whether no rule keeps a pod, which has left one node, off another. A nil drain is the autoscaler's, and allows all.
+// Allows reports whether no rule keeps a pod, which has left one node, off another. A nil drain is the autoscaler's,
+// and allows all.
 func (d *Drain) Allows(pod *cluster.Pod, from, to *cluster.Node) bool {
 	return d == nil || d.refusing(Placement{d, pod, from, to}) < 0
 }

@@ -5,12 +5,15 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// Preemption keeps a pod from room that an expendable pod holds, unless its successor can win that room while the workload still serves.
+// Preemption keeps a pod from room that an expendable pod holds, unless its successor can win that room while the
+// workload still serves.
 const Preemption Cause = "preemption"
 
 func preemption() Rule {
 	return Rule{
-		Cause: Preemption, Remedy: "allow it to preempt other pods, and give it a second replica or a maxSurge above 0", Blocks: byMoves,
+		Cause:  Preemption,
+		Remedy: "allow it to preempt other pods, and give it a second replica or a maxSurge above 0",
+		Blocks: byMoves,
 		Refuses: func(p Placement) bool {
 			if !p.To.NeedsPreemption(p.Pod) {
 				return false

@@ -5,15 +5,23 @@ package rules
 const Restarting Cause = "pod_restarting"
 
 func restarting() Rule {
-	return Rule{Cause: Restarting, Remedy: "wait for its replacement pod", Blocks: AsUnneeded | ForSaving, DrainWaits: true, Node: func(c Case) *Blocker {
-		for _, pod := range c.Node.Pods {
-			w := pod.Workload
-			if pod.DeletionTimestamp != nil && !pod.PerNode && w.Wanted != nil && w.AwaitsPods() && c.Node.Ready() && c.Counts(pod.Pod) {
-				b := byPod(pod, "is terminating, and its replacement has not been created yet")
-				b.Passing = true
-				return b
+	return Rule{
+		Cause:      Restarting,
+		Remedy:     "wait for its replacement pod",
+		Blocks:     AsUnneeded | ForSaving,
+		DrainWaits: true,
+		Node: func(c Case) *Blocker {
+			for _, pod := range c.Node.Pods {
+				w := pod.Workload
+				if pod.DeletionTimestamp != nil && !pod.PerNode && w.Wanted != nil && w.AwaitsPods() &&
+					c.Node.Ready() &&
+					c.Counts(pod.Pod) {
+					b := byPod(pod, "is terminating, and its replacement has not been created yet")
+					b.Passing = true
+					return b
+				}
 			}
-		}
-		return nil
-	}}
+			return nil
+		},
+	}
 }

@@ -1,5 +1,5 @@
-// Package rules holds what can keep a node from being removed, or a pod off a node. Each rule is one file, which says when it
-// blocks, whether a drain waits for it, what to tell the user and what would end it. [All] lists them.
+// Package rules holds what can keep a node from being removed, or a pod off a node. Each rule is one file, which says
+// when it blocks, whether a drain waits for it, what to tell the user and what would end it. [All] lists them.
 package rules
 
 import (
@@ -51,8 +51,25 @@ type Set []Rule
 // All returns every rule.
 func All() Set {
 	ofNodes := Set{busy(), disabled(), doNotDisrupt(), cordoned(), runningTask(), terminating(), restarting()}
-	ofPods := Set{budget(), notSafe(), bare(), system(), localStorage(), unavailable(), unmodelled(), otherScheduler(), volume()}
-	return slices.Concat(ofNodes, ofPods, Set{apart()}, limits(), Set{memoryInUse(), noRequest(), preemption(), inPlace()}, ofTheSearch())
+	ofPods := Set{
+		budget(),
+		notSafe(),
+		bare(),
+		system(),
+		localStorage(),
+		unavailable(),
+		unmodelled(),
+		otherScheduler(),
+		volume(),
+	}
+	return slices.Concat(
+		ofNodes,
+		ofPods,
+		Set{apart()},
+		limits(),
+		Set{memoryInUse(), noRequest(), preemption(), inPlace()},
+		ofTheSearch(),
+	)
 }
 
 // Without returns the set without some rules, which shows what those cost.
@@ -107,13 +124,14 @@ func (s Set) addForPod(all []Blocker, c Case, pod *cluster.Pod) []Blocker {
 	return all
 }
 
-// isLost reports whether a repair has nothing left to protect of a pod: its node is not ready, so Kubernetes is going to delete
-// it. One that tolerates such a node for ever has asked to wait for it.
+// isLost reports whether a repair has nothing left to protect of a pod: its node is not ready, so Kubernetes is going
+// to delete it. One that tolerates such a node for ever has asked to wait for it.
 func (c Case) isLost(pod *cluster.Pod) bool {
-	return c.Removal == ForRepair && !c.Node.Ready() && !slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
-		return t.TolerationSeconds == nil && t.Effect != corev1.TaintEffectNoSchedule &&
-			slices.Contains([]string{"", corev1.TaintNodeUnreachable, corev1.TaintNodeNotReady}, t.Key)
-	})
+	return c.Removal == ForRepair && !c.Node.Ready() &&
+		!slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+			return t.TolerationSeconds == nil && t.Effect != corev1.TaintEffectNoSchedule &&
+				slices.Contains([]string{"", corev1.TaintNodeUnreachable, corev1.TaintNodeNotReady}, t.Key)
+		})
 }
 
 func (r Rule) add(all []Blocker, b *Blocker) []Blocker {

@@ -15,7 +15,10 @@ func ofTheSearch() Set {
 	return Set{
 		{Cause: Unsteerable, Remedy: "narrow its tolerations or its preferred affinities"},
 		{Cause: NoRoom, Remedy: "make room for it on another node"},
-		{Cause: Receiving, Remedy: "nothing needs to be done, as the node is checked again once those pods are scheduled"},
+		{
+			Cause:  Receiving,
+			Remedy: "nothing needs to be done, as the node is checked again once those pods are scheduled",
+		},
 		{Cause: AtMin, Remedy: "lower min or family-min"},
 		{Cause: AtMax, Remedy: "raise max or max_hourly_cost, which must hold the old and the new nodes together"},
 	}

@@ -13,7 +13,8 @@ type Surge int
 // The ways to move a pod.
 const (
 	NoSurge Surge = iota
-	// MaySurge is for a pod whose workload has no replica to spare. It is evicted if its Deployment does not allow a surge.
+	// MaySurge is for a pod whose workload has no replica to spare. It is evicted if its Deployment does not allow a
+	// surge.
 	MaySurge
 	// MustSurge is for one that a rule lets go in no other way.
 	MustSurge
@@ -23,7 +24,8 @@ const (
 // claim could not start beside it.
 func SurgeOf(flags drain.Flags, pod *cluster.Pod) Surge {
 	w := pod.Workload
-	possible := flags.Surge && w.Kind == "Deployment" && pod.Available() && !pod.HasClaims() && pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != ""
+	possible := flags.Surge && w.Kind == "Deployment" && pod.Available() && !pod.HasClaims() &&
+		pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != ""
 	switch {
 	case !possible, w.Available() > 1 && w.Whole():
 		return NoSurge

@@ -10,13 +10,18 @@ import (
 const System Cause = "system_pod"
 
 func system() Rule {
-	return Rule{Cause: System, Remedy: "give it a disruption budget", Blocks: always, Pod: func(c Case, pod *cluster.Pod) *Blocker {
-		old := !pod.CreationTimestamp.IsZero() && c.Now.After(pod.CreationTimestamp.Add(c.SystemPodTimeout))
-		if !c.isSystemPod(pod) || isSafeToEvict(pod) || old {
-			return nil
-		}
-		return byPod(pod, "is a system pod without a disruption budget")
-	}}
+	return Rule{
+		Cause:  System,
+		Remedy: "give it a disruption budget",
+		Blocks: always,
+		Pod: func(c Case, pod *cluster.Pod) *Blocker {
+			old := !pod.CreationTimestamp.IsZero() && c.Now.After(pod.CreationTimestamp.Add(c.SystemPodTimeout))
+			if !c.isSystemPod(pod) || isSafeToEvict(pod) || old {
+				return nil
+			}
+			return byPod(pod, "is a system pod without a disruption budget")
+		},
+	}
 }
 
 func (c Case) isSystemPod(pod *cluster.Pod) bool {

@@ -2,7 +2,8 @@ package rules
 
 import "github.com/doks-autoscaler/doks-autoscaler/internal/planning/cluster"
 
-// Volume keeps a pod with a volume claim from being moved for a saving, as it is down until the volume is attached again.
+// Volume keeps a pod with a volume claim from being moved for a saving, as it is down until the volume is attached
+// again.
 const Volume Cause = "volume_claim"
 
 func volume() Rule {

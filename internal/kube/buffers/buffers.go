@@ -1,4 +1,5 @@
-// Package buffers reads the room that CapacityBuffers ask the autoscaler to keep. Their pods exist only inside the autoscaler.
+// Package buffers reads the room that CapacityBuffers ask the autoscaler to keep. Their pods exist only inside the
+// autoscaler.
 package buffers
 
 import (
@@ -57,13 +58,20 @@ func read(ctx context.Context, client kubernetes.Interface) (pods []*corev1.Pod,
 	if err := json.Unmarshal(body, &list); err != nil || len(list.Items) == 0 {
 		return nil, err
 	}
-	err = kube.Each(ctx, client.CoreV1().PodTemplates(metav1.NamespaceAll).List, metav1.ListOptions{}, func(t *corev1.PodTemplate) {
-		for _, b := range list.Items {
-			if b.isInForce() && b.Namespace == t.Namespace && b.Status.PodTemplateRef.Name == t.Name {
-				pods = append(pods, slices.Repeat([]*corev1.Pod{b.podFrom(t.Template)}, min(b.Status.Replicas, mostPods))...)
+	err = kube.Each(
+		ctx,
+		client.CoreV1().PodTemplates(metav1.NamespaceAll).List,
+		metav1.ListOptions{},
+		func(t *corev1.PodTemplate) {
+			for _, b := range list.Items {
+				if b.isInForce() && b.Namespace == t.Namespace && b.Status.PodTemplateRef.Name == t.Name {
+					pods = append(
+						pods,
+						slices.Repeat([]*corev1.Pod{b.podFrom(t.Template)}, min(b.Status.Replicas, mostPods))...)
+				}
 			}
-		}
-	})
+		},
+	)
 	return pods, err
 }
 

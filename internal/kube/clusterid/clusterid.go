@@ -28,7 +28,9 @@ const nodeVariable = "NODE_NAME"
 // The errors of Verify.
 var (
 	ErrOtherCluster = errors.New("the kubeconfig points at another cluster")
-	ErrCannotTell   = errors.New("nothing shows that the kubeconfig is that of the configured cluster; pass --kubeconfig")
+	ErrCannotTell   = errors.New(
+		"nothing shows that the kubeconfig is that of the configured cluster; pass --kubeconfig",
+	)
 )
 
 // errNoCluster marks the failures that waiting will not mend.
@@ -49,13 +51,19 @@ func Find(ctx context.Context, client kubernetes.Interface, api *doks.Client) (s
 			return cluster.ID, nil
 		}
 	}
-	return "", fmt.Errorf("no cluster that the token can see has this node's pool %s: use a token of the cluster's team, or %w", pool, errNoCluster)
+	return "", fmt.Errorf(
+		"no cluster that the token can see has this node's pool %s: use a token of the cluster's team, or %w",
+		pool,
+		errNoCluster,
+	)
 }
 
 func poolOfNode(ctx context.Context, client kubernetes.Interface) (string, error) {
-	options, subject := metav1.ListOptions{LabelSelector: doksnode.LabelPoolID, Limit: 1}, "no node"
+	options := metav1.ListOptions{LabelSelector: doksnode.LabelPoolID, Limit: 1}
+	subject := "no node"
 	if name := os.Getenv(nodeVariable); name != "" {
-		options.FieldSelector, subject = "metadata.name="+name, "no node named "+name
+		options.FieldSelector = "metadata.name=" + name
+		subject = "no node named " + name
 	}
 	nodes, err := client.CoreV1().Nodes().List(ctx, options)
 	switch {
@@ -64,7 +72,12 @@ func poolOfNode(ctx context.Context, client kubernetes.Interface) (string, error
 	case err != nil:
 		return "", fmt.Errorf("list the nodes: %w", err)
 	case len(nodes.Items) == 0:
-		return "", fmt.Errorf("%s has the label %s, so this may not be a DOKS cluster: %w", subject, doksnode.LabelPoolID, errNoCluster)
+		return "", fmt.Errorf(
+			"%s has the label %s, so this may not be a DOKS cluster: %w",
+			subject,
+			doksnode.LabelPoolID,
+			errNoCluster,
+		)
 	}
 	return nodes.Items[0].Labels[doksnode.LabelPoolID], nil
 }

@@ -44,20 +44,29 @@ type pagedOnly struct{ *cache.ListWatch }
 
 func (pagedOnly) IsWatchListSemanticsUnSupported() bool { return true }
 
-func newResource[T, List runtime.Object](name string, api client[List], trim func(T) T, start func(func(context.Context)), log logr.Logger, loss string) *resource[T] {
+func newResource[T, List runtime.Object](
+	name string,
+	api client[List],
+	trim func(T) T,
+	start func(func(context.Context)),
+	log logr.Logger,
+	loss string,
+) *resource[T] {
 	r := &resource[T]{name: name, loss: loss, log: log.WithValues("resource", name)}
 	var example T
 	r.informer = cache.NewSharedInformer(pagedOnly{&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			// The server's cache would ignore the limit, and send every object whole in one reply.
-			options.ResourceVersion, options.Limit = "", kube.PageSize
+			options.ResourceVersion = ""
+			options.Limit = kube.PageSize
 			page, err := listPage(ctx, api, options, trim)
 			r.fail(ctx, err)
 			return page, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			events, err := api.Watch(ctx, options)
-			if r.fail(ctx, err); err != nil {
+			r.fail(ctx, err)
+			if err != nil {
 				return nil, err
 			}
 			r.watching.Store(true)
@@ -72,13 +81,20 @@ func newResource[T, List runtime.Object](name string, api client[List], trim fun
 			}), nil
 		},
 	}}, example, 0)
-	_ = r.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, _ *cache.Reflector, err error) { r.fail(ctx, err) }) // fails only once it runs
+	_ = r.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, _ *cache.Reflector, err error) {
+		r.fail(ctx, err)
+	}) // fails only once it runs
 	r.start = sync.OnceFunc(func() { start(r.informer.RunWithContext) })
 	return r
 }
 
 // listPage trims each page as it arrives, so that no more than one is ever held whole.
-func listPage[T, List runtime.Object](ctx context.Context, api client[List], options metav1.ListOptions, trim func(T) T) (runtime.Object, error) {
+func listPage[T, List runtime.Object](
+	ctx context.Context,
+	api client[List],
+	options metav1.ListOptions,
+	trim func(T) T,
+) (runtime.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, kube.DefaultTimeout)
 	defer cancel()
 	page, err := api.List(ctx, options)
@@ -97,10 +113,19 @@ func listPage[T, List runtime.Object](ctx context.Context, api client[List], opt
 	return page, meta.SetList(page, items)
 }
 
-// listAll is for a view that does not watch. Someone waits for it, and the server takes three times as long over small pages.
-func listAll[T, List runtime.Object](ctx context.Context, name string, api client[List], trim func(T) T) (all []T, err error) {
+// listAll is for a view that does not watch. Someone waits for it, and the server takes three times as long over small
+// pages.
+func listAll[T, List runtime.Object](
+	ctx context.Context,
+	name string,
+	api client[List],
+	trim func(T) T,
+) (all []T, err error) {
 	const largePage = 3000
-	if err = kube.Each(ctx, api.List, metav1.ListOptions{Limit: largePage}, func(object T) { all = append(all, trim(object)) }); err != nil {
+	err = kube.Each(ctx, api.List, metav1.ListOptions{Limit: largePage}, func(object T) {
+		all = append(all, trim(object))
+	})
+	if err != nil {
 		return nil, fmt.Errorf("cannot list the %s of all namespaces: %w", name, err)
 	}
 	return all, nil

@@ -14,7 +14,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 )
 
-// Routes returns the Services that a drain must heed. It fails only while a kind is stale, and does without one that it may not read.
+// Routes returns the Services that a drain must heed. It fails only while a kind is stale, and does without one that it
+// may not read.
 func (v *View) Routes(ctx context.Context) (objects.Routes, error) {
 	services, servicesErr := v.services(ctx)
 	mutating, mutatingErr := v.mutating(ctx)
@@ -39,7 +40,8 @@ func (v *View) Routes(ctx context.Context) (objects.Routes, error) {
 			routes.Webhooks = append(routes.Webhooks, service)
 		}
 	}
-	return routes, errors.Join(slices.DeleteFunc([]error{servicesErr, mutatingErr, validatingErr}, apierrors.IsForbidden)...)
+	return routes, errors.Join(
+		slices.DeleteFunc([]error{servicesErr, mutatingErr, validatingErr}, apierrors.IsForbidden)...)
 }
 
 // calledBy returns the zero value for a webhook outside the cluster.
@@ -54,9 +56,18 @@ func trimService(service *corev1.Service) *corev1.Service {
 	spec := &service.Spec
 	trimmed := &corev1.Service{
 		ObjectMeta: identity(service.ObjectMeta),
-		Spec:       corev1.ServiceSpec{Type: spec.Type, ExternalTrafficPolicy: spec.ExternalTrafficPolicy, Selector: spec.Selector},
+		Spec: corev1.ServiceSpec{
+			Type:                  spec.Type,
+			ExternalTrafficPolicy: spec.ExternalTrafficPolicy,
+			Selector:              spec.Selector,
+		},
 	}
-	trimmed.Annotations = trimMeta(service.ObjectMeta, objects.CheckInterval, objects.HealthyThreshold, objects.UnhealthyThreshold).Annotations
+	trimmed.Annotations = trimMeta(
+		service.ObjectMeta,
+		objects.CheckInterval,
+		objects.HealthyThreshold,
+		objects.UnhealthyThreshold,
+	).Annotations
 	return trimmed
 }
 

@@ -82,20 +82,57 @@ const (
 
 func (v *View) of(client kubernetes.Interface) *View {
 	const all = metav1.NamespaceAll
-	core, apps, storage := client.CoreV1(), client.AppsV1(), client.StorageV1()
+	core := client.CoreV1()
+	apps := client.AppsV1()
+	storage := client.StorageV1()
 	v.nodes = newReader(v, "nodes", core.Nodes(), trimNode, withoutView)
 	v.pods = newReader(v, "pods", core.Pods(all), sharingTrimPod(), withoutView)
 	v.daemonSets = newReader(v, "daemonsets", apps.DaemonSets(all), trimDaemonSet, withoutView)
-	v.budgets = newReader(v, "poddisruptionbudgets", client.PolicyV1().PodDisruptionBudgets(all), trimBudget, withoutView)
-	v.namespaces = newReader(v, "namespaces", core.Namespaces(), trimNamespace, "a pod's rules can select namespaces by name only")
+	v.budgets = newReader(
+		v,
+		"poddisruptionbudgets",
+		client.PolicyV1().PodDisruptionBudgets(all),
+		trimBudget,
+		withoutView,
+	)
+	v.namespaces = newReader(
+		v,
+		"namespaces",
+		core.Namespaces(),
+		trimNamespace,
+		"a pod's rules can select namespaces by name only",
+	)
 	v.replicaSets = newReader(v, "replicasets", apps.ReplicaSets(all), trimReplicaSet, withoutTemplates)
 	v.statefulSets = newReader(v, "statefulsets", apps.StatefulSets(all), trimStatefulSet, withoutTemplates)
-	v.autoscalers = newReader(v, "horizontalpodautoscalers", client.AutoscalingV2().HorizontalPodAutoscalers(all), trimAutoscaler,
-		"spare:auto keeps no room for the next step of a HorizontalPodAutoscaler")
-	v.services = newReader(v, "services", core.Services(all), trimService, "a node leaves the load balancers only once it is empty")
+	v.autoscalers = newReader(
+		v,
+		"horizontalpodautoscalers",
+		client.AutoscalingV2().HorizontalPodAutoscalers(all),
+		trimAutoscaler,
+		"spare:auto keeps no room for the next step of a HorizontalPodAutoscaler",
+	)
+	v.services = newReader(
+		v,
+		"services",
+		core.Services(all),
+		trimService,
+		"a node leaves the load balancers only once it is empty",
+	)
 	admission := client.AdmissionregistrationV1()
-	v.mutating = newReader(v, "mutatingwebhookconfigurations", admission.MutatingWebhookConfigurations(), trimMutating, withoutWebhooks)
-	v.validating = newReader(v, "validatingwebhookconfigurations", admission.ValidatingWebhookConfigurations(), trimValidating, withoutWebhooks)
+	v.mutating = newReader(
+		v,
+		"mutatingwebhookconfigurations",
+		admission.MutatingWebhookConfigurations(),
+		trimMutating,
+		withoutWebhooks,
+	)
+	v.validating = newReader(
+		v,
+		"validatingwebhookconfigurations",
+		admission.ValidatingWebhookConfigurations(),
+		trimValidating,
+		withoutWebhooks,
+	)
 	v.claims = newReader(v, "persistentvolumeclaims", core.PersistentVolumeClaims(all), trimClaim, withoutVolumes)
 	v.volumes = newReader(v, "persistentvolumes", core.PersistentVolumes(), trimVolume, withoutVolumes)
 	v.classes = newReader(v, "storageclasses", storage.StorageClasses(), trimClass, withoutVolumes)
@@ -130,7 +167,8 @@ func (v *View) Autoscalers(ctx context.Context) ([]*autoscalingv2.HorizontalPodA
 // SetUse sets what [View.Objects] returns of that.
 func (v *View) SetUse(use objects.Use) { v.use.Store(&use) }
 
-// Objects returns every kind that a snapshot takes. It fails without the Nodes, pods, DaemonSets or budgets, and does without the others.
+// Objects returns every kind that a snapshot takes. It fails without the Nodes, pods, DaemonSets or budgets, and does
+// without the others.
 func (v *View) Objects(ctx context.Context) (objects.Set, error) {
 	o := objects.Set{Use: *cmp.Or(v.use.Load(), &objects.Use{})}
 	var s objects.Storage
@@ -153,7 +191,9 @@ func (v *View) Objects(ctx context.Context) (objects.Set, error) {
 	read(ctx, &reading, v.drivers, &s.Drivers, &storage[5])
 	read(ctx, &reading, v.capacities, &s.Capacities, &storage[6])
 	reading.Wait()
-	o.WorkloadsStale = slices.ContainsFunc(refining[1:], func(err error) bool { return err != nil && !apierrors.IsForbidden(err) })
+	o.WorkloadsStale = slices.ContainsFunc(refining[1:], func(err error) bool {
+		return err != nil && !apierrors.IsForbidden(err)
+	})
 	if errors.Join(storage[:]...) == nil {
 		o.Storage = &s
 	}

@@ -43,15 +43,38 @@ func TestNoSecretIsHeldAndOnlyWhatIsAskedForIsWatched(t *testing.T) {
 		set := &appsv1.DaemonSet{ObjectMeta: realPod(0).ObjectMeta}
 		set.Spec.Template.Spec = realPod(0).Spec
 		set.Spec.Template.Spec.Containers[0].Resources.Requests = nil
-		meta, template := realPod(0).ObjectMeta, set.Spec.Template
+		meta := realPod(0).ObjectMeta
+		template := set.Spec.Template
 		global := metav1.ObjectMeta{Name: "data", Annotations: meta.Annotations}
 		volume := &corev1.PersistentVolume{ObjectMeta: global}
 		volume.Spec.CSI = &corev1.CSIPersistentVolumeSource{VolumeAttributes: map[string]string{"password": secret}}
-		client := fake.NewSimpleClientset(realPod(1), set, &policyv1.PodDisruptionBudget{ObjectMeta: meta}, &corev1.Namespace{ObjectMeta: global},
-			&appsv1.ReplicaSet{ObjectMeta: meta, Spec: appsv1.ReplicaSetSpec{Template: template}}, &appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{Template: template}},
-			&corev1.PersistentVolumeClaim{ObjectMeta: meta}, volume, &storagev1.StorageClass{ObjectMeta: global, Parameters: map[string]string{"password": secret}},
-			&storagev1.CSINode{ObjectMeta: global}, &storagev1.CSIDriver{ObjectMeta: global}, &storagev1.CSIStorageCapacity{ObjectMeta: meta},
-			&storagev1.VolumeAttachment{ObjectMeta: global, Spec: storagev1.VolumeAttachmentSpec{Source: storagev1.VolumeAttachmentSource{InlineVolumeSpec: &volume.Spec}}})
+		client := fake.NewSimpleClientset(
+			realPod(1),
+			set,
+			&policyv1.PodDisruptionBudget{ObjectMeta: meta},
+			&corev1.Namespace{ObjectMeta: global},
+			&appsv1.ReplicaSet{
+				ObjectMeta: meta,
+				Spec:       appsv1.ReplicaSetSpec{Template: template},
+			},
+			&appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{Template: template}},
+			&corev1.PersistentVolumeClaim{
+				ObjectMeta: meta,
+			},
+			volume,
+			&storagev1.StorageClass{ObjectMeta: global, Parameters: map[string]string{"password": secret}},
+			&storagev1.CSINode{
+				ObjectMeta: global,
+			},
+			&storagev1.CSIDriver{ObjectMeta: global},
+			&storagev1.CSIStorageCapacity{ObjectMeta: meta},
+			&storagev1.VolumeAttachment{
+				ObjectMeta: global,
+				Spec: storagev1.VolumeAttachmentSpec{
+					Source: storagev1.VolumeAttachmentSource{InlineVolumeSpec: &volume.Spec},
+				},
+			},
+		)
 		v := view.New(client, logr.Discard())
 		defer v.Stop()
 		synctest.Wait()
@@ -66,8 +89,23 @@ func TestNoSecretIsHeldAndOnlyWhatIsAskedForIsWatched(t *testing.T) {
 		o, err := v.Objects(t.Context())
 		require.NoError(t, err)
 		s := o.Storage
-		require.Equal(t, []int{2, 1, 1, 1, 1, 1}, []int{len(o.Pods), len(o.DaemonSets), len(o.Budgets), len(o.Namespaces), len(o.ReplicaSets), len(o.StatefulSets)})
-		require.Equal(t, []int{1, 1, 1, 1, 1, 1, 1}, []int{len(s.Claims), len(s.Volumes), len(s.Classes), len(s.CSINodes), len(s.Attachments), len(s.Drivers), len(s.Capacities)})
+		require.Equal(t, []int{2, 1, 1, 1, 1, 1}, []int{
+			len(o.Pods),
+			len(o.DaemonSets),
+			len(o.Budgets),
+			len(o.Namespaces),
+			len(o.ReplicaSets),
+			len(o.StatefulSets),
+		})
+		require.Equal(t, []int{1, 1, 1, 1, 1, 1, 1}, []int{
+			len(s.Claims),
+			len(s.Volumes),
+			len(s.Classes),
+			len(s.CSINodes),
+			len(s.Attachments),
+			len(s.Drivers),
+			len(s.Capacities),
+		})
 		held, err := json.Marshal(o)
 		require.NoError(t, err)
 		assert.NotContains(t, string(held), secret)
@@ -80,7 +118,10 @@ func TestTheRightsOfAnEarlierReleaseAreEnoughForPodsWithoutVolumes(t *testing.T)
 	client := fake.NewSimpleClientset(realPod(1))
 	client.PrependReactor("list", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
 		kind := action.GetResource().GroupResource()
-		return !slices.Contains([]string{"nodes", "pods", "daemonsets", "poddisruptionbudgets"}, kind.Resource), nil, apierrors.NewForbidden(kind, "", errors.New("no rule"))
+		return !slices.Contains(
+			[]string{"nodes", "pods", "daemonsets", "poddisruptionbudgets"},
+			kind.Resource,
+		), nil, apierrors.NewForbidden(kind, "", errors.New("no rule"))
 	})
 	var log logtest.Log
 	watching := view.New(client, log.Logger(0))
@@ -91,18 +132,25 @@ func TestTheRightsOfAnEarlierReleaseAreEnoughForPodsWithoutVolumes(t *testing.T)
 		assert.Len(t, o.Pods, 1)
 		assert.Nil(t, o.Storage)
 	}
-	assert.Eventually(t, func() bool { return len(log.Lines("pods with volume claims", "list and watch csinodes")) == 1 }, time.Minute, time.Millisecond)
+	assert.Eventually(
+		t,
+		func() bool { return len(log.Lines("pods with volume claims", "list and watch csinodes")) == 1 },
+		time.Minute,
+		time.Millisecond,
+	)
 }
 
 func TestSaysWhenItIsStaleOrARightIsMissing(t *testing.T) {
 	for want, cause := range map[string]error{
-		"allow the ServiceAccount to list and watch nodes": apierrors.NewForbidden(corev1.Resource("nodes"), "", errors.New("no rule")),
-		"the view of nodes is stale":                       errors.New("no route"),
+		"allow the ServiceAccount to list and watch nodes": apierrors.NewForbidden(corev1.Resource("nodes"), "",
+			errors.New("no rule")),
+		"the view of nodes is stale": errors.New("no route"),
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var down atomic.Bool
 			var log logtest.Log
-			client, first := fake.NewSimpleClientset(realNode(1)), watch.NewFake()
+			client := fake.NewSimpleClientset(realNode(1))
+			first := watch.NewFake()
 			client.PrependWatchReactor("*", func(clienttesting.Action) (bool, watch.Interface, error) {
 				if down.Load() {
 					return true, nil, cause
@@ -149,15 +197,23 @@ func serve(tb testing.TB, nodes, pods int, timeout time.Duration) (*view.View, *
 		case "nodes":
 			writePage(w, from, limit, nodes, realNode)
 		case "csinodes":
-			writePage(w, from, limit, nodes, func(i int) *storagev1.CSINode { return workloads.CSINode(realNode(i).Name) })
+			writePage(w, from, limit, nodes, func(i int) *storagev1.CSINode {
+				return workloads.CSINode(realNode(i).Name)
+			})
 		case "pods":
 			writePage(w, from, limit, pods, constrainedPod)
 		case "replicasets":
 			writePage(w, from, limit, pods/2, replicaSet)
 		case "persistentvolumeclaims":
-			writePage(w, from, limit, pods/10, func(i int) *corev1.PersistentVolumeClaim { _, claim := provisioned(i); return claim })
+			writePage(w, from, limit, pods/10, func(i int) *corev1.PersistentVolumeClaim {
+				_, claim := provisioned(i)
+				return claim
+			})
 		case "persistentvolumes":
-			writePage(w, from, limit, pods/10, func(i int) *corev1.PersistentVolume { volume, _ := provisioned(i); return volume })
+			writePage(w, from, limit, pods/10, func(i int) *corev1.PersistentVolume {
+				volume, _ := provisioned(i)
+				return volume
+			})
 		case "volumeattachments":
 			writePage(w, from, limit, pods/10, attachment)
 		default:
@@ -166,8 +222,12 @@ func serve(tb testing.TB, nodes, pods int, timeout time.Duration) (*view.View, *
 	}))
 	tb.Cleanup(server.Close)
 	kubeconfig := filepath.Join(tb.TempDir(), "kubeconfig")
-	require.NoError(tb, os.WriteFile(kubeconfig, fmt.Appendf(nil,
-		"{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", server.URL), 0o600))
+	require.NoError(tb, os.WriteFile(kubeconfig, fmt.Appendf(
+		nil,
+		"{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "+
+			"%q}}]}",
+		server.URL,
+	), 0o600))
 	conn, err := kube.Connect(kube.Options{Kubeconfig: kubeconfig, Timeout: timeout})
 	require.NoError(tb, err)
 	client, err := conn.WatchClient()
@@ -212,7 +272,12 @@ func BenchmarkMemory(b *testing.B) {
 		v, _ := serve(b, 1000, 30_000, 0)
 		o, err := v.Objects(b.Context())
 		require.NoError(b, err)
-		require.Equal(b, []int{1000, 30_000, 15_000, 3000}, []int{len(o.Nodes), len(o.Pods), len(o.ReplicaSets), len(o.Storage.Volumes)})
+		require.Equal(b, []int{1000, 30_000, 15_000, 3000}, []int{
+			len(o.Nodes),
+			len(o.Pods),
+			len(o.ReplicaSets),
+			len(o.Storage.Volumes),
+		})
 		b.ReportMetric(heap()-before, "MiB")
 	}
 }

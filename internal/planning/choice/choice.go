@@ -90,9 +90,13 @@ func (q Question) Continue(nodes []pack.Node) Choice {
 
 // begin returns the first order of a plan.
 func (q Question) begin(plan pack.Plan, raise bool) Choice {
-	first, mix := q.firstOrder(plan), plan.Counts(len(q.Options))
+	first := q.firstOrder(plan)
+	mix := plan.Counts(len(q.Options))
 	c := q.take(first, mix[first], Planned)
-	if c.Mix, c.Cost, c.Plan = mix, plan.Cost, plan.Nodes; !raise {
+	c.Mix = mix
+	c.Cost = plan.Cost
+	c.Plan = plan.Nodes
+	if !raise {
 		c.Nodes = min(c.Nodes, q.Options[first].Nodes)
 	}
 	if c.Nodes == q.Options[first].Nodes && mix[first] == len(plan.Nodes) {
@@ -102,7 +106,13 @@ func (q Question) begin(plan pack.Plan, raise bool) Choice {
 }
 
 func (q Question) take(option, nodes int, basis Basis) Choice {
-	c := Choice{Option: option, Nodes: nodes, Basis: basis, Mix: make([]int, len(q.Options)), Cost: float64(nodes) * q.Offers[option].Price}
+	c := Choice{
+		Option: option,
+		Nodes:  nodes,
+		Basis:  basis,
+		Mix:    make([]int, len(q.Options)),
+		Cost:   float64(nodes) * q.Offers[option].Price,
+	}
 	c.Mix[option], c.RunnerUp = nodes, q.bestWhole(func(i int) (int, int) {
 		if i == option {
 			return 0, 0
@@ -112,7 +122,8 @@ func (q Question) take(option, nodes int, basis Basis) Choice {
 	return c
 }
 
-// bestWhole returns the option that takes the most pods at the lowest price, given the nodes and pods of each, or -1 if none takes any.
+// bestWhole returns the option that takes the most pods at the lowest price, given the nodes and pods of each, or -1 if
+// none takes any.
 func (q Question) bestWhole(size func(option int) (nodes, pods int)) int {
 	rank := func(i int) []float64 {
 		nodes, pods := size(i)
@@ -131,7 +142,8 @@ func (q Question) bestWhole(size func(option int) (nodes, pods int)) int {
 	return best
 }
 
-// forUnmodelled goes by the autoscaler's estimate for the pods that only it can judge. They come last, as they may fit the other pods' nodes.
+// forUnmodelled goes by the autoscaler's estimate for the pods that only it can judge. They come last, as they may fit
+// the other pods' nodes.
 func (q Question) forUnmodelled() (Choice, bool) {
 	size := func(i int) (nodes, pods int) {
 		for _, p := range q.Options[i].Pods {
@@ -149,8 +161,8 @@ func (q Question) forUnmodelled() (Choice, bool) {
 	return q.take(best, nodes, Whole), true
 }
 
-// underestimates reports whether the autoscaler's count for a size of the plan cannot hold its pods. Its new nodes have no
-// volume limit, and get their DaemonSets' pods as the templates have them.
+// underestimates reports whether the autoscaler's count for a size of the plan cannot hold its pods. Its new nodes have
+// no volume limit, and get their DaemonSets' pods as the templates have them.
 func (q Question) underestimates(plan pack.Plan) bool {
 	for i, nodes := range plan.Counts(len(q.Options)) {
 		if nodes > 0 && pack.AtLeast(q.Offers[i].Template, q.Options[i].Pods) > q.Options[i].Nodes {
@@ -165,7 +177,8 @@ func (q Question) firstOrder(plan pack.Plan) int {
 	byPrice := func(a, b pack.Node) int {
 		return cmp.Or(cmp.Compare(q.Offers[a.Offer].Price, q.Offers[b.Offer].Price), a.Offer-b.Offer)
 	}
-	// Pods that are alike fit in any order, and large nodes leave the fewest of them waiting if a later order is refused.
+	// Pods that are alike fit in any order, and large nodes leave the fewest of them waiting if a later order is
+	// refused.
 	if q.Alike() {
 		return slices.MaxFunc(plan.Nodes, byPrice).Offer
 	}

@@ -60,10 +60,14 @@ func (x *index) classOf(pod *corev1.Pod) *class {
 	identity := corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Labels: pod.Labels},
 		Spec: corev1.PodSpec{
-			NodeSelector: pod.Spec.NodeSelector, Affinity: pod.Spec.Affinity, Tolerations: pod.Spec.Tolerations, TopologySpreadConstraints: pod.Spec.TopologySpreadConstraints,
+			NodeSelector:              pod.Spec.NodeSelector,
+			Affinity:                  pod.Spec.Affinity,
+			Tolerations:               pod.Spec.Tolerations,
+			TopologySpreadConstraints: pod.Spec.TopologySpreadConstraints,
 		},
 	}
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && slices.Contains([]string{"ReplicaSet", "StatefulSet", "ReplicationController"}, owner.Kind) {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner != nil && slices.Contains([]string{"ReplicaSet", "StatefulSet", "ReplicationController"}, owner.Kind) {
 		identity.UID = owner.UID
 	}
 	if pod.DeletionTimestamp != nil {
@@ -114,7 +118,8 @@ func (x *index) parseTerms(c *class) {
 func (s *selection) term(kind termKind, key string, weight int64) *term {
 	i := slices.IndexFunc(s.terms, func(t *term) bool { return t.kind == kind && t.key == key && t.weight == weight })
 	if i < 0 {
-		i, s.terms = len(s.terms), append(s.terms, &term{kind: kind, key: key, weight: weight, selects: s, holders: tally{}})
+		i = len(s.terms)
+		s.terms = append(s.terms, &term{kind: kind, key: key, weight: weight, selects: s, holders: tally{}})
 	}
 	return s.terms[i]
 }
@@ -134,7 +139,9 @@ func (c *class) selectedBy(s *selection) bool { return slices.Contains(c.selecti
 // refusedBy returns the filters that a node fails by its labels and taints alone.
 func (c *class) refusedBy(node *corev1.Node) Filter {
 	spec := &c.sample.Spec
-	if len(spec.NodeSelector) == 0 && (spec.Affinity == nil || spec.Affinity.NodeAffinity == nil) && len(node.Spec.Taints) == 0 && !node.Spec.Unschedulable {
+	if len(spec.NodeSelector) == 0 && (spec.Affinity == nil || spec.Affinity.NodeAffinity == nil) &&
+		len(node.Spec.Taints) == 0 &&
+		!node.Spec.Unschedulable {
 		return 0
 	}
 	failed, known := c.refusals[node]
@@ -142,7 +149,9 @@ func (c *class) refusedBy(node *corev1.Node) Filter {
 		return failed
 	}
 	if c.refusals == nil {
-		c.refusals, c.nodeAffinity = map[*corev1.Node]Filter{}, new(nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: corev1.PodSpec{Affinity: spec.Affinity}}))
+		c.refusals, c.nodeAffinity = map[*corev1.Node]Filter{}, new(
+			nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: corev1.PodSpec{Affinity: spec.Affinity}}),
+		)
 	}
 	if len(missingLabels(spec.NodeSelector, node)) > 0 {
 		failed |= NodeSelector
@@ -154,7 +163,8 @@ func (c *class) refusedBy(node *corev1.Node) Filter {
 	if _, found := c.untolerated(node.Spec.Taints); found {
 		failed |= Taints
 	}
-	if _, found := c.untolerated([]corev1.Taint{{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}}); found && node.Spec.Unschedulable {
+	cordon := []corev1.Taint{{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}}
+	if _, found := c.untolerated(cordon); found && node.Spec.Unschedulable {
 		failed |= Cordon
 	}
 	c.refusals[node] = failed
@@ -173,5 +183,11 @@ func missingLabels(selector map[string]string, node *corev1.Node) (missing []str
 
 func (c *class) untolerated(taints []corev1.Taint) (corev1.Taint, bool) {
 	repels := func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }
-	return schedulinghelper.FindMatchingUntoleratedTaint(logr.Discard(), taints, c.sample.Spec.Tolerations, repels, true)
+	return schedulinghelper.FindMatchingUntoleratedTaint(
+		logr.Discard(),
+		taints,
+		c.sample.Spec.Tolerations,
+		repels,
+		true,
+	)
 }

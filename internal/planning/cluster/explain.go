@@ -31,10 +31,18 @@ func (j *Judge) Mismatches(n *Node) (all []Mismatch) {
 		case !lacks(left, need):
 		case isSlot && failed&VolumeLimit != 0:
 			needs := fmt.Sprintf("needs %d more of the volumes of %s", need, driver)
-			all = append(all, Mismatch{VolumeLimit, fmt.Sprintf("%s, and the node takes %d and has %d left", needs, n.Allocatable.Get(name), left), needs + " than the node takes"})
+			all = append(all, Mismatch{
+				VolumeLimit,
+				fmt.Sprintf("%s, and the node takes %d and has %d left", needs, n.Allocatable.Get(name), left),
+				needs + " than the node takes",
+			})
 		case !isSlot && failed&Requests != 0:
 			requests := "requests " + Spell(name, need) + " " + string(name)
-			all = append(all, Mismatch{Requests, requests + ", and the node has " + Spell(name, left) + " left", requests + ", which is more than the node has left"})
+			all = append(all, Mismatch{
+				Requests,
+				requests + ", and the node has " + Spell(name, left) + " left",
+				requests + ", which is more than the node has left",
+			})
 		}
 	}
 	return all
@@ -58,9 +66,14 @@ func (j *Judge) explain(f Filter, n *Node) string {
 	p := j.pod
 	switch f {
 	case NodeSelector:
-		return "selects the label " + strings.Join(missingLabels(p.Spec.NodeSelector, n.Node), " and ") + ", which the node lacks"
+		return "selects the label " + strings.Join(
+			missingLabels(p.Spec.NodeSelector, n.Node),
+			" and ",
+		) + ", which the node lacks"
 	case NodeAffinity:
-		return "has a node affinity on " + keysOf(p.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution) + ", which the node does not meet"
+		return "has a node affinity on " + keysOf(
+			p.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution,
+		) + ", which the node does not meet"
 	case Taints:
 		taint, _ := p.class.untolerated(n.Spec.Taints)
 		return "does not tolerate the taint " + taint.ToString()
@@ -70,7 +83,12 @@ func (j *Judge) explain(f Filter, n *Node) string {
 		return "needs the feature " + missingFeature(p, n) + ", which the node does not declare"
 	case HostPorts:
 		use := portHolder(p, n)
-		return fmt.Sprintf("needs the host port %d/%s, which %s holds", use.port.HostPort, use.port.Protocol, describe(use.Pod))
+		return fmt.Sprintf(
+			"needs the host port %d/%s, which %s holds",
+			use.port.HostPort,
+			use.port.Protocol,
+			describe(use.Pod),
+		)
 	case Claims:
 		return "cannot start, because its " + j.s.ClaimFault(p)
 	case VolumeTopology:
@@ -79,10 +97,14 @@ func (j *Judge) explain(f Filter, n *Node) string {
 		return j.explainAffinity(n)
 	case PodAntiAffinity:
 		t := j.brokenAntiAffinity(n)
-		return "has an anti-affinity to " + j.neighbour(n, t.key, func(c *class) bool { return c.selectedBy(t.selects) }) + ", which has the same " + t.key
+		return "has an anti-affinity to " + j.neighbour(n, t.key, func(c *class) bool {
+			return c.selectedBy(t.selects)
+		}) + ", which has the same " + t.key
 	case OthersAntiAffinity:
 		t := j.repellingTerm(n)
-		return "is kept away by the anti-affinity of " + j.neighbour(n, t.key, func(c *class) bool { return slices.Contains(c.terms, t) }) + ", which has the same " + t.key
+		return "is kept away by the anti-affinity of " + j.neighbour(n, t.key, func(c *class) bool {
+			return slices.Contains(c.terms, t)
+		}) + ", which has the same " + t.key
 	default:
 		return j.explainSpread(n)
 	}
@@ -126,7 +148,8 @@ func describe(p *Pod) string {
 // neighbour names a pod of some classes in a node's domain.
 func (j *Judge) neighbour(n *Node, key string, among func(*class) bool) string {
 	for _, other := range j.s.Nodes {
-		if value, labelled := other.Labels[key]; other != n && (key == corev1.LabelHostname || !labelled || value != n.Labels[key]) {
+		value, labelled := other.Labels[key]
+		if other != n && (key == corev1.LabelHostname || !labelled || value != n.Labels[key]) {
 			continue
 		}
 		if i := slices.IndexFunc(other.Pods, func(p *Pod) bool { return among(p.class) }); i >= 0 {
@@ -140,13 +163,17 @@ func explainVolume(v *volume) string {
 	name, selected := v.claim.Annotations[selectedNode]
 	switch {
 	case v.bound != nil && v.bound.Spec.NodeAffinity != nil && v.bound.Spec.NodeAffinity.Required != nil:
-		return "has the volume " + v.bound.Name + ", whose node affinity on " + keysOf(v.bound.Spec.NodeAffinity.Required) + " or whose zone the node does not meet"
+		return "has the volume " + v.bound.Name + ", whose node affinity on " + keysOf(
+			v.bound.Spec.NodeAffinity.Required,
+		) + " or whose zone the node does not meet"
 	case v.bound != nil:
 		return "has the volume " + v.bound.Name + ", which is in another zone or region"
 	case selected:
 		return "has the volume claim " + v.claim.Name + ", whose volume is being made for node " + name
 	default:
-		return "has the volume claim " + v.claim.Name + ", for which the storage class " + classOf(v.claim) + " has no volume on the node"
+		return "has the volume claim " + v.claim.Name + ", for which the storage class " + classOf(
+			v.claim,
+		) + " has no volume on the node"
 	}
 }
 
@@ -157,8 +184,11 @@ func (j *Judge) explainAffinity(n *Node) string {
 	}
 	wanted := "has an affinity to pods with " + t.selects.selectors[0].labels.String()
 	for _, other := range j.s.Nodes {
-		if i := slices.IndexFunc(other.Pods, func(p *Pod) bool { return p.class.selectedBy(j.pod.class.affinity) }); i >= 0 {
-			return wanted + ", such as " + describe(other.Pods[i]) + " on node " + other.Name + ", and none has the node's " + t.key
+		i := slices.IndexFunc(other.Pods, func(p *Pod) bool { return p.class.selectedBy(j.pod.class.affinity) })
+		if i >= 0 {
+			return wanted + ", such as " + describe(
+				other.Pods[i],
+			) + " on node " + other.Name + ", and none has the node's " + t.key
 		}
 	}
 	return wanted + ", and none runs"
@@ -174,5 +204,12 @@ func (j *Judge) explainSpread(n *Node) string {
 	if k.emptiest == nil {
 		return fmt.Sprintf("%s with at least %d values, and there are fewer", wants, s.minDomains)
 	}
-	return fmt.Sprintf("%s with a skew of %d at most, and %s=%s has only %d such pods", wants, s.maxSkew, s.key, k.emptiest.Labels[s.key], k.lowest)
+	return fmt.Sprintf(
+		"%s with a skew of %d at most, and %s=%s has only %d such pods",
+		wants,
+		s.maxSkew,
+		s.key,
+		k.emptiest.Labels[s.key],
+		k.lowest,
+	)
 }

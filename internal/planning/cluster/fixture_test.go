@@ -15,12 +15,15 @@ import (
 )
 
 // twoZones is the nodes of a set.
-const twoZones = `nodes: [{metadata: {name: east, labels: {zone: east, topology.kubernetes.io/zone: east}}}, {metadata: {name: west, labels: {zone: west, topology.kubernetes.io/zone: west}}}], `
+const twoZones = `nodes: [{metadata: {name: east, labels: {zone: east, topology.kubernetes.io/zone: east}}}, ` +
+	`{metadata: {name: west, labels: {zone: west, topology.kubernetes.io/zone: west}}}], `
 
 // decode reads YAML in which REQUIRED and HOSTNAME stand for two long names.
 func decode[T any](t *testing.T, text string) *T {
 	t.Helper()
-	text = strings.NewReplacer("REQUIRED", "requiredDuringSchedulingIgnoredDuringExecution", "HOSTNAME", corev1.LabelHostname).Replace(text)
+	text = strings.NewReplacer("REQUIRED", "requiredDuringSchedulingIgnoredDuringExecution", "HOSTNAME",
+		corev1.LabelHostname).
+		Replace(text)
 	var value T
 	require.NoError(t, yaml.UnmarshalStrict([]byte(text), &value), text)
 	return &value
@@ -46,7 +49,11 @@ func objectsOf(t *testing.T, fields string) objects.Set {
 
 func equip(n *corev1.Node) *corev1.Node {
 	n.Labels = labels.Merge(n.Labels, labels.Set{corev1.LabelHostname: n.Name})
-	n.Status.Allocatable = corev1.ResourceList{"cpu": resource.MustParse("2"), "memory": resource.MustParse("4Gi"), "pods": resource.MustParse("10")}
+	n.Status.Allocatable = corev1.ResourceList{
+		"cpu":    resource.MustParse("2"),
+		"memory": resource.MustParse("4Gi"),
+		"pods":   resource.MustParse("10"),
+	}
 	n.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	return n
 }
@@ -59,7 +66,10 @@ func snapshotOf(t *testing.T, fields string) *cluster.Snapshot {
 // parse returns the pod shop/new, which has a label app and the fields of a spec.
 func parse(t *testing.T, s *cluster.Snapshot, app, spec string) *cluster.Pod {
 	t.Helper()
-	return s.Parse(decode[corev1.Pod](t, "{metadata: {namespace: shop, name: new, uid: new, labels: {app: "+app+"}}, spec: {"+spec+"}}"))
+	return s.Parse(decode[corev1.Pod](
+		t,
+		"{metadata: {namespace: shop, name: new, uid: new, labels: {app: "+app+"}}, spec: {"+spec+"}}",
+	))
 }
 
 // templateOf returns a template for nodes with the fields of a Node.
@@ -98,7 +108,8 @@ func required(app, key string) string {
 }
 
 func spread(app, key, more string) string {
-	return "topologySpreadConstraints: [{topologyKey: " + key + ", maxSkew: 1, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: " + app + "}}, " + more + "}]"
+	return "topologySpreadConstraints: [{topologyKey: " + key + ", maxSkew: 1, whenUnsatisfiable: DoNotSchedule, " +
+		"labelSelector: {matchLabels: {app: " + app + "}}, " + more + "}]"
 }
 
 func claims(names ...string) string {
@@ -114,5 +125,6 @@ const bound = `annotations: {pv.kubernetes.io/bind-completed: "yes"}`
 
 // onlyIn returns the node affinity of a volume.
 func onlyIn(zone string) string {
-	return "nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: zone, operator: In, values: [" + zone + "]}]}]}}"
+	return "nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: zone, operator: In, values: [" +
+		zone + "]}]}]}}"
 }

@@ -37,14 +37,24 @@ func newControllers(o objects.Set) controllers {
 	for _, set := range o.DaemonSets {
 		if set.DeletionTimestamp == nil {
 			w.daemonSets = append(w.daemonSets, set)
-			w.templates[set.UID] = podTemplate{&set.Spec.Template, "pod-template-generation", set.Annotations[appsv1.DeprecatedTemplateGeneration], nil}
+			w.templates[set.UID] = podTemplate{
+				&set.Spec.Template,
+				"pod-template-generation",
+				set.Annotations[appsv1.DeprecatedTemplateGeneration],
+				nil,
+			}
 		}
 	}
 	for _, set := range o.ReplicaSets {
 		w.templates[set.UID] = podTemplate{PodTemplateSpec: &set.Spec.Template, set: set}
 	}
 	for _, set := range o.StatefulSets {
-		w.templates[set.UID] = podTemplate{&set.Spec.Template, appsv1.ControllerRevisionHashLabelKey, set.Status.UpdateRevision, nil}
+		w.templates[set.UID] = podTemplate{
+			&set.Spec.Template,
+			appsv1.ControllerRevisionHashLabelKey,
+			set.Status.UpdateRevision,
+			nil,
+		}
 	}
 	return w
 }
@@ -65,7 +75,8 @@ func ControllerOf(pod *corev1.Pod) types.UID {
 // note takes in a pod that runs, as it shows what admission adds to its controller's template.
 func (w *controllers) note(p *Pod) {
 	owner := ControllerOf(p.Pod)
-	if last := w.newest[owner]; owner != "" && !resized(p) && (last == nil || !p.CreationTimestamp.Before(&last.CreationTimestamp)) {
+	last := w.newest[owner]
+	if owner != "" && !resized(p) && (last == nil || !p.CreationTimestamp.Before(&last.CreationTimestamp)) {
 		w.newest[owner] = p
 	}
 }
@@ -79,7 +90,9 @@ func (s *Snapshot) Successor(p *Pod) *Pod {
 	p.successor = p
 	owner := ControllerOf(p.Pod)
 	template, known := s.controllers.templates[owner]
-	if changed := resized(p) || known && !template.made(p); changed || slices.ContainsFunc(p.volumes, func(v volume) bool { return v.ephemeral }) {
+	changed := resized(p) ||
+		known && !template.made(p)
+	if changed || slices.ContainsFunc(p.volumes, func(v volume) bool { return v.ephemeral }) {
 		next := *p
 		if known && changed {
 			requests, _ := requestsOf(atLeast(p.Pod, fromTemplate(template.PodTemplateSpec)))
@@ -94,16 +107,25 @@ func (s *Snapshot) Successor(p *Pod) *Pod {
 	return p.successor
 }
 
-// renewed returns a successor's volumes. Each ephemeral one is a new claim of the same class, and takes a slot of its own.
+// renewed returns a successor's volumes. Each ephemeral one is a new claim of the same class, and takes a slot of its
+// own.
 func (s *storage) renewed(volumes []volume) []volume {
 	volumes = slices.Clone(volumes)
 	for i, old := range volumes {
 		if !old.ephemeral {
 			continue
 		}
-		claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: old.claim.Name}, Spec: old.claim.Spec}
+		claim := &corev1.PersistentVolumeClaim{
+			ObjectMeta: metav1.ObjectMeta{Name: old.claim.Name},
+			Spec:       old.claim.Spec,
+		}
 		claim.Spec.VolumeName, claim.Spec.StorageClassName = "", new(classOf(old.claim))
-		volumes[i] = volume{claim: claim, id: s.slotFor(old.id.driver, "after "+old.id.handle), ephemeral: true, waits: bindsLate(s.classes[classOf(claim)])}
+		volumes[i] = volume{
+			claim:     claim,
+			id:        s.slotFor(old.id.driver, "after "+old.id.handle),
+			ephemeral: true,
+			waits:     bindsLate(s.classes[classOf(claim)]),
+		}
 	}
 	s.reachClaims(volumes)
 	return volumes
@@ -135,7 +157,9 @@ func fromTemplate(template *corev1.PodTemplateSpec) *corev1.Pod {
 		// The pod's own limit stands in for its request only where no container has one.
 		pod.Spec.Resources = nil
 		ofContainers, _ := requestsOf(pod)
-		maps.DeleteFunc(whole.Limits, func(name corev1.ResourceName, _ resource.Quantity) bool { return ofContainers.Get(name) > 0 })
+		maps.DeleteFunc(whole.Limits, func(name corev1.ResourceName, _ resource.Quantity) bool {
+			return ofContainers.Get(name) > 0
+		})
 		pod.Spec.Resources = &corev1.ResourceRequirements{Requests: requestsOrLimits(*whole)}
 	}
 	if a := pod.Spec.Affinity; a != nil && a.PodAffinity != nil {
@@ -161,7 +185,11 @@ func foldLabelKeys(terms []corev1.PodAffinityTerm, own map[string]string) {
 }
 
 // withLabelKeys narrows a selector to the pods that have, or do not have, a pod's own values of some labels.
-func withLabelKeys(selector *metav1.LabelSelector, own map[string]string, match, mismatch []string) *metav1.LabelSelector {
+func withLabelKeys(
+	selector *metav1.LabelSelector,
+	own map[string]string,
+	match, mismatch []string,
+) *metav1.LabelSelector {
 	if selector == nil || len(match)+len(mismatch) == 0 {
 		return selector
 	}
@@ -169,7 +197,11 @@ func withLabelKeys(selector *metav1.LabelSelector, own map[string]string, match,
 	add := func(keys []string, operator metav1.LabelSelectorOperator) {
 		for _, key := range keys {
 			if value, has := own[key]; has {
-				selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: []string{value}})
+				selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{
+					Key:      key,
+					Operator: operator,
+					Values:   []string{value},
+				})
 			}
 		}
 	}
@@ -178,7 +210,8 @@ func withLabelKeys(selector *metav1.LabelSelector, own map[string]string, match,
 	return selector
 }
 
-// atLeast returns the containers of a pod that ran, each with no less than a fresh pod's of its name, and those that only the fresh one has.
+// atLeast returns the containers of a pod that ran, each with no less than a fresh pod's of its name, and those that
+// only the fresh one has.
 func atLeast(ran, fresh *corev1.Pod) *corev1.Pod {
 	pod := &corev1.Pod{Spec: *ran.Spec.DeepCopy()}
 	merge := func(containers, wanted []corev1.Container) []corev1.Container {
@@ -197,7 +230,8 @@ func atLeast(ran, fresh *corev1.Pod) *corev1.Pod {
 		}
 		return containers
 	}
-	pod.Spec.InitContainers, pod.Spec.Containers = merge(pod.Spec.InitContainers, fresh.Spec.InitContainers), merge(pod.Spec.Containers, fresh.Spec.Containers)
+	pod.Spec.InitContainers, pod.Spec.Containers = merge(pod.Spec.InitContainers, fresh.Spec.InitContainers),
+		merge(pod.Spec.Containers, fresh.Spec.Containers)
 	if fresh.Spec.Resources != nil {
 		pod.Spec.Resources = fresh.Spec.Resources
 	}
@@ -206,7 +240,8 @@ func atLeast(ran, fresh *corev1.Pod) *corev1.Pod {
 
 // nextPodOf returns the pod that a DaemonSet would put on a new node, with what admission has added to one that runs.
 func (s *Snapshot) nextPodOf(set *appsv1.DaemonSet) *Pod {
-	template, ran := set.Spec.Template, s.controllers.newest[set.UID]
+	template := set.Spec.Template
+	ran := s.controllers.newest[set.UID]
 	if ran != nil {
 		// The labels come first, because matchLabelKeys may name one that the controller adds.
 		template.Labels = labels.Merge(ran.Labels, template.Labels)
@@ -217,11 +252,17 @@ func (s *Snapshot) nextPodOf(set *appsv1.DaemonSet) *Pod {
 		if !s.controllers.templates[set.UID].made(ran) {
 			spec = &atLeast(ran.Pod, pod).Spec
 		}
-		pod.Spec.InitContainers, pod.Spec.Containers, pod.Spec.Resources, pod.Spec.Overhead = spec.InitContainers, spec.Containers, spec.Resources, spec.Overhead
+		pod.Spec.InitContainers = spec.InitContainers
+		pod.Spec.Containers = spec.Containers
+		pod.Spec.Resources = spec.Resources
+		pod.Spec.Overhead = spec.Overhead
 		pod.Spec.Priority = spec.Priority
 	}
-	pod.Namespace, pod.Name = set.Namespace, set.Name
-	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Name: set.Name, UID: set.UID, Controller: new(true)}}
+	pod.Namespace = set.Namespace
+	pod.Name = set.Name
+	pod.OwnerReferences = []metav1.OwnerReference{
+		{Kind: "DaemonSet", Name: set.Name, UID: set.UID, Controller: new(true)},
+	}
 	return s.Parse(pod)
 }
 
@@ -230,19 +271,26 @@ func (s *Snapshot) nextPodOf(set *appsv1.DaemonSet) *Pod {
 func (s *Snapshot) Template(like *corev1.Node, offering int) *Node {
 	object := *like
 	// No rule can name a node that does not exist yet.
-	object.Name, object.Labels = "new-node", labels.Merge(like.Labels, map[string]string{corev1.LabelHostname: "new-node"})
+	object.Name, object.Labels = "new-node", labels.Merge(
+		like.Labels,
+		map[string]string{corev1.LabelHostname: "new-node"},
+	)
 	n := s.newNode(&object, s.storage.lowest)
-	n.Name, n.Offering = like.Name, offering
+	n.Name = like.Name
+	n.Offering = offering
 	if s.controllers.daemonPods == nil {
 		for _, set := range s.controllers.daemonSets {
 			s.controllers.daemonPods = append(s.controllers.daemonPods, s.nextPodOf(set))
 		}
 	}
-	pods := slices.DeleteFunc(slices.Clone(s.controllers.daemonPods), func(p *Pod) bool { return p.class.refusedBy(n.Node) != 0 || s.Expendable(p.Pod) })
+	pods := slices.DeleteFunc(slices.Clone(s.controllers.daemonPods), func(p *Pod) bool {
+		return p.class.refusedBy(n.Node) != 0 || s.Expendable(p.Pod)
+	})
 	// Static pods and those of other controllers for each node show only on a node that has them.
 	if peer := s.peerOf(n); peer != nil {
 		for _, p := range peer.Pods {
-			if _, ofKnownSet := s.controllers.templates[ControllerOf(p.Pod)]; p.PerNode && !ofKnownSet && p.DeletionTimestamp == nil {
+			_, ofKnownSet := s.controllers.templates[ControllerOf(p.Pod)]
+			if p.PerNode && !ofKnownSet && p.DeletionTimestamp == nil {
 				pods = append(pods, p)
 			}
 		}
@@ -255,7 +303,8 @@ func (s *Snapshot) Template(like *corev1.Node, offering int) *Node {
 	return n
 }
 
-// peerOf returns the node that is most like a template, or nil: one of its offering, or else the nearest in size that has its taints.
+// peerOf returns the node that is most like a template, or nil: one of its offering, or else the nearest in size that
+// has its taints.
 func (s *Snapshot) peerOf(template *Node) (peer *Node) {
 	if template.Offering == NoOffering {
 		return nil

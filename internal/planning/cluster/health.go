@@ -43,7 +43,8 @@ func StartFailure(pod *corev1.Pod) string {
 	return ""
 }
 
-// StartAllowance returns how long a pod's probes allow its containers to take until they are ready, within the longest wait.
+// StartAllowance returns how long a pod's probes allow its containers to take until they are ready, within the longest
+// wait.
 func (s *Snapshot) StartAllowance(pod *corev1.Pod) time.Duration {
 	return s.options.startAllowance(pod)
 }
@@ -54,7 +55,9 @@ func (o Options) startAllowance(pod *corev1.Pod) time.Duration {
 		var allowed time.Duration
 		for _, p := range []*corev1.Probe{c.StartupProbe, c.ReadinessProbe} {
 			if p != nil {
-				allowed += time.Duration(int64(p.InitialDelaySeconds)+int64(p.PeriodSeconds)*int64(p.FailureThreshold)) * time.Second
+				allowed += time.Duration(
+					int64(p.InitialDelaySeconds)+int64(p.PeriodSeconds)*int64(p.FailureThreshold),
+				) * time.Second
 			}
 		}
 		longest = max(longest, allowed)
@@ -101,7 +104,8 @@ func (o Options) isBroken(pod *corev1.Pod, unreadySince time.Time) bool {
 
 // HasNotStarted reports whether a pod is pending, and none of its init containers runs.
 func HasNotStarted(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodPending && !slices.ContainsFunc(pod.Status.InitContainerStatuses, func(c corev1.ContainerStatus) bool {
-		return c.State.Running != nil
-	})
+	return pod.Status.Phase == corev1.PodPending &&
+		!slices.ContainsFunc(pod.Status.InitContainerStatuses, func(c corev1.ContainerStatus) bool {
+			return c.State.Running != nil
+		})
 }

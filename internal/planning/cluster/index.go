@@ -16,7 +16,8 @@ import (
 type tally map[*Node]int
 
 func (t tally) add(n *Node, by int) {
-	if t[n] += by; t[n] == 0 {
+	t[n] += by
+	if t[n] == 0 {
 		delete(t, n)
 	}
 }
@@ -66,7 +67,12 @@ func newIndex(namespaces []*corev1.Namespace, budgets []*policyv1.PodDisruptionB
 		x.namespaces[namespace.Name] = namespace.Labels
 	}
 	for _, budget := range budgets {
-		x.addSelection(&selection{budget: budget, selectors: []podSelector{selectorOf(budget.Namespace, corev1.PodAffinityTerm{LabelSelector: budget.Spec.Selector})}})
+		x.addSelection(&selection{
+			budget: budget,
+			selectors: []podSelector{
+				selectorOf(budget.Namespace, corev1.PodAffinityTerm{LabelSelector: budget.Spec.Selector}),
+			},
+		})
 	}
 	return x
 }
@@ -81,7 +87,11 @@ func parseSelector(selector *metav1.LabelSelector) labels.Selector {
 }
 
 func selectorOf(namespace string, t corev1.PodAffinityTerm) podSelector {
-	s := podSelector{labels: parseSelector(t.LabelSelector), namespaces: t.Namespaces, namespaceLabels: parseSelector(t.NamespaceSelector)}
+	s := podSelector{
+		labels:          parseSelector(t.LabelSelector),
+		namespaces:      t.Namespaces,
+		namespaceLabels: parseSelector(t.NamespaceSelector),
+	}
 	if len(t.Namespaces) == 0 && t.NamespaceSelector == nil {
 		s.namespaces = []string{namespace}
 	}
@@ -92,7 +102,9 @@ func selectorOf(namespace string, t corev1.PodAffinityTerm) podSelector {
 func (x *index) selectionOf(namespace string, running bool, terms ...corev1.PodAffinityTerm) *selection {
 	key := fmt.Append(nil, namespace, " ", running)
 	for _, t := range terms {
-		encoded, _ := (&corev1.PodAffinityTerm{LabelSelector: t.LabelSelector, Namespaces: t.Namespaces, NamespaceSelector: t.NamespaceSelector}).Marshal() // a term always encodes
+		// a term always encodes
+		encoded, _ := (&corev1.PodAffinityTerm{LabelSelector: t.LabelSelector, Namespaces: t.Namespaces,
+			NamespaceSelector: t.NamespaceSelector}).Marshal()
 		key = fmt.Append(key, " ", len(encoded), " ", string(encoded))
 	}
 	s := x.selections[string(key)]
@@ -145,7 +157,8 @@ func (x *index) addClass(c *class) {
 			x.link(s, c)
 		}
 	}
-	if file(label{}); c.replicaOf != "" {
+	file(label{})
+	if c.replicaOf != "" {
 		file(label{value: string(c.replicaOf)})
 	}
 	for key, value := range c.sample.Labels {
@@ -161,7 +174,9 @@ func (x *index) link(s *selection, c *class) {
 		return
 	}
 	for _, selector := range s.selectors {
-		if !slices.Contains(selector.namespaces, pod.Namespace) && !selector.namespaceLabels.Matches(x.labelsOf(pod.Namespace)) || !selector.labels.Matches(labels.Set(pod.Labels)) {
+		if !slices.Contains(selector.namespaces, pod.Namespace) &&
+			!selector.namespaceLabels.Matches(x.labelsOf(pod.Namespace)) ||
+			!selector.labels.Matches(labels.Set(pod.Labels)) {
 			return
 		}
 	}

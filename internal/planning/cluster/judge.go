@@ -9,7 +9,7 @@ import (
 // Filter is one of the checks that a node must pass for a pod, or a set of them.
 type Filter uint16
 
-// The filters, from the cheapest to the dearest.
+// The filters, from the cheapest to the most expensive.
 const (
 	Requests Filter = 1 << iota
 	NodeSelector
@@ -128,7 +128,8 @@ func portHolder(p *Pod, n *Node) portUse {
 	for _, other := range n.Pods {
 		for _, held := range other.ports {
 			for _, port := range p.ports {
-				if port.HostPort == held.HostPort && port.Protocol == held.Protocol && (port.HostIP == held.HostIP || port.HostIP == anyAddress || held.HostIP == anyAddress) {
+				if port.HostPort == held.HostPort && port.Protocol == held.Protocol &&
+					(port.HostIP == held.HostIP || port.HostIP == anyAddress || held.HostIP == anyAddress) {
 					return portUse{other, port}
 				}
 			}
@@ -137,7 +138,8 @@ func portHolder(p *Pod, n *Node) portUse {
 	return portUse{}
 }
 
-// inDomain counts some pods on the nodes that have the same value of a label as one node. Without the label, there are none.
+// inDomain counts some pods on the nodes that have the same value of a label as one node. Without the label, there are
+// none.
 func (j *Judge) inDomain(pods *tally, key string, n *Node) int {
 	if len(*pods) == 0 {
 		return 0
@@ -151,7 +153,8 @@ func (j *Judge) inDomain(pods *tally, key string, n *Node) int {
 	}
 	counts, known := j.domains[domainsKey{pods, key}]
 	if !known {
-		if counts = map[string]int{}; j.domains == nil {
+		counts = map[string]int{}
+		if j.domains == nil {
 			j.domains = map[domainsKey]map[string]int{}
 		}
 		for other, count := range *pods {
@@ -184,11 +187,15 @@ func (j *Judge) unmetAffinity(n *Node) (unmet *term) {
 	return unmet
 }
 
-// isFirstOfItsKind reports whether the pod wants to be with pods like itself and there is none yet, so that it may go anywhere.
+// isFirstOfItsKind reports whether the pod wants to be with pods like itself and there is none yet, so that it may go
+// anywhere.
 func (j *Judge) isFirstOfItsKind() bool {
 	c := j.pod.class
 	for n := range c.affinity.pods {
-		if slices.ContainsFunc(c.terms, func(t *term) bool { _, labelled := n.Labels[t.key]; return t.kind == requiredAffinity && labelled }) {
+		if slices.ContainsFunc(c.terms, func(t *term) bool {
+			_, labelled := n.Labels[t.key]
+			return t.kind == requiredAffinity && labelled
+		}) {
 			return false
 		}
 	}

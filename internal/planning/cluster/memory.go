@@ -7,7 +7,8 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 )
 
-// A pod without a memory request counts at its workload's peak times a margin, which is wider until that has been watched for a day.
+// A pod without a memory request counts at its workload's peak times a margin, which is wider until that has been
+// watched for a day.
 const (
 	firstMargin, laterMargin = 2, 1.25
 	watchedLongEnough        = 24 * time.Hour
@@ -25,7 +26,8 @@ func estimateOf(use objects.Use, w *Workload, now time.Time) int64 {
 	return int64(laterMargin * float64(peak.Bytes))
 }
 
-// Memory returns what the pod requests, or else what it is taken to need by its measured use. That is 0 if neither is known.
+// Memory returns what the pod requests, or else what it is taken to need by its measured use. That is 0 if neither is
+// known.
 func (p *Pod) Memory() int64 { return cmp.Or(p.Requests.Memory, p.estimatedMemory) }
 
 // UnclaimedMemory is what no pod of the node requests, or is taken to need in place of a request.

@@ -32,7 +32,8 @@ type Node struct {
 	volumes map[volumeID]int
 	// unrequested is what the scheduler's scores assume for the containers that request nothing.
 	unrequested Resources
-	// estimatedMemory is what its pods without a memory request are taken to need, and measured what it was last seen to use.
+	// estimatedMemory is what its pods without a memory request are taken to need, and measured what it was last seen
+	// to use.
 	estimatedMemory int64
 	measured        objects.Reading
 }
@@ -56,7 +57,8 @@ func (n *Node) count(p *Pod, by int) {
 			n.volumes = map[volumeID]int{}
 		}
 		before := n.volumes[v.id]
-		if n.volumes[v.id] = before + by; min(before, before+by) > 0 {
+		n.volumes[v.id] = before + by
+		if min(before, before+by) > 0 {
 			n.Free = n.Free.plus(slotsOf(v.id.driver), int64(by))
 		}
 	}

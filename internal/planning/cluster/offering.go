@@ -17,13 +17,15 @@ type Offering struct {
 	Template *Node
 	// Count is the target size, which a plan may raise by Gain or lower by Lose.
 	Count, Gain, Lose int
-	// Least is the count below which the provider deletes no node. Lose may be less for a while, as when the pool is held.
+	// Least is the count below which the provider deletes no node. Lose may be less for a while, as when the pool is
+	// held.
 	Least int
 	// Foreign is set for a pool that we do not scale.
 	Foreign bool
 	// Capped is set if only a max or the budget limits Gain.
 	Capped bool
-	// Consolidates is set if moves remove the pool's nodes, and the autoscaler does not. MovesVolumes is the tag consolidate-volumes.
+	// Consolidates is set if moves remove the pool's nodes, and the autoscaler does not. MovesVolumes is the tag
+	// consolidate-volumes.
 	Consolidates, MovesVolumes bool
 	// EvictsLocalStorage is the tag evict-local-storage, if the pool consolidates.
 	EvictsLocalStorage pooltags.LocalStorage
@@ -43,7 +45,8 @@ func (s *Snapshot) Consolidates(n *Node) bool {
 
 // Allowance caps what some offerings buy together, as a family's max, the budget and the account's Droplet limit do.
 type Allowance struct {
-	// Takes is how much of it a node of each offering takes, by the offering's index. It is zero for one that is not capped.
+	// Takes is how much of it a node of each offering takes, by the offering's index. It is zero for one that is not
+	// capped.
 	Takes []float64
 	Left  float64
 }
@@ -68,18 +71,23 @@ type Floor struct {
 // Resize changes an offering's count, and what is left of the allowances. A fork does not take it back.
 func (s *Snapshot) Resize(offering, by int) {
 	o := &s.Offerings[offering]
-	o.Count, o.Gain, o.Lose = o.Count+by, o.Gain-by, o.Lose+by
+	o.Count = o.Count + by
+	o.Gain = o.Gain - by
+	o.Lose = o.Lose + by
 	for i := range s.Allowances {
 		s.Allowances[i].Left -= float64(by) * s.Allowances[i].Takes[offering]
 	}
 }
 
-// KeepsFloors reports whether no family falls below its floor, or further below it, by a change of the offerings' counts.
+// KeepsFloors reports whether no family falls below its floor, or further below it, by a change of the offerings'
+// counts.
 func (s *Snapshot) KeepsFloors(change map[int]int) bool {
 	return !slices.ContainsFunc(s.Floors, func(floor Floor) bool {
-		nodes, by := 0, 0
+		nodes := 0
+		by := 0
 		for _, offering := range floor.Offerings {
-			nodes, by = nodes+s.Offerings[offering].Count, by+change[offering]
+			nodes = nodes + s.Offerings[offering].Count
+			by = by + change[offering]
 		}
 		return by < 0 && nodes+by < floor.Nodes
 	})

@@ -19,13 +19,15 @@ import (
 // Pod is a pod with its needs, parsed once.
 type Pod struct {
 	*corev1.Pod
-	// Requests is what the scheduler sets aside for it, with its place among the node's pods and a slot for each volume.
+	// Requests is what the scheduler sets aside for it, with its place among the node's pods and a slot for each
+	// volume.
 	Requests Resources
 	// Unmodelled names a constraint of the pod that cannot be judged, or is empty.
 	Unmodelled string
 	// ClaimFault says which of its volume claims no node could serve, and why, or is empty.
 	ClaimFault string
-	// PerNode is set for a pod that comes with its node. Daemon is set if the autoscaler knows that too, as of a DaemonSet's pod or a static one.
+	// PerNode is set for a pod that comes with its node. Daemon is set if the autoscaler knows that too, as of a
+	// DaemonSet's pod or a static one.
 	PerNode, Daemon bool
 	// Replaced is set for a pod that a move has taken out of its ReplicaSet, and that ends once its successor is ready.
 	Replaced bool
@@ -69,17 +71,25 @@ func (s *Snapshot) Parse(object *corev1.Pod) *Pod {
 }
 
 func requestsOf(pod *corev1.Pod) (requests, unrequested Resources) {
-	options := resourcehelper.PodResourcesOptions{UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true}
+	options := resourcehelper.PodResourcesOptions{
+		UseStatusResources: true,
+		InPlacePodLevelResourcesVerticalScalingEnabled: true,
+	}
 	requests = ResourcesOf(resourcehelper.PodRequests(pod, options))
 	incomplete := func(c corev1.Container) bool {
 		return c.Resources.Requests.Cpu().IsZero() || c.Resources.Requests.Memory().IsZero()
 	}
-	if slices.ContainsFunc(pod.Spec.Containers, incomplete) || slices.ContainsFunc(pod.Spec.InitContainers, incomplete) {
+	if slices.ContainsFunc(pod.Spec.Containers, incomplete) ||
+		slices.ContainsFunc(pod.Spec.InitContainers, incomplete) {
 		options.NonMissingContainerRequests = corev1.ResourceList{
-			corev1.ResourceCPU: *resource.NewMilliQuantity(100, resource.DecimalSI), corev1.ResourceMemory: *resource.NewQuantity(200<<20, resource.BinarySI),
+			corev1.ResourceCPU:    *resource.NewMilliQuantity(100, resource.DecimalSI),
+			corev1.ResourceMemory: *resource.NewQuantity(200<<20, resource.BinarySI),
 		}
 		assumed := ResourcesOf(resourcehelper.PodRequests(pod, options))
-		unrequested = Resources{MilliCPU: assumed.MilliCPU - requests.MilliCPU, Memory: assumed.Memory - requests.Memory}
+		unrequested = Resources{
+			MilliCPU: assumed.MilliCPU - requests.MilliCPU,
+			Memory:   assumed.Memory - requests.Memory,
+		}
 	}
 	requests.Pods = 1
 	return requests, unrequested
@@ -90,12 +100,17 @@ func hostPorts(spec *corev1.PodSpec) (ports []corev1.ContainerPort) {
 	add := func(c *corev1.Container) {
 		for _, port := range c.Ports {
 			if port.HostPort > 0 {
-				ports = append(ports, corev1.ContainerPort{HostPort: port.HostPort, Protocol: cmp.Or(port.Protocol, corev1.ProtocolTCP), HostIP: cmp.Or(port.HostIP, anyAddress)})
+				ports = append(ports, corev1.ContainerPort{
+					HostPort: port.HostPort,
+					Protocol: cmp.Or(port.Protocol, corev1.ProtocolTCP),
+					HostIP:   cmp.Or(port.HostIP, anyAddress),
+				})
 			}
 		}
 	}
 	for i := range spec.InitContainers {
-		if c := &spec.InitContainers[i]; c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+		c := &spec.InitContainers[i]
+		if c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
 			add(c)
 		}
 	}
@@ -122,7 +137,8 @@ func (p *Pod) Sample() Sample { return Sample{p.Pod, p.Workload.UID, p.HasClaims
 // Movable reports whether the pod needs another node once its own goes.
 func (p *Pod) Movable() bool { return !p.PerNode && !p.Replaced && p.DeletionTimestamp == nil }
 
-// Limit returns how much of a resource the pod's limits allow it, or 0 if it has none. The size limits of its emptyDirs count as storage.
+// Limit returns how much of a resource the pod's limits allow it, or 0 if it has none. The size limits of its emptyDirs
+// count as storage.
 func (p *Pod) Limit(name corev1.ResourceName) int64 {
 	if p.limits == nil {
 		p.limits = new(ResourcesOf(resourcehelper.PodLimits(p.Pod, resourcehelper.PodResourcesOptions{})))
@@ -149,10 +165,12 @@ func (p *Pod) IsStatic() bool { return objects.IsStatic(p.Pod) }
 // runsOnce reports whether a pod is meant to end, so that nothing would take up its work if it were evicted.
 func runsOnce(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	return cmp.Or(pod.Spec.RestartPolicy, corev1.RestartPolicyAlways) != corev1.RestartPolicyAlways || owner != nil && owner.Kind == "Job"
+	return cmp.Or(pod.Spec.RestartPolicy, corev1.RestartPolicyAlways) != corev1.RestartPolicyAlways ||
+		owner != nil && owner.Kind == "Job"
 }
 
-// isWorkOn tells a task that an operator has put on a node from an agent, which may also never restart. An agent is small.
+// isWorkOn tells a task that an operator has put on a node from an agent, which may also never restart. An agent is
+// small.
 func (p *Pod) isWorkOn(n *Node) bool {
 	const agentShare = 0.25
 	return !p.Daemon && p.runsOnce && n.Allocatable.Share(&p.Requests) > agentShare
@@ -170,5 +188,8 @@ func IsReplaced(pod *corev1.Pod) bool {
 
 // InQueueOrder compares pods as the scheduler's queue does: by priority, and then the older first.
 func InQueueOrder(a, b *Pod) int {
-	return cmp.Or(cmp.Compare(schedulinghelper.PodPriority(b.Pod), schedulinghelper.PodPriority(a.Pod)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+	return cmp.Or(
+		cmp.Compare(schedulinghelper.PodPriority(b.Pod), schedulinghelper.PodPriority(a.Pod)),
+		a.CreationTimestamp.Compare(b.CreationTimestamp.Time),
+	)
 }

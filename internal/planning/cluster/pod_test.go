@@ -26,7 +26,11 @@ func TestUnmodelled(t *testing.T) {
 }
 
 func TestUnmodelledPodAffectsNoOther(t *testing.T) {
-	s := snapshotOf(t, twoZones+`pods: [{metadata: {name: trainer}, spec: {nodeName: east, resourceClaims: [{name: gpu}], containers: [{resources: {requests: {cpu: 1}}}]}}]`)
+	s := snapshotOf(
+		t,
+		twoZones+`pods: [{metadata: {name: trainer}, spec: {nodeName: east, resourceClaims: [{name: gpu}], `+
+			`containers: [{resources: {requests: {cpu: 1}}}]}}]`,
+	)
 	for cpu, want := range map[string][]string{"1": {"east", "west"}, "2": {"west"}} {
 		p := parse(t, s, "web", `containers: [{resources: {requests: {cpu: `+cpu+`}}}]`)
 		assert.Empty(t, p.Unmodelled)
@@ -37,7 +41,8 @@ func TestUnmodelledPodAffectsNoOther(t *testing.T) {
 func TestBlindSnapshotCannotJudgeRulesThatNeedNeighbours(t *testing.T) {
 	s := cluster.New(objectsOf(t, ""), cluster.Options{Blind: true})
 	const unknown = "rules about pods that cannot be read"
-	for spec, want := range map[string]string{affinity("db", "zone"): unknown, spread("web", "zone", ""): unknown, antiAffinity("web", "HOSTNAME"): "", "": ""} {
+	for spec, want := range map[string]string{affinity("db", "zone"): unknown, spread("web", "zone", ""): unknown,
+		antiAffinity("web", "HOSTNAME"): "", "": ""} {
 		assert.Equal(t, want, parse(t, s, "web", spec).Unmodelled, spec)
 	}
 }

@@ -9,7 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// RequestEdits holds new requests by the UID of a workload, and then by container. Whatever they do not name stays as it is.
+// RequestEdits holds new requests by the UID of a workload, and then by container. Whatever they do not name stays as
+// it is.
 type RequestEdits map[types.UID]map[string]corev1.ResourceList
 
 // ResourceList leaves out an amount that is zero.
@@ -24,18 +25,20 @@ func ResourceList(milliCPU, memory int64) corev1.ResourceList {
 	return list
 }
 
-// TemplateHas reports whether a container of the pod is in its controller's template. That is assumed if the template is unknown.
+// TemplateHas reports whether a container of the pod is in its controller's template. That is assumed if the template
+// is unknown.
 func (p *Pod) TemplateHas(container string) bool {
 	if p.template.PodTemplateSpec == nil || len(p.template.Spec.Containers) == 0 {
 		return true
 	}
 	isNamed := func(c corev1.Container) bool { return c.Name == container }
-	return slices.ContainsFunc(p.template.Spec.Containers, isNamed) || slices.ContainsFunc(p.template.Spec.InitContainers, isNamed)
+	return slices.ContainsFunc(p.template.Spec.Containers, isNamed) ||
+		slices.ContainsFunc(p.template.Spec.InitContainers, isNamed)
 }
 
-// EditRequests makes the pods what they would be after some workloads' templates were edited and rolled out. The scheduler places
-// each new pod in turn, and those that find no room are returned. A fork takes that back, but later templates and
-// [Snapshot.Edited] go by the last edits that were given.
+// EditRequests makes the pods what they would be after some workloads' templates were edited and rolled out. The
+// scheduler places each new pod in turn, and those that find no room are returned. A fork takes that back, but later
+// templates and [Snapshot.Edited] go by the last edits that were given.
 func (s *Snapshot) EditRequests(edits RequestEdits) (displaced []*Pod) {
 	s.requestEdits = edits
 	if len(edits) == 0 {
@@ -60,7 +63,8 @@ func (s *Snapshot) EditRequests(edits RequestEdits) (displaced []*Pod) {
 			}
 		}
 		// The pod of a DaemonSet has no other node to go to.
-		for movable := n.Movable(); grown && len(movable) > 0 && (n.Free.MilliCPU < 0 || n.Free.Memory < 0); movable = movable[1:] {
+		for movable := n.Movable(); grown && len(movable) > 0 &&
+			(n.Free.MilliCPU < 0 || n.Free.Memory < 0); movable = movable[1:] {
 			displaced = append(displaced, s.Edited(movable[0]))
 			s.Remove(movable[0], n)
 		}

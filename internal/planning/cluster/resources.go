@@ -21,7 +21,8 @@ type amount struct {
 	value int64
 }
 
-// slotPrefix makes a resource of the volumes that a CSI driver can attach to a node. No real resource has a colon in its name.
+// slotPrefix makes a resource of the volumes that a CSI driver can attach to a node. No real resource has a colon in
+// its name.
 const slotPrefix = "volumes:"
 
 func slotsOf(driver string) corev1.ResourceName { return corev1.ResourceName(slotPrefix + driver) }
@@ -51,8 +52,11 @@ func (r Resources) plus(name corev1.ResourceName, value int64) Resources {
 	case corev1.ResourcePods:
 		r.Pods += value
 	default:
-		i, found := slices.BinarySearchFunc(r.others, name, func(a amount, name corev1.ResourceName) int { return strings.Compare(string(a.name), string(name)) })
-		if r.others = slices.Clone(r.others); !found {
+		i, found := slices.BinarySearchFunc(r.others, name, func(a amount, name corev1.ResourceName) int {
+			return strings.Compare(string(a.name), string(name))
+		})
+		r.others = slices.Clone(r.others)
+		if !found {
 			r.others = slices.Insert(r.others, i, amount{name: name})
 		}
 		r.others[i].value += value
@@ -88,7 +92,12 @@ func (r Resources) other(name corev1.ResourceName) int64 {
 // All yields each resource that is not zero, in a fixed order.
 func (r Resources) All() iter.Seq2[corev1.ResourceName, int64] {
 	return func(yield func(corev1.ResourceName, int64) bool) {
-		usual := []amount{{corev1.ResourceCPU, r.MilliCPU}, {corev1.ResourceMemory, r.Memory}, {corev1.ResourceEphemeralStorage, r.Storage}, {corev1.ResourcePods, r.Pods}}
+		usual := []amount{
+			{corev1.ResourceCPU, r.MilliCPU},
+			{corev1.ResourceMemory, r.Memory},
+			{corev1.ResourceEphemeralStorage, r.Storage},
+			{corev1.ResourcePods, r.Pods},
+		}
 		for _, a := range append(usual, r.others...) {
 			if a.value != 0 && !yield(a.name, a.value) {
 				return
@@ -100,7 +109,10 @@ func (r Resources) All() iter.Seq2[corev1.ResourceName, int64] {
 // Add returns the sum with other, taken some number of times. A negative number subtracts.
 func (r Resources) Add(other Resources, times int) Resources {
 	n := int64(times)
-	r.MilliCPU, r.Memory, r.Storage, r.Pods = r.MilliCPU+n*other.MilliCPU, r.Memory+n*other.Memory, r.Storage+n*other.Storage, r.Pods+n*other.Pods
+	r.MilliCPU = r.MilliCPU + n*other.MilliCPU
+	r.Memory = r.Memory + n*other.Memory
+	r.Storage = r.Storage + n*other.Storage
+	r.Pods = r.Pods + n*other.Pods
 	for _, a := range other.others {
 		r = r.plus(a.name, n*a.value)
 	}
@@ -109,7 +121,8 @@ func (r Resources) Add(other Resources, times int) Resources {
 
 // Holds reports whether there is enough of all that is needed.
 func (r *Resources) Holds(need *Resources) bool {
-	if lacks(r.MilliCPU, need.MilliCPU) || lacks(r.Memory, need.Memory) || lacks(r.Storage, need.Storage) || lacks(r.Pods, need.Pods) {
+	if lacks(r.MilliCPU, need.MilliCPU) || lacks(r.Memory, need.Memory) || lacks(r.Storage, need.Storage) ||
+		lacks(r.Pods, need.Pods) {
 		return false
 	}
 	for _, a := range need.others {
@@ -147,7 +160,12 @@ func (r *Resources) Times(need *Resources, most int) int {
 // Share returns the largest part of any resource that need takes.
 func (r *Resources) Share(need *Resources) float64 {
 	part := func(have, need int64) float64 { return float64(need) / float64(max(have, 1)) }
-	share := max(part(r.MilliCPU, need.MilliCPU), part(r.Memory, need.Memory), part(r.Storage, need.Storage), part(r.Pods, need.Pods))
+	share := max(
+		part(r.MilliCPU, need.MilliCPU),
+		part(r.Memory, need.Memory),
+		part(r.Storage, need.Storage),
+		part(r.Pods, need.Pods),
+	)
 	for _, a := range need.others {
 		share = max(share, part(r.other(a.name), a.value))
 	}
@@ -156,7 +174,10 @@ func (r *Resources) Share(need *Resources) float64 {
 
 // Max returns the larger amount of each resource.
 func (r Resources) Max(other Resources) Resources {
-	r.MilliCPU, r.Memory, r.Storage, r.Pods = max(r.MilliCPU, other.MilliCPU), max(r.Memory, other.Memory), max(r.Storage, other.Storage), max(r.Pods, other.Pods)
+	r.MilliCPU = max(r.MilliCPU, other.MilliCPU)
+	r.Memory = max(r.Memory, other.Memory)
+	r.Storage = max(r.Storage, other.Storage)
+	r.Pods = max(r.Pods, other.Pods)
 	for _, a := range other.others {
 		if more := a.value - r.other(a.name); more > 0 {
 			r = r.plus(a.name, more)

@@ -10,8 +10,8 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 )
 
-// Schedule places a pod on the node that the scheduler would probably choose among some, and returns that, or nil if none fits.
-// Of nodes with the same score, where the scheduler draws lots, it takes the first.
+// Schedule places a pod on the node that the scheduler would probably choose among some, and returns that, or nil if
+// none fits. Of nodes with the same score, where the scheduler draws lots, it takes the first.
 func (s *Snapshot) Schedule(p *Pod, among []*Node) *Node {
 	j := s.Judge(p)
 	var fitting []*Node
@@ -35,7 +35,8 @@ func (s *Snapshot) Schedule(p *Pod, among []*Node) *Node {
 // fullScore is the most that one of the scheduler's scores gives, before its weight.
 const fullScore = 100
 
-// taintWeight is the weight of the score for taints, and SoftTaintPenalty what a node loses by a taint with the effect PreferNoSchedule.
+// taintWeight is the weight of the score for taints, and SoftTaintPenalty what a node loses by a taint with the effect
+// PreferNoSchedule.
 const (
 	taintWeight      = 3
 	SoftTaintPenalty = taintWeight * fullScore
@@ -48,7 +49,8 @@ func (p *Pod) Tolerates(taint *corev1.Taint) bool {
 
 // Scores returns the scheduler's default scores for all the nodes that fit, but for that of the images that a node has.
 func (j *Judge) Scores(nodes []*Node) []int64 {
-	total, scores := make([]int64, len(nodes)), make([]int64, len(nodes))
+	total := make([]int64, len(nodes))
+	scores := make([]int64, len(nodes))
 	add := func(weight int64, score func([]*Node, []int64)) {
 		clear(scores)
 		score(nodes, scores)
@@ -92,7 +94,9 @@ func (j *Judge) scoreNodeAffinity(nodes []*Node, scores []int64) {
 	if a == nil || a.NodeAffinity == nil {
 		return
 	}
-	terms, err := nodeaffinity.NewPreferredSchedulingTerms(a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
+	terms, err := nodeaffinity.NewPreferredSchedulingTerms(
+		a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution,
+	)
 	if err != nil {
 		return
 	}
@@ -127,8 +131,8 @@ func (j *Judge) scorePodAffinity(nodes []*Node, scores []int64) {
 	scale(scores)
 }
 
-// preferredSpread returns the pod's soft constraints, and those whose keys a node needs in order to be scored. A pod without
-// any constraint has the scheduler's own, which are taken to select the pods of its controller.
+// preferredSpread returns the pod's soft constraints, and those whose keys a node needs in order to be scored. A pod
+// without any constraint has the scheduler's own, which are taken to select the pods of its controller.
 func (j *Judge) preferredSpread() (all, needed []spread) {
 	c := j.pod.class
 	if len(j.pod.Spec.TopologySpreadConstraints) > 0 || c.replicaOf == "" {
@@ -154,15 +158,18 @@ func (j *Judge) scoreSpread(nodes []*Node, scores []int64) {
 	if len(scored) == 0 {
 		return
 	}
-	lowest, highest := int64(math.Round(slices.Min(crowding))), int64(math.Round(slices.Max(crowding)))
+	lowest := int64(math.Round(slices.Min(crowding)))
+	highest := int64(math.Round(slices.Max(crowding)))
 	for i, n := range nodes {
 		if len(scored) == 0 || scored[0] != n {
 			continue
 		}
-		if scores[i] = fullScore; highest > 0 {
+		scores[i] = fullScore
+		if highest > 0 {
 			scores[i] = fullScore * (highest + lowest - int64(math.Round(crowding[0]))) / highest
 		}
-		scored, crowding = scored[1:], crowding[1:]
+		scored = scored[1:]
+		crowding = crowding[1:]
 	}
 }
 
@@ -172,13 +179,15 @@ func (j *Judge) addCrowding(crowding []float64, nodes []*Node, s *spread, needed
 	if !slices.ContainsFunc(nodes, labelled) {
 		return
 	}
-	k, domains := &skew{}, len(nodes)
+	k := &skew{}
+	domains := len(nodes)
 	if s.key != corev1.LabelHostname {
 		values := map[string]bool{}
 		for _, n := range nodes {
 			values[n.Labels[s.key]] = true
 		}
-		k, domains = j.skewOf(s, needed), len(values)
+		k = j.skewOf(s, needed)
+		domains = len(values)
 	}
 	weight := math.Log(float64(domains + 2))
 	for i, n := range nodes {
@@ -188,10 +197,12 @@ func (j *Judge) addCrowding(crowding []float64, nodes []*Node, s *spread, needed
 	}
 }
 
-// scoreResources is the sum of two scores: for the room that is left, and for what the pod does to the balance of CPU and memory.
+// scoreResources is the sum of two scores: for the room that is left, and for what the pod does to the balance of CPU
+// and memory.
 func (j *Judge) scoreResources(nodes []*Node, scores []int64) {
 	p := j.pod
-	requests, unrequested := p.Requests, p.unrequested
+	requests := p.Requests
+	unrequested := p.unrequested
 	// The first score goes by the newcomer's containers, even if the pod has requests of its own.
 	if p.Spec.Resources != nil {
 		containers := corev1.Pod{Spec: p.Spec}
@@ -199,13 +210,16 @@ func (j *Judge) scoreResources(nodes []*Node, scores []int64) {
 		requests, unrequested = requestsOf(&containers)
 	}
 	for i, n := range nodes {
-		all, free := &n.Allocatable, &n.Free
-		cpu, memory := free.MilliCPU-p.Requests.MilliCPU, free.Memory-p.Requests.Memory
+		all := &n.Allocatable
+		free := &n.Free
+		cpu := free.MilliCPU - p.Requests.MilliCPU
+		memory := free.Memory - p.Requests.Memory
 		left := func(free, all int64) int64 { return fullScore * max(free, 0) / max(all, 1) }
 		scores[i] = (left(free.MilliCPU-n.unrequested.MilliCPU-requests.MilliCPU-unrequested.MilliCPU, all.MilliCPU) +
 			left(free.Memory-n.unrequested.Memory-requests.Memory-unrequested.Memory, all.Memory)) / 2
 		if p.Requests.MilliCPU > 0 || p.Requests.Memory > 0 {
-			scores[i] += fullScore/2 + (fullScore/2+balance(cpu, memory, all)-balance(free.MilliCPU, free.Memory, all))/2
+			scores[i] += fullScore/2 + (fullScore/2+
+				balance(cpu, memory, all)-balance(free.MilliCPU, free.Memory, all))/2
 		}
 	}
 }

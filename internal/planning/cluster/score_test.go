@@ -18,6 +18,11 @@ func TestScoresOfResources(t *testing.T) {
 		`containers: [{name: main}], resources: {requests: {cpu: 2}}`: {95, 50},
 	} {
 		s := snapshotOf(t, twoZones)
-		assert.Equal(t, []int64{untainted + want.room + want.balance}, s.Judge(parse(t, s, "web", spec)).Scores([]*cluster.Node{s.Node("east")}), spec)
+		assert.Equal(
+			t,
+			[]int64{untainted + want.room + want.balance},
+			s.Judge(parse(t, s, "web", spec)).Scores([]*cluster.Node{s.Node("east")}),
+			spec,
+		)
 	}
 }

@@ -43,7 +43,8 @@ func (s *Snapshot) shapeOf(pod *corev1.Pod) shape {
 }
 
 // sharesSpec reports whether two pods are known to have the same shape. The view lets replicas share the parts of their
-// specs that are equal, so it is enough to compare addresses. A pod that has been resized may request what its status says.
+// specs that are equal, so it is enough to compare addresses. A pod that has been resized may request what its status
+// says.
 func sharesSpec(a, b *corev1.Pod) bool {
 	x := &a.Spec
 	y := &b.Spec

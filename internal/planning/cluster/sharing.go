@@ -17,11 +17,14 @@ type Sharing struct {
 // Cap is the most pods with a mark that a node may have.
 type Cap struct{ Mark, Most int }
 
-// Sharing returns the rules of each of some pods that are to share new nodes: host ports, and anti-affinity and spread by hostname.
+// Sharing returns the rules of each of some pods that are to share new nodes: host ports, and anti-affinity and spread
+// by hostname.
 //
-// A spread depends on the emptiest node. A hopeful cap takes every new node to get its share, and any other that one gets none.
+// A spread depends on the emptiest node. A hopeful cap takes every new node to get its share, and any other that one
+// gets none.
 func (s *Snapshot) Sharing(pods []*Pod, hopeful bool) (all []Sharing, marks int) {
-	ofSelection, ofPort := map[*selection]int{}, map[corev1.ContainerPort]int{}
+	ofSelection := map[*selection]int{}
+	ofPort := map[corev1.ContainerPort]int{}
 	capsOf := map[*class][]Cap{}
 	for _, p := range pods {
 		if _, known := capsOf[p.class]; !known {
@@ -39,7 +42,8 @@ func (s *Snapshot) Sharing(pods []*Pod, hopeful bool) (all []Sharing, marks int)
 		for _, port := range p.ports {
 			port.HostIP = ""
 			if mark := len(ofSelection) + markOf(ofPort, port); !slices.Contains(rules.Marks, mark) {
-				rules.Marks, rules.Caps = append(rules.Marks, mark), append(rules.Caps, Cap{mark, 1})
+				rules.Marks = append(rules.Marks, mark)
+				rules.Caps = append(rules.Caps, Cap{mark, 1})
 			}
 		}
 		slices.Sort(rules.Marks)
@@ -85,8 +89,11 @@ func (s *Snapshot) capsOf(p *Pod, hopeful bool, marks map[*selection]int) (caps 
 // NeedsCompany reports whether the pod has a required affinity to other pods.
 func (p *Pod) NeedsCompany() bool { return p.class.affinity != nil }
 
-// Follows reports whether another pod on its node would meet the pod's required affinity, where it needs one on the same node.
+// Follows reports whether another pod on its node would meet the pod's required affinity, where it needs one on the
+// same node.
 func (p *Pod) Follows(other *Pod) bool {
 	return p.NeedsCompany() && other.class.selectedBy(p.class.affinity) &&
-		slices.ContainsFunc(p.class.terms, func(t *term) bool { return t.kind == requiredAffinity && t.key == corev1.LabelHostname })
+		slices.ContainsFunc(p.class.terms, func(t *term) bool {
+			return t.kind == requiredAffinity && t.key == corev1.LabelHostname
+		})
 }

@@ -30,17 +30,20 @@ func mayShare(t *testing.T, s *cluster.Snapshot, pods []*cluster.Pod) bool {
 func TestSharingAgreesWithTheJudge(t *testing.T) {
 	type pod struct{ app, spec string }
 	port := func(fields string) pod { return pod{"web", `containers: [{ports: [{` + fields + `}]}]`} }
-	plain, alone, spreading := pod{"web", ""}, pod{"web", antiAffinity("web", "HOSTNAME")}, pod{"web", spread("web", "HOSTNAME", "")}
+	plain := pod{"web", ""}
+	alone := pod{"web", antiAffinity("web", "HOSTNAME")}
+	spreading := pod{"web", spread("web", "HOSTNAME", "")}
 	for name, c := range map[string]struct {
 		pods []pod
 		want bool
 	}{
-		"no rules":                    {[]pod{plain, plain}, true},
-		"one port":                    {[]pod{port("hostPort: 80"), port("hostPort: 80, protocol: TCP")}, false},
-		"two ports":                   {[]pod{port("hostPort: 80"), port("hostPort: 443")}, true},
-		"two protocols":               {[]pod{port("hostPort: 53"), port("hostPort: 53, protocol: UDP")}, true},
-		"one address and all":         {[]pod{port("hostPort: 80, hostIP: 192.0.2.1"), port("hostPort: 80")}, false},
-		"a pod with two addresses":    {[]pod{port("hostPort: 80, hostIP: 192.0.2.1}, {hostPort: 80, hostIP: 192.0.2.2")}, true},
+		"no rules":            {[]pod{plain, plain}, true},
+		"one port":            {[]pod{port("hostPort: 80"), port("hostPort: 80, protocol: TCP")}, false},
+		"two ports":           {[]pod{port("hostPort: 80"), port("hostPort: 443")}, true},
+		"two protocols":       {[]pod{port("hostPort: 53"), port("hostPort: 53, protocol: UDP")}, true},
+		"one address and all": {[]pod{port("hostPort: 80, hostIP: 192.0.2.1"), port("hostPort: 80")}, false},
+		"a pod with two addresses": {[]pod{port("hostPort: 80, hostIP: 192.0.2.1}, {hostPort: 80, hostIP: " +
+			"192.0.2.2")}, true},
 		"a port and an anti-affinity": {[]pod{alone, {"db", port("hostPort: 80").spec}}, true},
 		"two that avoid their kind":   {[]pod{alone, alone}, false},
 		"one that avoids its kind":    {[]pod{plain, alone}, false},
@@ -56,13 +59,21 @@ func TestSharingAgreesWithTheJudge(t *testing.T) {
 		}
 		assert.Equal(t, c.want, mayShare(t, s, pods), name)
 		added := []*cluster.Node{s.Add(templateOf(t, s, ""))}
-		assert.Equal(t, c.want, !slices.ContainsFunc(pods, func(p *cluster.Pod) bool { return s.Schedule(p, added) == nil }), name)
+		assert.Equal(
+			t,
+			c.want,
+			!slices.ContainsFunc(pods, func(p *cluster.Pod) bool { return s.Schedule(p, added) == nil }),
+			name,
+		)
 	}
 }
 
 func TestSharingLeavesWiderDomainsToTheJudge(t *testing.T) {
 	s := snapshotOf(t, twoZones)
-	all, marks := s.Sharing([]*cluster.Pod{parse(t, s, "web", antiAffinity("web", "zone")), parse(t, s, "web", spread("web", "zone", ""))}, false)
+	all, marks := s.Sharing(
+		[]*cluster.Pod{parse(t, s, "web", antiAffinity("web", "zone")), parse(t, s, "web", spread("web", "zone", ""))},
+		false,
+	)
 	assert.Equal(t, []cluster.Sharing{{}, {}}, all)
 	assert.Zero(t, marks)
 }
@@ -73,8 +84,9 @@ func TestHopefulSpreadCountsFromTheEmptiestNode(t *testing.T) {
 		objects, more string
 		most          int
 	}{
-		"a node has none":      {twoZones + `pods: [` + web("east") + `]`, "", 1},
-		"each node has two":    {twoZones + `pods: [` + web("east") + web("east") + web("west") + web("west") + `]`, "", 3},
+		"a node has none": {twoZones + `pods: [` + web("east") + `]`, "", 1},
+		"each node has two": {twoZones + `pods: [` + web("east") + web("east") + web("west") + web("west") + `]`, "",
+			3},
 		"there are too few":    {twoZones + `pods: [` + web("east") + web("west") + `]`, "minDomains: 5", 1},
 		"there is no node yet": {"", "", math.MaxInt32},
 	} {
@@ -89,8 +101,10 @@ func TestHopefulSpreadCountsFromTheEmptiestNode(t *testing.T) {
 
 func TestFollows(t *testing.T) {
 	s := snapshotOf(t, "")
-	db, cache := parse(t, s, "db", ""), parse(t, s, "cache", "")
-	beside, near := parse(t, s, "web", affinity("db", "HOSTNAME")), parse(t, s, "web", affinity("db", "zone"))
+	db := parse(t, s, "db", "")
+	cache := parse(t, s, "cache", "")
+	beside := parse(t, s, "web", affinity("db", "HOSTNAME"))
+	near := parse(t, s, "web", affinity("db", "zone"))
 	assert.True(t, beside.Follows(db))
 	assert.False(t, beside.Follows(cache))
 	assert.False(t, db.Follows(beside))

@@ -17,7 +17,8 @@ func BenchmarkNew(b *testing.B) {
 		var pods []*corev1.Pod
 		for i := range 30 {
 			app := node/20*30 + i
-			if pods = append(pods, c.Pod(fmt.Sprint("app-", app), 100, 128)); app%3 == 0 {
+			pods = append(pods, c.Pod(fmt.Sprint("app-", app), 100, 128))
+			if app%3 == 0 {
 				constraints[app/3%3](pods[i])
 			}
 		}

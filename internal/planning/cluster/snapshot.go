@@ -19,8 +19,8 @@ import (
 type Snapshot struct {
 	// Nodes is in order of name, followed by those that were added.
 	Nodes []*Node
-	// Waiting holds the pods that the autoscaler would buy a node for, in the order of the scheduler's queue.
-	Waiting []*Pod
+	// Pending holds the pods that the autoscaler would buy a node for, in the order of the scheduler's queue.
+	Pending []*Pod
 	// Buffers holds the pods that CapacityBuffers keep room for. They are on no node.
 	Buffers []*corev1.Pod
 
@@ -51,8 +51,8 @@ type Options struct {
 	Blind bool
 	// Now is the moment at which the pods' availability is judged.
 	Now time.Time
-	// Patience is how long a pod may be down before it counts as broken. LongestWait bounds what its probes may add to that,
-	// and its minReadySeconds. Neither applies if it is zero.
+	// Patience is how long a pod may be down before it counts as broken. LongestWait bounds what its probes may add to
+	// that, and its minReadySeconds. Neither applies if it is zero.
 	Patience, LongestWait time.Duration
 }
 
@@ -68,11 +68,13 @@ func New(o objects.Set, options Options) *Snapshot {
 		shapes:      map[types.UID]shapedPod{},
 	}
 	byName := make(map[string]*Node, len(o.Nodes))
-	for _, object := range slices.SortedFunc(slices.Values(o.Nodes), func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) }) {
+	for _, object := range slices.SortedFunc(slices.Values(o.Nodes),
+		func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) }) {
 		n := s.newNode(object, s.storage.limits[object.Name])
 		n.measured = o.Use.Nodes[n.Name]
 		s.storage.addAttachments(n)
-		s.Nodes, byName[n.Name] = append(s.Nodes, n), n
+		s.Nodes = append(s.Nodes, n)
+		byName[n.Name] = n
 	}
 	for _, object := range slices.SortedFunc(slices.Values(o.Pods), byNamespaceAndName) {
 		if HasEnded(object) {
@@ -93,10 +95,10 @@ func New(o objects.Set, options Options) *Snapshot {
 			s.Place(p, n)
 			s.controllers.note(p)
 		case objects.IsUnschedulable(object) && !s.Expendable(object):
-			s.Waiting = append(s.Waiting, s.Parse(object))
+			s.Pending = append(s.Pending, s.Parse(object))
 		}
 	}
-	slices.SortStableFunc(s.Waiting, InQueueOrder)
+	slices.SortStableFunc(s.Pending, InQueueOrder)
 	s.Buffers = o.Buffers
 	s.NoteAutoscalers(o.Autoscalers)
 	return s
@@ -111,7 +113,8 @@ func (s *Snapshot) Expendable(pod *corev1.Pod) bool {
 	return pod.Spec.Priority != nil && *pod.Spec.Priority < s.options.ExpendableBelow
 }
 
-// change is one step that a fork has to take back. With a nil pod, it is the node that came or went, or that got its taint.
+// change is one step that a fork has to take back. With a nil pod, it is the node that came or went, or that got its
+// taint.
 type change struct {
 	node  *Node
 	pod   *Pod
@@ -125,17 +128,21 @@ const taintChange = -1
 // Fork returns a function that takes back every later Place, Remove, Add, Drain and Delete. Forks may be nested.
 func (s *Snapshot) Fork() (revert func()) {
 	s.forks++
-	from, added := len(s.undo), s.added
+	from := len(s.undo)
+	added := s.added
 	return func() {
 		for _, c := range slices.Backward(s.undo[from:]) {
 			s.apply(change{c.node, c.pod, c.at, !c.added})
 		}
-		s.forks, s.undo, s.added = s.forks-1, s.undo[:from], added
+		s.forks = s.forks - 1
+		s.undo = s.undo[:from]
+		s.added = added
 	}
 }
 
 func (s *Snapshot) change(c change) {
-	if s.apply(c); s.forks > 0 {
+	s.apply(c)
+	if s.forks > 0 {
 		s.undo = append(s.undo, c)
 	}
 }
@@ -186,7 +193,8 @@ func (s *Snapshot) Add(template *Node) *Node {
 	return n
 }
 
-// Drain takes some pods off a node, and taints it as the autoscaler does. It stays a topology domain until it is deleted.
+// Drain takes some pods off a node, and taints it as the autoscaler does. It stays a topology domain until it is
+// deleted.
 func (s *Snapshot) Drain(n *Node, pods []*Pod) {
 	for _, p := range slices.Backward(pods) {
 		s.Remove(p, n)
@@ -196,7 +204,10 @@ func (s *Snapshot) Drain(n *Node, pods []*Pod) {
 	}
 	if n.other == nil {
 		n.other = new(*n.Node)
-		n.other.Spec.Taints = append(slices.Clip(n.Spec.Taints), corev1.Taint{Key: doksnode.TaintToBeDeleted, Effect: corev1.TaintEffectNoSchedule})
+		n.other.Spec.Taints = append(slices.Clip(n.Spec.Taints), corev1.Taint{
+			Key:    doksnode.TaintToBeDeleted,
+			Effect: corev1.TaintEffectNoSchedule,
+		})
 	}
 	s.change(change{node: n, at: taintChange})
 }

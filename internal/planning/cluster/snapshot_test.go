@@ -20,7 +20,8 @@ import (
 // kindsOfPod returns pods that between them use every count that a snapshot keeps.
 func kindsOfPod(t *testing.T) (kinds []*corev1.Pod) {
 	t.Helper()
-	const replica, terminating = `ownerReferences: [{kind: ReplicaSet, uid: web, controller: true}]`, `deletionTimestamp: "2026-01-01T00:00:00Z"`
+	const replica, terminating = `ownerReferences: [{kind: ReplicaSet, uid: web, controller: true}]`,
+		`deletionTimestamp: "2026-01-01T00:00:00Z"`
 	for i, kind := range []struct{ app, meta, spec string }{
 		{"web", replica, containers(cpu("main", "700m"))},
 		{"web", terminating, `containers: [{name: main}]`},
@@ -33,9 +34,16 @@ func kindsOfPod(t *testing.T) (kinds []*corev1.Pod) {
 		{"cache", "", affinity("db", "HOSTNAME")},
 		{"batch", "", antiAffinity("web", "HOSTNAME") + ", " + claims("attached")},
 		{"batch", "", antiAffinity("agent", "zone")},
-		{"batch", "", `affinity: {podAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 9, podAffinityTerm: {topologyKey: zone, labelSelector: {}}}]}}`},
+		{"batch", "", `affinity: {podAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 9, ` +
+			`podAffinityTerm: {topologyKey: zone, labelSelector: {}}}]}}`},
 	} {
-		kinds = append(kinds, decode[corev1.Pod](t, fmt.Sprintf(`{metadata: {namespace: shop, name: kind-%d, labels: {app: %s}, %s}, spec: {%s}}`, i, kind.app, kind.meta, kind.spec)))
+		kinds = append(kinds, decode[corev1.Pod](t, fmt.Sprintf(
+			`{metadata: {namespace: shop, name: kind-%d, labels: {app: %s}, %s}, spec: {%s}}`,
+			i,
+			kind.app,
+			kind.meta,
+			kind.spec,
+		)))
 	}
 	return kinds
 }
@@ -43,8 +51,10 @@ func kindsOfPod(t *testing.T) (kinds []*corev1.Pod) {
 func objectsToChange(t *testing.T) objects.Set {
 	t.Helper()
 	var claims, volumes, limits string
-	for name, mode := range map[string]string{"own": "ReadWriteOncePod", "shared": "ReadWriteOnce", "other": "ReadWriteOnce", "attached": "ReadWriteOnce"} {
-		claims += `{metadata: {name: ` + name + `, ` + bound + `}, spec: {volumeName: ` + name + `, accessModes: [` + mode + `]}}, `
+	for name, mode := range map[string]string{"own": "ReadWriteOncePod", "shared": "ReadWriteOnce",
+		"other": "ReadWriteOnce", "attached": "ReadWriteOnce"} {
+		claims += `{metadata: {name: ` + name + `, ` + bound + `}, spec: {volumeName: ` + name + `, accessModes: [` +
+			mode + `]}}, `
 		volumes += `{metadata: {name: ` + name + `}, spec: {csi: {driver: dobs, volumeHandle: ` + name + `}}}, `
 	}
 	for _, name := range []string{"a", "b", "c", "d"} {
@@ -79,7 +89,8 @@ func stateOf(s *cluster.Snapshot, kinds []*corev1.Pod) map[string]*nodeState {
 		judge := s.Judge(s.Parse(kind))
 		for i, score := range judge.Scores(s.Nodes) {
 			of := state[s.Nodes[i].Name]
-			of.Failed, of.Scores = append(of.Failed, judge.Failed(s.Nodes[i])), append(of.Scores, score)
+			of.Failed = append(of.Failed, judge.Failed(s.Nodes[i]))
+			of.Scores = append(of.Scores, score)
 		}
 	}
 	return state
@@ -87,12 +98,19 @@ func stateOf(s *cluster.Snapshot, kinds []*corev1.Pod) map[string]*nodeState {
 
 // rebuild returns a new snapshot with the nodes and pods that one has now.
 func rebuild(s *cluster.Snapshot, o objects.Set) *cluster.Snapshot {
-	storage, limits := *o.Storage, o.Storage.CSINodes[0].Spec
-	o.Nodes, o.Storage, storage.CSINodes = nil, &storage, nil
+	storage := *o.Storage
+	limits := o.Storage.CSINodes[0].Spec
+	o.Nodes = nil
+	o.Storage = &storage
+	storage.CSINodes = nil
 	for _, n := range s.Nodes {
 		node := *n.Node
 		node.Name, node.Labels = n.Name, labels.Merge(n.Labels, labels.Set{corev1.LabelHostname: n.Name})
-		o.Nodes, storage.CSINodes = append(o.Nodes, &node), append(storage.CSINodes, &storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: n.Name}, Spec: limits})
+		o.Nodes = append(o.Nodes, &node)
+		storage.CSINodes = append(storage.CSINodes, &storagev1.CSINode{
+			ObjectMeta: metav1.ObjectMeta{Name: n.Name},
+			Spec:       limits,
+		})
 		for _, p := range n.Pods {
 			pod := *p.Pod
 			pod.Spec.NodeName = n.Name
@@ -105,7 +123,8 @@ func rebuild(s *cluster.Snapshot, o objects.Set) *cluster.Snapshot {
 // change makes one random change, and leaves at least one node.
 func change(t *rapid.T, s *cluster.Snapshot, kinds []*corev1.Pod, template *cluster.Node) {
 	n := s.Nodes[rapid.IntRange(0, len(s.Nodes)-1).Draw(t, "node")]
-	switch action := rapid.SampledFrom([]string{"place", "place", "place", "place", "remove", "add", "drain", "delete"}).Draw(t, "action"); {
+	switch action := rapid.SampledFrom([]string{"place", "place", "place", "place", "remove", "add", "drain",
+		"delete"}).Draw(t, "action"); {
 	case action == "remove" && len(n.Pods) > 0:
 		s.Remove(n.Pods[rapid.IntRange(0, len(n.Pods)-1).Draw(t, "pod")], n)
 	case action == "add":
@@ -128,7 +147,9 @@ func layoutOf(s *cluster.Snapshot) (layout []string) {
 }
 
 func TestRevertRestoresEveryVerdict(t *testing.T) {
-	o, kinds, like := objectsToChange(t), kindsOfPod(t), equip(decode[corev1.Node](t, `metadata: {name: pool, labels: {zone: north}}`))
+	o := objectsToChange(t)
+	kinds := kindsOfPod(t)
+	like := equip(decode[corev1.Node](t, `metadata: {name: pool, labels: {zone: north}}`))
 	rapid.Check(t, func(t *rapid.T) {
 		s := cluster.New(o, cluster.Options{})
 		template := s.Template(like, cluster.NoOffering)
@@ -139,9 +160,11 @@ func TestRevertRestoresEveryVerdict(t *testing.T) {
 		}
 		var fork func(depth int)
 		fork = func(depth int) {
-			state, layout := stateOf(s, kinds), layoutOf(s)
+			state := stateOf(s, kinds)
+			layout := layoutOf(s)
 			revert := s.Fork()
-			if changeSome(); depth > 0 {
+			changeSome()
+			if depth > 0 {
 				fork(depth - 1)
 				changeSome()
 			}
@@ -157,13 +180,16 @@ func TestRevertRestoresEveryVerdict(t *testing.T) {
 }
 
 func TestKeptCountsEqualThoseOfANewSnapshot(t *testing.T) {
-	o, kinds, like := objectsToChange(t), kindsOfPod(t), equip(decode[corev1.Node](t, `metadata: {name: pool, labels: {zone: north}}`))
+	o := objectsToChange(t)
+	kinds := kindsOfPod(t)
+	like := equip(decode[corev1.Node](t, `metadata: {name: pool, labels: {zone: north}}`))
 	rapid.Check(t, func(t *rapid.T) {
 		s := cluster.New(o, cluster.Options{})
 		template := s.Template(like, cluster.NoOffering)
 		// The first round leaves some kinds unparsed until there are pods, so that their counts start from those.
 		for range 3 {
-			revert, keep := s.Fork(), rapid.Bool().Draw(t, "keep")
+			revert := s.Fork()
+			keep := rapid.Bool().Draw(t, "keep")
 			for range rapid.IntRange(1, 20).Draw(t, "changes") {
 				change(t, s, kinds, template)
 			}

@@ -23,8 +23,11 @@ func (x *index) parseSpread(c *class) {
 			selector = nil // unlike an affinity term's, an empty selector counts no pod
 		}
 		s := spread{
-			key: constraint.TopologyKey, maxSkew: int(constraint.MaxSkew), minDomains: 1, honours: NodeSelector | NodeAffinity,
-			selects: x.selectionOf(pod.Namespace, true, corev1.PodAffinityTerm{LabelSelector: selector}),
+			key:        constraint.TopologyKey,
+			maxSkew:    int(constraint.MaxSkew),
+			minDomains: 1,
+			honours:    NodeSelector | NodeAffinity,
+			selects:    x.selectionOf(pod.Namespace, true, corev1.PodAffinityTerm{LabelSelector: selector}),
 		}
 		if constraint.MinDomains != nil {
 			s.minDomains = int(*constraint.MinDomains)
@@ -62,7 +65,8 @@ func (j *Judge) isDomain(s *spread, all []spread, n *Node) bool {
 type skew struct {
 	// counts is by domain, and nil for the hostname.
 	counts map[string]int
-	// lowest is the count that the skew is measured from, and emptiest a node whose domain has it. That is nil if there are too few domains.
+	// lowest is the count that the skew is measured from, and emptiest a node whose domain has it. That is nil if there
+	// are too few domains.
 	lowest   int
 	emptiest *Node
 }
@@ -71,7 +75,8 @@ func (j *Judge) skewOf(s *spread, all []spread) *skew {
 	if known := j.skews[s]; known != nil {
 		return known
 	}
-	k, domains := &skew{lowest: math.MaxInt}, 0
+	k := &skew{lowest: math.MaxInt}
+	domains := 0
 	if s.key != corev1.LabelHostname {
 		k.counts = map[string]int{}
 		for _, n := range j.s.Nodes {
@@ -85,9 +90,11 @@ func (j *Judge) skewOf(s *spread, all []spread) *skew {
 			continue
 		}
 		if count := k.countAt(s, n); count < k.lowest {
-			k.lowest, k.emptiest = count, n
+			k.lowest = count
+			k.emptiest = n
 		}
-		if domains++; k.lowest == 0 {
+		domains++
+		if k.lowest == 0 {
 			break
 		}
 	}
@@ -95,7 +102,8 @@ func (j *Judge) skewOf(s *spread, all []spread) *skew {
 		domains = len(k.counts)
 	}
 	if k.lowest > 0 && domains < s.minDomains {
-		k.lowest, k.emptiest = 0, nil
+		k.lowest = 0
+		k.emptiest = nil
 	}
 	if j.skews == nil {
 		j.skews = map[*spread]*skew{}
@@ -118,7 +126,8 @@ func (j *Judge) brokenSpread(n *Node) *spread {
 		return s
 	}
 	for i := range c.hardSpread {
-		s, self := &c.hardSpread[i], 0
+		s := &c.hardSpread[i]
+		self := 0
 		if c.selectedBy(s.selects) {
 			self = 1
 		}

@@ -61,16 +61,23 @@ func newStorage(o *objects.Storage) storage {
 		return storage{unread: true}
 	}
 	s := storage{
-		claims: map[types.NamespacedName]*corev1.PersistentVolumeClaim{}, volumes: map[string]*corev1.PersistentVolume{}, classes: map[string]*storagev1.StorageClass{},
-		unclaimed: map[string][]*corev1.PersistentVolume{}, capacities: map[string][]*storagev1.CSIStorageCapacity{},
-		limits: map[string]map[string]int64{}, lowest: map[string]int64{}, attached: map[string][]volumeID{}, attachedNames: map[string][]string{},
-		users: map[*corev1.PersistentVolumeClaim]int{},
+		claims:        map[types.NamespacedName]*corev1.PersistentVolumeClaim{},
+		volumes:       map[string]*corev1.PersistentVolume{},
+		classes:       map[string]*storagev1.StorageClass{},
+		unclaimed:     map[string][]*corev1.PersistentVolume{},
+		capacities:    map[string][]*storagev1.CSIStorageCapacity{},
+		limits:        map[string]map[string]int64{},
+		lowest:        map[string]int64{},
+		attached:      map[string][]volumeID{},
+		attachedNames: map[string][]string{},
+		users:         map[*corev1.PersistentVolumeClaim]int{},
 	}
 	for _, claim := range o.Claims {
 		s.claims[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = claim
 	}
 	for _, v := range o.Volumes {
-		if s.volumes[v.Name] = v; v.Status.Phase == corev1.VolumeAvailable && v.DeletionTimestamp == nil {
+		s.volumes[v.Name] = v
+		if v.Status.Phase == corev1.VolumeAvailable && v.DeletionTimestamp == nil {
 			s.unclaimed[v.Spec.StorageClassName] = append(s.unclaimed[v.Spec.StorageClassName], v)
 		}
 	}
@@ -84,7 +91,10 @@ func newStorage(o *objects.Storage) storage {
 		if slices.ContainsFunc(o.Drivers, func(d *storagev1.CSIDriver) bool {
 			return d.Name == class.Provisioner && d.Spec.StorageCapacity != nil && *d.Spec.StorageCapacity
 		}) {
-			s.capacities[class.Name] = slices.DeleteFunc(slices.Clone(o.Capacities), func(c *storagev1.CSIStorageCapacity) bool { return c.StorageClassName != class.Name })
+			s.capacities[class.Name] = slices.DeleteFunc(
+				slices.Clone(o.Capacities),
+				func(c *storagev1.CSIStorageCapacity) bool { return c.StorageClassName != class.Name },
+			)
 		}
 	}
 	s.readLimits(o)
@@ -105,9 +115,14 @@ func (s *storage) readLimits(o *objects.Storage) {
 		}
 	}
 	for _, a := range o.Attachments {
-		node, name := a.Spec.NodeName, *cmp.Or(a.Spec.Source.PersistentVolumeName, &a.Name)
-		if s.attachedNames[node] = append(s.attachedNames[node], name); s.volumes[name] != nil && s.volumes[name].Spec.CSI != nil {
-			s.attached[node] = append(s.attached[node], s.slotFor(a.Spec.Attacher, s.volumes[name].Spec.CSI.VolumeHandle))
+		node := a.Spec.NodeName
+		name := *cmp.Or(a.Spec.Source.PersistentVolumeName, &a.Name)
+		s.attachedNames[node] = append(s.attachedNames[node], name)
+		if s.volumes[name] != nil && s.volumes[name].Spec.CSI != nil {
+			s.attached[node] = append(
+				s.attached[node],
+				s.slotFor(a.Spec.Attacher, s.volumes[name].Spec.CSI.VolumeHandle),
+			)
 		}
 	}
 }
@@ -153,7 +168,10 @@ func (s *storage) resolve(p *Pod) {
 		} else if source.Ephemeral == nil {
 			continue
 		}
-		v := volume{claim: s.claims[types.NamespacedName{Namespace: p.Namespace, Name: name}], ephemeral: source.Ephemeral != nil}
+		v := volume{
+			claim:     s.claims[types.NamespacedName{Namespace: p.Namespace, Name: name}],
+			ephemeral: source.Ephemeral != nil,
+		}
 		if fault := s.bind(&v, p); fault != "" {
 			p.ClaimFault = cmp.Or(p.ClaimFault, "volume claim "+name+" "+fault)
 		}
@@ -164,7 +182,8 @@ func (s *storage) resolve(p *Pod) {
 		if slices.ContainsFunc(p.volumes, func(other volume) bool { return other.id == v.id }) {
 			v.id = volumeID{}
 		}
-		if p.volumes = append(p.volumes, v); v.id.driver != "" {
+		p.volumes = append(p.volumes, v)
+		if v.id.driver != "" {
 			p.Requests = p.Requests.plus(slotsOf(v.id.driver), 1)
 		}
 	}
@@ -178,7 +197,8 @@ func (s *storage) bind(v *volume, p *Pod) (fault string) {
 		return "does not exist"
 	}
 	// The scheduler neither counts nor checks the users of an ephemeral volume.
-	v.exclusive, v.bound = !v.ephemeral && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod), s.volumes[claim.Spec.VolumeName]
+	v.exclusive = !v.ephemeral && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod)
+	v.bound = s.volumes[claim.Spec.VolumeName]
 	class := s.classes[classOf(claim)]
 	switch {
 	case v.bound != nil && v.bound.Spec.CSI != nil:
@@ -204,7 +224,8 @@ func (s *storage) bind(v *volume, p *Pod) (fault string) {
 }
 
 func bindsLate(class *storagev1.StorageClass) bool {
-	return class != nil && class.VolumeBindingMode != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
+	return class != nil && class.VolumeBindingMode != nil &&
+		*class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
 }
 
 func classOf(claim *corev1.PersistentVolumeClaim) string {
@@ -249,7 +270,8 @@ func (s *Snapshot) KnowsVolumes() bool { return !s.storage.unread }
 func (s *Snapshot) AttachedTo(n *Node) []string {
 	return slices.DeleteFunc(slices.Clone(s.storage.attachedNames[n.Name]), func(name string) bool {
 		return slices.ContainsFunc(n.Pods, func(p *Pod) bool {
-			return p.PerNode && slices.ContainsFunc(p.volumes, func(v volume) bool { return v.claim.Spec.VolumeName == name })
+			return p.PerNode &&
+				slices.ContainsFunc(p.volumes, func(v volume) bool { return v.claim.Spec.VolumeName == name })
 		})
 	})
 }

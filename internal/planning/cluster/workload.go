@@ -16,15 +16,15 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/objects"
 )
 
-// Workload is the pods that stand in for each other: those of a Deployment, or else those of one controller. A pod without
-// a controller is a workload of its own. Only the nodes of its replicas follow the changes of a snapshot.
+// Workload is the pods that stand in for each other: those of a Deployment, or else those of one controller. A pod
+// without a controller is a workload of its own. Only the nodes of its replicas follow the changes of a snapshot.
 type Workload struct {
 	UID                   types.UID
 	Kind, Namespace, Name string
 	// Wanted is how many replicas its controllers ask for, or nil if that is unknown.
 	Wanted *int
-	// Desired is the replicas of a Deployment, which is fewer than Wanted in a rollout, and MaxSurge how many pods a rollout may add.
-	// MaxReplicas is that of its HorizontalPodAutoscaler. Each is 0 where it does not apply.
+	// Desired is the replicas of a Deployment, which is fewer than Wanted in a rollout, and MaxSurge how many pods a
+	// rollout may add. MaxReplicas is that of its HorizontalPodAutoscaler. Each is 0 where it does not apply.
 	Desired, MaxSurge, MaxReplicas int
 	// Replicas holds its pods that have not ended and are not terminating, and Unavailable those of them that
 	// do not serve, or have not done so for MinReady. Broken holds those of these that are past hope.
@@ -47,8 +47,8 @@ func (w *Workload) Whole() bool { return w.Down() == 0 }
 // Down counts the replicas that are missing, or not available.
 func (w *Workload) Down() int { return max(w.wanted(), len(w.Replicas)) - w.Available() }
 
-// DownInStuckRollout counts the broken pods of a template that has no available pod, while another template has one. They
-// show that the template is wrong, and not that pods cannot start.
+// DownInStuckRollout counts the broken pods of a template that has no available pod, while another template has one.
+// They show that the template is wrong, and not that pods cannot start.
 func (w *Workload) DownInStuckRollout() (pods int) {
 	working := map[types.UID]bool{}
 	for _, pod := range w.Replicas {
@@ -111,7 +111,8 @@ func newWorkloads(o objects.Set, options Options) workloads {
 			owner = &metav1.OwnerReference{Kind: kind, Name: set.GetName(), UID: set.GetUID()}
 		}
 		w := all.ownedBy(set.GetNamespace(), owner)
-		if all[set.GetUID()] = w; replicas != nil {
+		all[set.GetUID()] = w
+		if replicas != nil {
 			w.Wanted = new(*cmp.Or(w.Wanted, new(0)) + int(*replicas))
 		}
 		if replicas == nil || *replicas > 0 {
@@ -167,7 +168,13 @@ func isRefused(set *appsv1.ReplicaSet) bool {
 
 func (all workloads) ownedBy(namespace string, owner *metav1.OwnerReference) *Workload {
 	if all[owner.UID] == nil {
-		all[owner.UID] = &Workload{UID: owner.UID, Kind: owner.Kind, Namespace: namespace, Name: owner.Name, nodes: tally{}}
+		all[owner.UID] = &Workload{
+			UID:       owner.UID,
+			Kind:      owner.Kind,
+			Namespace: namespace,
+			Name:      owner.Name,
+			nodes:     tally{},
+		}
 	}
 	return all[owner.UID]
 }
@@ -176,7 +183,11 @@ func (all workloads) of(pod *corev1.Pod) *Workload {
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		return all.ownedBy(pod.Namespace, owner)
 	}
-	return all.ownedBy(pod.Namespace, &metav1.OwnerReference{Kind: "Pod", Name: pod.Name, UID: cmp.Or(pod.UID, types.UID(pod.Namespace+"/"+pod.Name))})
+	return all.ownedBy(pod.Namespace, &metav1.OwnerReference{
+		Kind: "Pod",
+		Name: pod.Name,
+		UID:  cmp.Or(pod.UID, types.UID(pod.Namespace+"/"+pod.Name)),
+	})
 }
 
 // note counts a pod that has not ended. Its node is nil if it has none.
@@ -200,7 +211,8 @@ func (all workloads) note(pod *corev1.Pod, n *Node, options Options) health {
 // Workload returns the workload that has a UID, or nil.
 func (s *Snapshot) Workload(uid types.UID) *Workload { return s.workloads[uid] }
 
-// Ready reports whether the pod served when the snapshot was made. One that was parsed later, to set room aside, did not.
+// Ready reports whether the pod served when the snapshot was made. One that was parsed later, to set room aside, did
+// not.
 func (p *Pod) Ready() bool { return p.health.ready }
 
 // Available reports whether the pod had served for its workload's minReadySeconds by then.
@@ -209,7 +221,8 @@ func (p *Pod) Available() bool { return p.health.available }
 // Broken reports whether the pod was past hope by then.
 func (p *Pod) Broken() bool { return p.health.broken }
 
-// IsTask reports whether the pod ends by itself, and would lose its work if it were evicted: that of a Job, a CI runner or a workflow step.
+// IsTask reports whether the pod ends by itself, and would lose its work if it were evicted: that of a Job, a CI runner
+// or a workflow step.
 func (p *Pod) IsTask() bool { return p.runsOnce && !p.PerNode && !p.health.broken }
 
 // CanBeMadeAgain reports whether the pod belongs to a ReplicaSet whose pods admission accepts.
@@ -226,9 +239,14 @@ func (p *Pod) TemplateNamesNode() bool {
 	return p.template.PodTemplateSpec != nil && p.template.Spec.NodeName != ""
 }
 
-// AsksToBeApart reports whether the pod has an anti-affinity or a spread, required or preferred, that selects pods like itself.
+// AsksToBeApart reports whether the pod has an anti-affinity or a spread, required or preferred, that selects pods like
+// itself.
 func (p *Pod) AsksToBeApart() bool {
 	c := p.class
-	return slices.ContainsFunc(c.terms, func(t *term) bool { return (t.kind == requiredAntiAffinity || t.weight < 0) && c.selectedBy(t.selects) }) ||
-		slices.ContainsFunc(slices.Concat(c.hardSpread, c.softSpread), func(s spread) bool { return c.selectedBy(s.selects) })
+	return slices.ContainsFunc(c.terms, func(t *term) bool {
+		return (t.kind == requiredAntiAffinity || t.weight < 0) && c.selectedBy(t.selects)
+	}) ||
+		slices.ContainsFunc(slices.Concat(c.hardSpread, c.softSpread), func(s spread) bool {
+			return c.selectedBy(s.selects)
+		})
 }

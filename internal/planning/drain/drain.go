@@ -22,7 +22,9 @@ type Rules struct {
 const slack = 30 * time.Second
 
 func graceOf(p *corev1.Pod, granted *int64) time.Duration {
-	return time.Duration(*cmp.Or(granted, p.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))) * time.Second
+	return time.Duration(
+		*cmp.Or(granted, p.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds))),
+	) * time.Second
 }
 
 // Counts reports whether the autoscaler still counts a pod, which it does for a while after the pod should have ended.
@@ -60,10 +62,12 @@ func LocalVolumes(p *cluster.Pod) (names []string) {
 
 // Utilization returns the figure that the autoscaler holds against its threshold, and the resource that it is of.
 func (r Rules) Utilization(n *cluster.Node) (share float64, of corev1.ResourceName) {
-	all, used := n.Allocatable, n.Allocatable.Add(n.Free, -1)
+	all := n.Allocatable
+	used := n.Allocatable.Add(n.Free, -1)
 	for _, p := range n.Pods {
 		if p.IsStatic() && r.IgnoreMirrorPods || !p.IsStatic() && p.Daemon && r.IgnoreDaemonSets {
-			all, used = all.Add(p.Requests, -1), used.Add(p.Requests, -1)
+			all = all.Add(p.Requests, -1)
+			used = used.Add(p.Requests, -1)
 		} else if !r.Counts(p.Pod) {
 			used = used.Add(p.Requests, -1)
 		}
@@ -97,7 +101,8 @@ func fullest(n *cluster.Node, all, used cluster.Resources) (share float64, of co
 	of = names[0]
 	for _, name := range names {
 		if part := float64(used.Get(name)) / float64(all.Get(name)); all.Get(name) > 0 && part > share {
-			share, of = part, name
+			share = part
+			of = name
 		}
 	}
 	return share, of

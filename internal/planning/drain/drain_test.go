@@ -14,21 +14,36 @@ import (
 
 func podOf(kind, cpu string) *corev1.Pod {
 	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Annotations: map[string]string{}, OwnerReferences: []metav1.OwnerReference{{Kind: kind, Controller: new(true)}}},
-		Spec:       corev1.PodSpec{NodeName: "node", Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": resource.MustParse(cpu)}}}}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:       "shop",
+			Annotations:     map[string]string{},
+			OwnerReferences: []metav1.OwnerReference{{Kind: kind, Controller: new(true)}},
+		},
+		Spec: corev1.PodSpec{
+			NodeName: "node",
+			Containers: []corev1.Container{
+				{Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": resource.MustParse(cpu)}}},
+			},
+		},
 	}
 }
 
 // nodeWith returns a node of 5 CPUs with the pods of some objects.
 func nodeWith(o objects.Set, flags Flags) *cluster.Node {
-	o.Nodes = []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "node"}, Status: corev1.NodeStatus{Allocatable: corev1.ResourceList{"cpu": resource.MustParse("5")}}}}
+	o.Nodes = []*corev1.Node{
+		{
+			ObjectMeta: metav1.ObjectMeta{Name: "node"},
+			Status:     corev1.NodeStatus{Allocatable: corev1.ResourceList{"cpu": resource.MustParse("5")}},
+		},
+	}
 	return cluster.New(o, cluster.Options{ExpendableBelow: flags.ExpendableBelow}).Nodes[0]
 }
 
 func TestUtilizationFollowsTheFlags(t *testing.T) {
 	pods := []*corev1.Pod{podOf("DaemonSet", "1"), podOf("Job", "1"), podOf("Job", "2")}
 	pods[2].Spec.Priority = new(int32(-11))
-	for arg, want := range map[string]float64{"--v=2": 0.4, "--ignore-daemonsets-utilization": 0.25, "--expendable-pods-priority-cutoff=-20": 0.8} {
+	for arg, want := range map[string]float64{"--v=2": 0.4, "--ignore-daemonsets-utilization": 0.25,
+		"--expendable-pods-priority-cutoff=-20": 0.8} {
 		r := Rules{Flags: ParseFlags([]string{arg})}
 		used, of := r.Utilization(nodeWith(objects.Set{Pods: pods}, r.Flags))
 		assert.InDelta(t, want, used, 1e-9, arg)
@@ -37,7 +52,16 @@ func TestUtilizationFollowsTheFlags(t *testing.T) {
 }
 
 func TestFlagsAreReadAmongOthersAndSpelledBack(t *testing.T) {
-	f := ParseFlags([]string{"/cluster-autoscaler", "--nodes", "1:2:a", "-v=4", "--scale_down_unneeded_time", "4s", "--leader-elect", "--scale-down-enabled=false"})
+	f := ParseFlags([]string{
+		"/cluster-autoscaler",
+		"--nodes",
+		"1:2:a",
+		"-v=4",
+		"--scale_down_unneeded_time",
+		"4s",
+		"--leader-elect",
+		"--scale-down-enabled=false",
+	})
 	assert.Equal(t, []string{"--scale-down-enabled=false", "--scale-down-unneeded-time=4s"}, f.Args())
 	assert.Equal(t, f, ParseFlags(f.Args()))
 }

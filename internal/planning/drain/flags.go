@@ -121,7 +121,8 @@ func (f *Flags) bind() *pflag.FlagSet {
 // Loops is the time that some loops take.
 func (f Flags) Loops(n int) time.Duration { return time.Duration(n) * f.Scan }
 
-// Patience is how long a move waits for a step that makes no progress. It is also how long a task may run and count as short.
+// Patience is how long a move waits for a step that makes no progress. It is also how long a task may run and count as
+// short.
 func (f Flags) Patience() time.Duration { return f.Loops(60) }
 
 // MaxGraceful is GracefulSeconds as a duration.
@@ -132,7 +133,12 @@ func (f Flags) LongestWait() time.Duration { return max(f.Loops(360), f.MaxGrace
 
 // SnapshotAt returns the options of a snapshot that judges pods by these flags.
 func (f Flags) SnapshotAt(now time.Time) cluster.Options {
-	return cluster.Options{ExpendableBelow: f.ExpendableBelow, Now: now, Patience: f.Patience(), LongestWait: f.LongestWait()}
+	return cluster.Options{
+		ExpendableBelow: f.ExpendableBelow,
+		Now:             now,
+		Patience:        f.Patience(),
+		LongestWait:     f.LongestWait(),
+	}
 }
 
 // LimitsGrowth reports whether the autoscaler has a limit of its own on what it orders.

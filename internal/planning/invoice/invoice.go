@@ -17,7 +17,8 @@ const (
 	fourWeeks = 672
 	// MeanMonth is a twelfth of a year.
 	MeanMonth = 730 * time.Hour
-	// In a month, a pool pays at least for that many seconds and that many dollars, for each node that it has had at once.
+	// In a month, a pool pays at least for that many seconds and that many dollars, for each node that it has had at
+	// once.
 	leastSeconds, leastDollars = 60, 0.01
 )
 
@@ -28,7 +29,8 @@ type Rate struct {
 	CapHours float64 `json:"capHours,omitempty"`
 }
 
-// RateOf takes a size's two prices from the size list. A monthly price for more than four weeks is an estimate, and no cap.
+// RateOf takes a size's two prices from the size list. A monthly price for more than four weeks is an estimate, and no
+// cap.
 func RateOf(hourly, monthly float64) Rate {
 	if hourly <= 0 {
 		return Rate{}
@@ -61,7 +63,8 @@ func (u Usage) NodeHours() (hours float64) {
 
 // Plus returns the usage followed by a time in which the pool has each number of nodes as often as in some other usage.
 func (u Usage) Plus(d time.Duration, like Usage) Usage {
-	sum, length := maps.Collect(maps.All(u)), like.Seconds()
+	sum := maps.Collect(maps.All(u))
+	length := like.Seconds()
 	for nodes, seconds := range like {
 		if seconds > 0 && d > 0 {
 			sum[nodes] += seconds / length * d.Seconds()
@@ -70,15 +73,20 @@ func (u Usage) Plus(d time.Duration, like Usage) Usage {
 	return sum
 }
 
-// Charge returns what a pool pays for its usage in one month. It pays for its fullest hours up to the cap, and the rest is free.
+// Charge returns what a pool pays for its usage in one month. It pays for its fullest hours up to the cap, and the rest
+// is free.
 func (r Rate) Charge(u Usage) float64 {
-	left, nodeSeconds, most := math.Inf(1), 0.0, 0
+	left := math.Inf(1)
+	nodeSeconds := 0.0
+	most := 0
 	if r.CapHours > 0 {
 		left = r.CapHours * 3600
 	}
 	for _, nodes := range slices.Backward(slices.Sorted(maps.Keys(u))) {
 		if paid := min(u[nodes], left); paid > 0 {
-			left, nodeSeconds, most = left-paid, nodeSeconds+float64(nodes)*paid, max(most, nodes)
+			left = left - paid
+			nodeSeconds = nodeSeconds + float64(nodes)*paid
+			most = max(most, nodes)
 		}
 	}
 	if r.Hourly == 0 {

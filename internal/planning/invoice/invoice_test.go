@@ -22,7 +22,8 @@ func TestCharge(t *testing.T) {
 		"three nodes for more than 28 days":               {hundred, Usage{3: 31 * day}, 300},
 		"three nodes for 20 seconds":                      {hundred, Usage{3: 20}, 0.03},
 
-		"the emptiest days are the free ones":   {hundred, Usage{5: 7 * day, 3: 20 * day, 1: 4 * day}, (5*7 + 3*20 + 1) * 100.0 / 28},
+		"the emptiest days are the free ones": {hundred, Usage{5: 7 * day, 3: 20 * day, 1: 4 * day},
+			(5*7 + 3*20 + 1) * 100.0 / 28},
 		"time without a node uses no cap":       {hundred, Usage{0: 10 * day, 2: 21 * day}, 150},
 		"the minimum is on the sum":             {hundred, Usage{3: 20, 1: 3600}, 0.15},
 		"a dear node pays for a minute":         {RateOf(3.39, 2522.16), Usage{1: 20}, 3.39 / 60},
@@ -37,7 +38,12 @@ func TestCharge(t *testing.T) {
 
 func TestANodeThatChangesPoolIsPaidForMoreHours(t *testing.T) {
 	rate := RateOf(0.14286, 96)
-	assert.InDelta(t, 744.0/672, (rate.Charge(Usage{1: 15 * day})+rate.Charge(Usage{1: 16 * day}))/rate.Charge(Usage{1: 31 * day}), 1e-9)
+	assert.InDelta(
+		t,
+		744.0/672,
+		(rate.Charge(Usage{1: 15 * day})+rate.Charge(Usage{1: 16 * day}))/rate.Charge(Usage{1: 31 * day}),
+		1e-9,
+	)
 }
 
 func TestTheCapComesFromTheTwoPrices(t *testing.T) {

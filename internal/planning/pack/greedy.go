@@ -18,9 +18,10 @@ type candidate struct {
 }
 
 // greedy plans once. It loads a node with the most valuable pods first or, with dense, with those
-// that are worth most for their share of it. Each node seems dearer by surcharge.
+// that are worth most for their share of it. Each node seems more expensive by surcharge.
 func (m *model) greedy(values []float64, surcharge float64, dense bool) draft {
-	left, allowed := make([]int, len(m.classes)), m.budget()
+	left := make([]int, len(m.classes))
+	allowed := m.budget()
 	for c, class := range m.classes {
 		left[c] = len(class.units)
 	}
@@ -36,10 +37,12 @@ func (m *model) greedy(values []float64, surcharge float64, dense bool) draft {
 		if s < 0 {
 			break
 		}
-		best, n := &candidates[s], allowed.left(s)
+		best := &candidates[s]
+		n := allowed.left(s)
 		if !best.fresh || n == 0 {
 			m.fill(best, s, left)
-			best.score, best.fresh = valueOf(best.pods, values)/(m.offers[s].Price+surcharge)*float64(min(n, 1)), true
+			best.score = valueOf(best.pods, values) / (m.offers[s].Price + surcharge) * float64(min(n, 1))
+			best.fresh = true
 			continue
 		}
 		for _, part := range best.pods {
@@ -79,7 +82,9 @@ func (m *model) candidates(values []float64, dense bool) []candidate {
 		}
 		order := slices.DeleteFunc(slices.Clone(byValue), func(c int) bool { return share[c] == 0 })
 		if dense {
-			slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(values[b]*share[a], values[a]*share[b]) })
+			slices.SortStableFunc(order, func(a, b int) int {
+				return cmp.Compare(values[b]*share[a], values[a]*share[b])
+			})
 			m.work += 20 * len(order)
 		}
 		candidates[s] = candidate{order: order, score: 1 / cluster.Rounding}
@@ -92,7 +97,8 @@ const lookAhead = 300
 
 // fill loads one node from the pods that are left.
 func (m *model) fill(c *candidate, offer int, left []int) {
-	node, misses := m.newLoad(offer), 0
+	node := m.newLoad(offer)
+	misses := 0
 	c.pods = nil
 	for len(c.order) > 0 && left[c.order[0]] == 0 {
 		c.order = c.order[1:]
@@ -102,7 +108,8 @@ func (m *model) fill(c *candidate, offer int, left []int) {
 		m.work++
 		class := c.order[i]
 		if n := node.takes(class, left[class]); n > 0 {
-			c.pods, misses = append(c.pods, share{class, n}), 0
+			c.pods = append(c.pods, share{class, n})
+			misses = 0
 		} else {
 			misses++
 		}
@@ -121,8 +128,10 @@ func (m *model) merge(nodes []draftNode, allowed budget) []draftNode {
 				old = []draftNode{nodes[i], nodes[j]}
 			}
 			if merged, ok := m.replace(old, allowed); ok {
-				if nodes[i] = merged; j > i {
-					nodes, j = slices.Delete(nodes, j, j+1), i
+				nodes[i] = merged
+				if j > i {
+					nodes = slices.Delete(nodes, j, j+1)
+					j = i
 				}
 			}
 		}
@@ -134,12 +143,15 @@ func (m *model) replace(old []draftNode, allowed budget) (merged draftNode, foun
 	// Of two plans at one price, that with fewer nodes wastes less on the next pods' DaemonSets.
 	price := float64(2*len(old)-3) * cluster.Rounding
 	for _, node := range old {
-		merged.pods, price = slices.Concat(merged.pods, node.pods), price+m.offers[node.offer].Price
+		merged.pods = slices.Concat(merged.pods, node.pods)
+		price = price + m.offers[node.offer].Price
 		allowed.buy(node.offer, -1)
 	}
 	for s, offer := range m.offers {
 		if offer.Price < price && allowed.left(s) > 0 && m.holds(s, merged.pods) {
-			merged.offer, price, found = s, offer.Price, true
+			merged.offer = s
+			price = offer.Price
+			found = true
 		}
 	}
 	if found {

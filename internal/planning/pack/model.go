@@ -38,7 +38,8 @@ type model struct {
 type verdict struct{ alone, inCompany []int }
 
 func (p *Packer) judge() []verdict {
-	s, verdicts := p.Snapshot, make([]verdict, len(p.Pods))
+	s := p.Snapshot
+	verdicts := make([]verdict, len(p.Pods))
 	for o, offer := range p.Offers {
 		if offer.Max <= 0 {
 			continue
@@ -47,11 +48,13 @@ func (p *Packer) judge() []verdict {
 		n := p.open(o, 0)
 		for i, pod := range p.Pods {
 			j := s.Judge(pod)
-			if j.Ignore = cluster.PodAffinity; p.excludes(pod, o) && !pod.NeedsCompany() || !j.Fits(n) {
+			j.Ignore = cluster.PodAffinity
+			if p.excludes(pod, o) && !pod.NeedsCompany() || !j.Fits(n) {
 				continue
 			}
 			v := &verdicts[i]
-			if j.Ignore = 0; pod.NeedsCompany() {
+			j.Ignore = 0
+			if pod.NeedsCompany() {
 				v.inCompany = append(v.inCompany, o)
 			}
 			if !pod.NeedsCompany() || !p.excludes(pod, o) && j.Fits(n) {
@@ -67,7 +70,8 @@ func (p *Packer) excludes(pod *cluster.Pod, offer int) bool {
 	return p.Excludes != nil && p.Excludes(pod, offer)
 }
 
-// open returns a node of an offer, after some that are in use. It adds the node to the snapshot, unless that has it already.
+// open returns a node of an offer, after some that are in use. It adds the node to the snapshot, unless that has it
+// already.
 func (p *Packer) open(offer, inUse int) *cluster.Node {
 	if o := p.Offers[offer]; o.Nodes != nil {
 		return o.Nodes[inUse]
@@ -76,15 +80,24 @@ func (p *Packer) open(offer, inUse int) *cluster.Node {
 }
 
 func (p *Packer) newModel(verdicts []verdict, sharing []cluster.Sharing, marks int) *model {
-	m := &model{offers: p.Offers, allowances: p.Allowances, marks: marks, rooms: make([]cluster.Resources, len(p.Offers)), cheapest: math.Inf(1)}
-	if m.rounds = mostRounds; p.Quick {
+	m := &model{
+		offers:     p.Offers,
+		allowances: p.Allowances,
+		marks:      marks,
+		rooms:      make([]cluster.Resources, len(p.Offers)),
+		cheapest:   math.Inf(1),
+	}
+	m.rounds = mostRounds
+	if p.Quick {
 		m.rounds = quickRounds
 	}
 	for o, offer := range p.Offers {
 		if offer.Max > 0 {
 			room := offer.Template.Free
-			room.MilliCPU, room.Memory = int64(float64(room.MilliCPU)*(1-offer.Spare)), int64(float64(room.Memory)*(1-offer.Spare))
-			m.rooms[o], m.cheapest = room, min(m.cheapest, offer.Price)
+			room.MilliCPU = int64(float64(room.MilliCPU) * (1 - offer.Spare))
+			room.Memory = int64(float64(room.Memory) * (1 - offer.Spare))
+			m.rooms[o] = room
+			m.cheapest = min(m.cheapest, offer.Price)
 		}
 	}
 	indexes := map[string]int{}
@@ -93,10 +106,12 @@ func (p *Packer) newModel(verdicts []verdict, sharing []cluster.Sharing, marks i
 		if i, known := indexes[key]; known {
 			m.classes[i].units = append(m.classes[i].units, unit.units[0])
 		} else {
-			indexes[key], m.classes = len(m.classes), append(m.classes, unit)
+			indexes[key] = len(m.classes)
+			m.classes = append(m.classes, unit)
 		}
 	}
-	m.share, m.worth = make([][]float64, len(p.Offers)), make([]float64, len(m.classes))
+	m.share = make([][]float64, len(p.Offers))
+	m.worth = make([]float64, len(m.classes))
 	for o := range m.share {
 		m.share[o] = make([]float64, len(m.classes))
 	}
@@ -133,7 +148,8 @@ func (c *class) key() string {
 	return string(key)
 }
 
-// units returns a class of one unit for each pod. A pod that must be on the node of another joins the smallest unit that has such a pod.
+// units returns a class of one unit for each pod. A pod that must be on the node of another joins the smallest unit
+// that has such a pod.
 func (m *model) units(pods []*cluster.Pod, verdicts []verdict, sharing []cluster.Sharing) []class {
 	units := make([]class, 0, len(pods))
 	for _, followers := range []bool{false, true} {
@@ -141,7 +157,12 @@ func (m *model) units(pods []*cluster.Pod, verdicts []verdict, sharing []cluster
 			if p.NeedsCompany() != followers {
 				continue
 			}
-			own := class{units: [][]*cluster.Pod{{p}}, need: p.Requests, Sharing: sharing[i], offers: verdicts[i].inCompany}
+			own := class{
+				units:   [][]*cluster.Pod{{p}},
+				need:    p.Requests,
+				Sharing: sharing[i],
+				offers:  verdicts[i].inCompany,
+			}
 			if !followers || !m.join(units, own) {
 				own.offers = verdicts[i].alone
 				units = append(units, own)
@@ -152,18 +173,28 @@ func (m *model) units(pods []*cluster.Pod, verdicts []verdict, sharing []cluster
 }
 
 func (m *model) join(units []class, follower class) (joined bool) {
-	at, best := 0, class{}
+	at := 0
+	best := class{}
 	for i, u := range units {
-		if joined && len(u.units[0])+1 >= len(best.units[0]) || !slices.ContainsFunc(u.units[0], follower.units[0][0].Follows) {
+		if joined && len(u.units[0])+1 >= len(best.units[0]) ||
+			!slices.ContainsFunc(u.units[0], follower.units[0][0].Follows) {
 			continue
 		}
 		both := class{
-			units: [][]*cluster.Pod{slices.Concat(u.units[0], follower.units[0])}, need: u.need.Add(follower.need, 1),
-			Sharing: cluster.Sharing{Marks: slices.Concat(u.Marks, follower.Marks), Caps: slices.Concat(u.Caps, follower.Caps)},
+			units: [][]*cluster.Pod{slices.Concat(u.units[0], follower.units[0])},
+			need:  u.need.Add(follower.need, 1),
+			Sharing: cluster.Sharing{
+				Marks: slices.Concat(u.Marks, follower.Marks),
+				Caps:  slices.Concat(u.Caps, follower.Caps),
+			},
 		}
-		both.offers = slices.DeleteFunc(slices.Clone(u.offers), func(o int) bool { return !slices.Contains(follower.offers, o) || !m.newLoad(o).fits(&both) })
+		both.offers = slices.DeleteFunc(slices.Clone(u.offers), func(o int) bool {
+			return !slices.Contains(follower.offers, o) || !m.newLoad(o).fits(&both)
+		})
 		if len(both.offers) > 0 {
-			at, best, joined = i, both, true
+			at = i
+			best = both
+			joined = true
 		}
 	}
 	if joined {
@@ -176,7 +207,8 @@ func (m *model) join(units []class, follower class) (joined bool) {
 type load struct {
 	*model
 	room cluster.Resources
-	// marked counts the pods with each mark, and caps holds those of the pods so far. Both are nil until a pod has such rules.
+	// marked counts the pods with each mark, and caps holds those of the pods so far. Both are nil until a pod has such
+	// rules.
 	marked []int
 	caps   []cluster.Cap
 }
@@ -206,7 +238,8 @@ func (l *load) mark(c *class, n int) int {
 	}
 	caps := append(l.caps, c.Caps...) //nolint:gocritic // l.caps takes them only if a unit fits
 	for _, limit := range caps {
-		each, left := 0, limit.Most-l.marked[limit.Mark]
+		each := 0
+		left := limit.Most - l.marked[limit.Mark]
 		for _, mark := range c.Marks {
 			if mark == limit.Mark {
 				each++

@@ -101,8 +101,11 @@ func (p *Packer) cheapest(ctx context.Context, mostOffers int) (from *model, d d
 		if i > 0 && len(best.Left) == 0 && found.cost >= best.Cost-cluster.Rounding {
 			continue
 		}
-		if plan := p.play(m, found); i == 0 || len(plan.Left) < len(best.Left) || len(plan.Left) == len(best.Left) && plan.Cost < best.Cost {
-			from, d, best = m, found, plan
+		plan := p.play(m, found)
+		if i == 0 || len(plan.Left) < len(best.Left) || len(plan.Left) == len(best.Left) && plan.Cost < best.Cost {
+			from = m
+			d = found
+			best = plan
 		}
 	}
 	return from, d, best
@@ -128,7 +131,8 @@ func (p *Packer) Avoid(avoid []bool) {
 // Alike reports whether all the pods are of one class, so that the order in which they are placed does not matter.
 func (p *Packer) Alike() bool { return len(p.models[0].classes) == 1 }
 
-// Wastes reports whether an offer gets less out of an allowance than another would, for each class of pods that it takes.
+// Wastes reports whether an offer gets less out of an allowance than another would, for each class of pods that it
+// takes.
 func (p *Packer) Wastes(a cluster.Allowance, offer, other int) (wastes bool) {
 	m := p.models[0]
 	perUnit := func(offer, c int) float64 { return float64(m.newLoad(offer).takes(c, math.MaxInt32)) / a.Takes[offer] }
@@ -136,14 +140,16 @@ func (p *Packer) Wastes(a cluster.Allowance, offer, other int) (wastes bool) {
 		if m.share[offer][c] == 0 {
 			continue
 		}
-		if wastes = m.share[other][c] > 0 && perUnit(offer, c) < perUnit(other, c)-cluster.Rounding; !wastes {
+		wastes = m.share[other][c] > 0 && perUnit(offer, c) < perUnit(other, c)-cluster.Rounding
+		if !wastes {
 			break
 		}
 	}
 	return wastes
 }
 
-// AtLeast returns a number of nodes like a template that some pods cannot do without. It leaves out the pods that are too large for one.
+// AtLeast returns a number of nodes like a template that some pods cannot do without. It leaves out the pods that are
+// too large for one.
 func AtLeast(template *cluster.Node, pods []*cluster.Pod) (least int) {
 	pods = slices.DeleteFunc(slices.Clone(pods), func(p *cluster.Pod) bool { return !template.Free.Holds(&p.Requests) })
 	for name, room := range template.Free.All() {
@@ -151,7 +157,8 @@ func AtLeast(template *cluster.Node, pods []*cluster.Pod) (least int) {
 		var total int64
 		for _, p := range pods {
 			if need := p.Requests.Get(name); need > 0 {
-				needs, total = append(needs, need), total+need
+				needs = append(needs, need)
+				total = total + need
 			}
 		}
 		if room < 0 || total == 0 {

@@ -19,7 +19,7 @@ import (
 
 func problemOf(c *clustertest.Cluster) pack.Problem {
 	s := c.Snapshot()
-	p := pack.Problem{Snapshot: s, Pods: s.Waiting}
+	p := pack.Problem{Snapshot: s, Pods: s.Pending}
 	for _, o := range s.Offerings {
 		p.Offers = append(p.Offers, pack.Offer{Template: o.Template, Price: o.Price, Max: o.Gain})
 	}
@@ -43,12 +43,24 @@ func draw(random *rand.Rand, s shape) pack.Problem {
 	for i := range s.sizes {
 		cores := 2 << random.IntN(4)
 		gib := cores << random.IntN(4)
-		c.Offer(fmt.Sprint("size-", i), (0.009*float64(cores)+0.0045*float64(gib))*(1+random.Float64()/2), cores*1000-108, gib*870-206)
+		c.Offer(
+			fmt.Sprint("size-", i),
+			(0.009*float64(cores)+0.0045*float64(gib))*(1+random.Float64()/2),
+			cores*1000-108,
+			gib*870-206,
+		)
 	}
-	constraints := []func(*corev1.Pod){clustertest.Apart, c.Volume, clustertest.SpreadOver(corev1.LabelHostname), clustertest.HostPort, clustertest.Shuns("app-1")}
+	constraints := []func(*corev1.Pod){
+		clustertest.Apart,
+		c.Volume,
+		clustertest.SpreadOver(corev1.LabelHostname),
+		clustertest.HostPort,
+		clustertest.Shuns("app-1"),
+	}
 	excluded := map[string][]bool{}
 	for i := range s.apps {
-		app, edit := fmt.Sprint("app-", i), func(*corev1.Pod) {}
+		app := fmt.Sprint("app-", i)
+		edit := func(*corev1.Pod) {}
 		if s.constrained && i%3 == 0 {
 			edit = constraints[random.IntN(len(constraints))]
 		}
@@ -74,12 +86,15 @@ func place(p pack.Problem, offer int, pods []*cluster.Pod) bool {
 // check requires a plan to be possible, within the limits, and to account for every pod.
 func check(t require.TestingT, p pack.Problem, plan pack.Plan) {
 	defer p.Snapshot.Fork()()
-	cost, seen, counts := 0.0, map[*cluster.Pod]bool{}, plan.Counts(len(p.Offers))
+	cost := 0.0
+	seen := map[*cluster.Pod]bool{}
+	counts := plan.Counts(len(p.Offers))
 	pods := slices.Clone(plan.Left)
 	for _, node := range plan.Nodes {
 		require.True(t, place(p, node.Offer, node.Pods))
 		require.LessOrEqual(t, counts[node.Offer], p.Offers[node.Offer].Max)
-		cost, pods = cost+p.Offers[node.Offer].Price, append(pods, node.Pods...)
+		cost = cost + p.Offers[node.Offer].Price
+		pods = append(pods, node.Pods...)
 	}
 	for _, pod := range pods {
 		seen[pod] = true
@@ -127,19 +142,30 @@ func TestAgainstAnExactSearch(t *testing.T) {
 		var solvable, optimal int
 		for range 300 {
 			p := draw(random, shape{5, 4, func() int { return 1 + random.IntN(2) }, constrained})
-			plan, best := cheapest(t, p), exact(p)
+			plan := cheapest(t, p)
+			best := exact(p)
 			check(t, p, plan)
 			require.Equal(t, plan.Counts(len(p.Offers)), cheapest(t, p).Counts(len(p.Offers)), "it is deterministic")
 			require.Equal(t, math.IsInf(best, 1), len(plan.Left) > 0)
 			if len(plan.Left) == 0 {
 				ratio := plan.Cost / best
 				require.GreaterOrEqual(t, ratio, 1-1e-9)
-				if solvable, sum, worst = solvable+1, sum+ratio, max(worst, ratio); ratio < 1+1e-9 {
+				solvable = solvable + 1
+				sum = sum + ratio
+				worst = max(worst, ratio)
+				if ratio < 1+1e-9 {
 					optimal++
 				}
 			}
 		}
-		t.Logf("with constraints %t: %d of %d are optimal; the mean is %.4f times the best, and the worst %.3f", constrained, optimal, solvable, sum/float64(solvable), worst)
+		t.Logf(
+			"with constraints %t: %d of %d are optimal; the mean is %.4f times the best, and the worst %.3f",
+			constrained,
+			optimal,
+			solvable,
+			sum/float64(solvable),
+			worst,
+		)
 		assert.Less(t, sum/float64(solvable), 1.01)
 		assert.Less(t, worst, 1.3)
 	}
@@ -209,7 +235,10 @@ func TestConstraintsShapeThePlan(t *testing.T) {
 		"spread over zones, which no node has": {func(c *clustertest.Cluster) {
 			c.Wait("web", 2, 100, 10, clustertest.SpreadOver(corev1.LabelTopologyZone))
 		}, []int{0, 0}, 2},
-		"pods that must be together": {func(c *clustertest.Cluster) { c.Wait("mpi", 2, 1000, 10, clustertest.Follows("mpi")) }, []int{0, 1}, 0},
+		"pods that must be together": {func(c *clustertest.Cluster) {
+			c.Wait("mpi", 2, 1000, 10,
+				clustertest.Follows("mpi"))
+		}, []int{0, 1}, 0},
 		"a pod that follows another": {func(c *clustertest.Cluster) {
 			c.Wait("web", 1, 1000, 10, clustertest.Follows("cache"))
 			c.Wait("cache", 1, 1000, 10)
@@ -243,17 +272,18 @@ func TestComingNodesTakeWhatTheyCan(t *testing.T) {
 	c.Wait("cache", 1, 1000, 12<<10)
 	c.Wait("huge", 1, 64000, 1)
 	s := c.Snapshot()
-	placed, crowdedOut := pack.Provide(t.Context(), s, pack.Supply{Coming: []int{1, 1}}, s.Waiting)
+	placed, crowdedOut := pack.Provide(t.Context(), s, pack.Supply{Coming: []int{1, 1}}, s.Pending)
 	require.Len(t, placed, 2)
-	assert.Equal(t, [2]int{0, 1}, [2]int{placed[s.Waiting[0]].Offering, placed[s.Waiting[1]].Offering})
+	assert.Equal(t, [2]int{0, 1}, [2]int{placed[s.Pending[0]].Offering, placed[s.Pending[1]].Offering})
 	assert.Empty(t, crowdedOut)
 
 	s = c.Snapshot()
-	_, crowdedOut = pack.Provide(t.Context(), s, pack.Supply{Coming: []int{0, 1}}, s.Waiting)
-	assert.Equal(t, map[*cluster.Pod]bool{s.Waiting[0]: true}, crowdedOut, "the pod that is cheaper to buy for is left")
+	_, crowdedOut = pack.Provide(t.Context(), s, pack.Supply{Coming: []int{0, 1}}, s.Pending)
+	assert.Equal(t, map[*cluster.Pod]bool{s.Pending[0]: true}, crowdedOut, "the pod that is cheaper to buy for is left")
 }
 
-// BenchmarkBest plans 5,000 pods over 30 sizes, a third of them with constraints: a few large apps, many small ones, and no two pods alike.
+// BenchmarkBest plans 5,000 pods over 30 sizes, a third of them with constraints: a few large apps, many small ones,
+// and no two pods alike.
 func BenchmarkBest(b *testing.B) {
 	for _, kinds := range []int{50, 500, 5000} {
 		b.Run(fmt.Sprint(kinds, " kinds"), func(b *testing.B) {
@@ -263,7 +293,8 @@ func BenchmarkBest(b *testing.B) {
 				plan = pack.New(p).Best(b.Context(), 4)
 			}
 			check(b, p, plan)
-			if b.ReportMetric(plan.Cost, "USD/h"); kinds == 50 {
+			b.ReportMetric(plan.Cost, "USD/h")
+			if kinds == 50 {
 				b.ReportMetric(200e6, "target-ns/op")
 			}
 		})

@@ -14,8 +14,8 @@ type playing struct {
 	inUse  []int
 }
 
-// play puts a draft's pods on its nodes as far as the snapshot allows. A pod that fails there for a rule that the search does not
-// know, such as a spread over pools, tries the other nodes and then a further one.
+// play puts a draft's pods on its nodes as far as the snapshot allows. A pod that fails there for a rule that the
+// search does not know, such as a spread over pools, tries the other nodes and then a further one.
 func (p *Packer) play(m *model, d draft) Plan {
 	defer p.Snapshot.Fork()()
 	g := &playing{Packer: p, budget: m.budget(), inUse: make([]int, len(p.Offers))}
@@ -42,7 +42,8 @@ func (p *Packer) play(m *model, d draft) Plan {
 		if pod := failed[0]; g.addFor(pod) {
 			failed = g.placeAnywhere(failed[1:])
 		} else {
-			g.plan.Left, failed = append(g.plan.Left, pod), failed[1:]
+			g.plan.Left = append(g.plan.Left, pod)
+			failed = failed[1:]
 		}
 	}
 	g.plan.Nodes = slices.DeleteFunc(g.plan.Nodes, func(n Node) bool { return len(n.Pods) == 0 })
@@ -71,7 +72,8 @@ func (g *playing) place(pod *cluster.Pod, from, to int) bool {
 	return false
 }
 
-// placeAnywhere returns the pods that fit no node. It goes round until none does, as each pod may lift the lowest count of a spread.
+// placeAnywhere returns the pods that fit no node. It goes round until none does, as each pod may lift the lowest count
+// of a spread.
 func (g *playing) placeAnywhere(pods []*cluster.Pod) []*cluster.Pod {
 	for before := -1; before != len(pods); {
 		before = len(pods)

@@ -11,18 +11,25 @@ import (
 
 // Supply is the room that waiting pods will get without a purchase.
 type Supply struct {
-	// Coming is how many nodes of each of the snapshot's offerings are on their way, and Starting holds the Nodes that some of them have already.
+	// Coming is how many nodes of each of the snapshot's offerings are on their way, and Starting holds the Nodes that
+	// some of them have already.
 	Coming   []int
 	Starting []*cluster.Node
 	// Arrived holds the nodes that the scheduler has not had the time to fill.
 	Arrived []*cluster.Node
-	// Earmarks holds the pods that some of the coming nodes were bought for, by the index of their offering. A search may not find so tight a packing again.
+	// Earmarks holds the pods that some of the coming nodes were bought for, by the index of their offering. A search
+	// may not find so tight a packing again.
 	Earmarks []Node
 }
 
 // Provide adds the coming nodes to the snapshot, and places as many of some pods as it can on the supply. It returns
 // their nodes, and the pods that would fit the supply alone but find it taken.
-func Provide(ctx context.Context, s *cluster.Snapshot, supply Supply, pods []*cluster.Pod) (placed map[*cluster.Pod]*cluster.Node, crowdedOut map[*cluster.Pod]bool) {
+func Provide(
+	ctx context.Context,
+	s *cluster.Snapshot,
+	supply Supply,
+	pods []*cluster.Pod,
+) (placed map[*cluster.Pod]*cluster.Node, crowdedOut map[*cluster.Pod]bool) {
 	for _, n := range supply.Starting {
 		s.Delete(n)
 	}
@@ -35,9 +42,13 @@ func Provide(ctx context.Context, s *cluster.Snapshot, supply Supply, pods []*cl
 	}
 	placed, crowdedOut = fill(ctx, s, sizes, pods)
 	if len(crowdedOut) > 0 && len(supply.Earmarks) > 0 {
-		candidates := slices.DeleteFunc(slices.Clone(pods), func(p *cluster.Pod) bool { return placed[p] == nil && !crowdedOut[p] })
-		if asBought, out := fillAsBought(s, sizes, candidates, supply.Earmarks); bulkOf(out) <= bulkOf(crowdedOut)+cluster.Rounding {
-			placed, crowdedOut = asBought, out
+		candidates := slices.DeleteFunc(slices.Clone(pods), func(p *cluster.Pod) bool {
+			return placed[p] == nil && !crowdedOut[p]
+		})
+		asBought, out := fillAsBought(s, sizes, candidates, supply.Earmarks)
+		if bulkOf(out) <= bulkOf(crowdedOut)+cluster.Rounding {
+			placed = asBought
+			crowdedOut = out
 		}
 	}
 	for _, p := range pods {
@@ -49,13 +60,24 @@ func Provide(ctx context.Context, s *cluster.Snapshot, supply Supply, pods []*cl
 }
 
 // fill packs pods on some groups of like nodes, and leaves the snapshot as it was.
-func fill(ctx context.Context, s *cluster.Snapshot, sizes [][]*cluster.Node, pods []*cluster.Pod) (placed map[*cluster.Pod]*cluster.Node, crowdedOut map[*cluster.Pod]bool) {
-	placed, crowdedOut = map[*cluster.Pod]*cluster.Node{}, map[*cluster.Pod]bool{}
+func fill(
+	ctx context.Context,
+	s *cluster.Snapshot,
+	sizes [][]*cluster.Node,
+	pods []*cluster.Pod,
+) (placed map[*cluster.Pod]*cluster.Node, crowdedOut map[*cluster.Pod]bool) {
+	placed = map[*cluster.Pod]*cluster.Node{}
+	crowdedOut = map[*cluster.Pod]bool{}
 	problem := Problem{Snapshot: s, Pods: pods}
 	for _, nodes := range sizes {
 		if len(nodes) > 0 {
 			// They are priced by their room, so that small pods go to small nodes.
-			problem.Offers = append(problem.Offers, Offer{Template: nodes[0], Nodes: nodes, Max: len(nodes), Price: bulk(nodes[0].Free)})
+			problem.Offers = append(problem.Offers, Offer{
+				Template: nodes[0],
+				Nodes:    nodes,
+				Max:      len(nodes),
+				Price:    bulk(nodes[0].Free),
+			})
 		}
 	}
 	if len(problem.Offers) == 0 {
@@ -77,10 +99,17 @@ func fill(ctx context.Context, s *cluster.Snapshot, sizes [][]*cluster.Node, pod
 	return placed, crowdedOut
 }
 
-// fillAsBought gives the coming nodes their own pods, and any other pod the first room that is left. It leaves the snapshot as it was.
-func fillAsBought(s *cluster.Snapshot, sizes [][]*cluster.Node, pods []*cluster.Pod, earmarks []Node) (placed map[*cluster.Pod]*cluster.Node, left map[*cluster.Pod]bool) {
+// fillAsBought gives the coming nodes their own pods, and any other pod the first room that is left. It leaves the
+// snapshot as it was.
+func fillAsBought(
+	s *cluster.Snapshot,
+	sizes [][]*cluster.Node,
+	pods []*cluster.Pod,
+	earmarks []Node,
+) (placed map[*cluster.Pod]*cluster.Node, left map[*cluster.Pod]bool) {
 	defer s.Fork()()
-	placed, left = map[*cluster.Pod]*cluster.Node{}, map[*cluster.Pod]bool{}
+	placed = map[*cluster.Pod]*cluster.Node{}
+	left = map[*cluster.Pod]bool{}
 	place := func(p *cluster.Pod, nodes []*cluster.Node) {
 		if placed[p] == nil {
 			if i := slices.IndexFunc(nodes, s.Judge(p).Fits); i >= 0 {
@@ -100,7 +129,8 @@ func fillAsBought(s *cluster.Snapshot, sizes [][]*cluster.Node, pods []*cluster.
 	}
 	all := slices.Concat(sizes...)
 	for _, p := range pods {
-		if place(p, all); placed[p] == nil {
+		place(p, all)
+		if placed[p] == nil {
 			left[p] = true
 		}
 	}
@@ -132,7 +162,7 @@ func OrderMatters(s *cluster.Snapshot, supply Supply) bool {
 	}
 	left := func(waves ...[]*cluster.Node) (total float64) {
 		defer s.Fork()()
-		pods := slices.Clone(s.Waiting)
+		pods := slices.Clone(s.Pending)
 		for _, nodes := range waves {
 			pods = scheduleAll(s, pods, nodes)
 		}

@@ -34,7 +34,8 @@ const mostRounds, quickRounds, mostWork = 60, 4, 6_000_000
 // Each round buys, again and again, the node whose pods are worth most for its price. A pod that
 // ended up on a wasteful node is worth more in the next round, and so is placed earlier.
 func (m *model) search(ctx context.Context) (best draft) {
-	values, surcharge := slices.Clone(m.worth), 0.0
+	values := slices.Clone(m.worth)
+	surcharge := 0.0
 	m.work = 0
 	for round := 0; round == 0 || round < m.rounds && m.work < mostWork && ctx.Err() == nil; round++ {
 		d := m.greedy(values, surcharge, round%2 == 1)
@@ -64,7 +65,8 @@ func (d draft) compare(other draft) int {
 
 // correct spreads each node's price over its pods, and moves their values towards that.
 func (m *model) correct(values []float64, d draft) {
-	paid, placed := make([]float64, len(values)), make([]int, len(values))
+	paid := make([]float64, len(values))
+	placed := make([]int, len(values))
 	for _, node := range d.nodes {
 		total := valueOf(node.pods, m.worth)
 		for _, s := range node.pods {
@@ -126,7 +128,8 @@ func (m *model) withFewOffers(ctx context.Context, most int) draft {
 // smallerSets returns the offers of a draft without one of the few that it spends least on.
 func (m *model) smallerSets(d draft) (sets [][]int) {
 	const tried = 3
-	spent, used := make([]float64, len(m.offers)), d.offers()
+	spent := make([]float64, len(m.offers))
+	used := d.offers()
 	for _, node := range d.nodes {
 		spent[node.offer] += m.offers[node.offer].Price
 	}
@@ -142,7 +145,8 @@ func (m *model) smallerSets(d draft) (sets [][]int) {
 // needs reports whether some class can go to one of some offers, and to none of the others.
 func (m *model) needs(offers []int, i int) bool {
 	for c := range m.classes {
-		if m.share[offers[i]][c] > 0 && !slices.ContainsFunc(offers, func(o int) bool { return o != offers[i] && m.share[o][c] > 0 }) {
+		if m.share[offers[i]][c] > 0 &&
+			!slices.ContainsFunc(offers, func(o int) bool { return o != offers[i] && m.share[o][c] > 0 }) {
 			return true
 		}
 	}
@@ -160,7 +164,8 @@ func (m *model) eachAlone(ctx context.Context, shortfall float64) []draft {
 	return m.drafts(ctx, sets, shortfall)
 }
 
-// drafts searches quickly with each of some sets of offers. It returns the drafts that have no more than some shortfall, the best first.
+// drafts searches quickly with each of some sets of offers. It returns the drafts that have no more than some
+// shortfall, the best first.
 func (m *model) drafts(ctx context.Context, sets [][]int, shortfall float64) (all []draft) {
 	for _, set := range sets {
 		if ctx.Err() != nil {
@@ -177,7 +182,8 @@ func (m *model) drafts(ctx context.Context, sets [][]int, shortfall float64) (al
 // only returns the model with some of its offers, for a search of some rounds.
 func (m *model) only(offers []int, rounds int) *model {
 	limited := *m
-	limited.offers, limited.rounds = slices.Clone(m.offers), rounds
+	limited.offers = slices.Clone(m.offers)
+	limited.rounds = rounds
 	for o := range limited.offers {
 		if !slices.Contains(offers, o) {
 			limited.offers[o].Max = 0

@@ -82,6 +82,9 @@ func (h *churn) judge(c Cluster, samples map[string][]*corev1.Node, now time.Tim
 			return ""
 		}
 	}
-	return fmt.Sprintf("a node was bought and removed unused %d times in a row, last %s; doks-autoscaler report says why",
-		len(h.removals), h.removals[len(h.removals)-1].node.Name)
+	return fmt.Sprintf(
+		"a node was bought and removed unused %d times in a row, last %s; doks-autoscaler report says why",
+		len(h.removals),
+		h.removals[len(h.removals)-1].node.Name,
+	)
 }

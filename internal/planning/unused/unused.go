@@ -1,6 +1,6 @@
 // Package unused finds a pool or a family that buys in vain, whatever the cause. Either it was asked for more while a
-// new node stood unused, that order's node stays unused too, and the pods are still waiting. Or it churns: its new nodes
-// are removed again and again without having had a pod.
+// new node stood unused, that order's node stays unused too, and the pods are still waiting. Or it churns: its new
+// nodes are removed again and again without having had a pod.
 package unused
 
 import (
@@ -47,9 +47,12 @@ func Summarize(o objects.Set) Cluster {
 			c.jobs[pod.UID] = pod
 		}
 	}
-	// The autoscaler's picture of a new node may lack its DaemonSets, so those of a real one are added where they matter.
+	// The autoscaler's picture of a new node may lack its DaemonSets, so those of a real one are added where they
+	// matter.
 	o.DaemonSets = nil
-	c.snapshot = sync.OnceValue(func() *cluster.Snapshot { return cluster.New(o, cluster.Options{ExpendableBelow: math.MinInt32}) })
+	c.snapshot = sync.OnceValue(func() *cluster.Snapshot {
+		return cluster.New(o, cluster.Options{ExpendableBelow: math.MinInt32})
+	})
 	return c
 }
 
@@ -76,7 +79,7 @@ func (c Cluster) sizesFor(samples map[string][]*corev1.Node) map[*cluster.Pod][]
 	for size, nodes := range samples {
 		for _, node := range nodes {
 			meant := c.meantFor(node)
-			for _, pod := range c.snapshot().Waiting {
+			for _, pod := range c.snapshot().Pending {
 				if !slices.Contains(sizes[pod], size) && meant(pod) {
 					sizes[pod] = append(sizes[pod], size)
 				}
@@ -91,10 +94,11 @@ func (c Cluster) Uses(node *corev1.Node) bool { return c.used[node.Name] }
 
 // Awaits reports whether a waiting pod would fit a node like this one.
 func (c Cluster) Awaits(node *corev1.Node) bool {
-	return slices.ContainsFunc(c.snapshot().Waiting, c.meantFor(node))
+	return slices.ContainsFunc(c.snapshot().Pending, c.meantFor(node))
 }
 
-// Breaker follows the new nodes of one pool, or of a whole family, which would otherwise climb through its sizes. The zero value has seen none.
+// Breaker follows the new nodes of one pool, or of a whole family, which would otherwise climb through its sizes. The
+// zero value has seen none.
 type Breaker struct {
 	nodes map[string]*newNode
 	churn churn
@@ -151,10 +155,12 @@ func (b *Breaker) Watching(now time.Time) (watching bool) {
 }
 
 // Judge returns why the pool must not grow, and until when at most, or "". samples are the Nodes that the autoscaler
-// may take the next one to be like, by size. A node that has not been shown to [Breaker.Arrived] again has been removed.
+// may take the next one to be like, by size. A node that has not been shown to [Breaker.Arrived] again has been
+// removed.
 func (b *Breaker) Judge(c Cluster, samples map[string][]*corev1.Node, now time.Time) (cause string, until time.Time) {
 	idle := b.follow(c, now)
-	if cause, until = c.judgeOrders(idle, samples); cause != "" {
+	cause, until = c.judgeOrders(idle, samples)
+	if cause != "" {
 		return cause, until
 	}
 	return b.churn.judge(c, samples, now), b.churn.heldUntil()
@@ -194,16 +200,19 @@ func (c Cluster) judgeOrders(idle []*newNode, samples map[string][]*corev1.Node)
 		return "", time.Time{}
 	}
 	var stuck, others []*cluster.Pod
-	owners, sizesFor := map[types.UID]bool{}, c.sizesFor(samples)
-	for _, pod := range c.snapshot().Waiting {
+	owners := map[types.UID]bool{}
+	sizesFor := c.sizesFor(samples)
+	for _, pod := range c.snapshot().Pending {
 		fits := func(n *newNode) bool { return len(c.mismatches(pod, n.Node, n.perNode)) == 0 }
 		// A pod that is meant for none of the sizes that were bought has not been tried.
-		switch tried := slices.ContainsFunc(idle, func(n *newNode) bool { return slices.Contains(sizesFor[pod], n.size) }); {
+		switch tried := slices.ContainsFunc(idle,
+			func(n *newNode) bool { return slices.Contains(sizesFor[pod], n.size) }); {
 		case len(sizesFor[pod]) == 0:
 		case !tried, pod.CreationTimestamp.After(first.orderedAt) && slices.ContainsFunc(idle, fits):
 			others = append(others, pod)
 		default:
-			stuck, owners[ownerOf(pod)] = append(stuck, pod), true
+			stuck = append(stuck, pod)
+			owners[ownerOf(pod)] = true
 		}
 	}
 	// A pod that has not been tried yet gets its chance, unless it is one more of the same kind.

@@ -33,7 +33,10 @@ func bracesToYAML(text []byte) []byte {
 		switch {
 		case t[0] == '"' && json.Unmarshal(t, &value) == nil:
 			return strconv.AppendQuoteToASCII(nil, value)
-		case t[0] == '\t', t[0] == '#', bytes.HasPrefix(t, []byte("//")), bytes.HasPrefix(t, []byte("/*")) && bytes.HasSuffix(t, []byte("*/")):
+		case t[0] == '\t',
+			t[0] == '#',
+			bytes.HasPrefix(t, []byte("//")),
+			bytes.HasPrefix(t, []byte("/*")) && bytes.HasSuffix(t, []byte("*/")):
 			return append([]byte(" "), bytes.Repeat([]byte("\n"), bytes.Count(t, []byte("\n")))...)
 		}
 		return t

@@ -55,14 +55,18 @@ func parseYAML(text []byte) ([]Entry, error) {
 			if line := lineNumber.FindString(err.Error()); line != "" {
 				where = " near " + line
 			}
-			return nil, fmt.Errorf("is neither JSON nor YAML%s; check its quotes, commas and indentation, and save it as UTF-8", where)
+			return nil, fmt.Errorf(
+				"is neither JSON nor YAML%s; check its quotes, commas and indentation, and save it as UTF-8",
+				where,
+			)
 		}
 		root := document.Content[0]
 		if root.Kind != yaml.MappingNode && !isNull(root) {
 			return nil, errNotFlat
 		}
 		for i := 0; i+1 < len(root.Content); i += 2 {
-			key, value := root.Content[i], root.Content[i+1]
+			key := root.Content[i]
+			value := root.Content[i+1]
 			if err := checkEntry(root, key, value); err != nil {
 				return nil, err
 			}
@@ -83,7 +87,10 @@ func checkEntry(root, key, value *yaml.Node) error {
 	isJSON := root.Style == yaml.FlowStyle && root.Content[0].Style == yaml.DoubleQuotedStyle
 	switch {
 	case strings.Contains(key.Value, "*/"), strings.HasPrefix(key.Value, "/*"):
-		return fmt.Errorf("has a /* comment on line %d that is not closed, or not in JSON; begin it with # instead", key.Line)
+		return fmt.Errorf(
+			"has a /* comment on line %d that is not closed, or not in JSON; begin it with # instead",
+			key.Line,
+		)
 	case isJSON && isNull(value) && value.Value == "":
 		return fmt.Errorf("has a key without a value on line %d; check its colons and commas", key.Line)
 	}

@@ -7,7 +7,8 @@ import (
 	"strconv"
 )
 
-// Figure is one of the few numbers that a page begins with. HTML shows its value large, and the other formats have the sentence.
+// Figure is one of the few numbers that a page begins with. HTML shows its value large, and the other formats have the
+// sentence.
 type Figure struct{ Label, Value, Note, Sentence string }
 
 // Figures adds some.
@@ -93,7 +94,11 @@ func (p *Page) Boxes(caption string, groups []BoxGroup, fullPrice float64) {
 		drawn := element{Text: Safe(group.Label)}
 		for _, box := range group.Boxes {
 			width := max(int(widest*box.Monthly/max(fullPrice, 1)), narrowest)
-			drawn.Shapes = append(drawn.Shapes, shape{Title: Safe(box.Title), Width: width, Heights: []int{height(box.CPU), height(box.Memory)}})
+			drawn.Shapes = append(drawn.Shapes, shape{
+				Title:   Safe(box.Title),
+				Width:   width,
+				Heights: []int{height(box.CPU), height(box.Memory)},
+			})
 		}
 		picture.add(drawn)
 	}

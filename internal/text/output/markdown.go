@@ -7,7 +7,8 @@ import (
 
 // block adds a part of a document, apart from the one before.
 func (p *Page) block(text string) {
-	if p.inList = false; p.text.Len() > 0 {
+	p.inList = false
+	if p.text.Len() > 0 {
 		p.text.WriteByte('\n')
 	}
 	p.text.WriteString(text + "\n")

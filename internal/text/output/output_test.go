@@ -14,13 +14,39 @@ import (
 )
 
 var awkward = []string{
-	"", "web", "two words", "it's", `back\slash`, "$(echo x)", "`echo x`", "a;echo x", "~", "*", "=x", "#x", "naïve",
-	"\x1b[2J", "line\nbreak'; echo x; '", "tab\t", "\r", "\x7f", "\u009b31m", "\u0085", "\u202eright", "\u2028", "\U000e0041",
+	"",
+	"web",
+	"two words",
+	"it's",
+	`back\slash`,
+	"$(echo x)",
+	"`echo x`",
+	"a;echo x",
+	"~",
+	"*",
+	"=x",
+	"#x",
+	"naïve",
+	"\x1b[2J",
+	"line\nbreak'; echo x; '",
+	"tab\t",
+	"\r",
+	"\x7f",
+	"\u009b31m",
+	"\u0085",
+	"\u202eright",
+	"\u2028",
+	"\U000e0041",
 }
 
 func assertPrintable(t *testing.T, text string) {
 	t.Helper()
-	assert.False(t, strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !strconv.IsPrint(r) }), "%q", text)
+	assert.False(
+		t,
+		strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !strconv.IsPrint(r) }),
+		"%q",
+		text,
+	)
 }
 
 func TestSafe(t *testing.T) {

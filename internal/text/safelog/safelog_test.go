@@ -19,5 +19,10 @@ func TestAWarningHasItsSeverityAndItsCaller(t *testing.T) {
 	lines := strings.Split(strings.TrimSpace(out.String()), "\n")
 	require.Len(t, lines, 2)
 	assert.Regexp(t, `^I.* safelog_test.go:\d+\] "Changed the pool" pool="web"$`, lines[0])
-	assert.Regexp(t, `^W.* safelog_test.go:\d+\] "Warning: a write failed, so the pool may not have the wanted size" pool="web" why=`, lines[1])
+	assert.Regexp(
+		t,
+		`^W.* safelog_test.go:\d+\] "Warning: a write failed, so the pool may not have the wanted size" pool="web" `+
+			`why=`,
+		lines[1],
+	)
 }

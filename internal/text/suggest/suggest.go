@@ -12,7 +12,8 @@ func Nearest[S ~string](word S, candidates []S) S {
 			d = min(d, 2)
 		}
 		if least < 0 || d < least {
-			best, least = c, d
+			best = c
+			least = d
 		}
 	}
 	return best

@@ -22,7 +22,11 @@ func Read(path string, limit int) ([]byte, error) {
 		return nil, err
 	}
 	if len(data) > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %d KiB; check that it is the right file", path, limit>>10)
+		return nil, fmt.Errorf(
+			"%s is larger than the limit of %d KiB; check that it is the right file",
+			path,
+			limit>>10,
+		)
 	}
 	return data, nil
 }

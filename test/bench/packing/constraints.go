@@ -22,7 +22,10 @@ func checkModelled(pod *corev1.Pod) error {
 	case slices.ContainsFunc(antiAffinity(pod), func(term corev1.PodAffinityTerm) bool {
 		return term.TopologyKey != corev1.LabelHostname || term.NamespaceSelector != nil
 	}):
-		return fmt.Errorf("anti-affinity by another key than the hostname, or with a namespace selector, is %w", ErrNotModelled)
+		return fmt.Errorf(
+			"anti-affinity by another key than the hostname, or with a namespace selector, is %w",
+			ErrNotModelled,
+		)
 	}
 	return nil
 }
@@ -31,11 +34,17 @@ func checkModelled(pod *corev1.Pod) error {
 func checkSpread(pods []*corev1.Pod) error {
 	for _, pod := range pods {
 		for _, spread := range hardSpread(pod) {
-			honorsTaints := spread.NodeTaintsPolicy != nil && *spread.NodeTaintsPolicy == corev1.NodeInclusionPolicyHonor
-			if spread.TopologyKey != corev1.LabelHostname || honorsTaints || slices.ContainsFunc(pods, func(other *corev1.Pod) bool {
-				return other.Namespace == pod.Namespace && selects(spread.LabelSelector, other) != (other == pod)
-			}) {
-				return fmt.Errorf("%s: a hard spread other than that of one set over all hostnames is %w", pod.Name, ErrNotModelled)
+			honorsTaints := spread.NodeTaintsPolicy != nil &&
+				*spread.NodeTaintsPolicy == corev1.NodeInclusionPolicyHonor
+			if spread.TopologyKey != corev1.LabelHostname || honorsTaints ||
+				slices.ContainsFunc(pods, func(other *corev1.Pod) bool {
+					return other.Namespace == pod.Namespace && selects(spread.LabelSelector, other) != (other == pod)
+				}) {
+				return fmt.Errorf(
+					"%s: a hard spread other than that of one set over all hostnames is %w",
+					pod.Name,
+					ErrNotModelled,
+				)
 			}
 		}
 	}
@@ -59,14 +68,16 @@ func perNode(pod *corev1.Pod) int {
 func conflict(a, b *corev1.Pod) bool {
 	return repels(a, b) || repels(b, a) || slices.ContainsFunc(hostPorts(a), func(x corev1.ContainerPort) bool {
 		return slices.ContainsFunc(hostPorts(b), func(y corev1.ContainerPort) bool {
-			return x.HostPort == y.HostPort && x.Protocol == y.Protocol && (x.HostIP == y.HostIP || onEveryAddress(x) || onEveryAddress(y))
+			return x.HostPort == y.HostPort && x.Protocol == y.Protocol &&
+				(x.HostIP == y.HostIP || onEveryAddress(x) || onEveryAddress(y))
 		})
 	})
 }
 
 func repels(pod, other *corev1.Pod) bool {
 	return slices.ContainsFunc(antiAffinity(pod), func(term corev1.PodAffinityTerm) bool {
-		inScope := slices.Contains(term.Namespaces, other.Namespace) || len(term.Namespaces) == 0 && other.Namespace == pod.Namespace
+		inScope := slices.Contains(term.Namespaces, other.Namespace) ||
+			len(term.Namespaces) == 0 && other.Namespace == pod.Namespace
 		return inScope && selects(term.LabelSelector, other)
 	})
 }
@@ -84,14 +95,19 @@ func antiAffinity(pod *corev1.Pod) []corev1.PodAffinityTerm {
 }
 
 func hardSpread(pod *corev1.Pod) []corev1.TopologySpreadConstraint {
-	return slices.DeleteFunc(slices.Clone(pod.Spec.TopologySpreadConstraints), func(c corev1.TopologySpreadConstraint) bool {
-		return c.WhenUnsatisfiable != corev1.DoNotSchedule
-	})
+	return slices.DeleteFunc(
+		slices.Clone(pod.Spec.TopologySpreadConstraints),
+		func(c corev1.TopologySpreadConstraint) bool {
+			return c.WhenUnsatisfiable != corev1.DoNotSchedule
+		},
+	)
 }
 
 // hostPorts returns those of the containers and the sidecars.
 func hostPorts(pod *corev1.Pod) (ports []corev1.ContainerPort) {
-	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil })
+	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool {
+		return c.RestartPolicy == nil
+	})
 	for _, container := range slices.Concat(sidecars, pod.Spec.Containers) {
 		ports = append(ports, container.Ports...)
 	}

@@ -31,22 +31,36 @@ type knapsack struct {
 
 // fill returns the most valuable pods that it finds for a node, or nil if none are worth more than toBeat. If it took
 // fewer than the given steps, it has proved that there are no better ones.
-func (p *problem) fill(o *offering, counts []int, values []float64, toBeat float64, steps int) (pods []int, proved bool) {
-	k := knapsack{problem: p, pods: make([]int, len(counts)), excluded: make([]int, len(counts)), steps: steps, toBeat: toBeat}
+func (p *problem) fill(
+	o *offering,
+	counts []int,
+	values []float64,
+	toBeat float64,
+	steps int,
+) (pods []int, proved bool) {
+	k := knapsack{
+		problem:  p,
+		pods:     make([]int, len(counts)),
+		excluded: make([]int, len(counts)),
+		steps:    steps,
+		toBeat:   toBeat,
+	}
 	for i, c := range p.classes {
 		if most := o.room.holds(c.needs, min(counts[i], c.perNode)); most > 0 && values[i] > epsilon {
 			k.items = append(k.items, item{class: i, most: most, value: values[i]})
 		}
 	}
 	// Every blend gives a valid bound, and the lowest one prunes the most.
-	tightest, lowest := shares{}, math.Inf(1)
+	tightest := shares{}
+	lowest := math.Inf(1)
 	for _, slots := range [][2]float64{{0, 0}, {0, 0.2}, {0, 0.5}, {0, 1}, {1, 0}} {
 		rest := 1 - slots[0] - slots[1]
 		for cpu := 0.0; cpu <= rest; cpu += 0.1 {
 			blend := shares{milliCPU: cpu, memoryBytes: rest - cpu, podSlots: slots[0], volumeSlots: slots[1]}
 			k.weigh(blend, o.room)
 			if bound := k.bound(0, o.room); bound < lowest {
-				tightest, lowest = blend, bound
+				tightest = blend
+				lowest = bound
 			}
 		}
 	}
@@ -87,16 +101,19 @@ func (k *knapsack) bound(from int, room resources) (value float64) {
 		if count > 0 && count*it.weight > left {
 			return value + it.value*left/it.weight
 		}
-		value, left = value+count*it.value, left-count*it.weight
+		value = value + count*it.value
+		left = left - count*it.weight
 	}
 	return value
 }
 
 func (k *knapsack) branch(at int, room resources, value float64) {
 	if value > k.toBeat {
-		k.best, k.toBeat = slices.Clone(k.pods), value+epsilon
+		k.best = slices.Clone(k.pods)
+		k.toBeat = value + epsilon
 	}
-	if k.steps--; k.steps <= 0 || at == len(k.items) || value+k.bound(at, room) <= k.toBeat {
+	k.steps--
+	if k.steps <= 0 || at == len(k.items) || value+k.bound(at, room) <= k.toBeat {
 		return
 	}
 	it := k.items[at]

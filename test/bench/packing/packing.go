@@ -54,7 +54,8 @@ func Best(objects workloads.Objects, sizes []dokstest.Size) (Packing, error) {
 	return pack(objects, sizes, mostDeviation)
 }
 
-// Quick is [Best] with a tenth of the search, for when there are many sets of objects to pack. It seldom finds a higher price.
+// Quick is [Best] with a tenth of the search, for when there are many sets of objects to pack. It seldom finds a higher
+// price.
 func Quick(objects workloads.Objects, sizes []dokstest.Size) (Packing, error) {
 	return pack(objects, sizes, quickDeviation)
 }
@@ -95,7 +96,8 @@ type search struct {
 func (s *search) dive(nodes []pattern, spent float64, left []int, known []pattern, deviation int) {
 	if slices.Max(left) == 0 {
 		if spent < s.price {
-			s.best, s.price = slices.Clone(nodes), spent
+			s.best = slices.Clone(nodes)
+			s.price = spent
 		}
 		return
 	}

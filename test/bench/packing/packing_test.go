@@ -21,7 +21,11 @@ type app = workloads.App
 // twoSizes leaves 1000m and 600m beside DOKS's DaemonSet, and 1000Mi on each.
 func twoSizes() []dokstest.Size {
 	size := func(milliCPU int, price float64) dokstest.Size {
-		return dokstest.Size{AllocatableMilliCPU: milliCPU + workloads.SystemMilliCPU, AllocatableMiB: 1000 + workloads.SystemMiB, HourlyPrice: price}
+		return dokstest.Size{
+			AllocatableMilliCPU: milliCPU + workloads.SystemMilliCPU,
+			AllocatableMiB:      1000 + workloads.SystemMiB,
+			HourlyPrice:         price,
+		}
 	}
 	return []dokstest.Size{size(1000, 1), size(600, 0.7)}
 }
@@ -44,7 +48,8 @@ func edited(objects workloads.Objects, edit func(*corev1.PodSpec)) workloads.Obj
 func exporter(port int32) workloads.Objects {
 	daemons := workloads.NewCharts(0, 0).Prometheus().DaemonSets
 	container := &daemons[0].Spec.Template.Spec.Containers[0]
-	container.Ports[0].ContainerPort, container.Resources.Limits = port, corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m")}
+	container.Ports[0].ContainerPort = port
+	container.Resources.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m")}
 	return workloads.Objects{DaemonSets: daemons}
 }
 
@@ -59,25 +64,32 @@ func TestEachConstraintHasItsPrice(t *testing.T) {
 		objects      workloads.Objects
 		price, bound float64
 	}{
-		"no pods":                  {apps(app{}), 0, 0},
-		"CPU":                      {apps(app{Replicas: 3, MilliCPU: 600}, app{Replicas: 2, MilliCPU: 400}), 2.7, 2.7},
-		"memory":                   {apps(app{Replicas: 3, MemoryMiB: 500}), 1.4, 1.05},
-		"soft constraints":         {apps(app{Replicas: 4, Placement: workloads.SoftSpread}, app{Replicas: 4, Placement: workloads.SoftAntiAffinity}), 0.7, 0.7},
-		"anti-affinity":            {apps(app{Replicas: 3, Placement: workloads.HardAntiAffinity}, app{Replicas: 2, Placement: workloads.HardAntiAffinity}), 2.1, 2.1},
+		"no pods": {apps(app{}), 0, 0},
+		"CPU":     {apps(app{Replicas: 3, MilliCPU: 600}, app{Replicas: 2, MilliCPU: 400}), 2.7, 2.7},
+		"memory":  {apps(app{Replicas: 3, MemoryMiB: 500}), 1.4, 1.05},
+		"soft constraints": {apps(app{Replicas: 4, Placement: workloads.SoftSpread},
+			app{Replicas: 4, Placement: workloads.SoftAntiAffinity}), 0.7, 0.7},
+		"anti-affinity": {apps(app{Replicas: 3, Placement: workloads.HardAntiAffinity},
+			app{Replicas: 2, Placement: workloads.HardAntiAffinity}), 2.1, 2.1},
 		"anti-affinity to another": {shunsTheOther, 1.4, 1.4},
-		"host ports":               {apps(app{Replicas: 3, Placement: workloads.HostPorts}, app{Replicas: 2, Placement: workloads.HostPorts}), 3.5, 3.5},
-		"spread":                   {apps(app{Replicas: 4, Placement: workloads.HardSpread}), 2.8, 2.8},
-		"spread with a skew of 2": {edited(apps(app{Replicas: 4, Placement: workloads.HardSpread}), func(s *corev1.PodSpec) {
-			s.TopologySpreadConstraints[0].MaxSkew = 2
-		}), 1.4, 1.4},
-		"15 volumes":                {apps(app{Replicas: 7, Stateful: true}, app{Replicas: 8, Stateful: true}), 0.7, 0.7},
-		"16 volumes":                {apps(app{Replicas: 8, Stateful: true}, app{Replicas: 8, Stateful: true}), 1.4, 0.7 * 16 / 15},
+		"host ports": {apps(app{Replicas: 3, Placement: workloads.HostPorts},
+			app{Replicas: 2, Placement: workloads.HostPorts}), 3.5, 3.5},
+		"spread": {apps(app{Replicas: 4, Placement: workloads.HardSpread}), 2.8, 2.8},
+		"spread with a skew of 2": {edited(apps(app{Replicas: 4, Placement: workloads.HardSpread}),
+			func(s *corev1.PodSpec) {
+				s.TopologySpreadConstraints[0].MaxSkew = 2
+			}), 1.4, 1.4},
+		"15 volumes": {apps(app{Replicas: 7, Stateful: true}, app{Replicas: 8, Stateful: true}), 0.7,
+			0.7},
+		"16 volumes": {apps(app{Replicas: 8, Stateful: true}, app{Replicas: 8, Stateful: true}), 1.4,
+			0.7 * 16 / 15},
 		"109 pods without requests": {apps(app{Replicas: 109}), 0.7, 0.7},
 		"110 pods without requests": {apps(app{Replicas: 110}), 1.4, 0.7 * 110 / 109},
 		"a DaemonSet's limit":       {workloads.Join(exporter(9100), apps(app{Replicas: 2, MilliCPU: 550})), 2, 2},
 		"a DaemonSet's pod slot":    {workloads.Join(exporter(9100), apps(app{Replicas: 109})), 1.4, 0.7 * 109 / 108},
 		"a sidecar": {edited(apps(app{Replicas: 1, MilliCPU: 400}), func(s *corev1.PodSpec) {
-			s.InitContainers = []corev1.Container{{Resources: s.Containers[0].Resources, RestartPolicy: new(corev1.ContainerRestartPolicyAlways)}}
+			s.InitContainers = []corev1.Container{{Resources: s.Containers[0].Resources,
+				RestartPolicy: new(corev1.ContainerRestartPolicyAlways)}}
 		}), 1, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -94,9 +106,11 @@ func TestWhatCannotBePackedIsAnError(t *testing.T) {
 		objects workloads.Objects
 		want    error
 	}{
-		"too large":          {apps(app{Replicas: 1, MilliCPU: 1001}), packing.ErrNoFit},
-		"a DaemonSet's port": {workloads.Join(exporter(443), apps(app{Replicas: 1, Placement: workloads.HostPorts})), packing.ErrNoFit},
-		"a node selector":    {edited(apps(app{Replicas: 1}), func(s *corev1.PodSpec) { s.NodeSelector = map[string]string{"disk": "ssd"} }), packing.ErrNotModelled},
+		"too large": {apps(app{Replicas: 1, MilliCPU: 1001}), packing.ErrNoFit},
+		"a DaemonSet's port": {workloads.Join(exporter(443), apps(app{Replicas: 1, Placement: workloads.HostPorts})),
+			packing.ErrNoFit},
+		"a node selector": {edited(apps(app{Replicas: 1}),
+			func(s *corev1.PodSpec) { s.NodeSelector = map[string]string{"disk": "ssd"} }), packing.ErrNotModelled},
 		"spread over zones": {edited(apps(app{Replicas: 1, Placement: workloads.HardSpread}), func(s *corev1.PodSpec) {
 			s.TopologySpreadConstraints[0].TopologyKey = corev1.LabelTopologyZone
 		}), packing.ErrNotModelled},
@@ -109,12 +123,24 @@ func TestWhatCannotBePackedIsAnError(t *testing.T) {
 // Small random problems can be solved by trying every way to divide their pods.
 func TestTheTrueOptimumLiesBetweenTheBoundAndThePrice(t *testing.T) {
 	const problems = 200
-	random, optimal := rand.New(rand.NewPCG(1, 2)), 0
-	placements := []workloads.Placement{workloads.Anywhere, workloads.Anywhere, workloads.HardAntiAffinity, workloads.HardSpread, workloads.HostPorts}
+	random := rand.New(rand.NewPCG(1, 2))
+	optimal := 0
+	placements := []workloads.Placement{
+		workloads.Anywhere,
+		workloads.Anywhere,
+		workloads.HardAntiAffinity,
+		workloads.HardSpread,
+		workloads.HostPorts,
+	}
 	for range problems {
 		all := make([]app, 4)
 		for i := range all {
-			all[i] = app{Replicas: 1 + random.IntN(2), MilliCPU: random.IntN(700), MemoryMiB: random.IntN(600), Placement: placements[random.IntN(len(placements))]}
+			all[i] = app{
+				Replicas:  1 + random.IntN(2),
+				MilliCPU:  random.IntN(700),
+				MemoryMiB: random.IntN(600),
+				Placement: placements[random.IntN(len(placements))],
+			}
 		}
 		found, err := best(apps(all...))
 		require.NoError(t, err)
@@ -147,16 +173,22 @@ func exhaustive(all []app) float64 {
 }
 
 func priceOfOneNode(all []app, pods []int, set int) float64 {
-	milliCPU, memoryMiB, withPorts, tooClose, seen := 0, 0, 0, false, map[int]bool{}
+	milliCPU := 0
+	memoryMiB := 0
+	withPorts := 0
+	tooClose := false
+	seen := map[int]bool{}
 	for bit, i := range pods {
 		if set&(1<<bit) == 0 {
 			continue
 		}
-		milliCPU, memoryMiB = milliCPU+all[i].MilliCPU, memoryMiB+all[i].MemoryMiB
+		milliCPU = milliCPU + all[i].MilliCPU
+		memoryMiB = memoryMiB + all[i].MemoryMiB
 		if all[i].Placement == workloads.HostPorts {
 			withPorts++
 		}
-		tooClose, seen[i] = tooClose || seen[i] && all[i].Placement != workloads.Anywhere, true
+		tooClose = tooClose || seen[i] && all[i].Placement != workloads.Anywhere
+		seen[i] = true
 	}
 	switch {
 	case tooClose || withPorts > 1 || memoryMiB > 1000 || milliCPU > 1000:

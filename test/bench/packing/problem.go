@@ -76,8 +76,13 @@ func newProblem(objects workloads.Objects, sizes []dokstest.Size) (*problem, err
 		if set.Kind == workloads.DaemonSet {
 			daemons = append(daemons, pod)
 		} else if set.Replicas > 0 {
-			pods, p.counts = append(pods, pod), append(p.counts, set.Replicas)
-			p.classes = append(p.classes, class{name: set.Namespace + "/" + set.Name, needs: needsOf(pod), perNode: perNode(pod)})
+			pods = append(pods, pod)
+			p.counts = append(p.counts, set.Replicas)
+			p.classes = append(p.classes, class{
+				name:    set.Namespace + "/" + set.Name,
+				needs:   needsOf(pod),
+				perNode: perNode(pod),
+			})
 		}
 	}
 	if err := checkSpread(slices.Concat(pods, daemons)); err != nil {
@@ -101,7 +106,12 @@ func newProblem(objects workloads.Objects, sizes []dokstest.Size) (*problem, err
 
 func (p *problem) addOfferings(sizes []dokstest.Size, daemons []*corev1.Pod) {
 	for _, size := range sizes {
-		room := resources{int64(size.AllocatableMilliCPU), int64(size.AllocatableMiB) << 20, podsPerNode, workloads.VolumesPerNode}
+		room := resources{
+			int64(size.AllocatableMilliCPU),
+			int64(size.AllocatableMiB) << 20,
+			podsPerNode,
+			workloads.VolumesPerNode,
+		}
 		for _, daemon := range daemons {
 			room = room.minus(needsOf(daemon), 1)
 		}
@@ -109,7 +119,9 @@ func (p *problem) addOfferings(sizes []dokstest.Size, daemons []*corev1.Pod) {
 			p.offerings = append(p.offerings, offering{size, room})
 		}
 	}
-	slices.SortStableFunc(p.offerings, func(a, b offering) int { return cmp.Compare(a.size.HourlyPrice, b.size.HourlyPrice) })
+	slices.SortStableFunc(p.offerings, func(a, b offering) int {
+		return cmp.Compare(a.size.HourlyPrice, b.size.HourlyPrice)
+	})
 }
 
 func needsOf(pod *corev1.Pod) resources {

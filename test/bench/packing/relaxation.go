@@ -20,9 +20,13 @@ func (p *problem) relax(counts []int, known []pattern, steps int) *relaxation {
 	n := len(counts)
 	r := &relaxation{problem: p, counts: counts}
 	for i, count := range counts {
-		pods, row := make([]int, n), make([]float64, n)
-		pods[i], row[i] = 1, 1
-		r.basis, r.amounts, r.inverse = append(r.basis, p.cheapestNode(pods)), append(r.amounts, float64(count)), append(r.inverse, row)
+		pods := make([]int, n)
+		row := make([]float64, n)
+		pods[i] = 1
+		row[i] = 1
+		r.basis = append(r.basis, p.cheapestNode(pods))
+		r.amounts = append(r.amounts, float64(count))
+		r.inverse = append(r.inverse, row)
 	}
 	var columns []pattern
 	for _, node := range known {
@@ -35,7 +39,8 @@ func (p *problem) relax(counts []int, known []pattern, steps int) *relaxation {
 		for i := 0; !found && i < len(p.offerings); i++ {
 			o := &p.offerings[i]
 			if pods, _ := p.fill(o, counts, values, o.size.HourlyPrice*(1+1e-6), steps); pods != nil {
-				entering, found = p.cheapestNode(pods), true
+				entering = p.cheapestNode(pods)
+				found = true
 				columns = append(columns, entering)
 			}
 		}
@@ -51,7 +56,9 @@ func mostProfitable(columns []pattern, values []float64) (best pattern, found bo
 	most := epsilon
 	for _, column := range columns {
 		if profit := dot(values, column.pods) - column.price(); profit > most {
-			best, found, most = column, true, profit
+			best = column
+			found = true
+			most = profit
 		}
 	}
 	return best, found
@@ -78,14 +85,16 @@ func (r *relaxation) values() []float64 {
 func (r *relaxation) price() float64 { return dot(r.values(), r.counts) }
 
 func (r *relaxation) pivot(entering pattern) {
-	direction, leaving := make([]float64, len(r.counts)), -1
+	direction := make([]float64, len(r.counts))
+	leaving := -1
 	for i, row := range r.inverse {
 		direction[i] = dot(row, entering.pods)
 		if direction[i] > 1e-7 && (leaving < 0 || r.amounts[i]/direction[i] < r.amounts[leaving]/direction[leaving]) {
 			leaving = i
 		}
 	}
-	row, amount := slices.Clone(r.inverse[leaving]), r.amounts[leaving]
+	row := slices.Clone(r.inverse[leaving])
+	amount := r.amounts[leaving]
 	for i := range direction {
 		factor := direction[i] / direction[leaving]
 		if i == leaving {
@@ -103,11 +112,13 @@ func (r *relaxation) pivot(entering pattern) {
 // factor, every packing costs at least the value of all pods over that factor. It takes the least factor that it can
 // prove, so the bound holds even if the program was not solved to the end.
 func (r *relaxation) bound(steps int) float64 {
-	values, excess := r.values(), 0.0
+	values := r.values()
+	excess := 0.0
 	for i := range r.offerings {
 		o := &r.offerings[i]
 		for {
-			if pods, proved := r.fill(o, r.counts, values, o.size.HourlyPrice*(1+excess)+epsilon, steps); proved && pods == nil {
+			pods, proved := r.fill(o, r.counts, values, o.size.HourlyPrice*(1+excess)+epsilon, steps)
+			if proved && pods == nil {
 				break
 			}
 			excess = max(0.0005, 1.5*excess)

@@ -28,7 +28,8 @@ func TestTheAccountCreatesAPodOnlyAsADryRun(t *testing.T) {
 	c.deploy()
 	account, err := kube.Connect(kube.Options{Kubeconfig: c.ServiceAccountKubeconfig(name, name)})
 	require.NoError(t, err)
-	ours, admins := account.Client.CoreV1().Pods(name), c.Client.CoreV1().Pods(name)
+	ours := account.Client.CoreV1().Pods(name)
+	admins := c.Client.CoreV1().Pods(name)
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "successor-"},
 		Spec: corev1.PodSpec{
@@ -84,7 +85,9 @@ func confined(t *testing.T) (c cluster, account kubernetes.Interface, pod corev1
 func tryOnPod(t *testing.T, client kubernetes.Interface, pod corev1.Pod, patch string) error {
 	t.Helper()
 	options := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
-	_, err := client.CoreV1().Pods(pod.Namespace).Patch(t.Context(), pod.Name, types.StrategicMergePatchType, []byte(patch), options)
+	_, err := client.CoreV1().
+		Pods(pod.Namespace).
+		Patch(t.Context(), pod.Name, types.StrategicMergePatchType, []byte(patch), options)
 	return err
 }
 
@@ -100,7 +103,8 @@ func TestTheAccountChangesOfAPodOnlyWhatASurgeNeeds(t *testing.T) {
 	require.NoError(t, tryOnPod(t, account, pod, surge(owner("Deployment", "app"))))
 
 	for what, patch := range map[string]string{
-		"the image":          fmt.Sprintf(`{"spec":{"containers":[{"name":%q,"image":"registry.invalid/other"}]}}`, pod.Spec.Containers[0].Name),
+		"the image": fmt.Sprintf(`{"spec":{"containers":[{"name":%q,"image":"registry.invalid/other"}]}}`,
+			pod.Spec.Containers[0].Name),
 		"the deadline":       `{"spec":{"activeDeadlineSeconds":1}}`,
 		"a selected label":   fmt.Sprintf(`{"metadata":{"labels":{%q:null}}}`, workloads.SetLabel),
 		"an annotation":      `{"metadata":{"annotations":{"note":"x"}}}`,
@@ -121,7 +125,9 @@ func TestTheAccountChangesOfANodeOnlyTheCordonAndTheMarks(t *testing.T) {
 			node, err := account.CoreV1().Nodes().Get(t.Context(), pod.Spec.NodeName, metav1.GetOptions{})
 			require.NoError(t, err)
 			edit(node)
-			_, err = account.CoreV1().Nodes().Update(t.Context(), node, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
+			_, err = account.CoreV1().
+				Nodes().
+				Update(t.Context(), node, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
 			return err
 		})
 	}
@@ -134,12 +140,13 @@ func TestTheAccountChangesOfANodeOnlyTheCordonAndTheMarks(t *testing.T) {
 		return func(node *corev1.Node) { metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, "x") }
 	}
 	for what, edit := range map[string]func(*corev1.Node){
-		"the cordon":                  func(node *corev1.Node) { node.Spec.Unschedulable = true },
-		"our label":                   func(node *corev1.Node) { node.Labels[corev1.LabelNodeExcludeBalancers] = doksnode.ExcludedByMove },
-		"our annotation":              annotate(doksnode.Move),
-		"our taint":                   taint(doksnode.TaintDraining, corev1.TaintEffectNoSchedule),
-		"the autoscaler's taint":      taint(doksnode.TaintToBeDeleted, corev1.TaintEffectNoSchedule),
-		"the autoscaler's soft taint": taint("DeletionCandidateOfClusterAutoscaler", corev1.TaintEffectPreferNoSchedule),
+		"the cordon":             func(node *corev1.Node) { node.Spec.Unschedulable = true },
+		"our label":              func(node *corev1.Node) { node.Labels[corev1.LabelNodeExcludeBalancers] = doksnode.ExcludedByMove },
+		"our annotation":         annotate(doksnode.Move),
+		"our taint":              taint(doksnode.TaintDraining, corev1.TaintEffectNoSchedule),
+		"the autoscaler's taint": taint(doksnode.TaintToBeDeleted, corev1.TaintEffectNoSchedule),
+		"the autoscaler's soft taint": taint("DeletionCandidateOfClusterAutoscaler",
+			corev1.TaintEffectPreferNoSchedule),
 	} {
 		require.NoError(t, try(edit), what)
 	}

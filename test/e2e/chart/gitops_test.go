@@ -21,17 +21,37 @@ import (
 func (c cluster) sync(args ...string) {
 	c.t.Helper()
 	manifests := mustRun(c.t, "helm", append(args, "--kube-version=1.36.0")...)
-	mustRun(c.t, "kubectl", "apply", "--validate=strict", "--kubeconfig", c.Kubeconfig, "-f", harness.WriteFile(c.t, "all.yaml", manifests))
+	mustRun(
+		c.t,
+		"kubectl",
+		"apply",
+		"--validate=strict",
+		"--kubeconfig",
+		c.Kubeconfig,
+		"-f",
+		harness.WriteFile(c.t, "all.yaml", manifests),
+	)
 }
 
 func TestTwoRendersKeepTheFirstInventory(t *testing.T) {
-	c, cloud := startCluster(t, harness.ClusterOptions{}), harness.StartCloud(t)
+	c := startCluster(t, harness.ClusterOptions{})
+	cloud := harness.StartCloud(t)
 	pool := cloud.AddPool(dokstest.PoolSpec{Name: "legacy", Count: 1})
 	c.JoinNodes(cloud, harness.NodeOptions{})
 	c.CreateNamespace(name)
 	for i, version := range []string{"1.35.2", "1.36.1"} {
-		c.sync(chartArgs(t, "template", "inventory.enabled=true", "replicas=0", "cloudConfig.url="+cloud.URL, "autoscaler.version="+version)...)
-		jobs, err := c.Client.BatchV1().Jobs(name).List(t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/version=v" + version})
+		c.sync(
+			chartArgs(
+				t,
+				"template",
+				"inventory.enabled=true",
+				"replicas=0",
+				"cloudConfig.url="+cloud.URL,
+				"autoscaler.version="+version,
+			)...)
+		jobs, err := c.Client.BatchV1().
+			Jobs(name).
+			List(t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/version=v" + version})
 		require.NoError(t, err)
 		require.Len(t, jobs.Items, 1)
 		process := c.newPod(jobs.Items[0].Spec.Template.Spec).startProcess(0)
@@ -64,7 +84,11 @@ extraObjects:
 
 func TestTheValuesThatGitOpsUsersExpect(t *testing.T) {
 	digest := strings.Repeat("ab", 32)
-	args := append(chartArgs(t, "template"), "--values", harness.WriteFile(t, "values.yaml", strings.Replace(gitOpsValues, "DIGEST", digest, 1)))
+	args := append(
+		chartArgs(t, "template"),
+		"--values",
+		harness.WriteFile(t, "values.yaml", strings.Replace(gitOpsValues, "DIGEST", digest, 1)),
+	)
 	objects := decode(t, mustRun(t, "helm", append(args, "--kube-version=1.37.0")...))
 	for _, object := range objects {
 		assert.Equal(t, "platform", object.GetLabels()["team"], id(object))
@@ -72,7 +96,11 @@ func TestTheValuesThatGitOpsUsersExpect(t *testing.T) {
 	d := find[appsv1.Deployment](t, objects, "Deployment/scaler")
 	pod := d.Spec.Template.Spec
 	assert.Equal(t, "mirror.invalid/doks-autoscaler:v1.37.0-doks.0.1.0@sha256:"+digest, pod.Containers[0].Image)
-	assert.Equal(t, "mirror.invalid/pause:3.10", find[appsv1.Deployment](t, objects, "Deployment/scaler-headroom").Spec.Template.Spec.Containers[0].Image)
+	assert.Equal(
+		t,
+		"mirror.invalid/pause:3.10",
+		find[appsv1.Deployment](t, objects, "Deployment/scaler-headroom").Spec.Template.Spec.Containers[0].Image,
+	)
 	assert.Equal(t, "mine", pod.ServiceAccountName)
 	assert.Equal(t, "b", find[corev1.ServiceAccount](t, objects, "ServiceAccount/mine").Annotations["a"])
 	assert.Equal(t, corev1.DNSDefault, pod.DNSPolicy)
@@ -96,17 +124,36 @@ func TestTheValuesThatGitOpsUsersExpect(t *testing.T) {
 }
 
 func TestTheUsersOwnAccountAndMonitoringNamespace(t *testing.T) {
-	for _, object := range render(t, "nameOverride=other", "rbac.create=false", "serviceAccount.create=false", "serviceAccount.name=mine", "inventory.enabled=true",
+	for _, object := range render(t, "nameOverride=other", "rbac.create=false", "serviceAccount.create=false",
+		"serviceAccount.name=mine", "inventory.enabled=true",
 		"metrics.enabled=true", "metrics.serviceMonitor.enabled=true", "metrics.serviceMonitor.namespace=monitoring") {
 		assert.NotRegexp(t, "Role|ServiceAccount", object.GetKind())
 		assert.Contains(t, object.GetName(), name+"-other")
-		assert.Equal(t, strings.HasPrefix(object.GetAPIVersion(), "monitoring"), object.GetNamespace() == "monitoring", id(object))
+		assert.Equal(
+			t,
+			strings.HasPrefix(object.GetAPIVersion(), "monitoring"),
+			object.GetNamespace() == "monitoring",
+			id(object),
+		)
 	}
 }
 
 func TestAPackagedChartNamesItsImage(t *testing.T) {
 	dist := t.TempDir()
 	mustRun(t, "sh", "-c", `cd "$0" && hack/chart.sh 9.8.7 registry.invalid/mine "$1"`, harness.Root(), dist)
-	assert.Contains(t, mustRun(t, "helm", "template", name, dist+"/doks-autoscaler-9.8.7.tgz", "--namespace", name, "--set=token.existingSecret=mine", "--kube-version=1.36.0"),
-		"registry.invalid/mine:v1.36.1-doks.9.8.7")
+	assert.Contains(
+		t,
+		mustRun(
+			t,
+			"helm",
+			"template",
+			name,
+			dist+"/doks-autoscaler-9.8.7.tgz",
+			"--namespace",
+			name,
+			"--set=token.existingSecret=mine",
+			"--kube-version=1.36.0",
+		),
+		"registry.invalid/mine:v1.36.1-doks.9.8.7",
+	)
 }

@@ -32,13 +32,25 @@ func TestTheGuidesToALowerBillAndToLeaving(t *testing.T) {
 	var web, legacy *dokstest.Pool
 	r := newReader(t, func(cloud *harness.Cloud) {
 		cloud.AddSystemPool()
-		web = cloud.AddPool(dokstest.PoolSpec{Name: "web", Size: "s-8vcpu-16gb", Count: 2, Tags: harness.Tags("enabled:true", "min:2", "max:5")})
+		web = cloud.AddPool(dokstest.PoolSpec{
+			Name:  "web",
+			Size:  "s-8vcpu-16gb",
+			Count: 2,
+			Tags:  harness.Tags("enabled:true", "min:2", "max:5"),
+		})
 	})
 	r.run("kubectl label namespace default team=sales")
 	r.install()
 	shop := harness.Pods{Name: "shop", Count: 2, CPU: "250m", Memory: "256Mi", Edit: func(spec *corev1.PodSpec) {
 		// This emptyDir keeps no node, and `kubectl drain` still refuses it without its flag.
-		spec.Volumes = []corev1.Volume{{Name: "cache", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}}}
+		spec.Volumes = []corev1.Volume{
+			{
+				Name: "cache",
+				VolumeSource: corev1.VolumeSource{
+					EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory},
+				},
+			},
+		}
 	}}
 	r.Deploy(shop)
 	r.WaitForPods(shop.Name, shop.Count)
@@ -57,12 +69,18 @@ func TestTheGuidesToALowerBillAndToLeaving(t *testing.T) {
 			r.WaitForPods(shop.Name, shop.Count)
 			r.run("export NODE=" + r.RunningPods(shop.Name)[0].Spec.NodeName)
 		},
-		"max_hourly_cost": func(string) { assert.Contains(t, r.configMap(name, name).Data[configKey], "max_hourly_cost") },
-		"--by team":       func(out string) { assert.Contains(t, out, "sales") },
+		"max_hourly_cost": func(string) {
+			assert.Contains(t, r.configMap(name, name).Data[configKey],
+				"max_hourly_cost")
+		},
+		"--by team": func(out string) { assert.Contains(t, out, "sales") },
 	})
 
 	legacy = r.cloud.AddPool(dokstest.PoolSpec{
-		Name: "legacy", Count: 1, Tags: harness.Tags("enabled:true", "min:1", "max:3"), Taints: []dokstest.Taint{{Key: "legacy", Effect: "NoSchedule"}},
+		Name:   "legacy",
+		Count:  1,
+		Tags:   harness.Tags("enabled:true", "min:1", "max:3"),
+		Taints: []dokstest.Taint{{Key: "legacy", Effect: "NoSchedule"}},
 	})
 	require.Len(t, siblings(), 1)
 	sibling := siblings()[0]
@@ -97,14 +115,19 @@ func TestTheGuideToProduction(t *testing.T) {
 		cloud.AddSystemPool()
 		// The long times keep every move but a repair away.
 		web = cloud.AddPool(dokstest.PoolSpec{
-			Name: "web", Size: "s-4vcpu-8gb", Count: 2, Tags: harness.Tags("enabled:true", "max:5", "consolidate-after:1h", "scale-down-unneeded-time:1h"),
+			Name:  "web",
+			Size:  "s-4vcpu-8gb",
+			Count: 2,
+			Tags:  harness.Tags("enabled:true", "max:5", "consolidate-after:1h", "scale-down-unneeded-time:1h"),
 		})
 	})
 	r.install()
 	// Their requests put the two on different nodes.
 	r.DeployStateful(harness.Pods{Name: "db", Count: 1, CPU: "2", Memory: "256Mi"})
 	r.Deploy(harness.Pods{Name: "cache", Count: 1, CPU: "2", Memory: "256Mi", Edit: func(spec *corev1.PodSpec) {
-		spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+		spec.Volumes = []corev1.Volume{
+			{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+		}
 	}})
 	r.WaitForPods("db", 1)
 	r.WaitForPods("cache", 1)
@@ -126,7 +149,9 @@ func TestTheGuideToProduction(t *testing.T) {
 			assert.Contains(t, whyNodeOf("db"), "do_not_disrupt")
 		},
 		"deployment cache": func(string) {
-			r.run("kubectl scale deployment cache --replicas=0; kubectl scale deployment cache --replicas=1") // a surge has no room
+			r.run(
+				"kubectl scale deployment cache --replicas=0; kubectl scale deployment cache --replicas=1",
+			) // a surge has no room
 			rolledOut("deployment", "cache")
 			assert.NotContains(t, whyNodeOf("cache"), "local_storage")
 		},
@@ -153,16 +178,26 @@ func TestTheGuidesToGitOpsAndSchedules(t *testing.T) {
 	r := newReader(t, func(cloud *harness.Cloud) {
 		cloud.AddSystemPool()
 		web = cloud.AddPool(dokstest.PoolSpec{Name: "web", Count: 1, Tags: harness.Tags("enabled:true", "max:5")})
-		staging = cloud.AddPool(dokstest.PoolSpec{Name: "staging", Count: 2, Taints: []dokstest.Taint{{Key: "staging", Effect: "NoSchedule"}}})
+		staging = cloud.AddPool(dokstest.PoolSpec{
+			Name:   "staging",
+			Count:  2,
+			Taints: []dokstest.Taint{{Key: "staging", Effect: "NoSchedule"}},
+		})
 	})
 
 	r.follow("guides/terraform-and-gitops.md", checks{
-		"--dry-run":     func(out string) { assert.Contains(t, out, harness.Tags("max:8")[0]) },
-		"helm template": func(string) { assert.Contains(t, r.run("doks-autoscaler doctor --skip default-max"), "\n0 findings") },
+		"--dry-run": func(out string) { assert.Contains(t, out, harness.Tags("max:8")[0]) },
+		"helm template": func(string) {
+			assert.Contains(t, r.run("doks-autoscaler doctor --skip default-max"),
+				"\n0 findings")
+		},
 	})
 	assert.Empty(t, r.cloud.Writes())
 	// Helm does not take over what kubectl has applied.
-	r.run("helm template " + name + " charts/" + name + " -n " + name + " -f examples/values.yaml --kube-version 1.36.0 | kubectl delete -f - --wait=false")
+	r.run(
+		"helm template " + name + " charts/" + name + " -n " + name +
+			" -f examples/values.yaml --kube-version 1.36.0 | kubectl delete -f - --wait=false",
+	)
 	r.runThePod()
 	r.install()
 
@@ -173,12 +208,19 @@ func TestTheGuidesToGitOpsAndSchedules(t *testing.T) {
 	r.follow("guides/schedule.md", checks{
 		"time_zone": func(string) {
 			r.daemon.WaitFor("the zone in the status", func() bool {
-				return strings.Contains(r.run("kubectl -n "+name+" get configmap "+name+"-status --ignore-not-found -o yaml"), "Europe/Amsterdam")
+				return strings.Contains(
+					r.run("kubectl -n "+name+" get configmap "+name+"-status --ignore-not-found -o yaml"),
+					"Europe/Amsterdam",
+				)
 			})
 		},
 		"--consolidate-during": func(out string) { assert.Contains(t, out, "Europe/Amsterdam") },
 		"--min-during": func(string) {
-			assert.Subset(t, web.State().Tags, harness.Tags("consolidate-during:mon-fri_2000-0600", "min-during:mon-fri_0800-1800:3"))
+			assert.Subset(
+				t,
+				web.State().Tags,
+				harness.Tags("consolidate-during:mon-fri_2000-0600", "min-during:mon-fri_0800-1800:3"),
+			)
 			// The test cannot wait for Monday.
 			r.run("doks-autoscaler pools set web --min-during daily_0000-2400:3")
 		},
@@ -192,7 +234,11 @@ func TestTheGuidesToGitOpsAndSchedules(t *testing.T) {
 		staging.Resize(2)
 	}
 	r.run(awake)
-	assert.Equal(t, "1 1", r.run("kubectl -n staging get deployments,statefulsets -o jsonpath='{.items[*].status.readyReplicas}'"))
+	assert.Equal(
+		t,
+		"1 1",
+		r.run("kubectl -n staging get deployments,statefulsets -o jsonpath='{.items[*].status.readyReplicas}'"),
+	)
 	r.daemon.WaitFor("the nodes of min-during", func() bool { return len(web.State().In(dokstest.Running)) == 3 })
 	assert.Zero(t, r.cloud.Outcomes().Lost)
 }
@@ -227,5 +273,11 @@ func (c cluster) runCronJob(namespace, cronJob string) {
 	job, err := c.Client.BatchV1().CronJobs(namespace).Get(c.t.Context(), cronJob, metav1.GetOptions{})
 	require.NoError(c.t, err)
 	pod := job.Spec.JobTemplate.Spec.Template.Spec
-	mustRun(c.t, "kubectl", append(pod.Containers[0].Args, "--kubeconfig="+c.ServiceAccountKubeconfig(namespace, pod.ServiceAccountName))...)
+	mustRun(
+		c.t,
+		"kubectl",
+		append(
+			pod.Containers[0].Args,
+			"--kubeconfig="+c.ServiceAccountKubeconfig(namespace, pod.ServiceAccountName),
+		)...)
 }

@@ -25,7 +25,8 @@ func (c cluster) headroom() *appsv1.Deployment {
 func TestAPodTakesTheHeadroomWhichIsBoughtBack(t *testing.T) {
 	t.Parallel()
 	harness.AutoscalerBinary(t)
-	c, cloud := startCluster(t, harness.ClusterOptions{}), harness.StartCloud(t)
+	c := startCluster(t, harness.ClusterOptions{})
+	cloud := harness.StartCloud(t)
 	web := cloud.AddPool(dokstest.PoolSpec{Name: "web", Count: 1, Tags: harness.Tags("enabled:true", "max:5")})
 	c.JoinNodes(cloud, harness.NodeOptions{})
 	c.deploy("headroom.enabled=true", "replicas=0")
@@ -53,7 +54,10 @@ func TestTheScheduleChangesTheHeadroom(t *testing.T) {
 	job, err := c.Client.BatchV1().CronJobs(name).Get(t.Context(), "headroom-morning", metav1.GetOptions{})
 	require.NoError(t, err)
 	pod := job.Spec.JobTemplate.Spec.Template.Spec
-	mustRun(t, "kubectl", append(pod.Containers[0].Args, "--kubeconfig="+c.ServiceAccountKubeconfig(name, pod.ServiceAccountName))...)
+	mustRun(
+		t,
+		"kubectl",
+		append(pod.Containers[0].Args, "--kubeconfig="+c.ServiceAccountKubeconfig(name, pod.ServiceAccountName))...)
 	c.deploy(values...)
 	assert.EqualValues(t, 4, *c.headroom().Spec.Replicas)
 }

@@ -49,8 +49,15 @@ func mustRun(t *testing.T, program string, args ...string) string {
 func chartArgs(t *testing.T, verb string, values ...string) []string {
 	t.Helper()
 	args := []string{
-		verb, name, filepath.Join(harness.Root(), "charts", name), "--namespace", name,
-		"--set", "image.repository=registry.invalid/" + name, "--values", harness.WriteFile(t, "token.yaml", "token: {value: "+dokstest.Token+"}"),
+		verb,
+		name,
+		filepath.Join(harness.Root(), "charts", name),
+		"--namespace",
+		name,
+		"--set",
+		"image.repository=registry.invalid/" + name,
+		"--values",
+		harness.WriteFile(t, "token.yaml", "token: {value: "+dokstest.Token+"}"),
 	}
 	for _, value := range values {
 		args = append(args, "--set", value)
@@ -95,7 +102,16 @@ func startCluster(t *testing.T, options harness.ClusterOptions) cluster {
 // deploy installs or upgrades the release. The values of earlier calls do not carry over.
 func (c cluster) deploy(values ...string) string {
 	c.t.Helper()
-	return mustRun(c.t, "helm", append(chartArgs(c.t, "upgrade", values...), "--install", "--create-namespace", "--kubeconfig", c.Kubeconfig)...)
+	return mustRun(
+		c.t,
+		"helm",
+		append(
+			chartArgs(c.t, "upgrade", values...),
+			"--install",
+			"--create-namespace",
+			"--kubeconfig",
+			c.Kubeconfig,
+		)...)
 }
 
 func (c cluster) deployment() *appsv1.Deployment {
@@ -110,7 +126,8 @@ func (c cluster) resources() func(*unstructured.Unstructured) dynamic.ResourceIn
 	c.t.Helper()
 	groups, err := restmapper.GetAPIGroupResources(c.Client.Discovery())
 	require.NoError(c.t, err)
-	mapper, client := restmapper.NewDiscoveryRESTMapper(groups), dynamic.NewForConfigOrDie(c.Config)
+	mapper := restmapper.NewDiscoveryRESTMapper(groups)
+	client := dynamic.NewForConfigOrDie(c.Config)
 	return func(object *unstructured.Unstructured) dynamic.ResourceInterface {
 		mapping, err := mapper.RESTMapping(object.GroupVersionKind().GroupKind())
 		require.NoError(c.t, err)
@@ -128,7 +145,9 @@ func (c cluster) create(file string) {
 	require.NoError(c.t, err)
 	resource := c.resources()
 	for _, object := range decode(c.t, string(data)) {
-		_, err := resource(object).Create(c.t.Context(), object, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
+		_, err := resource(
+			object,
+		).Create(c.t.Context(), object, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
 		require.NoError(c.t, err)
 	}
 }

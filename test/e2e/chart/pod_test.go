@@ -47,7 +47,13 @@ func (p pod) startProcess(index int, extraArgs ...string) *harness.Process {
 	var inArgs, inFiles []string
 	for _, mount := range container.VolumeMounts {
 		// Relative in arguments, where a path is compared with the Deployment's mounts.
-		inArgs = append(inArgs, "="+mount.MountPath, "=."+mount.MountPath, "//"+mount.MountPath, "//"+p.root+mount.MountPath)
+		inArgs = append(
+			inArgs,
+			"="+mount.MountPath,
+			"=."+mount.MountPath,
+			"//"+mount.MountPath,
+			"//"+p.root+mount.MountPath,
+		)
 		inFiles = append(inFiles, mount.MountPath+"/", p.root+mount.MountPath+"/")
 	}
 	p.mount(container, strings.NewReplacer(inFiles...))
@@ -60,8 +66,15 @@ func (p pod) startProcess(index int, extraArgs ...string) *harness.Process {
 		program = harness.AutoscalerBinary(p.t)
 	}
 	return harness.StartProcess(p.t, container.Name, &exec.Cmd{
-		Path: program, Dir: p.root, Env: relocate(p.environment(container)),
-		Args: slices.Concat(container.Command, relocate(container.Args), []string{"--kubeconfig=" + p.kubeconfig}, extraArgs),
+		Path: program,
+		Dir:  p.root,
+		Env:  relocate(p.environment(container)),
+		Args: slices.Concat(
+			container.Command,
+			relocate(container.Args),
+			[]string{"--kubeconfig=" + p.kubeconfig},
+			extraArgs,
+		),
 	})
 }
 
@@ -69,18 +82,36 @@ func (p pod) startProcess(index int, extraArgs ...string) *harness.Process {
 func (p pod) startContainer(image string, extraArgs ...string) *harness.Process {
 	p.t.Helper()
 	const account = "/var/run/secrets/kubernetes.io/serviceaccount"
-	container, engine, instance := p.containers[0], cmp.Or(os.Getenv("DOCKER"), "docker"), name+"-"+rand.Text()
+	container := p.containers[0]
+	engine := cmp.Or(os.Getenv("DOCKER"), "docker")
+	instance := name + "-" + rand.Text()
 	server, err := url.Parse(p.Config.Host)
 	require.NoError(p.t, err)
 	p.mount(container, strings.NewReplacer())
 	p.write(account, map[string]string{
-		"token": p.ServiceAccountToken(name, p.spec.ServiceAccountName), "ca.crt": string(p.Config.CAData), "namespace": name,
+		"token":     p.ServiceAccountToken(name, p.spec.ServiceAccountName),
+		"ca.crt":    string(p.Config.CAData),
+		"namespace": name,
 	})
-	variables := append(p.environment(container), "KUBERNETES_SERVICE_HOST="+server.Hostname(), "KUBERNETES_SERVICE_PORT="+server.Port())
+	variables := append(
+		p.environment(container),
+		"KUBERNETES_SERVICE_HOST="+server.Hostname(),
+		"KUBERNETES_SERVICE_PORT="+server.Port(),
+	)
 
 	args := append([]string{
-		"run", "--rm", "--name", instance, "--network=host", "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges",
-		"--env-file", harness.WriteFile(p.t, "env", strings.Join(variables, "\n")), "--volume", p.root + account + ":" + account + ":ro",
+		"run",
+		"--rm",
+		"--name",
+		instance,
+		"--network=host",
+		"--read-only",
+		"--cap-drop=ALL",
+		"--security-opt=no-new-privileges",
+		"--env-file",
+		harness.WriteFile(p.t, "env", strings.Join(variables, "\n")),
+		"--volume",
+		p.root + account + ":" + account + ":ro",
 	}, strings.Fields(os.Getenv("DOCKER_FLAGS"))...)
 	for _, mount := range container.VolumeMounts {
 		if mount.ReadOnly {
@@ -122,9 +153,11 @@ func (p pod) filesOf(volume corev1.Volume) map[string]string {
 	var items []corev1.KeyToPath
 	switch {
 	case volume.ConfigMap != nil:
-		data, items = p.configMap(name, volume.ConfigMap.Name).Data, volume.ConfigMap.Items
+		data = p.configMap(name, volume.ConfigMap.Name).Data
+		items = volume.ConfigMap.Items
 	case volume.Secret != nil:
-		data, items = p.secret(volume.Secret.SecretName), volume.Secret.Items
+		data = p.secret(volume.Secret.SecretName)
+		items = volume.Secret.Items
 	}
 	if len(items) == 0 {
 		return data

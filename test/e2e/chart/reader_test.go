@@ -54,7 +54,11 @@ type checks map[string]func(output string)
 func newReader(t *testing.T, addPools func(*harness.Cloud)) *reader {
 	t.Helper()
 	mustRun(t, "helm", "version")
-	r := &reader{cluster: startCluster(t, harness.ClusterOptions{}), cloud: harness.StartCloud(t), stock: os.Getenv("CLUSTER_AUTOSCALER_BIN")}
+	r := &reader{
+		cluster: startCluster(t, harness.ClusterOptions{}),
+		cloud:   harness.StartCloud(t),
+		stock:   os.Getenv("CLUSTER_AUTOSCALER_BIN"),
+	}
 	addPools(r.cloud)
 	r.JoinNodes(r.cloud, harness.NodeOptions{})
 	r.laptop = r.Laptop(r.cloud, harness.Binary(t))
@@ -71,15 +75,20 @@ func (r *reader) run(script string) string {
 // install is for the guides that begin with the chart installed. Its pod goes to the system pool.
 func (r *reader) install() {
 	r.t.Helper()
-	r.deploy("cloudConfig.url="+r.cloud.URL, "cloudConfig.refresh_interval=1s",
-		"tolerations[0].operator=Exists", "nodeSelector."+strings.ReplaceAll(harness.PoolLabel, ".", `\.`)+"="+harness.SystemPool)
+	r.deploy(
+		"cloudConfig.url="+r.cloud.URL,
+		"cloudConfig.refresh_interval=1s",
+		"tolerations[0].operator=Exists",
+		"nodeSelector."+strings.ReplaceAll(harness.PoolLabel, ".", `\.`)+"="+harness.SystemPool,
+	)
 	r.runThePod()
 }
 
 // follow runs every sh block of a page below docs, in order.
 func (r *reader) follow(page string, after checks) {
 	r.t.Helper()
-	for _, block := range shellBlock.FindAllStringSubmatch(readFile(r.t, harness.Root(), "docs", filepath.FromSlash(page)), -1) {
+	for _, block := range shellBlock.FindAllStringSubmatch(readFile(r.t, harness.Root(), "docs",
+		filepath.FromSlash(page)), -1) {
 		output := r.run(block[1])
 		r.t.Logf("%s:\n%s\n%s", page, block[1], output)
 		r.runThePod()
@@ -108,12 +117,15 @@ func (r *reader) runThePod() {
 	if r.generation != 0 {
 		r.daemon.Stop()
 	}
-	if r.generation = generation; generation == 0 {
+	r.generation = generation
+	if generation == 0 {
 		return
 	}
 	metrics := harness.FreeAddress(r.t)
 	r.daemon = r.newPod(deployment.Spec.Template.Spec).startProcess(0, append(harness.FastFlags(),
 		"--autoscaler-binary="+cmp.Or(r.stock, harness.StandInBinary(r.t)), "--leader-elect=false",
 		"--address="+harness.FreeAddress(r.t), "--metrics-address="+metrics)...)
-	r.daemon.WaitFor("the daemon to lead", func() bool { return harness.Metric(metrics, "doks_autoscaler_active") == 1 })
+	r.daemon.WaitFor("the daemon to lead", func() bool {
+		return harness.Metric(metrics, "doks_autoscaler_active") == 1
+	})
 }

@@ -41,8 +41,10 @@ func (c cluster) requireRestricted(spec corev1.PodSpec) {
 		GenerateName: "restricted-", Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
 	}}, metav1.CreateOptions{})
 	require.NoError(c.t, err)
-	_, err = c.Client.CoreV1().Pods(namespace.Name).Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec},
-		metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	_, err = c.Client.CoreV1().
+		Pods(namespace.Name).
+		Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec},
+			metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	require.NoError(c.t, err)
 }
 
@@ -57,10 +59,19 @@ func TestInstallUpgradeToggleUninstall(t *testing.T) {
 	})
 	requireObjects := func(extra ...string) {
 		t.Helper()
-		require.ElementsMatch(t, append(extra,
-			"ServiceAccount/"+name, "Role/"+name, "RoleBinding/"+name, "ClusterRole/"+name+":"+name, "ClusterRoleBinding/"+name+":"+name,
-			"ConfigMap/"+name, "Secret/"+name, "Deployment/"+name, "PodDisruptionBudget/"+name,
-			"ValidatingAdmissionPolicy/"+name+"."+name, "ValidatingAdmissionPolicyBinding/"+name+"."+name,
+		require.ElementsMatch(t, append(
+			extra,
+			"ServiceAccount/"+name,
+			"Role/"+name,
+			"RoleBinding/"+name,
+			"ClusterRole/"+name+":"+name,
+			"ClusterRoleBinding/"+name+":"+name,
+			"ConfigMap/"+name,
+			"Secret/"+name,
+			"Deployment/"+name,
+			"PodDisruptionBudget/"+name,
+			"ValidatingAdmissionPolicy/"+name+"."+name,
+			"ValidatingAdmissionPolicyBinding/"+name+"."+name,
 		), c.existing(possible))
 	}
 
@@ -81,7 +92,12 @@ func TestInstallUpgradeToggleUninstall(t *testing.T) {
 
 	for _, change := range []string{"cloudConfig.max_hourly_cost=5", "token.value=another"} {
 		c.deploy(change)
-		assert.NotEqual(t, first.Spec.Template.Annotations["checksum/config"], c.deployment().Spec.Template.Annotations["checksum/config"], change)
+		assert.NotEqual(
+			t,
+			first.Spec.Template.Annotations["checksum/config"],
+			c.deployment().Spec.Template.Annotations["checksum/config"],
+			change,
+		)
 	}
 
 	mustRun(t, "helm", "uninstall", name, "--namespace", name, "--kubeconfig", c.Kubeconfig)
@@ -89,7 +105,8 @@ func TestInstallUpgradeToggleUninstall(t *testing.T) {
 }
 
 func TestInventoryAtInstall(t *testing.T) {
-	c, cloud := startCluster(t, harness.ClusterOptions{}), harness.StartCloud(t)
+	c := startCluster(t, harness.ClusterOptions{})
+	cloud := harness.StartCloud(t)
 	cloud.AddPool(dokstest.PoolSpec{Name: "legacy", Count: 2, AutoScale: true, MinNodes: 1, MaxNodes: 3})
 	c.JoinNodes(cloud, harness.NodeOptions{})
 	values := []string{"inventory.enabled=true", "cloudConfig.url=" + cloud.URL}

@@ -28,8 +28,12 @@ func (c cluster) newReplica() *rollout.Watcher {
 	conn, err := kube.Connect(kube.Options{Kubeconfig: c.ServiceAccountKubeconfig(name, name)})
 	require.NoError(c.t, err)
 	return rollout.New(rollout.Options{
-		Client: conn.Client, Namespace: name, Deployment: name, Log: logr.Discard(),
-		CloudConfigPath: "/etc/doks-autoscaler/config/" + configKey, CloudConfig: []byte(c.configMap(name, name).Data[configKey]),
+		Client:          conn.Client,
+		Namespace:       name,
+		Deployment:      name,
+		Log:             logr.Discard(),
+		CloudConfigPath: "/etc/doks-autoscaler/config/" + configKey,
+		CloudConfig:     []byte(c.configMap(name, name).Data[configKey]),
 	})
 }
 
@@ -102,7 +106,8 @@ func TestRollout(t *testing.T) {
 }
 
 func TestRunRollsOutAnExistingConfigMap(t *testing.T) {
-	c, cloud := startCluster(t, harness.ClusterOptions{}), harness.StartCloud(t)
+	c := startCluster(t, harness.ClusterOptions{})
+	cloud := harness.StartCloud(t)
 	cloud.AddPool(dokstest.PoolSpec{Name: "web", Count: 1, Tags: harness.Tags("enabled:true")})
 	c.JoinNodes(cloud, harness.NodeOptions{})
 	c.createConfigMap(name, "mine", map[string]string{"doks": "url: " + cloud.URL + "\n"})
@@ -111,7 +116,8 @@ func TestRunRollsOutAnExistingConfigMap(t *testing.T) {
 	require.NoError(t, os.Chmod(child, 0o700))
 
 	before := c.deployment()
-	run := c.newPod(before.Spec.Template.Spec).startProcess(0, "--autoscaler-binary="+child, "--metrics-address="+harness.FreeAddress(t))
+	run := c.newPod(before.Spec.Template.Spec).
+		startProcess(0, "--autoscaler-binary="+child, "--metrics-address="+harness.FreeAddress(t))
 	run.WaitForLog("Watching ConfigMaps")
 	run.WaitForLog("Starting the autoscaler")
 

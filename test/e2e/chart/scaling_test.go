@@ -41,26 +41,45 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	t.Helper()
-	w := &world{auditLog: filepath.Join(t.TempDir(), "audit.log"), autoscalerAddress: harness.FreeAddress(t), providerAddress: harness.FreeAddress(t)}
+	w := &world{
+		auditLog:          filepath.Join(t.TempDir(), "audit.log"),
+		autoscalerAddress: harness.FreeAddress(t),
+		providerAddress:   harness.FreeAddress(t),
+	}
 	w.cluster = startCluster(t, harness.ClusterOptions{APIServerArgs: []string{
 		"--audit-policy-file=" + harness.WriteFile(t, "policy.yaml", auditPolicy), "--audit-log-path=" + w.auditLog,
 	}})
 	w.cloud = harness.StartCloud(t)
 	w.cloud.SetRateLimit(100_000, 0) // for its headers
-	w.cloud.AddPool(dokstest.PoolSpec{ClusterID: w.cloud.AddCluster("other"), Name: "web", Tags: harness.Tags("enabled:true")})
+	w.cloud.AddPool(dokstest.PoolSpec{
+		ClusterID: w.cloud.AddCluster("other"),
+		Name:      "web",
+		Tags:      harness.Tags("enabled:true"),
+	})
 	w.web = w.cloud.AddPool(dokstest.PoolSpec{Name: "web", Count: 1, Tags: harness.Tags("enabled:true", "max:5")})
-	w.big = w.cloud.AddPool(dokstest.PoolSpec{Name: "big", Size: "s-8vcpu-16gb", Tags: harness.Tags("enabled:true", "min:0", "scale-to-zero:true")})
+	w.big = w.cloud.AddPool(dokstest.PoolSpec{
+		Name: "big",
+		Size: "s-8vcpu-16gb",
+		Tags: harness.Tags("enabled:true", "min:0", "scale-to-zero:true"),
+	})
 	w.cloud.AddPool(dokstest.PoolSpec{Name: "fixed"})
 	w.JoinNodes(w.cloud, harness.NodeOptions{StartupTaintFor: 15 * time.Second})
 	w.cloud.TrailWrites()
 
 	_, err := w.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Create(t.Context(), &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Name: "cluster-autoscaler"},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("managed"), LeaseDurationSeconds: new(int32(86400)), RenewTime: new(metav1.NowMicro())},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity:       new("managed"),
+			LeaseDurationSeconds: new(int32(86400)),
+			RenewTime:            new(metav1.NowMicro()),
+		},
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
 	for _, configMap := range []string{"cluster-autoscaler-status", priorityConfigMap} {
-		w.managedConfigMaps = append(w.managedConfigMaps, w.createConfigMap(metav1.NamespaceSystem, configMap, map[string]string{"owner": "managed"}))
+		w.managedConfigMaps = append(
+			w.managedConfigMaps,
+			w.createConfigMap(metav1.NamespaceSystem, configMap, map[string]string{"owner": "managed"}),
+		)
 	}
 	return w
 }
@@ -80,7 +99,11 @@ func TestTheChartsArgumentsScale(t *testing.T) {
 	t.Parallel()
 	stock := harness.AutoscalerBinary(t)
 	w := newWorld(t)
-	w.exercise(w.install().startProcess(0, append(w.autoscalerFlags(), "--metrics-address="+w.providerAddress, "--autoscaler-binary="+stock)...))
+	w.exercise(
+		w.install().
+			startProcess(0, append(w.autoscalerFlags(), "--metrics-address="+w.providerAddress,
+				"--autoscaler-binary="+stock)...),
+	)
 }
 
 func TestTheImageScales(t *testing.T) {
@@ -89,7 +112,9 @@ func TestTheImageScales(t *testing.T) {
 		t.Skip("needs a container engine: run make image, and set DOKS_AUTOSCALER_IMAGE to its name and tag")
 	}
 	w := newWorld(t)
-	w.exercise(w.install().startContainer(image, append(w.autoscalerFlags(), "--metrics-address="+w.providerAddress)...))
+	w.exercise(
+		w.install().startContainer(image, append(w.autoscalerFlags(), "--metrics-address="+w.providerAddress)...),
+	)
 }
 
 func TestTheExamples(t *testing.T) {
@@ -111,7 +136,9 @@ func TestTheSidecarExampleScales(t *testing.T) {
 	harness.AutoscalerBinary(t)
 	w := newWorld(t)
 	w.create("examples/manifests.yaml")
-	w.editConfigMap(name, func(m *corev1.ConfigMap) { m.Data[configKey] += "refresh_interval: 1s\nurl: " + w.cloud.URL })
+	w.editConfigMap(name, func(m *corev1.ConfigMap) {
+		m.Data[configKey] += "refresh_interval: 1s\nurl: " + w.cloud.URL
+	})
 	_, err := w.Client.CoreV1().Secrets(name).Create(t.Context(), &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: "digitalocean"}, StringData: map[string]string{"token": dokstest.Token},
 	}, metav1.CreateOptions{})
@@ -184,7 +211,8 @@ func (w *world) exercise(autoscaler *harness.Process) {
 
 func (w *world) checkAlertsHaveTheirMetrics() {
 	page, _ := harness.Get(w.providerAddress, "/metrics")
-	for _, metric := range regexp.MustCompile(`doks_autoscaler_\w+`).FindAllString(readFile(w.t, harness.Root(), "charts", name, "alerts.yaml"), -1) {
+	for _, metric := range regexp.MustCompile(`doks_autoscaler_\w+`).FindAllString(readFile(w.t, harness.Root(),
+		"charts", name, "alerts.yaml"), -1) {
 		assert.Contains(w.t, page, "# TYPE "+metric+" ")
 	}
 }

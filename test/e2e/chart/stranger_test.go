@@ -25,7 +25,8 @@ import (
 func TestAStrangersWay(t *testing.T) {
 	t.Parallel()
 	mustRun(t, "helm", "version")
-	c, cloud := startCluster(t, harness.ClusterOptions{}), harness.StartCloud(t)
+	c := startCluster(t, harness.ClusterOptions{})
+	cloud := harness.StartCloud(t)
 	// At real prices, a few minutes would cost less than a pool's minimum charge, and any rule would pass.
 	for _, size := range cloud.Sizes() {
 		cloud.SetPrice(size.Slug, 1000*size.HourlyPrice)
@@ -39,10 +40,15 @@ func TestAStrangersWay(t *testing.T) {
 	app := harness.Pods{Name: "shop", Count: 8, CPU: "500m", Memory: "512Mi"}
 	c.Deploy(app)
 	c.WaitForPods(app.Name, app.Count)
-	laptop, url := c.Laptop(cloud, harness.Binary(t)), "cloudConfig.url="+cloud.URL
+	laptop := c.Laptop(cloud, harness.Binary(t))
+	url := "cloudConfig.url=" + cloud.URL
 	start := func(flags ...string) (*harness.Process, string) {
 		metrics := harness.FreeAddress(t)
-		flags = append(append(harness.FastFlags(), flags...), "--metrics-address="+metrics, "--blocking-system-pod-distruption-timeout=1s")
+		flags = append(
+			append(harness.FastFlags(), flags...),
+			"--metrics-address="+metrics,
+			"--blocking-system-pod-distruption-timeout=1s",
+		)
 		return c.newPod(c.deployment().Spec.Template.Spec).startProcess(0, flags...), metrics
 	}
 
@@ -55,16 +61,20 @@ func TestAStrangersWay(t *testing.T) {
 	c.requireNoRightToChangeNodesOrPods()
 	dry, metrics := start()
 	var r report.Report
-	wouldBeMonthly := func() float64 { return 672 * harness.Metric(metrics, "doks_autoscaler_dry_run_hourly_cost_dollars") }
+	wouldBeMonthly := func() float64 {
+		return 672 * harness.Metric(metrics,
+			"doks_autoscaler_dry_run_hourly_cost_dollars")
+	}
 	dry.WaitFor("the dry run's scale-down", func() bool {
 		r = harness.Ask[report.Report](laptop, "report")
 		return r.DryRun != nil && len(r.Decisions) > 0 && wouldBeMonthly() < 0.9*promise.Monthly
 	})
 	t.Log(laptop.Run("doks-autoscaler report"))
 	assert.InEpsilon(t, promise.Monthly, r.DryRun.ActualMonthly, 0.01)
-	// The other moves come after consolidate-after, which is too long for this test. test/sim compares a whole day's bills.
+	// The other moves come after consolidate-after, which is too long for this test. test/sim compares a whole day's
+	// bills.
 	assert.GreaterOrEqual(t, wouldBeMonthly(), 0.99*(promise.Monthly-promise.Saves))
-	assert.Equal(t, decision.Foreseen, r.Decisions[0].Outcome)
+	assert.Equal(t, decision.Simulated, r.Decisions[0].Outcome)
 	assert.Positive(t, r.DryRun.WouldBeMonthly)
 	require.Zero(t, dry.Stop())
 	assert.NotContains(t, dry.Log(), "Warning")
@@ -92,7 +102,12 @@ func TestAStrangersWay(t *testing.T) {
 	invoice := (before + cloud.Invoice(time.Now())) / 2
 	assert.InEpsilon(t, invoice, r.SoFar, 0.01)
 	assert.Positive(t, r.Moves.Saved)
-	t.Logf("the simulator bills $%.2f, and the report has $%.2f:\n%s", invoice, r.SoFar, laptop.Run("doks-autoscaler report"))
+	t.Logf(
+		"the simulator bills $%.2f, and the report has $%.2f:\n%s",
+		invoice,
+		r.SoFar,
+		laptop.Run("doks-autoscaler report"),
+	)
 	assert.InEpsilon(t, promise.Monthly-promise.Saves, cloud.Bill()*672, 0.1)
 	assert.Zero(t, cloud.Outcomes().Lost)
 	// It takes the marks of a move for leftovers, unless it sees the status of a real autoscaler.
@@ -104,10 +119,17 @@ func (c cluster) requireNoRightToChangeNodesOrPods() {
 	for _, resource := range []string{"nodes", "nodes/status", "pods", "pods/eviction", "pods/status"} {
 		for _, verb := range []string{"create", "update", "patch", "delete"} {
 			kind, subresource, _ := strings.Cut(resource, "/")
-			review, err := c.Client.AuthorizationV1().SubjectAccessReviews().Create(c.t.Context(), &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-				User:               "system:serviceaccount:" + name + ":" + name,
-				ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: name, Verb: verb, Resource: kind, Subresource: subresource},
-			}}, metav1.CreateOptions{})
+			review, err := c.Client.AuthorizationV1().
+				SubjectAccessReviews().
+				Create(c.t.Context(), &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+					User: "system:serviceaccount:" + name + ":" + name,
+					ResourceAttributes: &authorizationv1.ResourceAttributes{
+						Namespace:   name,
+						Verb:        verb,
+						Resource:    kind,
+						Subresource: subresource,
+					},
+				}}, metav1.CreateOptions{})
 			require.NoError(c.t, err)
 			require.False(c.t, review.Status.Allowed, "%s %s", verb, resource)
 		}

@@ -23,7 +23,9 @@ func TestTheTutorial(t *testing.T) {
 	r.follow("guides/try.md", checks{
 		"doks-autoscaler savings": func(out string) { assert.Contains(t, out, "cost $24 a month") },
 		"dryRun=true": func(string) {
-			r.daemon.WaitFor("the dry run's record", func() bool { return harness.Ask[report.Report](r.laptop, "report").DryRun != nil })
+			r.daemon.WaitFor("the dry run's record", func() bool {
+				return harness.Ask[report.Report](r.laptop, "report").DryRun != nil
+			})
 		},
 		"doks-autoscaler report": func(out string) { assert.Contains(t, out, "dry run") },
 	})
@@ -34,8 +36,11 @@ func TestTheTutorial(t *testing.T) {
 			assert.Contains(t, out, "template_against_node")
 			harness.WaitFor(t, "the scratch pool to go", func() bool { return len(r.cloud.Pools()) == 1 })
 		},
-		"--install": func(string) { assert.NotContains(t, r.deployment().Spec.Template.Spec.Containers[0].Args, "--dry-run") },
-		"doctor":    func(out string) { assert.Contains(t, out, "\n0 findings") },
+		"--install": func(string) {
+			assert.NotContains(t, r.deployment().Spec.Template.Spec.Containers[0].Args,
+				"--dry-run")
+		},
+		"doctor": func(out string) { assert.Contains(t, out, "\n0 findings") },
 		"why pod": func(out string) {
 			assert.Contains(t, out, "(scheduled)")
 			if r.stock == "" {

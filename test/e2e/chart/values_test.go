@@ -60,10 +60,19 @@ func TestMistakesAreRefused(t *testing.T) {
 }
 
 func TestValuesReachTheProgram(t *testing.T) {
-	objects := render(t, "cloudConfig.cluster_id="+dokstest.ClusterID, "cloudConfig.max_hourly_cost=2.5", "cloudConfig.refresh_interval=0s",
-		"autoscaler.version=1.35.2", "autoscaler.extraArgs.nodes={1:2:a,0:3:b}", "autoscaler.extraArgs.leader-elect=false")
+	objects := render(
+		t,
+		"cloudConfig.cluster_id="+dokstest.ClusterID,
+		"cloudConfig.max_hourly_cost=2.5",
+		"cloudConfig.refresh_interval=0s",
+		"autoscaler.version=1.35.2",
+		"autoscaler.extraArgs.nodes={1:2:a,0:3:b}",
+		"autoscaler.extraArgs.leader-elect=false",
+	)
 
-	cfg, warnings, err := nodepools.ParseConfig([]byte(find[corev1.ConfigMap](t, objects, "ConfigMap/"+name).Data["cloud-config.yaml"]))
+	cfg, warnings, err := nodepools.ParseConfig(
+		[]byte(find[corev1.ConfigMap](t, objects, "ConfigMap/"+name).Data["cloud-config.yaml"]),
+	)
 	require.NoError(t, err)
 	assert.Empty(t, warnings)
 	assert.Equal(t, dokstest.ClusterID, cfg.ClusterID)
@@ -96,8 +105,11 @@ func TestTheSidecarExampleHasTheFlagsOfRun(t *testing.T) {
 	args, err := launcher.Parse([]string{"--namespace=" + name, "--expander=priority,cheapest"})
 	require.NoError(t, err)
 
-	assert.ElementsMatch(t, args.ChildArgs(append(listeners.ProviderFlags("/etc/client/client.yaml"),
-		"--grpc-expander-url=unix:///run/provider/expander.sock", "--grpc-expander-cert=/run/provider/expander.crt")...),
+	assert.ElementsMatch(t, args.ChildArgs(append(
+		listeners.ProviderFlags("/etc/client/client.yaml"),
+		"--grpc-expander-url=unix:///run/provider/expander.sock",
+		"--grpc-expander-cert=/run/provider/expander.crt",
+	)...),
 		find[appsv1.Deployment](t, objects, "Deployment/"+name).Spec.Template.Spec.Containers[0].Args)
 }
 

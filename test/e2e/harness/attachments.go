@@ -30,16 +30,27 @@ type attachment struct{ volume, node string }
 
 func (a attachment) name() string { return a.volume + "." + a.node }
 
-func newAttacher(client kubernetes.Interface, factory informers.SharedInformerFactory, detachAfter time.Duration) attacher {
+func newAttacher(
+	client kubernetes.Interface,
+	factory informers.SharedInformerFactory,
+	detachAfter time.Duration,
+) attacher {
 	return attacher{
-		api: client.StorageV1().VolumeAttachments(), pods: factory.Core().V1().Pods().Lister(),
-		claims: factory.Core().V1().PersistentVolumeClaims().Lister(), detachAfter: detachAfter, lastUsed: map[attachment]time.Time{},
+		api:  client.StorageV1().VolumeAttachments(),
+		pods: factory.Core().V1().Pods().Lister(),
+		claims: factory.Core().
+			V1().
+			PersistentVolumeClaims().
+			Lister(),
+		detachAfter: detachAfter,
+		lastUsed:    map[attachment]time.Time{},
 	}
 }
 
 func (a attacher) sync(ctx context.Context) error {
 	pods, err := a.pods.List(labels.Everything())
-	errs, now := []error{err}, time.Now()
+	errs := []error{err}
+	now := time.Now()
 	for _, pod := range pods {
 		for _, used := range a.usedBy(pod) {
 			if _, attached := a.lastUsed[used]; !attached {
@@ -56,7 +67,8 @@ func (a attacher) sync(ctx context.Context) error {
 			continue
 		}
 		err := unlessRaced(a.api.Delete(ctx, unused.name(), metav1.DeleteOptions{}))
-		if errs = append(errs, err); err == nil {
+		errs = append(errs, err)
+		if err == nil {
 			delete(a.lastUsed, unused)
 		}
 	}
@@ -77,7 +89,9 @@ func (a attacher) usedBy(pod *corev1.Pod) (used []attachment) {
 		default:
 			continue
 		}
-		if claim, err := a.claims.PersistentVolumeClaims(pod.Namespace).Get(name); err == nil && claim.Spec.VolumeName != "" {
+		claim, err := a.claims.PersistentVolumeClaims(pod.Namespace).
+			Get(name)
+		if err == nil && claim.Spec.VolumeName != "" {
 			used = append(used, attachment{volume: claim.Spec.VolumeName, node: pod.Spec.NodeName})
 		}
 	}
@@ -88,7 +102,9 @@ func (a attacher) attach(ctx context.Context, what attachment) error {
 	created, err := a.api.Create(ctx, &storagev1.VolumeAttachment{
 		ObjectMeta: metav1.ObjectMeta{Name: what.name()},
 		Spec: storagev1.VolumeAttachmentSpec{
-			Attacher: CSIDriver, NodeName: what.node, Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: &what.volume},
+			Attacher: CSIDriver,
+			NodeName: what.node,
+			Source:   storagev1.VolumeAttachmentSource{PersistentVolumeName: &what.volume},
 		},
 	}, metav1.CreateOptions{})
 	if err != nil {

@@ -36,7 +36,9 @@ func AutoscalerBinary(t testing.TB) string {
 	t.Helper()
 	path := os.Getenv("CLUSTER_AUTOSCALER_BIN")
 	if path == "" {
-		t.Skip("needs an autoscaler: set CLUSTER_AUTOSCALER_BIN to a copy of /cluster-autoscaler from the official image")
+		t.Skip(
+			"needs an autoscaler: set CLUSTER_AUTOSCALER_BIN to a copy of /cluster-autoscaler from the official image",
+		)
 	}
 	return path
 }
@@ -117,16 +119,33 @@ func (a *Autoscaler) start() {
 	binary, err := launcher.FindBinary(a.binary())
 	require.NoError(t, err)
 	a.MetricsAddress = FreeAddress(t)
-	args := []string{"--cloud-config=" + a.cloudConfig(binary), "--kubeconfig=" + a.cluster.Kubeconfig, "--address=" + a.MetricsAddress, "--leader-elect=false", "-v=2"}
+	args := []string{
+		"--cloud-config=" + a.cloudConfig(binary),
+		"--kubeconfig=" + a.cluster.Kubeconfig,
+		"--address=" + a.MetricsAddress,
+		"--leader-elect=false",
+		"-v=2",
+	}
 	if !a.options.DefaultTimes {
 		args = append(args, FastFlags()...)
 	}
 	var cmd *exec.Cmd
 	if a.options.Provider == Launched {
 		a.OurMetricsAddress = FreeAddress(t)
-		cmd = exec.Command(Binary(t), "run", "--autoscaler-binary="+binary.Path, "--namespace=default", "--metrics-address="+a.OurMetricsAddress)
+		cmd = exec.Command(
+			Binary(t),
+			"run",
+			"--autoscaler-binary="+binary.Path,
+			"--namespace=default",
+			"--metrics-address="+a.OurMetricsAddress,
+		)
 	} else {
-		cmd = exec.Command(binary.Path, "--cloud-provider="+string(a.options.Provider), "--startup-taint="+StartupTaint, "--expander=least-waste")
+		cmd = exec.Command(
+			binary.Path,
+			"--cloud-provider="+string(a.options.Provider),
+			"--startup-taint="+StartupTaint,
+			"--expander=least-waste",
+		)
 	}
 	if a.Provider != nil {
 		a.OurMetricsAddress = a.Provider.MetricsAddress
@@ -166,10 +185,21 @@ func (a *Autoscaler) cloudConfig(binary launcher.Binary) string {
 		return config
 	}
 	if a.Provider == nil {
-		address, cert := FreeAddress(t), filepath.Join(t.TempDir(), "expander.crt")
-		a.Provider = StartProvider(t, config, "--autoscaler-version="+binary.Version, "--kubeconfig="+a.cluster.Kubeconfig,
-			"--expander-listen="+address, "--expander-cert="+cert)
-		a.Provider.ExpanderFlags = []string{"--expander=grpc,least-waste", "--grpc-expander-url=" + address, "--grpc-expander-cert=" + cert}
+		address := FreeAddress(t)
+		cert := filepath.Join(t.TempDir(), "expander.crt")
+		a.Provider = StartProvider(
+			t,
+			config,
+			"--autoscaler-version="+binary.Version,
+			"--kubeconfig="+a.cluster.Kubeconfig,
+			"--expander-listen="+address,
+			"--expander-cert="+cert,
+		)
+		a.Provider.ExpanderFlags = []string{
+			"--expander=grpc,least-waste",
+			"--grpc-expander-url=" + address,
+			"--grpc-expander-cert=" + cert,
+		}
 		a.Provider.WaitUntilReady()
 	}
 	return WriteFile(t, "grpc.yaml", fmt.Sprintf("address: %s\ngrpc_timeout: 35s\n", a.Provider.Address))
@@ -196,5 +226,6 @@ func (a *Autoscaler) WaitLoops(n int) {
 func (a *Autoscaler) Moves() (started, finished, ended int) {
 	log := a.Log()
 	finished = strings.Count(log, "Finished a move")
-	return strings.Count(log, "Starting a move"), finished, finished + strings.Count(log, "a move failed") + strings.Count(log, "Called off a move")
+	return strings.Count(log, "Starting a move"), finished,
+		finished + strings.Count(log, "a move failed") + strings.Count(log, "Called off a move")
 }

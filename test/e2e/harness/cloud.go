@@ -37,7 +37,8 @@ func StartCloud(t testing.TB) *Cloud {
 	sim.SetRateLimit(0, 0)
 	c := &Cloud{Simulator: sim, t: t}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if observe := c.beforeDelete.Load(); observe != nil && r.Method == http.MethodDelete && strings.Contains(r.URL.Path, "/nodes/") {
+		observe := c.beforeDelete.Load()
+		if observe != nil && r.Method == http.MethodDelete && strings.Contains(r.URL.Path, "/nodes/") {
 			(*observe)(path.Base(r.URL.Path))
 		}
 		sim.ServeHTTP(w, r)
@@ -48,7 +49,14 @@ func StartCloud(t testing.TB) *Cloud {
 		server.Close()
 		if t.Failed() {
 			for _, w := range sim.Writes() {
-				t.Logf("%s %s %s %s: %d", w.Time.Format("15:04:05.000"), w.Method, describe(w), strings.TrimSpace(w.Body), w.Status)
+				t.Logf(
+					"%s %s %s %s: %d",
+					w.Time.Format("15:04:05.000"),
+					w.Method,
+					describe(w),
+					strings.TrimSpace(w.Body),
+					w.Status,
+				)
 			}
 		}
 	})
@@ -77,7 +85,11 @@ const SystemPool = "system"
 // AddSystemPool adds a fixed pool that takes none of the test's pods. The autoscaler idles in a cluster
 // without nodes, and DOKS keeps one fixed pool from going to zero.
 func (c *Cloud) AddSystemPool() {
-	c.AddPool(dokstest.PoolSpec{Name: SystemPool, Count: 1, Taints: []dokstest.Taint{{Key: workloads.SystemTaint, Effect: "NoSchedule"}}})
+	c.AddPool(dokstest.PoolSpec{
+		Name:   SystemPool,
+		Count:  1,
+		Taints: []dokstest.Taint{{Key: workloads.SystemTaint, Effect: "NoSchedule"}},
+	})
 }
 
 // WriteConfig writes a cloud config for this cloud, with further lines of YAML, and returns its path.
@@ -98,7 +110,11 @@ func Tags(settings ...string) []string {
 
 func (c *Cloud) writeUpstreamConfig() string {
 	c.t.Helper()
-	return WriteFile(c.t, "cloud-config.json", fmt.Sprintf(`{"cluster_id": %q, "token": %q, "url": %q}`, dokstest.ClusterID, dokstest.Token, c.URL))
+	return WriteFile(
+		c.t,
+		"cloud-config.json",
+		fmt.Sprintf(`{"cluster_id": %q, "token": %q, "url": %q}`, dokstest.ClusterID, dokstest.Token, c.URL),
+	)
 }
 
 // Bill returns what the targets of all pools but the system pool cost, in USD an hour.

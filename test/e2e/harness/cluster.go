@@ -51,13 +51,15 @@ func StartCluster(t testing.TB, options ClusterOptions) *Cluster {
 		return StartProcess(t, name, exec.Command(filepath.Join(assets, name), args...))
 	}
 
-	etcd, peer := FreeAddress(t), "http://"+FreeAddress(t)
+	etcd := FreeAddress(t)
+	peer := "http://" + FreeAddress(t)
 	start("etcd", "--data-dir="+t.TempDir(), "--unsafe-no-fsync",
 		"--listen-client-urls=http://"+etcd, "--advertise-client-urls=http://"+etcd,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer,
 	).WaitFor("etcd to be healthy", func() bool { _, ok := Get(etcd, "/health"); return ok })
 
-	address, token := FreeAddress(t), rand.Text()
+	address := FreeAddress(t)
+	token := rand.Text()
 	host, port, err := net.SplitHostPort(address)
 	require.NoError(t, err)
 	certificate, key, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
@@ -80,7 +82,10 @@ func StartCluster(t testing.TB, options ClusterOptions) *Cluster {
 	}, options.APIServerArgs...)...)
 
 	c := &Cluster{t: t, Config: &rest.Config{
-		Host: "https://" + address, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: certificate}, QPS: -1,
+		Host:            "https://" + address,
+		BearerToken:     token,
+		TLSClientConfig: rest.TLSClientConfig{CAData: certificate},
+		QPS:             -1,
 	}}
 	c.Kubeconfig = c.writeKubeconfig(token, metav1.NamespaceDefault)
 	c.Client, err = kubernetes.NewForConfig(c.Config)
@@ -94,18 +99,29 @@ func StartCluster(t testing.TB, options ClusterOptions) *Cluster {
 		return c
 	}
 
-	common := []string{"--kubeconfig=" + c.Kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000"}
+	common := []string{
+		"--kubeconfig=" + c.Kubeconfig,
+		"--leader-elect=false",
+		"--secure-port=0",
+		"--kube-api-qps=500",
+		"--kube-api-burst=1000",
+	}
 	start("kube-scheduler", common...)
 	// The node life-cycle controller is left out, as it would need a heartbeat from every Node.
-	start("kube-controller-manager", append(common,
-		"--controllers=deployment,replicaset,statefulset,daemonset,disruption,job,cronjob,garbagecollector,ephemeral-volume,pvc-protection,pv-protection")...)
+	start("kube-controller-manager", append(
+		common,
+		"--controllers=deployment,replicaset,statefulset,daemonset,disruption,job,cronjob,"+
+			"garbagecollector,ephemeral-volume,pvc-protection,pv-protection",
+	)...)
 	return c
 }
 
 // CreateNamespace creates a namespace unless it exists.
 func (c *Cluster) CreateNamespace(name string) {
 	c.t.Helper()
-	_, err := c.Client.CoreV1().Namespaces().Create(c.t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	_, err := c.Client.CoreV1().
+		Namespaces().
+		Create(c.t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 	if !apierrors.IsAlreadyExists(err) {
 		require.NoError(c.t, err)
 	}
@@ -114,7 +130,9 @@ func (c *Cluster) CreateNamespace(name string) {
 // ServiceAccountToken returns a token for an existing service account.
 func (c *Cluster) ServiceAccountToken(namespace, name string) string {
 	c.t.Helper()
-	request, err := c.Client.CoreV1().ServiceAccounts(namespace).CreateToken(c.t.Context(), name, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	request, err := c.Client.CoreV1().
+		ServiceAccounts(namespace).
+		CreateToken(c.t.Context(), name, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	require.NoError(c.t, err)
 	return request.Status.Token
 }
@@ -129,7 +147,9 @@ func (c *Cluster) writeKubeconfig(token, namespace string) string {
 	c.t.Helper()
 	const name = "e2e"
 	data, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: c.Config.Host, CertificateAuthorityData: c.Config.CAData}},
+		Clusters: map[string]*clientcmdapi.Cluster{
+			name: {Server: c.Config.Host, CertificateAuthorityData: c.Config.CAData},
+		},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: namespace}},
 		CurrentContext: name,

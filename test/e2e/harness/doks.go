@@ -43,7 +43,8 @@ func (k *kubelets) registerVolumeLimit(ctx context.Context, name string) error {
 // drain does what DOKS does before it removes a node. The Node stays registered meanwhile.
 func (k *kubelets) drain(ctx context.Context, name string) error {
 	if j := k.joined[name]; !j.cordoned {
-		_, err := k.api.Nodes().Patch(ctx, name, types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`), metav1.PatchOptions{})
+		_, err := k.api.Nodes().
+			Patch(ctx, name, types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`), metav1.PatchOptions{})
 		j.cordoned = err == nil
 		return unlessRaced(err)
 	}
@@ -51,13 +52,22 @@ func (k *kubelets) drain(ctx context.Context, name string) error {
 	errs := []error{err}
 	for _, pod := range pods {
 		owner := metav1.GetControllerOf(pod)
-		if pod.Spec.NodeName != name || owner != nil && owner.Kind == string(workloads.DaemonSet) || pod.DeletionTimestamp != nil {
+		if pod.Spec.NodeName != name || owner != nil && owner.Kind == string(workloads.DaemonSet) ||
+			pod.DeletionTimestamp != nil {
 			continue
 		}
 		eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name, Namespace: pod.Namespace}}
 		// A disruption budget answers 429, which the client would sit out.
-		err := k.api.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-			Body(eviction).MaxRetries(0).Do(ctx).Error()
+		err := k.api.RESTClient().
+			Post().
+			Namespace(pod.Namespace).
+			Resource("pods").
+			Name(pod.Name).
+			SubResource("eviction").
+			Body(eviction).
+			MaxRetries(0).
+			Do(ctx).
+			Error()
 		if !apierrors.IsTooManyRequests(err) {
 			errs = append(errs, unlessRaced(err))
 		}

@@ -15,12 +15,13 @@ import (
 // IsEvicted reports whether the Eviction API has accepted a pod's eviction.
 func IsEvicted(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue && c.Reason == "EvictionByEvictionAPI"
+		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue &&
+			c.Reason == "EvictionByEvictionAPI"
 	})
 }
 
-// evictions remembers the evicted pods of the default namespace. Those of DaemonSets are left out, as they go with their
-// node and not to another.
+// evictions remembers the evicted pods of the default namespace. Those of DaemonSets are left out, as they go with
+// their node and not to another.
 type evictions struct {
 	mu   sync.Mutex
 	pods sets.Set[types.UID]

@@ -35,16 +35,27 @@ func (c *Cluster) LoseNode(name string) {
 		if err != nil {
 			return err
 		}
-		node.Status.Conditions = []corev1.NodeCondition{{
-			Type: corev1.NodeReady, Status: corev1.ConditionUnknown, Reason: "NodeStatusUnknown", LastTransitionTime: metav1.Now(),
-		}}
+		node.Status.Conditions = []corev1.NodeCondition{
+			{
+				Type:               corev1.NodeReady,
+				Status:             corev1.ConditionUnknown,
+				Reason:             "NodeStatusUnknown",
+				LastTransitionTime: metav1.Now(),
+			},
+		}
 		_, err = c.Client.CoreV1().Nodes().UpdateStatus(c.t.Context(), node, metav1.UpdateOptions{})
 		return err
 	}))
 	c.EditNode(name, func(node *corev1.Node) {
-		node.Spec.Taints = append(node.Spec.Taints,
+		node.Spec.Taints = append(
+			node.Spec.Taints,
 			corev1.Taint{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoSchedule},
-			corev1.Taint{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoExecute, TimeAdded: new(metav1.Now())})
+			corev1.Taint{
+				Key:       corev1.TaintNodeUnreachable,
+				Effect:    corev1.TaintEffectNoExecute,
+				TimeAdded: new(metav1.Now()),
+			},
+		)
 	})
 }
 

@@ -31,7 +31,11 @@ func TestHarness(t *testing.T) {
 
 	cloud := harness.StartCloud(t)
 	pool := cloud.AddPool(dokstest.PoolSpec{Name: "gpu", Size: "gpu-h100x1-80gb", Count: 1})
-	cluster.JoinNodes(cloud, harness.NodeOptions{NotReadyFor: time.Second, StartupTaintFor: time.Second, NoGPUsFor: time.Second})
+	cluster.JoinNodes(cloud, harness.NodeOptions{
+		NotReadyFor:     time.Second,
+		StartupTaintFor: time.Second,
+		NoGPUsFor:       time.Second,
+	})
 	cluster.CreatePods(harness.Pods{Name: "train", Count: 3, GPU: "nvidia.com/gpu"})
 	cluster.WaitForPods("train", 1)
 

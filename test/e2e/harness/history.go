@@ -75,8 +75,13 @@ func (m Moment) Ready(set string) []*corev1.Pod {
 // Record starts a history, which grows until the test ends.
 func (c *Cluster) Record(cloud *Cloud) *History {
 	c.t.Helper()
-	ctx, h := c.t.Context(), &History{}
-	factory := informers.NewSharedInformerFactoryWithOptions(c.Client, 0, informers.WithNamespace(metav1.NamespaceDefault))
+	ctx := c.t.Context()
+	h := &History{}
+	factory := informers.NewSharedInformerFactoryWithOptions(
+		c.Client,
+		0,
+		informers.WithNamespace(metav1.NamespaceDefault),
+	)
 	pods, err := factory.Core().V1().Pods().Informer().AddEventHandler(onChange(func(pod *corev1.Pod, gone bool) {
 		h.add(pod, change{pod: pod, gone: gone})
 	}))
@@ -127,7 +132,9 @@ func (c *Cluster) describeDeletion(ctx context.Context, cloud *Cloud, id string)
 	if d.Name == "" {
 		return d, nil
 	}
-	pods, podsErr := c.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + d.Name})
+	pods, podsErr := c.Client.CoreV1().
+		Pods(metav1.NamespaceAll).
+		List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + d.Name})
 	attachments, attachmentsErr := c.Client.StorageV1().VolumeAttachments().List(ctx, metav1.ListOptions{})
 	node, nodeErr := c.Client.CoreV1().Nodes().Get(ctx, d.Name, metav1.GetOptions{})
 	if err := errors.Join(podsErr, attachmentsErr, unlessRaced(nodeErr)); err != nil {
@@ -159,7 +166,8 @@ func (h *History) Deletions() []Deletion {
 // Moments returns the cluster at the start, and after each change since.
 func (h *History) Moments() []Moment {
 	h.mu.Lock()
-	changes, start := slices.Clone(h.changes), h.start
+	changes := slices.Clone(h.changes)
+	start := h.start
 	h.mu.Unlock()
 	// Pods and Nodes come through two watches. They share one etcd, whose revisions give the true order.
 	slices.SortStableFunc(changes[start:], func(a, b change) int { return cmp.Compare(a.revision, b.revision) })

@@ -19,14 +19,17 @@ import (
 
 // The checks of a move's guards prove nothing if the history misses a careless drain.
 func TestTheHistoryShowsACarelessDrain(t *testing.T) {
-	cluster, cloud := harness.StartCluster(t, harness.ClusterOptions{}), harness.StartCloud(t)
+	cluster := harness.StartCluster(t, harness.ClusterOptions{})
+	cloud := harness.StartCloud(t)
 	pool := cloud.AddPool(dokstest.PoolSpec{Name: "apps", Count: 1})
 	node := pool.State().Nodes[0]
 	cluster.JoinNodes(cloud, harness.NodeOptions{})
 	cluster.DeployStateful(harness.Pods{Name: "db", Count: 1, ReadyAfter: time.Second, StopsAfter: time.Minute})
 	history := cluster.Record(cloud)
 	seen := func(match func(harness.Moment) bool) bool { return slices.ContainsFunc(history.Moments(), match) }
-	harness.WaitFor(t, "the pod to be ready", func() bool { return seen(func(m harness.Moment) bool { return len(m.Ready("db")) == 1 }) })
+	harness.WaitFor(t, "the pod to be ready", func() bool {
+		return seen(func(m harness.Moment) bool { return len(m.Ready("db")) == 1 })
+	})
 	assert.True(t, seen(func(m harness.Moment) bool {
 		pods := m.Replicas("db")
 		return len(pods) == 1 && pods[0].Status.StartTime != nil && !harness.IsReady(pods[0])
@@ -35,7 +38,8 @@ func TestTheHistoryShowsACarelessDrain(t *testing.T) {
 	require.NoError(t, cluster.Client.PolicyV1().Evictions(metav1.NamespaceDefault).Evict(t.Context(),
 		&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: "db-0", Namespace: metav1.NamespaceDefault}}))
 	harness.WaitFor(t, "the eviction to be seen", func() bool {
-		return cluster.Evictions() == 1 && seen(func(m harness.Moment) bool { return m.Evicted != nil && len(m.Ready("db")) == 0 })
+		return cluster.Evictions() == 1 &&
+			seen(func(m harness.Moment) bool { return m.Evicted != nil && len(m.Ready("db")) == 0 })
 	})
 
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodDelete,

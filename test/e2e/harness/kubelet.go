@@ -25,8 +25,9 @@ import (
 // NodeOptions says how nodes start. The durations count from a Node's registration, and do not apply to the
 // nodes that are running when [Cluster.JoinNodes] is called.
 type NodeOptions struct {
-	NotReadyFor     time.Duration // the Ready condition is false
-	StartupTaintFor time.Duration // the DOKS start-up taint stays at least this long, and always until the system pod runs
+	NotReadyFor time.Duration // the Ready condition is false
+	// the DOKS start-up taint stays at least this long, and always until the system pod runs
+	StartupTaintFor time.Duration
 	GPUTaintFor     time.Duration // the Node is Ready, but has [GPUTaint]
 	NoGPUsFor       time.Duration // a GPU node has its labels, but offers no GPU
 	// DetachAfter is how long a volume stays attached to any node after its pod has gone. The default is half a second.
@@ -54,12 +55,22 @@ func (c *Cluster) JoinNodes(cloud *Cloud, options NodeOptions) {
 	_, err := factory.Core().V1().Pods().Informer().AddEventHandler(onChange(c.evictions.note))
 	require.NoError(c.t, err)
 	k := &kubelets{
-		faults: &c.faults, since: map[podPhase]time.Time{},
-		client: c.Client, api: c.Client.CoreV1(), pods: factory.Core().V1().Pods().Lister(), cloud: cloud,
-		options: NodeOptions{NeverJoins: options.NeverJoins, Edit: options.Edit}, joined: map[string]*joined{}, gone: map[string]bool{},
+		faults: &c.faults,
+		since:  map[podPhase]time.Time{},
+		client: c.Client,
+		api:    c.Client.CoreV1(),
+		pods:   factory.Core().V1().Pods().Lister(),
+		cloud:  cloud,
+		options: NodeOptions{
+			NeverJoins: options.NeverJoins,
+			Edit:       options.Edit,
+		},
+		joined: map[string]*joined{},
+		gone:   map[string]bool{},
 	}
 	require.NoError(c.t, k.syncNodes(ctx))
-	k.options, k.booted = options, true
+	k.options = options
+	k.booted = true
 	initial := len(k.joined)
 	factory.Start(ctx.Done())
 
@@ -67,7 +78,8 @@ func (c *Cluster) JoinNodes(cloud *Cloud, options NodeOptions) {
 	running.Go(func() {
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
 			// Whatever fails is tried again in the next round.
-			if err := errors.Join(k.syncNodes(ctx), k.syncPods(ctx), volumes.sync(ctx), attachments.sync(ctx)); err != nil && ctx.Err() == nil {
+			err := errors.Join(k.syncNodes(ctx), k.syncPods(ctx), volumes.sync(ctx), attachments.sync(ctx))
+			if err != nil && ctx.Err() == nil {
 				c.t.Logf("kubelet stand-in: %v", err)
 			}
 		}, 2*pollInterval)
@@ -77,7 +89,9 @@ func (c *Cluster) JoinNodes(cloud *Cloud, options NodeOptions) {
 		factory.Shutdown()
 	})
 	WaitFor(c.t, "the system pods to run", func() bool {
-		set, err := c.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, workloads.SystemPods, metav1.GetOptions{})
+		set, err := c.Client.AppsV1().
+			DaemonSets(metav1.NamespaceSystem).
+			Get(ctx, workloads.SystemPods, metav1.GetOptions{})
 		return err == nil && int(set.Status.NumberReady) >= initial && c.Runs(deployments)
 	})
 }
@@ -133,7 +147,8 @@ func (k *kubelets) syncNodes(ctx context.Context) error {
 			continue
 		}
 		err := unlessRaced(k.api.Nodes().Delete(ctx, name, metav1.DeleteOptions{}))
-		if errs = append(errs, err); err == nil {
+		errs = append(errs, err)
+		if err == nil {
 			delete(k.joined, name)
 			k.gone[name] = true
 		}
@@ -154,7 +169,9 @@ func (k *kubelets) register(ctx context.Context, pool dokstest.PoolState, n doks
 	if err := k.registerVolumeLimit(ctx, n.Name); err != nil {
 		return err
 	}
-	if _, err := k.api.Nodes().Create(ctx, node, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+	if _, err := k.api.Nodes().
+		Create(ctx, node, metav1.CreateOptions{}); err != nil &&
+		!apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	k.joined[n.Name] = &joined{at: time.Now(), steps: steps}
@@ -165,14 +182,22 @@ func (k *kubelets) register(ctx context.Context, pool dokstest.PoolState, n doks
 func (k *kubelets) holdBack(node *corev1.Node, gpu dokstest.GPU) []startupStep {
 	var steps []startupStep
 	taint := func(key, value string, d time.Duration) {
-		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffectNoSchedule})
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{
+			Key:    key,
+			Value:  value,
+			Effect: corev1.TaintEffectNoSchedule,
+		})
 		steps = append(steps, startupStep{after: d, status: false, finish: func(n *corev1.Node) {
 			n.Spec.Taints = slices.DeleteFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
 		}})
 	}
 	if d := k.options.NotReadyFor; d > 0 {
 		node.Status.Conditions[0].Status, node.Status.Conditions[0].Reason = corev1.ConditionFalse, "KubeletNotReady"
-		steps = append(steps, startupStep{after: d, status: true, finish: func(n *corev1.Node) { n.Status.Conditions[0] = ready(time.Now()) }})
+		steps = append(steps, startupStep{
+			after:  d,
+			status: true,
+			finish: func(n *corev1.Node) { n.Status.Conditions[0] = ready(time.Now()) },
+		})
 		taint(corev1.TaintNodeNotReady, "", d)
 	}
 	if k.booted {
@@ -192,7 +217,9 @@ func (k *kubelets) holdBack(node *corev1.Node, gpu dokstest.GPU) []startupStep {
 
 func (k *kubelets) finishStarting(ctx context.Context, name string) error {
 	j := k.joined[name]
-	i := slices.IndexFunc(j.steps, func(s startupStep) bool { return time.Since(j.at) >= s.after && (j.systemPodRuns || !s.needsSystemPod) })
+	i := slices.IndexFunc(j.steps, func(s startupStep) bool {
+		return time.Since(j.at) >= s.after && (j.systemPodRuns || !s.needsSystemPod)
+	})
 	if i < 0 {
 		return nil
 	}

@@ -23,8 +23,11 @@ type Laptop struct {
 // Laptop finds doks-autoscaler in a directory.
 func (c *Cluster) Laptop(cloud *Cloud, binary string) Laptop {
 	return Laptop{t: c.t, Env: []string{
-		"PATH=" + filepath.Dir(binary) + string(os.PathListSeparator) + os.Getenv("PATH"), "HOME=" + c.t.TempDir(), "KUBECONFIG=" + c.Kubeconfig,
-		"DIGITALOCEAN_ACCESS_TOKEN=" + dokstest.Token, "DIGITALOCEAN_API_URL=" + cloud.URL,
+		"PATH=" + filepath.Dir(binary) + string(os.PathListSeparator) + os.Getenv("PATH"),
+		"HOME=" + c.t.TempDir(),
+		"KUBECONFIG=" + c.Kubeconfig,
+		"DIGITALOCEAN_ACCESS_TOKEN=" + dokstest.Token,
+		"DIGITALOCEAN_API_URL=" + cloud.URL,
 	}}
 }
 
@@ -33,7 +36,9 @@ func (l Laptop) Run(script string) string {
 	l.t.Helper()
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(l.t.Context(), "bash", "-ec", script)
-	cmd.Dir, cmd.Env, cmd.Stderr = Root(), l.Env, &stderr
+	cmd.Dir = Root()
+	cmd.Env = l.Env
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	require.NoError(l.t, err, "%s\n%s%s", script, out, &stderr)
 	return string(out)

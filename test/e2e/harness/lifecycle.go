@@ -89,16 +89,23 @@ func (k *kubelets) run(ctx context.Context, pod *corev1.Pod) error {
 
 func (k *kubelets) setStatus(ctx context.Context, pod *corev1.Pod, phase corev1.PodPhase, isReady bool) error {
 	pod = pod.DeepCopy()
-	if pod.Status.Phase = phase; pod.Status.StartTime == nil {
+	pod.Status.Phase = phase
+	if pod.Status.StartTime == nil {
 		pod.Status.StartTime = new(metav1.Now())
 	}
-	condition := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now()}
+	condition := corev1.PodCondition{
+		Type:               corev1.PodReady,
+		Status:             corev1.ConditionFalse,
+		LastTransitionTime: metav1.Now(),
+	}
 	if isReady {
 		condition.Status = corev1.ConditionTrue
 	} else if phase == corev1.PodSucceeded {
 		condition.Reason = "PodCompleted"
 	}
-	others := slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })
+	others := slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady
+	})
 	pod.Status.Conditions = slices.Concat(others, []corev1.PodCondition{condition})
 	_, err := k.api.Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	return err

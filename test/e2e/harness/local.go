@@ -44,7 +44,13 @@ var buildStandIn = sync.OnceValues(func() (string, error) { return compile("./te
 
 func compile(program string) (string, error) {
 	// One path for each suite, as suites run side by side.
-	path := filepath.Join(Root(), "bin", "e2e", strings.TrimSuffix(filepath.Base(os.Args[0]), ".test"), filepath.Base(program))
+	path := filepath.Join(
+		Root(),
+		"bin",
+		"e2e",
+		strings.TrimSuffix(filepath.Base(os.Args[0]), ".test"),
+		filepath.Base(program),
+	)
 	cmd := exec.Command("go", "build", "-o", path, program)
 	cmd.Dir = Root()
 	if out, err := cmd.CombinedOutput(); err != nil {

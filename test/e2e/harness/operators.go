@@ -34,7 +34,9 @@ func (c *Cluster) reconcile(ctx context.Context, operator workloads.Operator) er
 	var pods []*corev1.Pod
 	err := errors.Join(
 		kube.Each(ctx, api.Nodes().List, metav1.ListOptions{}, func(node *corev1.Node) { nodes = append(nodes, node) }),
-		kube.Each(ctx, api.Pods(metav1.NamespaceDefault).List, metav1.ListOptions{}, func(pod *corev1.Pod) { pods = append(pods, pod) }),
+		kube.Each(ctx, api.Pods(metav1.NamespaceDefault).List, metav1.ListOptions{}, func(pod *corev1.Pod) {
+			pods = append(pods, pod)
+		}),
 	)
 	for _, pod := range operator.Reconcile(nodes, pods) {
 		switch {

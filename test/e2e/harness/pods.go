@@ -23,15 +23,16 @@ import (
 type Pods struct {
 	Name                 string // names the set
 	Count                int
-	CPU, Memory, Storage string            // requests; empty for none
-	GPU                  string            // an extended resource such as "nvidia.com/gpu": one each, with its taint tolerated
-	Pool                 string            // the name of the only pool that will do
-	Selector             map[string]string // or any other node selector
-	Node                 string            // binds the pods without the scheduler
-	Claim                string            // a PersistentVolumeClaim to mount
-	Annotations          map[string]string
-	ReadyAfter           time.Duration // how long a pod runs before it is ready; see also [Cluster.HoldReadiness]
-	StopsAfter           time.Duration // how long it takes to end once it is deleted, within its grace period
+	CPU, Memory, Storage string // requests; empty for none
+	// an extended resource such as "nvidia.com/gpu": one each, with its taint tolerated
+	GPU         string
+	Pool        string            // the name of the only pool that will do
+	Selector    map[string]string // or any other node selector
+	Node        string            // binds the pods without the scheduler
+	Claim       string            // a PersistentVolumeClaim to mount
+	Annotations map[string]string
+	ReadyAfter  time.Duration // how long a pod runs before it is ready; see also [Cluster.HoldReadiness]
+	StopsAfter  time.Duration // how long it takes to end once it is deleted, within its grace period
 	// Edit changes anything else.
 	Edit func(*corev1.PodSpec)
 }
@@ -53,7 +54,10 @@ func (set Pods) template() corev1.PodTemplateSpec {
 	}
 	if set.GPU != "" {
 		needs.Limits = corev1.ResourceList{corev1.ResourceName(set.GPU): resource.MustParse("1")}
-		spec.Tolerations = []corev1.Toleration{{Key: set.GPU, Operator: corev1.TolerationOpExists}, {Key: "nvidia.com/gpu", Operator: corev1.TolerationOpExists}}
+		spec.Tolerations = []corev1.Toleration{
+			{Key: set.GPU, Operator: corev1.TolerationOpExists},
+			{Key: "nvidia.com/gpu", Operator: corev1.TolerationOpExists},
+		}
 	}
 	spec.Containers = []corev1.Container{{Name: "main", Image: "never-pulled.invalid/app", Resources: needs}}
 	if set.Claim != "" {
@@ -71,18 +75,26 @@ func (set Pods) template() corev1.PodTemplateSpec {
 			annotations[key] = delay.String()
 		}
 	}
-	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: annotations, Labels: map[string]string{setLabel: set.Name}}, Spec: spec}
+	return corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Annotations: annotations, Labels: map[string]string{setLabel: set.Name}},
+		Spec:       spec,
+	}
 }
 
-// CreatePods creates pods without a controller, which the autoscaler may evict all the same unless they have annotations.
+// CreatePods creates pods without a controller, which the autoscaler may evict all the same unless they have
+// annotations.
 func (c *Cluster) CreatePods(set Pods) {
 	c.t.Helper()
 	template := set.template()
-	if template.GenerateName = set.Name + "-"; set.Annotations == nil {
+	template.GenerateName = set.Name + "-"
+	if set.Annotations == nil {
 		template.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "true"
 	}
 	for range set.Count {
-		_, err := c.Client.CoreV1().Pods(metav1.NamespaceDefault).Create(c.t.Context(), &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}, metav1.CreateOptions{})
+		_, err := c.Client.CoreV1().
+			Pods(metav1.NamespaceDefault).
+			Create(c.t.Context(), &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec},
+				metav1.CreateOptions{})
 		require.NoError(c.t, err)
 	}
 }
@@ -93,7 +105,11 @@ func (c *Cluster) Deploy(set Pods) {
 	template := set.template()
 	_, err := c.Client.AppsV1().Deployments(metav1.NamespaceDefault).Create(c.t.Context(), &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Name: set.Name},
-		Spec:       appsv1.DeploymentSpec{Replicas: new(int32(set.Count)), Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template},
+		Spec: appsv1.DeploymentSpec{
+			Replicas: new(int32(set.Count)),
+			Selector: &metav1.LabelSelector{MatchLabels: template.Labels},
+			Template: template,
+		},
 	}, metav1.CreateOptions{})
 	require.NoError(c.t, err)
 }
@@ -106,8 +122,11 @@ func (c *Cluster) DeployStateful(set Pods) {
 	c.Apply(workloads.Objects{StatefulSets: []*appsv1.StatefulSet{{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: set.Name},
 		Spec: appsv1.StatefulSetSpec{
-			Replicas: new(int32(set.Count)), Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template,
-			PodManagementPolicy: appsv1.ParallelPodManagement, VolumeClaimTemplates: []corev1.PersistentVolumeClaim{workloads.ClaimTemplate("data", 1)},
+			Replicas:             new(int32(set.Count)),
+			Selector:             &metav1.LabelSelector{MatchLabels: template.Labels},
+			Template:             template,
+			PodManagementPolicy:  appsv1.ParallelPodManagement,
+			VolumeClaimTemplates: []corev1.PersistentVolumeClaim{workloads.ClaimTemplate("data", 1)},
 		},
 	}}})
 }
@@ -116,10 +135,16 @@ func (c *Cluster) DeployStateful(set Pods) {
 func (c *Cluster) RunJob(set Pods, runsFor time.Duration) {
 	c.t.Helper()
 	template := set.template()
-	template.Annotations[workloads.RunsFor], template.Spec.RestartPolicy = runsFor.String(), corev1.RestartPolicyNever
+	template.Annotations[workloads.RunsFor] = runsFor.String()
+	template.Spec.RestartPolicy = corev1.RestartPolicyNever
 	_, err := c.Client.BatchV1().Jobs(metav1.NamespaceDefault).Create(c.t.Context(), &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{Name: set.Name},
-		Spec:       batchv1.JobSpec{Parallelism: new(int32(set.Count)), Completions: new(int32(set.Count)), BackoffLimit: new(int32(0)), Template: template},
+		Spec: batchv1.JobSpec{
+			Parallelism:  new(int32(set.Count)),
+			Completions:  new(int32(set.Count)),
+			BackoffLimit: new(int32(0)),
+			Template:     template,
+		},
 	}, metav1.CreateOptions{})
 	require.NoError(c.t, err)
 }
@@ -128,19 +153,23 @@ func (c *Cluster) RunJob(set Pods, runsFor time.Duration) {
 func (c *Cluster) Scale(name string, replicas int) {
 	c.t.Helper()
 	_, err := c.Client.AppsV1().Deployments(metav1.NamespaceDefault).
-		Patch(c.t.Context(), name, types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas), metav1.PatchOptions{})
+		Patch(c.t.Context(), name, types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas),
+			metav1.PatchOptions{})
 	require.NoError(c.t, err)
 }
 
 // Protect gives a set a disruption budget.
 func (c *Cluster) Protect(name string, maxUnavailable int32) {
 	c.t.Helper()
-	_, err := c.Client.PolicyV1().PodDisruptionBudgets(metav1.NamespaceDefault).Create(c.t.Context(), &policyv1.PodDisruptionBudget{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec: policyv1.PodDisruptionBudgetSpec{
-			MaxUnavailable: new(intstr.FromInt32(maxUnavailable)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{setLabel: name}},
-		},
-	}, metav1.CreateOptions{})
+	_, err := c.Client.PolicyV1().
+		PodDisruptionBudgets(metav1.NamespaceDefault).
+		Create(c.t.Context(), &policyv1.PodDisruptionBudget{
+			ObjectMeta: metav1.ObjectMeta{Name: name},
+			Spec: policyv1.PodDisruptionBudgetSpec{
+				MaxUnavailable: new(intstr.FromInt32(maxUnavailable)),
+				Selector:       &metav1.LabelSelector{MatchLabels: map[string]string{setLabel: name}},
+			},
+		}, metav1.CreateOptions{})
 	require.NoError(c.t, err)
 }
 
@@ -161,7 +190,9 @@ func (c *Cluster) AllRun(sets []Pods) bool {
 // RunningPods returns the pods of a set that run on a node.
 func (c *Cluster) RunningPods(name string) []corev1.Pod {
 	c.t.Helper()
-	list, err := c.Client.CoreV1().Pods(metav1.NamespaceDefault).List(c.t.Context(), metav1.ListOptions{LabelSelector: setLabel + "=" + name})
+	list, err := c.Client.CoreV1().
+		Pods(metav1.NamespaceDefault).
+		List(c.t.Context(), metav1.ListOptions{LabelSelector: setLabel + "=" + name})
 	require.NoError(c.t, err)
 	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.Status.Phase != corev1.PodRunning })
 }
@@ -176,5 +207,8 @@ func (c *Cluster) WaitForPods(name string, n int) {
 func (c *Cluster) DeletePods(name string) {
 	c.t.Helper()
 	require.NoError(c.t, c.Client.CoreV1().Pods(metav1.NamespaceDefault).DeleteCollection(c.t.Context(),
-		metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{LabelSelector: setLabel + "=" + name}))
+		metav1.DeleteOptions{
+			GracePeriodSeconds: new(int64(0)),
+		}, metav1.ListOptions{LabelSelector: setLabel + "=" + name}),
+	)
 }

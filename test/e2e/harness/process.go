@@ -26,7 +26,9 @@ func StartProcess(t testing.TB, name string, cmd *exec.Cmd) *Process {
 	t.Helper()
 	log, err := os.CreateTemp(logDir(t), name+"-*.log")
 	require.NoError(t, err)
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, processAttributes()
+	cmd.Stdout = log
+	cmd.Stderr = log
+	cmd.SysProcAttr = processAttributes()
 	require.NoError(t, cmd.Start(), "starting %s", name)
 	require.NoError(t, log.Close())
 

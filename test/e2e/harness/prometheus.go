@@ -33,20 +33,34 @@ func StartPrometheus(t testing.TB, pods []PastPod, interval time.Duration) strin
 		}
 	}
 	dir := t.TempDir()
-	samples, data := filepath.Join(dir, "samples.txt"), filepath.Join(dir, "data")
+	samples := filepath.Join(dir, "samples.txt")
+	data := filepath.Join(dir, "data")
 	file, err := os.Create(samples)
 	require.NoError(t, err)
 	buffered := bufio.NewWriter(file)
 	writeSamples(buffered, pods, interval)
 	require.NoError(t, buffered.Flush())
 	require.NoError(t, file.Close())
-	backfill := exec.CommandContext(t.Context(), "promtool", "tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=1458h", samples, data)
+	backfill := exec.CommandContext(
+		t.Context(),
+		"promtool",
+		"tsdb",
+		"create-blocks-from",
+		"openmetrics",
+		"--max-block-duration=1458h",
+		samples,
+		data,
+	)
 	out, err := backfill.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 
 	address := FreeAddress(t)
-	process := StartProcess(t, "prometheus", exec.Command("prometheus", "--config.file="+WriteFile(t, "prometheus.yaml", "{}"),
-		"--storage.tsdb.path="+data, "--storage.tsdb.retention.time=1y", "--web.listen-address="+address))
+	process := StartProcess(
+		t,
+		"prometheus",
+		exec.Command("prometheus", "--config.file="+WriteFile(t, "prometheus.yaml", "{}"),
+			"--storage.tsdb.path="+data, "--storage.tsdb.retention.time=1y", "--web.listen-address="+address),
+	)
 	process.WaitFor("Prometheus to be ready", func() bool {
 		_, ready := Get(address, "/-/ready")
 		return ready
@@ -58,7 +72,14 @@ func StartPrometheus(t testing.TB, pods []PastPod, interval time.Duration) strin
 func writeSamples(w io.Writer, pods []PastPod, interval time.Duration) {
 	var line []byte
 	series := func(pod PastPod, metric, moreLabels string, value func(time.Time) float64) {
-		name := fmt.Sprintf("%s{namespace=%q,pod=%q,container=%q%s} ", metric, pod.Namespace, pod.Name, pod.Container, moreLabels)
+		name := fmt.Sprintf(
+			"%s{namespace=%q,pod=%q,container=%q%s} ",
+			metric,
+			pod.Namespace,
+			pod.Name,
+			pod.Container,
+			moreLabels,
+		)
 		for at := pod.From; at.Before(pod.To); at = at.Add(interval) {
 			line = strconv.AppendFloat(append(line[:0], name...), value(at), 'f', -1, 64)
 			line = strconv.AppendInt(append(line, ' '), at.Unix(), 10)
@@ -77,8 +98,15 @@ func writeSamples(w io.Writer, pods []PastPod, interval time.Duration) {
 			return float64(int64(bytes))
 		})
 		if pod.KilledAtBytes > 0 {
-			series(pod, "kube_pod_container_status_last_terminated_reason", `,reason="OOMKilled"`, func(time.Time) float64 { return 1 })
-			series(pod, "kube_pod_container_resource_limits", `,resource="memory"`, func(time.Time) float64 { return pod.KilledAtBytes })
+			series(
+				pod,
+				"kube_pod_container_status_last_terminated_reason",
+				`,reason="OOMKilled"`,
+				func(time.Time) float64 { return 1 },
+			)
+			series(pod, "kube_pod_container_resource_limits", `,resource="memory"`, func(time.Time) float64 {
+				return pod.KilledAtBytes
+			})
 		}
 	}
 	_, _ = io.WriteString(w, "# EOF\n")

@@ -29,7 +29,14 @@ func StartProvider(t testing.TB, cloudConfig string, flags ...string) *Provider 
 	t.Cleanup(func() { require.NoError(t, os.RemoveAll(dir)) })
 
 	p := &Provider{Address: "unix://" + filepath.Join(dir, "provider.sock"), MetricsAddress: FreeAddress(t)}
-	args := append([]string{"serve", "--cloud-config=" + cloudConfig, "--listen=" + p.Address, "--metrics-address=" + p.MetricsAddress}, flags...)
+	args := append(
+		[]string{
+			"serve",
+			"--cloud-config=" + cloudConfig,
+			"--listen=" + p.Address,
+			"--metrics-address=" + p.MetricsAddress,
+		},
+		flags...)
 	cmd := exec.Command(Binary(t), args...)
 	// Tests may themselves run in a pod, whose cluster is none of theirs.
 	cmd.Env = append(os.Environ(), "KUBERNETES_SERVICE_HOST=", "KUBECONFIG="+os.DevNull)

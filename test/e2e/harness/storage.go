@@ -35,9 +35,16 @@ func (c *Cluster) InstallStorage() {
 
 // Bind makes a volume for a stored claim and binds the two. If it fails, it can be called again with the claim as it
 // is stored then. A cluster whose nodes have joined does this by itself.
-func Bind(ctx context.Context, api typedcorev1.CoreV1Interface, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) error {
+func Bind(
+	ctx context.Context,
+	api typedcorev1.CoreV1Interface,
+	claim *corev1.PersistentVolumeClaim,
+	class *storagev1.StorageClass,
+) error {
 	volume, bound := workloads.Provision(claim, class, dokstest.Region)
-	if _, err := api.PersistentVolumes().Create(ctx, volume, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+	if _, err := api.PersistentVolumes().
+		Create(ctx, volume, metav1.CreateOptions{}); err != nil &&
+		!apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	if err := setPhase(ctx, api, volume.Name, volume.Status.Phase); err != nil {
@@ -52,8 +59,15 @@ func Bind(ctx context.Context, api typedcorev1.CoreV1Interface, claim *corev1.Pe
 	return err
 }
 
-func setPhase(ctx context.Context, api typedcorev1.CoreV1Interface, volume string, phase corev1.PersistentVolumePhase) error {
-	_, err := api.PersistentVolumes().Patch(ctx, volume, types.MergePatchType, fmt.Appendf(nil, `{"status":{"phase":%q}}`, phase), metav1.PatchOptions{}, "status")
+func setPhase(
+	ctx context.Context,
+	api typedcorev1.CoreV1Interface,
+	volume string,
+	phase corev1.PersistentVolumePhase,
+) error {
+	_, err := api.PersistentVolumes().
+		Patch(ctx, volume, types.MergePatchType, fmt.Appendf(nil, `{"status":{"phase":%q}}`, phase),
+			metav1.PatchOptions{}, "status")
 	return err
 }
 
@@ -68,8 +82,13 @@ type provisioner struct {
 
 func newProvisioner(client kubernetes.Interface, factory informers.SharedInformerFactory) provisioner {
 	return provisioner{
-		api: client.CoreV1(), claims: factory.Core().V1().PersistentVolumeClaims().Lister(),
-		volumes: factory.Core().V1().PersistentVolumes().Lister(), classes: factory.Storage().V1().StorageClasses().Lister(),
+		api:    client.CoreV1(),
+		claims: factory.Core().V1().PersistentVolumeClaims().Lister(),
+		volumes: factory.Core().
+			V1().
+			PersistentVolumes().
+			Lister(),
+		classes: factory.Storage().V1().StorageClasses().Lister(),
 	}
 }
 
@@ -88,7 +107,8 @@ func (p provisioner) sync(ctx context.Context) error {
 
 // provision binds a claim of one of the driver's classes that bind immediately, unless it names another volume.
 func (p provisioner) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
-	if claim.Status.Phase != corev1.ClaimPending || claim.DeletionTimestamp != nil || claim.Spec.StorageClassName == nil {
+	if claim.Status.Phase != corev1.ClaimPending || claim.DeletionTimestamp != nil ||
+		claim.Spec.StorageClassName == nil {
 		return nil
 	}
 	class, err := p.classes.Get(*claim.Spec.StorageClassName)

@@ -44,14 +44,17 @@ func create[T metav1.Object, API creator[T]](c *Cluster, objects []T, in func(na
 // ScaleTo gives the Deployments and StatefulSets, which must exist, the replicas that the objects have.
 func (c *Cluster) ScaleTo(objects workloads.Objects) {
 	c.t.Helper()
-	ctx, apps := c.t.Context(), c.Client.AppsV1()
+	ctx := c.t.Context()
+	apps := c.Client.AppsV1()
 	patch := func(replicas *int32) []byte { return fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, *replicas) }
 	for _, d := range objects.Deployments {
-		_, err := apps.Deployments(d.Namespace).Patch(ctx, d.Name, types.MergePatchType, patch(d.Spec.Replicas), metav1.PatchOptions{})
+		_, err := apps.Deployments(d.Namespace).
+			Patch(ctx, d.Name, types.MergePatchType, patch(d.Spec.Replicas), metav1.PatchOptions{})
 		require.NoError(c.t, err)
 	}
 	for _, s := range objects.StatefulSets {
-		_, err := apps.StatefulSets(s.Namespace).Patch(ctx, s.Name, types.MergePatchType, patch(s.Spec.Replicas), metav1.PatchOptions{})
+		_, err := apps.StatefulSets(s.Namespace).
+			Patch(ctx, s.Name, types.MergePatchType, patch(s.Spec.Replicas), metav1.PatchOptions{})
 		require.NoError(c.t, err)
 	}
 }
@@ -65,9 +68,14 @@ func (c *Cluster) AddHPAs(all []*autoscalingv2.HorizontalPodAutoscaler) {
 // RollOut gives a Deployment a new template, as `kubectl rollout restart` does.
 func (c *Cluster) RollOut(d *appsv1.Deployment) {
 	c.t.Helper()
-	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":%q}}}}}`,
-		time.Now().Format(time.RFC3339Nano))
-	_, err := c.Client.AppsV1().Deployments(d.Namespace).Patch(c.t.Context(), d.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	patch := fmt.Appendf(
+		nil,
+		`{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":%q}}}}}`,
+		time.Now().Format(time.RFC3339Nano),
+	)
+	_, err := c.Client.AppsV1().
+		Deployments(d.Namespace).
+		Patch(c.t.Context(), d.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	require.NoError(c.t, err)
 }
 
@@ -81,7 +89,9 @@ func (c *Cluster) Runs(objects workloads.Objects) bool {
 func (c *Cluster) WaitToRun(objects workloads.Objects) {
 	c.t.Helper()
 	for _, set := range objects.Sets() {
-		WaitFor(c.t, fmt.Sprintf("the pods of %s %s/%s to run", set.Kind, set.Namespace, set.Name), func() bool { return c.setRuns(set) })
+		WaitFor(c.t, fmt.Sprintf("the pods of %s %s/%s to run", set.Kind, set.Namespace, set.Name), func() bool {
+			return c.setRuns(set)
+		})
 	}
 	WaitFor(c.t, "all pods to run at once", func() bool { return c.Runs(objects) })
 }
@@ -94,14 +104,18 @@ func (c *Cluster) setRuns(set workloads.Set) bool {
 		job, err := c.Client.BatchV1().Jobs(set.Namespace).Get(ctx, set.Name, metav1.GetOptions{})
 		require.NoError(c.t, err)
 		return slices.ContainsFunc(job.Status.Conditions, func(condition batchv1.JobCondition) bool {
-			return (condition.Type == batchv1.JobComplete || condition.Type == batchv1.JobFailed) && condition.Status == corev1.ConditionTrue
+			return (condition.Type == batchv1.JobComplete || condition.Type == batchv1.JobFailed) &&
+				condition.Status == corev1.ConditionTrue
 		})
 	case workloads.DaemonSet:
 		daemons, err := c.Client.AppsV1().DaemonSets(set.Namespace).Get(ctx, set.Name, metav1.GetOptions{})
 		require.NoError(c.t, err)
-		return daemons.Status.ObservedGeneration == daemons.Generation && daemons.Status.NumberReady == daemons.Status.DesiredNumberScheduled
+		return daemons.Status.ObservedGeneration == daemons.Generation &&
+			daemons.Status.NumberReady == daemons.Status.DesiredNumberScheduled
 	default:
-		list, err := c.Client.CoreV1().Pods(set.Namespace).List(ctx, metav1.ListOptions{LabelSelector: setLabel + "=" + set.Name})
+		list, err := c.Client.CoreV1().
+			Pods(set.Namespace).
+			List(ctx, metav1.ListOptions{LabelSelector: setLabel + "=" + set.Name})
 		require.NoError(c.t, err)
 		return len(list.Items) == set.Replicas && !slices.ContainsFunc(list.Items, func(pod corev1.Pod) bool {
 			return pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil

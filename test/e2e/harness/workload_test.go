@@ -18,7 +18,8 @@ import (
 )
 
 func startWithNodes(t *testing.T, nodes int) *harness.Cluster {
-	cluster, cloud := harness.StartCluster(t, harness.ClusterOptions{}), harness.StartCloud(t)
+	cluster := harness.StartCluster(t, harness.ClusterOptions{})
+	cloud := harness.StartCloud(t)
 	cloud.AddSystemPool()
 	cloud.AddPool(dokstest.PoolSpec{Name: "apps", Size: "g-8vcpu-32gb", Count: nodes})
 	cluster.JoinNodes(cloud, harness.NodeOptions{})
@@ -26,10 +27,17 @@ func startWithNodes(t *testing.T, nodes int) *harness.Cluster {
 }
 
 func TestEveryChartRunsAndShrinks(t *testing.T) {
-	cluster, c := startWithNodes(t, 6), workloads.NewCharts(1, 0)
+	cluster := startWithNodes(t, 6)
+	c := workloads.NewCharts(1, 0)
 	peak := workloads.Join(
-		c.Ingress("public", workloads.HostPorts), c.Prometheus(), c.Postgres("db"), c.Redis("cache"),
-		c.Web("soft", workloads.SoftSpread), c.Web("hard", workloads.HardSpread), c.WithoutRequests("tools"), c.Job("once", 0),
+		c.Ingress("public", workloads.HostPorts),
+		c.Prometheus(),
+		c.Postgres("db"),
+		c.Redis("cache"),
+		c.Web("soft", workloads.SoftSpread),
+		c.Web("hard", workloads.HardSpread),
+		c.WithoutRequests("tools"),
+		c.Job("once", 0),
 	)
 	cluster.Apply(peak)
 	cluster.WaitToRun(peak)
@@ -38,7 +46,9 @@ func TestEveryChartRunsAndShrinks(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, *job.Spec.Completions, job.Status.Succeeded)
 
-	dns, err := cluster.Client.CoreV1().Pods(metav1.NamespaceSystem).List(t.Context(), metav1.ListOptions{LabelSelector: "app=coredns"})
+	dns, err := cluster.Client.CoreV1().
+		Pods(metav1.NamespaceSystem).
+		List(t.Context(), metav1.ListOptions{LabelSelector: "app=coredns"})
 	require.NoError(t, err)
 	require.Len(t, dns.Items, 2)
 	for _, pod := range dns.Items {
@@ -57,11 +67,14 @@ func TestANodeTakesFifteenVolumes(t *testing.T) {
 	cluster.DeployStateful(harness.Pods{Name: "db", Count: 16})
 	cluster.WaitForPods("db", 15)
 	harness.WaitFor(t, "the scheduler to refuse the last pod", func() bool {
-		pods, err := cluster.Client.CoreV1().Pods(metav1.NamespaceDefault).List(t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName="})
+		pods, err := cluster.Client.CoreV1().
+			Pods(metav1.NamespaceDefault).
+			List(t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName="})
 		require.NoError(t, err)
-		return len(pods.Items) == 1 && slices.ContainsFunc(pods.Items[0].Status.Conditions, func(c corev1.PodCondition) bool {
-			return strings.Contains(c.Message, "max volume count")
-		})
+		return len(pods.Items) == 1 &&
+			slices.ContainsFunc(pods.Items[0].Status.Conditions, func(c corev1.PodCondition) bool {
+				return strings.Contains(c.Message, "max volume count")
+			})
 	})
 	assert.Len(t, cluster.RunningPods("db"), 15)
 }
@@ -77,7 +90,9 @@ func TestAnEphemeralVolumeGoesWithItsPod(t *testing.T) {
 	claim.StorageClassName = nil
 	cluster.CreatePods(harness.Pods{Name: "build", Count: 1, Edit: func(spec *corev1.PodSpec) {
 		spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{
-			Ephemeral: &corev1.EphemeralVolumeSource{VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{Spec: claim}},
+			Ephemeral: &corev1.EphemeralVolumeSource{
+				VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{Spec: claim},
+			},
 		}}}
 	}})
 	cluster.WaitForPods("build", 1)

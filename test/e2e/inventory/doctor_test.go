@@ -19,19 +19,31 @@ import (
 func TestDoctorsFixesWorkAsPrinted(t *testing.T) {
 	l := newLaptop(t)
 	l.need("kubectl")
-	web := l.addPool(dokstest.PoolSpec{Name: "web", Count: 2, Tags: harness.Tags("enabled:true", "min:0", "max:5", "scale-to-zero:true")})
+	web := l.addPool(dokstest.PoolSpec{
+		Name:  "web",
+		Count: 2,
+		Tags:  harness.Tags("enabled:true", "min:0", "max:5", "scale-to-zero:true"),
+	})
 	l.addPool(dokstest.PoolSpec{Name: "typo", Count: 1, Tags: harness.Tags("enabled:true", "maxx:3")})
 	l.deploy("kube-system", "cluster-autoscaler", stockImage, 1)
 	l.deploy(namespace, "ours", ourImage, 1)
 	_, err := l.cluster.Client.CoreV1().Pods(namespace).Create(t.Context(), &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: "ours-1", Labels: map[string]string{"app": "ours"}},
-		Spec:       corev1.PodSpec{NodeName: web.State().Nodes[0].Name, Containers: []corev1.Container{{Name: "main", Image: ourImage}}},
+		Spec: corev1.PodSpec{
+			NodeName:   web.State().Nodes[0].Name,
+			Containers: []corev1.Container{{Name: "main", Image: ourImage}},
+		},
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
 
 	const doctor = "doks-autoscaler doctor --cluster sample"
 	l.followAdvice(doctor, "", "tags", "autoscalers", "version", "own-pod")
-	assert.Contains(t, l.succeed(doctor), "0 findings, 6 checks skipped.", "the two budgets are not set, and no daemon runs")
+	assert.Contains(
+		t,
+		l.succeed(doctor),
+		"0 findings, 6 checks skipped.",
+		"the two budgets are not set, and no daemon runs",
+	)
 	withFewRights := l.asReader().succeed(doctor)
 	assert.Contains(t, withFewRights, "skip  own-pod: list Pods")
 	assert.Regexp(t, "skip  replicas: .*forbidden", withFewRights)
@@ -59,7 +71,11 @@ func TestDoctorsFixPutsReplicasApart(t *testing.T) {
 	})
 	l.followAdvice(doctor, "", "replicas")
 	assert.Contains(t, l.succeed(doctor), "ok    replicas:")
-	assert.Len(t, slices.Compact(strings.Fields(l.succeed("kubectl get pods -o jsonpath={.items[*].spec.nodeName}"))), 2)
+	assert.Len(
+		t,
+		slices.Compact(strings.Fields(l.succeed("kubectl get pods -o jsonpath={.items[*].spec.nodeName}"))),
+		2,
+	)
 	assert.NotContains(t, l.succeed("kubectl get nodes"), "SchedulingDisabled")
 }
 
@@ -68,11 +84,17 @@ func TestDoctorsHelmFixesWorkAsPrinted(t *testing.T) {
 	l.need("helm")
 	l.addPool(dokstest.PoolSpec{Name: "web", Count: 2, Tags: harness.Tags("enabled:true", "max:5")})
 	l.succeed("helm install doks-autoscaler ./charts/doks-autoscaler -n " + namespace +
-		" --set image.repository=registry.example/x,autoscaler.version=1.35.2,token.value=old --set-json cloudConfig.max_hourly_cost=0.01")
+		" --set image.repository=registry.example/x,autoscaler.version=1.35.2,token.value=old --set-json " +
+		"cloudConfig.max_hourly_cost=0.01")
 
 	doctor := "doks-autoscaler doctor --cloud-config " + l.cloud.WriteConfig("max_hourly_cost: 0.01")
 	l.followAdvice(doctor, "", "cost-budget", "version")
-	assert.Contains(t, l.succeed("helm get values doks-autoscaler -n "+namespace), "max_hourly_cost: 0.11", "enough for one more node")
+	assert.Contains(
+		t,
+		l.succeed("helm get values doks-autoscaler -n "+namespace),
+		"max_hourly_cost: 0.11",
+		"enough for one more node",
+	)
 	assert.Contains(t, l.succeed("doks-autoscaler doctor --cluster sample"), "ok    version:")
 
 	l.cloud.SetToken("new-token")

@@ -18,13 +18,22 @@ import (
 func TestInventoryOfAThousandNodes(t *testing.T) {
 	l := newLaptop(t)
 	for i := range 10 {
-		l.addPool(dokstest.PoolSpec{Name: fmt.Sprintf("web-%d", i), Count: 99, Tags: harness.Tags("enabled:true", "max:100")})
+		l.addPool(dokstest.PoolSpec{
+			Name:  fmt.Sprintf("web-%d", i),
+			Count: 99,
+			Tags:  harness.Tags("enabled:true", "max:100"),
+		})
 	}
 	l.addPool(dokstest.PoolSpec{Name: "system", Count: 3})
 	l.addPool(dokstest.PoolSpec{Name: "legacy", Count: 4, AutoScale: true, MinNodes: 1, MaxNodes: 5})
 	l.register(
-		&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "karp", Labels: map[string]string{"karpenter.sh/nodepool": "default"}}},
-		&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "by-hand"}, Spec: corev1.NodeSpec{ProviderID: "digitalocean://1"}},
+		&corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: "karp", Labels: map[string]string{"karpenter.sh/nodepool": "default"}},
+		},
+		&corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: "by-hand"},
+			Spec:       corev1.NodeSpec{ProviderID: "digitalocean://1"},
+		},
 		&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "metal"}, Spec: corev1.NodeSpec{ProviderID: "metal://a"}},
 	)
 	l.deploy("kube-system", "scaler", stockImage, 0)
@@ -35,11 +44,24 @@ func TestInventoryOfAThousandNodes(t *testing.T) {
 	assert.Contains(t, l.succeed(save), "Cluster sample: 1000 Nodes")
 	snapshot, counts := l.saved()
 	assert.Equal(t, map[inventory.Manager]int{
-		inventory.ThisAutoscaler: 990, inventory.DOKSAutoscaler: 4, inventory.FixedPool: 3, inventory.Karpenter: 1, inventory.Standalone: 1, inventory.Unknown: 1,
+		inventory.ThisAutoscaler: 990,
+		inventory.DOKSAutoscaler: 4,
+		inventory.FixedPool:      3,
+		inventory.Karpenter:      1,
+		inventory.Standalone:     1,
+		inventory.Unknown:        1,
 	}, counts)
 	assert.Equal(t, []inventory.Autoscaler{
 		{Namespace: "kube-system", Name: "scaler", Version: "v1.33.6", Image: stockImage},
-		{Namespace: namespace, Name: "ours", Replicas: 1, Running: true, Version: "v1.35.2-doks.0.1.0", Image: ourImage, Ours: true},
+		{
+			Namespace: namespace,
+			Name:      "ours",
+			Replicas:  1,
+			Running:   true,
+			Version:   "v1.35.2-doks.0.1.0",
+			Image:     ourImage,
+			Ours:      true,
+		},
 	}, snapshot.Autoscalers)
 
 	l.succeed("doks-autoscaler pools set legacy --adopt --cluster sample")

@@ -52,11 +52,15 @@ func (l laptop) shell(line string) (string, int) {
 	cmd := exec.CommandContext(l.t.Context(), "bash", "-c", line)
 	cmd.Dir = harness.Root()
 	cmd.Env = []string{
-		"PATH=" + strings.Join(path, string(os.PathListSeparator)), "HOME=" + l.t.TempDir(), "KUBECONFIG=" + l.kubeconfig,
-		"DIGITALOCEAN_ACCESS_TOKEN=" + dokstest.Token, "DIGITALOCEAN_API_URL=" + l.cloud.URL,
+		"PATH=" + strings.Join(path, string(os.PathListSeparator)),
+		"HOME=" + l.t.TempDir(),
+		"KUBECONFIG=" + l.kubeconfig,
+		"DIGITALOCEAN_ACCESS_TOKEN=" + dokstest.Token,
+		"DIGITALOCEAN_API_URL=" + l.cloud.URL,
 	}
 	var out bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &out, &out
+	cmd.Stdout = &out
+	cmd.Stderr = &out
 	err := cmd.Run()
 	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
 		require.NoError(l.t, err)
@@ -87,7 +91,8 @@ func (l laptop) followAdvice(doctor, typed string, checks ...string) {
 	}
 	for line := range strings.Lines(out) {
 		// There is no registry to push an image to.
-		if command, ok := strings.CutPrefix(strings.TrimSpace(line), "$ "); ok && !strings.HasPrefix(command, "make push") {
+		command, ok := strings.CutPrefix(strings.TrimSpace(line), "$ ")
+		if ok && !strings.HasPrefix(command, "make push") {
 			l.succeed("{ " + command + "; } <<< '" + typed + "'")
 		}
 	}
@@ -97,10 +102,14 @@ func (l laptop) deploy(namespace, name, image string, replicas int32) {
 	labels := map[string]string{"app": name}
 	_, err := l.cluster.Client.AppsV1().Deployments(namespace).Create(l.t.Context(), &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec: appsv1.DeploymentSpec{Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: labels},
-			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: image}}},
-		}},
+		Spec: appsv1.DeploymentSpec{
+			Replicas: &replicas,
+			Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels},
+				Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: image}}},
+			},
+		},
 	}, metav1.CreateOptions{})
 	require.NoError(l.t, err)
 }
@@ -131,7 +140,11 @@ func (l laptop) addPool(spec dokstest.PoolSpec) *dokstest.Pool {
 // saved returns the stored snapshot, and its node count by manager.
 func (l laptop) saved() (inventory.Snapshot, map[inventory.Manager]int) {
 	l.t.Helper()
-	snapshot, err := inventory.Load(l.t.Context(), l.cluster.Client.CoreV1().ConfigMaps(namespace), inventory.ConfigMapName)
+	snapshot, err := inventory.Load(
+		l.t.Context(),
+		l.cluster.Client.CoreV1().ConfigMaps(namespace),
+		inventory.ConfigMapName,
+	)
 	require.NoError(l.t, err)
 	counts := map[inventory.Manager]int{}
 	for _, group := range snapshot.Groups {
@@ -142,11 +155,17 @@ func (l laptop) saved() (inventory.Snapshot, map[inventory.Manager]int) {
 
 // asReader returns the laptop of a service account that may list Nodes and Deployments, and write nothing.
 func (l laptop) asReader() laptop {
-	ctx, client, meta := l.t.Context(), l.cluster.Client, metav1.ObjectMeta{Name: "reader"}
-	_, accountErr := client.CoreV1().ServiceAccounts(namespace).Create(ctx, &corev1.ServiceAccount{ObjectMeta: meta}, metav1.CreateOptions{})
-	_, roleErr := client.RbacV1().ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
-		{APIGroups: []string{"", "apps"}, Resources: []string{"nodes", "deployments"}, Verbs: []string{"list"}},
-	}}, metav1.CreateOptions{})
+	ctx := l.t.Context()
+	client := l.cluster.Client
+	meta := metav1.ObjectMeta{Name: "reader"}
+	_, accountErr := client.CoreV1().
+		ServiceAccounts(namespace).
+		Create(ctx, &corev1.ServiceAccount{ObjectMeta: meta}, metav1.CreateOptions{})
+	_, roleErr := client.RbacV1().
+		ClusterRoles().
+		Create(ctx, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
+			{APIGroups: []string{"", "apps"}, Resources: []string{"nodes", "deployments"}, Verbs: []string{"list"}},
+		}}, metav1.CreateOptions{})
 	_, bindingErr := client.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
 		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name},
 		Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: namespace, Name: meta.Name}},

@@ -19,9 +19,9 @@ import (
 
 func TestFrequentJobsDoNotStopMoves(t *testing.T) {
 	play(t, func(s *scene) {
-		dear := s.pool("dear", huge, 3, "consolidate-after:3s")
+		expensive := s.pool("dear", huge, 3, "consolidate-after:3s")
 		s.pool("cheap", xlarge, 0)
-		old := nodesOf(dear)
+		old := nodesOf(expensive)
 		for i, node := range old {
 			s.deploy(harness.Pods{Name: fmt.Sprint("app-", i), Count: 1, CPU: "5", Memory: "256Mi"}, node)
 		}
@@ -30,10 +30,14 @@ func TestFrequentJobsDoNotStopMoves(t *testing.T) {
 		runs := 0
 		s.waitFor("the dear nodes to go", func() bool {
 			if time.Since(last) > time.Second {
-				last, runs = time.Now(), runs+1
-				s.RunJob(harness.Pods{Name: fmt.Sprint("tick-", runs), Count: 3, CPU: "10m", Memory: "16Mi"}, 2*time.Second)
+				last = time.Now()
+				runs = runs + 1
+				s.RunJob(
+					harness.Pods{Name: fmt.Sprint("tick-", runs), Count: 3, CPU: "10m", Memory: "16Mi"},
+					2*time.Second,
+				)
 			}
-			return dear.State().Target == 0
+			return expensive.State().Target == 0
 		})
 		assert.Equal(t, "3 x "+xlarge, s.cloud.Mix())
 		assert.Equal(t, 3, s.cloud.Outcomes().Ordered.API)
@@ -42,7 +46,11 @@ func TestFrequentJobsDoNotStopMoves(t *testing.T) {
 
 func TestAPodThatWaitsForItsOwnPoolCallsOffNoMove(t *testing.T) {
 	play(t, func(s *scene) {
-		batch := s.cloud.AddPool(dokstest.PoolSpec{Name: "batch", Tags: tags(), Taints: []dokstest.Taint{{Key: "batch", Effect: "NoSchedule"}}})
+		batch := s.cloud.AddPool(dokstest.PoolSpec{
+			Name:   "batch",
+			Tags:   tags(),
+			Taints: []dokstest.Taint{{Key: "batch", Effect: "NoSchedule"}},
+		})
 		batch.Stall(dokstest.All, dokstest.StuckProvisioning) // so that the pod waits under a real autoscaler too
 		old, cheap := s.wasteful(harness.Pods{ReadyAfter: time.Second})
 		s.launch()
@@ -60,13 +68,23 @@ func TestAMoveThatIsStuckHoldsUpNoOther(t *testing.T) {
 	play(t, func(s *scene) {
 		old := map[string]string{}
 		for _, team := range []string{"slow", "quick"} {
-			dear, cheap := s.pool(team+"-dear", huge, 1), s.pool(team+"-cheap", small, 0)
-			dear.SetLabels(map[string]string{"team": team})
+			expensive := s.pool(team+"-dear", huge, 1)
+			cheap := s.pool(team+"-cheap", small, 0)
+			expensive.SetLabels(map[string]string{"team": team})
 			cheap.SetLabels(map[string]string{"team": team})
-			old[team] = nodesOf(dear)[0]
+			old[team] = nodesOf(expensive)[0]
 		}
 		for team, node := range old {
-			s.deploy(harness.Pods{Name: team, Count: 2, CPU: "400m", Memory: "256Mi", Selector: map[string]string{"team": team}}, node)
+			s.deploy(
+				harness.Pods{
+					Name:     team,
+					Count:    2,
+					CPU:      "400m",
+					Memory:   "256Mi",
+					Selector: map[string]string{"team": team},
+				},
+				node,
+			)
 		}
 		// The slow pods' successors start, but the pods themselves do not end.
 		slow := s.pods("slow")
@@ -87,7 +105,9 @@ func TestAMoveThatIsStuckHoldsUpNoOther(t *testing.T) {
 func (s *scene) setFinalizers(pods []corev1.Pod, list string) {
 	patch := []byte(`{"metadata":{"finalizers":` + list + `}}`)
 	for _, pod := range pods {
-		_, err := s.Client.CoreV1().Pods(pod.Namespace).Patch(s.t.Context(), pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		_, err := s.Client.CoreV1().
+			Pods(pod.Namespace).
+			Patch(s.t.Context(), pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 		require.NoError(s.t, err)
 	}
 }
@@ -97,7 +117,16 @@ func TestAtMostThreeNodesDrainAtOnce(t *testing.T) {
 		s.spareNode()
 		old := nodesOf(s.pool("web", large, 7))
 		for i, node := range old {
-			s.deploy(harness.Pods{Name: fmt.Sprint("app-", i), Count: 1, CPU: "200m", Memory: "256Mi", StopsAfter: time.Second}, node)
+			s.deploy(
+				harness.Pods{
+					Name:       fmt.Sprint("app-", i),
+					Count:      1,
+					CPU:        "200m",
+					Memory:     "256Mi",
+					StopsAfter: time.Second,
+				},
+				node,
+			)
 		}
 		s.launch()
 		s.waitUntilGone(old...)

@@ -23,13 +23,21 @@ func TestBothReplicasOnADearNodeMoveOneAtATime(t *testing.T) {
 		const delay = time.Second
 		old, _ := s.wasteful(harness.Pods{ReadyAfter: time.Second})
 		s.launch("--node-delete-delay-after-taint=" + delay.String())
-		assert.Contains(t, s.waitForEvent("MoveStarted"), "buy 1 x "+small+": cheaper nodes can hold the pods; that saves $0.3")
+		assert.Contains(
+			t,
+			s.waitForEvent("MoveStarted"),
+			"buy 1 x "+small+": cheaper nodes can hold the pods; that saves $0.3",
+		)
 		s.waitForEvent("MoveFinished")
 		s.assertReplacedOnce(old)
 		s.waitForReady("app", 2)
 		assert.Equal(t, 1, s.leastReady())
 		assert.Equal(t, 2, s.Evictions())
-		assert.Equal(t, 1, int(harness.Metric(s.OurMetricsAddress, `doks_autoscaler_moves_total{kind="replace",result="finished"}`)))
+		assert.Equal(
+			t,
+			1,
+			int(harness.Metric(s.OurMetricsAddress, `doks_autoscaler_moves_total{kind="replace",result="finished"}`)),
+		)
 
 		closed := s.first("the node closed", func(m harness.Moment) bool {
 			return hasTaint(m.Nodes[old], drainingTaint) && outOfLoadBalancers(m.Nodes[old])
@@ -56,14 +64,21 @@ func TestANodeStaysInALoadBalancerWhileItHasTheLastLocalBackends(t *testing.T) {
 		s.launch()
 		s.waitUntilGone(old)
 
-		out := s.first("the node out of the load balancers", func(m harness.Moment) bool { return outOfLoadBalancers(m.Nodes[old]) })
+		out := s.first("the node out of the load balancers", func(m harness.Moment) bool {
+			return outOfLoadBalancers(m.Nodes[old])
+		})
 		backed := func(m harness.Moment) bool {
 			return slices.ContainsFunc(m.Ready("app"), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != old })
 		}
 		assert.True(t, backed(out), "another node has a ready backend")
 		// By default its health check takes five rounds of three seconds, whatever the scan interval is.
 		const checks = 15 * time.Second
-		assert.Greater(t, out.At.Sub(s.first("a backend on another node", backed).At), checks, "the load balancer gets time to admit that node")
+		assert.Greater(
+			t,
+			out.At.Sub(s.first("a backend on another node", backed).At),
+			checks,
+			"the load balancer gets time to admit that node",
+		)
 		assert.Greater(t, s.deletedAt(old).Sub(out.At), checks)
 	})
 }
@@ -72,8 +87,8 @@ func TestAVolumeMovesOnlyWithTheTagAndDetachesBeforeTheDelete(t *testing.T) {
 	play(t, func(s *scene) {
 		const slow = 2 * time.Second
 		s.nodeOptions.DetachAfter = slow
-		dear := s.pool("dear", huge, 1)
-		old := nodesOf(dear)[0]
+		expensive := s.pool("dear", huge, 1)
+		old := nodesOf(expensive)[0]
 		s.pool("cheap", xlarge, 0)
 		s.deployStateful(harness.Pods{Name: "db", Count: 1, CPU: "5", Memory: "1Gi", StopsAfter: slow}, old)
 		s.launch()
@@ -82,7 +97,7 @@ func TestAVolumeMovesOnlyWithTheTagAndDetachesBeforeTheDelete(t *testing.T) {
 		assert.Contains(t, s.status(), "consolidate-volumes")
 
 		s.volumesMayMove = true
-		dear.SetTags(tags("consolidate-volumes:true")...)
+		expensive.SetTags(tags("consolidate-volumes:true")...)
 		s.waitUntilGone(old)
 		s.waitForReady("db", 1)
 		assert.Equal(t, "1 x "+xlarge, s.cloud.Mix())
@@ -139,8 +154,12 @@ func TestAMoveHoldsStillAndThenEndsWhenItsNewNodeIsLost(t *testing.T) {
 	play(t, func(s *scene) {
 		old, cheap := s.wasteful(harness.Pods{})
 		s.launch("--node-delete-delay-after-taint=5s")
-		s.waitFor("the drain to begin", func() bool { record := disruption.RecordOn(s.node(old)); return record != nil && record.Left > 0 })
-		bought, lostAt := nodesOf(cheap)[0], time.Now()
+		s.waitFor("the drain to begin", func() bool {
+			record := disruption.RecordOn(s.node(old))
+			return record != nil && record.Left > 0
+		})
+		bought := nodesOf(cheap)[0]
+		lostAt := time.Now()
 		s.LoseNode(bought)
 
 		cause := s.waitForEvent("MoveFailed", "MoveCalledOff")

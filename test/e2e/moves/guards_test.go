@@ -20,9 +20,12 @@ import (
 
 func preferApart(spec *corev1.PodSpec) {
 	spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
-		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{Weight: 1, PodAffinityTerm: corev1.PodAffinityTerm{
-			TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{workloads.SetLabel: "app"}},
-		}}},
+		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{
+			{Weight: 1, PodAffinityTerm: corev1.PodAffinityTerm{
+				TopologyKey:   corev1.LabelHostname,
+				LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{workloads.SetLabel: "app"}},
+			}},
+		},
 	}}
 }
 
@@ -80,7 +83,8 @@ func TestNoReadyReplicaGoesWhileAnotherIsNotReady(t *testing.T) {
 func TestAJobIsLeftToFinish(t *testing.T) {
 	t.Parallel()
 	// A move waits for a young Job. An old one keeps its node out of moves until it ends.
-	for name, runsFor := range map[string]time.Duration{"a short one": settle * loop * 3 / 2, "a long one": (patience + settle) * loop} {
+	for name, runsFor := range map[string]time.Duration{"a short one": settle * loop * 3 / 2,
+		"a long one": (patience + settle) * loop} {
 		playAs(t, name, func(t *testing.T, s *scene) {
 			old := nodesOf(s.pool("dear", huge, 1))[0]
 			s.pool("cheap", xlarge, 0)
@@ -91,7 +95,9 @@ func TestAJobIsLeftToFinish(t *testing.T) {
 			s.launch()
 			s.waitUntilGone(old)
 
-			ended, err := s.Client.BatchV1().Jobs(metav1.NamespaceDefault).Get(t.Context(), job.Name, metav1.GetOptions{})
+			ended, err := s.Client.BatchV1().
+				Jobs(metav1.NamespaceDefault).
+				Get(t.Context(), job.Name, metav1.GetOptions{})
 			require.NoError(t, err)
 			assert.EqualValues(t, 1, ended.Status.Succeeded)
 			assert.Zero(t, ended.Status.Failed)
@@ -137,7 +143,8 @@ func TestAMoveDrainsOnlyTheNodesThatItNames(t *testing.T) {
 	play(t, func(s *scene) {
 		// The databases' nodes are the emptier ones, and yet above the threshold.
 		nodes := nodesOf(s.pool("web", large, 8, "scale-down-utilization:20"))
-		apps, databases := nodes[:3], nodes[3:]
+		apps := nodes[:3]
+		databases := nodes[3:]
 		for i, node := range apps {
 			s.deploy(harness.Pods{Name: fmt.Sprint("app-", i), Count: 1, CPU: "2", Memory: "256Mi"}, node)
 		}
@@ -162,7 +169,9 @@ func TestNodesThatAnEmptyDirPinsAreNamedWithTheFix(t *testing.T) {
 
 		for _, pod := range s.pods("app") {
 			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"true"}}}`, safeToEvict)
-			_, err := s.Client.CoreV1().Pods(pod.Namespace).Patch(t.Context(), pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+			_, err := s.Client.CoreV1().
+				Pods(pod.Namespace).
+				Patch(t.Context(), pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 			require.NoError(t, err)
 		}
 		s.waitUntilGone(old)
@@ -170,7 +179,10 @@ func TestNodesThatAnEmptyDirPinsAreNamedWithTheFix(t *testing.T) {
 }
 
 func withEmptyDir(spec *corev1.PodSpec) {
-	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	spec.Volumes = append(spec.Volumes, corev1.Volume{
+		Name:         "scratch",
+		VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}},
+	})
 }
 
 func TestNothingMovesDuringAnUpgrade(t *testing.T) {

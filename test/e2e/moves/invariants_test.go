@@ -31,14 +31,21 @@ func (s *scene) checkInvariants() {
 	for _, deletion := range s.history.Deletions() {
 		s.checkDeletion(deletion)
 	}
-	first, last := moments[0], moments[len(moments)-1]
+	first := moments[0]
+	last := moments[len(moments)-1]
 	for _, set := range setsOf(first) {
 		if set == workloads.StorageAgent {
 			continue
 		}
 		s.checkSpread(set, first.Replicas(set), last.Replicas(set))
 		s.checkMemoryLimits(set, first, last)
-		assert.GreaterOrEqual(s.t, leastShare(last, set), leastShare(first, set), "%s has no memory request, and lost the memory beside it", set)
+		assert.GreaterOrEqual(
+			s.t,
+			leastShare(last, set),
+			leastShare(first, set),
+			"%s has no memory request, and lost the memory beside it",
+			set,
+		)
 	}
 	assert.Zero(s.t, s.cloud.Outcomes().Lost.API, "running nodes were removed without being named")
 }
@@ -54,28 +61,51 @@ func setsOf(m harness.Moment) []string {
 func isLost(node *corev1.Node) bool { return hasTaint(node, corev1.TaintNodeUnreachable) }
 
 func (s *scene) checkEviction(before harness.Moment, pod *corev1.Pod) {
-	t, set, node := s.t, pod.Labels[workloads.SetLabel], before.Nodes[pod.Spec.NodeName]
-	if node == nil || harness.HasEnded(pod) || harness.OwnedBy(pod, workloads.DaemonSet) || set == workloads.StorageAgent {
+	t := s.t
+	set := pod.Labels[workloads.SetLabel]
+	node := before.Nodes[pod.Spec.NodeName]
+	if node == nil || harness.HasEnded(pod) || harness.OwnedBy(pod, workloads.DaemonSet) ||
+		set == workloads.StorageAgent {
 		return
 	}
 	assert.False(t, harness.OwnedBy(pod, workloads.Job), "%s was evicted while its Job ran", pod.Name)
 	assert.NotEqual(t, "true", pod.Annotations[doNotDisrupt], "%s was evicted despite do-not-disrupt", pod.Name)
 	assert.NotEqual(t, "false", pod.Annotations[safeToEvict], "%s was evicted despite safe-to-evict", pod.Name)
 	if !s.volumesMayMove {
-		hasClaim := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
+		hasClaim := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+			return v.PersistentVolumeClaim != nil
+		})
 		assert.False(t, hasClaim, "%s was evicted although it has a volume claim", pod.Name)
 	}
 	if harness.IsReady(pod) {
-		assert.GreaterOrEqual(t, len(before.Ready(set)), s.replicas(set), "%s was evicted while another replica was not ready", pod.Name)
+		assert.GreaterOrEqual(
+			t,
+			len(before.Ready(set)),
+			s.replicas(set),
+			"%s was evicted while another replica was not ready",
+			pod.Name,
+		)
 	}
 	if !harness.IsReady(pod) && isRollingBack(before) {
 		return
 	}
 
 	assert.True(t, inMove(node), "%s was evicted from %s, which no move named", pod.Name, node.Name)
-	assert.True(t, hasTaint(node, drainingTaint), "%s was evicted from %s, which was open to new pods", pod.Name, node.Name)
+	assert.True(
+		t,
+		hasTaint(node, drainingTaint),
+		"%s was evicted from %s, which was open to new pods",
+		pod.Name,
+		node.Name,
+	)
 	if !s.hasLocalService() {
-		assert.True(t, outOfLoadBalancers(node), "%s was evicted while %s was in the load balancers", pod.Name, node.Name)
+		assert.True(
+			t,
+			outOfLoadBalancers(node),
+			"%s was evicted while %s was in the load balancers",
+			pod.Name,
+			node.Name,
+		)
 	}
 }
 
@@ -105,7 +135,13 @@ func (s *scene) checkDeletion(d harness.Deletion) {
 		return
 	}
 	assert.NotEqual(t, "true", d.Node.Annotations[doNotDisrupt], "%s was deleted despite do-not-disrupt", d.Name)
-	assert.NotEqual(t, "true", d.Node.Annotations[scaleDownDisabled], "%s was deleted despite scale-down-disabled", d.Name)
+	assert.NotEqual(
+		t,
+		"true",
+		d.Node.Annotations[scaleDownDisabled],
+		"%s was deleted despite scale-down-disabled",
+		d.Name,
+	)
 	assert.True(t, hasTaint(d.Node, drainingTaint), "%s was deleted while it was open to new pods", d.Name)
 	assert.True(t, d.Node.Spec.Unschedulable, "%s was deleted without a cordon", d.Name)
 	assert.True(t, outOfLoadBalancers(d.Node), "%s was deleted while it was in the load balancers", d.Name)
@@ -129,10 +165,17 @@ func (s *scene) checkSpread(set string, before, after []*corev1.Pod) {
 		return
 	}
 	enough := 2
-	if spec := before[0].Spec; len(spec.TopologySpreadConstraints) > 0 || spec.Affinity != nil && spec.Affinity.PodAntiAffinity != nil {
+	spec := before[0].Spec
+	if len(spec.TopologySpreadConstraints) > 0 || spec.Affinity != nil && spec.Affinity.PodAntiAffinity != nil {
 		enough = 3
 	}
-	assert.GreaterOrEqual(s.t, countNodes(after), min(countNodes(before), enough), "the replicas of %s were stacked", set)
+	assert.GreaterOrEqual(
+		s.t,
+		countNodes(after),
+		min(countNodes(before), enough),
+		"the replicas of %s were stacked",
+		set,
+	)
 }
 
 func (s *scene) checkMemoryLimits(set string, first, last harness.Moment) {
@@ -145,7 +188,13 @@ func (s *scene) checkMemoryLimits(set string, first, last harness.Moment) {
 	for _, pod := range last.Replicas(set) {
 		if node := last.Nodes[pod.Spec.NodeName]; node != nil {
 			limit := pod.Spec.Containers[0].Resources.Limits.Memory().Value()
-			assert.GreaterOrEqual(s.t, node.Status.Allocatable.Memory().Value(), min(limit, smallest), "%s went to a node that cannot hold its limit", pod.Name)
+			assert.GreaterOrEqual(
+				s.t,
+				node.Status.Allocatable.Memory().Value(),
+				min(limit, smallest),
+				"%s went to a node that cannot hold its limit",
+				pod.Name,
+			)
 		}
 	}
 }
@@ -162,7 +211,8 @@ func leastShare(m harness.Moment, set string) int64 {
 		if node == nil || !hasNoMemoryRequest(pod) {
 			continue
 		}
-		free, sharers := node.Status.Allocatable.Memory().Value()-harness.SystemMiB<<20, int64(0)
+		free := node.Status.Allocatable.Memory().Value() - harness.SystemMiB<<20
+		sharers := int64(0)
 		for _, neighbour := range m.Pods {
 			if neighbour.Spec.NodeName != node.Name || harness.HasEnded(neighbour) {
 				continue

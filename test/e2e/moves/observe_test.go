@@ -38,7 +38,8 @@ const (
 )
 
 func hasTaint(node *corev1.Node, key string) bool {
-	return node != nil && slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key })
+	return node != nil &&
+		slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key })
 }
 
 func outOfLoadBalancers(node *corev1.Node) bool {
@@ -71,7 +72,9 @@ func (s *scene) exists(node string) bool {
 
 func (s *scene) pods(set string) []corev1.Pod {
 	s.t.Helper()
-	list, err := s.Client.CoreV1().Pods(metav1.NamespaceDefault).List(s.t.Context(), metav1.ListOptions{LabelSelector: workloads.SetLabel + "=" + set})
+	list, err := s.Client.CoreV1().
+		Pods(metav1.NamespaceDefault).
+		List(s.t.Context(), metav1.ListOptions{LabelSelector: workloads.SetLabel + "=" + set})
 	require.NoError(s.t, err)
 	return list.Items
 }
@@ -123,7 +126,10 @@ func (s *scene) waitForReady(set string, count int) {
 	s.t.Helper()
 	harness.WaitFor(s.t, fmt.Sprintf("%s to have just %d pods, all ready", set, count), func() bool {
 		pods := s.pods(set)
-		return len(pods) == count && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return !harness.IsReady(&pod) || pod.DeletionTimestamp != nil })
+		return len(pods) == count &&
+			!slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+				return !harness.IsReady(&pod) || pod.DeletionTimestamp != nil
+			})
 	})
 }
 
@@ -158,9 +164,13 @@ func (s *scene) waitForRest() {
 func (s *scene) waitForEvent(reasons ...string) (message string) {
 	s.t.Helper()
 	s.waitFor(fmt.Sprint("an Event of ", reasons), func() bool {
-		events, err := s.Client.CoreV1().Events(metav1.NamespaceAll).List(s.t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.kind=Node"})
+		events, err := s.Client.CoreV1().
+			Events(metav1.NamespaceAll).
+			List(s.t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.kind=Node"})
 		require.NoError(s.t, err)
-		i := slices.IndexFunc(events.Items, func(event corev1.Event) bool { return slices.Contains(reasons, event.Reason) })
+		i := slices.IndexFunc(events.Items, func(event corev1.Event) bool {
+			return slices.Contains(reasons, event.Reason)
+		})
 		if i >= 0 {
 			message = events.Items[i].Message
 		}
@@ -201,14 +211,17 @@ func (s *scene) assertUntouched() {
 	assert.Zero(s.t, s.Evictions(), "evictions")
 }
 
-// assertReplacedOnce demands that one small node was bought for the one that went, and that nothing is left of the move.
+// assertReplacedOnce demands that one small node was bought for the one that went, and that nothing is left of the
+// move.
 func (s *scene) assertReplacedOnce(old string) {
 	s.t.Helper()
 	s.waitUntilGone(old)
 	s.waitForRest()
 	assert.Equal(s.t, "1 x "+small, s.cloud.Mix())
 	assert.Equal(s.t, 1, s.cloud.Outcomes().Ordered.API, "nodes ordered")
-	accepted := slices.DeleteFunc(s.cloud.Writes(), func(r dokstest.Request) bool { return r.Method != http.MethodDelete || !r.Applied })
+	accepted := slices.DeleteFunc(s.cloud.Writes(), func(r dokstest.Request) bool {
+		return r.Method != http.MethodDelete || !r.Applied
+	})
 	assert.Len(s.t, accepted, 1, "deletes")
 	for _, node := range s.nodes() {
 		assert.NotContains(s.t, node.Annotations, moveAnnotation, node.Name)

@@ -46,7 +46,12 @@ func TestAStorageAgentGoesLastAndIsNotMadeAgain(t *testing.T) {
 
 func TestThePrimaryOfADatabaseIsReplacedAfterASwitchover(t *testing.T) {
 	play(t, func(s *scene) {
-		web := s.cloud.AddPool(dokstest.PoolSpec{Name: "web", Size: small, Count: 2, Tags: harness.Tags("enabled:true", "min:2", "max:3")})
+		web := s.cloud.AddPool(dokstest.PoolSpec{
+			Name:  "web",
+			Size:  small,
+			Count: 2,
+			Tags:  harness.Tags("enabled:true", "min:2", "max:3"),
+		})
 		db := workloads.CloudNativePG{Namespace: metav1.NamespaceDefault, Name: "db"}
 		isPrimary := func(pod corev1.Pod) bool { return pod.Labels[workloads.RoleLabel] == "primary" }
 		s.join()

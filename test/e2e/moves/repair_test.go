@@ -17,7 +17,12 @@ import (
 
 // atItsMin runs two replicas in a pool that does not consolidate and may not shrink, and returns the first node.
 func (s *scene) atItsMin(settings ...string) (web *dokstest.Pool, old string) {
-	web = s.cloud.AddPool(dokstest.PoolSpec{Name: "web", Size: small, Count: 2, Tags: harness.Tags(append(settings, "enabled:true", "min:2", "max:3")...)})
+	web = s.cloud.AddPool(dokstest.PoolSpec{
+		Name:  "web",
+		Size:  small,
+		Count: 2,
+		Tags:  harness.Tags(append(settings, "enabled:true", "min:2", "max:3")...),
+	})
 	s.deploy(harness.Pods{Name: "app", Count: 2, CPU: "1", Memory: "256Mi", Edit: withBriefGrace}, nodesOf(web)...)
 	return web, nodesOf(web)[0]
 }
@@ -39,7 +44,11 @@ func TestReplace(t *testing.T) {
 		web, old := s.atItsMin()
 		s.launch()
 		s.WaitLoops(settle)
-		assert.Contains(t, s.Laptop(s.cloud, harness.Binary(t)).Run("echo y | doks-autoscaler replace "+old), "has been replaced")
+		assert.Contains(
+			t,
+			s.Laptop(s.cloud, harness.Binary(t)).Run("echo y | doks-autoscaler replace "+old),
+			"has been replaced",
+		)
 		s.assertRepairedOnce(web, old)
 	})
 	playAs(t, "in place at max", func(t *testing.T, s *scene) {
@@ -78,7 +87,9 @@ func TestRepairAfterReplacesALostNodeOnce(t *testing.T) {
 		successor := nodesOf(web)[1]
 		require.Equal(t, old, s.node(successor).Annotations[doksnode.Replacement])
 		s.LoseNode(successor)
-		s.waitFor("the daemon to refuse", func() bool { return strings.Contains(s.Log(), "another node is unlikely to help") })
+		s.waitFor("the daemon to refuse", func() bool {
+			return strings.Contains(s.Log(), "another node is unlikely to help")
+		})
 		s.WaitLoops(settle)
 		assert.Equal(t, []string{old}, s.deleted())
 	})

@@ -25,7 +25,9 @@ func TestAMoveSurvivesAKillAtEachStep(t *testing.T) {
 	arrived := func(method string) func(*scene, string) {
 		return func(s *scene, _ string) {
 			s.waitFor("a "+method, func() bool {
-				return slices.ContainsFunc(s.cloud.Writes(), func(r dokstest.Request) bool { return r.Method == method })
+				return slices.ContainsFunc(s.cloud.Writes(), func(r dokstest.Request) bool {
+					return r.Method == method
+				})
 			})
 		}
 	}
@@ -34,12 +36,14 @@ func TestAMoveSurvivesAKillAtEachStep(t *testing.T) {
 		hang  dokstest.Fault
 		reach func(s *scene, old string)
 	}{
-		"record written":    {hang: dokstest.Fault{Method: http.MethodPut}, reach: arrived(http.MethodPut)},
-		"node ordered":      {hang: dokstest.Fault{Method: http.MethodPut, Applied: true}, reach: arrived(http.MethodPut)},
+		"record written": {hang: dokstest.Fault{Method: http.MethodPut}, reach: arrived(http.MethodPut)},
+		"node ordered": {hang: dokstest.Fault{Method: http.MethodPut, Applied: true},
+			reach: arrived(http.MethodPut)},
 		"node tainted":      {reach: (*scene).waitForDrain},
 		"first pod evicted": {reach: func(s *scene, _ string) { s.waitForEviction() }},
 		"node empty":        {hang: dokstest.Fault{Method: http.MethodDelete}, reach: arrived(http.MethodDelete)},
-		"delete sent":       {hang: dokstest.Fault{Method: http.MethodDelete, Applied: true}, reach: arrived(http.MethodDelete)},
+		"delete sent": {hang: dokstest.Fault{Method: http.MethodDelete, Applied: true},
+			reach: arrived(http.MethodDelete)},
 	} {
 		playAs(t, name, func(t *testing.T, s *scene) {
 			// The Node must outlast the restart, for the next daemon to find what is written on it.
@@ -124,16 +128,27 @@ func TestDoctorFindsWhatAKillLeaves(t *testing.T) {
 // earlierRecord spells a move as it was written when the autoscaler still drained.
 func earlierRecord(node string, from, to *dokstest.Pool, pods, gain, left int) string {
 	now := time.Now().UTC()
-	return fmt.Sprintf(`{"version":1,"kind":"replace","started":%q,"nodes":[%q],"pods":%d,"hourlySaving":0.25,"gain":{%q:%d},"lose":{%q:0},"left":%d,"deadline":%q}`,
-		now.Add(-10*time.Minute).Format(time.RFC3339), node, pods, to.ID(), gain, from.ID(), left, now.Add(20*time.Minute).Format(time.RFC3339))
+	return fmt.Sprintf(
+		`{"version":1,"kind":"replace","started":%q,"nodes":[%q],"pods":%d,"hourlySaving":0.25,"gain":{%q:%d},"lose":{%q:0},"left":%d,"deadline":%q}`,
+		now.Add(-10*time.Minute).
+			Format(time.RFC3339),
+		node,
+		pods,
+		to.ID(),
+		gain,
+		from.ID(),
+		left,
+		now.Add(20*time.Minute).Format(time.RFC3339),
+	)
 }
 
 func TestAMoveThatAnEarlierVersionBeganIsFinished(t *testing.T) {
 	play(t, func(s *scene) {
-		dear, cheap := s.pool("dear", huge, 1), s.pool("cheap", small, 1)
-		old := nodesOf(dear)[0]
+		expensive := s.pool("dear", huge, 1)
+		cheap := s.pool("cheap", small, 1)
+		old := nodesOf(expensive)[0]
 		s.deploy(harness.Pods{Name: "app", Count: 2, CPU: "400m", Memory: "256Mi"}, old)
-		s.annotate(old, moveAnnotation, earlierRecord(old, dear, cheap, 2, 1, 1))
+		s.annotate(old, moveAnnotation, earlierRecord(old, expensive, cheap, 2, 1, 1))
 		s.launch()
 		s.waitUntilGone(old)
 		s.waitForRest()
@@ -145,13 +160,16 @@ func TestAMoveThatAnEarlierVersionBeganIsFinished(t *testing.T) {
 func TestAnEditedRecordIsDropped(t *testing.T) {
 	play(t, func(s *scene) {
 		// The nodes are full and of the cheapest size, so there is no move to make.
-		web, other := s.pool("web", small, 2), s.pool("other", large, 0, "max:200")
+		web := s.pool("web", small, 2)
+		other := s.pool("other", large, 0, "max:200")
 		nodes := nodesOf(web)
 		s.deploy(harness.Pods{Name: "app", Count: 2, CPU: "1", Memory: "256Mi"}, nodes...)
 		s.annotate(nodes[0], moveAnnotation, earlierRecord(nodes[0], web, other, -1, 1, 0))
 		s.annotate(nodes[1], moveAnnotation, earlierRecord(nodes[1], web, other, 1, 150, 0))
 		s.launch()
-		s.waitFor("the records to go", func() bool { return !inMove(s.node(nodes[1])) && s.node(nodes[0]).Annotations[moveAnnotation] == "" })
+		s.waitFor("the records to go", func() bool {
+			return !inMove(s.node(nodes[1])) && s.node(nodes[0]).Annotations[moveAnnotation] == ""
+		})
 		s.waitForRest()
 		s.assertUntouched()
 		for _, node := range nodes {

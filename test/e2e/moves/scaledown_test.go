@@ -34,8 +34,8 @@ func lost(s *scene, _, node string) { s.LoseNode(node) }
 // No kubelet confirms the end of a pod on a lost node, so the daemon has to sit out its grace period.
 func withBriefGrace(spec *corev1.PodSpec) { spec.TerminationGracePeriodSeconds = new(int64(1)) }
 
-// playCandidates tries many cases in one cluster, as a control plane is slow to start. Each pool has a taint of its own,
-// so that pods can only go to the spare node, and the cases do not meet.
+// playCandidates tries many cases in one cluster, as a control plane is slow to start. Each pool has a taint of its
+// own, so that pods can only go to the spare node, and the cases do not meet.
 func (s *scene) playCandidates(candidates map[string]candidate, flags ...string) {
 	s.spareNode()
 	nodes := map[string]string{}
@@ -49,7 +49,9 @@ func (s *scene) playCandidates(candidates map[string]candidate, flags ...string)
 		if c.pods.Count == 0 {
 			continue
 		}
-		c.pods.Name, c.pods.CPU, c.pods.Memory = name, cmp.Or(c.pods.CPU, "100m"), "256Mi"
+		c.pods.Name = name
+		c.pods.CPU = cmp.Or(c.pods.CPU, "100m")
+		c.pods.Memory = "256Mi"
 		if c.create == nil {
 			c.create = (*harness.Cluster).Deploy
 		}
@@ -58,7 +60,8 @@ func (s *scene) playCandidates(candidates map[string]candidate, flags ...string)
 	}
 	var going []string
 	for name, c := range candidates {
-		if s.waitForReady(name, c.pods.Count); c.then != nil {
+		s.waitForReady(name, c.pods.Count)
+		if c.then != nil {
 			c.then(s, name, nodes[name])
 		}
 		if c.goes {
@@ -82,7 +85,8 @@ func (s *scene) playCandidates(candidates map[string]candidate, flags ...string)
 func TestPlainScaleDownFollowsTheTags(t *testing.T) {
 	play(t, func(s *scene) {
 		s.volumesMayMove = true
-		one, busy := harness.Pods{Count: 1}, harness.Pods{Count: 1, CPU: "2"}
+		one := harness.Pods{Count: 1}
+		busy := harness.Pods{Count: 1, CPU: "2"}
 		brief := harness.Pods{Count: 1, Edit: withBriefGrace}
 		candidates := map[string]candidate{
 			"empty":            {goes: true},
@@ -101,7 +105,9 @@ func TestPlainScaleDownFollowsTheTags(t *testing.T) {
 			candidates[name] = c
 		}
 		s.playCandidates(candidates, "--scale-down-unready-time=3s")
-		assert.Equal(t, 5, int(harness.Metric(s.OurMetricsAddress, `doks_autoscaler_moves_total{kind="scale_down",result="finished"}`)))
+		assert.Equal(t, 5, int(
+			harness.Metric(s.OurMetricsAddress, `doks_autoscaler_moves_total{kind="scale_down",result="finished"}`),
+		))
 	})
 }
 
@@ -114,14 +120,21 @@ func TestWhatPinsANodeHoldsForEveryKindOfMove(t *testing.T) {
 		released.Edit = withEmptyDir
 		s.playCandidates(map[string]candidate{
 			"local-storage-released": {goes: true, pods: released},
-			"budget-with-room":       {goes: true, pods: harness.Pods{Count: 2}, then: func(s *scene, set, _ string) { s.Protect(set, 1) }},
-			"budget-without-room":    {pods: harness.Pods{Count: 2}, then: func(s *scene, set, _ string) { s.Protect(set, 0) }},
-			"local-storage":          {pods: harness.Pods{Count: 1, Edit: withEmptyDir}},
-			"not-safe-to-evict":      {pods: with(safeToEvict, "false")},
-			"no-controller":          {pods: with("note", "bare"), create: (*harness.Cluster).CreatePods},
-			"do-not-disrupt-pod":     {pods: with(doNotDisrupt, "true")},
-			"do-not-disrupt-empty":   {then: annotated(doNotDisrupt)},
-			"scale-down-disabled":    {then: annotated(scaleDownDisabled)},
+			"budget-with-room": {
+				goes: true,
+				pods: harness.Pods{Count: 2},
+				then: func(s *scene, set, _ string) { s.Protect(set, 1) },
+			},
+			"budget-without-room": {
+				pods: harness.Pods{Count: 2},
+				then: func(s *scene, set, _ string) { s.Protect(set, 0) },
+			},
+			"local-storage":        {pods: harness.Pods{Count: 1, Edit: withEmptyDir}},
+			"not-safe-to-evict":    {pods: with(safeToEvict, "false")},
+			"no-controller":        {pods: with("note", "bare"), create: (*harness.Cluster).CreatePods},
+			"do-not-disrupt-pod":   {pods: with(doNotDisrupt, "true")},
+			"do-not-disrupt-empty": {then: annotated(doNotDisrupt)},
+			"scale-down-disabled":  {then: annotated(scaleDownDisabled)},
 		})
 		assert.Equal(t, 3, s.Evictions())
 	})
@@ -138,7 +151,9 @@ func TestPlainScaleDownFollowsTheFlags(t *testing.T) {
 		}, "--skip-nodes-with-local-storage=false", "--scale-down-utilization-threshold=0.8")
 	})
 	for _, flag := range []string{"--scale-down-enabled=false", "--scale-down-delay-after-add=1h"} {
-		playAs(t, flag, func(_ *testing.T, s *scene) { s.playCandidates(map[string]candidate{"empty": {tags: only}}, flag) })
+		playAs(t, flag, func(_ *testing.T, s *scene) {
+			s.playCandidates(map[string]candidate{"empty": {tags: only}}, flag)
+		})
 	}
 }
 
@@ -146,21 +161,25 @@ func TestWhoScalesDownDependsOnTheTagAndTheRightToEvict(t *testing.T) {
 	t.Parallel()
 	playAs(t, "without the right", func(t *testing.T, s *scene) {
 		s.standIn = true
-		dear := s.pool("dear", huge, 3, "min:1")
+		expensive := s.pool("dear", huge, 3, "min:1")
 		s.pool("cheap", small, 0)
-		s.deploy(harness.Pods{Name: "app", Count: 2, CPU: "400m", Memory: "256Mi"}, nodesOf(dear)[0])
+		s.deploy(harness.Pods{Name: "app", Count: 2, CPU: "400m", Memory: "256Mi"}, nodesOf(expensive)[0])
 		s.launch(s.asAccount())
 		s.WaitLoops(settle)
 		s.assertUntouched()
 		assert.Empty(t, s.marks())
-		assert.Equal(t, 1, s.MinSize(dear.ID()), "the autoscaler may remove nodes")
+		assert.Equal(t, 1, s.MinSize(expensive.ID()), "the autoscaler may remove nodes")
 		assert.Regexp(t, "Warning.*evict", s.Log())
 		assert.Contains(t, s.status(), "evict")
 	})
 	playAs(t, "with the right", func(t *testing.T, s *scene) {
 		s.standIn = true
 		tagged := s.pool("tagged", small, 3, "min:1")
-		untagged := s.cloud.AddPool(dokstest.PoolSpec{Name: "untagged", Count: 2, Tags: harness.Tags("enabled:true", "min:1")})
+		untagged := s.cloud.AddPool(dokstest.PoolSpec{
+			Name:  "untagged",
+			Count: 2,
+			Tags:  harness.Tags("enabled:true", "min:1"),
+		})
 		nodes := nodesOf(tagged)
 		s.annotate(nodes[0], doNotDisrupt, "true")
 		s.annotate(nodes[1], doNotDisrupt, "true")

@@ -57,7 +57,12 @@ type scene struct {
 // play runs a test beside others.
 func play(t *testing.T, test func(*scene)) {
 	t.Parallel()
-	s := &scene{t: t, Cluster: harness.StartCluster(t, harness.ClusterOptions{}), cloud: harness.StartCloud(t), standIn: !*realAutoscaler}
+	s := &scene{
+		t:       t,
+		Cluster: harness.StartCluster(t, harness.ClusterOptions{}),
+		cloud:   harness.StartCloud(t),
+		standIn: !*realAutoscaler,
+	}
 	s.cloud.AddSystemPool()
 	s.cloud.SetBehavior(dokstest.Behavior{OrdersOutliveNodes: true}) // a lower count would cost a running node
 	s.cloud.SetTimings(dokstest.Timings{Droplet: loop, Running: time.Second, Gone: time.Second})
@@ -87,13 +92,22 @@ func (s *scene) pool(name, size string, count int, settings ...string) *dokstest
 
 // spareNode adds a node that has room for any test's pods, and that no move removes.
 func (s *scene) spareNode() {
-	s.cloud.AddPool(dokstest.PoolSpec{Name: "spare", Size: huge, Count: 1, Tags: harness.Tags("enabled:true", "min:1", "max:1")})
+	s.cloud.AddPool(dokstest.PoolSpec{
+		Name:  "spare",
+		Size:  huge,
+		Count: 1,
+		Tags:  harness.Tags("enabled:true", "min:1", "max:1"),
+	})
 }
 
 // wasteful runs an app that fits a small node on a huge one. It returns that node, and the empty pool of small ones.
 func (s *scene) wasteful(app harness.Pods) (old string, cheap *dokstest.Pool) {
-	old, cheap = nodesOf(s.pool("dear", huge, 1))[0], s.pool("cheap", small, 0)
-	app.Name, app.Count, app.CPU, app.Memory = "app", cmp.Or(app.Count, 2), "400m", "256Mi"
+	old = nodesOf(s.pool("dear", huge, 1))[0]
+	cheap = s.pool("cheap", small, 0)
+	app.Name = "app"
+	app.Count = cmp.Or(app.Count, 2)
+	app.CPU = "400m"
+	app.Memory = "256Mi"
 	s.deploy(app, old)
 	return old, cheap
 }
@@ -137,10 +151,16 @@ func (s *scene) deployStateful(set harness.Pods, nodes ...string) {
 func (s *scene) place(set harness.Pods, nodes ...string) {
 	s.t.Helper()
 	var pods []corev1.Pod
-	harness.WaitFor(s.t, "the pods of "+set.Name+" to be created", func() bool { pods = s.pods(set.Name); return len(pods) == set.Count })
+	harness.WaitFor(s.t, "the pods of "+set.Name+" to be created", func() bool {
+		pods = s.pods(set.Name)
+		return len(pods) == set.Count
+	})
 	for i, pod := range slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName != "" }) {
 		require.NoError(s.t, s.Client.CoreV1().Pods(pod.Namespace).Bind(s.t.Context(), &corev1.Binding{
-			ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: corev1.ObjectReference{Kind: "Node", Name: nodes[i%len(nodes)]},
+			ObjectMeta: metav1.ObjectMeta{
+				Name: pod.Name,
+			},
+			Target: corev1.ObjectReference{Kind: "Node", Name: nodes[i%len(nodes)]},
 		}, metav1.CreateOptions{}))
 	}
 }
@@ -161,8 +181,11 @@ func (s *scene) launch(flags ...string) {
 // asAccount returns the flag for a daemon that may read everything and write its own records, and has further rights.
 func (s *scene) asAccount(rights ...rbacv1.PolicyRule) string {
 	s.t.Helper()
-	ctx, named := s.t.Context(), metav1.ObjectMeta{Name: "daemon"}
-	_, err := s.Client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Create(ctx, &corev1.ServiceAccount{ObjectMeta: named}, metav1.CreateOptions{})
+	ctx := s.t.Context()
+	named := metav1.ObjectMeta{Name: "daemon"}
+	_, err := s.Client.CoreV1().
+		ServiceAccounts(metav1.NamespaceDefault).
+		Create(ctx, &corev1.ServiceAccount{ObjectMeta: named}, metav1.CreateOptions{})
 	require.NoError(s.t, err)
 	_, err = s.Client.RbacV1().ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: named, Rules: append(rights,
 		rbacv1.PolicyRule{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list", "watch"}},
@@ -170,8 +193,11 @@ func (s *scene) asAccount(rights ...rbacv1.PolicyRule) string {
 	)}, metav1.CreateOptions{})
 	require.NoError(s.t, err)
 	_, err = s.Client.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
-		ObjectMeta: named, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: named.Name},
-		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: metav1.NamespaceDefault, Name: named.Name}},
+		ObjectMeta: named,
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: named.Name},
+		Subjects: []rbacv1.Subject{
+			{Kind: rbacv1.ServiceAccountKind, Namespace: metav1.NamespaceDefault, Name: named.Name},
+		},
 	}, metav1.CreateOptions{})
 	require.NoError(s.t, err)
 	return "--kubeconfig=" + s.ServiceAccountKubeconfig(metav1.NamespaceDefault, named.Name)

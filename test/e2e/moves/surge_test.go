@@ -20,7 +20,9 @@ import (
 
 func (s *scene) deployment(name string) *appsv1.Deployment {
 	s.t.Helper()
-	deployment, err := s.Client.AppsV1().Deployments(metav1.NamespaceDefault).Get(s.t.Context(), name, metav1.GetOptions{})
+	deployment, err := s.Client.AppsV1().
+		Deployments(metav1.NamespaceDefault).
+		Get(s.t.Context(), name, metav1.GetOptions{})
 	require.NoError(s.t, err)
 	return deployment
 }
@@ -48,9 +50,13 @@ func TestALoneReplicaIsReplacedBeforeItGoes(t *testing.T) {
 func TestALoneReplicaThatCannotSurgeIsEvicted(t *testing.T) {
 	t.Parallel()
 	for name, launch := range map[string]func(*scene){
-		"with surge turned off": func(s *scene) { s.launch("--surge=false", s.asAccount(right("pods/eviction", "create"))) },
+		"with surge turned off": func(s *scene) {
+			s.launch("--surge=false",
+				s.asAccount(right("pods/eviction", "create")))
+		},
 		"with the strategy Recreate": func(s *scene) {
-			_, err := s.Client.AppsV1().Deployments(metav1.NamespaceDefault).Patch(s.t.Context(), "app", types.MergePatchType,
+			_, err := s.Client.AppsV1().Deployments(metav1.NamespaceDefault).Patch(s.t.Context(), "app",
+				types.MergePatchType,
 				[]byte(`{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}`), metav1.PatchOptions{})
 			require.NoError(s.t, err)
 			s.launch()
@@ -62,7 +68,13 @@ func TestALoneReplicaThatCannotSurgeIsEvicted(t *testing.T) {
 			s.waitUntilGone(old)
 			s.waitForReady("app", 1)
 			assert.Equal(t, 1, s.Evictions())
-			assert.False(t, slices.ContainsFunc(s.history.Moments(), func(m harness.Moment) bool { return len(m.Replicas("app")) > 1 }), "two replicas ran at once")
+			assert.False(
+				t,
+				slices.ContainsFunc(s.history.Moments(), func(m harness.Moment) bool {
+					return len(m.Replicas("app")) > 1
+				}),
+				"two replicas ran at once",
+			)
 		})
 	}
 }
@@ -79,10 +91,15 @@ func TestALoneReplicaStaysIfTheRightToSurgeIsMissing(t *testing.T) {
 func TestASurgeSatisfiesABudgetOfOneAvailablePod(t *testing.T) {
 	play(t, func(s *scene) {
 		old, _ := s.wasteful(harness.Pods{Count: 1, ReadyAfter: time.Second})
-		_, err := s.Client.PolicyV1().PodDisruptionBudgets(metav1.NamespaceDefault).Create(t.Context(), &policyv1.PodDisruptionBudget{
-			ObjectMeta: metav1.ObjectMeta{Name: "app"},
-			Spec:       policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(1)), Selector: s.deployment("app").Spec.Selector},
-		}, metav1.CreateOptions{})
+		_, err := s.Client.PolicyV1().
+			PodDisruptionBudgets(metav1.NamespaceDefault).
+			Create(t.Context(), &policyv1.PodDisruptionBudget{
+				ObjectMeta: metav1.ObjectMeta{Name: "app"},
+				Spec: policyv1.PodDisruptionBudgetSpec{
+					MinAvailable: new(intstr.FromInt32(1)),
+					Selector:     s.deployment("app").Spec.Selector,
+				},
+			}, metav1.CreateOptions{})
 		require.NoError(t, err)
 		s.launch()
 		s.assertReplacedOnce(old)

@@ -34,7 +34,8 @@ func TestPodsGetExactlyTheNodesTheyNeed(t *testing.T) {
 
 func TestTagRemovedDuringAScaleUp(t *testing.T) {
 	play(t, func(s *scene) {
-		first, other := s.pool("first", small, 1), s.pool("other", "s-8vcpu-16gb", 0)
+		first := s.pool("first", small, 1)
+		other := s.pool("other", "s-8vcpu-16gb", 0)
 		first.Stall(dokstest.All, dokstest.StuckProvisioning)
 		s.join()
 		s.demand("app", 3)

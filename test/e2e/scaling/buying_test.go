@@ -118,10 +118,15 @@ func TestTheBudgetHoldsUnderABurst(t *testing.T) {
 		}
 		s.join()
 		s.demand("app", 30)
-		s.startWith([]string{fmt.Sprint("max_hourly_cost: ", budget)}, "--expander=random",
-			"--parallel-scale-up", "--balance-similar-node-groups", "--balancing-label=node.kubernetes.io/instance-type",
+		s.startWith(
+			[]string{fmt.Sprint("max_hourly_cost: ", budget)},
+			"--expander=random",
+			"--parallel-scale-up",
+			"--balance-similar-node-groups",
+			"--balancing-label=node.kubernetes.io/instance-type",
 			// A pool that loses the race for the last of the budget is soon tried again.
-			"--initial-node-group-backoff-duration=2s")
+			"--initial-node-group-backoff-duration=2s",
+		)
 
 		cheapest := pools[0].State().Size.HourlyPrice
 		s.WaitFor("the budget to be used up", func() bool { return cost() > budget-cheapest })

@@ -25,7 +25,10 @@ func TestAMixEndsAtItsPlanThoughTheLargeNodeComesFirst(t *testing.T) {
 		s.pool("large", "m-2vcpu-16gb", 0)
 		s.pool("small", small, 0).SetTimings(dokstest.Timings{Droplet: time.Second, Running: 20 * time.Second})
 		s.JoinNodes(s.cloud, harness.NodeOptions{StartupTaintFor: 3 * time.Second})
-		apps := []harness.Pods{{Name: "api", Count: 1, CPU: "1", Memory: "2Gi"}, {Name: "cache", Count: 1, CPU: "1", Memory: "12Gi"}}
+		apps := []harness.Pods{
+			{Name: "api", Count: 1, CPU: "1", Memory: "2Gi"},
+			{Name: "cache", Count: 1, CPU: "1", Memory: "12Gi"},
+		}
 		for _, app := range apps {
 			s.Deploy(app)
 			time.Sleep(time.Second) // the scheduler tries the older pod first
@@ -46,7 +49,8 @@ func TestOneMorePodWithAConstraintAddsOneSmallNodeAtMost(t *testing.T) {
 		},
 		"a spread": func(spec *corev1.PodSpec) {
 			spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
-				TopologyKey: corev1.LabelHostname, MaxSkew: 1, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "odd"}},
+				TopologyKey: corev1.LabelHostname, MaxSkew: 1, WhenUnsatisfiable: corev1.DoNotSchedule,
+				LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "odd"}},
 			}}
 		},
 	} {
@@ -73,14 +77,28 @@ func TestADaemonSetWithOnlyALimitBuysNoUselessNode(t *testing.T) {
 	play(t, func(s *scene) {
 		s.pool("web", small, 0, "size-family:s")
 		s.join()
-		labels, limits := map[string]string{"app": "agent"}, corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("700m")}
-		s.Apply(workloads.Objects{DaemonSets: []*appsv1.DaemonSet{{
-			ObjectMeta: metav1.ObjectMeta{Name: "agent", Namespace: metav1.NamespaceSystem},
-			Spec: appsv1.DaemonSetSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{
-				ObjectMeta: metav1.ObjectMeta{Labels: labels},
-				Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "never-pulled.invalid/agent", Resources: corev1.ResourceRequirements{Limits: limits}}}},
-			}},
-		}}})
+		labels := map[string]string{"app": "agent"}
+		limits := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("700m")}
+		s.Apply(workloads.Objects{DaemonSets: []*appsv1.DaemonSet{
+			{
+				ObjectMeta: metav1.ObjectMeta{Name: "agent", Namespace: metav1.NamespaceSystem},
+				Spec: appsv1.DaemonSetSpec{
+					Selector: &metav1.LabelSelector{MatchLabels: labels},
+					Template: corev1.PodTemplateSpec{
+						ObjectMeta: metav1.ObjectMeta{Labels: labels},
+						Spec: corev1.PodSpec{
+							Containers: []corev1.Container{
+								{
+									Name:      "main",
+									Image:     "never-pulled.invalid/agent",
+									Resources: corev1.ResourceRequirements{Limits: limits},
+								},
+							},
+						},
+					},
+				},
+			},
+		}})
 		s.demand("app", 1)
 		s.launch()
 		s.WaitForPods("app", 1)
@@ -127,17 +145,29 @@ func TestAnOldSystemPodsAnnotationDoesNotKeepItsNode(t *testing.T) {
 		pool := s.pool("web", small, 1, "min:0", "scale-to-zero:true")
 		s.join()
 		node := pool.State().Nodes[0].Name
-		owner, err := s.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "owner"}}, metav1.CreateOptions{})
+		owner, err := s.Client.CoreV1().
+			ConfigMaps(metav1.NamespaceSystem).
+			Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "owner"}}, metav1.CreateOptions{})
 		require.NoError(t, err)
 		_, err = s.Client.CoreV1().Pods(metav1.NamespaceSystem).Create(t.Context(), &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{
-				Name: "addon", Annotations: map[string]string{doksnode.SafeToEvict: "false"},
-				OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("ConfigMap"))},
+				Name:        "addon",
+				Annotations: map[string]string{doksnode.SafeToEvict: "false"},
+				OwnerReferences: []metav1.OwnerReference{
+					*metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("ConfigMap")),
+				},
 			},
-			Spec: corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{Name: "main", Image: "never-pulled.invalid/addon"}}},
+			Spec: corev1.PodSpec{
+				NodeName:   node,
+				Containers: []corev1.Container{{Name: "main", Image: "never-pulled.invalid/addon"}},
+			},
 		}, metav1.CreateOptions{})
 		require.NoError(t, err)
-		s.launch("--skip-nodes-with-custom-controller-pods=false", "--blocking-system-pod-distruption-timeout=1s", "--scale-down-unneeded-time=20s")
+		s.launch(
+			"--skip-nodes-with-custom-controller-pods=false",
+			"--blocking-system-pod-distruption-timeout=1s",
+			"--scale-down-unneeded-time=20s",
+		)
 		assert.Contains(t, s.waitForVerdict("node", node, why.WillGo).Caveats[0], "no protection")
 		s.waitForTarget(pool, 0)
 	})

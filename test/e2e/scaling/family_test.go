@@ -15,7 +15,11 @@ import (
 
 // launch starts the autoscaler as the image does, with no flag but those for speed.
 func (s *scene) launch(flags ...string) {
-	s.Autoscaler = s.StartAutoscaler(s.cloud, harness.AutoscalerOptions{Provider: harness.Launched, Config: []string{quickRefresh}, Flags: flags})
+	s.Autoscaler = s.StartAutoscaler(s.cloud, harness.AutoscalerOptions{
+		Provider: harness.Launched,
+		Config:   []string{quickRefresh},
+		Flags:    flags,
+	})
 }
 
 func (s *scene) waitForMix(mix string) {
@@ -29,7 +33,10 @@ func TestOneTaggedPoolBuysAMixAndCleansUp(t *testing.T) {
 		web.SetLabels(map[string]string{"team": "shop"})
 		s.join()
 		shop := map[string]string{"team": "shop"}
-		apps := []harness.Pods{{Name: "cache", Count: 1, CPU: "1", Memory: "12Gi", Selector: shop}, {Name: "api", Count: 1, CPU: "1", Memory: "2Gi", Selector: shop}}
+		apps := []harness.Pods{
+			{Name: "cache", Count: 1, CPU: "1", Memory: "12Gi", Selector: shop},
+			{Name: "api", Count: 1, CPU: "1", Memory: "2Gi", Selector: shop},
+		}
 		for _, app := range apps {
 			s.Deploy(app)
 		}

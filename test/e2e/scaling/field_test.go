@@ -32,7 +32,10 @@ func TestBatchesOfPodsWhileReadsLag(t *testing.T) {
 	play(t, func(s *scene) {
 		pool := s.busy(harness.NodeOptions{})
 		s.cloud.SetLag(dokstest.Lag{List: time.Second, Pool: time.Second})
-		s.Autoscaler = s.StartAutoscaler(s.cloud, harness.AutoscalerOptions{PromptReads: true, Flags: []string{"--frequent-loops-enabled"}})
+		s.Autoscaler = s.StartAutoscaler(s.cloud, harness.AutoscalerOptions{
+			PromptReads: true,
+			Flags:       []string{"--frequent-loops-enabled"},
+		})
 		for _, replicas := range []int{5, 6, 7, 8, 9} {
 			s.Scale("web", replicas)
 			time.Sleep(700 * time.Millisecond)
@@ -83,7 +86,9 @@ func TestOnePodBuysOneNodeDuringAnUpgrade(t *testing.T) {
 }
 
 func (s *scene) patchNode(name, patch string) {
-	_, err := s.Client.CoreV1().Nodes().Patch(s.t.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	_, err := s.Client.CoreV1().
+		Nodes().
+		Patch(s.t.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	require.NoError(s.t, err)
 }
 
@@ -92,8 +97,14 @@ func TestADropletWithoutANodeIsReplacedAtMin(t *testing.T) {
 	for name, joins := range map[string]bool{"never joined": false, "lost its Node": true} {
 		playAs(t, name, func(t *testing.T, s *scene) {
 			pool := s.pool("web", small, 2, "min:2")
-			healthy, broken := pool.State().Nodes[0], pool.State().Nodes[1]
-			s.JoinNodes(s.cloud, harness.NodeOptions{NeverJoins: func(_ dokstest.PoolState, n dokstest.Node) bool { return !joins && n.ID == broken.ID }})
+			healthy := pool.State().Nodes[0]
+			broken := pool.State().Nodes[1]
+			s.JoinNodes(
+				s.cloud,
+				harness.NodeOptions{
+					NeverJoins: func(_ dokstest.PoolState, n dokstest.Node) bool { return !joins && n.ID == broken.ID },
+				},
+			)
 			s.start("--max-node-provision-time=20s")
 			if joins {
 				require.NoError(t, s.Client.CoreV1().Nodes().Delete(t.Context(), broken.Name, metav1.DeleteOptions{}))
@@ -119,7 +130,9 @@ func TestALabelSetByHandBuysTwoNodesAtMost(t *testing.T) {
 			s.start("--scale-down-unneeded-time=" + unneeded)
 
 			s.CreatePods(harness.Pods{Name: "picky", Count: 1, CPU: "1", Selector: map[string]string{"disk": "fast"}})
-			s.WaitFor("the pause", func() bool { return ordered(pool) > 2 || strings.Contains(s.providerLog(), "unused_nodes") })
+			s.WaitFor("the pause", func() bool {
+				return ordered(pool) > 2 || strings.Contains(s.providerLog(), "unused_nodes")
+			})
 			s.WaitLoops(2 * settle)
 			require.LessOrEqual(t, ordered(pool), 2)
 			assert.Regexp(t, `unused_nodes.*picky.*disk=fast`, s.providerLog())
@@ -139,7 +152,9 @@ func TestAReadinessTaintIsAStartupTaint(t *testing.T) {
 				pool.SetTaints(dokstest.Taint{Key: harness.GPUTaint, Effect: "NoSchedule"})
 			}
 			s.JoinNodes(s.cloud, harness.NodeOptions{GPUTaintFor: 12 * time.Second, Edit: func(node *corev1.Node) {
-				node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == harness.GPUTaint })
+				node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+					return t.Key == harness.GPUTaint
+				})
 			}})
 			s.CreatePods(harness.Pods{Name: "train", Count: 1, GPU: "nvidia.com/gpu"})
 			s.start()
@@ -187,5 +202,7 @@ func TestASteadyStreamOfPodsStaysWithinTheRateLimit(t *testing.T) {
 
 	s.WaitForPods("app", 300)
 	assert.Equal(t, dokstest.Tally{API: 100}, s.cloud.Outcomes().Ordered)
-	assert.False(t, slices.ContainsFunc(s.cloud.Requests(), func(r dokstest.Request) bool { return r.Status == http.StatusTooManyRequests }))
+	assert.False(t, slices.ContainsFunc(s.cloud.Requests(), func(r dokstest.Request) bool {
+		return r.Status == http.StatusTooManyRequests
+	}))
 }

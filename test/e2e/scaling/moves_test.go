@@ -26,12 +26,13 @@ const (
 )
 
 // wasteful runs an app that fits a small node on a huge one, and returns the two pools.
-func (s *scene) wasteful() (dear, cheap *dokstest.Pool) {
-	dear, cheap = s.pool("dear", huge, 1, consolidate, "min:0", "scale-to-zero:true"), s.pool("cheap", small, 0)
+func (s *scene) wasteful() (expensive, cheap *dokstest.Pool) {
+	expensive = s.pool("dear", huge, 1, consolidate, "min:0", "scale-to-zero:true")
+	cheap = s.pool("cheap", small, 0)
 	s.join()
 	s.Deploy(harness.Pods{Name: "app", Count: 2, CPU: "500m", Memory: "256Mi"})
 	s.WaitForPods("app", 2)
-	return dear, cheap
+	return expensive, cheap
 }
 
 func (s *scene) move() *disruption.Record {
@@ -49,7 +50,9 @@ func (s *scene) waitForEvent(reason string) corev1.Event {
 	s.t.Helper()
 	var found []corev1.Event
 	s.WaitFor("the Event "+reason, func() bool {
-		events, err := s.Client.CoreV1().Events("").List(s.t.Context(), metav1.ListOptions{FieldSelector: "reason=" + reason})
+		events, err := s.Client.CoreV1().
+			Events("").
+			List(s.t.Context(), metav1.ListOptions{FieldSelector: "reason=" + reason})
 		require.NoError(s.t, err)
 		found = events.Items
 		return len(found) > 0
@@ -97,7 +100,9 @@ func TestTheAutoscalerOnlyBuysForAPoolThatConsolidates(t *testing.T) {
 		// The autoscaler ignores this annotation, so it would remove these empty nodes if it could.
 		kept := web.State().Nodes[:2]
 		for _, node := range kept {
-			s.EditNode(node.Name, func(n *corev1.Node) { metav1.SetMetaDataAnnotation(&n.ObjectMeta, doksnode.DoNotDisrupt, "true") })
+			s.EditNode(node.Name, func(n *corev1.Node) {
+				metav1.SetMetaDataAnnotation(&n.ObjectMeta, doksnode.DoNotDisrupt, "true")
+			})
 		}
 		s.launch()
 		s.waitForSize(other, 1)
@@ -129,15 +134,15 @@ func TestAPodThatComesWhileAMovesNodeBootsGetsOneNode(t *testing.T) {
 
 func TestAPodThatComesWhileAMovesNodeIsDeletedGetsOneNode(t *testing.T) {
 	play(t, func(s *scene) {
-		dear, _ := s.wasteful()
-		dear.SetTimings(dokstest.Timings{Droplet: time.Second, Running: 3 * time.Second, Gone: 15 * time.Second})
+		expensive, _ := s.wasteful()
+		expensive.SetTimings(dokstest.Timings{Droplet: time.Second, Running: 3 * time.Second, Gone: 15 * time.Second})
 		s.launch()
-		s.waitForTarget(dear, 0)
+		s.waitForTarget(expensive, 0)
 		s.CreatePods(harness.Pods{Name: "urgent", Count: 1, CPU: "6"})
 		s.WaitForPods("urgent", 1)
-		s.waitForSize(dear, 1)
+		s.waitForSize(expensive, 1)
 		s.WaitLoops(settle)
-		assert.Equal(t, 1, ordered(dear))
+		assert.Equal(t, 1, ordered(expensive))
 		assert.Equal(t, 2, s.cloud.Outcomes().Ordered.API, "one node for the move, and one for the pod")
 	})
 }
@@ -184,7 +189,10 @@ func TestAMoveWithDefaultFlags(t *testing.T) {
 	}
 	play(t, func(s *scene) {
 		s.wasteful()
-		s.Autoscaler = s.StartAutoscaler(s.cloud, harness.AutoscalerOptions{Provider: harness.Launched, DefaultTimes: true})
+		s.Autoscaler = s.StartAutoscaler(s.cloud, harness.AutoscalerOptions{
+			Provider:     harness.Launched,
+			DefaultTimes: true,
+		})
 		require.Eventually(t, func() bool { _, _, ended := s.Moves(); return ended > 0 }, 40*time.Minute, 5*time.Second)
 		lines := strings.Split(s.Log(), "\n")
 		at := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, "Finished a move") })

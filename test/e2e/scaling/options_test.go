@@ -23,7 +23,8 @@ func TestPoolsShrinkOnTheirOwnClocks(t *testing.T) {
 
 		s.waitForSize(quick, 1)
 		s.waitForSize(slow, 1)
-		quickAt, slowAt := s.writes(http.MethodDelete, quick)[0].Time, s.writes(http.MethodDelete, slow)[0].Time
+		quickAt := s.writes(http.MethodDelete, quick)[0].Time
+		slowAt := s.writes(http.MethodDelete, slow)[0].Time
 		assert.GreaterOrEqual(t, slowAt.Sub(began), 45*time.Second)
 		assert.Greater(t, slowAt.Sub(quickAt), 10*time.Second)
 		assert.Equal(t, 2, plain.State().Target, "a pool without overrides follows the flag")

@@ -22,10 +22,14 @@ import (
 func TestServeOnARealControlPlane(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	cluster, cloud := harness.StartCluster(t, harness.ClusterOptions{}), harness.StartCloud(t)
+	cluster := harness.StartCluster(t, harness.ClusterOptions{})
+	cloud := harness.StartCloud(t)
 	cloud.AddPool(dokstest.PoolSpec{Name: "system", Count: 1})
 	pool := cloud.AddPool(dokstest.PoolSpec{
-		Name: "gpu", Size: nvidia, Labels: map[string]string{"team": "ml"}, Tags: harness.Tags("enabled:true", "min:0", "scale-to-zero:true"),
+		Name:   "gpu",
+		Size:   nvidia,
+		Labels: map[string]string{"team": "ml"},
+		Tags:   harness.Tags("enabled:true", "min:0", "scale-to-zero:true"),
 	})
 	cluster.JoinNodes(cloud, harness.NodeOptions{})
 
@@ -83,7 +87,11 @@ func registered(t *testing.T, cluster *harness.Cluster) []*protos.ExternalGrpcNo
 	require.NoError(t, err)
 	var nodes []*protos.ExternalGrpcNode
 	for _, node := range list.Items {
-		nodes = append(nodes, &protos.ExternalGrpcNode{Name: node.Name, ProviderID: node.Spec.ProviderID, Labels: node.Labels})
+		nodes = append(nodes, &protos.ExternalGrpcNode{
+			Name:       node.Name,
+			ProviderID: node.Spec.ProviderID,
+			Labels:     node.Labels,
+		})
 	}
 	return nodes
 }

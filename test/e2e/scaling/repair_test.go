@@ -24,7 +24,13 @@ func TestARepairAndTheAutoscalerBuyOneNodeBetweenThem(t *testing.T) {
 		playAs(t, name, func(t *testing.T, s *scene) {
 			web := s.pool("web", small, 2, "repair-after:"+c.repairAfter)
 			s.join()
-			s.Deploy(harness.Pods{Name: "app", Count: 2, CPU: "1", Memory: "256Mi", Edit: func(spec *corev1.PodSpec) { spec.TerminationGracePeriodSeconds = new(int64(1)) }})
+			s.Deploy(harness.Pods{
+				Name:   "app",
+				Count:  2,
+				CPU:    "1",
+				Memory: "256Mi",
+				Edit:   func(spec *corev1.PodSpec) { spec.TerminationGracePeriodSeconds = new(int64(1)) },
+			})
 			s.WaitForPods("app", 2)
 			s.launch()
 			s.WaitLoops(settle)
@@ -32,7 +38,11 @@ func TestARepairAndTheAutoscalerBuyOneNodeBetweenThem(t *testing.T) {
 			s.LoseNode(lost.Name)
 			if c.evicted {
 				pods := s.Client.CoreV1().Pods(metav1.NamespaceDefault)
-				require.NoError(t, pods.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{FieldSelector: "spec.nodeName=" + lost.Name}))
+				require.NoError(t, pods.DeleteCollection(
+					t.Context(),
+					metav1.DeleteOptions{},
+					metav1.ListOptions{FieldSelector: "spec.nodeName=" + lost.Name},
+				))
 			}
 
 			s.waitForEvent("MoveFinished")

@@ -48,8 +48,10 @@ func TestRestartWithNodesOnOrder(t *testing.T) {
 // The API calls a node running well before pods can run on it.
 func TestRestartWithNodesStillStarting(t *testing.T) {
 	t.Parallel()
-	cpu, unregistered := harness.Pods{CPU: "1"}, func(pool dokstest.PoolState, _ dokstest.Node) bool { return pool.Name == "work" }
-	both, alone := (*harness.Autoscaler).RestartWithProvider, (*harness.Autoscaler).Restart
+	cpu := harness.Pods{CPU: "1"}
+	unregistered := func(pool dokstest.PoolState, _ dokstest.Node) bool { return pool.Name == "work" }
+	both := (*harness.Autoscaler).RestartWithProvider
+	alone := (*harness.Autoscaler).Restart
 	for name, c := range map[string]struct {
 		size    string
 		pod     harness.Pods
@@ -59,12 +61,14 @@ func TestRestartWithNodesStillStarting(t *testing.T) {
 		"not registered": {small, cpu, harness.NodeOptions{NeverJoins: unregistered}, both},
 		"not ready":      {small, cpu, harness.NodeOptions{NotReadyFor: time.Hour}, both},
 		"start-up taint": {small, cpu, harness.NodeOptions{StartupTaintFor: time.Hour}, alone},
-		"no GPUs yet":    {nvidia, harness.Pods{GPU: "nvidia.com/gpu"}, harness.NodeOptions{NoGPUsFor: time.Hour}, both},
+		"no GPUs yet": {nvidia, harness.Pods{GPU: "nvidia.com/gpu"}, harness.NodeOptions{NoGPUsFor: time.Hour},
+			both},
 	} {
 		playAs(t, name, func(t *testing.T, s *scene) {
 			pool := s.pool("work", c.size, 0)
 			s.JoinNodes(s.cloud, c.nodes)
-			c.pod.Name, c.pod.Count = "app", 3
+			c.pod.Name = "app"
+			c.pod.Count = 3
 			s.CreatePods(c.pod)
 			s.start()
 			s.waitForSize(pool, 3)
@@ -74,7 +78,8 @@ func TestRestartWithNodesStillStarting(t *testing.T) {
 			s.WaitLoops(settle)
 			require.Equal(t, 3, ordered(pool), "while the nodes start")
 
-			c.pod.Name, c.pod.Count = "more", 2
+			c.pod.Name = "more"
+			c.pod.Count = 2
 			s.CreatePods(c.pod)
 			s.waitForTarget(pool, 5)
 			s.WaitLoops(settle)
@@ -86,7 +91,8 @@ func TestRestartWithNodesStillStarting(t *testing.T) {
 // An autoscaler does not ask a pool that is at its max, so it would take the same pods to another.
 func TestRestartWithAnOrderThatFillsThePool(t *testing.T) {
 	play(t, func(s *scene) {
-		full, other := s.pool("full", small, 1), s.pool("other", "s-8vcpu-16gb", 0)
+		full := s.pool("full", small, 1)
+		other := s.pool("other", "s-8vcpu-16gb", 0)
 		full.SetTags(harness.Tags("enabled:true", "max:4")...)
 		full.Stall(dokstest.All, dokstest.StuckProvisioning)
 		s.join()

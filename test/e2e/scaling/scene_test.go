@@ -85,7 +85,9 @@ func (s *scene) occupy(pool *dokstest.Pool, nodes int) {
 
 func (s *scene) waitForTarget(pool *dokstest.Pool, target int) {
 	s.t.Helper()
-	s.WaitFor(fmt.Sprintf("%s to have a target of %d", pool.State().Name, target), func() bool { return pool.State().Target == target })
+	s.WaitFor(fmt.Sprintf("%s to have a target of %d", pool.State().Name, target), func() bool {
+		return pool.State().Target == target
+	})
 }
 
 // waitForSize waits until a pool has that many running nodes and no others.
@@ -110,7 +112,9 @@ func (s *scene) waitForGivenUp(pool *dokstest.Pool, running int) {
 
 // writes returns the requests with a method that were sent for a pool.
 func (s *scene) writes(method string, pool *dokstest.Pool) []dokstest.Request {
-	return slices.DeleteFunc(s.cloud.Writes(), func(r dokstest.Request) bool { return r.Method != method || r.PoolID != pool.ID() })
+	return slices.DeleteFunc(s.cloud.Writes(), func(r dokstest.Request) bool {
+		return r.Method != method || r.PoolID != pool.ID()
+	})
 }
 
 // providerLog is what our code has logged, in whichever process it runs.
@@ -129,6 +133,8 @@ func ordered(pool *dokstest.Pool) int {
 // stalls names the ways in which an order can fail to arrive.
 func stalls() map[string]dokstest.Stall {
 	return map[string]dokstest.Stall{
-		"never listed": dokstest.NeverListed, "stuck provisioning": dokstest.StuckProvisioning, "stuck with a Droplet": dokstest.StuckWithDroplet,
+		"never listed":         dokstest.NeverListed,
+		"stuck provisioning":   dokstest.StuckProvisioning,
+		"stuck with a Droplet": dokstest.StuckWithDroplet,
 	}
 }

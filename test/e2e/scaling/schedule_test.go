@@ -12,7 +12,8 @@ import (
 
 func TestMinDuringBuysAheadAndLetsGo(t *testing.T) {
 	t.Parallel()
-	for name, flags := range map[string][]string{"ordered by the autoscaler": {"--enforce-node-group-min-size"}, "ordered by the library": nil} {
+	for name, flags := range map[string][]string{"ordered by the autoscaler": {"--enforce-node-group-min-size"},
+		"ordered by the library": nil} {
 		playAs(t, name, func(t *testing.T, s *scene) {
 			zone, err := time.LoadLocation("Asia/Kolkata")
 			require.NoError(t, err)
@@ -20,14 +21,16 @@ func TestMinDuringBuysAheadAndLetsGo(t *testing.T) {
 			threeNodes := func(from, to time.Duration) string {
 				return "min-during:daily_" + now.Add(from).Format("1504") + "-" + now.Add(to).Format("1504") + ":3"
 			}
-			soon, later := s.pool("soon", small, 1, threeNodes(5*time.Minute, time.Hour)), s.pool("later", small, 1, threeNodes(time.Hour, 2*time.Hour))
+			soon := s.pool("soon", small, 1, threeNodes(5*time.Minute, time.Hour))
+			later := s.pool("later", small, 1, threeNodes(time.Hour, 2*time.Hour))
 			ending := s.pool("ending", small, 3, threeNodes(-time.Hour, 2*time.Minute))
 			s.join()
 			s.startWith([]string{quickRefresh, "time_zone: " + zone.String()}, flags...)
 
 			s.waitForSize(soon, 3)
 			s.WaitFor("the window to close", func() bool {
-				nodes, open := len(ending.State().Nodes), time.Now().Before(now.Add(2*time.Minute))
+				nodes := len(ending.State().Nodes)
+				open := time.Now().Before(now.Add(2 * time.Minute))
 				require.True(t, nodes == 3 || !open, "a node went inside its window")
 				return !open
 			})

@@ -59,7 +59,8 @@ func TestAPoolThatNeverDeliversIsOrderedFromOnce(t *testing.T) {
 	test := func(name string, stall dokstest.Stall, flag string, settings ...string) {
 		playAs(t, name, func(t *testing.T, s *scene) {
 			// The pods waste less of a small node, so that pool is tried first.
-			broken, fallback := s.pool("broken", small, 0, settings...), s.pool("fallback", "s-8vcpu-16gb", 0)
+			broken := s.pool("broken", small, 0, settings...)
+			fallback := s.pool("fallback", "s-8vcpu-16gb", 0)
 			broken.Stall(dokstest.All, stall)
 			s.join()
 			s.start(flag)
@@ -76,7 +77,12 @@ func TestAPoolThatNeverDeliversIsOrderedFromOnce(t *testing.T) {
 	for name, stall := range stalls() {
 		test(name, stall, shortTimeout)
 	}
-	test("by the pool's own timeout", dokstest.StuckProvisioning, "--max-node-provision-time=1h", "provision-timeout:15s")
+	test(
+		"by the pool's own timeout",
+		dokstest.StuckProvisioning,
+		"--max-node-provision-time=1h",
+		"provision-timeout:15s",
+	)
 }
 
 func TestANodeThatNeverJoinsIsDeleted(t *testing.T) {
@@ -103,7 +109,8 @@ func TestAStuckNodeJamsNoOtherPool(t *testing.T) {
 	t.Parallel()
 	for name, stall := range map[string]dokstest.Stall{"never registered": 0, "never listed": dokstest.NeverListed} {
 		playAs(t, name, func(t *testing.T, s *scene) {
-			stuck, other := s.pool("stuck", small, 3), s.pool("other", small, 0)
+			stuck := s.pool("stuck", small, 3)
+			other := s.pool("other", small, 0)
 			healthy := stuck.State().Nodes
 			s.JoinNodes(s.cloud, harness.NodeOptions{NeverJoins: func(p dokstest.PoolState, n dokstest.Node) bool {
 				return p.ID == stuck.ID() && n.DropletID > healthy[2].DropletID

@@ -35,7 +35,9 @@ func (s *scene) waitForVerdict(kind, name string, want why.Verdict) (a why.Answe
 }
 
 func (s *scene) podOf(set string) string {
-	list, err := s.Client.CoreV1().Pods(metav1.NamespaceDefault).List(s.t.Context(), metav1.ListOptions{LabelSelector: "app=" + set})
+	list, err := s.Client.CoreV1().
+		Pods(metav1.NamespaceDefault).
+		List(s.t.Context(), metav1.ListOptions{LabelSelector: "app=" + set})
 	require.NoError(s.t, err)
 	return list.Items[0].Name
 }
@@ -50,26 +52,58 @@ func TestWhyPodAgreesWithTheAutoscaler(t *testing.T) {
 		says    string
 		buys    int
 	}{
-		"large":    {pod: harness.Pods{CPU: "3"}, want: why.NoFit, says: "requests 3 cpu, and the node has 1373m left"},
-		"tainted":  {arrange: func(_ *scene, p *dokstest.Pool) { p.SetTaints(dokstest.Taint{Key: "db", Effect: "NoSchedule"}) }, want: why.NoFit, says: "taint db"},
-		"selector": {pod: edit(func(s *corev1.PodSpec) { s.NodeSelector["disk"] = "ssd" }), want: why.NoFit, says: "disk=ssd"},
-		"claim":    {pod: harness.Pods{Claim: "data"}, want: why.Volume, says: "data does not exist"},
-		"gated":    {pod: edit(func(s *corev1.PodSpec) { s.SchedulingGates = []corev1.PodSchedulingGate{{Name: "quota"}} }), want: why.Gated, says: "quota"},
-		"spare":    {pod: edit(func(s *corev1.PodSpec) { s.PriorityClassName = "spare" }), want: why.Expendable, says: "-20"},
-		"untagged": {arrange: func(_ *scene, p *dokstest.Pool) { p.SetTags() }, want: why.NotOurs, says: "pools set untagged --enabled=true"},
+		"large": {pod: harness.Pods{CPU: "3"}, want: why.NoFit, says: "requests 3 cpu, and the node has 1373m left"},
+		"tainted": {
+			arrange: func(_ *scene, p *dokstest.Pool) { p.SetTaints(dokstest.Taint{Key: "db", Effect: "NoSchedule"}) },
+			want:    why.NoFit,
+			says:    "taint db",
+		},
+		"selector": {
+			pod:  edit(func(s *corev1.PodSpec) { s.NodeSelector["disk"] = "ssd" }),
+			want: why.NoFit,
+			says: "disk=ssd",
+		},
+		"claim": {pod: harness.Pods{Claim: "data"}, want: why.Volume, says: "data does not exist"},
+		"gated": {
+			pod:  edit(func(s *corev1.PodSpec) { s.SchedulingGates = []corev1.PodSchedulingGate{{Name: "quota"}} }),
+			want: why.Gated,
+			says: "quota",
+		},
+		"spare": {
+			pod:  edit(func(s *corev1.PodSpec) { s.PriorityClassName = "spare" }),
+			want: why.Expendable,
+			says: "-20",
+		},
+		"untagged": {
+			arrange: func(_ *scene, p *dokstest.Pool) { p.SetTags() },
+			want:    why.NotOurs,
+			says:    "pools set untagged --enabled=true",
+		},
 		"full": {arrange: func(_ *scene, p *dokstest.Pool) {
 			p.SetTags(harness.Tags("enabled:true", "min:0", "max:1", "scale-to-zero:true")...)
 			p.Resize(1)
 		}, pod: harness.Pods{Count: 2}, want: why.AtMax, says: "--max=2"},
-		"slow":    {arrange: func(_ *scene, p *dokstest.Pool) { p.Stall(1, dokstest.StuckProvisioning) }, want: why.OnOrder, says: "1 node on order", buys: 1},
-		"soldout": {arrange: func(s *scene, _ *dokstest.Pool) { s.cloud.SetSoldOut("c-4", true) }, want: "sold_out", says: "until"},
+		"slow": {
+			arrange: func(_ *scene, p *dokstest.Pool) { p.Stall(1, dokstest.StuckProvisioning) },
+			want:    why.OnOrder,
+			says:    "1 node on order",
+			buys:    1,
+		},
+		"soldout": {
+			arrange: func(s *scene, _ *dokstest.Pool) { s.cloud.SetSoldOut("c-4", true) },
+			want:    "sold_out",
+			says:    "until",
+		},
 		"refused": {arrange: func(s *scene, p *dokstest.Pool) {
 			s.cloud.Inject(dokstest.Fault{Method: "PUT", PoolID: p.ID(), Status: 422})
 		}, want: why.BackOff, says: "backs off"},
 		"served": {want: why.Scheduled, says: "it is already scheduled on node", buys: 1},
 	}
 	play(t, func(s *scene) {
-		_, err := s.Client.SchedulingV1().PriorityClasses().Create(t.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "spare"}, Value: -20}, metav1.CreateOptions{})
+		_, err := s.Client.SchedulingV1().
+			PriorityClasses().
+			Create(t.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "spare"}, Value: -20},
+				metav1.CreateOptions{})
 		require.NoError(t, err)
 		pools := map[string]*dokstest.Pool{}
 		for name, c := range cases {
@@ -81,7 +115,10 @@ func TestWhyPodAgreesWithTheAutoscaler(t *testing.T) {
 		s.join()
 		for name, c := range cases {
 			pod := c.pod
-			pod.Name, pod.Pool, pod.Count, pod.CPU = name, name, max(pod.Count, 1), cmp.Or(pod.CPU, "1")
+			pod.Name = name
+			pod.Pool = name
+			pod.Count = max(pod.Count, 1)
+			pod.CPU = cmp.Or(pod.CPU, "1")
 			s.CreatePods(pod)
 		}
 		s.waitForVerdict("pod", s.podOf("served"), why.NoAutoscaler)
@@ -92,7 +129,9 @@ func TestWhyPodAgreesWithTheAutoscaler(t *testing.T) {
 		for name, c := range cases {
 			pod := s.podOf(name)
 			if name == "full" {
-				list, err := s.Client.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{LabelSelector: "app=full", FieldSelector: "spec.nodeName="})
+				list, err := s.Client.CoreV1().
+					Pods("").
+					List(t.Context(), metav1.ListOptions{LabelSelector: "app=full", FieldSelector: "spec.nodeName="})
 				require.NoError(t, err)
 				pod = list.Items[0].Name
 			}
@@ -103,9 +142,14 @@ func TestWhyPodAgreesWithTheAutoscaler(t *testing.T) {
 
 		assert.Contains(t, s.laptop().Run("doks-autoscaler pools --kubeconfig $KUBECONFIG"), "sold_out")
 		s.WaitFor("an Event on the pod", func() bool {
-			events, err := s.Client.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "reason=SizeSoldOut"})
+			events, err := s.Client.CoreV1().
+				Events("").
+				List(t.Context(), metav1.ListOptions{FieldSelector: "reason=SizeSoldOut"})
 			require.NoError(t, err)
-			return len(events.Items) == 2 && slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return e.InvolvedObject.Name == s.podOf("soldout") })
+			return len(events.Items) == 2 &&
+				slices.ContainsFunc(events.Items, func(e corev1.Event) bool {
+					return e.InvolvedObject.Name == s.podOf("soldout")
+				})
 		})
 	})
 }
@@ -118,15 +162,27 @@ func TestWhyNodeAgreesWithTheAutoscaler(t *testing.T) {
 		want why.Verdict
 		says string
 	}{
-		"min":      {tags: []string{"min:1"}, want: why.AtMin, says: "--min=0"},
-		"busy":     {pod: harness.Pods{CPU: "1"}, want: why.Busy, says: "80% of its cpu, and the threshold in force is 50%"},
-		"strict":   {tags: []string{"scale-down-utilization:20"}, want: why.Busy, says: "threshold in force is 20%"},
-		"bare":     {pod: harness.Pods{Annotations: map[string]string{}}, want: "bare_pod", says: "pod default/bare-"},
-		"unsafe":   {pod: harness.Pods{Annotations: map[string]string{doksnode.SafeToEvict: "false"}}, want: "not_safe_to_evict", says: "pod default/unsafe-"},
+		"min": {tags: []string{"min:1"}, want: why.AtMin, says: "--min=0"},
+		"busy": {
+			pod:  harness.Pods{CPU: "1"},
+			want: why.Busy,
+			says: "80% of its cpu, and the threshold in force is 50%",
+		},
+		"strict": {tags: []string{"scale-down-utilization:20"}, want: why.Busy, says: "threshold in force is 20%"},
+		"bare":   {pod: harness.Pods{Annotations: map[string]string{}}, want: "bare_pod", says: "pod default/bare-"},
+		"unsafe": {
+			pod:  harness.Pods{Annotations: map[string]string{doksnode.SafeToEvict: "false"}},
+			want: "not_safe_to_evict",
+			says: "pod default/unsafe-",
+		},
 		"budget":   {want: "disruption_budget", says: "poddisruptionbudget default/budget"},
 		"disabled": {want: "scale_down_disabled", says: "scale-down-disabled-"},
-		"pinned":   {pod: harness.Pods{Pool: "pinned"}, want: why.NoRoom, says: "no other node has room for pod default/pinned-"},
-		"idle":     {want: why.WillGo},
+		"pinned": {
+			pod:  harness.Pods{Pool: "pinned"},
+			want: why.NoRoom,
+			says: "no other node has room for pod default/pinned-",
+		},
+		"idle": {want: why.WillGo},
 	}
 	play(t, func(s *scene) {
 		s.cloud.AddPool(dokstest.PoolSpec{Name: "fixed", Size: huge, Count: 1})
@@ -140,7 +196,10 @@ func TestWhyNodeAgreesWithTheAutoscaler(t *testing.T) {
 		s.join()
 		for name, c := range cases {
 			pod := c.pod
-			pod.Name, pod.Count, pod.CPU, pod.Node = name, 1, cmp.Or(pod.CPU, "100m"), nodes[name]
+			pod.Name = name
+			pod.Count = 1
+			pod.CPU = cmp.Or(pod.CPU, "100m")
+			pod.Node = nodes[name]
 			s.CreatePods(pod)
 			s.WaitForPods(name, 1)
 		}
@@ -149,7 +208,10 @@ func TestWhyNodeAgreesWithTheAutoscaler(t *testing.T) {
 			[]byte(`{"metadata":{"annotations":{"`+doksnode.ScaleDownDisabled+`":"true"}}}`), metav1.PatchOptions{})
 		require.NoError(t, err)
 		// The autoscaler takes this pod for safe to evict, and would try in vain.
-		_, err = s.Client.CoreV1().Pods(metav1.NamespaceDefault).Patch(t.Context(), s.podOf("budget"), types.MergePatchType, []byte(`{"metadata":{"annotations":null}}`), metav1.PatchOptions{})
+		_, err = s.Client.CoreV1().
+			Pods(metav1.NamespaceDefault).
+			Patch(t.Context(), s.podOf("budget"), types.MergePatchType, []byte(`{"metadata":{"annotations":null}}`),
+				metav1.PatchOptions{})
 		require.NoError(t, err)
 		s.waitForVerdict("node", nodes["busy"], why.Busy)
 		s.waitForVerdict("node", nodes["idle"], why.NoAutoscaler)

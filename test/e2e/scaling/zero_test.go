@@ -26,16 +26,22 @@ func TestFromZeroAndBack(t *testing.T) {
 		nodes harness.NodeOptions
 	}{
 		"CPU": {size: small, pod: harness.Pods{CPU: "1", Storage: "1Gi", Selector: map[string]string{
-			"kubernetes.io/arch": "amd64", "node.kubernetes.io/instance-type": small, "topology.kubernetes.io/region": dokstest.Region,
+			"kubernetes.io/arch": "amd64", "node.kubernetes.io/instance-type": small,
+			"topology.kubernetes.io/region": dokstest.Region,
 		}}},
-		"NVIDIA with slow drivers": {nvidia, harness.Pods{GPU: "nvidia.com/gpu"}, harness.NodeOptions{NoGPUsFor: 15 * time.Second}},
-		"AMD with slow drivers":    {amd, harness.Pods{GPU: "amd.com/gpu"}, harness.NodeOptions{NoGPUsFor: 15 * time.Second}},
-		"AMD":                      {size: amd, pod: harness.Pods{GPU: "amd.com/gpu", Selector: map[string]string{"doks.digitalocean.com/gpu-model": "mi300x"}}},
+		"NVIDIA with slow drivers": {nvidia, harness.Pods{GPU: "nvidia.com/gpu"},
+			harness.NodeOptions{NoGPUsFor: 15 * time.Second}},
+		"AMD with slow drivers": {amd, harness.Pods{GPU: "amd.com/gpu"},
+			harness.NodeOptions{NoGPUsFor: 15 * time.Second}},
+		"AMD": {size: amd,
+			pod: harness.Pods{GPU: "amd.com/gpu",
+				Selector: map[string]string{"doks.digitalocean.com/gpu-model": "mi300x"}}},
 	} {
 		playAs(t, name, func(t *testing.T, s *scene) {
 			pool := s.pool("work", c.size, 0)
 			s.JoinNodes(s.cloud, c.nodes)
-			c.pod.Name, c.pod.Count = "job", 1
+			c.pod.Name = "job"
+			c.pod.Count = 1
 			s.CreatePods(c.pod)
 			s.start()
 
@@ -91,7 +97,12 @@ func TestAnotherOwnersGPUNodeBlocksNothing(t *testing.T) {
 	for name, managed := range map[string]bool{"fixed pool": false, "managed pool": true} {
 		playAs(t, name, func(t *testing.T, s *scene) {
 			pool := s.pool("web", small, 1)
-			foreign := s.cloud.AddPool(dokstest.PoolSpec{Name: "foreign", Size: nvidia, AutoScale: managed, MaxNodes: 3})
+			foreign := s.cloud.AddPool(dokstest.PoolSpec{
+				Name:      "foreign",
+				Size:      nvidia,
+				AutoScale: managed,
+				MaxNodes:  3,
+			})
 			s.JoinNodes(s.cloud, harness.NodeOptions{NoGPUsFor: time.Hour})
 			foreign.Resize(1)
 			s.CreatePods(harness.Pods{Name: "driver", Count: 1, Node: s.firstNode(foreign)})
@@ -102,7 +113,11 @@ func TestAnotherOwnersGPUNodeBlocksNothing(t *testing.T) {
 			s.WaitForPods("app", 2)
 			s.DeletePods("app")
 			s.waitForSize(pool, 1)
-			assert.Equal(t, dokstest.Outcomes{Ordered: dokstest.Tally{Outside: 1}, Bought: dokstest.Tally{Outside: 1}}, foreign.Outcomes())
+			assert.Equal(
+				t,
+				dokstest.Outcomes{Ordered: dokstest.Tally{Outside: 1}, Bought: dokstest.Tally{Outside: 1}},
+				foreign.Outcomes(),
+			)
 			assert.Len(t, s.RunningPods("driver"), 1)
 		})
 	}

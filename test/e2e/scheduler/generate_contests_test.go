@@ -16,7 +16,9 @@ import (
 func (g *generator) addCrowd() {
 	member := func(name string) *corev1.Pod {
 		p := g.pod(name)
-		p.Namespace, p.Labels["app"], p.Spec.Containers[0].Resources.Requests = "one", "crowd", nil
+		p.Namespace = "one"
+		p.Labels["app"] = "crowd"
+		p.Spec.Containers[0].Resources.Requests = nil
 		return p
 	}
 	without := []string{bareNode}
@@ -38,9 +40,15 @@ func (g *generator) addCrowd() {
 			g.addConstraint(p, corev1.DoNotSchedule, matching("app", "crowd"))
 		}
 		if g.chance(60) {
-			p.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: hostname, Operator: corev1.NodeSelectorOpNotIn, Values: without}},
-			}}}
+			p.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{
+				NodeSelectorTerms: []corev1.NodeSelectorTerm{
+					{
+						MatchExpressions: []corev1.NodeSelectorRequirement{
+							{Key: hostname, Operator: corev1.NodeSelectorOpNotIn, Values: without},
+						},
+					},
+				},
+			}
 		}
 		g.newcomers = append(g.newcomers, p)
 	}
@@ -58,21 +66,25 @@ func (g *generator) addCompetingClaims() {
 
 // addExclusiveClaim adds a newcomer that wants the ReadWriteOncePod claim of a resident.
 func (g *generator) addExclusiveClaim() {
-	holder, p := g.pod("holder"), g.pod("heir")
+	holder := g.pod("holder")
+	p := g.pod("heir")
 	holder.Namespace, holder.Spec.NodeName = p.Namespace, g.nodeName()
 	g.age(holder)
 	claim := g.addUnboundClaim(p.Namespace, "exclusive", immediateClass, corev1.ReadWriteOncePod)
 	g.bind(claim)
 	mount(holder, claimed(claim.Name))
 	mount(p, claimed(claim.Name))
-	g.residents, g.newcomers = append(g.residents, holder), append(g.newcomers, p)
+	g.residents = append(g.residents, holder)
+	g.newcomers = append(g.newcomers, p)
 }
 
 // addPortContest adds residents and a newcomer that want one port, mostly on single addresses.
 func (g *generator) addPortContest() {
 	listener := func(name string) *corev1.Pod {
 		p := g.pod(name)
-		p.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 53, HostPort: 53, HostIP: pick(g, "", "192.0.2.1", "192.0.2.1", "192.0.2.2", "192.0.2.2")}}
+		p.Spec.Containers[0].Ports = []corev1.ContainerPort{
+			{ContainerPort: 53, HostPort: 53, HostIP: pick(g, "", "192.0.2.1", "192.0.2.1", "192.0.2.2", "192.0.2.2")},
+		}
 		return p
 	}
 	for i := range 3 {

@@ -12,7 +12,11 @@ import (
 )
 
 func container(name string, requests corev1.ResourceList) corev1.Container {
-	return corev1.Container{Name: name, Image: "example.com/app", Resources: corev1.ResourceRequirements{Requests: requests}}
+	return corev1.Container{
+		Name:      name,
+		Image:     "example.com/app",
+		Resources: corev1.ResourceRequirements{Requests: requests},
+	}
 }
 
 func (g *generator) namespace() string { return pick(g, "one", "one", "one", "one", "two", "three") }
@@ -28,10 +32,19 @@ func (g *generator) podValue(key string) string {
 // pod returns a small pod whose only rules are its tolerations.
 func (g *generator) pod(name string) *corev1.Pod {
 	p := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: g.namespace(), Labels: map[string]string{"app": g.podValue("app")}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name:      name,
+			Namespace: g.namespace(),
+			Labels:    map[string]string{"app": g.podValue("app")},
+		},
 		Spec: corev1.PodSpec{
-			Containers: []corev1.Container{container("main", nil)}, Tolerations: some(g, 0, 2, g.toleration),
-			Affinity: &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{}, PodAffinity: &corev1.PodAffinity{}, PodAntiAffinity: &corev1.PodAntiAffinity{}},
+			Containers:  []corev1.Container{container("main", nil)},
+			Tolerations: some(g, 0, 2, g.toleration),
+			Affinity: &corev1.Affinity{
+				NodeAffinity:    &corev1.NodeAffinity{},
+				PodAffinity:     &corev1.PodAffinity{},
+				PodAntiAffinity: &corev1.PodAntiAffinity{},
+			},
 		},
 	}
 	for _, key := range []string{"tier", "revision"} {
@@ -40,7 +53,12 @@ func (g *generator) pod(name string) *corev1.Pod {
 		}
 	}
 	if g.chance(80) {
-		p.Spec.Containers[0].Resources.Requests = resources("cpu", pick(g, "0", "100m", "250m", "500m"), "memory", pick(g, "128Mi", "256Mi", "1Gi"))
+		p.Spec.Containers[0].Resources.Requests = resources(
+			"cpu",
+			pick(g, "0", "100m", "250m", "500m"),
+			"memory",
+			pick(g, "128Mi", "256Mi", "1Gi"),
+		)
 	}
 	return p
 }
@@ -78,8 +96,20 @@ func (g *generator) addRequests(p *corev1.Pod) {
 		return
 	}
 	for range g.between(1, 3) {
-		c := container("", resources("cpu", pick(g, "250m", "500m", "1", "1500m"), "memory", pick(g, "256Mi", "1Gi", "2Gi")))
-		c.Resources.Limits = pick(g, nil, nil, nil, nil, resources(gpu, "1"), resources("ephemeral-storage", "2Gi"), resources("hugepages-2Mi", "4Mi"))
+		c := container(
+			"",
+			resources("cpu", pick(g, "250m", "500m", "1", "1500m"), "memory", pick(g, "256Mi", "1Gi", "2Gi")),
+		)
+		c.Resources.Limits = pick(
+			g,
+			nil,
+			nil,
+			nil,
+			nil,
+			resources(gpu, "1"),
+			resources("ephemeral-storage", "2Gi"),
+			resources("hugepages-2Mi", "4Mi"),
+		)
 		g.addContainer(p, c)
 	}
 	if g.chance(30) {
@@ -89,16 +119,21 @@ func (g *generator) addRequests(p *corev1.Pod) {
 
 func (g *generator) addPorts(p *corev1.Pod) {
 	// The API server refuses a pod that asks for one port twice.
-	if slices.ContainsFunc(slices.Concat(p.Spec.Containers, p.Spec.InitContainers), func(c corev1.Container) bool { return len(c.Ports) > 0 }) {
+	if slices.ContainsFunc(slices.Concat(p.Spec.Containers, p.Spec.InitContainers), func(c corev1.Container) bool {
+		return len(c.Ports) > 0
+	}) {
 		return
 	}
 	p.Spec.HostNetwork = g.chance(25)
 	for _, number := range pick(g, []int32{80}, []int32{80}, []int32{443}, []int32{80, 443}) {
 		port := corev1.ContainerPort{
-			ContainerPort: number, Protocol: pick(g, "", "", corev1.ProtocolTCP, corev1.ProtocolUDP), HostIP: pick(g, "", "", "0.0.0.0", "192.0.2.1", "192.0.2.2"),
+			ContainerPort: number,
+			Protocol:      pick(g, "", "", corev1.ProtocolTCP, corev1.ProtocolUDP),
+			HostIP:        pick(g, "", "", "0.0.0.0", "192.0.2.1", "192.0.2.2"),
 		}
 		if !p.Spec.HostNetwork && g.chance(90) {
-			port.ContainerPort, port.HostPort = 8000+number, number
+			port.ContainerPort = 8000 + number
+			port.HostPort = number
 		}
 		c := container("", nil)
 		c.Ports = []corev1.ContainerPort{port}
@@ -109,10 +144,15 @@ func (g *generator) addPorts(p *corev1.Pod) {
 func (g *generator) addRestartRule(p *corev1.Pod) {
 	if c := &p.Spec.Containers[0]; g.features {
 		c.RestartPolicy = new(corev1.ContainerRestartPolicyNever)
-		c.RestartPolicyRules = []corev1.ContainerRestartRule{{
-			Action:    corev1.ContainerRestartRuleActionRestartAllContainers,
-			ExitCodes: &corev1.ContainerRestartRuleOnExitCodes{Operator: corev1.ContainerRestartRuleOnExitCodesOpIn, Values: []int32{42}},
-		}}
+		c.RestartPolicyRules = []corev1.ContainerRestartRule{
+			{
+				Action: corev1.ContainerRestartRuleActionRestartAllContainers,
+				ExitCodes: &corev1.ContainerRestartRuleOnExitCodes{
+					Operator: corev1.ContainerRestartRuleOnExitCodesOpIn,
+					Values:   []int32{42},
+				},
+			},
+		}
 	}
 }
 
@@ -127,11 +167,19 @@ func (g *generator) age(p *corev1.Pod) {
 
 // addShrinkingResident adds a pod that is being resized in place, and still has more than it asks for.
 func (g *generator) addShrinkingResident() {
-	p, had := g.pod("shrinking"), resources("cpu", "1500m")
-	p.Spec.NodeName, p.Spec.Containers[0].Resources.Requests = g.nodeName(), had
-	p.Status.Phase, p.Status.ContainerStatuses = corev1.PodRunning, []corev1.ContainerStatus{{
-		Name: "main", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}, AllocatedResources: had, Resources: &corev1.ResourceRequirements{Requests: had},
-	}}
+	p := g.pod("shrinking")
+	had := resources("cpu", "1500m")
+	p.Spec.NodeName = g.nodeName()
+	p.Spec.Containers[0].Resources.Requests = had
+	p.Status.Phase = corev1.PodRunning
+	p.Status.ContainerStatuses = []corev1.ContainerStatus{
+		{
+			Name:               "main",
+			State:              corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
+			AllocatedResources: had,
+			Resources:          &corev1.ResourceRequirements{Requests: had},
+		},
+	}
 	g.residents = append(g.residents, p)
 }
 
@@ -142,7 +190,10 @@ func (g *generator) addReplicaSet(name string) {
 	g.replicaSets = append(g.replicaSets, &appsv1.ReplicaSet{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: p.Namespace},
 		Spec: appsv1.ReplicaSetSpec{
-			Selector: &metav1.LabelSelector{MatchLabels: p.Labels}, Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: p.Labels}, Spec: p.Spec},
+			Selector: &metav1.LabelSelector{
+				MatchLabels: p.Labels,
+			},
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: p.Labels}, Spec: p.Spec},
 		},
 	})
 }
@@ -150,8 +201,12 @@ func (g *generator) addReplicaSet(name string) {
 func replicaOf(set *appsv1.ReplicaSet, name string) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: name, Namespace: set.Namespace, Labels: set.Spec.Template.Labels,
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: set.Name, Controller: new(true)}},
+			Name:      name,
+			Namespace: set.Namespace,
+			Labels:    set.Spec.Template.Labels,
+			OwnerReferences: []metav1.OwnerReference{
+				{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: set.Name, Controller: new(true)},
+			},
 		},
 		Spec: *set.Spec.Template.Spec.DeepCopy(),
 	}

@@ -33,7 +33,8 @@ type scenario struct {
 	nodes       []*corev1.Node
 	replicaSets []*appsv1.ReplicaSet
 	storage     objects.Storage
-	// residents are on nodes. One with a deletion time is to be terminating, and one with container statuses is to be shrinking.
+	// residents are on nodes. One with a deletion time is to be terminating, and one with container statuses is to be
+	// shrinking.
 	residents []*corev1.Pod
 	// newcomers are the pods that the scheduler is asked about.
 	newcomers []*corev1.Pod
@@ -43,14 +44,20 @@ type scenario struct {
 type generator struct {
 	*rand.Rand
 	scenario
-	// features is set if the API server keeps declared features. It changes no draw, so a seed means the same on every server.
+	// features is set if the API server keeps declared features. It changes no draw, so a seed means the same on every
+	// server.
 	features bool
 }
 
 func newGenerator(seed int, features bool) *generator {
 	g := &generator{Rand: rand.New(rand.NewPCG(uint64(seed), 0)), features: features}
 	for _, name := range []string{"one", "two", "three"} {
-		g.namespaces = append(g.namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"team": pick(g, "x", "y")}}})
+		g.namespaces = append(
+			g.namespaces,
+			&corev1.Namespace{
+				ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"team": pick(g, "x", "y")}},
+			},
+		)
 	}
 	for i := range g.between(4, 8) {
 		g.nodes = append(g.nodes, g.node(fmt.Sprint("node-", i)))
@@ -61,7 +68,10 @@ func newGenerator(seed int, features bool) *generator {
 // finish adds the bare node last, so that nothing else refers to it.
 func (g *generator) finish() scenario {
 	g.nodes = append(g.nodes, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: bareNode}, Status: corev1.NodeStatus{Allocatable: resources("cpu", "1", "memory", "2Gi", "pods", "4")},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: bareNode,
+		},
+		Status: corev1.NodeStatus{Allocatable: resources("cpu", "1", "memory", "2Gi", "pods", "4")},
 	})
 	return g.scenario
 }
@@ -127,8 +137,18 @@ func (g *generator) node(name string) *corev1.Node {
 		n.Labels[corev1.LabelFailureDomainBetaZone] = g.nodeValue(zone)
 	}
 	n.Status.Allocatable = resources(
-		"cpu", pick(g, "2", "4", "8"), "memory", pick(g, "4Gi", "8Gi", "16Gi"), "pods", pick(g, "3", "20", "20", "110", "110", "110"),
-		"ephemeral-storage", pick(g, "2Gi", "10Gi"), gpu, pick(g, "0", "1", "2"), "hugepages-2Mi", pick(g, "0", "8Mi"),
+		"cpu",
+		pick(g, "2", "4", "8"),
+		"memory",
+		pick(g, "4Gi", "8Gi", "16Gi"),
+		"pods",
+		pick(g, "3", "20", "20", "110", "110", "110"),
+		"ephemeral-storage",
+		pick(g, "2Gi", "10Gi"),
+		gpu,
+		pick(g, "0", "1", "2"),
+		"hugepages-2Mi",
+		pick(g, "0", "8Mi"),
 	)
 	if g.chance(20) {
 		n.Spec.Taints = append(n.Spec.Taints, g.taint())
@@ -151,16 +171,50 @@ func filterScenario(seed int, features bool) scenario {
 	for i := range g.between(2*len(g.nodes), 3*len(g.nodes)) {
 		p := g.pod(fmt.Sprint("resident-", i))
 		p.Spec.NodeName = g.nodeName()
-		g.apply(p, 0, 2, g.addRequests, g.addPorts, g.addPorts, g.addAffinity, g.addAntiAffinity, g.addSpread, g.addClaims, g.addClaims, g.addClaims)
+		g.apply(
+			p,
+			0,
+			2,
+			g.addRequests,
+			g.addPorts,
+			g.addPorts,
+			g.addAffinity,
+			g.addAntiAffinity,
+			g.addSpread,
+			g.addClaims,
+			g.addClaims,
+			g.addClaims,
+		)
 		g.age(p)
 		g.residents = append(g.residents, p)
 	}
 	g.addShrinkingResident()
 	for i := range 34 {
 		p := g.pod(fmt.Sprint("newcomer-", i))
-		g.apply(p, 1, 3,
-			g.addRequests, g.addRequests, g.addNodeSelector, g.addNodeAffinity, g.addPorts, g.addPorts, g.addRestartRule, g.addAffinity, g.addAffinity,
-			g.addAntiAffinity, g.addAntiAffinity, g.addSpread, g.addSpread, g.addSpread, g.addClaims, g.addClaims, g.addClaims, g.addClaims, g.addEphemeral)
+		g.apply(
+			p,
+			1,
+			3,
+			g.addRequests,
+			g.addRequests,
+			g.addNodeSelector,
+			g.addNodeAffinity,
+			g.addPorts,
+			g.addPorts,
+			g.addRestartRule,
+			g.addAffinity,
+			g.addAffinity,
+			g.addAntiAffinity,
+			g.addAntiAffinity,
+			g.addSpread,
+			g.addSpread,
+			g.addSpread,
+			g.addClaims,
+			g.addClaims,
+			g.addClaims,
+			g.addClaims,
+			g.addEphemeral,
+		)
 		g.newcomers = append(g.newcomers, p)
 	}
 	g.addCrowd()
@@ -176,7 +230,10 @@ func landingScenario(seed int) scenario {
 	g := newGenerator(seed, false)
 	for _, n := range g.nodes {
 		if g.chance(25) {
-			n.Spec.Taints = append(n.Spec.Taints, corev1.Taint{Key: "unneeded", Effect: corev1.TaintEffectPreferNoSchedule})
+			n.Spec.Taints = append(n.Spec.Taints, corev1.Taint{
+				Key:    "unneeded",
+				Effect: corev1.TaintEffectPreferNoSchedule,
+			})
 		}
 	}
 	for i := range 3 {
@@ -187,7 +244,18 @@ func landingScenario(seed int) scenario {
 			return replicaOf(pick(g, g.replicaSets...), name)
 		}
 		p := g.pod(name)
-		g.apply(p, 0, 2, g.addRequests, g.addPreferredNodes, g.addPreferredPods, g.addPreferredPods, g.addSoftSpread, g.addSoftSpread, g.addAffinity)
+		g.apply(
+			p,
+			0,
+			2,
+			g.addRequests,
+			g.addPreferredNodes,
+			g.addPreferredPods,
+			g.addPreferredPods,
+			g.addSoftSpread,
+			g.addSoftSpread,
+			g.addAffinity,
+		)
 		return p
 	}
 	for i := range 2 * len(g.nodes) {

@@ -44,12 +44,22 @@ func startServer(t *testing.T) *server {
 	s.Client = kubernetes.NewForConfigOrDie(s.Config)
 	version, err := s.Client.Discovery().ServerVersion()
 	require.NoError(t, err)
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "trial"}, Status: corev1.NodeStatus{DeclaredFeatures: []string{restartFeature}}}
-	node, err = s.Client.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: "trial"},
+		Status:     corev1.NodeStatus{DeclaredFeatures: []string{restartFeature}},
+	}
+	node, err = s.Client.CoreV1().
+		Nodes().
+		Create(t.Context(), node, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	require.NoError(t, err)
-	s.version, s.features = version.GitVersion, len(node.Status.DeclaredFeatures) > 0
+	s.version = version.GitVersion
+	s.features = len(node.Status.DeclaredFeatures) > 0
 	create(t, s.Client.NodeV1().RuntimeClasses(), &nodev1.RuntimeClass{
-		ObjectMeta: metav1.ObjectMeta{Name: runtimeClass}, Handler: runtimeClass, Overhead: &nodev1.Overhead{PodFixed: resources("cpu", "500m", "memory", "512Mi")},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: runtimeClass,
+		},
+		Handler:  runtimeClass,
+		Overhead: &nodev1.Overhead{PodFixed: resources("cpu", "500m", "memory", "512Mi")},
 	})
 	return s
 }
@@ -64,7 +74,8 @@ type client[T metav1.Object] interface {
 // create stores an object until the test ends. If the object has a deletion time, its deletion is begun and held up.
 func create[T metav1.Object](t *testing.T, api client[T], object T) T {
 	t.Helper()
-	name, deleting := object.GetName(), object.GetDeletionTimestamp() != nil
+	name := object.GetName()
+	deleting := object.GetDeletionTimestamp() != nil
 	if deleting {
 		object.SetFinalizers([]string{hold})
 	}
@@ -74,7 +85,13 @@ func create[T metav1.Object](t *testing.T, api client[T], object T) T {
 		ctx := context.WithoutCancel(t.Context())
 		require.NoError(t, api.Delete(ctx, name, *metav1.NewDeleteOptions(0)))
 		if deleting {
-			_, err := api.Patch(ctx, name, types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`), metav1.PatchOptions{})
+			_, err := api.Patch(
+				ctx,
+				name,
+				types.MergePatchType,
+				[]byte(`{"metadata": {"finalizers": null}}`),
+				metav1.PatchOptions{},
+			)
 			require.NoError(t, err)
 		}
 	})
@@ -108,7 +125,8 @@ func (s *server) load(t *testing.T, c scenario) {
 	for _, claim := range c.storage.Claims {
 		fillOwners(claim, uids)
 		api := core.PersistentVolumeClaims(claim.Namespace)
-		if create(t, api, claim); claim.Status.Phase != "" {
+		create(t, api, claim)
+		if claim.Status.Phase != "" {
 			setPhase(t, api, claim.Name, string(claim.Status.Phase))
 		}
 	}
@@ -124,7 +142,14 @@ func fillOwners(object metav1.Object, uids map[string]types.UID) {
 
 func setPhase[T metav1.Object](t *testing.T, api client[T], name, phase string) {
 	t.Helper()
-	_, err := api.Patch(t.Context(), name, types.MergePatchType, []byte(`{"status": {"phase": "`+phase+`"}}`), metav1.PatchOptions{}, "status")
+	_, err := api.Patch(
+		t.Context(),
+		name,
+		types.MergePatchType,
+		[]byte(`{"status": {"phase": "`+phase+`"}}`),
+		metav1.PatchOptions{},
+		"status",
+	)
 	require.NoError(t, err)
 }
 
@@ -151,7 +176,8 @@ func (s *server) createPod(t *testing.T, p *corev1.Pod) types.UID {
 
 func (s *server) loadStorage(t *testing.T, c scenario) {
 	t.Helper()
-	volumes, storage := s.Client.CoreV1().PersistentVolumes(), s.Client.StorageV1()
+	volumes := s.Client.CoreV1().PersistentVolumes()
+	storage := s.Client.StorageV1()
 	for _, v := range c.storage.Volumes {
 		create(t, volumes, v)
 		setPhase(t, volumes, v.Name, string(v.Status.Phase))

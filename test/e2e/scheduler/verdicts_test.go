@@ -27,15 +27,31 @@ type verdicts struct {
 }
 
 func TestVerdictsEqualTheSchedulers(t *testing.T) {
-	wanted, first := setting(t, "E2E_VERDICTS", usualVerdicts), firstSeed(t)
+	wanted := setting(t, "E2E_VERDICTS", usualVerdicts)
+	first := firstSeed(t)
 	server := startServer(t)
-	v, seed := verdicts{wrongWithout: map[cluster.Filter]int{}}, first
+	v := verdicts{wrongWithout: map[cluster.Filter]int{}}
+	seed := first
 	for ; v.all < wanted; seed++ {
 		before := v.all
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { v.compare(t, server, seed) })
-		require.Greater(t, v.all, before, "seed %d gave no verdict; choose seeds with E2E_SEED, and not with -run", seed)
+		require.Greater(
+			t,
+			v.all,
+			before,
+			"seed %d gave no verdict; choose seeds with E2E_SEED, and not with -run",
+			seed,
+		)
 	}
-	t.Logf("Kubernetes %s, seeds %d to %d: %d verdicts, %d wrong, and the pod fits in %.1f%%", server.version, first, seed-1, v.all, v.wrong, percent(v.fitting, v.all))
+	t.Logf(
+		"Kubernetes %s, seeds %d to %d: %d verdicts, %d wrong, and the pod fits in %.1f%%",
+		server.version,
+		first,
+		seed-1,
+		v.all,
+		v.wrong,
+		percent(v.fitting, v.all),
+	)
 	if wanted < usualVerdicts {
 		t.Log("There are too few verdicts to show that each filter is needed.")
 		return
@@ -63,8 +79,10 @@ func (v *verdicts) compare(t *testing.T, server *server, seed int) {
 		theirs := scheduler.await(t, p.Pod)
 		require.Equal(t, corev1.PodReasonUnschedulable, theirs.reason, "seed %d, pod %s: %s", seed, p, theirs.message)
 		for _, n := range snapshot.Nodes {
-			fits, judge := slices.Contains(theirs.passed, n.Name), snapshot.Judge(p)
-			if v.all++; fits {
+			fits := slices.Contains(theirs.passed, n.Name)
+			judge := snapshot.Judge(p)
+			v.all++
+			if fits {
 				v.fitting++
 			}
 			if judge.Fits(n) != fits {
@@ -72,7 +90,15 @@ func (v *verdicts) compare(t *testing.T, server *server, seed int) {
 				t.Errorf("seed %d, pod %s, node %s: %s", seed, p, n.Name, disagreement(t, judge, p, n, theirs))
 				continue
 			}
-			assert.Equal(t, fits, len(judge.Mismatches(n)) == 0, "seed %d, pod %s, node %s: the reasons do not go with the verdict", seed, p, n.Name)
+			assert.Equal(
+				t,
+				fits,
+				len(judge.Mismatches(n)) == 0,
+				"seed %d, pod %s, node %s: the reasons do not go with the verdict",
+				seed,
+				p,
+				n.Name,
+			)
 			for judge.Ignore = 1; judge.Ignore <= cluster.AllFilters; judge.Ignore <<= 1 {
 				if judge.Fits(n) != fits {
 					v.wrongWithout[judge.Ignore]++
@@ -95,16 +121,28 @@ func disagreement(t *testing.T, judge *cluster.Judge, p *cluster.Pod, n *cluster
 	}
 	spec, err := yaml.Marshal(p.Spec)
 	require.NoError(t, err)
-	return fmt.Sprintf("we say that the pod %s\nthe scheduler passes %v, and says: %s\nthe node's labels: %v\nthe pod's labels: %v\n%s",
-		ours, theirs.passed, theirs.message, n.Labels, p.Labels, spec)
+	return fmt.Sprintf(
+		"we say that the pod %s\nthe scheduler passes %v, and says: %s\nthe node's labels: %v\n"+
+			"the pod's labels: %v\n%s",
+		ours,
+		theirs.passed,
+		theirs.message,
+		n.Labels,
+		p.Labels,
+		spec,
+	)
 }
 
 func nameOf(f cluster.Filter) string {
 	name, known := map[cluster.Filter]string{
-		cluster.Requests: "Requests", cluster.NodeSelector: "NodeSelector", cluster.NodeAffinity: "NodeAffinity", cluster.Taints: "Taints",
-		cluster.Cordon: "Cordon", cluster.Features: "Features", cluster.HostPorts: "HostPorts", cluster.Claims: "Claims",
-		cluster.VolumeTopology: "VolumeTopology", cluster.VolumeLimit: "VolumeLimit", cluster.PodAffinity: "PodAffinity",
-		cluster.PodAntiAffinity: "PodAntiAffinity", cluster.OthersAntiAffinity: "OthersAntiAffinity", cluster.Spread: "Spread",
+		cluster.Requests: "Requests", cluster.NodeSelector: "NodeSelector", cluster.NodeAffinity: "NodeAffinity",
+		cluster.Taints: "Taints",
+		cluster.Cordon: "Cordon", cluster.Features: "Features", cluster.HostPorts: "HostPorts",
+		cluster.Claims:         "Claims",
+		cluster.VolumeTopology: "VolumeTopology", cluster.VolumeLimit: "VolumeLimit",
+		cluster.PodAffinity:     "PodAffinity",
+		cluster.PodAntiAffinity: "PodAntiAffinity", cluster.OthersAntiAffinity: "OthersAntiAffinity",
+		cluster.Spread: "Spread",
 	}[f]
 	if !known {
 		return fmt.Sprintf("filter %#x", f)

@@ -46,19 +46,26 @@ func steady(cpus, mebibytes float64) func(time.Time) (float64, float64) {
 }
 
 func TestSavingsAdvisesRequestsByARealPrometheus(t *testing.T) {
-	cluster, cloud := harness.StartCluster(t, harness.ClusterOptions{}), harness.StartCloud(t)
+	cluster := harness.StartCluster(t, harness.ClusterOptions{})
+	cloud := harness.StartCloud(t)
 	cloud.AddSystemPool()
 	cloud.AddPool(dokstest.PoolSpec{Name: "apps", Size: "s-8vcpu-16gb", Count: 5})
 	cluster.JoinNodes(cloud, harness.NodeOptions{})
 	now := time.Now()
 	var past []harness.PastPod
-	// deploy gives an app its present pods' use of some days, and returns a pod of an earlier rollout that covers the rest.
+	// deploy gives an app its present pods' use of some days, and returns a pod of an earlier rollout that covers the
+	// rest.
 	deploy := func(app harness.Pods, days int, use func(time.Time) (float64, float64)) harness.PastPod {
 		cluster.Deploy(app)
 		cluster.WaitForPods(app.Name, app.Count)
 		for _, pod := range cluster.RunningPods(app.Name) {
 			past = append(past, harness.PastPod{
-				Namespace: pod.Namespace, Name: pod.Name, Container: pod.Spec.Containers[0].Name, From: now.Add(-time.Duration(days) * day), To: now, Use: use,
+				Namespace: pod.Namespace,
+				Name:      pod.Name,
+				Container: pod.Spec.Containers[0].Name,
+				From:      now.Add(-time.Duration(days) * day),
+				To:        now,
+				Use:       use,
 			})
 		}
 		earlier := past[len(past)-1]
@@ -83,7 +90,8 @@ func TestSavingsAdvisesRequestsByARealPrometheus(t *testing.T) {
 	deploy(harness.Pods{Name: "young", Count: 1, CPU: "100m", Memory: "128Mi"}, 1, steady(0.9, 300))
 	deploy(harness.Pods{Name: "tiny", Count: 1, CPU: "80m", Memory: "110Mi"}, 14, steady(0.001, 10))
 	// Neither the total of a pod nor a Job with a name like it may count for an app.
-	total, job := fat, fat
+	total := fat
+	job := fat
 	total.Container, total.Use = "", steady(9, 9000)
 	job.Name, job.Use = "fat-migrate-k8w2z", steady(9, 9000)
 	address := harness.StartPrometheus(t, append(past, fat, killed, total, job), 2*time.Minute)
@@ -118,7 +126,8 @@ func TestSavingsAdvisesRequestsByARealPrometheus(t *testing.T) {
 	laptop.Run("doks-autoscaler record --file " + file + " --prometheus=http://" + address)
 	assert.Equal(t, report.Requests, harness.Ask[savings.Report](laptop, "savings", "--from", file).Requests)
 
-	for edit := range strings.SplitSeq(strings.TrimPrefix(laptop.Run("doks-autoscaler savings --edits --from "+file), "---\n"), "---\n") {
+	for edit := range strings.SplitSeq(strings.TrimPrefix(laptop.Run("doks-autoscaler savings --edits --from "+file),
+		"---\n"), "---\n") {
 		path := harness.WriteFile(t, "edit.yaml", edit)
 		assert.Contains(t, laptop.Run("kubectl patch -f "+path+" --patch-file "+path), "patched\n")
 	}

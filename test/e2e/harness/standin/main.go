@@ -65,7 +65,10 @@ func run() error {
 	}
 	go func() {
 		// It ends with the process.
-		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, metrics.Load()) }))
+		_ = http.Serve(
+			listener,
+			http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, metrics.Load()) }),
+		)
 	}()
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
@@ -75,7 +78,11 @@ func run() error {
 			log.Printf("The stand-in's loop failed: %v", err)
 		} else {
 			loops++
-			metrics.Store(fmt.Sprintf("%scluster_autoscaler_function_duration_seconds_count{function=\"main\"} %d\n", sizes, loops))
+			metrics.Store(fmt.Sprintf(
+				"%scluster_autoscaler_function_duration_seconds_count{function=\"main\"} %d\n",
+				sizes,
+				loops,
+			))
 		}
 		select {
 		case <-ctx.Done():
@@ -100,7 +107,11 @@ func dial(configFile string) (*grpc.ClientConn, error) {
 }
 
 // loop returns each group's min in the exposition format.
-func loop(ctx context.Context, provider protos.CloudProviderClient, defaults *protos.NodeGroupAutoscalingOptions) (string, error) {
+func loop(
+	ctx context.Context,
+	provider protos.CloudProviderClient,
+	defaults *protos.NodeGroupAutoscalingOptions,
+) (string, error) {
 	if _, err := provider.Refresh(ctx, &protos.RefreshRequest{}); err != nil {
 		return "", err
 	}
@@ -111,7 +122,10 @@ func loop(ctx context.Context, provider protos.CloudProviderClient, defaults *pr
 	var sizes strings.Builder
 	for _, group := range groups.GetNodeGroups() {
 		// The autoscaler, too, goes on with its defaults if this call fails.
-		_, _ = provider.NodeGroupGetOptions(ctx, &protos.NodeGroupAutoscalingOptionsRequest{Id: group.GetId(), Defaults: defaults})
+		_, _ = provider.NodeGroupGetOptions(ctx, &protos.NodeGroupAutoscalingOptionsRequest{
+			Id:       group.GetId(),
+			Defaults: defaults,
+		})
 		fmt.Fprintf(&sizes, "standin_min_size{group=%q} %d\n", group.GetId(), group.GetMinSize())
 	}
 	return sizes.String(), nil

@@ -13,8 +13,9 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/readiness"
 )
 
-// lessons is what real Nodes have shown, for templates. Provider.mu covers it, and its values are never changed in place.
-type lessons struct {
+// learned is what real Nodes have shown, for templates. Provider.mu covers it, and its values are never changed in
+// place.
+type learned struct {
 	byGroup map[string]nodetemplate.Learned
 	bySize  map[string]corev1.ResourceList
 	// capacities holds that of a Node of each size that has one now. It is not stored.
@@ -27,15 +28,18 @@ type lessons struct {
 	changed bool
 }
 
-// learn notes what the Nodes have, where they or their pool's labels have changed. A size keeps its figures when its last Node goes.
-func (l *lessons) learn(pools []*pool, kube *kubeView, now time.Time) {
+// learn notes what the Nodes have, where they or their pool's labels have changed. A size keeps its figures when its
+// last Node goes.
+func (l *learned) learn(pools []*pool, kube *kubeView, now time.Time) {
 	sizes := map[string]corev1.ResourceList{}
 	l.capacities = map[string]corev1.ResourceList{}
 	for _, pl := range pools {
-		nodes, learned := kube.startedIn(pl), l.byGroup[pl.id]
+		nodes := kube.startedIn(pl)
+		learned := l.byGroup[pl.id]
 		differs := !slices.Equal(nodes, pl.started)
 		if differs {
-			pl.started, pl.least = nodes, nil
+			pl.started = nodes
+			pl.least = nil
 			for _, node := range nodes {
 				pl.least = nodetemplate.OfSize(pl.least, node.Status.Allocatable)
 			}
@@ -49,24 +53,27 @@ func (l *lessons) learn(pools []*pool, kube *kubeView, now time.Time) {
 		if _, known := l.byGroup[pl.id]; !pl.ours() {
 			pl.started = nil // so that it is learned once the pool is ours
 		} else if differs || !known || !slices.Equal(slices.Sorted(maps.Keys(pl.api.Labels)), learned.PoolLabels) {
-			l.byGroup[pl.id], l.changed = learned.With(pl.api.Labels, nodes, now), true
+			l.byGroup[pl.id] = learned.With(pl.api.Labels, nodes, now)
+			l.changed = true
 		}
 	}
 	var newest time.Time
 	for _, node := range kube.nodes.Now {
 		if node.CreationTimestamp.After(newest) && readiness.CanTakePods(node) {
-			newest, l.features = node.CreationTimestamp.Time, node.Status.DeclaredFeatures
+			newest = node.CreationTimestamp.Time
+			l.features = node.Status.DeclaredFeatures
 		}
 	}
 	for slug, least := range sizes {
 		if !maps.EqualFunc(least, l.bySize[slug], resource.Quantity.Equal) {
-			l.bySize[slug], l.changed = least, true
+			l.bySize[slug] = least
+			l.changed = true
 		}
 	}
 }
 
 // forCatalog returns the groups that need a template.
-func (l *lessons) forCatalog(r *roster) (pools []catalog.Pool) {
+func (l *learned) forCatalog(r *cache) (pools []catalog.Pool) {
 	names := make(map[string]int, len(r.pools))
 	for m := range r.members() {
 		names[m.api.Name]++
@@ -74,8 +81,13 @@ func (l *lessons) forCatalog(r *roster) (pools []catalog.Pool) {
 	for m := range r.members() {
 		if m.listed || m.wanted {
 			pools = append(pools, catalog.Pool{
-				GroupID: m.id, Pool: m.api, Ambiguous: names[m.api.Name] > 1, Learned: l.byGroup[m.id], OfSize: l.bySize[m.api.Size], Features: l.features,
-				Capacity: l.capacities[m.api.Size],
+				GroupID:   m.id,
+				Pool:      m.api,
+				Ambiguous: names[m.api.Name] > 1,
+				Learned:   l.byGroup[m.id],
+				OfSize:    l.bySize[m.api.Size],
+				Features:  l.features,
+				Capacity:  l.capacities[m.api.Size],
 			})
 		}
 	}

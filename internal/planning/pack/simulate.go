@@ -15,14 +15,15 @@ const (
 	roomValue = 0.5
 	// roomValueInGrowth takes its place while they keep coming. Then a few large nodes cost less than many small ones.
 	roomValueInGrowth = 0.95
-	// mostRehearsed bounds the time. What the scheduler leaves over matters little beside so many pods.
-	mostRehearsed = 1000
+	// mostSimulated bounds the time. What the scheduler leaves over matters little beside so many pods.
+	mostSimulated = 1000
 )
 
-// Best is [Packer.Cheapest] for pods that the scheduler will place, which does not follow a plan. It plays a few plans as the scheduler
-// would, and takes the one with the lowest bill in the end. A slightly dearer node wins if it leaves much more room.
+// Best is [Packer.Cheapest] for pods that the scheduler will place, which does not follow a plan. It plays a few plans
+// as the scheduler would, and takes the one with the lowest bill in the end. A slightly more expensive node wins if it
+// leaves much more room.
 func (p *Packer) Best(ctx context.Context, mostOffers int) Plan {
-	if len(p.Pods) > mostRehearsed {
+	if len(p.Pods) > mostSimulated {
 		return p.Cheapest(ctx, mostOffers)
 	}
 	var best Plan
@@ -30,11 +31,14 @@ func (p *Packer) Best(ctx context.Context, mostOffers int) Plan {
 	var seen [][]int
 	consider := func(plan Plan) {
 		counts := plan.Counts(len(p.Offers))
-		if seen != nil && (ctx.Err() != nil || len(plan.Left) > len(best.Left) || slices.ContainsFunc(seen, func(other []int) bool { return slices.Equal(counts, other) })) {
+		if seen != nil &&
+			(ctx.Err() != nil || len(plan.Left) > len(best.Left) ||
+				slices.ContainsFunc(seen, func(other []int) bool { return slices.Equal(counts, other) })) {
 			return
 		}
-		if bill := p.rehearse(ctx, plan); seen == nil || bill < lowest-cluster.Rounding {
-			best, lowest = plan, bill
+		if bill := p.simulate(ctx, plan); seen == nil || bill < lowest-cluster.Rounding {
+			best = plan
+			lowest = bill
 		}
 		seen = append(seen, counts)
 	}
@@ -57,7 +61,9 @@ func (p *Packer) Best(ctx context.Context, mostOffers int) Plan {
 func (p *Packer) credit(room cluster.Resources) float64 {
 	var cheapest *Offer
 	for i := range p.Offers {
-		if o := &p.Offers[i]; o.Max > 0 && (cheapest == nil || o.Price/bulk(o.Template.Free) < cheapest.Price/bulk(cheapest.Template.Free)) {
+		o := &p.Offers[i]
+		if o.Max > 0 &&
+			(cheapest == nil || o.Price/bulk(o.Template.Free) < cheapest.Price/bulk(cheapest.Template.Free)) {
 			cheapest = o
 		}
 	}
@@ -66,12 +72,17 @@ func (p *Packer) credit(room cluster.Resources) float64 {
 	if p.Growing {
 		value = roomValueInGrowth
 	}
-	return value * cheapest.Price * max(min(float64(room.MilliCPU)/float64(max(all.MilliCPU, 1)), float64(room.Memory)/float64(max(all.Memory, 1))), 0)
+	return value * cheapest.Price * max(
+		min(float64(room.MilliCPU)/float64(max(all.MilliCPU, 1)), float64(room.Memory)/float64(max(all.Memory, 1))),
+		0,
+	)
 }
 
-// roomier gives each node of a draft the offer that is cheapest once its spare room counts, within some number of offers.
+// roomier gives each node of a draft the offer that is cheapest once its spare room counts, within some number of
+// offers.
 func (p *Packer) roomier(m *model, d draft, mostOffers int) draft {
-	roomier, allowed := draft{nodes: slices.Clone(d.nodes)}, m.budget()
+	roomier := draft{nodes: slices.Clone(d.nodes)}
+	allowed := m.budget()
 	for _, node := range d.nodes {
 		allowed.buy(node.offer, 1)
 	}
@@ -83,7 +94,8 @@ func (p *Packer) roomier(m *model, d draft, mostOffers int) draft {
 		price := func(offer int) float64 { return m.offers[offer].Price - p.credit(m.rooms[offer].Add(need, -1)) }
 		allowed.buy(node.offer, -1)
 		for offer := range m.offers {
-			if allowed.left(offer) > 0 && m.holds(offer, node.pods) && price(offer) < price(node.offer)-cluster.Rounding {
+			if allowed.left(offer) > 0 && m.holds(offer, node.pods) &&
+				price(offer) < price(node.offer)-cluster.Rounding {
 				node.offer = offer
 			}
 		}
@@ -96,26 +108,33 @@ func (p *Packer) roomier(m *model, d draft, mostOffers int) draft {
 	return roomier
 }
 
-// rehearse returns what a plan comes to once the scheduler has filled its nodes, the cheapest size first, and more have been bought
-// for the pods that were left over. Spare room is taken off.
-func (p *Packer) rehearse(ctx context.Context, plan Plan) (bill float64) {
+// simulate returns what a plan comes to once the scheduler has filled its nodes, the cheapest size first, and more have
+// been bought for the pods that were left over. Spare room is taken off.
+func (p *Packer) simulate(ctx context.Context, plan Plan) (bill float64) {
 	const mostRounds = 3
 	defer p.Snapshot.Fork()()
-	pods := slices.DeleteFunc(slices.Clone(p.Pods), func(pod *cluster.Pod) bool { return slices.Contains(plan.Left, pod) })
+	pods := slices.DeleteFunc(slices.Clone(p.Pods), func(pod *cluster.Pod) bool {
+		return slices.Contains(plan.Left, pod)
+	})
 	rest := p.Problem
-	rest.Offers, rest.Allowances, rest.Quick = slices.Clone(p.Offers), slices.Clone(p.Allowances), true
+	rest.Offers = slices.Clone(p.Offers)
+	rest.Allowances = slices.Clone(p.Allowances)
+	rest.Quick = true
 	offerOf := map[*cluster.Node]int{}
 	for range mostRounds {
 		sizes := map[int][]*cluster.Node{}
 		for _, node := range plan.Nodes {
 			n := p.Snapshot.Add(p.Offers[node.Offer].Template)
-			sizes[node.Offer], offerOf[n] = append(sizes[node.Offer], n), node.Offer
+			sizes[node.Offer] = append(sizes[node.Offer], n)
+			offerOf[n] = node.Offer
 			budget{rest.Offers, rest.Allowances}.buy(node.Offer, 1)
 		}
-		for _, offer := range slices.SortedFunc(maps.Keys(sizes), func(a, b int) int { return cmp.Or(cmp.Compare(p.Offers[a].Price, p.Offers[b].Price), a-b) }) {
+		for _, offer := range slices.SortedFunc(maps.Keys(sizes),
+			func(a, b int) int { return cmp.Or(cmp.Compare(p.Offers[a].Price, p.Offers[b].Price), a-b) }) {
 			pods = scheduleAll(p.Snapshot, pods, sizes[offer])
 		}
-		if rest.Pods = pods; len(pods) == 0 {
+		rest.Pods = pods
+		if len(pods) == 0 {
 			break
 		}
 		plan = New(rest).Cheapest(ctx, math.MaxInt)

@@ -19,8 +19,8 @@ import (
 // orders would be forgotten, and the autoscaler would buy the same nodes elsewhere.
 const frozenFor = 15 * time.Minute
 
-// roster knows which pools and offerings there are, and whose they are. Provider.mu covers it.
-type roster struct {
+// cache knows which pools and uncreated pools there are, and whose they are. Provider.mu covers it.
+type cache struct {
 	specs      []ownership.Spec
 	catalog    *catalog.Catalog
 	supervisor Supervisor
@@ -28,7 +28,7 @@ type roster struct {
 	newMember  func(id string) *member
 
 	pools     []*pool // in the API's order
-	offerings []*offering
+	uncreated []*uncreated
 	families  []*poolFamily
 	// made holds the parent's UUID by that of each sibling that has been shown to be ours.
 	made map[string]string
@@ -47,15 +47,15 @@ type roster struct {
 	prompt   bool
 }
 
-// members yields the pools, and then the offerings.
-func (r *roster) members() iter.Seq[*member] {
+// members yields the pools, and then the uncreated pools.
+func (r *cache) members() iter.Seq[*member] {
 	return func(yield func(*member) bool) {
 		for _, pl := range r.pools {
 			if !yield(pl.member) {
 				return
 			}
 		}
-		for _, o := range r.offerings {
+		for _, o := range r.uncreated {
 			if !yield(o.member) {
 				return
 			}
@@ -63,7 +63,7 @@ func (r *roster) members() iter.Seq[*member] {
 	}
 }
 
-func (r *roster) member(id string) *member {
+func (r *cache) member(id string) *member {
 	for m := range r.members() {
 		if m.id == id {
 			return m
@@ -73,14 +73,15 @@ func (r *roster) member(id string) *member {
 }
 
 // takeIn applies a listing to every pool that no write has touched since the listing began.
-func (r *roster) takeIn(listed []doks.Pool, sequence uint64, now time.Time) {
+func (r *cache) takeIn(listed []doks.Pool, sequence uint64, now time.Time) {
 	current := func(pl *pool) bool { return !pl.busy && pl.writtenAt < sequence }
 	known := make(map[string]*pool, len(r.pools))
 	for _, pl := range r.pools {
 		known[pl.api.ID] = pl
 	}
 	maps.DeleteFunc(r.deleted, func(_ string, at time.Time) bool { return now.Sub(at) >= doks.MaxLag })
-	pools, seen := make([]*pool, 0, len(listed)), make(map[*pool]bool, len(listed))
+	pools := make([]*pool, 0, len(listed))
+	seen := make(map[*pool]bool, len(listed))
 	for _, read := range listed {
 		if _, deleted := r.deleted[read.ID]; deleted {
 			continue
@@ -91,65 +92,74 @@ func (r *roster) takeIn(listed []doks.Pool, sequence uint64, now time.Time) {
 		} else if current(pl) {
 			r.observe(pl, read, now)
 		}
-		pools, seen[pl], pl.lastCount = append(pools, pl), true, read.Count
+		pools = append(pools, pl)
+		seen[pl] = true
+		pl.lastCount = read.Count
 	}
 	for _, pl := range r.pools {
 		if seen[pl] {
 			continue
 		}
-		if pools = append(pools, pl); current(pl) && !pl.justCreated(now) {
+		pools = append(pools, pl)
+		if current(pl) && !pl.justCreated(now) {
 			pl.noteMissing(now)
 		}
 	}
-	r.pools, r.takeover = pools, false
+	r.pools = pools
+	r.takeover = false
 	r.link(now)
 }
 
-// add takes in a pool whose UUID is new to us. A sibling takes the place of its offering.
-func (r *roster) add(read doks.Pool, now time.Time) *pool {
+// add takes in a pool whose UUID is new to us. A sibling takes the place of its uncreated pool.
+func (r *cache) add(read doks.Pool, now time.Time) *pool {
 	id := read.ID
-	var offered *offering
+	var offered *uncreated
 	if family.NamedByUs(read) {
 		groupID := family.GroupID(family.ParentOf(read), read.Size)
 		// A second pool of one size keeps its UUID, and is retired.
 		if m := r.member(groupID); m == nil {
 			id = groupID
 		} else {
-			offered = m.offering
+			offered = m.uncreated
 		}
 	}
 	if offered != nil {
 		return r.fill(offered, read, now)
 	}
 	pl := &pool{member: r.newMember(id), ledger: ledger.New(id), takeover: r.takeover}
-	return r.enrol(pl, read, now)
+	return r.register(pl, read, now)
 }
 
-// fill gives an offering its pool.
-func (r *roster) fill(o *offering, read doks.Pool, now time.Time) *pool {
-	r.offerings = slices.DeleteFunc(r.offerings, func(other *offering) bool { return other == o })
+// fill gives an uncreated pool its pool.
+func (r *cache) fill(o *uncreated, read doks.Pool, now time.Time) *pool {
+	r.uncreated = slices.DeleteFunc(r.uncreated, func(other *uncreated) bool { return other == o })
 	pl := &pool{member: o.member, ledger: ledger.Empty(o.id), createdAt: now, takeover: r.takeover, oursAt: now}
 	if o.attempted {
 		pl.ledger.Ordered(read.Count, now)
-		r.made[read.ID], o.reserved = o.siblingOf, 0
+		r.made[read.ID] = o.siblingOf
+		o.reserved = 0
 	} else {
 		// The last process may have created it, and a lagging list has hidden it so far.
-		pl.takeover = pl.takeover || now.Sub(r.startedAt) < creationDoubt
+		pl.takeover = pl.takeover || now.Sub(r.startedAt) < creationLag
 	}
-	return r.enrol(pl, read, now)
+	return r.register(pl, read, now)
 }
 
-func (r *roster) enrol(pl *pool, read doks.Pool, now time.Time) *pool {
-	pl.pool, pl.offering, pl.api = pl, nil, doks.Pool{}
-	pl.unanswered, pl.retryAt = map[string]error{}, map[job]time.Time{}
+func (r *cache) register(pl *pool, read doks.Pool, now time.Time) *pool {
+	pl.pool = pl
+	pl.uncreated = nil
+	pl.api = doks.Pool{}
+	pl.unanswered = map[string]error{}
+	pl.retryAt = map[job]time.Time{}
 	r.pools = append(r.pools, pl)
 	r.observe(pl, read, now)
 	return pl
 }
 
-// observe takes in a read of the pool that no write of ours has overtaken. [roster.link] must follow.
-func (r *roster) observe(pl *pool, read doks.Pool, now time.Time) {
-	known, before := !pl.readAt.IsZero(), pl.ledger.Size()
+// observe takes in a read of the pool that no write of ours has overtaken. [cache.link] must follow.
+func (r *cache) observe(pl *pool, read doks.Pool, now time.Time) {
+	known := !pl.readAt.IsZero()
+	before := pl.ledger.Size()
 	pl.lastCount = read.Count
 	if read.Err == nil {
 		if pl.takeover && known && now.Sub(pl.readAt) >= doks.MaxLag {
@@ -164,7 +174,9 @@ func (r *roster) observe(pl *pool, read doks.Pool, now time.Time) {
 		return
 	}
 	read.Nodes = nil
-	pl.api, pl.missingSince, pl.readErr = read, time.Time{}, nil
+	pl.api = read
+	pl.missingSince = time.Time{}
+	pl.readErr = nil
 	r.identify(pl)
 	pl.noteEmpty(now)
 	if pl.ledger.Behind() {
@@ -176,7 +188,13 @@ func (r *roster) observe(pl *pool, read doks.Pool, now time.Time) {
 
 	// While a write of ours is in doubt, a change is more likely to be that write.
 	if after := pl.ledger.Size(); known && after != before && pl.optIn.Ours() && pl.late.until.IsZero() {
-		r.log.Info("Someone else has resized the pool; its new size is now the target", "pool", read.Name, "poolID", pl.id, "before", before, "after", after)
+		r.log.Info(
+			"Someone else has resized the pool; its new size is now the target",
+			"pool", read.Name,
+			"poolID", pl.id,
+			"before", before,
+			"after", after,
+		)
 	}
 	if !pl.busy && !now.Before(pl.late.until) {
 		pl.reserved = 0
@@ -184,13 +202,13 @@ func (r *roster) observe(pl *pool, read doks.Pool, now time.Time) {
 	}
 }
 
-func (r *roster) takeOver(pl *pool, now time.Time) {
+func (r *cache) takeOver(pl *pool, now time.Time) {
 	pl.takeover = false
 	r.supervisor.TookOver(Entry{pl.member}, now)
 }
 
 // chooseGroups decides which pools the autoscaler should see.
-func (r *roster) chooseGroups(now time.Time) {
+func (r *cache) chooseGroups(now time.Time) {
 	for _, pl := range r.pools {
 		// The time runs from the Refresh that finds the group no longer ours.
 		if pl.ours() || pl.wasOurs {
@@ -208,31 +226,32 @@ func (r *roster) chooseGroups(now time.Time) {
 
 // showGroups carries that choice out, and returns the members that have gone. Only Refresh calls it,
 // as the autoscaler crashes on a group that goes in the middle of a loop.
-func (r *roster) showGroups() (gone []*member) {
+func (r *cache) showGroups() (gone []*member) {
 	for m := range r.members() {
 		if m.listed && !m.wanted && m.pool != nil {
 			r.log.Info("The pool is no longer a node group", "pool", m.api.Name, "poolID", m.id)
 		}
 		m.listed = m.wanted
-		if m.forgotten = !m.listed && !m.busy && (m.pool == nil || m.pool.missing()); m.forgotten {
+		m.forgotten = !m.listed && !m.busy && (m.pool == nil || m.pool.missing())
+		if m.forgotten {
 			gone = append(gone, m)
 			delete(r.made, m.api.ID)
 		}
 	}
 	r.pools = slices.DeleteFunc(r.pools, func(pl *pool) bool { return pl.forgotten })
-	r.offerings = slices.DeleteFunc(r.offerings, func(o *offering) bool { return o.forgotten })
+	r.uncreated = slices.DeleteFunc(r.uncreated, func(o *uncreated) bool { return o.forgotten })
 	return gone
 }
 
 // isLastFixed reports whether no other pool with auto_scale off has a node.
-func (r *roster) isLastFixed(pl *pool) bool {
+func (r *cache) isLastFixed(pl *pool) bool {
 	return !slices.ContainsFunc(r.pools, func(other *pool) bool {
 		return other != pl && !other.missing() && !other.api.AutoScale && other.ledger.Target() > 0
 	})
 }
 
 // countInstances counts the instances of all pools that meet a condition.
-func (r *roster) countInstances(counts func(ledger.Instance) bool) (n int) {
+func (r *cache) countInstances(counts func(ledger.Instance) bool) (n int) {
 	for _, pl := range r.pools {
 		for _, in := range pl.ledger.Instances() {
 			if !pl.missing() && counts(in) {
