@@ -93,6 +93,8 @@ spec:
             - --node-info-cache-expire-time=1m
             - --startup-taint=readiness.k8s.io/DOKSCriticalComponentsReady
             - --startup-taint=node.cilium.io/agent-not-ready
+            # With autoscaler 1.35, leave this out.
+            - --startup-taint-prefix=readiness.k8s.io/
             - --balancing-ignore-label=doks.digitalocean.com/node-id
             - --balancing-ignore-label=doks.digitalocean.com/node-pool
             - --balancing-ignore-label=doks.digitalocean.com/node-pool-id

@@ -24,6 +24,7 @@ import (
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/core/readiness"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/statestore"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/kube/view"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/safelog"
@@ -55,7 +56,11 @@ func load(opts *coreoptions.AutoscalerOptions, nodeSpecs []string) (*adapter.Pro
 		return nil, err
 	}
 	client := opts.KubeClient.CoreV1()
-	core, err := adapter.New(config, client.Nodes().List,
+	forAdapter := adapter.Options{
+		ListNodes:     client.Nodes().List,
+		StartupTaints: readiness.KnownTaints{Keys: opts.StartupTaints, Prefixes: opts.StartupTaintPrefixes},
+	}
+	core, err := adapter.New(config, forAdapter,
 		nodepools.WithNodeSpecs(nodeSpecs...),
 		// Not the autoscaler's informers: those start after the provider is built, and never say that they are stale.
 		nodepools.WithClusterView(view.New(opts.KubeClient, log)),

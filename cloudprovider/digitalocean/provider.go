@@ -71,3 +71,9 @@ func (p *Provider) NodeGroup(id string) *NodeGroup { return (*NodeGroup)(p.pools
 func (p *Provider) NodeGroupForNode(providerID string) *NodeGroup {
 	return (*NodeGroup)(p.pools().NodeGroupForNode(providerID))
 }
+
+// HasInstance reports whether a node exists and is not being deleted. For a node that no pool lists, known is false: it
+// may be gone, or not a pool's node at all.
+func (p *Provider) HasInstance(providerID string) (exists, known bool) {
+	return p.pools().HasInstance(providerID)
+}

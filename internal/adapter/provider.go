@@ -27,8 +27,7 @@ import (
 // Provider is one cluster's node pools, as the autoscaler sees them. It is safe for concurrent use.
 type Provider struct {
 	*nodepools.Provider
-	// listNodes stands in for a stale view of the cluster. It may be nil.
-	listNodes readiness.Lister
+	options Options
 	// groups holds a *NodeGroup for each *nodepools.NodeGroup.
 	groups sync.Map
 	// flags is nil until the autoscaler has shown them.
@@ -39,15 +38,21 @@ type Provider struct {
 	holds            holds
 	// orderPace keeps a stream of small orders well inside the API's rate limit.
 	orderPace *rate.Limiter
-	// listFailed keeps the warning about listNodes to one for each outage.
+	// listFailed keeps the warning about unreadable Nodes to one for each outage.
 	listFailed atomic.Bool
 }
 
-// New returns a provider that knows no pool until a Refresh has succeeded. It calls listNodes, which may be nil, only
-// after a restart, and only if it has no fresh view of the cluster.
-func New(config nodepools.Config, listNodes readiness.Lister, options ...nodepools.Option) (*Provider, error) {
-	p := &Provider{listNodes: listNodes, orderPace: rate.NewLimiter(rate.Every(orderInterval), orderBurst)}
-	pools, err := nodepools.New(config, append(slices.Clip(options), nodepools.WithSupervisor(supervisor{p}))...)
+// Options holds what only the adapter needs. The zero value is valid.
+type Options struct {
+	// ListNodes stands in for a missing or stale view of the cluster. It is called only after a restart.
+	ListNodes     readiness.Lister
+	StartupTaints readiness.KnownTaints
+}
+
+// New returns a provider that knows no pool until a Refresh has succeeded.
+func New(config nodepools.Config, options Options, forPools ...nodepools.Option) (*Provider, error) {
+	p := &Provider{options: options, orderPace: rate.NewLimiter(rate.Every(orderInterval), orderBurst)}
+	pools, err := nodepools.New(config, append(slices.Clip(forPools), nodepools.WithSupervisor(supervisor{p}))...)
 	if err != nil {
 		return nil, err
 	}

@@ -56,7 +56,7 @@ func (p *Provider) findStartingNodes(ctx context.Context) {
 			}
 		}
 	})
-	if len(poolIDs) == 0 || p.View() == nil && p.listNodes == nil {
+	if len(poolIDs) == 0 || p.View() == nil && p.options.ListNodes == nil {
 		return
 	}
 	started, err := p.startedNodes(ctx, nodes, poolIDs)
@@ -88,10 +88,10 @@ func (p *Provider) startedNodes(
 	nodes map[string]*corev1.Node,
 	poolIDs []string,
 ) (map[string]bool, error) {
-	if nodes == nil && p.listNodes != nil {
+	if nodes == nil && p.options.ListNodes != nil {
 		ctx, cancel := context.WithTimeout(ctx, nodeListTimeout)
 		defer cancel()
-		return readiness.Started(ctx, p.listNodes, poolIDs)
+		return readiness.Started(ctx, p.options.ListNodes, poolIDs)
 	}
 	if nodes == nil {
 		return nil, errors.New("there is no fresh view of the Nodes")

@@ -11,7 +11,6 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/ledger"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/limits"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/core/readiness"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doksnode"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/text/output"
 )
@@ -84,7 +83,7 @@ func (p *Provider) hiddenOrders(e nodepools.Entry, failed int, now time.Time) in
 // looksStarted reports whether the autoscaler counts on a node that cannot take pods yet.
 func (p *Provider) looksStarted(e nodepools.Entry, in ledger.Instance, now time.Time) bool {
 	return in.Young(p.provisionTimeout(), now) && maySee(e.Nodes(), in.ID, func(node *corev1.Node) bool {
-		return node != nil && readiness.LooksStarted(node)
+		return node != nil && p.options.StartupTaints.LooksStarted(node)
 	})
 }
 

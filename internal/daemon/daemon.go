@@ -26,6 +26,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/drain"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/journal"
+	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/launcher"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/leader"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/listeners"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/meter"
@@ -180,7 +181,11 @@ func (d *Daemon) buildProvider(context.Context) (err error) {
 		nodepools.WithMetrics(d.registry),
 		nodepools.WithNodeSpecs(o.NodeSpecs...),
 	)
-	d.provider, err = adapter.New(o.Config, d.cluster.listNodes, options...)
+	forAdapter := adapter.Options{
+		ListNodes:     d.cluster.listNodes,
+		StartupTaints: launcher.StartupTaints(o.AutoscalerArgs),
+	}
+	d.provider, err = adapter.New(o.Config, forAdapter, options...)
 	return errors.Join(err, version.CheckAutoscaler(o.AutoscalerVersion))
 }
 

@@ -25,9 +25,12 @@ func StartupTaints() []string {
 	return []string{"readiness.k8s.io/DOKSCriticalComponentsReady", "node.cilium.io/agent-not-ready"}
 }
 
+// ReadinessTaintPrefix begins the key of each taint that a readiness gate puts on a new node.
+const ReadinessTaintPrefix = "readiness.k8s.io/"
+
 // IsStartupTaint also covers the readiness gates of GPU drivers and other add-ons.
 func IsStartupTaint(key string) bool {
-	return strings.HasPrefix(key, "readiness.k8s.io/") || slices.Contains(StartupTaints(), key)
+	return strings.HasPrefix(key, ReadinessTaintPrefix) || slices.Contains(StartupTaints(), key)
 }
 
 // The autoscaler's marks on a node that it can do without, and on one that it is removing.

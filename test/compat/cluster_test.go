@@ -41,7 +41,7 @@ func load(t *testing.T, sim *dokstest.Simulator, options ...nodepools.Option) *a
 	t.Helper()
 	provider, err := adapter.New(
 		nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
-		nil,
+		adapter.Options{},
 		append(options, nodepools.WithTransport(sim.Transport()), nodepools.WithLogger(logr.Discard()))...)
 	require.NoError(t, err)
 	require.NoError(t, provider.Refresh(t.Context()))
@@ -120,7 +120,7 @@ func TestStateConfigMapVersion1(t *testing.T) {
 		})
 		require.ErrorContains(
 			t,
-			provider.NodeGroup(firstPool+"-c-4").IncreaseSize(t.Context(), 1),
+			provider.NodeGroup(firstPool+"-c-4").Order(t.Context(), 1, "a test asked", nil),
 			"may have been created",
 		)
 

@@ -170,7 +170,7 @@ func (w *familyWorld) parentTags(sizes ...string) []string {
 func (w *familyWorld) load() *adapter.Provider {
 	provider, err := adapter.New(
 		nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
-		nil,
+		adapter.Options{},
 		w.options...)
 	require.NoError(w.t, err)
 	for provider.Refresh(context.Background()) != nil || len(provider.Status().Pools) == 0 {

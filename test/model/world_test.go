@@ -227,7 +227,7 @@ func (w *world) trail() time.Duration { return max(w.lag.List, w.lag.Pool) }
 func (w *world) load() *adapter.Provider {
 	provider, err := adapter.New(
 		w.config,
-		w.readyNodes,
+		adapter.Options{ListNodes: w.readyNodes},
 		nodepools.WithLogger(logr.Discard()),
 		nodepools.WithTransport(w),
 		nodepools.WithStore(w.store),

@@ -57,7 +57,7 @@ func eachClusterSize(b *testing.B, bench func(*testing.B, *adapter.Provider)) {
 					URL:             dokstest.URL,
 					RefreshInterval: new(time.Duration(0)),
 				},
-				nil,
+				adapter.Options{},
 				nodepools.WithTransport(replay{next: sim.Transport(), replies: map[string][]byte{}}),
 				nodepools.WithLogger(logr.Discard()),
 			)

@@ -33,12 +33,7 @@ func TestBudgetLowersMaxAndCountsOrders(t *testing.T) {
 		require.ErrorContains(f, f.order(g, 3), "max_hourly_cost")
 
 		q.Resize(2)
-		require.ErrorContains(
-			f,
-			g.IncreaseSize(f.Context(), 1),
-			"max_hourly_cost",
-			"another pool's resize is seen at once",
-		)
+		require.ErrorContains(f, f.order(g, 1), "max_hourly_cost", "another pool's resize is seen at once")
 		require.NoError(f, f.remove(g, "digitalocean://101"))
 		f.grow(g, 1)
 	})

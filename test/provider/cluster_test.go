@@ -138,6 +138,21 @@ func TestANodeWithAReadinessTaintIsStillToCome(t *testing.T) {
 	})
 }
 
+func TestAReadinessTaintThatTheAutoscalerKnowsIsNotCountedTwice(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		k, options := f.kubernetes()
+		f.options.StartupTaints.Prefixes = []string{"readiness.k8s.io/"}
+		k.edit = func(node *corev1.Node) bool {
+			node.Spec.Taints = []corev1.Taint{{Key: "readiness.k8s.io/gpu"}}
+			return true
+		}
+		g := f.start(options...)
+		f.grow(g, 1)
+		f.run(150 * time.Second)
+		assert.Equal(f, [3]int{1, 4, 10}, sizes(g))
+	})
+}
+
 func TestADropletWithoutANodeIsReplacedOnlyAtMinAndOnGoodEvidence(t *testing.T) {
 	lost := func(node *corev1.Node) bool { return node.Spec.ProviderID != "digitalocean://103" }
 	for name, c := range map[string]struct {

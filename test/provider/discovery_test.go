@@ -129,7 +129,7 @@ func TestNodesFlag(t *testing.T) {
 func TestNewReportsEveryBadOption(t *testing.T) {
 	_, err := adapter.New(
 		nodepools.Config{Token: "secret-value"},
-		nil,
+		adapter.Options{},
 		nodepools.WithNodeSpecs("3:1:a", "1:b", "-1:2:c", "1:1001:d"),
 	)
 	for _, part := range []string{"cluster_id is not set", "3:1:a: min 3 is above max 1", "1:b: write it as",
@@ -159,7 +159,7 @@ func TestLostGroupStaysFrozenFor15Minutes(t *testing.T) {
 				assert.Equal(f, [3]int{3, 3, 3}, sizes(g))
 				require.Error(f, g.IncreaseSize(f.Context(), 1))
 				assert.Empty(f, f.sim.Writes())
-				assert.Len(f, f.log.Lines("Warning", "frozen"), 1)
+				assert.Len(f, f.log.Lines("Warning", "at a fixed size"), 1)
 				f.grow(f.NodeGroup(q.ID()), 1)
 
 				f.run(90 * time.Second)

@@ -14,7 +14,6 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/cloudprovider/digitalocean/pooltags"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/adapter"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/core/nodepools"
-	"github.com/doks-autoscaler/doks-autoscaler/internal/core/readiness"
 	"github.com/doks-autoscaler/doks-autoscaler/internal/logtest"
 )
 
@@ -35,8 +34,8 @@ type fixture struct {
 	config   nodepools.Config
 	log      logtest.Log
 	registry *prometheus.Registry
-	// listNodes is that of the providers that are built from now on.
-	listNodes readiness.Lister
+	// options are those of the providers that are built from now on.
+	options adapter.Options
 }
 
 func simulate(t *testing.T, test func(f *fixture)) {
@@ -71,7 +70,7 @@ func (f *fixture) build(opts ...nodepools.Option) {
 	var err error
 	f.Provider, err = adapter.New(
 		f.config,
-		f.listNodes,
+		f.options,
 		append(
 			[]nodepools.Option{
 				nodepools.WithTransport(f.sim.Transport()),

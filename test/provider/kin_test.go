@@ -39,7 +39,7 @@ func TestMaxPaysForSmallerNodesThanItCounts(t *testing.T) {
 		f.start()
 		g := f.NodeGroup(web.ID() + "-" + small)
 		for range 16 {
-			f.grow(g, 1)
+			require.NoError(f, f.order(g, 1))
 		}
 		require.ErrorIs(f, f.order(g, 1), nodepools.ErrAtLimit)
 		assert.Zero(f, f.NodeGroup(web.ID()).MaxSize())

@@ -218,7 +218,7 @@ func refreshWith(tb testing.TB, reply [2]string) error {
 	sim.AddPool(dokstest.PoolSpec{Name: "P", Count: 1, Tags: enabled()})
 	p, err := adapter.New(
 		nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
-		nil,
+		adapter.Options{},
 		nodepools.WithLogger(logr.Discard()),
 		nodepools.WithTransport(rewriting{sim.Transport(), func(path, body string) string {
 			if strings.HasSuffix(path, reply[0]) {

@@ -59,7 +59,7 @@ func (k *kubelets) list(ctx context.Context, _ metav1.ListOptions) (*corev1.Node
 // startingNodes leaves P with three more nodes, which have run for a minute and are ready six minutes later.
 func (f *fixture) startingNodes() *kubelets {
 	k := &kubelets{pool: f.p, readyAge: 10 * time.Minute}
-	f.listNodes = k.list
+	f.options.ListNodes = k.list
 	f.lateListing()
 	f.grow(f.start(), 3)
 	f.run(4 * time.Minute)
@@ -137,7 +137,7 @@ func TestResumeListsTheNodesOnce(t *testing.T) {
 
 func TestAnOrderThatBeginsToRunStillCounts(t *testing.T) {
 	simulate(t, func(f *fixture) {
-		f.listNodes = (&kubelets{pool: f.p, readyAge: 10 * time.Minute}).list
+		f.options.ListNodes = (&kubelets{pool: f.p, readyAge: 10 * time.Minute}).list
 		f.lateListing()
 		f.grow(f.start(), 3)
 		g := f.start()
@@ -174,7 +174,7 @@ func TestStartingSurgeNodesDoNotCount(t *testing.T) {
 		f.sim.StartUpgrade(2)
 		time.Sleep(4 * time.Minute)
 		require.Len(f, f.p.State().In(dokstest.Running), 5)
-		f.listNodes = (&kubelets{pool: f.p, readyAge: 10 * time.Minute}).list
+		f.options.ListNodes = (&kubelets{pool: f.p, readyAge: 10 * time.Minute}).list
 		f.grow(f.start(), 1)
 		assert.Equal(f, 4, f.p.State().Target)
 	})

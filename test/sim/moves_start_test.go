@@ -67,7 +67,7 @@ func TestNoMoveStartsAndTheStatusSaysWhy(t *testing.T) {
 			a.MemoryMiB = 0
 		})},
 		"narrow its tolerations": {cause: deploy(func(a *sim.App) { a.Edit = tolerateOurTaints })},
-		"of the replicas": {cause: func(w *scene) {
+		"of its replicas ready": {cause: func(w *scene) {
 			w.Await("the app to run", w.AllRun)
 			w.SetBehavior("web", sim.Behavior{StartsIn: time.Hour})
 			w.Scale("web", 3)

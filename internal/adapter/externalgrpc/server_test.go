@@ -51,7 +51,7 @@ func simulate(t *testing.T, test func(f *fixture), settings ...string) {
 		var err error
 		f.provider, err = adapter.New(
 			nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
-			nil,
+			adapter.Options{},
 			nodepools.WithTransport(f.sim.Transport()),
 			nodepools.WithLogger(logr.Discard()),
 		)

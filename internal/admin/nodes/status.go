@@ -47,7 +47,7 @@ func words() map[why.Verdict]string {
 		why.Verdict(disruption.LoadChanging):  "goes once load settles",
 		why.Verdict(disruption.SpareRoom):     "kept as spare room",
 
-		why.Verdict(rules.LocalStorage): "has local data",
+		why.Verdict(rules.LocalStorage): "local data",
 		why.Verdict(rules.Volume):       "has a volume",
 		why.Verdict(rules.NoRequest):    "no memory request",
 		why.Verdict(rules.Budget):       "disruption budget",

@@ -272,7 +272,7 @@ func (s *Session) startProvider(ctx context.Context) (err error) {
 	config := s.Config
 	config.ClusterID = s.DOKS.ID
 	config.RefreshInterval = new(time.Duration(0)) // the caller sets the pace
-	s.provider, err = adapter.New(config, nil,
+	s.provider, err = adapter.New(config, adapter.Options{},
 		nodepools.WithLogger(logr.Discard()), nodepools.WithTransport(s.Transport),
 		nodepools.AsObserver(), nodepools.WithNodeSpecs(specs...), nodepools.WithStore(daemonState{s}))
 	return err

@@ -23,7 +23,7 @@ import (
 func (w *world) daemon() (web *adapter.NodeGroup, loop func(time.Duration)) {
 	provider, err := adapter.New(
 		nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
-		nil,
+		adapter.Options{},
 		nodepools.WithTransport(w.transport),
 		nodepools.WithLogger(logr.Discard()),
 	)

@@ -42,7 +42,7 @@ func (w *world) dryRun() func(time.Duration) {
 	transport := doks.ReadOnly(w.transport)
 	provider, err := adapter.New(
 		config,
-		nil,
+		adapter.Options{},
 		nodepools.WithTransport(transport),
 		nodepools.WithLogger(logr.Discard()),
 		nodepools.AsObserver(),

@@ -37,7 +37,7 @@ func TestThePrintedConfigWorks(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, warnings)
 	require.Contains(t, config.URL, "http://127.0.0.1:")
-	provider, err := adapter.New(config, nil)
+	provider, err := adapter.New(config, adapter.Options{})
 	require.NoError(t, err)
 	require.NoError(t, provider.Refresh(ctx))
 

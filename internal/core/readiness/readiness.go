@@ -71,11 +71,23 @@ func holdsBack(taint corev1.Taint) bool {
 		doksnode.IsStartupTaint(taint.Key)
 }
 
-// LooksStarted reports whether the autoscaler takes a Node for ready too early, now or once its
-// other start-up taints have gone: it has one that no flag of ours can name in advance.
-func LooksStarted(node *corev1.Node) bool {
+// KnownTaints is what the autoscaler's flags name as startup taints. It is always taken to know those of DOKS itself.
+type KnownTaints struct {
+	Keys     []string
+	Prefixes []string
+}
+
+func (k KnownTaints) has(key string) bool {
+	return slices.Contains(doksnode.StartupTaints(), key) ||
+		slices.Contains(k.Keys, key) ||
+		slices.ContainsFunc(k.Prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+}
+
+// LooksStarted reports whether the autoscaler takes a Node for ready too early, now or once its other startup taints
+// have gone, because it has one that the autoscaler does not know.
+func (k KnownTaints) LooksStarted(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
-		return doksnode.IsStartupTaint(taint.Key) && !slices.Contains(doksnode.StartupTaints(), taint.Key)
+		return doksnode.IsStartupTaint(taint.Key) && !k.has(taint.Key)
 	})
 }
 

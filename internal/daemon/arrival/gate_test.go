@@ -63,7 +63,7 @@ func inWorld(t *testing.T, cacheMiB int, test func(*world)) {
 		var err error
 		w.provider, err = adapter.New(
 			nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
-			nil,
+			adapter.Options{},
 			nodepools.WithTransport(sim.Transport()),
 			nodepools.WithLogger(logr.Discard()),
 		)

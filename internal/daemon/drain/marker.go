@@ -221,9 +221,8 @@ func (k *marker) isLeaving(node *corev1.Node, pools []nodepools.PoolStatus) bool
 		return false
 	}
 	if group := k.groupOf(node); group != nil {
-		return slices.Contains(group.Nodes(), nodepools.Instance{
-			ID:    node.Spec.ProviderID,
-			State: nodepools.InstanceDeleting,
+		return slices.ContainsFunc(group.Nodes(), func(in nodepools.Instance) bool {
+			return in.ID == node.Spec.ProviderID && in.State == nodepools.InstanceDeleting
 		})
 	}
 	pool := poolOf(node, pools)

@@ -57,7 +57,7 @@ func (w *world) pool(name, size string, settings ...string) *dokstest.Pool {
 func (w *world) start(v state.View) {
 	provider, err := adapter.New(
 		nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
-		nil,
+		adapter.Options{},
 		nodepools.WithTransport(w.sim.Transport()),
 		nodepools.WithLogger(logr.Discard()),
 	)

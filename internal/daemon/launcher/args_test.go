@@ -162,6 +162,16 @@ func TestCSIAwareSchedulingIsTurnedOffFrom137(t *testing.T) {
 	}
 }
 
+func TestEveryReadinessTaintIsAStartupTaintFrom136(t *testing.T) {
+	for version, prefixes := range map[string][]string{"": nil, "1.35.2": nil, "1.36.0": {"readiness.k8s.io/"}} {
+		args := parse(t, "-v=2 --startup-taint example.com/mine")
+		args.BinaryVersion = version
+		known := StartupTaints(args.ChildArgs())
+		assert.Equal(t, prefixes, known.Prefixes, version)
+		assert.Contains(t, known.Keys, "example.com/mine")
+	}
+}
+
 func TestADryRunIsNeverMistakenForARealOne(t *testing.T) {
 	for line, want := range map[string]bool{"--dry-run": true, "--dry_run -v=2": true, "--dry-run=true": true,
 		"--dry-run=false": false} {

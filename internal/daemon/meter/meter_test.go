@@ -52,7 +52,7 @@ func inWorld(t *testing.T, test func(*world)) {
 func (w *world) newProvider() {
 	provider, err := adapter.New(
 		nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
-		nil,
+		adapter.Options{},
 		nodepools.WithTransport(w.sim.Transport()),
 		nodepools.WithLogger(logr.Discard()),
 	)

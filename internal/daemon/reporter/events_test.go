@@ -46,7 +46,7 @@ func TestEachDecisionGivesOneLineOneEventOneCountAndOneEntry(t *testing.T) {
 				URL:           dokstest.URL,
 				MaxHourlyCost: new(0.5),
 			},
-			nil,
+			adapter.Options{},
 			nodepools.WithTransport(sim.Transport()),
 			nodepools.WithLogger(log.Logger(0)),
 			nodepools.WithDecisions(j.Keep),

@@ -32,7 +32,7 @@ func TestTheStatusIsWrittenOnlyOnChangeAndOnlyToItsCluster(t *testing.T) {
 		web := sim.AddPool(dokstest.PoolSpec{Name: "web", Count: 1, Tags: []string{"cluster-autoscaler-enabled:true"}})
 		provider, err := adapter.New(
 			nodepools.Config{ClusterID: dokstest.ClusterID, Token: dokstest.Token, URL: dokstest.URL},
-			nil,
+			adapter.Options{},
 			nodepools.WithTransport(sim.Transport()),
 			nodepools.WithLogger(logr.Discard()),
 		)

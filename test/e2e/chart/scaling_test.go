@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -144,7 +145,14 @@ func TestTheSidecarExampleScales(t *testing.T) {
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
 
-	pod := w.newPod(w.replaceWithSidecar())
+	spec := w.replaceWithSidecar()
+	if autoscaler := &spec.Containers[0]; !harness.KnowsTaintPrefixes(t) {
+		// The example's comment says so.
+		autoscaler.Args = slices.DeleteFunc(autoscaler.Args, func(arg string) bool {
+			return strings.HasPrefix(arg, "--startup-taint-prefix")
+		})
+	}
+	pod := w.newPod(spec)
 	pod.startProcess(0, "--metrics-address="+w.providerAddress).WaitFor("the provider", w.ready)
 	w.exercise(pod.startProcess(1, w.autoscalerFlags()...))
 }

@@ -104,6 +104,7 @@ func TestTheSidecarExampleHasTheFlagsOfRun(t *testing.T) {
 	objects := decode(t, readFile(t, harness.Root(), "examples", "sidecar.yaml"))
 	args, err := launcher.Parse([]string{"--namespace=" + name, "--expander=priority,cheapest"})
 	require.NoError(t, err)
+	args.BinaryVersion = "1.36.1"
 
 	assert.ElementsMatch(t, args.ChildArgs(append(
 		listeners.ProviderFlags("/etc/client/client.yaml"),

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/doks-autoscaler/doks-autoscaler/internal/daemon/launcher"
 )
@@ -41,6 +42,15 @@ func AutoscalerBinary(t testing.TB) string {
 		)
 	}
 	return path
+}
+
+// KnowsTaintPrefixes reports whether that autoscaler is known to have --startup-taint-prefix, which came with 1.36.
+func KnowsTaintPrefixes(t testing.TB) bool {
+	t.Helper()
+	binary, err := launcher.FindBinary(AutoscalerBinary(t))
+	require.NoError(t, err)
+	release, err := version.ParseGeneric(binary.Version)
+	return err == nil && release.AtLeast(version.MajorMinor(1, 36))
 }
 
 // FastFlags make an autoscaler loop every second and remove a node within seconds.

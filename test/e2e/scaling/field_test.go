@@ -164,6 +164,29 @@ func TestAReadinessTaintIsAStartupTaint(t *testing.T) {
 	}
 }
 
+// The autoscaler takes a Node that has been ready for a minute as its pool's template, with any taint that it does not
+// know.
+func TestAReadinessTaintThatLastsStaysOutOfTheTemplate(t *testing.T) {
+	if !harness.KnowsTaintPrefixes(t) {
+		t.Skip("an autoscaler before 1.36 has no --startup-taint-prefix, and this one is not known to be newer")
+	}
+	play(t, func(s *scene) {
+		pool := s.pool("web", small, 0)
+		s.JoinNodes(s.cloud, harness.NodeOptions{GPUTaintFor: time.Hour, Edit: func(node *corev1.Node) {
+			node.Status.Conditions[0].LastTransitionTime.Time = time.Now().Add(-2 * time.Minute)
+		}})
+		s.Autoscaler = s.StartAutoscaler(s.cloud, harness.AutoscalerOptions{Provider: harness.Launched})
+		s.demand("app", 1)
+		s.waitForSize(pool, 1)
+		s.WaitLoops(settle)
+		require.Equal(t, 1, ordered(pool), "the node counts as coming")
+
+		s.demand("late", 1)
+		s.WaitLoops(settle)
+		assert.Equal(t, 2, ordered(pool), "the next pod gets a node of its own")
+	})
+}
+
 func TestScaleDownTagsApplyOnceTheNodesHaveStarted(t *testing.T) {
 	play(t, func(s *scene) {
 		pool := s.pool("web", small, 1, "scale-down-unneeded-time:10s")
