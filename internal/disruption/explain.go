@@ -144,7 +144,6 @@ func (d *decider) whyTrendHolds(p *moves.Planner, n *cluster.Node, kind moves.Ki
 
 // whyMove names the one cause for which a move begins.
 func (d *decider) whyMove(mv *moves.Move) string {
-	n := d.s.Node(mv.Nodes[0])
 	switch {
 	case mv.Kind == moves.Repack:
 		return "the pods fit on the other nodes"
@@ -152,20 +151,12 @@ func (d *decider) whyMove(mv *moves.Move) string {
 		return "cheaper nodes can hold the pods"
 	case mv.Kind == moves.Return:
 		return "a pool of higher priority can take the pods"
-	case mv.Kind == moves.Repair && isRequested(n.Node):
+	case mv.Kind == moves.Repair && isRequested(d.s.Node(mv.Nodes[0]).Node):
 		return "someone has asked for the node to be replaced"
 	case mv.Kind == moves.Repair:
 		return "the node has been unready for longer than the tag repair-after allows"
-	case !n.Started():
-		return "the node is not ready, and is not needed"
-	case n.Empty():
-		return "the node is empty"
-	case mv.Pods == 0:
-		return "the node has only pods that will finish by themselves"
 	}
-	used, resource := d.s.Utilization(n)
-	return fmt.Sprintf("pods request %.0f%% of the node's %s, which is below the scale-down threshold of %.0f%%",
-		100*used, resource, 100*d.s.Offerings[n.Offering].Threshold)
+	return mv.Why // the planner has said why it is unneeded
 }
 
 func spell(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -116,7 +116,7 @@ func orderOf(p *simulation, bought map[string]int, helped []string) decision.Dec
 		What:    "Would order " + moves.Purchase(bought, p.Offerings),
 		Why: fmt.Sprintf(
 			"that is the cheapest room for %s, such as %s",
-			output.Count(len(helped), "waiting pod"),
+			output.Count(len(helped), "pending pod"),
 			helped[0],
 		),
 	}

@@ -214,7 +214,9 @@ func (w worker) deleteIfEmpty(ctx context.Context, c disruption.Command) error {
 		return errors.New("its pool no longer lists it")
 	}
 	return group.Delete(ctx, []adapter.Node{{ProviderID: node.Spec.ProviderID}}, nodepools.Removal{
-		Why: "it is empty, as " + c.Why, Replace: c.InPlace, SkipDrain: disruption.IsCutShort(s.Rules, s.Nodes[0]),
+		Why:       "it has been drained, as " + c.Why,
+		Replace:   c.InPlace,
+		SkipDrain: disruption.IsCutShort(s.Rules, s.Nodes[0]),
 	})
 }
 

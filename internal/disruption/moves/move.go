@@ -43,11 +43,18 @@ func (k Kind) Benefit() string {
 
 // Action says what a move of the kind does, given its pods and its [Purchase].
 func (k Kind) Action(pods int, purchase string) string {
-	if pods == 0 && k == ScaleDown {
-		return "remove an empty node"
+	switch {
+	case pods == 0 && k == ScaleDown:
+		return "remove the node"
+	case k == ScaleDown:
+		return "remove the node and move its " + output.Count(pods, "pod")
+	case purchase == nothing:
+		return fmt.Sprintf("move %s to the other nodes (%s)", output.Count(pods, "pod"), k)
 	}
-	return fmt.Sprintf("move %s (%s) and buy %s", output.Count(pods, "pod"), k, purchase)
+	return fmt.Sprintf("buy %s and move %s (%s)", purchase, output.Count(pods, "pod"), k)
 }
+
+const nothing = "nothing"
 
 // Purchase spells how many nodes are bought of each offering, by its id.
 func Purchase(counts map[string]int, offerings []cluster.Offering) string {
@@ -57,7 +64,7 @@ func Purchase(counts map[string]int, offerings []cluster.Offering) string {
 			parts = append(parts, fmt.Sprintf("%d x %s", count, o.Size))
 		}
 	}
-	return cmp.Or(strings.Join(parts, ", "), "nothing")
+	return cmp.Or(strings.Join(parts, ", "), nothing)
 }
 
 // Move is nodes to empty, and where their pods go. It names all that by what outlasts a snapshot.

@@ -3,6 +3,7 @@ package moves
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"slices"
 
@@ -21,17 +22,32 @@ func (p *Planner) Unneeded(ctx context.Context, of func(*cluster.Node) bool, bef
 		if ctx.Err() != nil || !of(c.Node) {
 			continue
 		}
+		why := p.whyUnneeded(c) // before the plan takes its pods off it
 		if l, placements, ok := p.scaleDown(c, among); ok {
 			if c.Usable() && c.Empty() {
 				p.spares[c.Offering]++
 			}
-			all = append(
-				all,
-				l.begin(plan{kind: ScaleDown, placements: placements, saving: p.Offerings[c.Offering].Price}),
-			)
+			move := l.begin(plan{kind: ScaleDown, placements: placements, saving: p.Offerings[c.Offering].Price})
+			move.Why = why
+			all = append(all, move)
 		}
 	}
 	return all
+}
+
+// whyUnneeded names the one cause for which scale-down looks at a node.
+func (p *Planner) whyUnneeded(c *candidate) string {
+	switch {
+	case !c.Started():
+		return "it is not ready, and is not needed"
+	case c.Empty():
+		return "it is empty"
+	case len(c.movable) == 0:
+		return "it has only pods that will finish by themselves"
+	}
+	used, resource := p.Utilization(c.Node)
+	return fmt.Sprintf("pods request %.0f%% of its %s, which is below the scale-down threshold of %.0f%%",
+		100*used, resource, 100*p.Offerings[c.Offering].Threshold)
 }
 
 // belowThreshold returns the nodes that scale-down looks at, in its order: the unready ones, and then the most saved
