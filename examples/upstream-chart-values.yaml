@@ -14,7 +14,7 @@ extraArgs:
   cloud-config: /etc/doks-autoscaler/cloud-config.yaml
   # Naming "priority" here also makes that chart grant the rights that priority tags need.
   expander: priority,cheapest
-  # That chart grants no right to patch pods, which it takes to start a lone replica's successor first.
+  # That chart grants no right to patch pods, which it takes to start a single replica's replacement first.
   surge: false
   v: 1
 

@@ -69,10 +69,10 @@ rollout:
   enabled: false
 
 consolidation:
-  # Start the successor of a Deployment's only replica before a move evicts that. This grants patch on all pods, together
+  # Start the replacement pod of a Deployment's only replica before a move evicts that. This grants patch on all pods, together
   # with a ValidatingAdmissionPolicy under which the ServiceAccount can only take a pod out of its ReplicaSet and put it back.
   surge: true
-  # Before a move, check by a server-side dry run that each pod's successor could be created. This grants create on
+  # Before a move, check by a server-side dry run that each pod's replacement could be created. This grants create on
   # all pods, together with a ValidatingAdmissionPolicy under which the ServiceAccount can create one only as a dry run.
   checkSuccessors: true
 
@@ -129,7 +129,7 @@ resources:
     memory: 450Mi
 
 podAnnotations:
-  # The autoscaler must not evict itself, which would leave its drain half done. A move takes the pod once its successor is ready.
+  # The autoscaler must not evict itself, which would leave its drain half done. A move takes the pod once its replacement pod is ready.
   cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
 podLabels: {}
 # Added to every object.

@@ -108,7 +108,7 @@ func TestTheManualShowsTrueOutput(t *testing.T) {
 	shown := regexp.MustCompile("(?s)```console\n\\$ (?:bin/)?doks-autoscaler ([^\n]*--from[^\n]*)\n(.*?)```")
 	t.Chdir(repository)
 	inWorld(t, func(w *world) {
-		for _, page := range []string{"README.md", "docs/commands.md", "docs/questions.md",
+		for _, page := range []string{"README.md", "docs/commands.md", "docs/questions.md", "docs/walkthrough.md",
 			"docs/guides/lower-the-bill.md"} {
 			text, err := os.ReadFile(page)
 			require.NoError(t, err)
