@@ -184,8 +184,8 @@ func BenchmarkCall(b *testing.B) {
 		_, emptyErr := client.GPULabel(b.Context(), &protos.GPULabelRequest{})
 		between := time.Now()
 		reply, err := client.NodeGroupForNode(b.Context(), request)
-		empty = empty + between.Sub(start)
-		forNode = forNode + time.Since(between)
+		empty += between.Sub(start)
+		forNode += time.Since(between)
 		if emptyErr != nil || reply.GetNodeGroup() == nil {
 			b.Fatal(emptyErr, err)
 		}

@@ -100,7 +100,7 @@ func toPools(wire []wirePool) ([]Pool, error) {
 	for _, w := range wire {
 		if pool := w.pool(); pool.ID != "" {
 			pools = append(pools, pool)
-			total = total + max(pool.Count, len(pool.Nodes))
+			total += max(pool.Count, len(pool.Nodes))
 		}
 	}
 	switch {

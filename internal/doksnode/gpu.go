@@ -32,7 +32,7 @@ func GPUOfSlug(slug string) doks.GPU {
 	// AMD's Instinct models end in an x, which the slug shares with the count.
 	if strings.HasPrefix(gpu.Model, "mi") {
 		gpu.Vendor = AMD
-		gpu.Model = gpu.Model + "x"
+		gpu.Model += "x"
 	}
 	return gpu
 }

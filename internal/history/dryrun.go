@@ -54,7 +54,7 @@ func (u *Usage) advanceDryRun(st step, d time.Duration) {
 	}
 	r := u.DryRun
 	r.To = st.At.UTC()
-	r.Seconds = r.Seconds + d.Seconds()
+	r.Seconds += d.Seconds()
 	r.Advised = st.WouldBe.Advised
 	for id, l := range u.Latest {
 		if l.Nodes > 0 {

@@ -104,14 +104,14 @@ func (r *row) add(other row) {
 }
 
 func (b *bills) add(other bills, weight float64) {
-	b.peak = b.peak + weight*other.peak
-	b.shrunk = b.shrunk + weight*other.shrunk
+	b.peak += weight * other.peak
+	b.shrunk += weight * other.shrunk
 }
 
 func (o *outcome) add(other outcome, weight float64) {
 	o.bills.add(other.bills, weight)
-	o.pods = o.pods + other.pods
-	o.evictions = o.evictions + other.evictions
-	o.moves = o.moves + other.moves
-	o.unfinished = o.unfinished + other.unfinished
+	o.pods += other.pods
+	o.evictions += other.evictions
+	o.moves += other.moves
+	o.unfinished += other.unfinished
 }

@@ -90,8 +90,8 @@ func (d *day) bestPrices(t *testing.T) (prices []float64) {
 // the two is that of the integrals.
 func means(samples []sample, prices []float64) (paid, best float64) {
 	for _, s := range samples {
-		paid = paid + s.bill
-		best = best + prices[s.stage]
+		paid += s.bill
+		best += prices[s.stage]
 	}
 	return paid / float64(len(samples)), best / float64(len(samples))
 }
@@ -117,7 +117,7 @@ func describeWaits(waits []time.Duration) string {
 	long := 0
 	for _, wait := range waits {
 		wait *= speed
-		sum = sum + wait
+		sum += wait
 		longest = max(longest, wait)
 		if wait > longWait {
 			long++
@@ -133,14 +133,14 @@ func describeWaits(waits []time.Duration) string {
 }
 
 func (r *dayRow) add(other dayRow) {
-	r.paid = r.paid + other.paid
-	r.best = r.best + other.best
-	r.pods = r.pods + other.pods
-	r.evictions = r.evictions + other.evictions
-	r.evictedJobs = r.evictedJobs + other.evictedJobs
-	r.moves = r.moves + other.moves
-	r.unfinished = r.unfinished + other.unfinished
-	r.underWay = r.underWay + other.underWay
+	r.paid += other.paid
+	r.best += other.best
+	r.pods += other.pods
+	r.evictions += other.evictions
+	r.evictedJobs += other.evictedJobs
+	r.moves += other.moves
+	r.unfinished += other.unfinished
+	r.underWay += other.underWay
 	r.arrivalWaits = append(r.arrivalWaits, other.arrivalWaits...)
 	r.laterWaits = append(r.laterWaits, other.laterWaits...)
 }

@@ -88,7 +88,7 @@ func layOut(pools []dokstest.PoolState, size clusterSize) (hosts []*host, apps [
 			slices.SortStableFunc(hosts, func(a, b *host) int { return cmp.Compare(b.lacks(), a.lacks()) })
 		}
 		apps = append(apps, place(app, hosts))
-		pods = pods - app.Replicas
+		pods -= app.Replicas
 	}
 	return hosts, apps
 }

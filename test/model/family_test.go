@@ -328,8 +328,8 @@ func (w *familyWorld) check() {
 				"a sibling has Terraform's tag",
 			)
 			sizes = append(sizes, state.Size.Slug)
-			nodes = nodes + state.Target
-			dollars = dollars + state.Target*monthly(state.Size)
+			nodes += state.Target
+			dollars += state.Target * monthly(state.Size)
 		}
 	}
 	// The nodes of an order that was given up may come all the same, until they are deleted.
@@ -395,7 +395,7 @@ func (w *familyWorld) checkWrite(r dokstest.Request) {
 func (w *familyWorld) excuseWindow(r dokstest.Request) {
 	for _, at := range w.leaving[r.PoolID] {
 		if age := r.Time.Sub(at); r.Count != nil && age >= 0 && age <= w.lag.Pool && w.lag.Pool > 0 {
-			w.asked = w.asked + 1
+			w.asked++
 			w.inWindow = true
 			w.sum.extraBought++
 		}

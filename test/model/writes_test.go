@@ -300,8 +300,8 @@ func (w *world) checkDelete(p *pool, r dokstest.Request) {
 	node := find(before)
 	unnamed := seen.DropletID != 0 && !slices.Contains(p.lastWrite.named, seen.ProviderID())
 	if unnamed {
-		p.unnamed = p.unnamed + 1
-		w.sum.deletedUnwanted = w.sum.deletedUnwanted + 1
+		p.unnamed++
+		w.sum.deletedUnwanted++
 	}
 	switch {
 	case unnamed && (p.unnamed > p.withdrawn || node.Surge || r.Time.Sub(p.idleAt[node.ID]) > 4*time.Minute):

@@ -55,8 +55,8 @@ func (s *Simulator) getTemplate(c *call) *reply {
 	milliCPU := size.AllocatableMilliCPU
 	mib := size.AllocatableMiB
 	if !s.behavior.TemplateIsGross {
-		milliCPU = milliCPU - systemMilliCPU
-		mib = mib - systemMiB
+		milliCPU -= systemMilliCPU
+		mib -= systemMiB
 	}
 	t := wireTemplate{
 		ClusterUUID: c.cluster.id, Name: spec.Name, Slug: size.Slug,

@@ -59,7 +59,7 @@ func (p *Pool) usage(start, end time.Time) []span {
 		if nodes > 0 {
 			spans = append(spans, span{nodes, at - since})
 		}
-		nodes = nodes + changes[at]
+		nodes += changes[at]
 		since = at
 	}
 	return spans

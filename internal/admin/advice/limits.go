@@ -21,7 +21,7 @@ func Floor(c *survey.Cluster, head survey.Pool) (nodes int, why string) {
 			w := pod.Workload
 			if !counted[w] {
 				counted[w] = true
-				spread[w] = spread[w] + 1
+				spread[w]++
 			}
 			if apart := min(spread[w], rules.LeastNodes(pod)); apart > max(nodes, 1) {
 				nodes = apart

@@ -179,8 +179,8 @@ func (r *Report) addInvoice(u *history.Usage, month *history.Month, monthBefore 
 	r.Moves = month.Moves
 	for i := range r.Pools {
 		line := &r.Pools[i]
-		r.SoFar = r.SoFar + line.SoFar
-		r.Forecast = r.Forecast + line.Forecast
+		r.SoFar += line.SoFar
+		r.Forecast += line.Forecast
 		line.SoFar = invoice.Cents(line.SoFar)
 		line.Forecast = invoice.Cents(line.Forecast)
 		line.NodeHours = roundHours(line.NodeHours)

@@ -21,11 +21,11 @@ func (p Pools) Cost() Cost {
 		}
 		cost := float64(pool.Target) * pool.HourlyPrice
 		most := float64(min(pool.Largest(), max(pool.MaxInForce(), pool.Target))) * pool.HourlyPrice
-		now = now + cost
-		atMax = atMax + most
+		now += cost
+		atMax += most
 		if pool.Owner == nodepools.OwnerThis {
-			ours = ours + float64(max(pool.Target, pool.ConfiguredMin))*pool.HourlyPrice
-			oursAtMax = oursAtMax + most
+			ours += float64(max(pool.Target, pool.ConfiguredMin)) * pool.HourlyPrice
+			oursAtMax += most
 		}
 	}
 	if p.Budget != nil {

@@ -133,9 +133,9 @@ func (d Daemon) merge(s nodepools.PoolStatus) nodepools.PoolStatus {
 	if g.Target == s.Target {
 		// To a fresh reading, an order without a node is new.
 		late := min(max(g.Overdue-s.Failed, 0), s.Pending)
-		s.Failed = s.Failed + late
-		s.Pending = s.Pending - late
-		s.Young = s.Young - late
+		s.Failed += late
+		s.Pending -= late
+		s.Young -= late
 		s.OrderedAt = cmp.Or(g.OrderedAt, s.OrderedAt)
 	}
 	for _, r := range g.Reasons {

@@ -56,7 +56,7 @@ func join(status nodepools.Status, listed []doks.Pool, daemon Daemon) Pools {
 			pool.Capped = pool.Capped || s.Parent != "" && other.ID == s.Parent && other.Owner == nodepools.OwnerThis
 			if other.Parent == s.ID {
 				pool.OtherSizes = append(pool.OtherSizes, other.Size)
-				pool.SiblingNodes = pool.SiblingNodes + other.Target
+				pool.SiblingNodes += other.Target
 			}
 		}
 		pool.Used = float64(pool.Target)

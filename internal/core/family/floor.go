@@ -59,7 +59,7 @@ func Shares(familyMin int, members []Member) []Share {
 		}
 		if more := min(short, m.Room); more > 0 {
 			shares[i].Shown = m.Most + more
-			short = short - more
+			short -= more
 		}
 	}
 	return shares

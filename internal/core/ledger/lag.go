@@ -121,8 +121,8 @@ func (l *Ledger) Bounds(now time.Time) (least, most int) {
 	least = l.Target()
 	most = l.Target()
 	if now.Sub(l.unknownSince) < doks.MaxLag {
-		least = least + min(l.unknownCount-l.count, 0)
-		most = most + max(l.unknownCount-l.count, 0)
+		least += min(l.unknownCount-l.count, 0)
+		most += max(l.unknownCount-l.count, 0)
 	}
 	if l.behind {
 		least = min(least, l.tally(func(in *Instance) bool { return in.live() && !in.omitted && !in.Open() }))

@@ -191,7 +191,7 @@ func (l *Ledger) Had(id string) bool {
 // Ordered records that the count was raised by n.
 func (l *Ledger) Ordered(n int, now time.Time) {
 	surge := l.Surge() > 0
-	l.count = l.count + n
+	l.count += n
 	l.raisedAt = now
 	l.unknownSince = time.Time{}
 	for range n {

@@ -165,7 +165,7 @@ func (p *publisher) instancesOf(pl *pool, s *PoolStatus, now time.Time) []Instan
 		}
 		// No pod should wait for the replacement of a node that never came up.
 		if shown.Error == nil && !in.Retried && in.Young(provisionTimeout, now) {
-			s.Young = s.Young + 1
+			s.Young++
 			s.YoungIDs = append(s.YoungIDs, in.ID)
 		}
 		instances = append(instances, shown)

@@ -46,7 +46,7 @@ func (m mix) after(r *request, c choice.Choice) mix {
 		}
 		if node.Offer == c.Option && toOrder > 0 {
 			next.ordered = append(next.ordered, n)
-			toOrder = toOrder - 1
+			toOrder--
 		} else {
 			next.rest = append(next.rest, n)
 		}

@@ -134,8 +134,8 @@ func (w *world) stored() *history.Usage {
 
 func totals(lines []history.Line) (soFar, forecast float64) {
 	for _, line := range lines {
-		soFar = soFar + line.SoFar
-		forecast = forecast + line.Forecast
+		soFar += line.SoFar
+		forecast += line.Forecast
 	}
 	return soFar, forecast
 }

@@ -72,7 +72,7 @@ func TestEachDecisionGivesOneLineOneEventOneCountAndOneEntry(t *testing.T) {
 			}
 			for len(events.Events) > 0 {
 				reasons = append(reasons, strings.Fields(<-events.Events)[1])
-				all = all + 1
+				all++
 			}
 			return reasons
 		}

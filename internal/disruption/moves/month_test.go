@@ -39,8 +39,8 @@ func BenchmarkMonth(b *testing.B) {
 					for _, w := range workloads.Plain(seed + 1) {
 						m := newMonth(b, w, byInvoice)
 						m.play(b.Context(), rand.New(rand.NewPCG(seed, 0)))
-						charged = charged + m.charged
-						atHourlyPrices = atHourlyPrices + m.atHourlyPrices
+						charged += m.charged
+						atHourlyPrices += m.atHourlyPrices
 						b.Logf("%s, seed %d: $%.0f", w.Name, seed+1, m.charged)
 					}
 				}
@@ -217,7 +217,7 @@ func (m *month) meter() {
 		if o.Count > 0 {
 			m.emptyFor[i] = 0
 		} else if m.emptyFor[i] == time.Hour {
-			m.charged = m.charged + m.rates[i].Charge(m.usage[i])
+			m.charged += m.rates[i].Charge(m.usage[i])
 			m.usage[i] = invoice.Usage{}
 		}
 	}

@@ -77,8 +77,8 @@ func randomWorld(random *rand.Rand, nodes, mostPods int) *world {
 				constraints[app%2](pod)
 			}
 			pods = append(pods, pod)
-			cpu = cpu - needCPU
-			memory = memory - needMemory
+			cpu -= needCPU
+			memory -= needMemory
 		}
 		w.Node(offering, pods...)
 	}

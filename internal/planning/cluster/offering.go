@@ -71,9 +71,9 @@ type Floor struct {
 // Resize changes an offering's count, and what is left of the allowances. A fork does not take it back.
 func (s *Snapshot) Resize(offering, by int) {
 	o := &s.Offerings[offering]
-	o.Count = o.Count + by
-	o.Gain = o.Gain - by
-	o.Lose = o.Lose + by
+	o.Count += by
+	o.Gain -= by
+	o.Lose += by
 	for i := range s.Allowances {
 		s.Allowances[i].Left -= float64(by) * s.Allowances[i].Takes[offering]
 	}
@@ -86,8 +86,8 @@ func (s *Snapshot) KeepsFloors(change map[int]int) bool {
 		nodes := 0
 		by := 0
 		for _, offering := range floor.Offerings {
-			nodes = nodes + s.Offerings[offering].Count
-			by = by + change[offering]
+			nodes += s.Offerings[offering].Count
+			by += change[offering]
 		}
 		return by < 0 && nodes+by < floor.Nodes
 	})

@@ -109,10 +109,10 @@ func (r Resources) All() iter.Seq2[corev1.ResourceName, int64] {
 // Add returns the sum with other, taken some number of times. A negative number subtracts.
 func (r Resources) Add(other Resources, times int) Resources {
 	n := int64(times)
-	r.MilliCPU = r.MilliCPU + n*other.MilliCPU
-	r.Memory = r.Memory + n*other.Memory
-	r.Storage = r.Storage + n*other.Storage
-	r.Pods = r.Pods + n*other.Pods
+	r.MilliCPU += n * other.MilliCPU
+	r.Memory += n * other.Memory
+	r.Storage += n * other.Storage
+	r.Pods += n * other.Pods
 	for _, a := range other.others {
 		r = r.plus(a.name, n*a.value)
 	}

@@ -134,7 +134,7 @@ func (s *Snapshot) Fork() (revert func()) {
 		for _, c := range slices.Backward(s.undo[from:]) {
 			s.apply(change{c.node, c.pod, c.at, !c.added})
 		}
-		s.forks = s.forks - 1
+		s.forks--
 		s.undo = s.undo[:from]
 		s.added = added
 	}

@@ -84,8 +84,8 @@ func (r Rate) Charge(u Usage) float64 {
 	}
 	for _, nodes := range slices.Backward(slices.Sorted(maps.Keys(u))) {
 		if paid := min(u[nodes], left); paid > 0 {
-			left = left - paid
-			nodeSeconds = nodeSeconds + float64(nodes)*paid
+			left -= paid
+			nodeSeconds += float64(nodes) * paid
 			most = max(most, nodes)
 		}
 	}

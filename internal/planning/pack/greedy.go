@@ -144,7 +144,7 @@ func (m *model) replace(old []draftNode, allowed budget) (merged draftNode, foun
 	price := float64(2*len(old)-3) * cluster.Rounding
 	for _, node := range old {
 		merged.pods = slices.Concat(merged.pods, node.pods)
-		price = price + m.offers[node.offer].Price
+		price += m.offers[node.offer].Price
 		allowed.buy(node.offer, -1)
 	}
 	for s, offer := range m.offers {

@@ -158,7 +158,7 @@ func AtLeast(template *cluster.Node, pods []*cluster.Pod) (least int) {
 		for _, p := range pods {
 			if need := p.Requests.Get(name); need > 0 {
 				needs = append(needs, need)
-				total = total + need
+				total += need
 			}
 		}
 		if room < 0 || total == 0 {

@@ -93,7 +93,7 @@ func check(t require.TestingT, p pack.Problem, plan pack.Plan) {
 	for _, node := range plan.Nodes {
 		require.True(t, place(p, node.Offer, node.Pods))
 		require.LessOrEqual(t, counts[node.Offer], p.Offers[node.Offer].Max)
-		cost = cost + p.Offers[node.Offer].Price
+		cost += p.Offers[node.Offer].Price
 		pods = append(pods, node.Pods...)
 	}
 	for _, pod := range pods {
@@ -150,8 +150,8 @@ func TestAgainstAnExactSearch(t *testing.T) {
 			if len(plan.Left) == 0 {
 				ratio := plan.Cost / best
 				require.GreaterOrEqual(t, ratio, 1-1e-9)
-				solvable = solvable + 1
-				sum = sum + ratio
+				solvable++
+				sum += ratio
 				worst = max(worst, ratio)
 				if ratio < 1+1e-9 {
 					optimal++

@@ -101,8 +101,8 @@ func (k *knapsack) bound(from int, room resources) (value float64) {
 		if count > 0 && count*it.weight > left {
 			return value + it.value*left/it.weight
 		}
-		value = value + count*it.value
-		left = left - count*it.weight
+		value += count * it.value
+		left -= count * it.weight
 	}
 	return value
 }

@@ -182,8 +182,8 @@ func priceOfOneNode(all []app, pods []int, set int) float64 {
 		if set&(1<<bit) == 0 {
 			continue
 		}
-		milliCPU = milliCPU + all[i].MilliCPU
-		memoryMiB = memoryMiB + all[i].MemoryMiB
+		milliCPU += all[i].MilliCPU
+		memoryMiB += all[i].MemoryMiB
 		if all[i].Placement == workloads.HostPorts {
 			withPorts++
 		}

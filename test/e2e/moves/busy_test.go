@@ -31,7 +31,7 @@ func TestFrequentJobsDoNotStopMoves(t *testing.T) {
 		s.waitFor("the dear nodes to go", func() bool {
 			if time.Since(last) > time.Second {
 				last = time.Now()
-				runs = runs + 1
+				runs++
 				s.RunJob(
 					harness.Pods{Name: fmt.Sprint("tick-", runs), Count: 3, CPU: "10m", Memory: "16Mi"},
 					2*time.Second,

@@ -82,8 +82,8 @@ func (l *landings) compare(t *testing.T, server *server, seed int) {
 			p,
 			theirs,
 		)
-		l.all = l.all + 1
-		l.byChance = l.byChance + 1/float64(len(fitting))
+		l.all++
+		l.byChance += 1 / float64(len(fitting))
 		if fitting[i] == picked {
 			l.predicted++
 		}
