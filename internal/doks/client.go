@@ -157,13 +157,21 @@ type boundedBody struct {
 
 func (b *boundedBody) Read(p []byte) (int, error) {
 	if b.left < 0 {
-		return 0, errorf(Malformed, "the API's reply is larger than the limit of %d MiB; check url", maxResponse>>20)
+		return 0, errorf(
+			Malformed,
+			"the API's reply is larger than the limit of %d MiB; check that url or --api-url is DigitalOcean's API",
+			maxResponse>>20,
+		)
 	}
 	n, err := b.ReadCloser.Read(p)
 	b.left -= n
 	b.values -= bytes.Count(p[:n], []byte(","))
 	if b.values < 0 {
-		return 0, errorf(Malformed, "the API's reply is past the limit of %d values; check url", maxValues)
+		return 0, errorf(
+			Malformed,
+			"the API's reply is past the limit of %d values; check that url or --api-url is DigitalOcean's API",
+			maxValues,
+		)
 	}
 	return n, err
 }

@@ -56,7 +56,12 @@ func listAll[P page[T], T any](ctx context.Context, c *Client, r route, key func
 			}
 		}
 		if len(all) > maxItems {
-			return nil, errorf(Malformed, "%s goes past the limit of %d items; check url", r, maxItems)
+			return nil, errorf(
+				Malformed,
+				"%s goes past the limit of %d items; check that url or --api-url is DigitalOcean's API",
+				r,
+				maxItems,
+			)
 		}
 		announced, possible := reply.More(len(reply.Items()), len(all))
 		if announced && len(all) == before {
@@ -66,5 +71,10 @@ func listAll[P page[T], T any](ctx context.Context, c *Client, r route, key func
 			return all, nil
 		}
 	}
-	return nil, errorf(Malformed, "%s goes on past the limit of %d pages; check url", r, maxPages)
+	return nil, errorf(
+		Malformed,
+		"%s goes on past the limit of %d pages; check that url or --api-url is DigitalOcean's API",
+		r,
+		maxPages,
+	)
 }

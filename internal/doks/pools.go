@@ -107,7 +107,7 @@ func toPools(wire []wirePool) ([]Pool, error) {
 	case total > maxTotal:
 		return nil, errorf(
 			Malformed,
-			"the API listed %d nodes, which is past the limit of %d; check url",
+			"the API listed %d nodes, which is past the limit of %d; check that url or --api-url is DigitalOcean's API",
 			total,
 			maxTotal,
 		)

@@ -218,13 +218,13 @@ func TestTokenProblemsEachHaveTheirFix(t *testing.T) {
 		require.ErrorContains(
 			f,
 			f.remove(g, "digitalocean://101"),
-			"lacks a permission; create one with the scope kubernetes:update",
+			"lacks a permission; create one that also has the scope kubernetes:update",
 		)
 		assert.Equal(f, 4, g.TargetSize())
 
 		f.sim.DenyScopes(dokstest.ScopeTagRead)
 		f.run(time.Minute)
-		assert.Len(f, f.log.Lines("Warning", "create one with the scope tag:read"), 1)
+		assert.Len(f, f.log.Lines("Warning", "create one that also has the scope tag:read"), 1)
 		assert.Empty(f, append(f.log.Lines(dokstest.Token), f.log.Lines("the-second-token")...))
 	})
 }

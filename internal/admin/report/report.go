@@ -329,7 +329,8 @@ func (r *Report) addLeftOut(found history.Found) {
 	)
 	add(
 		r.DryRun != nil,
-		"In the dry run: sizes that would have been sold out, boot times, and the nodes that overlap during a move.",
+		"In the dry run: sizes that would have been sold out, and real boot and drain times, for which it assumes "+
+			"fixed ones.",
 	)
 	for _, line := range r.Pools {
 		add(line.Unpriced, "Pool %q, as size %s has no known price.", line.Name, line.Size)

@@ -44,14 +44,16 @@ type Daemon struct {
 // Summary says where the pauses come from, or that they cannot be known.
 func (d Daemon) Summary(now time.Time) string {
 	if d.Document == nil {
-		return "Pauses that only the daemon knows of, such as a sold-out size, cannot be shown: " + d.Unknown + "."
+		return "Restrictions that only the daemon knows of, such as a sold-out size, cannot be shown: " + d.Unknown +
+			"."
 	}
 	summary := fmt.Sprintf(
 		"The daemon's status last changed %s ago",
 		duration.HumanDuration(max(now.Sub(d.Document.ChangedAt), 0)),
 	)
 	if d.Autoscaler == nil {
-		return summary + "; the autoscaler's own cannot be read, so it may have stopped since."
+		return summary + ". The autoscaler's status ConfigMap cannot be read, so it is not known whether the daemon " +
+			"still runs. Run doks-autoscaler doctor to check."
 	}
 	return summary + "."
 }

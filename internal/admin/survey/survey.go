@@ -197,7 +197,7 @@ func (s *Session) FindPool(ctx context.Context, ref string) (doks.Pool, error) {
 		return doks.Pool{}, found[0].Err
 	case doks.TagsHidden(all):
 		return doks.Pool{}, errors.New(
-			"the API token cannot read tags, so a write would erase them; create one with the scope tag:read",
+			"the API token cannot read tags, so a write would erase them; create one that also has the scope tag:read",
 		)
 	default:
 		return found[0], nil

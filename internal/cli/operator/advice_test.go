@@ -137,7 +137,7 @@ func TestScopes(t *testing.T) {
 		w.succeed("doctor")
 		assert.Equal(t, doctor.Skipped, w.check("droplet-limit").Status)
 		r := w.run("pools set web --max 7")
-		assert.Contains(t, r.stderr, "create one with the scope tag:create")
+		assert.Contains(t, r.stderr, "create one that also has the scope tag:create")
 		assert.NotContains(t, r.stderr, "kubernetes:update")
 	})
 }

@@ -102,7 +102,7 @@ type PauseDetails struct {
 func (d Decision) Money() string {
 	switch {
 	case d.HourlyChange > 0:
-		return fmt.Sprintf("costs $%.4f an hour more", d.HourlyChange)
+		return fmt.Sprintf("adds $%.4f an hour to the bill", d.HourlyChange)
 	case d.HourlyChange < 0:
 		return fmt.Sprintf("saves $%.4f an hour", -d.HourlyChange)
 	}

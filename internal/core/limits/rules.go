@@ -99,8 +99,9 @@ func (s State) bounds() []bound {
 			Note: Note{
 				Reason: Upgrade,
 				Kind:   Wait,
-				Message: "the pool lists more live nodes than its count, as it does in an upgrade; nothing is " +
-					"removed until they agree",
+				Message: "the pool has more live nodes than its node count at DigitalOcean, which is normal during a " +
+					"cluster upgrade; no node is removed until they agree, so if no upgrade is running, set the " +
+					"pool's count to the number of its nodes",
 			},
 		})
 	}
@@ -149,7 +150,12 @@ func (s State) familyBounds() []bound {
 	case f == nil:
 		return nil
 	case f.Stale:
-		return []bound{s.staleBound("the pool's family cannot be listed, so nothing above min is bought")}
+		return []bound{
+			s.staleBound(
+				"DigitalOcean's API does not list the pools, so the cost of this pool's siblings is unknown and " +
+					"nothing above min is bought; check the token and DigitalOcean's status",
+			),
+		}
 	case f.Weight == 0:
 		return []bound{
 			{

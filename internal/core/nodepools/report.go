@@ -181,8 +181,8 @@ func (r *reporter) warnings() []Note {
 	if doks.TagsHidden(present) {
 		warn(
 			ReasonTagsHidden,
-			"no pool shows any tag, not even DOKS's own, so the API token cannot read tags; create one with the "+
-				"scope tag:read",
+			"no pool shows any tag, not even DOKS's own, so the API token cannot read tags; create one that also has "+
+				"the scope tag:read",
 		)
 	}
 	if !slices.ContainsFunc(r.cache.pools, (*pool).ours) {

@@ -55,7 +55,10 @@ func (g *NodeGroup) write(ctx context.Context, op operation, gather time.Duratio
 	return g.lock(ctx, op, gather, func(c *call) error {
 		w := c.writer()
 		if w == nil {
-			refusal := limits.Refuse(limits.NothingToCancel, "nothing can be removed, as the size has no pool")
+			refusal := limits.Refuse(
+				limits.NothingToCancel,
+				"the pool has not been created yet, so it has no order to cancel; nothing needs to be done",
+			)
 			g.reportRefusal(op, refusal)
 			return refusal
 		}

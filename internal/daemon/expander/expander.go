@@ -177,7 +177,7 @@ func (e *Expander) report(r *request, c choice.Choice, passedOver string) {
 		PoolID:       g.GroupID,
 		Choice:       details,
 		HourlyChange: float64(c.Nodes) * r.offers[c.Option].Price,
-		What:         fmt.Sprintf("Choose %s in pool %s", details.Order, g.Name),
+		What:         fmt.Sprintf("Chose %s in pool %s", details.Order, g.Name),
 		Why: fmt.Sprintf(
 			"the plan for %s is %s",
 			output.Count(details.Pods, "pending pod"),
@@ -188,7 +188,7 @@ func (e *Expander) report(r *request, c choice.Choice, passedOver string) {
 		details.RunnerUp = nodesOf(i, r.options[i].Nodes)
 		details.RunnerUpPrice = float64(r.options[i].Nodes) * r.offers[i].Price
 		d.Why += fmt.Sprintf(
-			", and the next best option is %s at $%.4f an hour",
+			" (the next best option was %s for $%.4f an hour)",
 			details.RunnerUp,
 			details.RunnerUpPrice,
 		)

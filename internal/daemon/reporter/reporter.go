@@ -181,7 +181,8 @@ func (r *Reporter) publish(ctx context.Context, d status.Document, now time.Time
 func (r *Reporter) warn(ctx context.Context, err error, now time.Time) {
 	if !r.warned && ctx.Err() == nil {
 		r.Log.Info(
-			"Warning: the status is not published, so the commands cannot show pauses",
+			"Warning: the status is not published, so the commands cannot show restrictions that only the daemon "+
+				"knows of",
 			"fix", "allow the ServiceAccount to get, create and update ConfigMap "+status.Name,
 			"err", err,
 		)
