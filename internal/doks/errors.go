@@ -120,7 +120,7 @@ func explain(status int, message string, r route) (Kind, string) {
 	case (status == http.StatusForbidden || status == http.StatusUnprocessableEntity) && aboutSize.MatchString(message):
 		return SizeRefused, ""
 	case status == http.StatusForbidden:
-		return Forbidden, "the API token lacks a permission; create one that also has the scope  " + cmp.Or(
+		return Forbidden, "the API token lacks a permission; create one that also has the scope " + cmp.Or(
 			namedScope.FindString(message),
 			r.scope,
 		)
