@@ -168,7 +168,7 @@ func TestAnOldSystemPodsAnnotationDoesNotKeepItsNode(t *testing.T) {
 			"--blocking-system-pod-distruption-timeout=1s",
 			"--scale-down-unneeded-time=20s",
 		)
-		assert.Contains(t, s.waitForVerdict("node", node, why.WillGo).Caveats[0], "no protection")
+		assert.Contains(t, s.waitForVerdict("node", node, why.WillGo).Caveats[0], "This does not keep the node")
 		s.waitForTarget(pool, 0)
 	})
 }
