@@ -18,7 +18,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/test/workloads"
 )
 
-func TestBothReplicasOnADearNodeMoveOneAtATime(t *testing.T) {
+func TestBothReplicasOnAnExpensiveNodeMoveOneAtATime(t *testing.T) {
 	play(t, func(s *scene) {
 		const delay = time.Second
 		old, _ := s.wasteful(harness.Pods{ReadyAfter: time.Second})
@@ -26,7 +26,7 @@ func TestBothReplicasOnADearNodeMoveOneAtATime(t *testing.T) {
 		assert.Contains(
 			t,
 			s.waitForEvent("MoveStarted"),
-			"buy 1 x "+small+": cheaper nodes can hold the pods; that saves $0.3",
+			"buy 1 x "+small+" and move 2 pods (replace): cheaper nodes can hold the pods; that saves $0.3",
 		)
 		s.waitForEvent("MoveFinished")
 		s.assertReplacedOnce(old)
@@ -112,7 +112,7 @@ func TestPodsMoveBackToThePreferredPool(t *testing.T) {
 		s.pool("preferred", large, 0, "priority:9")
 		s.deploy(harness.Pods{Name: "app", Count: 1, CPU: "1", Memory: "256Mi"}, old)
 		s.launch()
-		assert.Contains(t, s.waitForEvent("MoveFinished"), "more")
+		assert.Contains(t, s.waitForEvent("MoveFinished"), "an hour to the bill")
 		s.waitForRest()
 		assert.Equal(t, "1 x "+large, s.cloud.Mix())
 		assert.Equal(t, 1, s.cloud.Outcomes().Ordered.API)
