@@ -19,7 +19,7 @@ import (
 // orders would be forgotten, and the autoscaler would buy the same nodes elsewhere.
 const frozenFor = 15 * time.Minute
 
-// cache knows which pools and uncreated pools there are, and whose they are. Provider.mu covers it.
+// cache knows the pools, whose they are, and the sizes that have no pool yet. Provider.mu covers it.
 type cache struct {
 	specs      []ownership.Spec
 	catalog    *catalog.Catalog
@@ -47,7 +47,7 @@ type cache struct {
 	prompt   bool
 }
 
-// members yields the pools, and then the uncreated pools.
+// members yields the pools, and then the sizes that have none yet.
 func (r *cache) members() iter.Seq[*member] {
 	return func(yield func(*member) bool) {
 		for _, pl := range r.pools {
@@ -110,7 +110,7 @@ func (r *cache) takeIn(listed []doks.Pool, sequence uint64, now time.Time) {
 	r.link(now)
 }
 
-// add takes in a pool whose UUID is new to us. A sibling takes the place of its uncreated pool.
+// add takes in a pool whose UUID is new to us. A sibling joins the group that its size already has.
 func (r *cache) add(read doks.Pool, now time.Time) *pool {
 	id := read.ID
 	var offered *uncreated
@@ -130,7 +130,7 @@ func (r *cache) add(read doks.Pool, now time.Time) *pool {
 	return r.register(pl, read, now)
 }
 
-// fill gives an uncreated pool its pool.
+// fill gives a size the pool that has been created for it.
 func (r *cache) fill(o *uncreated, read doks.Pool, now time.Time) *pool {
 	r.uncreated = slices.DeleteFunc(r.uncreated, func(other *uncreated) bool { return other == o })
 	pl := &pool{member: o.member, ledger: ledger.Empty(o.id), createdAt: now, takeover: r.takeover, oursAt: now}

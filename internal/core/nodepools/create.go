@@ -15,7 +15,7 @@ import (
 // creationLag is how long a pool that may have been created can stay out of the list.
 const creationLag = lateArrival + doks.MaxLag
 
-// errPoolExists means that an uncreated pool's pool has been listed, so that the order is an ordinary one.
+// errPoolExists means that the size's pool has been listed, so that the order is an ordinary one.
 var errPoolExists = errors.New("the pool exists")
 
 // creation orders a size's first nodes by creating its pool. That is not idempotent, so one

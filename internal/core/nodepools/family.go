@@ -9,7 +9,7 @@ import (
 	"github.com/doks-autoscaler/doks-autoscaler/internal/doks"
 )
 
-// poolFamily is a parent with its siblings and uncreated pools. Retired siblings belong to it until they are gone.
+// poolFamily is a parent with its siblings, created or not. Retired siblings belong to it until they are gone.
 type poolFamily struct {
 	parent *pool
 	// members begins with the parent.
@@ -150,7 +150,7 @@ func (m *member) whyRetired() string {
 	return ""
 }
 
-// standingFor returns the one member that grows in a size, or nil. A pool comes before an uncreated pool, and
+// standingFor returns the one member that grows in a size, or nil. A pool that exists comes first, and
 // of two pools the one whose group id is the size's.
 func (f *poolFamily) standingFor(slug string) (first *member) {
 	for _, m := range f.members {
